@@ -1,0 +1,36 @@
+PYTHON ?= python3
+LEDGER_SHARED ?= ../shared
+TEST_OPTIONS ?=
+
+BIN := .venv/bin
+TILES := $(wildcard $(LEDGER_SHARED)/tiles/kather2016)
+
+.PHONY: demo test test-long lint study
+
+demo: .venv/base  ## Play one study in build/demo: on real tiles where they are present, else on drawn ones
+	rm -rf build/demo
+	$(BIN)/instrument demo build/demo $(if $(TILES),--tiles "$(TILES)")
+
+test: .venv/dev  ## The quick tests, with a seeded sample of the long ones
+	$(BIN)/pytest -n auto --dist worksteal $(TEST_OPTIONS)
+
+test-long: .venv/dev  ## Every test, with every case
+	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
+
+study: .venv/base  ## Verify this repository's own ledger, and the README's figures against it
+	$(BIN)/ledger verify --checkpoint plans/checkpoint-before-looks.txt --checkpoint plans/checkpoint.txt
+	$(BIN)/ledger check README.md --strict
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
