@@ -1,0 +1,38 @@
+"""The ``ledger`` command. Each command imports the library only when it runs, so that help is quick."""
+
+import atexit
+import gc
+from typing import Annotated
+
+import typer
+
+from ledger import terminal
+from ledger.cli import checking, data, keeping, looking, preparing, recording, reporting, viewing
+
+app = terminal.commands("Show that a score was not tuned on the test set: plan, seal, freeze, look once, report.")
+for module in (preparing, data, looking, viewing, recording, reporting, checking, keeping):
+    app.add_typer(module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.say(f"look-ledger {version('look-ledger')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A command is short and makes few cycles. Sweeping its imports and entries for them would take a third of its time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    terminal.run(app, "ledger")

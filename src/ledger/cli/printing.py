@@ -1,0 +1,76 @@
+"""A look's or an analysis's result, for the terminal."""
+
+import shlex
+
+from ledger import figures, statistics
+from ledger.entries import Json
+from ledger.errors import count
+from ledger.results import AnalysisResult, LookResult
+from ledger.scoring import Score, Undefined, Value
+from ledger.terminal import say, say_table
+
+
+def print_look(result: LookResult) -> None:
+    look, summary = result.look, result.to_json()
+    say(f"Look {look.number} at {look.set.name}, by {look.freeze.name}: {result.standing_in_words}")
+    for failure in summary["failures"]:
+        say(f"Failed at {failure['time']}: {failure['reason']}")
+    if result.score:
+        say("", *_headline(result.score, result.measure, summary), "")
+        _print_classes(result.score)
+        if routes := [route for route in summary["routes"] if route["route"]]:
+            say("", "Routes: " + "; ".join(f"{r['route']} {r['correct']:,} of {r['n']:,}" for r in routes))
+    _print_verdicts(result.verdicts)
+
+
+def print_analysis(result: AnalysisResult) -> None:
+    analysis = result.analysis
+    say(f"Analysis {analysis.id} ({analysis.status}): {result.standing}", shlex.join(analysis.data["command"]))
+    if result.figures:
+        say("")
+        say_table(("Figure", "Value"), result.figures.items(), right=("Value",))
+    _print_verdicts(result.verdicts)
+
+
+def _headline(score: Score, measure: str, summary: Json) -> list[str]:
+    lines = [
+        f"{measure.capitalize()} {figures.percent(score.accuracy)} (95% interval "
+        f"{figures.interval(*score.accuracy_ci)}): {score.correct:,} of {score.n:,}",
+        f"Balanced {figures.percent(score.balanced_accuracy)}; "
+        f"majority-class baseline {figures.percent(score.baseline)}",
+    ]
+    if summary["groups"]:
+        interval = score.group_ci
+        told = interval.reason if isinstance(interval, Undefined) else f"95% interval {figures.interval(*interval)}"
+        lines.append(f"By {count(summary['groups']['count'], 'group')}: {told}")
+    if summary["auroc"] is not None:
+        lines.append(f"AUROC {summary['auroc']:.4f}; log loss {summary['log_loss']:.4f}")
+    if summary["abstained"] or summary["invalid"]:
+        lines.append(f"Counted as wrong: {summary['abstained']:,} abstained, {summary['invalid']:,} invalid")
+    if paired := summary["versus_previous"]:
+        lines.append(
+            f"Against look {paired['look']}: {paired['gained']:,} gained, {paired['lost']:,} lost, "
+            f"sign test p = {figures.p_value(statistics.sign_test(paired['gained'], paired['lost']))}"
+        )
+    return lines
+
+
+def _print_classes(score: Score) -> None:
+    def percent(value: Value) -> str:
+        return "–" if isinstance(value, Undefined) else figures.percent(value)
+
+    header = ("Class", "Samples", "Correct", "Recall", "Precision")
+    rows = [
+        (name, f"{n:,}", f"{score.confused(name, name):,}", percent(score.recall(name)), percent(score.precision(name)))
+        for name, n in score.totals.items()
+    ]
+    say_table(header, rows, right=header[1:])
+
+
+def _print_verdicts(verdicts: list[Json]) -> None:
+    if verdicts:
+        say("")
+    for verdict in verdicts:
+        say(f"{verdict['id']} {verdict['verdict']}" + (f": {verdict['text']}" if verdict["text"] else ""))
+        for tested in verdict["conditions"]:
+            say(f"  {tested['condition']}: {tested['shown'] or tested['reason']}")

@@ -1,0 +1,55 @@
+"""SQLite as both stores need it: whole transactions, a rollback journal, and errors in plain words."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from ledger.errors import InputError
+
+PATIENCE = 60
+"""Seconds to wait for another program that has the file open for writing."""
+
+
+class Database:
+    def __init__(self, path: Path, if_damaged: str) -> None:
+        """``if_damaged`` ends the message about a file that SQLite cannot read."""
+        self.path = path
+        self._if_damaged = if_damaged
+        self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
+
+    def _connect(self) -> sqlite3.Connection:
+        # mode=rw never creates a file; isolation_level=None leaves BEGIN to us.
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, uri=True, timeout=PATIENCE, isolation_level=None)
+        try:
+            connection.execute("PRAGMA synchronous = EXTRA")  # a commit is the journal's deletion: sync that too
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                if write:
+                    # A plain copy of a database in WAL mode can lack rows, and another program may have set it.
+                    connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+                connection.commit()
+        except sa.exc.DBAPIError as error:
+            raise InputError(self._explain(error.orig)) from None
+
+    def _explain(self, error: BaseException | None) -> str:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return f"another program has held {self.path} for {PATIENCE} seconds. Close it and run the command again."
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return f"{self.path} cannot be written: the disk is full or failing. Free some space and try again."
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+            return f"{self.path} cannot be opened for this. Check the permissions of the file and its folder."
+        return f"{self.path} is not a ledger's database, or is damaged ({error}). {self._if_damaged}"

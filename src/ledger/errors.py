@@ -1,0 +1,57 @@
+"""One error class for each exit code. A message names the cause and the way out."""
+
+from collections.abc import Sequence
+
+
+class LedgerError(Exception):
+    """Something that a command reports in a sentence, with no traceback."""
+
+    exit_code = 1
+
+
+class InputError(LedgerError):
+    """A file, a folder or a value cannot be used, or the machine failed."""
+
+
+class NewerFormatError(InputError):
+    """Something was stored by a later release."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is from a newer version of look-ledger. Upgrade look-ledger to use it."
+
+
+class UsageError(LedgerError):
+    """The request is incomplete or contradicts itself."""
+
+    exit_code = 2
+
+
+class RefusedError(LedgerError):
+    """The protocol forbids the request. ``rule`` is the number of the rule that does."""
+
+    exit_code = 3
+
+    def __init__(self, rule: int, message: str) -> None:
+        super().__init__(rule, message)
+        self.rule = rule
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} (rule {self.rule})"
+
+
+class VerificationError(LedgerError):
+    """A ledger, an archive or a document is not what the signed record says."""
+
+    exit_code = 4
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """A few examples for a message: ``a, b, c and 7 more``."""
+    shown = ", ".join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    """``1 sample``, ``5,380 samples``."""
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

@@ -1,0 +1,50 @@
+"""Figures as people read them, rounded once from the exact value, with halves going away from zero (rule 13).
+
+Rounding twice is how 92.148% becomes 92.15% and then 92.2%.
+"""
+
+from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
+
+Number = Fraction | int | float
+
+
+def exact(value: Number) -> Fraction:
+    """A float stands for the decimal that it prints as, so that 0.1235 rounds like 247/2000."""
+    return Fraction(str(value)) if isinstance(value, float) else Fraction(value)
+
+
+def decimal(value: Number, places: int) -> str:
+    """``decimal(Fraction(2, 3), 3)`` is ``0.667``."""
+    number = exact(value)
+    units = int(abs(number) * 10**places + Fraction(1, 2))
+    whole, rest = divmod(units, 10**places)
+    sign = "-" if number < 0 and units else ""
+    return f"{sign}{whole}.{rest:0{places}}" if places else f"{sign}{whole}"
+
+
+def percent(value: Number, places: int = 1) -> str:
+    """``94.3%``."""
+    return decimal(exact(value) * 100, places) + "%"
+
+
+def interval(low: Number, high: Number, places: int = 1) -> str:
+    """``93.6–94.9``, in per cent."""
+    return f"{percent(low, places)[:-1]}–{percent(high, places)[:-1]}"
+
+
+def with_interval(value: Number, low: Number, high: Number) -> str:
+    """``94.3% (93.6–94.9)``."""
+    return f"{percent(value)} ({interval(low, high)})"
+
+
+def significant(value: Number, digits: int) -> Decimal:
+    number = exact(value)
+    context = Context(prec=digits, rounding=ROUND_HALF_UP, Emin=-(10**9))
+    return context.divide(Decimal(number.numerator), Decimal(number.denominator))
+
+
+def p_value(value: Number) -> str:
+    """Two significant digits: ``0.031``, ``3.7e-9``."""
+    rounded = significant(value, 2)
+    return f"{rounded:.1e}" if 0 < rounded < Decimal("0.001") else f"{rounded:f}"

@@ -1,0 +1,75 @@
+"""The files of a folder, at any depth, without the litter of operating systems and without leaving it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger.errors import InputError, count, some
+
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "$recycle.bin", "@eadir", "icon\r"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[str]
+    """Sorted names, relative to the folder, with forward slashes."""
+    notes: list[str]
+    """What was skipped, as sentences for the user."""
+
+
+def list_files(folder: str | Path) -> Listing:
+    """List ``folder``. A link that leads out of it is an error: leaving it out would quietly shrink a set."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        problem = "is a file, not a folder" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {problem}. Give the folder that holds the samples.")
+    root = folder.resolve()
+    files: list[str] = []
+    litter: list[str] = []
+    special: list[str] = []
+    escaping: list[str] = []
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(folder / prefix) as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if _is_litter(entry.name):
+                    litter.append(name)
+                elif entry.is_symlink() and not _stays_inside(entry.path, root):
+                    escaping.append(name)
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append(name + "/")
+                else:
+                    (files if entry.is_file() else special).append(name)
+    if escaping:
+        raise InputError(
+            f"{folder} holds {count(len(escaping), 'link')} leading outside it or nowhere: {some(sorted(escaping))}. "
+            "Put the files themselves there (cp -rL copies them; hard links take no space), or remove the links."
+        )
+    _check_names(folder, files)
+    notes = skipped(litter, "hidden or system file") + skipped(special, "folder link or special file")
+    return Listing(sorted(files), notes)
+
+
+def skipped(names: list[str], noun: str, why: str = "") -> list[str]:
+    """A note that counts ``names`` and shows a few, or no note where there are none."""
+    return [f"Skipped {count(len(names), noun)}{why}: {some(sorted(names), 3)}."] if names else []
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
+
+
+def _stays_inside(link: str, root: Path) -> bool:
+    target = Path(os.path.realpath(link))
+    return target.is_relative_to(root) and target.exists()
+
+
+def _check_names(folder: Path, names: list[str]) -> None:
+    garbled = sorted(name for name in names if name.encode(errors="replace").decode() != name)
+    if garbled:
+        raise InputError(
+            f"{folder} holds names that are not valid Unicode: {some([*map(ascii, garbled)])}. "
+            "Rename them, or set PYTHONUTF8=1 if the locale is at fault."
+        )

@@ -1,0 +1,78 @@
+"""Rule 10: a model that asks before it reads a tile is told whether the tile is sealed."""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ledger.errors import RefusedError
+from ledger.fingerprints import Fingerprint, Fingerprints
+from ledger.keeper import home
+
+LOOK_VARIABLE = "LEDGER_LOOK"
+TOKEN_VARIABLE = "LEDGER_TOKEN"
+MPP_VARIABLE = "LEDGER_MPP"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """It can be pickled, and so sent to workers that see no keeper."""
+
+    sealed: Fingerprints | None = None
+    passing: Fingerprints | None = None
+    """The samples of the look that this process belongs to."""
+
+    @classmethod
+    def current(cls) -> "Guard":
+        keeper = home.locate()
+        try:
+            names = sorted(path.name for path in (keeper / home.GUARDED).iterdir() if not path.name.startswith("."))
+        except FileNotFoundError:
+            return cls()
+        passing = tuple(name for name in names if _look_is_ours(keeper / home.WORK / name))
+        return cls(_load(keeper, tuple(names)), _load(keeper, passing))
+
+    def __bool__(self) -> bool:
+        return self.sealed is not None
+
+    def check(self, fingerprint: Fingerprint, name: str = "") -> None:
+        if self.sealed is None or fingerprint.sketch is None:  # a featureless tile identifies nothing
+            return
+        found = self.sealed.match([fingerprint])
+        if not (found.same[0] or found.alike[0]) or (self.passing is not None and fingerprint in self.passing):
+            return
+        raise RefusedError(
+            10,
+            f"{name or 'this tile'} is {'a sealed tile' if found.same[0] else 'an altered copy of a sealed tile'}, "
+            "which is read only in `ledger look`. `ledger keeper list` shows the sealed sets; `ledger release` "
+            "opens one, and `ledger keeper retire` one whose project is gone.",
+        )
+
+
+def in_look() -> bool:
+    return LOOK_VARIABLE in os.environ
+
+
+def look_mpp() -> float | None:
+    """The pixel size that the set recorded, in micrometres."""
+    return float(os.environ[MPP_VARIABLE]) if in_look() and MPP_VARIABLE in os.environ else None
+
+
+def _look_is_ours(workspace: Path) -> bool:
+    token = os.environ.get(TOKEN_VARIABLE)
+    if not token:
+        return False
+    try:
+        expected = (workspace / home.TOKEN).read_text()
+    except FileNotFoundError:
+        return False
+    return home.token_digest(token) == expected and home.in_use(workspace)
+
+
+@lru_cache(maxsize=4)
+def _load(keeper: Path, names: tuple[str, ...]) -> Fingerprints | None:
+    """A name is an entry's hash, so what it holds never changes."""
+    if not names:
+        return None
+    first, *rest = (Fingerprints.from_bytes((keeper / home.GUARDED / name).read_bytes()) for name in names)
+    return first.union(*rest) if rest else first

@@ -1,0 +1,80 @@
+"""Looks that happened outside this ledger: those that the keeper remembers, and those that the author declares."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ledger.entries import Json
+from ledger.errors import InputError
+from ledger.keeper.memory import Moment
+from ledger.project import Project, Writer
+from ledger.records import Analysis, Event, Look, Recorded, SampleSet
+from ledger.study import Study, events_of
+
+MOST_DECLARED = 1_000_000
+
+
+def declare(project: Project, set_name: str | None, looks: int, statement: str = "") -> Recorded[SampleSet]:
+    """State that a set had ``looks`` looks before this ledger began. It can only lower a standing."""
+    if not 1 <= looks <= MOST_DECLARED:
+        raise InputError(f"declare from 1 to {MOST_DECLARED:,} earlier looks, not {looks:,}.")
+    with project.writing() as writer:
+        samples = writer.study.set(set_name)
+        writer.append("declaration", {"set": samples.hash, "looks": looks, "statement": statement})
+        return Recorded(samples, [])
+
+
+def carry(writer: Writer, holder: SampleSet | Analysis) -> None:
+    """Enter what other ledgers have done with the same samples, so that this one shows it without the keeper."""
+    known = writer.study.carried.get(holder.hash, {})
+    # A keeper from an older backup may know less than the ledger does, and a disclosure is never taken back.
+    settled = {key for key, event in known.items() if event["disclosed_after"] is not None}
+    found = dict(_elsewhere(writer, holder))
+    if news := [event for key, event in found.items() if key not in settled and known.get(key) != event]:
+        writer.append("history", {"of": holder.hash, "events": news})
+
+
+def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:
+    study, memory = writer.study, writer.keeper.memory
+    if memory.ledgers() == [study.id] and not memory.retired():
+        return
+    from ledger.overlap import Survey, matching
+
+    prints = Survey(writer.keeper, study).prints
+    retired, own, our_moments = memory.retired(), {entry.hash for entry in study.entries}, memory.moments(study.id)
+
+    def entries_before(moment: Moment) -> int:
+        # A restored backup can put things out of order, and a clock can be set: the earlier answer stands.
+        by_clock = next((entry.seq for entry in study.entries if entry.time > moment.time), len(study.entries))
+        return min(bisect_left(our_moments, moment.order), by_clock)
+
+    for ledger in memory.ledgers():
+        other = study if ledger == study.id else Study(memory.entries(ledger))
+        moments = [Moment(*pair) for pair in zip(memory.moments(ledger), (e.time for e in other.entries), strict=True)]
+        holders: list[SampleSet | Analysis] = [*other.sets, *other.analyses]
+        for theirs in holders:
+            events = [event for event in events_of(theirs) if event.key not in own]
+            if theirs.hash in retired:
+                events.append(Event("retirement", theirs.hash, 0))
+            shared = events and matching(prints(holder.data["fingerprints"]), prints(theirs.data["fingerprints"]))
+            for event in events if shared else ():
+                found = {**asdict(event), **_details(other, event), "ledger": ledger, "shared": shared}
+                if event.what == "retirement":
+                    found |= {"disclosed_after": entries_before(retired[event.key]), "time": retired[event.key].time}
+                elif event.what != "declared" and event.disclosed_after is not None:
+                    found["disclosed_after"] = entries_before(moments[event.disclosed_after])
+                del found["plan"], found["whole"]
+                yield event.key, found
+
+
+def _details(other: Study, event: Event) -> Json:
+    """What a report says of it."""
+    from ledger.scoring import Score
+
+    details: Json = {"time": next(entry.time for entry in other.entries if entry.hash == event.key)}
+    if event.what == "look":
+        look = other.cited(Look, event.key)
+        score = Score(look.result.data["counts"]) if look.result else None
+        details |= {"number": look.number, "status": look.status, "n": look.set.data["samples"]}
+        details["correct"] = score.correct if score else None
+    return details

@@ -1,0 +1,118 @@
+"""Samples as one tar stream, written and unpacked without holding more than a chunk in memory."""
+
+import hashlib
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ledger.errors import InputError, VerificationError
+from ledger.keeper.vault import Vault, chunks_of
+
+BLOCK = tarfile.BLOCKSIZE
+
+
+class Member(NamedTuple):
+    name: str
+    path: Path
+    size: int
+    sha256: str
+
+
+def checked_chunks(path: Path, sha256: str) -> Iterator[bytes]:
+    """A file's bytes, which must be the ones that were hashed earlier."""
+    found = hashlib.sha256()
+    for chunk in chunks_of(path):
+        found.update(chunk)
+        yield chunk
+    if found.hexdigest() != sha256:
+        raise InputError(f"{path} has changed since it was hashed. Put it back as it was, or start the step again.")
+
+
+def pack(members: Iterable[Member]) -> Iterator[bytes]:
+    for member in members:
+        header = tarfile.TarInfo(member.name)
+        header.size = member.size
+        yield header.tobuf(tarfile.GNU_FORMAT)
+        yield from checked_chunks(member.path, member.sha256)
+        yield bytes(-member.size % BLOCK)
+    yield bytes(2 * BLOCK)
+
+
+def unpack(vault: Vault, archive: str, paths: Iterable[Path]) -> None:
+    with Unpacker(path.open("xb") for path in paths) as unpacker:
+        vault.decrypt(archive, unpacker.write)
+
+
+class Target(Protocol):
+    def write(self, data: memoryview, /) -> int: ...
+    def close(self) -> None: ...
+
+
+class Unpacker:
+    """Writes the members of a stream to ``targets``, in order. Names in the stream are never used as paths."""
+
+    def __init__(self, targets: Iterable[Target]) -> None:
+        self._targets = iter(targets)
+        self._header = b""
+        self._file: Target | None = None
+        self._left = self._padding = 0
+        self._ended = False
+
+    def __enter__(self) -> "Unpacker":
+        return self
+
+    def __exit__(self, kind: object, *details: object) -> None:
+        self._close()
+        if kind is None:
+            self._file = next(self._targets, None)
+            if self._file or not self._ended:
+                self._close()
+                raise _malformed()
+
+    def write(self, chunk: bytes) -> None:
+        data = memoryview(chunk)
+        while data and not self._ended:
+            if self._file and self._left:
+                taken = self._file.write(data[: self._left])
+                self._left -= taken
+            elif self._padding:
+                taken = min(self._padding, len(data))
+                self._padding -= taken
+            else:
+                taken = BLOCK - len(self._header)
+                self._header += data[:taken]
+                if len(self._header) == BLOCK:
+                    self._next_member()
+            data = data[taken:]
+
+    def _next_member(self) -> None:
+        self._close()
+        block, self._header = self._header, b""
+        if not any(block):
+            self._ended = True
+            return
+        try:
+            header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+            self._file = next(self._targets)
+        except (tarfile.TarError, StopIteration):
+            raise _malformed() from None
+        if not header.isreg() or header.size < 0:
+            raise _malformed()
+        self._left, self._padding = header.size, -header.size % BLOCK
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+
+def digest_of(chunks: Iterable[bytes]) -> str:
+    found = hashlib.sha256()
+    for chunk in chunks:
+        found.update(chunk)
+    return found.hexdigest()
+
+
+def _malformed() -> VerificationError:
+    return VerificationError("an archive in the keeper is not the list of plain files that was stored.")

@@ -1,0 +1,86 @@
+"""Streams in the age format, through pyrage."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ledger.errors import InputError
+
+CHUNK = 1 << 20
+
+Write = Callable[[bytes], object]
+
+
+def encrypt(chunks: Iterable[bytes], write: Write, identity: Any) -> None:
+    import pyrage
+
+    pipe = _Pipe(chunks, write)
+    with pipe.reraising():
+        pyrage.encrypt_io(pipe, pipe, [identity.to_public()])
+    if pipe.written <= pipe.taken:
+        raise InputError("encryption stopped early. Check the disk and run the command again.")
+
+
+def decrypt(chunks: Iterable[bytes], write: Write, identity: Any, damaged: Exception) -> None:
+    """What ``write`` is given is not to be trusted until this returns."""
+    import pyrage
+
+    pipe = _Pipe(chunks, write)
+    try:
+        with pipe.reraising():
+            pyrage.decrypt_io(pipe, pipe, [identity])
+    except (pyrage.DecryptError, OSError) as error:
+        if error is pipe.error:
+            raise
+        raise damaged from None
+
+
+class _Pipe:
+    """Both ends of a pyrage call. pyrage can swallow or rewrap what they raise, so the first error is kept here."""
+
+    def __init__(self, chunks: Iterable[bytes], write: Callable[[bytes], object]) -> None:
+        self._chunks, self._write = iter(chunks), write
+        self._chunk, self._offset = b"", 0
+        self._out: list[bytes] = []
+        self._flushed = self.taken = self.written = 0
+        self.error: BaseException | None = None
+
+    def read(self, size: int) -> bytes:
+        while self._offset >= len(self._chunk):
+            chunk = self._guarded(next, self._chunks, None)
+            if chunk is None:
+                return b""
+            self._chunk, self._offset = chunk, 0
+            self.taken += len(chunk)
+        self._offset += size
+        return self._chunk[self._offset - size : self._offset]
+
+    def write(self, data: bytes) -> int:
+        self._out.append(data)
+        self.written += len(data)
+        if self.written - self._flushed >= CHUNK:
+            self.flush()
+        return len(data)
+
+    def flush(self) -> None:
+        data, self._out, self._flushed = b"".join(self._out), [], self.written
+        self._guarded(self._write, data)
+
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        if self.error:
+            raise OSError("stopped")
+        try:
+            return call(*arguments)
+        except BaseException as error:
+            self.error = error
+            raise
+
+    @contextmanager
+    def reraising(self) -> Iterator[None]:
+        try:
+            yield
+            self.read(1)  # reaching the end of the source is what checks its digest
+            self.flush()
+        finally:
+            if self.error:
+                raise self.error from None

@@ -1,0 +1,235 @@
+"""The keeper's own copy of every ledger that it has signed for, in the order that things happened."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from ledger.database import Database
+from ledger.entries import Entry, check_chain, digest, now
+from ledger.errors import LedgerError, NewerFormatError, VerificationError
+
+FORMAT = 1
+FILE_NAME = "keeper.db"
+
+_IF_DAMAGED = (
+    "Run `ledger keeper restore` on a backup. Without one, move the file away and run `ledger status` in each project."
+)
+_DISCLOSING = ("look", "resume", "failure", "result", "release", "declaration", "analysis")
+
+_schema = sa.MetaData()
+_entries = sa.Table(
+    "entries",
+    _schema,
+    sa.Column("moment", sa.Integer, primary_key=True),  # orders entries of different ledgers without a clock
+    sa.Column("ledger", sa.Text, nullable=False),
+    sa.Column("seq", sa.Integer, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False, index=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("signature", sa.LargeBinary, nullable=False),
+    sa.Column("pending", sa.Boolean, nullable=False),  # not yet known to have reached ledger.db
+    sa.UniqueConstraint("ledger", "seq"),
+)
+_blobs = sa.Table(
+    "blobs", _schema, sa.Column("digest", sa.Text, primary_key=True), sa.Column("data", sa.LargeBinary, nullable=False)
+)
+_places = sa.Table(
+    "places", _schema, sa.Column("path", sa.Text, primary_key=True), sa.Column("ledger", sa.Text, nullable=False)
+)
+_retired = sa.Table(
+    "retired",
+    _schema,
+    sa.Column("entry", sa.Text, primary_key=True),
+    sa.Column("moment", sa.Integer, nullable=False),
+    sa.Column("time", sa.Text, nullable=False),
+)
+_informed = sa.Table(
+    "informed", _schema, sa.Column("ledger", sa.Text, primary_key=True), sa.Column("news", sa.Integer, nullable=False)
+)
+
+
+class Tip(NamedTuple):
+    entry: Entry
+    pending: bool
+
+
+class Moment(NamedTuple):
+    order: int
+    time: str
+
+
+class Memory:
+    def __init__(self, path: Path) -> None:
+        path.touch(0o600)
+        self._database = Database(path, _IF_DAMAGED)
+        with self._database.transaction() as connection:
+            found = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+            tables = connection.exec_driver_sql("SELECT count(*) FROM sqlite_master WHERE type = 'table'").scalar_one()
+        if found > FORMAT:
+            raise NewerFormatError(f"the keeper at {path.parent}")
+        if tables != len(_schema.tables):
+            with self._database.transaction(write=True) as connection:
+                _schema.create_all(connection)
+                connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
+
+    def remember(
+        self, ledger: str, entries: Iterable[Entry], blobs: Mapping[str, bytes], *, pending: bool = False
+    ) -> None:
+        rows = [_row(ledger, entry, pending) for entry in entries]
+        with self._database.transaction(write=True) as connection:
+            for key, data in blobs.items():
+                connection.execute(_blobs.insert().prefix_with("OR IGNORE"), {"digest": key, "data": data})
+            connection.execute(_entries.insert(), rows)
+
+    def remember_fork(self, ledger: str, entries: Sequence[Entry], blobs: Mapping[str, bytes]) -> None:
+        """Two machines added to one ledger. The looks of the losing side go on counting, as another ledger's would."""
+        if self.tip(name := _fork_name(ledger, entries)) is None:
+            self.remember(name, entries, blobs)
+
+    def learn_from(self, other: "Memory") -> int:
+        """Add, in one transaction, the entries that only ``other`` knows, in its order. Returns how many."""
+        news = sorted(
+            (found for ledger in other.ledgers() for found in self._news_in(other, ledger)), key=lambda n: n[0]
+        )
+        start, ours = self.latest_moment() + 1, self.places()
+        rows: dict[sa.Table, list[dict[str, Any]]] = {
+            _entries: [{**row, "moment": start + at} for at, (_, row) in enumerate(news)],
+            _blobs: [row._asdict() for row in other._ask(sa.select(_blobs)) if digest(row.data) == row.digest],
+            _places: [{"path": str(p), "ledger": of} for p, of in other.places().items() if of not in ours.values()],
+            _retired: [
+                {"entry": entry, "moment": start + sum(moment < when.order for moment, _ in news), "time": when.time}
+                for entry, when in other.retired().items()
+            ],
+        }
+        with self._database.transaction(write=True) as connection:
+            for table in filter(rows.get, rows):
+                connection.execute(table.insert().prefix_with("OR IGNORE"), rows[table])
+        return len(news)
+
+    def _news_in(self, other: "Memory", ledger: str) -> list[tuple[int, dict[str, Any]]]:
+        ours, rows = self.entries(ledger), other._rows(ledger)
+        # `other` may be damaged. What continues our own copy is taken without reading what went before.
+        for known, candidates in ((ours, rows[len(ours) :]), ([], rows)):
+            with suppress(LedgerError):
+                theirs = [*known, *map(other._entry, candidates)]
+                forked = any(mine.hash != entry.hash for mine, entry in zip(ours, theirs, strict=False))
+                name = _fork_name(ledger, theirs) if forked else ledger
+                if candidates and check_chain(theirs):
+                    unknown = list(zip(candidates, theirs[len(known) :], strict=True))
+                    held = len(self._rows(name))
+                    return [(row.moment, _row(name, e, row.pending)) for row, e in unknown if e.seq >= held]
+        return []
+
+    def check(self) -> None:
+        """Raise unless every entry and every stored plan and fingerprint is whole."""
+        if self._ask(sa.text("PRAGMA integrity_check"))[0][0] != "ok":
+            raise self._damaged()
+        for ledger in {row.ledger for row in self._ask(sa.select(_entries.c.ledger).distinct())}:
+            entries = self.entries(ledger)
+            try:
+                check_chain(entries)
+            except VerificationError:
+                raise self._damaged() from None
+            for name in {name for entry in entries for name in entry.blobs}:
+                self.blob(name)
+
+    def settle(self, ledger: str, seq: int) -> None:
+        self._change(_entries.update().filter_by(ledger=ledger, seq=seq).values(pending=False))
+
+    def abandon(self, ledger: str, seq: int) -> None:
+        """Drop an entry that never reached its ledger, and so was never acted on."""
+        self._change(_entries.delete().filter_by(ledger=ledger, seq=seq, pending=True))
+
+    def tip(self, ledger: str) -> Tip | None:
+        rows = self._ask(sa.select(_entries).filter_by(ledger=ledger).order_by(_entries.c.seq.desc()).limit(1))
+        return Tip(self._entry(rows[0]), rows[0].pending) if rows else None
+
+    def entries(self, ledger: str) -> list[Entry]:
+        return [self._entry(row) for row in self._rows(ledger)]
+
+    def _rows(self, ledger: str) -> list[Any]:
+        return self._ask(sa.select(_entries).filter_by(ledger=ledger).order_by(_entries.c.seq))
+
+    def cited_objects(self) -> set[str]:
+        return {name for ledger in self.ledgers() for entry in self.entries(ledger) for name in entry.objects}
+
+    def of_kind(self, *kinds: str) -> list[tuple[str, Entry]]:
+        """Entries of every ledger, each after its ledger's id."""
+        query = sa.select(_entries).where(_entries.c.kind.in_(kinds)).order_by(_entries.c.moment)
+        return [(row.ledger, self._entry(row)) for row in self._ask(query)]
+
+    def sealed_now(self) -> dict[str, Entry]:
+        """The ``seal`` entry of each set that is neither released nor retired, by its hash."""
+        entries = [entry for _, entry in self.of_kind("seal", "release")]
+        opened = {entry.data["set"] for entry in entries if entry.kind == "release"} | set(self.retired())
+        return {entry.hash: entry for entry in entries if entry.kind == "seal" and entry.hash not in opened}
+
+    def ledgers(self) -> list[str]:
+        return [row.ledger for row in self._ask(sa.select(_entries).filter_by(seq=0).order_by(_entries.c.moment))]
+
+    def moments(self, ledger: str) -> list[int]:
+        """When each of a ledger's entries was made, among those of all ledgers."""
+        query = sa.select(_entries.c.moment).filter_by(ledger=ledger).order_by(_entries.c.seq)
+        return [row.moment for row in self._ask(query)]
+
+    def latest_moment(self) -> int:
+        return int(self._ask(sa.select(sa.func.max(_entries.c.moment)))[0][0] or 0)
+
+    def blob(self, wanted: str) -> bytes:
+        rows = self._ask(sa.select(_blobs.c.data).filter_by(digest=wanted))
+        if not rows or digest(rows[0].data) != wanted:
+            raise self._damaged()
+        return bytes(rows[0].data)
+
+    def places(self) -> dict[Path, str]:
+        """The ledger that was last written at each path."""
+        return {Path(row.path): row.ledger for row in self._ask(sa.select(_places))}
+
+    def note_place(self, ledger: str, path: Path) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute(_places.delete().filter_by(ledger=ledger))
+            connection.execute(_places.insert().prefix_with("OR REPLACE"), {"path": str(path), "ledger": ledger})
+
+    def retired(self) -> dict[str, Moment]:
+        """When each retired set, known by its entry's hash, stopped being guarded."""
+        return {row.entry: Moment(row.moment, row.time) for row in self._ask(sa.select(_retired))}
+
+    def retire(self, entry: str) -> None:
+        self._change(_retired.insert().values(entry=entry, moment=self.latest_moment() + 1, time=now()))
+
+    def news_for(self, ledger: str) -> int:
+        """How many things have happened outside ``ledger``, or 0 if it was ``informed`` of them all."""
+        outside = sa.select(sa.func.count()).where(_entries.c.ledger != ledger, _entries.c.kind.in_(_DISCLOSING))
+        news = int(self._ask(outside)[0][0]) + len(self.retired())
+        return 0 if self._ask(sa.select(_informed).filter_by(ledger=ledger, news=news)) else news
+
+    def informed(self, ledger: str, news: int) -> None:
+        self._change(_informed.insert().prefix_with("OR REPLACE").values(ledger=ledger, news=news))
+
+    def _entry(self, row: Any) -> Entry:
+        try:
+            return Entry.read(row.body, row.signature, row.seq)
+        except VerificationError:
+            raise self._damaged() from None
+
+    def _damaged(self) -> VerificationError:
+        return VerificationError(f"{self._database.path} is damaged. {_IF_DAMAGED}")
+
+    def _ask(self, query: sa.Executable) -> list[Any]:
+        with self._database.transaction() as connection:
+            return list(connection.execute(query))
+
+    def _change(self, statement: sa.Executable) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute(statement)
+
+
+def _row(ledger: str, entry: Entry, pending: bool) -> dict[str, Any]:
+    signed = {"seq": entry.seq, "kind": entry.kind, "body": entry.body, "signature": entry.signature}
+    return {"ledger": ledger, **signed, "pending": pending}
+
+
+def _fork_name(ledger: str, entries: Sequence[Entry]) -> str:
+    return f"{ledger}-{entries[-1].hash[:8]}"

@@ -1,0 +1,140 @@
+"""Encrypted and frozen files, each named by the SHA-256 of its stored bytes."""
+
+import hashlib
+import json
+import mmap
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ledger import durable
+from ledger.errors import VerificationError
+from ledger.keeper import encryption
+from ledger.keeper.keys import Keys
+
+ARRIVING = "arriving"
+"""In a workspace: lists files that were moved to the vault for an entry that is not yet remembered."""
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as stream:
+        while chunk := stream.read(encryption.CHUNK):
+            yield chunk
+
+
+class Vault:
+    """Reads what one ledger has stored."""
+
+    def __init__(self, folder: Path, keys: Keys) -> None:
+        self.folder = folder
+        self._keys = keys
+
+    def holds(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def check(self, name: str) -> None:
+        for _ in self.read(name):
+            pass
+
+    def read(self, name: str) -> Iterator[bytes]:
+        """The stored bytes. Raises at their end if they are not the ones that were stored."""
+        found = hashlib.sha256()
+        if self.holds(name):
+            for chunk in chunks_of(self.folder / name):
+                found.update(chunk)
+                yield chunk
+        if not self.holds(name) or found.hexdigest() != name:
+            raise self._damaged(name)
+
+    def contains(self, name: str, text: bytes) -> bool:
+        with (self.folder / name).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as held:
+            return held.find(text) >= 0
+
+    def decrypt(self, name: str, write: Callable[[bytes], object]) -> None:
+        """Pass the plain bytes to ``write``. They are not to be trusted until this returns."""
+        encryption.decrypt(self.read(name), write, self._keys.identity, self._damaged(name))
+
+    def open_bytes(self, name: str) -> bytes:
+        parts: list[bytes] = []
+        self.decrypt(name, parts.append)
+        return b"".join(parts)
+
+    def open_json(self, name: str) -> Any:
+        return json.loads(self.open_bytes(name))
+
+    def _damaged(self, name: str) -> VerificationError:
+        return VerificationError(
+            f"the keeper's file {self.folder / name} is missing, truncated or altered. "
+            "Run `ledger keeper restore` on a backup to bring it back."
+        )
+
+
+class Deposit:
+    """New files, which reach the vault only together with the entry that cites them."""
+
+    def __init__(self, folder: Path, keys: Keys) -> None:
+        self._folder = folder
+        self._keys = keys
+        self.names: set[str] = set()
+
+    def store(self, chunks: Iterable[bytes]) -> str:
+        def copy(write: Callable[[bytes], None]) -> None:
+            for chunk in chunks:
+                write(chunk)
+
+        return self._add(copy)
+
+    def encrypt(self, chunks: Iterable[bytes]) -> str:
+        return self._add(lambda write: encryption.encrypt(chunks, write, self._keys.identity))
+
+    def encrypt_json(self, value: Any) -> str:
+        return self.encrypt([json.dumps(value).encode()])
+
+    def _add(self, fill: Callable[[Callable[[bytes], None]], None]) -> str:
+        found, path = hashlib.sha256(), self._folder / secrets.token_hex(8)
+        with durable.replacing(path, 0o600) as stream:
+
+            def write(chunk: bytes) -> None:
+                found.update(chunk)
+                stream.write(chunk)
+
+            fill(write)
+        path.replace(self._folder / found.hexdigest())
+        self.names.add(found.hexdigest())
+        return found.hexdigest()
+
+    @contextmanager
+    def moving_to(self, vault: Vault) -> Iterator[list[Path]]:
+        """Remember the entry inside this block. It gives the files that the vault did not hold before."""
+        added, note = [name for name in self.names if not vault.holds(name)], self._folder / ARRIVING
+        if self.names:
+            durable.write(note, " ".join(added).encode())
+            for name in self.names:
+                (self._folder / name).replace(vault.folder / name)
+            self.names.clear()
+            durable.sync_folder(vault.folder)
+        yield [vault.folder / name for name in added]
+        note.unlink(missing_ok=True)
+
+
+def remove_tree(top: Path) -> None:
+    """Delete a folder, even where a model left parts of it unwritable, or nested deeper than a path can name."""
+    pending = [top] if top.is_dir() else []
+    while pending:
+        folder = pending.pop()
+        folder.chmod(0o700)
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                Path(entry).chmod(0o700)
+                pending.append(Path(entry).rename(top / secrets.token_hex(8)))
+            else:
+                os.unlink(entry)  # noqa: PTH108
+        if folder != top:
+            folder.rmdir()
+        if not pending:
+            top.rmdir()

@@ -1,0 +1,275 @@
+"""A look, from the request to the verdict: check, rehearse, record, run blind, commit, and only then score."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ledger import freezes, guard, history, manifests, model_runs, planning, rules
+from ledger import sandbox as bubblewrap
+from ledger.entries import Json
+from ledger.errors import InputError, LedgerError, RefusedError, UsageError, some
+from ledger.keeper import archives
+from ledger.keeper.interface import Workspace
+from ledger.keeper.vault import Deposit, Vault
+from ledger.model_runs import FrozenModel, ModelError
+from ledger.plans import merged_names
+from ledger.project import Project
+from ledger.records import Freeze, Look, SampleSet
+from ledger.results import LookResult
+from ledger.spelling import respellings
+from ledger.study import Study
+from ledger.tallies import Call, tally
+
+_LOG_LINES_SHOWN = 15
+_FEWEST_TO_JUDGE = 4  # on fewer samples, a sound model might abstain on all
+
+
+def look(
+    project: Project,
+    set_name: str | None = None,
+    *,
+    freeze: str | None = None,
+    resume: bool = False,
+    accept_versions: str | None = None,
+    sandbox: bool = True,
+    timeout: float | None = None,
+    folder: str | Path | None = None,
+) -> LookResult:
+    """Run a freeze on a set and score it. ``folder`` says where an open set's files are now, if they have moved."""
+    with ExitStack() as stack:
+        with project.writing() as writer:
+            study = writer.study
+            samples = study.set(set_name)
+            rules.has_a_freeze(study)
+            rules.not_running(samples, project.keeper.busy(samples.hash))
+            history.carry(writer, samples)
+            failed = _look_to_resume(samples, freeze) if resume else None
+            frozen = failed.freeze if failed else _freeze_for(study, samples, freeze)
+            rules.may_look(study, samples, frozen)
+            workspace = stack.enter_context(project.keeper.workspace(study.id, samples.hash))
+
+        vault = writer.vault
+        environment, accepted = freezes.check_unchanged(project, study, frozen, accept_versions)
+        sandboxed = sandbox and bubblewrap.available()
+        rules.sandbox_as_planned(samples, frozen, sandboxed)
+        box = bubblewrap.Sandbox(environment.readable, _private_places(project, study)) if sandboxed else None
+        model = FrozenModel(frozen, vault, environment, box, timeout)
+        attempt = _Attempt(project, study, samples, model, workspace, Path(folder) if folder else None)
+        attempt.check_ready()
+        rehearsed_on, routes = attempt.rehearse()
+
+        # Rule 5: the look is in both stores before one sealed byte is decrypted.
+        terms = {"sandboxed": sandboxed, "accepted": accepted, "rehearsed_on": rehearsed_on}
+        with project.writing() as writer:
+            history.carry(writer, writer.study.cited(SampleSet, samples.hash))
+            if failed:
+                writer.append("resume", {"look": failed.hash, **terms})
+            else:
+                number = rules.next_number(writer.study, writer.study.cited(SampleSet, samples.hash))
+                start = writer.append("look", {"set": samples.hash, "freeze": frozen.hash, "number": number, **terms})
+            recorded = writer.study.cited(Look, (failed or start).hash)
+        try:
+            return attempt.score(recorded, attempt.calls(recorded), routes)
+        except BaseException as error:
+            attempt.record_failure(recorded, error)
+            if isinstance(error, ModelError):
+                raise InputError(_failed(recorded, error)) from None
+            raise
+
+
+def _freeze_for(study: Study, samples: SampleSet, name: str | None) -> Freeze:
+    if name is not None:
+        return study.freeze(name)
+    if not samples.sealed:
+        return study.freeze(None)
+    possible = list(rules.candidates(study, samples))[::-1]
+    if len(possible) > 1:
+        raise UsageError(f"say which freeze spends this look, with --freeze: {some([f.name for f in possible], 12)}.")
+    return (possible or study.freezes)[-1]  # where none can, the latest one's refusal says why
+
+
+def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
+    looks = [each for each in samples.looks if freeze is None or each.freeze.name.casefold() == freeze.casefold()]
+    failed = [each for each in looks if each.status == "failed"]
+    if not looks:
+        raise InputError(f"there is no such look at {samples.name!r} to resume. Leave out --resume.")
+    if len(names := sorted({each.freeze.name for each in failed})) > 1:
+        raise UsageError(f"say whose look to resume, with --freeze: {some(names, 12)}.")
+    rules.may_resume((failed or looks)[-1])
+    return failed[-1]
+
+
+def _private_places(project: Project, study: Study) -> list[Path]:
+    vault = project.keeper.vault(study.id)
+    origins = [manifests.origin(vault, samples) for samples in study.sets if vault.holds(samples.data["origin"])]
+    sources = [project.folder / path for origin in origins for path in (origin.folder, origin.label_file) if path]
+    return [project.keeper.folder, project.folder, *sources]
+
+
+@dataclass
+class _Attempt:
+    project: Project
+    study: Study
+    samples: SampleSet
+    model: FrozenModel
+    workspace: Workspace
+    moved_to: Path | None
+
+    @property
+    def _vault(self) -> Vault:
+        return self.model.vault
+
+    @property
+    def _merge(self) -> dict[str, tuple[str, ...]]:
+        plan = self.model.freeze.plan
+        return dict(plan.terms.classes) if plan.covers(self.samples) else {}
+
+    @property
+    def _known(self) -> list[str]:
+        """Where another set spells one of this set's classes differently, this set's spelling stands."""
+        ours = {*self.samples.classes, *merged_names(self._merge)}
+        return sorted(ours.union(respellings(self.study.known_classes(self.samples), ours).values()))
+
+    def check_ready(self) -> None:
+        """Whatever would spoil the look and can be seen beforehand."""
+        frozen = self.model.freeze
+        if frozen.plan.covers(self.samples) and (self.samples.sealed or frozen.plan.terms.set):
+            planning.check_classes(self.study, frozen.plan.terms, [self.samples])
+        if classes := frozen.data["classes"]:
+            self._check_could_be_right(classes)
+        if not self.samples.was_sealed and (lost := [path for path, _ in self._open_files() if not path.is_file()]):
+            raise InputError(
+                f"files of the open set {self.samples.name!r} are missing: {some(lost, 3)}. "
+                "Put them back, or say where the set is now with --folder."
+            )
+        commits = [commit for each in self.samples.looks if (commit := each.last("commit"))]
+        compared = filter(self._vault.holds, (commit.data["predictions"] for commit in commits))
+        for name in (*self.samples.entry.objects, *frozen.entry.objects, *compared):
+            self._vault.check(name)
+
+    def rehearse(self) -> tuple[str | None, set[str]]:
+        """Rule 6. Returns the open set that was used, and the routes that the model named there."""
+        origins = {each: manifests.origin(self._vault, each) for each in rules.rehearsal_sets(self.study, self.samples)}
+        if not origins:
+            return None, set()
+        kinds = set(manifests.origin(self._vault, self.samples).suffixes)
+        chosen = max(reversed(origins), key=lambda each: not kinds.isdisjoint(origins[each].rehearsal))
+        fill = partial(archives.unpack, self._vault, chosen.data["archive"])
+        try:
+            calls, log = self.model.run(self.workspace, origins[chosen].rehearsal, fill, self._variables(chosen))
+            said = {call.label for call in model_runs.respelled(calls, self._known)} - {""}
+            if not said and len(calls) >= _FEWEST_TO_JUDGE:
+                raise ModelError("wrong output", "the model gave no sample a label", log)
+        except ModelError as error:
+            raise InputError(
+                f"the rehearsal on {chosen.name!r} failed, so nothing was spent: {error}.{_tail(error.log)}\n"
+                f"Mend the model and freeze it again.{self._sandbox_hint()}"
+            ) from None
+        # A few samples need not draw every class, so a model that knows the open set's is credited with them all.
+        if said:
+            self._check_could_be_right(said if said.isdisjoint(self._known) else said.union(chosen.classes))
+        return chosen.hash, {call.route for call in calls if call.route}
+
+    def calls(self, look: Look) -> list[Call]:
+        """Rule 7: the model runs blind, and its calls are on record before any label is read."""
+        if look.last("commit"):
+            return manifests.stored_calls(self._vault, look)
+        fill = partial(archives.unpack, self._vault, self.samples.data["archive"])
+        suffixes = manifests.origin(self._vault, self.samples).suffixes
+        with self.workspace.token() as token:
+            variables = {**self._variables(self.samples), guard.TOKEN_VARIABLE: token}
+            calls, log = self.model.run(
+                self.workspace, suffixes, fill if self.samples.was_sealed else self._copy_open_files, variables
+            )
+        calls, deposit = model_runs.respelled(calls, self._known), self.workspace.deposit
+        predictions = deposit.encrypt_json([[call.label, call.route, call.probabilities] for call in calls])
+        data = {"look": look.hash, "predictions": predictions, "log": deposit.encrypt([log])}
+        with self.project.writing() as writer:
+            writer.append("commit", data, deposit=deposit)
+        return calls
+
+    def score(self, look: Look, calls: Sequence[Call], routes: set[str]) -> LookResult:
+        rows = manifests.rows(self._vault, self.samples)
+        if self.samples.sealed:
+            calls = model_runs.with_safe_routes(calls, look.freeze, self._vault, routes)
+        scored = sorted((each.result.seq, at) for at, each in enumerate(look.set.looks) if each.result)
+        earlier = [look.set.looks[at] for _, at in scored if _has_calls(self._vault, look.set.looks[at])]
+        counts = tally(
+            [row.label for row in rows],
+            calls,
+            [row.group or None for row in rows],
+            known=self._known,
+            merge=self._merge,
+            earlier=[
+                (each.number, [call.label for call in manifests.stored_calls(self._vault, each)]) for each in earlier
+            ],
+        )
+        with self.project.writing() as writer:
+            look = writer.study.cited(Look, look.hash)
+            history.carry(writer, look.set)
+            writer.append("result", {"look": look.hash, "once": rules.once_key(look), "counts": counts})
+            return LookResult(writer.study, look)
+
+    def record_failure(self, look: Look, error: BaseException) -> None:
+        """If even this cannot be written, the next command finds the look unfinished and records it as killed."""
+        reason = "interrupted" if isinstance(error, KeyboardInterrupt) else "fault"
+        reason = "refused" if isinstance(error, RefusedError) else reason
+        data: Json = {"look": look.hash, "reason": reason, "exit_status": None, "log": None}
+        with suppress(LedgerError, OSError):
+            deposit: Deposit | None = None
+            if isinstance(error, ModelError):
+                deposit = self.workspace.deposit
+                data |= {"reason": error.reason, "exit_status": error.exit_status, "log": deposit.encrypt([error.log])}
+            with self.project.writing() as writer:
+                writer.append("failure", data, deposit=deposit)
+
+    def _variables(self, samples: SampleSet) -> dict[str, str]:
+        variables = {} if self.model.sandbox else {"LEDGER_HOME": str(self.project.keeper.folder)}
+        return variables | ({guard.MPP_VARIABLE: str(samples.data["mpp"])} if samples.data["mpp"] else {})
+
+    def _open_files(self) -> list[tuple[Path, str]]:
+        folder = self.moved_to or self.project.folder / manifests.origin(self._vault, self.samples).folder
+        return [(folder / row.file, row.sha256) for row in manifests.rows(self._vault, self.samples)]
+
+    def _copy_open_files(self, targets: Iterable[Path]) -> None:
+        for target, (path, sha256) in zip(targets, self._open_files(), strict=True):
+            with target.open("xb") as stream:
+                stream.writelines(archives.checked_chunks(path, sha256))
+
+    def _check_could_be_right(self, calls: Collection[str]) -> None:
+        """A model that answers 0 and 1 for TUM and STR would spend its look on a score of nought."""
+        merged = merged_names(self._merge)
+        labels = {merged.get(name, name) for name in self.samples.classes}
+        if labels.isdisjoint(merged.get(name, name) for name in respellings(calls, self._known).values()):
+            raise InputError(
+                f"the model calls samples {some([repr(name[:40]) for name in sorted(calls)], 12)}, but the classes are "
+                f"{some(self.samples.classes, 12)}. Nothing was spent. Have it write the classes' names, or match the "
+                "two under `classes:` in the plan, and freeze again."
+            )
+
+    def _sandbox_hint(self) -> str:
+        hint = " It ran in a sandbox, with its frozen files and no network; --no-sandbox turns that off."
+        return hint if self.model.sandbox else ""
+
+
+def _has_calls(vault: Vault, look: Look) -> bool:
+    """A keeper restored from an older backup knows of later looks, but lacks their predictions."""
+    commit = look.last("commit")
+    return commit is not None and vault.holds(commit.data["predictions"])
+
+
+def _failed(look: Look, error: ModelError) -> str:
+    if not look.set.sealed:
+        return f"look {look.id} failed: {error}.{_tail(error.log)}"
+    return (
+        f"look {look.id} failed: {error}. It stays on record, and used no allowance. `ledger show {look.id} --log` "
+        f"prints the model's output, which is recorded too; `ledger look {look.set.name} --resume` tries again."
+    )
+
+
+def _tail(log: bytes) -> str:
+    lines = log.decode(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
+    # An interpreter's banner would make this error look like a crash of our own.
+    return "".join(f"\n  | {line[:300]}" for line in lines if not line.startswith("Traceback "))

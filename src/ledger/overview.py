@@ -1,0 +1,161 @@
+"""Where a study stands and what to type next, and its entries in a line each."""
+
+import shlex
+import textwrap
+from dataclasses import dataclass
+from itertools import islice
+
+from ledger import rules
+from ledger.entries import Entry, Json
+from ledger.errors import InputError, UsageError, count, some
+from ledger.project import Project
+from ledger.records import Analysis, Freeze, Look, PlanVersion, Record, SampleSet
+from ledger.results import LookResult
+from ledger.study import Study
+
+
+@dataclass(frozen=True)
+class Status:
+    study: Study
+    next_step: str
+    """A command to type."""
+    why: str
+
+    @property
+    def looks(self) -> list[LookResult]:
+        return [LookResult(self.study, look) for look in self.study.looks]
+
+    def to_json(self) -> Json:
+        study = self.study
+        return {
+            "ledger": study.id,
+            "public_key": study.public_key.hex(),
+            "entries": len(study.entries),
+            "sets": [set_summary(study, samples) for samples in study.sets],
+            "plans": [plan_summary(plan) for plan in study.current_plans()],
+            "freezes": [freeze_summary(freeze) for freeze in study.freezes],
+            "looks": [result.to_json() for result in self.looks],
+            "next": self.next_step,
+            "why": self.why,
+        }
+
+
+def status(project: Project) -> Status:
+    study = project.study()
+    return Status(study, *_next_step(study))
+
+
+def _next_step(study: Study) -> tuple[str, str]:
+    sealed = [samples for samples in study.sets if samples.sealed]
+    if running := [look for look in study.looks if look.status == "unfinished"]:
+        return "ledger status", f"Look {running[0].id} has not ended."
+    if not study.sets:
+        return "ledger data add train FOLDER", "Register the training data, so that overlap can be checked."
+    if not any(samples.was_sealed for samples in study.sets):
+        return "ledger seal FOLDER", "Seal the test set before anyone works with it."
+    if sealed and not study.plans:
+        return "ledger plan new round1", "Write down what you expect, then register it with `ledger plan add`."
+    if sealed and not study.freezes:
+        return "ledger freeze MODEL", "When the model is ready, freeze it."
+    for samples in sealed:
+        able = list(islice(rules.candidates(study, samples), 2))
+        if len(able) > 1:
+            command = shlex.join(["ledger", "look", samples.name, "--freeze", "NAME"])
+            return command, "More than one freeze can look. Name the one that your plan puts first."
+        for freeze in able:
+            command = shlex.join(["ledger", "look", samples.name, "--freeze", freeze.name])
+            if any(look.freeze is freeze for look in samples.looks):
+                return f"{command} --resume", "Its look failed, and used no allowance."
+            return command, "This freeze can have its one look."
+    if sealed and not any(samples.looks for samples in sealed):
+        return "ledger freeze MODEL", "No freeze is bound to the latest text of a plan that covers the sealed set."
+    if sealed and any(rules.looks_left(study, plan) for plan in study.current_plans()):
+        return "ledger freeze MODEL", "A plan has a look left. A model frozen after a result is adaptive."
+    more = " Another round needs a new plan, and will be adaptive." if sealed else ""
+    return "ledger report -o CLAIMS.md", f"No look is left to take.{more}"
+
+
+def set_summary(study: Study, samples: SampleSet) -> Json:
+    shown = ("name", "samples", "classes", "groups", "mpp", "labelled_by", "dropped", "accepted")
+    return {
+        **{key: samples.data[key] for key in shown},
+        "state": samples.state,
+        "looks": rules.next_number(study, samples),
+        "budget": rules.budget(study, samples),
+        "entry": samples.hash,
+    }
+
+
+def plan_summary(plan: PlanVersion) -> Json:
+    about = {"name": plan.name, "version": plan.version, "sha256": plan.data["document"], "entry": plan.hash}
+    return about | dict(plan.data["terms"])
+
+
+def freeze_summary(freeze: Freeze) -> Json:
+    return {
+        "name": freeze.name,
+        "plan": freeze.plan.name,
+        "plan_version": freeze.plan.version,
+        "identity": freeze.identity,
+        "files": {name: file["sha256"] for name, file in freeze.data["snapshot"]["files"].items()},
+        "left_out": freeze.data["snapshot"]["left_out"],
+        "command": freeze.data["command"],
+        "entry": freeze.hash,
+    }
+
+
+def find_entry(study: Study, text: str) -> Entry:
+    """By its number, a look's ``set:number``, an analysis's id, a name, or the start of its hash."""
+    if text.isdecimal() and int(text) < len(study.entries):
+        return study.entries[int(text)]
+    if ":" in text:
+        return study.look(text).entry
+    records: list[Record | None] = [study.named(kind, text) for kind in (SampleSet, PlanVersion, Freeze)]
+    records += [analysis for analysis in study.analyses if analysis.id == text.upper()]
+    found = [record.entry for record in records if record]
+    found = found or [entry for entry in study.entries if entry.data.get("id") == text.upper()]
+    found = found or [entry for entry in study.entries if len(text) >= 4 and entry.hash.startswith(text.lower())]
+    if not found:
+        raise InputError(f"no entry has the number, name or hash {text!r}. `ledger log` lists them.")
+    if len(found) > 1:
+        choices = some([f"{entry.seq} ({entry.kind})" for entry in found])
+        raise UsageError(f"{text!r} could be entry {choices}. Give the number.")
+    return found[0]
+
+
+def in_a_line(study: Study, entry: Entry) -> str:
+    data = entry.data
+    match entry.kind:
+        case "init":
+            return f"ledger {study.id}"
+        case "open" | "seal":
+            return f"{data['name']}: {count(data['samples'], 'sample')}"
+        case "plan":
+            return f"{data['name']}, version {data['version']}" + (f": {data['reason']}" if data["reason"] else "")
+        case "freeze":
+            return f"{data['name']}, under the plan {study.cited(Freeze, entry.hash).plan.name}"
+        case "look":
+            look = study.cited(Look, entry.hash)
+            return f"{look.id}, by {look.freeze.name}"
+        case "result":
+            result = LookResult(study, study.cited(Look, data["look"]))
+            assert result.score
+            return f"{result.look.id}: {result.score.correct:,} of {result.score.n:,}, {result.standing_in_words}"
+        case "failure":
+            return f"{study.cited(Look, data['look']).id}: {data['reason']}"
+        case "resume" | "commit" | "log-read":
+            return study.cited(Look, data["look"]).id
+        case "release":
+            return study.cited(SampleSet, data["set"]).name
+        case "removal":
+            return f"originals of {study.cited(SampleSet, data['set']).name}, {data['left']:,} left"
+        case "declaration":
+            return f"{study.cited(SampleSet, data['set']).name}: {count(data['looks'], 'earlier look')}"
+        case "history":
+            return f"{count(len(data['events']), 'event')} with the same samples, outside this ledger"
+        case "analysis":
+            return f"{study.cited(Analysis, entry.hash).id}: {shlex.join(data['command'])}"
+        case "outcome":
+            return f"{study.cited(Analysis, data['analysis']).id}: {data['failure'] or 'done'}"
+    words = " ".join(str(data[key]) for key in ("id", "claim", "text", "reason") if data.get(key))
+    return textwrap.shorten(words, 100, placeholder="…")

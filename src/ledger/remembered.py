@@ -1,0 +1,83 @@
+"""The sealed sets that this account's keeper remembers, in any project."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from ledger.entries import ledger_id, public_key_of
+from ledger.errors import InputError, LedgerError, RefusedError, UsageError, some
+from ledger.keeper.interface import Keeper
+from ledger.log import Log
+from ledger.study import Study
+
+
+@dataclass(frozen=True)
+class RememberedSet:
+    id: str
+    """The hash of the entry that sealed it."""
+    name: str
+    state: Literal["sealed", "released", "retired"]
+    samples: int
+    looks: int
+    sealed_at: str
+    project: str | None
+    """Where its ledger is, or None if that is gone."""
+    archive: str
+    labels: str
+    key: str
+    """With this, ``age -d -i`` opens the two files above."""
+
+
+def remembered_sets() -> list[RememberedSet]:
+    keeper = Keeper()
+    if not keeper.exists:
+        return []
+    found: dict[str, RememberedSet] = {}
+    with keeper.lock():
+        keeper.tidy()
+        places = {ledger: path for path, ledger in keeper.memory.places().items()}
+        sealed, retired = keeper.memory.sealed_now(), keeper.memory.retired()
+        for ledger in keeper.memory.ledgers():
+            study = Study(keeper.memory.entries(ledger))
+            path, objects = places.get(ledger), keeper.vault(study.id).folder
+            for samples in (each for each in study.sets if each.was_sealed and each.hash not in found):
+                found[samples.hash] = RememberedSet(
+                    samples.hash,
+                    samples.name,
+                    "sealed" if samples.hash in sealed else "retired" if samples.hash in retired else "released",
+                    samples.data["samples"],
+                    len(samples.looks),
+                    samples.entry.time,
+                    str(path.parent) if path and _holds(path, ledger) else None,
+                    str(objects / samples.data["archive"]),
+                    str(objects / samples.data["labels"]),
+                    str(keeper.identity_path(study.id)),
+                )
+    return list(found.values())
+
+
+def retire(which: str) -> RememberedSet:
+    """Lift the instrument's refusal for a set, by name or id, whose project is gone. Its history stays."""
+    sealed = [each for each in remembered_sets() if each.state == "sealed"]
+    matches = [each for each in sealed if each.name == which or (len(which) >= 6 and each.id.startswith(which))]
+    if not matches:
+        raise InputError(f"the keeper guards no set with the name or id {which!r}. See `ledger keeper list`.")
+    if len(matches) > 1:
+        raise UsageError(f"several sets are named {which!r}. Give an id: {some([each.id[:12] for each in matches])}.")
+    (chosen,) = matches
+    if chosen.project:
+        raise RefusedError(
+            10, f"the project of {chosen.name!r} is still in {chosen.project}. Run `ledger release` there instead."
+        )
+    keeper = Keeper()
+    with keeper.lock():
+        keeper.memory.retire(chosen.id)
+        keeper.guard_sealed_sets()
+    return replace(chosen, state="retired")
+
+
+def _holds(path: Path, ledger: str) -> bool:
+    try:
+        return any(ledger_id(public_key_of(first)) == ledger for first in Log.open(path).entries()[:1])
+    except LedgerError:
+        return False

@@ -1,0 +1,130 @@
+"""What the ledger could not check, and every exception that the author took."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ledger.entries import Json
+from ledger.errors import count
+from ledger.reports.content import Content, SetHistory
+from ledger.results import LookResult
+from ledger.scoring import ENOUGH_GROUPS, Undefined
+
+PROMISE = (
+    "On one account, the ledger stops accidents and shortcuts, and makes anything else a deliberate act against the "
+    "keeper, the store that holds its keys. Someone who reads the keeper's key can decrypt a sealed set. Someone who "
+    "starts another keeper leaves its memory behind. Nothing can prove that a person never opened a copy of public "
+    "data. Rewriting history is exposed by a checkpoint held elsewhere."
+)
+EARLIER_USE = {
+    "none": "the author stated that the samples had not been used before",
+    "used": "the author stated that the samples had been used before",
+    "unstated": "the author did not state whether the samples had been used before",
+}
+READERS = {"people": "readers who were people", "models": "readers that were models"}
+
+
+def limits(content: Content) -> list[str]:
+    found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
+    found += _accepted(content)
+    found += _of_looks(content.looks)
+    if unfinished := [each.analysis.id for each in content.analyses if each.analysis.status != "done"]:
+        found.append(f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}.")
+    if content.analyses:
+        found.append(
+            "The figures of a logged analysis are those that its command wrote. The ledger did not score them."
+        )
+    if content.timestamps:
+        found.append(
+            "Who signed each timestamp: that takes the authority's certificate, given to ledger verify. "
+            "All other times are by the author's clock."
+        )
+    else:
+        found.append(
+            "Every time is by the author's clock. The order of entries is signed, but none was dated independently."
+        )
+    return found
+
+
+def listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def overlap_in_words(accepted: Json) -> str:
+    shared = [count(accepted["groups"], "shared group")] if accepted["groups"] else []
+    shared += [count(accepted["alike"], "look-alike sample")] if accepted["alike"] else []
+    return f"{listed(shared) or 'an overlap'}, with the reason “{accepted['reason']}”"
+
+
+def _of_set(history: SetHistory) -> Iterator[str]:
+    samples, data = history.samples, history.samples.data
+    if data["labelled_by"] in READERS and (samples.was_sealed or history.results):
+        yield f"the labels are the opinions of {READERS[data['labelled_by']]}, so figures are agreement, not accuracy."
+    if not samples.was_sealed:
+        return
+    if samples.originals_kept:
+        yield "readable originals were kept outside the keeper, and the ledger cannot tell whether they were opened."
+    yield (
+        f"{EARLIER_USE[data['earlier_use']]}."
+        if data["earlier_use"] != "none"
+        else ("that the samples had not been used before sealing is the author's statement.")
+    )
+    if declared := history.tally["declared"]:
+        yield f"the {count(declared, 'declared look')} and what came of them are the author's statement."
+    if any(event["what"] == "retirement" for event in history.carried):
+        yield "these samples were retired from an earlier ledger, after which the instrument would read them."
+    if data["groups"] is None:
+        yield "with no groups, shared patients or slides were not checked, and samples count as independent."
+    elif data["ungrouped"]:
+        yield f"{count(data['ungrouped'], 'sample')} had no group, so their patients or slides were not checked."
+    if data["groups"] and (score := next((result.score for result in history.scored), None)):
+        groups = count(data["groups"], "group")
+        if isinstance(score.group_ci, Undefined):
+            yield (
+                f"with {groups}, there is no interval by groups ({score.group_ci.reason}). Samples of one group "
+                "are not independent, so the interval by samples may be much too narrow."
+            )
+        elif len(score.counts["groups"]["each"]) < ENOUGH_GROUPS:
+            yield f"{groups} are too few for the interval by groups to be relied on; it tends to be too narrow."
+
+
+def _accepted(content: Content) -> Iterator[str]:
+    for noun, records in (("set", content.study.sets), ("freeze", content.study.freezes)):
+        for record in records:
+            if accepted := record.data["accepted"]:
+                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted)}."
+    for samples in content.study.sets:
+        if samples.release and (accepted := samples.release.data["accepted"]):
+            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted)}."
+    for result in content.looks:
+        for accepted in result.checks["accepted_versions"]:
+            yield (
+                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted['changes'])}), "
+                f"with the reason “{accepted['reason']}”."
+            )
+        if reads := sum(step.kind == "log-read" for step in result.look.steps):
+            yield (
+                f"The author read the model's log of look {result.look.id} ({count(reads, 'time')}) while the set was "
+                "sealed. A log can show what the model saw."
+            )
+        if trained := result.checks["trained_on_samples"]:
+            yield f"The model of look {result.look.id} was trained on {count(trained, 'sample')} of that set."
+
+
+def _of_looks(results: Sequence[LookResult]) -> Iterator[str]:
+    sealed = [(result, result.checks) for result in results if result.look.sealed]
+    tests: list[tuple[Callable[[Json], bool], str]] = [
+        (
+            lambda checks: not checks["training_overlap_checked"],
+            "Training overlap was not checked for {}: the freeze did not say what the model was trained on.",
+        ),
+        (
+            lambda checks: checks["training_overlap_checked"] and not checks["groups_checked"],
+            "Shared groups were not checked for {}: not every training and sealed sample had a group.",
+        ),
+        (
+            lambda checks: not checks["sandboxed"],
+            "The model was not sandboxed in {}, so it could have read other files or kept a copy of its inputs.",
+        ),
+    ]
+    for applies, sentence in tests:
+        if looks := [result.look.id for result, checks in sealed if applies(checks)]:
+            yield sentence.format(f"{'look' if len(looks) == 1 else 'looks'} {listed(looks)}")

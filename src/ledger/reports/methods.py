@@ -1,0 +1,120 @@
+"""A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
+
+from collections.abc import Iterator
+
+from ledger import figures
+from ledger.errors import count
+from ledger.reports.content import Content, SetHistory
+from ledger.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
+from ledger.results import LookResult
+from ledger.scoring import Undefined
+from ledger.statistics import RESAMPLES
+
+_ROLES = {
+    "confirmatory": "was the first result disclosed from these samples (confirmatory)",
+    "pre-specified": "had its plan and model fixed before any result from these samples (pre-specified, {})",
+    "planned": "was planned before any result, on samples that were open (planned)",
+    "adaptive": "was planned or frozen after a result from these samples, and counts as development (adaptive)",
+    "exploratory": "was covered by no plan (exploratory)",
+}
+
+
+def paragraph(content: Content) -> str:
+    study = content.study
+    sentences = ["The evaluation was recorded with look-ledger in a signed, append-only ledger."]
+    for history in content.test_sets:
+        sentences += _of_set(history)
+    if not content.test_sets:
+        sentences.append("No test set was sealed.")
+    if looks := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
+        sentences.append(f"Open sets had {count(looks, 'look')}.")
+    if content.analyses:
+        planned = sum(result.standing == "planned" for result in content.analyses)
+        logged = count(len(content.analyses), "analysis", "analyses")
+        sentences.append(f"The ledger logs {logged}, {planned:,} of them planned before any result from the same data.")
+    sentences += _of_plans(content)
+    sentences += _of_statistics(content)
+    sentences.append(
+        f"The ledger has {count(len(study.entries), 'entry', 'entries')}, with Merkle root {content.root}."
+    )
+    return " ".join(sentences)
+
+
+def _of_set(history: SetHistory) -> Iterator[str]:
+    samples, data = history.samples, history.samples.data
+    size = f"{count(data['samples'], 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
+    size += f" from {count(data['groups'], 'group')}" if data["groups"] else ""
+    originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
+    yield (
+        f"The test set “{samples.name}” ({size}) was encrypted on {samples.entry.time[:10]}; {originals}, and "
+        f"{EARLIER_USE[data['earlier_use']]}."
+    )
+    if data["labelled_by"] in READERS:
+        yield f"Its labels came from {READERS[data['labelled_by']]}, so results are reported as agreement."
+    if not history.tally["total"]:
+        yield "It has had no look."
+    else:
+        yield f"It has had {history.looks_in_words} ({history.tally_in_words})."
+    if sealed := [result for result in history.scored if result.look.sealed]:
+        yield (
+            "For each scored look at the sealed set, the model's files, command and environment were frozen under a "
+            "hashed plan, and the model ran on shuffled, renamed samples without their labels."
+        )
+        yield _overlap(sealed)
+    if read := [str(result.look.number) for result in history.results if result.look.last("log-read")]:
+        yield f"The author read the log of a failed attempt (look {listed(read)}) while the set was sealed."
+    if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
+        yield f"Package versions changed after the freeze, and the author accepted this (look {listed(changed)})."
+    yield from map(_of_result, history.scored)
+    if samples.release:
+        yield f"The set was released on {samples.release.time[:10]}."
+
+
+def _overlap(results: list[LookResult]) -> str:
+    checks = [result.checks for result in results]
+    if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each["accepted_overlap"])):
+        return f"The author accepted {'; and '.join(accepted)}."
+    if not all(each["training_overlap_checked"] for each in checks):
+        some = any(each["training_overlap_checked"] for each in checks)
+        return f"Overlap with the training data was not checked{' for every model' if some else ''}."
+    if all(each["groups_checked"] for each in checks):
+        return "The declared training data shared no sample and no group with it."
+    return "The declared training data shared no sample with it; shared groups could not be checked."
+
+
+def _of_result(result: LookResult) -> str:
+    score, place = result.score, result.place
+    assert score and result.standing
+    role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
+    by_groups = "" if isinstance(score.group_ci, Undefined) else f"; by groups {figures.interval(*score.group_ci)}"
+    return (
+        f"Look {result.look.number} {role}: {result.measure} {figures.percent(score.accuracy)} "
+        f"(95% CI {figures.interval(*score.accuracy_ci)}{by_groups}; {score.correct:,} of {score.n:,}), "
+        f"balanced {result.measure} {figures.percent(score.balanced_accuracy)}, "
+        f"majority-class baseline {figures.percent(score.baseline)}."
+    )
+
+
+def _of_plans(content: Content) -> Iterator[str]:
+    if content.predictions:
+        verdicts = [predicted.verdict for predicted in content.predictions]
+        told = [f"{verdicts.count(verdict):,} {verdict}" for verdict in dict.fromkeys(verdicts)]
+        yield f"The plans made {count(len(verdicts), 'prediction')}: {listed(told)}."
+    if amendments := [plan for plan in content.study.plans if plan.data["amends"]]:
+        late = sum(bool(plan.data["disclosed"]) for plan in amendments)
+        yield f"Plans had {count(len(amendments), 'amendment')}, {late:,} of them after a result was known."
+    dated = [look.id for look in content.study.looks if look.plan and content.dated_before(look, look.plan.seq)]
+    if dated:
+        yield f"An RFC 3161 authority dated the plan before each of these looks: {listed(dated)}."
+
+
+def _of_statistics(content: Content) -> Iterator[str]:
+    scores = [result.score for result in content.looks if result.score]
+    if scores:
+        yield "Intervals are Wilson score intervals, which take samples as independent."
+    if any(not isinstance(score.group_ci, Undefined) for score in scores):
+        yield f"Intervals by groups are percentile intervals from {RESAMPLES:,} resamples of whole groups."
+    if any(score.counts["groups"] and isinstance(score.group_ci, Undefined) for score in scores):
+        yield "Where no interval by groups is given, the groups were too few or too small to resample."
+    if any(score.counts["versus"] for score in scores):
+        yield "Looks were compared with the exact two-sided sign test."

@@ -1,0 +1,349 @@
+"""The protocol's rules, without I/O. Commands ask them before acting, and ``verify`` replays them on every entry.
+
+1. Append only. A correction is a new entry.
+2. Plan first. A freeze binds one version of a registered plan; an amendment gives a reason.
+3. No look without a matching freeze. Only a changed package version can be accepted, with a reason.
+4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget.
+5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed.
+6. Rehearse on open samples, where there are any.
+7. The model is blind. Its predictions are committed before the labels are opened.
+8. A look discloses only summaries, until the set is released.
+9. Sealed means unseen: no sample and no group in common with open or training data.
+10. The instrument refuses sealed tiles outside a look.
+11. Standing is computed, never chosen.
+12. Every report shows every look, so a ledger that is behind its keeper is not used.
+13. Store counts, round once.
+
+What needs a file or a process is measured elsewhere and judged here. Three rules are a way of computing rather than a
+check: the summaries of rule 8 and the fractions of rule 13 are in ``scoring``, and rule 10 is in ``guard``.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ledger.entries import Entry, digest
+from ledger.errors import InputError, RefusedError, VerificationError, count
+from ledger.records import Analysis, Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.study import Study
+
+Standing = Literal["confirmatory", "pre-specified", "planned", "adaptive", "exploratory"]
+STANDINGS: tuple[Standing, ...] = ("confirmatory", "pre-specified", "planned", "adaptive", "exploratory")
+"""From the strongest."""
+
+
+def check(study: Study, entry: Entry) -> None:
+    """May ``entry`` follow the entries of ``study``?"""
+    data = entry.data
+    if (entry.kind == "init") != (not study.entries):
+        raise RefusedError(1, "a ledger begins once.")
+    match entry.kind:
+        case "open" | "seal":
+            name_is_free(study, SampleSet, data["name"])
+        case "plan":
+            _check_plan(study, entry)
+        case "freeze":
+            name_is_free(study, Freeze, data["name"])
+            plan_is_current(study, study.cited(PlanVersion, data["plan"]))
+        case "look":
+            samples, freeze = study.cited(SampleSet, data["set"]), study.cited(Freeze, data["freeze"])
+            _check_attempt(study, samples, freeze, entry)
+            if data["number"] != next_number(study, samples):
+                raise RefusedError(5, "a look takes the next number.")
+        case "resume":
+            look = study.cited(Look, data["look"])
+            may_resume(look)
+            _check_attempt(study, look.set, look.freeze, entry)
+        case "commit" | "result" | "failure":
+            _check_step(study, study.cited(Look, data["look"]), entry)
+        case "log-read":
+            may_read_log(study.cited(Look, data["look"]))
+        case "release":
+            may_release(study.cited(SampleSet, data["set"]))
+        case "declaration" if data["looks"] < 1:
+            raise RefusedError(11, "declared history can only lower a standing: declare one look or more.")
+        case "outcome" if study.cited(Analysis, data["analysis"]).outcome:
+            raise RefusedError(1, "an analysis ends once.")
+
+
+# Rule 1
+
+
+def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> None:
+    if study.named(kind, name):
+        noun = "set" if kind is SampleSet else "freeze"
+        raise InputError(f"the name {name!r} is already used by a {noun}, and is never reused. Give another name.")
+
+
+# Rule 2
+
+
+def disclosed(study: Study) -> list[str]:
+    """The results that an amendment made now would follow."""
+    return [entry.hash for entry in study.of_kind("result", "outcome")]
+
+
+def _check_plan(study: Study, entry: Entry) -> None:
+    data, earlier = entry.data, study.named(PlanVersion, entry.data["name"])
+    if earlier and not (data["reason"] or "").strip():
+        raise RefusedError(
+            2, f"the plan {earlier.name!r} is registered with other text. To change it, add --amend REASON."
+        )
+    follows = (earlier.hash, earlier.version + 1, disclosed(study)) if earlier else (None, 1, [])
+    if (data["amends"], data["version"], data["disclosed"]) != follows:
+        raise RefusedError(2, "an amendment follows the latest version, and lists every result disclosed before it.")
+
+
+def plan_is_current(study: Study, plan: PlanVersion) -> None:
+    if study.plan(plan.name) is not plan:
+        raise RefusedError(2, f"the plan {plan.name!r} was amended meanwhile. Run the command again.")
+
+
+def plan_is_as_registered(changes: Sequence[str]) -> None:
+    if changes:
+        raise RefusedError(
+            2, f"{changes[0]} since it was registered. Put it back, or run `ledger plan add` with --amend REASON."
+        )
+
+
+def has_a_plan(study: Study) -> None:
+    if not study.plans:
+        raise RefusedError(2, "a freeze needs a plan. Write one with `ledger plan new`, then `ledger plan add` it.")
+
+
+# Rule 3
+
+
+def has_a_freeze(study: Study) -> None:
+    if not study.freezes:
+        raise RefusedError(3, "a look needs a freeze, and there is none. Make one with `ledger freeze`.")
+
+
+def nothing_changed(freeze: Freeze, changes: Sequence[str], versions: Sequence[str], reason: str | None) -> None:
+    """``versions`` are changed package versions, and ``changes`` everything else."""
+    if not changes and (not versions or (reason or "").strip()):
+        return
+    if changes:
+        way_out = f"Put these back (`ledger extract {freeze.name} -o FOLDER` writes the frozen copy), or freeze again."
+    else:
+        way_out = "Install the frozen versions, or add --accept-versions REASON, which reports will show."
+    listed = "".join(f"\n  {change}" for change in (*changes, *versions))
+    raise RefusedError(3, f"the freeze {freeze.name!r} no longer matches. Nothing was spent.{listed}\n{way_out}")
+
+
+# Rule 4
+
+
+def may_look(study: Study, samples: SampleSet, freeze: Freeze) -> None:
+    if not samples.sealed:
+        return
+    plan = freeze.plan
+    if not plan.covers(samples):
+        raise RefusedError(
+            2,
+            f"the plan {plan.name!r} of the freeze {freeze.name!r} is for the set {plan.terms.set!r}, not "
+            f"{samples.name!r}. Freeze the model under a plan that covers this set.",
+        )
+    scored = _scored(study.history(samples))
+    if any(event.freeze == freeze.identity and event.whole for event in scored):
+        raise RefusedError(
+            4,
+            f"the model frozen as {freeze.name!r} has had its look at the samples of {samples.name!r}, under this or "
+            "another name. `ledger report` shows the result. Another look needs a different model.",
+        )
+    if sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
+        raise RefusedError(
+            4,
+            f"the plan {plan.name!r} allows {count(plan.terms.looks, 'look')} at {samples.name!r}, and none is left. "
+            "Register a plan for the next round and freeze under it; that look will be adaptive.",
+        )
+    if (limit := budget(study, samples)) is not None and len(scored) >= limit:
+        raise RefusedError(
+            4, f"the samples of {samples.name!r} have used their budget of {count(limit, 'look')}. Seal new samples."
+        )
+
+
+def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
+    try:
+        may_look(study, samples, freeze)
+    except RefusedError:
+        return False
+    return True
+
+
+def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
+    """The freezes that could look next, latest first. One whose plan was since amended must be asked for by name."""
+    for freeze in reversed(study.freezes):
+        if study.plan(freeze.plan.name).data["text"] == freeze.plan.data["text"] and _can_look(study, samples, freeze):
+            yield freeze
+
+
+def looks_left(study: Study, plan: PlanVersion) -> int:
+    """Of the plan's allowance, at the sealed set where most is left."""
+    covered = [samples for samples in study.sets if samples.sealed and plan.covers(samples)]
+    used = [sum(event.plan == plan.name for event in _scored(study.history(samples))) for samples in covered]
+    return max(plan.terms.looks - min(used, default=0), 0)
+
+
+def budget(study: Study, samples: SampleSet) -> int | None:
+    """Sealing the same samples again does not lift a budget."""
+    limits = [samples.data.get("budget"), *(event.budget for event in study.history(samples) if event.sealed)]
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def once_key(look: Look) -> str | None:
+    """Unique among a ledger's results, which the database enforces too."""
+    return digest(f"{look.set.data['fingerprints']} {look.freeze.identity}".encode()) if look.set.sealed else None
+
+
+def _scored(history: Sequence[Event]) -> list[Event]:
+    return [event for event in history if event.sealed and event.disclosed_after is not None]
+
+
+# Rules 5 to 8
+
+
+def next_number(study: Study, samples: SampleSet) -> int:
+    return sum(event.looks for event in study.history(samples))
+
+
+def not_running(samples: SampleSet, running: bool) -> None:
+    if running:
+        raise RefusedError(4, f"a look at {samples.name!r} is running. Wait for it to end; see `ledger status`.")
+
+
+def may_resume(look: Look) -> None:
+    if look.status != "failed":
+        raise RefusedError(5, f"look {look.id} is {look.status}; only a look that failed can be resumed.")
+
+
+def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
+    return [each for each in study.sets if not each.was_sealed] if samples.sealed else []
+
+
+def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> None:
+    if freeze.plan.covers(samples) and freeze.plan.terms.sandbox and not sandboxed:
+        raise RefusedError(
+            3, f"the plan {freeze.plan.name!r} requires the sandbox. Install bubblewrap, and leave out --no-sandbox."
+        )
+
+
+def _check_attempt(study: Study, samples: SampleSet, freeze: Freeze, entry: Entry) -> None:
+    may_look(study, samples, freeze)
+    not_running(samples, any(look.status == "unfinished" for look in samples.looks))
+    sandbox_as_planned(samples, freeze, entry.data["sandboxed"])
+    if accepted := entry.data["accepted"]:
+        nothing_changed(freeze, [], accepted["changes"], accepted["reason"])
+    if rehearsal_sets(study, samples) and not entry.data["rehearsed_on"]:
+        raise RefusedError(6, "the frozen model must first be rehearsed on an open set. Run the command again.")
+
+
+def _check_step(study: Study, look: Look, entry: Entry) -> None:
+    if look.status != "unfinished":
+        raise RefusedError(5, f"look {look.id} has ended.")
+    if entry.kind == "commit" and look.last("commit"):
+        raise RefusedError(7, f"the predictions of look {look.id} are already committed.")
+    if entry.kind == "result":
+        if not look.last("commit"):
+            raise RefusedError(7, "predictions are committed before the labels are opened.")
+        may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
+        if entry.data["once"] != once_key(look):
+            raise RefusedError(4, "a result names the samples and the model that it spends.")
+
+
+def may_read_log(look: Look) -> None:
+    if look.set.sealed and look.status != "failed":
+        raise RefusedError(
+            8, f"the model's output from look {look.id} stays encrypted until `ledger release {look.set.name}`."
+        )
+
+
+def may_open(samples: SampleSet) -> None:
+    """May single samples, labels or predictions be read?"""
+    if samples.sealed:
+        raise RefusedError(
+            8,
+            f"the samples, labels and predictions of {samples.name!r} stay encrypted until "
+            f"`ledger release {samples.name}`, which ends its use as a test set.",
+        )
+
+
+def may_release(samples: SampleSet) -> None:
+    if not samples.sealed:
+        raise InputError(f"the set {samples.name!r} is {samples.state}, so there is nothing to release.")
+    not_running(samples, any(look.status == "unfinished" for look in samples.looks))
+
+
+# Rule 9
+
+
+def unseen(same: Sequence[str], doubtful: Sequence[str], reason: str | None, way_out: str) -> None:
+    """``same`` describes identical samples; ``doubtful``, shared groups and likenesses, which a reason can accept."""
+    if findings := [*same, *([] if (reason or "").strip() else doubtful)]:
+        listed = "".join(f"\n  {finding}" for finding in findings)
+        raise RefusedError(9, f"sealed samples must be unseen, and these overlap.{listed}\n{way_out}")
+
+
+# Rule 11
+
+
+def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
+    """How many entries came before anything else was disclosed from the same samples, if that preceded this result."""
+    holder, end = (of.set, (of.result or study.entries[-1]).seq) if isinstance(of, Look) else (of, of.seq)
+    moments = [event.disclosed_after for event in study.history(holder) if event.key != of.hash]
+    return min((moment for moment in moments if moment is not None and moment <= end), default=None)
+
+
+def standing(study: Study, of: Look | Analysis) -> Standing:
+    """For a look with no result, the standing that a result would have now."""
+    if of.plan is None:
+        return "exploratory"
+    first = first_disclosure(study, of)
+    # A set made after a result could have been picked or relabelled to suit it, just as a model could.
+    fixed = max(of.plan.seq, of.freeze.seq, of.set.seq) if isinstance(of, Look) else of.plan.seq
+    if first is not None and fixed >= first:
+        return "adaptive"
+    if not (isinstance(of, Look) and of.sealed):
+        return "planned"
+    return "confirmatory" if first is None else "pre-specified"
+
+
+class Place(NamedTuple):
+    k: int
+    n: int
+
+
+def place(study: Study, look: Look) -> Place | None:
+    """A pre-specified look is the k-th scored look at its samples, of the n that were fixed before any result."""
+    first = first_disclosure(study, look)
+    if first is None or look.result is None or standing(study, look) != "pre-specified":
+        return None
+    scored = _scored(study.history(look.set))
+    k = sum((event.disclosed_after or 0) <= look.result.seq for event in scored)
+    fixed = [freeze for freeze in study.freezes if freeze.seq < first and freeze.plan.covers(look.set)]
+    n = sum(
+        min(allowed, len({freeze.identity for freeze in fixed if freeze.plan.name == name}))
+        for name, allowed in {freeze.plan.name: freeze.plan.terms.looks for freeze in fixed}.items()
+    )
+    return Place(k, max(k, n))
+
+
+def weakest(standings: Sequence[Standing]) -> Standing:
+    return max(standings, key=STANDINGS.index, default="exploratory")
+
+
+# Rule 12
+
+
+def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
+    """``remembered`` is the keeper's copy of the same ledger."""
+    for ours, theirs in zip(entries, remembered, strict=False):
+        if ours.hash != theirs.hash:
+            raise VerificationError(
+                f"entry {ours.seq} is not the one that the keeper signed in its place. "
+                "Run `ledger recover` to bring back the keeper's copy."
+            )
+    if (missing := len(remembered) - len(entries)) > 0:
+        raise VerificationError(
+            f"the keeper knows {count(missing, 'entry', 'entries')} that this ledger.db lacks, from entry "
+            f"{len(entries)} on, so it is an older copy. Run `ledger recover` to bring them back."
+        )

@@ -1,0 +1,58 @@
+"""How a kind of model file plugs into ``ledger freeze``: the ``ledger.runners`` entry point."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Protocol
+
+from ledger.errors import InputError
+from ledger.fingerprints import Fingerprints
+from ledger.spelling import loose
+
+
+@dataclass(frozen=True)
+class Recognised:
+    """What a runner knows about a model file of its own kind."""
+
+    command: tuple[str, ...]
+    """Arguments, with ``{inputs}``, ``{output}`` and the model's path relative to the project."""
+    training: Fingerprints
+    group_tags: frozenset[str]
+    """``group_tag`` of each training group that is known."""
+    grouped: bool
+    """Whether every training sample's group is among them."""
+    classes: tuple[str, ...]
+    routes: tuple[str, ...]
+
+
+class Runner(Protocol):
+    def recognise(self, project: Path, files: Sequence[str]) -> Recognised | None:
+        """Describe the model among ``files`` (relative to ``project``), or return None if there is none of ours."""
+
+    def code_digest(self) -> str:
+        """A digest of the installed code that turns samples into calls."""
+
+    def prepare(self, home: Path) -> dict[str, str]:
+        """Put what a run needs, such as compiled code, in its empty ``home``; return environment variables for it."""
+
+
+def group_tag(training: Fingerprints, group: str) -> str:
+    """Stands for a group in a model file, which should not spell out patients' identifiers."""
+    return salted_tag(training.digest, group)
+
+
+def salted_tag(salt: str, group: str) -> str:
+    return hashlib.sha256(f"{salt}\n{loose(group)}".encode()).hexdigest()
+
+
+def installed() -> dict[str, Runner]:
+    return {point.name: point.load()() for point in entry_points(group="ledger.runners")}
+
+
+def named(name: str) -> Runner:
+    runners = installed()
+    if name not in runners:
+        raise InputError(f"the model was frozen with the runner {name!r}, which is not installed. Install it again.")
+    return runners[name]

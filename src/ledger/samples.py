@@ -1,0 +1,310 @@
+"""A folder as samples: each file with its label, from a subfolder or a label file, and its group."""
+
+import math
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from ledger.errors import InputError, UsageError, count, some
+from ledger.folders import list_files, skipped
+from ledger.tables import MissingColumnsError, Row, Table, read_table
+
+Readers = Literal["people", "models"]
+
+COLUMNS = ("file", "label", "group")
+_SAME_MPP = 0.02
+"""0.495 and 0.5 are one pixel size, rounded in two ways."""
+_DOCUMENTS = {
+    ".txt",
+    ".md",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".xml",
+    ".yaml",
+    ".yml",
+    ".log",
+    ".pdf",
+    ".docx",
+    ".xlsx",
+    ".html",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    """Relative to the folder, with forward slashes."""
+    path: Path
+    label: str | None
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Collection:
+    folder: Path
+    samples: list[Sample]
+    """Sorted by name, and never empty."""
+    notes: list[str]
+    """What was skipped or not used, as sentences for the user."""
+    labelled_by: Readers | None = None
+    """Whose opinions the labels are, where a label file says so."""
+    mpp: float | None = None
+    """Micrometres per pixel, where a label file says so."""
+
+
+def collect(
+    folder: str | Path,
+    *,
+    labels: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    groups: str | None = None,
+    labelled: bool = True,
+) -> Collection:
+    """The samples of ``folder``, labelled by its subfolders or by the CSV file ``labels``.
+
+    ``groups`` is a pattern for ``group_of``. With ``labelled=False`` no label is needed, and subfolders give none.
+    """
+    folder = Path(folder)
+    if columns and labels is None:
+        raise UsageError("--columns names the columns of a label file. Give that file with --labels.")
+    listing = list_files(folder)
+    if not listing.files:
+        raise InputError(" ".join([f"{folder} holds no samples.", *listing.notes, "Give the folder that holds them."]))
+    labelled_by = mpp = None
+    if labels is not None:
+        table = _read_labels(Path(labels), columns, labelled)
+        samples, notes = _from_label_file(folder, listing.files, Path(labels), table, labelled)
+        labelled_by = _readers(Path(labels), table)
+        mpp = _pixel_size(Path(labels), table)
+    elif labelled:
+        samples, notes = _from_subfolders(folder, listing.files)
+    else:
+        samples, notes = [Sample(name, folder / name, None, None) for name in listing.files], []
+    if groups is not None:
+        if any(sample.group for sample in samples):
+            raise UsageError(f"both --groups and a column of {labels} give the groups. Use one of them.")
+        samples = _grouped(samples, groups)
+    _check_spelling("classes", (sample.label for sample in samples))
+    _check_spelling("groups", (sample.group for sample in samples))
+    return Collection(folder, samples, listing.notes + notes, labelled_by, mpp)
+
+
+def group_of(name: str, pattern: str) -> str | None:
+    """What ``pattern`` captures first (or matches, if it has no brackets) in the file's name, or else in its path."""
+    try:
+        found = re.search(pattern, posixpath.basename(name)) or re.search(pattern, name)
+    except re.error as error:
+        raise UsageError(
+            f"--groups '{pattern}' is not a regular expression ({error}). Try one like 'HE-(\\d+)'."
+        ) from error
+    if not found:
+        return None
+    captured = next(filter(None, found.groups() or [found[0]]), "")
+    return _tidy(captured) or None
+
+
+def parse_columns(text: str | None) -> dict[str, str]:
+    """``file=path,group=patient_id`` as a mapping from our names to a label file's own."""
+    columns: dict[str, str] = {}
+    for pair in filter(str.strip, (text or "").split(",")):
+        ours, _, theirs = pair.partition("=")
+        ours = ours.strip().lower()
+        if ours not in COLUMNS or ours in columns or not theirs.strip():
+            raise UsageError(
+                f"--columns cannot use {pair.strip()!r}. Name each of file, label and group at most once, "
+                "as in --columns file=path,group=patient_id."
+            )
+        columns[ours] = theirs.strip()
+    return columns
+
+
+def agreed_mpp(stated: Mapping[str, float | None]) -> float | None:
+    """The one pixel size that some sources give, each under its name. They may be silent, but may not disagree."""
+    known = {source: mpp for source, mpp in stated.items() if mpp is not None}
+    first = next(iter(known.values()), None)
+    if first is not None and not all(math.isclose(first, mpp, rel_tol=_SAME_MPP) for mpp in list(known.values())[1:]):
+        sizes = ", and ".join(f"{mpp:g} µm by {source}" for source, mpp in known.items())
+        raise InputError(f"the pixel size is {sizes}. Leave out or correct the one that is wrong.")
+    return first
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list[str]]:
+    inside = [name for name in files if "/" in name]
+    if not inside:
+        raise InputError(
+            f"{folder} has no subfolders to give the classes. Make one for each class, or pass --labels FILE.csv."
+        )
+    documents = _stray_documents(inside)
+    samples = [Sample(name, folder / name, _tidy(name.split("/")[0]), None) for name in inside if name not in documents]
+    notes = skipped([name for name in files if "/" not in name], "file", " in no class's subfolder")
+    if all(name.count("/") > 1 for name in inside):  # perhaps the folder above the one that was meant
+        classes = some(sorted({name.split("/")[0] for name in inside}))
+        notes.append(f"The classes are the top subfolders ({classes}), although every file lies deeper.")
+    return samples, notes + skipped(list(documents), "document", " among the images (--labels can list any file)")
+
+
+def _stray_documents(names: list[str]) -> set[str]:
+    """Notes and tables that lie among images. In a set of documents, none is stray."""
+    documents = {name for name in names if posixpath.splitext(name)[1].lower() in _DOCUMENTS}
+    if not 0 < 2 * len(documents) < len(names):
+        return set()
+    from ledger.images import is_image
+
+    return documents if all(is_image(name) for name in names if name not in documents) else set()
+
+
+def _read_labels(labels: Path, columns: Mapping[str, str] | None, labelled: bool) -> Table:
+    try:
+        table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns)
+    except MissingColumnsError as error:
+        raise InputError(f"{error} Other names can be given as in --columns file=path,label=diagnosis.") from error
+    if not table.rows:
+        raise InputError(f"{labels} has a header but no rows. Add a row for each file.")
+    return table
+
+
+def _readers(labels: Path, table: Table) -> Readers | None:
+    """If a model gave any label, the set as a whole cannot be called labelled by people."""
+    kinds = [(row.get("labelled_by") or "").lower() for row in table.rows]
+    if not any(kinds):
+        return None
+    others = [row for row, kind in zip(table.rows, kinds, strict=True) if kind not in ("people", "models")]
+    _refuse_rows(labels, others, "whose labelled_by is not people or models", "Write one, or rename the column.")
+    return "models" if "models" in kinds else "people"
+
+
+def _pixel_size(labels: Path, table: Table) -> float | None:
+    cells = [(row.get("mpp") or "").replace(",", ".") for row in table.rows]
+    if not any(cells):
+        return None
+    sizes = [float(cell) if re.fullmatch(r"\d*\.?\d+", cell) else 0.0 for cell in cells]
+    odd = [row for row, size in zip(table.rows, sizes, strict=True) if not size]
+    _refuse_rows(labels, odd, "whose mpp is not a pixel size", "Write micrometres per pixel, such as 0.5.")
+    if not math.isclose(min(sizes), max(sizes), rel_tol=_SAME_MPP):
+        raise InputError(
+            f"{labels} gives pixel sizes from {min(sizes):g} to {max(sizes):g} µm, and a set has one. "
+            "Resample the images, or make a label file for each size."
+        )
+    return sizes[0]
+
+
+def _from_label_file(
+    folder: Path, files: list[str], labels: Path, table: Table, labelled: bool
+) -> tuple[list[Sample], list[str]]:
+    finder = _Finder(folder, files)
+    found = [(finder.find(row["file"]), row) for row in table.rows]
+    _refuse_rows(labels, [row for _, row in found if not row["file"]], "with no file", "Fill in or remove each.")
+    way_out = "Give each path relative to that folder, or remove the row."
+    _refuse_rows(labels, [row for names, row in found if not names], f"naming no file inside {folder}", way_out)
+    _refuse_rows(labels, [row for names, row in found if len(names) > 1], f"fitting several files of {folder}", way_out)
+    if labelled:
+        _refuse_rows(
+            labels, [row for row in table.rows if not row["label"]], "with no label", "Fill in or remove each."
+        )
+    samples = _one_each(folder, labels, [(names[0], row) for names, row in found])
+
+    itself = finder.find(str(labels.absolute()))
+    notes = skipped([name for name in files if name not in samples and name not in itself], "file", f" not in {labels}")
+    if unused := table.unused([*COLUMNS, "labelled_by", "mpp"]):
+        notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
+    if repeats := len(found) - len(samples):
+        notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
+    if "group" in table and (bare := [name for name, sample in samples.items() if sample.group is None]):
+        notes.append(f"No group is given for {count(len(bare), 'sample')}, so none is checked: {some(bare, 3)}.")
+    return [samples[name] for name in sorted(samples)], notes
+
+
+def _refuse_rows(labels: Path, rows: list[Row], fault: str, way_out: str) -> None:
+    if rows:
+        examples = [f"{row['file']} (line {row.line})" if row["file"] else f"line {row.line}" for row in rows]
+        raise InputError(f"{labels} has {count(len(rows), 'row')} {fault}: {some(examples)}. {way_out}")
+
+
+def _one_each(folder: Path, labels: Path, rows: list[tuple[str, Row]]) -> dict[str, Sample]:
+    samples: dict[str, Sample] = {}
+    for name, row in rows:
+        sample = Sample(
+            name, folder / name, _tidy(row.get("label") or "") or None, _tidy(row.get("group") or "") or None
+        )
+        first = samples.setdefault(name, sample)
+        if first != sample:
+            what = "label" if first.label != sample.label else "group"
+            first_line = next(other.line for other_name, other in rows if other_name == name)
+            raise InputError(
+                f"{labels} gives {name} two {what}s: {getattr(first, what) or ''!r} on line {first_line} and "
+                f"{getattr(sample, what) or ''!r} on line {row.line}. Keep one of the rows."
+            )
+    return samples
+
+
+class _Finder:
+    """Finds the file that a cell means. Only listed files can be found, so no cell reaches outside the folder."""
+
+    def __init__(self, folder: Path, files: list[str]) -> None:
+        self._files = set(files)
+        self._prefixes = [f"{_loose(spelling)}/" for spelling in (os.path.abspath(folder), str(folder.resolve()))]  # noqa: PTH100
+        self._prefixes += [f"{_loose(str(folder))}/", f"{_loose(folder.resolve().name)}/"]
+
+    def find(self, cell: str) -> list[str]:
+        exact = posixpath.normpath(cell.replace("\\", "/"))
+        for name in (cell, exact):
+            if name in self._files:
+                return [name]
+        loose = _loose(cell)
+        spellings = [loose] + [loose.removeprefix(prefix) for prefix in self._prefixes if loose.startswith(prefix)]
+        return next((index[name] for index in self._indexes for name in spellings if name in index), [])
+
+    @cached_property
+    def _indexes(self) -> list[dict[str, list[str]]]:
+        """The files by path, then by path without extension, by bare name, and by bare name without extension."""
+        shortenings: list[Callable[[str], str]] = [
+            str,
+            lambda name: posixpath.splitext(name)[0],
+            posixpath.basename,
+            lambda name: posixpath.splitext(posixpath.basename(name))[0],
+        ]
+        indexes: list[dict[str, list[str]]] = [{} for _ in shortenings]
+        for name in self._files:
+            loose = _loose(name)
+            for index, shorten in zip(indexes, shortenings, strict=True):
+                index.setdefault(shorten(loose), []).append(name)
+        return indexes
+
+
+def _loose(path: str) -> str:
+    return posixpath.normpath(_tidy(path).casefold().replace("\\", "/"))
+
+
+def _grouped(samples: list[Sample], pattern: str) -> list[Sample]:
+    samples = [replace(sample, group=group_of(sample.name, pattern)) for sample in samples]
+    if missed := [sample.name for sample in samples if sample.group is None]:
+        raise InputError(
+            f"--groups '{pattern}' finds no group in {len(missed):,} of {count(len(samples), 'name')}: "
+            f"{some(missed, 3)}. Change the pattern, or give the groups in a label file."
+        )
+    return samples
+
+
+def _check_spelling(what: str, values: Iterable[str | None]) -> None:
+    """``TUM`` and ``tum`` are nearly always one class mistyped, but only the user can say so."""
+    counts = Counter(filter(None, values))
+    seen: dict[str, str] = {}
+    for value in counts:
+        other = seen.setdefault(value.casefold().replace(" ", ""), value)
+        if other != value:
+            raise InputError(
+                f"the {what} {other!r} ({count(counts[other], 'sample')}) and {value!r} ({counts[value]:,}) "
+                "differ only in letter case or spaces. Spell them alike if they are one, or more differently if not."
+            )

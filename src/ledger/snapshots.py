@@ -1,0 +1,161 @@
+"""The exact files of a freeze: which they are, their digests, and what has changed since."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ledger.errors import InputError, some
+
+_CHUNK = 1 << 20
+_NEVER_FROZEN = {".git", "ledger.db", "ledger.db-journal"}
+_CACHES = {"__pycache__", ".cache", ".ipynb_checkpoints", ".hypothesis", ".DS_Store", "Thumbs.db"}
+_CACHES |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+@dataclass(frozen=True)
+class FrozenFile:
+    sha256: str
+    size: int
+    executable: bool
+    text_sha256: str
+    """The digest with CRLF read as LF. A binary file has no line ends, so there it equals ``sha256``."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every path is relative to the project, with forward slashes."""
+
+    files: dict[str, FrozenFile]
+    roots: list[str]
+    left_out: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Snapshot":
+        for name in [*stored["files"], *stored["roots"]]:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise InputError(f"the freeze names {name}, which is outside the project. Freeze the model again.")
+        files = {name: FrozenFile(**file) for name, file in stored["files"].items()}
+        return cls(files, list(stored["roots"]), list(stored["left_out"]))
+
+
+def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path] = ()) -> Snapshot:
+    """Hash every file at or under ``paths``, which are absolute or relative to ``project``.
+
+    Caches, ``.git``, virtual environments, ``ledger.db`` and anything in ``excluding`` are left out, and listed.
+    """
+    roots = sorted({_relative(project, path) for path in paths})
+    walk = _Walk(project.resolve(), {path.resolve() for path in excluding})
+    for root in roots:
+        if not os.path.lexists(project / root):
+            raise InputError(f"{root} does not exist, so it cannot be frozen. Check the path.")
+    names = walk.names(roots)
+    if walk.unusable:
+        raise InputError(f"{some([f'{name} {fault}' for name, fault in walk.unusable.items()])}. {_WAY_OUT}")
+    if not names:
+        only = f" but {some(sorted(walk.left_out))}, which a freeze leaves out" if walk.left_out else ""
+        raise InputError(f"there is nothing in {some(roots)}{only}. Name the model's own files.")
+    return Snapshot({name: describe(project / name) for name in names}, roots, sorted(walk.left_out))
+
+
+def changes(project: Path, snapshot: Snapshot) -> list[str]:
+    """One sentence for each file that was added, is missing or has changed since ``snapshot`` was taken."""
+    walk = _Walk(project.resolve(), {(project / name).resolve() for name in snapshot.left_out})
+    present = set(walk.names([root for root in snapshot.roots if os.path.lexists(project / root)]))
+    found = []
+    for name in sorted({*present, *snapshot.files, *walk.unusable}):
+        then = snapshot.files.get(name)
+        if name in walk.unusable:
+            found.append(f"{name} now {walk.unusable[name]}")
+        elif then is None:
+            found.append(f"{name} was added")
+        elif name not in present:
+            found.append(f"{name} is missing")
+        elif (now := describe(project / name)).sha256 != then.sha256:
+            only_line_ends = now.text_sha256 == then.text_sha256
+            found.append(f"{name} has changed" + (": only its line ends differ" if only_line_ends else ""))
+    return found
+
+
+def describe(path: Path) -> FrozenFile:
+    """Hash one file, in a single pass."""
+    exact, as_text, size, held = hashlib.sha256(), hashlib.sha256(), 0, b""
+    binary = False
+    with path.open("rb") as stream:
+        executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
+        while chunk := stream.read(_CHUNK):
+            exact.update(chunk)
+            size += len(chunk)
+            binary = binary or b"\0" in chunk
+            if not binary:
+                text = (held + chunk).replace(b"\r\n", b"\n")
+                held = b"\r" if text.endswith(b"\r") else b""  # its LF may open the next chunk
+                as_text.update(text.removesuffix(b"\r"))
+    as_text.update(held)
+    return FrozenFile(exact.hexdigest(), size, executable, (exact if binary else as_text).hexdigest())
+
+
+def is_left_out(path: Path) -> bool:
+    """Whether ``path`` is a cache or other clutter, which changes while the code stays the same."""
+    return path.name in _CACHES or _is_never_frozen(path)
+
+
+def _is_never_frozen(path: Path) -> bool:
+    return path.name in _NEVER_FROZEN or any(os.path.lexists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+
+
+def _relative(project: Path, path: str | Path) -> str:
+    # The name as typed comes first, since the model's command uses it, even where it passes through a link.
+    typed = Path(os.path.normpath(project.absolute() / path))
+    for candidate in (typed, typed.parent.resolve() / typed.name, typed.resolve()):
+        for base in (project.absolute(), project.resolve()):
+            if candidate.is_relative_to(base):
+                return candidate.relative_to(base).as_posix()
+    raise InputError(f"{path} is outside the project, so it cannot be frozen. Copy it into {project}.")
+
+
+_WAY_OUT = "A freeze holds plain files from inside the project: put a copy in its place, or move it away."
+
+
+@dataclass
+class _Walk:
+    project: Path
+    excluded: set[Path]
+    left_out: set[str] = field(default_factory=set)
+    unusable: dict[str, str] = field(default_factory=dict)
+
+    def names(self, roots: Sequence[str]) -> list[str]:
+        return sorted({name for root in roots for name in self._beneath(self.project / root, ())})
+
+    def _beneath(self, path: Path, above: tuple[Path, ...]) -> Iterator[str]:
+        name = path.relative_to(self.project).as_posix()
+        real = Path(os.path.realpath(path))
+        # A cache that the user names on purpose is frozen: it may be where the weights are.
+        clutter = (is_left_out(path) and bool(above)) or (name != "." and _is_never_frozen(real))
+        if clutter or any(real.is_relative_to(excluded) for excluded in self.excluded):
+            self.left_out.add(name)
+        elif fault := self._fault(name, real, above):
+            self.unusable[name] = fault
+        elif real.is_dir():
+            for child in path.iterdir():
+                yield from self._beneath(child, (*above, real))
+        else:
+            yield name
+
+    def _fault(self, name: str, real: Path, above: tuple[Path, ...]) -> str | None:
+        if not real.is_relative_to(self.project):
+            return "is a link that leads out of the project"
+        if any(folder.is_relative_to(real) for folder in above):
+            return "is a link to a folder that holds it"
+        if not (real.is_file() or real.is_dir()):
+            return "is neither a file nor a folder"
+        if name != name.encode(errors="replace").decode():
+            return "has a name that is not UTF-8"
+        return None

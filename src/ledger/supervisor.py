@@ -1,0 +1,80 @@
+"""A program that runs one command, and sees to it that no process of that command outlives it.
+
+``execution.run`` starts this file with a pipe as its stdin. The pipe closes when the caller wants the run stopped, and
+also when the caller is killed outright, which no signal handler of its own could deal with. This file imports
+nothing of the package, so that it starts in a few milliseconds.
+"""
+
+import _thread
+import ctypes
+import os
+import signal
+import sys
+from contextlib import suppress
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_CANNOT_START = 127
+
+
+def main(argv: list[str]) -> int:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that leaves its session and its parent becomes a child of this one
+    model = os.fork()
+    if model == 0:
+        _become(argv)
+    for request in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(request, lambda *_: _kill(model))
+    _thread.start_new_thread(_kill_when_the_pipe_closes, (model,))
+    ended, status = os.wait()
+    while ended != model:
+        ended, status = os.wait()
+    _kill(-model)
+    with suppress(ChildProcessError):
+        while True:
+            for orphan in _children():
+                _kill(orphan)
+            os.wait()
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
+
+
+def _become(argv: list[str]) -> None:
+    try:
+        os.setpgid(0, 0)
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        print(f"{argv[0]} could not be started: {error.strerror}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(_CANNOT_START)
+
+
+def _kill_when_the_pipe_closes(model: int) -> None:
+    os.read(0, 1)
+    _kill(model)
+
+
+def _kill(process: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(process, signal.SIGKILL)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def _children() -> list[int]:
+    found = []
+    for process in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else []):  # noqa: PTH208
+        with suppress(OSError), open(f"/proc/{process}/stat", "rb") as stat:  # noqa: PTH123
+            if stat.read().rpartition(b")")[2].split()[1:2] == [b"%d" % os.getpid()]:
+                found.append(int(process))
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""Check an exported ledger. Needs Python 3.8 or later and the cryptography package, and nothing of look-ledger.
+
+    python check.py [FOLDER or ARCHIVE.zip] [--checkpoint FILE]
+
+Exits 0 if everything holds, and 4 if not. It does not replay the protocol's rules; `ledger verify` does.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import json
+import sys
+import zipfile
+from hashlib import sha256
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+
+def require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def require_signed(key: bytes, signature: bytes, message: bytes, what: str) -> None:
+    try:
+        Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
+    except InvalidSignature:
+        raise ValueError(f"{what} is not signed by the ledger's key") from None
+
+
+def signed_lines(key: bytes, note: bytes, what: str) -> list[str]:
+    """A signed note is its text, a blank line, and a line that ends in a 4-byte key id and the signature."""
+    text, _, last = note.replace(b"\r\n", b"\n").strip().rpartition(b"\n\n")
+    require_signed(key, base64.b64decode(last.split()[-1])[4:], text + b"\n", what)
+    return text.decode().split("\n")
+
+
+def roots_of_every_size(bodies: list[bytes]) -> list[bytes]:
+    """RFC 9162: a tree splits at the largest power of two below its size."""
+    known = {(at, at + 1): sha256(b"\x00" + body).digest() for at, body in enumerate(bodies)}
+
+    def root(start: int, end: int) -> bytes:
+        if (start, end) not in known:
+            middle = start + 2 ** ((end - start - 1).bit_length() - 1)
+            known[start, end] = sha256(b"\x01" + root(start, middle) + root(middle, end)).digest()
+        return known[start, end]
+
+    return [sha256().digest()] + [root(0, size) for size in range(1, len(bodies) + 1)]
+
+
+def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
+    bodies = (folder / "entries.jsonl").read_bytes().splitlines()
+    signatures = (folder / "signatures.txt").read_bytes().split()
+    entries, roots = [json.loads(body) for body in bodies], roots_of_every_size(bodies)
+    key = bytes.fromhex(entries[0]["data"]["public_key"])
+    for seq, entry in enumerate(entries):
+        require_signed(key, bytes.fromhex(signatures[seq].decode()), bodies[seq], f"entry {seq}")
+        require(entry["seq"] == seq and entry["previous"] == roots[seq].hex(), f"entry {seq} is out of place")
+        for name in entry["blobs"]:
+            require(sha256((folder / "blobs" / name).read_bytes()).hexdigest() == name, f"blobs/{name} was edited")
+
+    own = folder / "checkpoint.txt"
+    for path in (own, *checkpoints):
+        _, size, root = signed_lines(key, path.read_bytes(), path.name)
+        require(int(size) <= len(entries), f"the ledger is shorter than {path.name} says")
+        require(base64.b64decode(root) == roots[int(size)], f"the ledger does not extend {path.name}")
+        require(path is not own or int(size) == len(entries), "checkpoint.txt does not cover every entry")
+
+    for line in signed_lines(key, (folder / "MANIFEST").read_bytes(), "MANIFEST")[2:]:
+        digest, name = line.split("  ", 1)
+        require(sha256((folder / name).read_bytes()).hexdigest() == digest, f"{name!a} was edited")
+
+    print(f"OK: {len(entries)} entries\nkey  {key.hex()}\nroot {roots[-1].hex()}")
+    by_hash = {sha256(b"\x00" + body).hexdigest(): entries[seq]["data"] for seq, body in enumerate(bodies)}
+    results = {entry["data"]["look"]: entry["data"]["counts"] for entry in entries if entry["kind"] == "result"}
+    for entry, cited_as in zip(entries, by_hash):  # noqa: B905 (strict= is newer than Python 3.8)
+        if entry["kind"] == "look":
+            samples, counts = by_hash[entry["data"]["set"]], results.get(cited_as)
+            correct = sum(row.get(label, 0) for label, row in counts["confusion"].items()) if counts else None
+            score = "no score" if correct is None else f"{correct} of {samples['samples']} correct"
+            print(f"look {entry['data']['number']} at {samples['name']!a}: {score}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("place", nargs="?", type=Path, default=Path(__file__).parent)
+    parser.add_argument("--checkpoint", action="append", type=Path, default=[])
+    asked = parser.parse_args()
+    try:
+        check(asked.place if asked.place.is_dir() else zipfile.Path(asked.place), asked.checkpoint)
+    except (ValueError, LookupError, TypeError, OSError, zipfile.BadZipFile) as fault:
+        print(f"FAILED: {fault}", file=sys.stderr)
+        sys.exit(4)

@@ -1,0 +1,109 @@
+"""What the two command lines share: results on stdout, remarks on stderr, errors as exit codes."""
+
+import io
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from ledger import progress
+from ledger.errors import InputError, LedgerError, RefusedError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+# Escape sequences and direction overrides in a title could redraw the screen around a result.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def commands(help: str | None = None) -> typer.Typer:
+    """A group of commands whose help is printed as it is written."""
+    return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def plain(text: object) -> str:
+    """``text`` with its control characters spelled out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(*lines: object) -> None:
+    """Print a result."""
+    print(plain("\n".join(map(str, lines))))
+
+
+def remark(*lines: object) -> None:
+    """Print something that is not the result."""
+    for line in lines:
+        print(plain(line), file=sys.stderr)
+
+
+def say_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def show(as_json: bool, result: Any, *lines: object) -> None:
+    """Print a result in the form that was asked for."""
+    if as_json:
+        say_json(result)
+    else:
+        say(*lines)
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
+    """Print a table, with the columns named in ``right`` aligned to the right. Nothing is cut short."""
+    from rich.cells import cell_len
+
+    lines = [[" ".join(plain(cell).splitlines()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if sys.stdout.isatty() and sum(widths) + 2 * len(widths) > shutil.get_terminal_size().columns:
+        _say_wrapped(lines, right)
+        return
+    for line in lines:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = zip(header, line, gaps, strict=True)
+        print("  ".join(gap + cell if name in right else cell + gap for name, cell, gap in cells).rstrip())
+
+
+def _say_wrapped(lines: Sequence[Sequence[str]], right: Sequence[str]) -> None:
+    """Apart from ``say_table``, since importing this much of rich takes a tenth of a short command's time."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for name in lines[0]:
+        table.add_column(Text(name), justify="right" if name in right else "left", overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
+    Console().print(table)
+
+
+def run(app: typer.Typer, name: str) -> None:
+    """Run a command line. ``LEDGER_TRACEBACK=1`` shows where an error came from."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a result must not be lost to a locale that lacks a dash
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        with progress.shown():
+            app(prog_name=name)
+    except Exception as caught:
+        if os.environ.get("LEDGER_TRACEBACK"):
+            raise
+        error = _explained(caught)
+        rule = error.rule if isinstance(error, RefusedError) else None
+        remark(f"{'Refused' if rule else 'Error'}: {error}")
+        if "--json" in sys.argv:
+            say_json({"error": str(error), "exit_code": error.exit_code, "rule": rule})
+        sys.exit(error.exit_code)
+
+
+def _explained(error: Exception) -> LedgerError:
+    if isinstance(error, LedgerError):
+        return error
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return InputError(f"{error.strerror or error}{where}. Put that right and run the command again.")
+    return InputError(f"unexpected {type(error).__name__}: {error}. Set LEDGER_TRACEBACK=1 to see where it arose.")

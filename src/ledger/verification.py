@@ -1,0 +1,141 @@
+"""Checking a ledger from its own bytes, in numbered steps. None of it needs a keeper or a private key."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ledger import checkpoints as notes
+from ledger import claims, rules, timestamps
+from ledger.entries import Entry, check_chain, check_tip
+from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError, count
+from ledger.fingerprints import Fingerprints
+from ledger.project import Project
+from ledger.signed_notes import Verifier
+from ledger.study import Study
+
+
+@dataclass
+class Verification:
+    """What passed and what could not be checked. A check that fails raises ``VerificationError`` instead."""
+
+    study: Study
+    root: str
+    passed: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "verified": True,
+            "entries": len(self.study.entries),
+            "root": self.root,
+            "public_key": self.study.public_key.hex(),
+            "passed": self.passed,
+            "unchecked": self.unchecked,
+        }
+
+
+def verify(
+    project: Project,
+    *,
+    public_key: str | None = None,
+    checkpoints: Sequence[str | Path] = (),
+    certificates: Sequence[str | Path] = (),
+) -> Verification:
+    """Check a project's ledger, and hold it against whatever the verifier has from elsewhere.
+
+    ``public_key`` is the key that it should be signed with, ``checkpoints`` are files of checkpoints that it should
+    extend, and ``certificates`` are those of the time-stamping authorities that the verifier trusts.
+    """
+    log = project.log()
+    entries = log.entries()
+    check_chain(entries)
+    log.check_columns(entries)
+    known = project.keeper.exists and project.keeper.memory.tip(Study(entries[:1]).id) is not None
+    result = verify_entries(project.study().entries, log.blob, chain_checked=len(entries))
+    check_against(result, public_key, checkpoints, certificates)
+    if known:
+        result.passed.append("The keeper knows no entry that the ledger lacks.")
+    else:
+        result.unchecked.append("Whether later entries were cut off: no keeper here knows this ledger.")
+    return result
+
+
+def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_checked: int = 0) -> Verification:
+    """``blob`` gives a stored file by its digest, and raises ``VerificationError`` if it is missing or wrong."""
+    # 1. Every entry is signed by the key in entry 0, over the root of the tree of all before it.
+    tree = check_tip(entries) if chain_checked == len(entries) else check_chain(entries)
+    result = Verification(Study(), tree.root().hex())
+    result.passed.append(f"{count(len(entries), 'entry is', 'entries are')} signed by one key and form one tree.")
+
+    # 2. Each entry cites files that are there, and was allowed by the entries before it.
+    seen: set[str] = set()
+    for entry in entries:
+        try:
+            for name in set(entry.blobs) - seen:
+                blob(name)
+            seen.update(entry.blobs)
+            rules.check(result.study, entry)
+            _check_unseen(result.study, entry, blob)
+        except NewerFormatError:
+            raise
+        except (RefusedError, InputError, VerificationError) as error:
+            raise VerificationError(f"entry {entry.seq} does not verify: {error}") from None
+        except (KeyError, TypeError, AttributeError):
+            raise VerificationError(f"entry {entry.seq} lacks a field, or cites an entry that is not there.") from None
+        result.study.apply(entry)
+    result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
+    result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
+
+    # 3. Each claim cites results that are there, and has a value for each of its references.
+    claims.claims_of(result.study)
+    result.unchecked.append("Whether anyone opened a copy of the sealed samples outside this ledger. Nothing can.")
+    return result
+
+
+def check_against(
+    result: Verification, public_key: str | None, checkpoints: Sequence[str | Path], certificates: Sequence[str | Path]
+) -> None:
+    """The steps that need something from outside the ledger."""
+    study = result.study
+
+    # 4. The key is the one that the verifier expected. A checkpoint names its key too.
+    if public_key is not None:
+        given = Verifier.parse(public_key).public_key.hex() if "+" in public_key else public_key.strip().lower()
+        if given != study.public_key.hex():
+            raise VerificationError(f"entry 0 is signed by the key {study.public_key.hex()}, not the one given.")
+        result.passed.append("The ledger's key is the one given.")
+    elif not checkpoints:
+        result.unchecked.insert(0, "Whose key signed it: give --public-key, or a --checkpoint that you got elsewhere.")
+
+    # 5. The ledger begins with exactly the entries that each checkpoint covers.
+    for path in checkpoints:
+        for note in notes.read(path):
+            size = notes.check(study.entries, note)
+            result.passed.append(
+                f"It extends the checkpoint of {count(size, 'entry', 'entries')} in {Path(path).name}."
+            )
+
+    # 6. Each token dates the entries that it is said to, and was signed by a trusted authority.
+    stamps = timestamps.check(study, certificates)
+    if certificates:
+        result.passed += [
+            f"A trusted authority dates entries 0 to {each.covers - 1} by {each.time}." for each in stamps
+        ]
+    elif stamps:
+        result.unchecked.append(f"Who signed the {count(len(stamps), 'timestamp')}: give --certificate.")
+    if not stamps:
+        result.unchecked.append("When anything was written: there is no timestamp, only the author's clock.")
+
+
+def _check_unseen(study: Study, entry: Entry, blob: Callable[[str], bytes]) -> None:
+    """Rule 9, as far as a ledger alone can show it: no identical sample is both sealed and used."""
+    if entry.kind == "seal":
+        others = study.of_kind("open", "freeze", "analysis")
+    elif entry.kind in ("open", "freeze", "analysis") and entry.data["fingerprints"]:
+        others = [samples.entry for samples in study.sets if samples.sealed]
+    else:
+        return
+    if keys := {other.data["fingerprints"] for other in others} - {None}:
+        ours = Fingerprints.from_bytes(blob(entry.data["fingerprints"]))
+        shared = any(each in ours for key in keys for each in Fingerprints.from_bytes(blob(key)))
+        rules.unseen(["a sample is both sealed and in open or training data"] if shared else [], [], None, "")
