@@ -1,0 +1,12 @@
+"""The ``instrument`` command. Each command imports the library only when it runs, so that help is quick."""
+
+from instrument.cli import development, measuring, models, panel, slides, starting, transporting
+from ledger import terminal
+
+app = terminal.commands("Classify H&E tissue tiles from fixed, named measurements. For research, not diagnosis.")
+for module in (starting, measuring, panel, models, development, transporting, slides):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    terminal.run(app, "instrument")

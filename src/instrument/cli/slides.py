@@ -1,0 +1,195 @@
+"""Commands for whole slides and their readers."""
+
+from dataclasses import asdict
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from instrument.cli import options
+from instrument.settings import DEFAULT_MPP
+from ledger.errors import count
+from ledger.figures import decimal, percent
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from instrument.readers.merging import Merged
+
+app = commands()
+slide = commands("Draw regions from whole slides, or classify all their tissue.")
+readers = commands("Have regions labelled by blinded readers, and keep those on which they agree.")
+app.add_typer(slide, name="slide")
+app.add_typer(readers, name="readers")
+
+NewFolder = Annotated[Path, typer.Option("--output", "-o", help="A new folder to write.")]
+SlideMpp = Annotated[float | None, typer.Option(help="The slide's own micrometres per pixel, if it records none.")]
+OverrideMpp = Annotated[bool, typer.Option("--override-mpp", help="Use --mpp even where a slide records another.")]
+MinTissue = Annotated[float, typer.Option(help="The least share of a square that must be stained.")]
+
+
+@slide.command()
+def sample(
+    slides: Annotated[list[Path], typer.Argument(help="Slides, or folders of them.")],
+    output: NewFolder,
+    regions: Annotated[int, typer.Option("--regions", "-n", help="How many to draw from each slide.")] = 32,
+    size: Annotated[int, typer.Option(help="A region's side, in pixels.")] = 512,
+    region_mpp: Annotated[float, typer.Option(help="A region's micrometres per pixel.")] = DEFAULT_MPP,
+    mpp: SlideMpp = None,
+    override_mpp: OverrideMpp = False,
+    groups: options.Groups = None,
+    min_tissue: MinTissue = 0.5,
+    seed: options.Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Draw tissue regions from each slide, with a table of slide, position and group.
+
+    \b
+    Example:
+      instrument slide sample slides -o regions --regions 32 --groups 'patient-(\\d+)'
+    """
+    from instrument.slides.sampling import sample_slides
+
+    drawn = sample_slides(
+        slides,
+        output,
+        regions=regions,
+        size=size,
+        region_mpp=region_mpp,
+        mpp=mpp,
+        override_mpp=override_mpp,
+        groups=groups,
+        min_tissue=min_tissue,
+        seed=seed,
+    )
+    remark(*drawn.notes)
+    total = sum(drawn.regions.values())
+    if as_json:
+        return say_json({"regions": total, "slides": drawn.regions, "table": str(drawn.table), "notes": drawn.notes})
+    what = f"{count(total, 'region')} of {size} px at {region_mpp:g} µm"
+    return say(f"Drew {what} from {count(len(drawn.regions), 'slide')}. They are listed in {drawn.table}.")
+
+
+@slide.command("map")
+def map_(
+    path: Annotated[Path, typer.Argument(metavar="SLIDE", help="One slide.")],
+    output: NewFolder,
+    model_file: options.ModelFile = None,
+    mpp: SlideMpp = None,
+    override_mpp: OverrideMpp = False,
+    min_tissue: MinTissue = 0.05,
+    jobs: Annotated[int | None, typer.Option(help="How many threads classify.  [default: up to 4]")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Classify all the tissue of a slide: an overlay picture, class areas, and GeoJSON for QuPath.
+
+    \b
+    Example:
+      instrument slide map case-12.svs --model model.npz -o case-12
+    """
+    from instrument.slides.mapping import map_slide
+
+    found = map_slide(path, output, model_file, mpp=mpp, override_mpp=override_mpp, min_tissue=min_tissue, jobs=jobs)
+    remark(*found.notes)
+    if as_json:
+        return say_json(asdict(found) | {"files": [str(file) for file in found.files]})
+    numbers = ["Tiles", "Area, mm²", "Share", "Stained, mm²"]
+    rows = (
+        [area.label, f"{area.tiles:,}", decimal(area.area_mm2, 3), percent(area.share), decimal(area.stained_mm2, 3)]
+        for area in found.areas
+    )
+    say_table(["Class", *numbers], rows, right=numbers)
+    return say("", f"Wrote {', '.join(file.name for file in found.files)} in {output}.")
+
+
+@readers.command()
+def pack(
+    folder: Annotated[Path, typer.Argument(metavar="REGIONS", help="A folder of images, at any depth.")],
+    output: NewFolder,
+    names: Annotated[str, typer.Option("--readers", help="Two or more names, with commas.")],
+    classes: Annotated[str, typer.Option(help="The labels to choose from, with commas.")],
+    labelled_by: Annotated[Literal["people", "models"], typer.Option(help="What the readers are.")],
+    regions: Annotated[int | None, typer.Option("--regions", "-n", help="How many to draw.  [default: all]")] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="The files to use, and their groups.  [default: regions.csv]")
+    ] = None,
+    columns: options.Columns = None,
+    groups: options.Groups = None,
+    seed: options.Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Make a blinded, shuffled folder of regions for each reader, with a form to fill in.
+
+    \b
+    Example:
+      instrument readers pack regions -o pack --readers first,second --labelled-by people \\
+        --classes gland,fibrous,other
+    """
+    from instrument.readers.packing import pack_regions
+    from ledger.samples import parse_columns
+
+    packed = pack_regions(
+        folder,
+        output,
+        readers=[name.strip() for name in names.split(",")],
+        classes=[name.strip() for name in classes.split(",")],
+        labelled_by=labelled_by,
+        regions=regions,
+        table=table,
+        columns=parse_columns(columns),
+        groups=groups,
+        seed=seed,
+    )
+    remark(*packed.notes)
+    folders = {reader: str(path) for reader, path in packed.folders.items()}
+    if as_json:
+        return say_json({"regions": packed.regions, "folders": folders, "key": str(packed.key), "notes": packed.notes})
+    return say(
+        f"Packed {count(packed.regions, 'region')}. Send each reader one folder: {', '.join(folders.values())}.",
+        f"Keep {packed.key} from them. When the forms are back, run `instrument readers merge`.",
+    )
+
+
+@readers.command()
+def merge(
+    folder: Annotated[Path, typer.Argument(metavar="PACK", help="The folder that `readers pack` made.")],
+    forms: Annotated[list[Path] | None, typer.Argument(help="Filled forms.  [default: those in the pack]")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The label file to write.")] = Path("agreed.csv"),
+    as_json: AsJson = False,
+) -> None:
+    """Merge the readers' forms: agreement, kappa, and a label file of the regions on which all agree.
+
+    \b
+    Example:
+      instrument readers merge pack first.csv second.csv -o agreed.csv
+    """
+    from instrument.readers.merging import merge_forms
+
+    merged = merge_forms(folder, output, forms or ())
+    remark(*merged.notes)
+    if as_json:
+        return say_json(merged.to_json() | {"output": str(output)})
+    _say_agreement(merged)
+    return say(
+        f"Wrote {output}: {', '.join(f'{name} {n:,}' for name, n in merged.agreed.items())}. "
+        f"These labels are the opinions of {merged.labelled_by}, not ground truth. To record them as such:",
+        f"  {merged.command}",
+    )
+
+
+def _say_agreement(merged: "Merged") -> None:
+    def kappa(value: Fraction | None) -> str:
+        return "undefined (one class was used alone)" if value is None else decimal(value, 2)
+
+    classes = list(merged.agreed)
+    for pair in merged.pairs:
+        rows = ([first, *(pair.table[first, second] for second in classes)] for first in classes)
+        say_table([" \\ ".join(pair.readers), *classes], rows, right=classes)
+        if len(merged.pairs) > 1:
+            say(f"These two agree on {pair.agreed:,} of {pair.compared:,}; Cohen's kappa is {kappa(pair.kappa)}.")
+        say("")
+    agreed, whose = sum(merged.agreed.values()), "Cohen's" if len(merged.pairs) == 1 else "Fleiss'"
+    say(
+        f"The readers agree on {agreed:,} of {count(merged.compared, 'region')} "
+        f"({percent(Fraction(agreed, merged.compared))}); {whose} kappa is {kappa(merged.kappa)}."
+    )

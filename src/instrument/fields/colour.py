@@ -1,0 +1,162 @@
+"""Colour: CIELab of tissue, of nuclei and of the rest, and how much of each stain they hold."""
+
+import math
+
+import numpy as np
+
+from instrument.fields.compiling import kernel
+from instrument.fields.definitions import Family, Field, Values, um
+from instrument.fields.filters import Mask, Plane
+from instrument.fields.planes import OD, Planes, shared
+from instrument.fields.segmentation import find_nuclei
+from instrument.fields.statistics import correlation, mean_and_sd, quantiles, share
+
+family = Family("colour", "The colour of tissue, of its nuclei and of the rest, and how much of each stain they hold.")
+
+LAB = 64
+"""The value in a plane of one CIELab unit."""
+
+_PARTS = {"tissue": "tissue", "nuclear": "nuclei", "nonnuclear": "tissue outside nuclei"}
+_AXES = {"lightness": "L*", "a": "a*", "b": "b*", "chroma": "chroma"}
+_PERCENTS = np.array([10, 50, 90])
+
+
+def _lab_tables() -> tuple[Plane, Plane, Plane]:
+    """sRGB to linear light, linear light to XYZ over the D65 white, and CIELab's cube root, all in fixed point."""
+    level = np.arange(256) / 255
+    linear = np.where(level > 0.04045, ((level + 0.055) / 1.055) ** 2.4, level / 12.92)
+    to_xyz = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
+    to_xyz /= to_xyz.sum(axis=1, keepdims=True)
+    ratio = np.arange(2**14 + 2) / 2**14
+    root = np.where(ratio > 0.008856, np.cbrt(ratio), 7.787 * ratio + 16 / 116)
+    return (
+        np.rint(2**16 * linear).astype(np.int32),
+        np.rint(2**14 * to_xyz).astype(np.int32),
+        np.rint(2**16 * root).astype(np.int32),
+    )
+
+
+_LINEAR, _TO_XYZ, _ROOT = _lab_tables()
+
+
+@kernel
+def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, root: Plane) -> Plane:
+    reds, greens, blues = red.ravel(), green.ravel(), blue.ravel()
+    lab = np.empty((4, red.size), np.int32)
+    for i in range(red.size):
+        lab[0, i] = linear[np.uint8(reds[i])]
+        lab[1, i] = linear[np.uint8(greens[i])]
+        lab[2, i] = linear[np.uint8(blues[i])]
+    for i in range(red.size):
+        r, g, b = lab[0, i], lab[1, i], lab[2, i]
+        for axis in range(3):
+            lab[axis, i] = np.int32(_TO_XYZ[axis, 0] * r + _TO_XYZ[axis, 1] * g + _TO_XYZ[axis, 2] * b + 2**15) >> 16
+    for axis in range(3):
+        for i in range(red.size):
+            lab[axis, i] = root[np.uint32(lab[axis, i])]
+    for i in range(red.size):
+        fx, fy, fz = lab[0, i], lab[1, i], lab[2, i]
+        a, b = np.int32(500 * LAB * (fx - fy) + 2**15) >> 16, np.int32(200 * LAB * (fy - fz) + 2**15) >> 16
+        lab[0, i], lab[1, i], lab[2, i] = (np.int32(116 * LAB * fy + 2**15) >> 16) - 16 * LAB, a, b
+        lab[3, i] = np.int32(math.sqrt(np.float32(np.int32(a * a + b * b))) + np.float32(0.5))
+    return lab.reshape((4, red.shape[0], red.shape[1]))
+
+
+@shared
+def lab(planes: Planes) -> Plane:
+    """L*, a*, b* and chroma at 1 µm, stacked."""
+    return _to_lab(planes.red, planes.green, planes.blue, _LINEAR, _ROOT)
+
+
+@shared
+def _part(planes: Planes, part: str) -> Mask | None:
+    nuclei = find_nuclei(planes).mask
+    mask = planes.tissue if part == "tissue" else nuclei if part == "nuclear" else planes.tissue & ~nuclei
+    return mask if np.count_nonzero(mask) else None
+
+
+def _cielab(planes: Planes, part: str) -> Values:
+    if (mask := _part(planes, part)) is None:
+        return None
+    return [value / LAB for axis in lab(planes) for value in mean_and_sd(axis, mask)]
+
+
+for _name, _words in _PARTS.items():
+    family.measures(
+        *(
+            Field(f"{_name}_{axis}_{statistic.lower()}", "CIELab", f"{statistic} of {symbol} over {_words}")
+            for axis, symbol in _AXES.items()
+            for statistic in ("Mean", "SD")
+        ),
+        part=_name,
+    )(_cielab)
+
+
+def _amount(planes: Planes, stain: str) -> Values:
+    return quantiles(planes.at(stain, 1), planes.tissue, _PERCENTS) / OD if planes.tissue_pixels else None
+
+
+for _name in ("haematoxylin", "eosin"):
+    family.measures(
+        *(Field(f"{_name}_p{p}", "OD", f"{p}th percentile of {_name} in tissue") for p in _PERCENTS), stain=_name
+    )(_amount)
+
+
+@shared
+def _stains(planes: Planes, part: str) -> list[float] | None:
+    if (mask := _part(planes, part)) is None:
+        return None
+    haematoxylin = mean_and_sd(planes.at("haematoxylin", 1), mask)[0] / OD
+    eosin = mean_and_sd(planes.at("eosin", 1), mask)[0] / OD
+    return [haematoxylin, eosin, _balance(haematoxylin, eosin)]
+
+
+def _balance(first: float, second: float) -> float:
+    total = abs(first) + abs(second)
+    return (first - second) / total if total else 0.0
+
+
+for _name in ("nuclear", "nonnuclear"):
+    family.measures(
+        Field(f"{_name}_haematoxylin", "OD", f"Mean haematoxylin of {_PARTS[_name]}"),
+        Field(f"{_name}_eosin", "OD", f"Mean eosin of {_PARTS[_name]}"),
+        Field(f"{_name}_stain_balance", "-1 to 1", f"Balance of mean haematoxylin against eosin in {_PARTS[_name]}"),
+        part=_name,
+    )(lambda planes, part: _stains(planes, part))
+
+
+@family.measures(Field("tissue_stain_balance", "-1 to 1", "Balance of mean haematoxylin against eosin in tissue"))
+def _tissue_balance(planes: Planes) -> Values:
+    stains = _stains(planes, "tissue")
+    return stains[2:] if stains else None
+
+
+@family.measures(
+    Field("nuclear_haematoxylin_excess", "-1 to 1", "Balance of haematoxylin in nuclei against that in other tissue"),
+    Field("nuclear_eosin_excess", "-1 to 1", "Balance of eosin in nuclei against that in other tissue"),
+)
+def _excess(planes: Planes) -> Values:
+    inside, outside = _stains(planes, "nuclear"), _stains(planes, "nonnuclear")
+    return [_balance(inside[0], outside[0]), _balance(inside[1], outside[1])] if inside and outside else None
+
+
+@family.measures(
+    Field("eosinophilic_fraction", "share", "Share of the tile that is tissue with more eosin than haematoxylin"),
+    Field(
+        "blood_fraction", "share", "Share of the tile as red as blood: red over twice green and blue, and b* over 15"
+    ),
+)
+def _redness(planes: Planes) -> Values:
+    pink = planes.tissue & (planes.at("eosin", 1) > planes.at("haematoxylin", 1))
+    blood = (planes.red > 2 * np.maximum(planes.green, planes.blue)) & (lab(planes)[2] > 15 * LAB)
+    return [share(pink), share(blood)]
+
+
+@family.measures(
+    *(
+        Field(f"stain_correlation_{um(scale)}", "-1 to 1", f"Correlation of haematoxylin with eosin at {scale} µm")
+        for scale in (1, 4)
+    )
+)
+def _colocation(planes: Planes) -> Values:
+    return [correlation(planes.at("haematoxylin", scale), planes.at("eosin", scale)) for scale in (1, 4)]

@@ -1,0 +1,60 @@
+"""What a field is, and how a family's module declares its fields beside the code that measures them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from instrument.fields.planes import Planes
+
+Values = Collection[float] | None
+"""One value for each field declared, in order; or None where the tile has nothing for them to measure."""
+
+Measurer = TypeVar("Measurer", bound=Callable[..., Values])
+
+
+@dataclass(frozen=True)
+class Field:
+    """One named measurement. Once released, a name keeps its definition for ever."""
+
+    name: str
+    unit: str
+    definition: str
+    empty: float = 0.0
+    """The value where there is nothing to measure, as on a white tile."""
+    family: str = ""
+
+
+class Family:
+    """The fields of one module, in the order of their declaration."""
+
+    def __init__(self, name: str, summary: str) -> None:
+        self.name = name
+        self.summary = summary
+        self.fields: list[Field] = []
+        self._measurers: list[tuple[Callable[..., Values], dict[str, object], list[float]]] = []
+
+    def measures(self, *fields: Field, **arguments: object) -> Callable[[Measurer], Measurer]:
+        """Declare that the decorated ``function(planes, **arguments)`` gives the values of ``fields``."""
+
+        def declare(function: Measurer) -> Measurer:
+            self.fields += [replace(field, family=self.name) for field in fields]
+            self._measurers.append((function, arguments, [field.empty for field in fields]))
+            return function
+
+        return declare
+
+    def measure(self, planes: Planes) -> list[float]:
+        row: list[float] = []
+        for function, arguments, empty in self._measurers:
+            values = function(planes, **arguments)
+            if values is None:
+                values = empty
+            if len(values) != len(empty):
+                raise ValueError(f"{function.__name__} declares {len(empty)} fields and gave {len(values)} values")
+            row.extend(values)
+        return row
+
+
+def um(length: float) -> str:
+    """A length as part of a name: ``05um`` for 0.5 µm, ``4um`` for 4 µm."""
+    return f"{length:g}um".replace(".", "")

@@ -1,0 +1,164 @@
+"""Fibre: how strongly, how far and how straight the texture runs in one direction.
+
+Every field is a ratio of gradients or an angle, so none depends on the strength of the stain.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from instrument.fields.compiling import kernel
+from instrument.fields.definitions import Family, Field, Values, um
+from instrument.fields.filters import Plane, halve
+from instrument.fields.planes import Planes, shared
+
+family = Family("fibre", "How strongly, how far and how straight the texture runs in one direction.")
+
+SLOPE = 32
+"""The value in a tensor of a gradient of one unit of the plane per pixel."""
+BINS = 12
+
+
+class Tensor(NamedTuple):
+    """A structure tensor, weighted by the gradient's size and not its square, lest a few nuclei outvote the fibres."""
+
+    cos: Plane
+    sin: Plane
+    """Of twice the gradient's angle, times its size."""
+    size: Plane
+
+
+@kernel
+def gradients(plane: Plane) -> tuple[Plane, Plane, Plane]:
+    """The tensor of Scharr's gradient, which favours no direction, at each inner pixel."""
+    shape = plane.shape[0] - 2, plane.shape[1] - 2
+    cos, sin, size = np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(shape, np.int32)
+    for y in range(shape[0]):
+        for x in range(shape[1]):
+            falling, rising = plane[y + 2, x + 2] - plane[y, x], plane[y, x + 2] - plane[y + 2, x]
+            gx = np.float32(np.int32(3 * (falling + rising) + 10 * (plane[y + 1, x + 2] - plane[y + 1, x])))
+            gy = np.float32(np.int32(3 * (falling - rising) + 10 * (plane[y + 2, x + 1] - plane[y, x + 1])))
+            length = math.sqrt(gx * gx + gy * gy)
+            inverse = np.float32(1) / np.float32(max(length, 1.0))
+            cos[y, x] = np.int32((gx * gx - gy * gy) * inverse)
+            sin[y, x] = np.int32(np.float32(2) * (gx * gy) * inverse)
+            size[y, x] = np.int32(length)
+    return cos, sin, size
+
+
+@shared
+def tensor(planes: Planes, channel: str, scale: float, cell: float) -> Tensor:
+    """The gradients of ``channel`` at ``scale`` µm, pooled into cells of ``cell`` µm: at least twice as large."""
+    finer = gradients(planes.at(channel, scale)) if cell == 2 * scale else tensor(planes, channel, scale, cell / 2)
+    return Tensor(*map(halve, finer))
+
+
+@kernel
+def coherence(cos: Plane, sin: Plane, size: Plane) -> tuple[float, float, float]:
+    """Coherence within cells, its SD between them, and the coherence of the whole, all weighted by the gradient."""
+    total = total_cos = total_sin = 0
+    agreed = squares = 0.0
+    for y in range(size.shape[0]):
+        for x in range(size.shape[1]):
+            if size[y, x] > 0:
+                length = min(math.sqrt(cos[y, x] * cos[y, x] + sin[y, x] * sin[y, x]), size[y, x])
+                total += size[y, x]
+                total_cos += cos[y, x]
+                total_sin += sin[y, x]
+                agreed += length
+                squares += length * length / size[y, x]
+    if not total:
+        return 0.0, 0.0, 0.0
+    mean = agreed / total
+    whole = min(math.hypot(total_cos / total, total_sin / total), 1.0)
+    # Near zero, a square root would magnify the rounding that depends on the order of the sums.
+    return mean, math.sqrt(max(squares / total - mean * mean, 1e-8)) - 1e-4, whole
+
+
+def _coherence(planes: Planes, channel: str, scale: float, cells: tuple[float, ...]) -> Values:
+    found = [coherence(*tensor(planes, channel, scale, cell)) for cell in cells]
+    return [*(mean for mean, _, _ in found), *found[0][1:]]
+
+
+for _channel, _scale, _cells in (
+    ("grey", 0.5, (2, 4, 8, 16)),
+    ("grey", 1, (4, 8, 16)),
+    ("grey", 2, (8, 16)),
+    ("haematoxylin", 1, (4, 16)),
+):
+    _name = f"{'fibre' if _channel == 'grey' else 'fibre_' + _channel}_{um(_scale)}"
+    _edges = f"{_scale:g} µm {_channel} gradients"
+    family.measures(
+        *(
+            Field(f"{_name}_coherence_{um(cell)}", "0 to 1", f"Coherence of {_edges} within cells of {cell} µm")
+            for cell in _cells
+        ),
+        Field(f"{_name}_patchiness", "0 to 1", f"SD of the coherence of {_edges} between cells of {_cells[0]} µm"),
+        Field(f"{_name}_anisotropy", "0 to 1", f"Coherence of {_edges} over the whole tile"),
+        channel=_channel,
+        scale=_scale,
+        cells=_cells,
+    )(_coherence)
+
+
+@kernel
+def orientation_entropy(cos: Plane, sin: Plane) -> float:
+    """Of a histogram of the cells' directions, in which a cell shares its weight between the two nearest bins."""
+    weights = np.zeros(BINS, np.float64)
+    total = 0.0
+    for y in range(cos.shape[0]):
+        for x in range(cos.shape[1]):
+            length = math.sqrt(cos[y, x] * cos[y, x] + sin[y, x] * sin[y, x])
+            position = math.atan2(float(sin[y, x]), float(cos[y, x])) * (BINS / (2 * math.pi)) + BINS
+            below = int(position)
+            weights[below % BINS] += length * (below + 1 - position)
+            weights[(below + 1) % BINS] += length * (position - below)
+            total += length
+    entropy = 0.0 if total else math.log2(BINS)
+    for weight in weights:
+        if weight > 0:
+            entropy -= weight / total * math.log2(weight / total)
+    return entropy
+
+
+@kernel
+def follow(cos: Plane, sin: Plane, steps: int) -> tuple[float, float, float]:
+    """Compare each cell with those ``steps`` cells away, weighting a pair by the product of its tensors' lengths.
+
+    Gives the mean cosine of twice the turn along the fibre and across it, and the mean sine of the turn along it.
+    """
+    height, width = cos.shape
+    sums = np.zeros((2, 3), np.float64)
+    for y in range(height):
+        for x in range(width):
+            c, s = cos[y, x], sin[y, x]
+            length = math.sqrt(c * c + s * s)
+            if length == 0:
+                continue
+            gx = int(steps * math.sqrt((length + c) / (2 * length)) + 0.5)
+            gy = int(steps * math.sqrt((length - c) / (2 * length)) + 0.5) * (1 if s >= 0 else -1)
+            for across, dy, dx in ((0, gx, -gy), (0, -gx, gy), (1, gy, gx), (1, -gy, -gx)):
+                if 0 <= y + dy < height and 0 <= x + dx < width:
+                    c2, s2 = cos[y + dy, x + dx], sin[y + dy, x + dx]
+                    weight = math.sqrt(float(c * c + s * s) * float(c2 * c2 + s2 * s2))
+                    sums[across, 0] += weight
+                    sums[across, 1] += c * c2 + s * s2
+                    sums[across, 2] += math.sqrt(max(weight * (weight - (c * c2 + s * s2)) / 2, 0.0))
+    along, beside = max(sums[0, 0], 1.0), max(sums[1, 0], 1.0)
+    return sums[0, 1] / along, sums[1, 1] / beside, sums[0, 2] / along
+
+
+@family.measures(
+    Field("fibre_orientation_entropy", "bits", "Entropy of the directions of 4 µm cells, in 12 bins", math.log2(BINS)),
+    Field("fibre_curvature", "per µm", "Mean sine of the turn over 8 µm along a fibre, per µm"),
+    *(
+        Field(f"fibre_{name}_{um(reach)}", "-1 to 1", f"Mean cosine of twice the turn over {reach} µm {way} a fibre")
+        for reach in (8, 24)
+        for name, way in (("persistence", "along"), ("parallelism", "across"))
+    ),
+)
+def _course(planes: Planes) -> Values:
+    cos, sin, _ = tensor(planes, "grey", 0.5, 4)
+    along, across, turn = follow(cos, sin, 2)
+    return [orientation_entropy(cos, sin), turn / (8 * planes.micron), along, across, *follow(cos, sin, 6)[:2]]

@@ -1,0 +1,101 @@
+"""Layout: how tissue, nuclei and gaps are spread over the tile."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from instrument.fields import objects
+from instrument.fields.definitions import Family, Field, Values, um
+from instrument.fields.filters import Mask, Plane, dilate, halve
+from instrument.fields.planes import Planes, shared
+from instrument.fields.segmentation import find_gaps, find_nuclei
+from instrument.fields.statistics import correlation, share, spread
+
+family = Family("layout", "How tissue, nuclei and gaps are spread over the tile.")
+
+FULL = 4096
+"""The cover of a cell that is wholly covered."""
+
+_MASKS: dict[str, Callable[[Planes], Mask]] = {
+    "tissue": lambda planes: planes.tissue,
+    "nuclei": lambda planes: find_nuclei(planes).mask,
+    "gaps": find_gaps,
+}
+_CELLS = (4, 8, 16)
+
+
+@shared
+def cover(planes: Planes, part: str, cell: int) -> Plane:
+    """How much of each cell of ``cell`` µm is tissue, nuclei or gaps."""
+    return _MASKS[part](planes) * np.int32(FULL) if cell == 1 else halve(cover(planes, part, cell // 2))
+
+
+def _segregation(planes: Planes, part: str) -> Values:
+    whole = share(_MASKS[part](planes))
+    if whole in (0, 1):
+        return None
+    return [spread(cover(planes, part, cell))[1] / FULL / math.sqrt(whole * (1 - whole)) for cell in _CELLS]
+
+
+for _part in _MASKS:
+    family.measures(
+        *(
+            Field(
+                f"{_part}_segregation_{um(cell)}",
+                "ratio",
+                f"SD of the cover of {_part} between {cell} µm cells, over its SD between pixels",
+            )
+            for cell in _CELLS
+        ),
+        part=_part,
+    )(_segregation)
+
+
+@family.measures(
+    Field("gaps_fraction", "share", "Share of the tile that is gaps", 1),
+    Field("gaps_density", "per 1000 µm²", "Separate gaps per area of the tile; none if there is no tissue"),
+    Field("gaps_largest", "share", "Share of the tile that its largest gap takes", 1),
+    Field("gaps_outline", "per µm", "Length of the outline of gaps per area of the tile"),
+)
+def _gaps(planes: Planes) -> Values:
+    gaps = find_gaps(planes)
+    if not planes.tissue_pixels:
+        return None
+    labels, number = objects.components(gaps)
+    area = objects.totals(labels, number, labels)[0]
+    sides = np.count_nonzero(gaps[1:] != gaps[:-1]) + np.count_nonzero(gaps[:, 1:] != gaps[:, :-1])
+    return [
+        share(gaps),
+        1000 * number / (gaps.size * planes.micron**2),
+        area.max(initial=0) / gaps.size,
+        math.pi / 4 * sides / (gaps.size * planes.micron),
+    ]
+
+
+@family.measures(
+    *(
+        Field(
+            f"anuclear_fraction_{um(2 * r + 1)}",
+            "share",
+            f"Share of tissue with no nucleus in the {2 * r + 1} µm square about it",
+        )
+        for r in (3, 10)
+    )
+)
+def _anuclear(planes: Planes) -> Values:
+    if not planes.tissue_pixels:
+        return None
+    nuclei = cover(planes, "nuclei", 1)
+    return [np.count_nonzero(planes.tissue & (dilate(nuclei, r) == 0)) / planes.tissue_pixels for r in (3, 10)]
+
+
+@family.measures(
+    Field("nuclei_packed_fraction", "share", "Share of 8 µm cells that are more than half nuclei"),
+    Field("nuclei_by_gaps", "-1 to 1", "Correlation between the cover of nuclei and of gaps over 8 µm cells"),
+    Field("nuclei_by_eosin", "-1 to 1", "Correlation between the cover of nuclei and eosin over 8 µm cells"),
+)
+def _company(planes: Planes) -> Values:
+    nuclei = cover(planes, "nuclei", 8)
+    gaps, eosin = cover(planes, "gaps", 8), planes.at("eosin", 8)
+    return [share(nuclei > FULL // 2), correlation(nuclei, gaps), correlation(nuclei, eosin)]

@@ -1,0 +1,97 @@
+"""Summaries of a plane."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.fields.compiling import kernel
+from instrument.fields.filters import Mask, Plane
+
+
+@kernel
+def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[np.float64]:
+    """For each of the rising ``percents``, the least value that so many of the masked pixels do not exceed."""
+    values, chosen = plane.ravel(), mask.ravel()
+    low = high = values[0]
+    total = 0
+    for i in range(values.size):
+        low, high = min(low, values[i]), max(high, values[i])
+        total += chosen[i]
+    counts = np.zeros(high - low + 1, np.int32)
+    for i in range(values.size):
+        counts[np.uint32(values[i] - low)] += chosen[i]
+    out = np.empty(percents.size, np.float64)
+    level, reached = 0, np.int64(counts[0])
+    for k in range(percents.size):
+        while 100 * reached < percents[k] * total:
+            level += 1
+            reached += counts[level]
+        out[k] = low + level
+    return out
+
+
+@kernel
+def mean_and_sd(plane: Plane, mask: Mask) -> tuple[float, float]:
+    """Of the masked pixels; zeros if there are none."""
+    values, chosen = plane.ravel(), mask.ravel()
+    n = total = squares = np.int64(0)
+    for i in range(values.size):
+        value = np.int32(values[i] * chosen[i])
+        n += chosen[i]
+        total += value
+        squares += value * value
+    if not n:
+        return 0.0, 0.0
+    mean = total / n
+    return mean, math.sqrt(max(squares / n - mean * mean, 0.0))
+
+
+@kernel
+def correlation(first: Plane, second: Plane) -> float:
+    """Pearson's correlation of two planes of one shape; zero if either is flat."""
+    a, b = first.ravel(), second.ravel()
+    sum_a = sum_b = aa = bb = ab = np.int64(0)
+    for i in range(a.size):
+        # Measured from the first pixel, so that a flat plane has no variance at all.
+        u, v = np.int32(a[i] - a[0]), np.int32(b[i] - b[0])
+        sum_a += u
+        sum_b += v
+        aa += u * u
+        bb += v * v
+        ab += u * v
+    spread = (aa - sum_a / a.size * sum_a) * (bb - sum_b / a.size * sum_b)
+    return (ab - sum_a / a.size * sum_b) / math.sqrt(spread) if spread > 0 else 0.0
+
+
+@kernel
+def spread(plane: Plane) -> tuple[float, float]:
+    """The mean and SD of a whole plane."""
+    values = plane.ravel()
+    total = squares = 0
+    for i in range(values.size):
+        total += values[i]
+        squares += values[i] * values[i]
+    mean = total / values.size
+    return mean, math.sqrt(max(squares / values.size - mean * mean, 0.0))
+
+
+def share(mask: Mask) -> float:
+    return np.count_nonzero(mask) / mask.size
+
+
+def mean(values: NDArray[np.float64]) -> float:
+    """A few times quicker than numpy's own on the short arrays that describe a tile's objects."""
+    return float(np.add.reduce(values)) / values.size
+
+
+def variation(values: NDArray[np.float64]) -> float:
+    """The SD of positive values over their mean."""
+    relative = values / mean(values) - 1
+    return math.sqrt(mean(relative * relative))
+
+
+def ranked(values: NDArray[np.float64], *percents: int) -> list[float]:
+    """For each of ``percents``, the least value that so many of ``values`` do not exceed."""
+    rising = np.sort(values)
+    return [rising[(percent * values.size - 1) // 100] for percent in percents]

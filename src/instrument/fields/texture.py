@@ -1,0 +1,236 @@
+"""The measures of texture that the grey and the stain families share, each taken on one channel at one scale.
+
+All but ``contrast`` are relative to the plane's own spread, so they barely move with the strength of the stain.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.fields.compiling import kernel
+from instrument.fields.definitions import Family, Field, Values, um
+from instrument.fields.filters import Plane, blur, dilate, erode, rows_of_three
+from instrument.fields.planes import OD, Planes, shared
+from instrument.fields.statistics import spread
+
+LEVELS = 16
+FAINT = 0.01 * OD
+"""A plane's SD counts as at least this much, so that a scanner's noise on glass is not stretched into texture."""
+
+
+@shared
+def _spread(planes: Planes, channel: str, scale: float) -> tuple[float, float]:
+    mean, sd = spread(planes.at(channel, scale))
+    return mean, max(sd, FAINT)
+
+
+def cooccurrence(family: Family, channel: str, scale: float) -> None:
+    pairs = f"{channel} levels {scale:g} µm apart"
+    family.measures(
+        Field(f"{channel}_correlation_{um(scale)}", "-1 to 1", f"Co-occurrence correlation of {pairs}", 1),
+        Field(f"{channel}_homogeneity_{um(scale)}", "0 to 1", f"Co-occurrence homogeneity of {pairs}", 1),
+        Field(f"{channel}_entropy_{um(scale)}", "bits", f"Co-occurrence entropy of {pairs}"),
+    )(lambda planes: haralick(count_pairs(planes.at(channel, scale), *_spread(planes, channel, scale))))
+
+
+@kernel
+def count_pairs(plane: Plane, mean: float, sd: float) -> NDArray[np.int32]:
+    """The co-occurrence matrix of neighbours in rows and in columns, in 16 levels that span the mean ± 2.5 SD."""
+    height, width = plane.shape
+    values, levels = plane.ravel(), np.empty(plane.size, np.uint8)
+    centre, gain = np.float32(mean), np.float32(LEVELS / (5 * sd))
+    for i in range(plane.size):
+        level = np.int32((np.float32(values[i]) - centre) * gain + np.float32(LEVELS / 2))
+        levels[i] = min(max(level, np.int32(0)), np.int32(LEVELS - 1))
+    # One count for a pixel with both its neighbours halves the scattered writes, which are most of the cost.
+    next_row = levels[width:]
+    codes = np.empty(next_row.size, np.uint16)
+    for i in range(next_row.size):
+        codes[i] = (levels[i] * LEVELS + levels[i + 1]) * LEVELS + next_row[i]
+    triples = np.zeros(LEVELS**3, np.int32)
+    counts = np.zeros((LEVELS, LEVELS), np.int32)
+    for y in range(height - 1):
+        for x in range(width - 1):
+            triples[codes[np.uint64(y * width + x)]] += 1
+        counts[levels[(y + 1) * width - 1], next_row[(y + 1) * width - 1]] += 1
+    for i in range(next_row.size, plane.size - 1):
+        counts[levels[i], levels[i + 1]] += 1
+    for here in range(LEVELS):
+        for right in range(LEVELS):
+            total = 0
+            for below in range(LEVELS):
+                count = triples[(here * LEVELS + right) * LEVELS + below]
+                total += count
+                counts[here, below] += count
+            counts[here, right] += total
+    return counts
+
+
+@kernel
+def haralick(counts: NDArray[np.int32]) -> tuple[float, float, float]:
+    """Correlation, homogeneity and entropy of a co-occurrence matrix with its transpose added."""
+    n = first = second = product = 0
+    homogeneity = information = 0.0
+    for i in range(LEVELS):
+        for j in range(i + 1):
+            count = counts[i, j] + counts[j, i]
+            if count:
+                mass = count if i == j else 2 * count
+                n += mass
+                first += mass * (i + j)
+                second += mass * (i * i + j * j)
+                product += mass * i * j
+                homogeneity += mass / (1 + (i - j) * (i - j))
+                information += mass * math.log2(count)
+    mean = first / max(2 * n, 1)
+    variance = second / max(2 * n, 1) - mean * mean
+    if variance == 0:
+        return 1.0, 1.0, 0.0
+    return (product / n - mean * mean) / variance, homogeneity / n, math.log2(n) - information / n
+
+
+_PATTERNS = (
+    "no neighbour as dense (a dark spot)",
+    "an arc of 1 neighbour as dense (the end of a dark line)",
+    "an arc of 2 neighbours as dense (a sharp dark corner)",
+    "an arc of 3 neighbours as dense (a blunt dark corner)",
+    "an arc of 4 neighbours as dense (a straight edge)",
+    "an arc of 5 neighbours as dense (a blunt light corner)",
+    "an arc of 6 neighbours as dense (a sharp light corner)",
+    "an arc of 7 neighbours as dense (the end of a light line)",
+    "all 8 neighbours as dense (a light spot, or flat)",
+    "no single arc of neighbours as dense (a line, a saddle or noise)",
+)
+
+
+def _pattern_table() -> NDArray[np.uint8]:
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    changes = np.count_nonzero(bits != np.roll(bits, 1, axis=1), axis=1)
+    return np.where(changes <= 2, bits.sum(axis=1), 9).astype(np.uint8)
+
+
+PATTERN_OF_CODE = _pattern_table()
+
+
+def binary_patterns(family: Family, channel: str, scale: float) -> None:
+    family.measures(
+        *(
+            Field(
+                f"{channel}_lbp{k}_{um(scale)}", "share", f"{scale:g} µm {channel} pixels with {words}", float(k == 8)
+            )
+            for k, words in enumerate(_PATTERNS)
+        )
+    )(lambda planes: pattern_shares(planes.at(channel, scale), PATTERN_OF_CODE).tolist())
+
+
+@kernel
+def pattern_shares(plane: Plane, pattern_of_code: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """The shares of the ten rotation-invariant uniform patterns, on a circle of eight, among the inner pixels."""
+    width = plane.shape[1]
+    above, level, below = rows_of_three(plane)
+    codes = np.empty(below.size, np.uint8)
+    for i in range(below.size - 2):
+        centre = level[i + 1]
+        north, south, west, east = (
+            above[i + 1] - centre,
+            below[i + 1] - centre,
+            level[i] - centre,
+            level[i + 2] - centre,
+        )
+        # 70 : 29 : 29 are the bilinear weights of a diagonal point of the circle.
+        codes[i] = (
+            (np.int32(north) >= 0)
+            + 2 * (np.int32(70 * (above[i + 2] - centre) + 29 * (north + east)) >= 0)
+            + 4 * (np.int32(east) >= 0)
+            + 8 * (np.int32(70 * (below[i + 2] - centre) + 29 * (south + east)) >= 0)
+            + 16 * (np.int32(south) >= 0)
+            + 32 * (np.int32(70 * (below[i] - centre) + 29 * (south + west)) >= 0)
+            + 64 * (np.int32(west) >= 0)
+            + 128 * (np.int32(70 * (above[i] - centre) + 29 * (north + west)) >= 0)
+        )
+    counts = np.zeros(256, np.int32)
+    total = 0
+    for start in range(0, below.size, width):
+        for x in range(width - 2):
+            counts[codes[np.uint64(start + x)]] += 1
+            total += 1
+    if not total:
+        counts[255] = total = 1
+    shares = np.zeros(10, np.float64)
+    for code in range(256):
+        shares[pattern_of_code[code]] += counts[code]
+    for pattern in range(10):
+        shares[pattern] /= total
+    return shares
+
+
+def relief(family: Family, channel: str, scale: float) -> None:
+    of = f"{channel} relief at {scale:g} µm"
+    family.measures(
+        Field(f"{channel}_contrast_{um(scale)}", "ratio" if channel == "balance" else "OD", f"Mean strength of {of}"),
+        Field(f"{channel}_evenness_{um(scale)}", "0 to 1", f"Squared mean over mean square of the strength of {of}"),
+        Field(f"{channel}_dark_blobs_{um(scale)}", "share", f"Share of {of} that is dark blobs"),
+        Field(f"{channel}_light_blobs_{um(scale)}", "share", f"Share of {of} that is light blobs"),
+        Field(f"{channel}_dark_ridges_{um(scale)}", "share", f"Share of {of} that is dark lines"),
+        Field(f"{channel}_light_ridges_{um(scale)}", "share", f"Share of {of} that is light lines"),
+    )(lambda planes: relief_shares(blur(planes.at(channel, scale))))
+
+
+@kernel
+def relief_shares(plane: Plane) -> tuple[float, float, float, float, float, float]:
+    """Split the Hessian's larger eigenvalue, in size, into blob, line and saddle, and sum over the inner pixels.
+
+    The blob is the smaller eigenvalue where the two agree in sign, and the line is the difference of their sizes.
+    """
+    height, width = plane.shape
+    above, level, below = rows_of_three(plane)
+    traces, gaps = np.empty(below.size, np.int32), np.empty(below.size, np.int32)
+    for i in range(below.size - 2):
+        xx, yy = level[i] + level[i + 2] - 2 * level[i + 1], above[i + 1] + below[i + 1] - 2 * level[i + 1]
+        twist = np.float32(np.int32(above[i] + below[i + 2] - above[i + 2] - below[i]))
+        stretch = np.float32(np.int32(2 * (xx - yy)))
+        # The sum and the difference of the eigenvalues, both times 4.
+        traces[i] = 4 * (xx + yy)
+        gaps[i] = np.int32(np.float32(2) * math.sqrt(stretch * stretch + twist * twist) + np.float32(0.5))
+    for end in range(width, below.size + 1, width):
+        for i in range(end - min(width, 2), end):
+            traces[i] = gaps[i] = 0
+    squares = dark_blobs = light_blobs = dark_lines = light_lines = strength = np.int64(0)
+    for i in range(below.size):
+        light, dark, gap = max(traces[i], np.int32(0)), max(np.int32(-traces[i]), np.int32(0)), gaps[i]
+        larger = np.uint32(light + dark + gap)
+        strength += np.int64(larger)
+        squares += np.int64(larger * larger)
+        dark_blobs += max(np.int32(dark - gap), np.int32(0))
+        light_blobs += max(np.int32(light - gap), np.int32(0))
+        dark_lines += min(dark, gap)
+        light_lines += min(light, gap)
+    if not strength:
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    mean = strength / ((height - 2) * (width - 2))
+    return (
+        mean / (8 * OD),
+        mean * strength / squares,
+        dark_blobs / strength,
+        light_blobs / strength,
+        2 * dark_lines / strength,
+        2 * light_lines / strength,
+    )
+
+
+def grains(family: Family, channel: str, scale: float) -> None:
+    width = 3 * scale
+    family.measures(
+        Field(f"{channel}_dark_grains_{um(width)}", "SD", f"Mean {channel} that an opening {width:g} µm wide removes"),
+        Field(f"{channel}_light_grains_{um(width)}", "SD", f"Mean {channel} that a closing {width:g} µm wide adds"),
+        channel=channel,
+        scale=scale,
+    )(_grains)
+
+
+def _grains(planes: Planes, channel: str, scale: float) -> Values:
+    plane = planes.at(channel, scale)
+    mean, sd = _spread(planes, channel, scale)
+    opened, closed = dilate(erode(plane, 1), 1), erode(dilate(plane, 1), 1)
+    return (mean - spread(opened)[0]) / sd, (spread(closed)[0] - mean) / sd

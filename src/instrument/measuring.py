@@ -1,0 +1,103 @@
+"""The ways in to a tile's pixels. Each applies rule 10: the instrument refuses sealed tiles outside a look."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument import fields
+from instrument.cache import Cache
+from instrument.settings import DEFAULT_MPP
+from ledger import fingerprints, folders, images
+from ledger.errors import InputError
+from ledger.guard import Guard
+
+
+def measure(rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> dict[str, float]:
+    """Every field of a (H, W, 3) uint8 tile whose pixels are ``mpp`` µm wide, by name. Nothing is cached."""
+    return dict(zip(fields.NAMES, tile_of(rgb).measure(rgb, mpp).tolist(), strict=True))
+
+
+def tile_of(rgb: NDArray[np.uint8]) -> "Tile":
+    """An array as a tile, unless it is no RGB image or is sealed."""
+    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+        given = f"{rgb.shape} of {rgb.dtype}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise InputError(
+            f"a tile must be a (height, width, 3) array of uint8 RGB, not {given}. ledger.read_image gives one."
+        )
+    tile = Tile(Path("the image"), rgb, guard=Guard.current())
+    refuse_sealed([tile], tile.guard)
+    return tile
+
+
+def read_tile(path: str | Path) -> NDArray[np.uint8]:
+    """The pixels of an image file, unless it is sealed, grey, or too small to measure."""
+    return open_tile(path).rgb
+
+
+def open_tile(path: str | Path) -> "Tile":
+    tile = Tile(Path(path), images.read_image(path), guard=Guard.current())
+    refuse_sealed([tile], tile.guard)
+    tile.check_suitable()
+    return tile
+
+
+@dataclass
+class Tile:
+    """An image file's pixels, with a way to measure them through the cache."""
+
+    path: Path
+    rgb: NDArray[np.uint8]
+    _cache: Cache | None = None
+    guard: Guard = field(default_factory=Guard)
+    """For the tile's crops. It travels with the tile, since a worker may see no keeper."""
+
+    @cached_property
+    def fingerprint(self) -> fingerprints.Fingerprint:
+        return fingerprints.of_pixels(self.rgb)
+
+    def measure(self, rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> NDArray[np.float64]:
+        """The fields of this tile, or of a picture derived from it, in the panel's order."""
+        return fields.compute(rgb, mpp) if self._cache is None else self._cache.measure(rgb, mpp)
+
+    def check_suitable(self) -> None:
+        height, width, _ = self.rgb.shape
+        if min(height, width) < fields.MIN_SIDE:
+            reason = f"has {width:,} × {height:,} pixels, and a tile needs {fields.MIN_SIDE} each way"
+            raise images.UnsuitableImageError(reason, self.path)
+        # Blank glass can be colourless too, so only a grey picture of something is turned away.
+        if _is_grey(self.rgb[::16, ::16]) and _is_grey(self.rgb) and self.fingerprint.sketch is not None:
+            raise images.UnsuitableImageError("is a grey image, not H&E: use the colour original", self.path)
+
+
+def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
+    if guard.sealed is None:
+        return
+    # One search for all the tiles costs little more than a search for one.
+    found = guard.sealed.match([tile.fingerprint for tile in tiles])
+    for tile in itertools.compress(tiles, found.same | found.alike):
+        guard.check(tile.fingerprint, str(tile.path))
+
+
+def _is_grey(rgb: NDArray[np.uint8]) -> bool:
+    return bool((rgb == rgb[..., :1]).all())
+
+
+def find_tiles(source: str | Path) -> tuple[Path, folders.Listing]:
+    """The images of a folder, at any depth, or one file; and the folder that their names are relative to."""
+    source = Path(source)
+    if source.is_file():
+        return source.parent, folders.Listing([source.name], [])
+    listing = folders.list_files(source)
+    names = [name for name in listing.files if images.is_image(name)]
+    others = [name for name in listing.files if not images.is_image(name)]
+    notes = listing.notes + folders.skipped(others, "file", " with no image's extension")
+    if not names:
+        raise InputError(
+            " ".join([f"{source} holds no images.", *notes, f"Tiles end in {', '.join(images.SUFFIXES)}."])
+        )
+    return source, folders.Listing(names, notes)

@@ -1,0 +1,72 @@
+"""Write a folder's images with their stains normalised to a model's target."""
+
+import io
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from PIL import Image
+
+from instrument import stain
+from instrument.batch import Tile, Unreadable, map_tiles
+from instrument.measuring import find_tiles
+from instrument.model import Model, as_model
+from ledger.durable import filling
+from ledger.errors import InputError, UsageError, some
+
+
+@dataclass
+class Normalised:
+    """What ``normalise_folder`` did."""
+
+    notes: list[str]
+    normalised: int = 0
+    refused: dict[str, str] = field(default_factory=dict)
+    """Files that were written as they are, each with the reason."""
+    unreadable: list[Unreadable] = field(default_factory=list)
+
+
+def normalise_folder(
+    source: str | Path, output: str | Path, model: Model | str | Path | None = None, *, jobs: int | None = None
+) -> Normalised:
+    """Write each image as a PNG in the new folder ``output``, under the same subfolders."""
+    if Path(output).resolve().is_relative_to(Path(source).resolve()):
+        raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
+    folder, listing = find_tiles(source)
+    done = Normalised(listing.notes)
+    work, paths = partial(_normalised_png, as_model(model).target), [folder / name for name in listing.files]
+    with filling(Path(output)) as destination:
+        results = map_tiles(work, paths, jobs=jobs, cache=False, description="Normalising")
+        for name, new_name, result in zip(listing.files, _png_names(listing.files), results, strict=True):
+            if isinstance(result, Unreadable):
+                done.unreadable.append(Unreadable(Path(name), result.reason))
+                continue
+            png, refusal = result
+            (destination / new_name).parent.mkdir(parents=True, exist_ok=True)
+            with (destination / new_name).open("xb") as stream:
+                stream.write(png)
+            if refusal:
+                done.refused[name] = refusal
+            else:
+                done.normalised += 1
+        if len(done.unreadable) == len(paths):
+            raise InputError(f"no file could be read. {some(done.unreadable, 3)}")
+    return done
+
+
+def _png_names(names: list[str]) -> list[str]:
+    """``a.tif`` becomes ``a.png``, or ``a.tif.png`` where another file has the same stem."""
+    stems = [str(PurePosixPath(name).with_suffix("")) for name in names]
+    uses = Counter(stem.casefold() for stem in stems)
+    return [f"{stem if uses[stem.casefold()] == 1 else name}.png" for name, stem in zip(names, stems, strict=True)]
+
+
+def _normalised_png(target: stain.Stains, tile: Tile) -> tuple[bytes, str | None]:
+    try:
+        rgb, refusal = stain.normalise(tile.rgb, target), None
+    except stain.StainError as error:
+        rgb, refusal = tile.rgb, str(error)
+    png = io.BytesIO()
+    Image.fromarray(rgb).save(png, "PNG", compress_level=1)
+    return png.getvalue(), refusal

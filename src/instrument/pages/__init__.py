@@ -1,0 +1,41 @@
+"""Self-contained HTML pages: no script and no request. Templates escape every value."""
+
+import base64
+import io
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from PIL import Image
+
+from instrument.colour import Pixels
+from ledger import durable, figures
+from ledger.errors import count
+
+_PICTURE_PIXELS = 256
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    durable.write(path, _environment().get_template(template).render(values).encode())
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(count=count, thousands="{:,}".format, words=lambda name: name.replace("_", " "))
+    environment.globals.update(figures=figures)
+    return environment
+
+
+def embedded(rgb: Pixels) -> str:
+    """A small copy of an image, as the address of an ``img``."""
+    picture, stream = Image.fromarray(rgb), io.BytesIO()
+    picture.thumbnail((_PICTURE_PIXELS, _PICTURE_PIXELS), Image.Resampling.LANCZOS)
+    picture.save(stream, "JPEG", quality=90, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -1,0 +1,53 @@
+"""The key of a pack: which region each reader's codes stand for. It stays with whoever made the pack."""
+
+import unicodedata
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from ledger.errors import InputError
+
+KEY = "key.json"
+FORM = "form.csv"
+UNSURE = "unsure"
+"""The answer that is always allowed, and is never a label."""
+
+ReaderKind = Literal["people", "models"]
+
+
+class Region(BaseModel, frozen=True):
+    file: str
+    group: str | None
+    codes: dict[str, str]
+    """By reader."""
+
+
+class Key(BaseModel, frozen=True):
+    version: Literal[1] = 1
+    folder: str
+    """Where the regions are, relative to the pack."""
+    labelled_by: ReaderKind
+    readers: list[str]
+    classes: list[str]
+    seed: int
+    mpp: float | None = None
+    regions: list[Region]
+
+
+def read_key(pack: Path) -> Key:
+    path = pack / KEY
+    if not path.is_file():
+        raise InputError(f"{pack} has no {KEY}. Give the folder that `instrument readers pack` made.")
+    try:
+        key = Key.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged, or from a newer release. Restore it, or upgrade look-ledger.") from error
+    if len(key.readers) < 2 or any(set(region.codes) != set(key.readers) for region in key.regions):
+        raise InputError(f"{path} is damaged: its regions do not fit its readers. Restore it from a copy.")
+    return key
+
+
+def loosely(text: str) -> str:
+    """Text as it is compared: whatever the letter case, the spacing and the way accents are typed."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

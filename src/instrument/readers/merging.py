@@ -1,0 +1,171 @@
+"""Merging the readers' forms: how far they agree, and a label file of the regions on which all of them do."""
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from instrument.outputs import check_table
+from instrument.readers import kappa
+from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, loosely, read_key
+from instrument.slides.sampling import TABLE
+from ledger.errors import InputError, count, some
+from ledger.tables import Row, read_table, writing_csv
+
+_LARGEST_FORM = 32 << 20
+
+Answers = dict[str, str]
+"""One reader's answer for each file that they read."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    readers: tuple[str, str]
+    table: Counter[tuple[str, str]]
+    """How often the two gave each pair of classes, on the regions to which both gave one."""
+
+    @property
+    def compared(self) -> int:
+        return self.table.total()
+
+    @property
+    def agreed(self) -> int:
+        return sum(n for (first, second), n in self.table.items() if first == second)
+
+    @property
+    def kappa(self) -> Fraction | None:
+        """Cohen's."""
+        return kappa.cohen(list(self.table.elements()))
+
+
+@dataclass(frozen=True)
+class Merged:
+    labelled_by: ReaderKind
+    regions: int
+    compared: int
+    """The regions to which every reader gave a class."""
+    agreed: dict[str, int]
+    """By class: the regions to which every reader gave it."""
+    kappa: Fraction | None
+    """Cohen's for two readers, and Fleiss' for more. None if they all used one class alone."""
+    pairs: list[Pair]
+    command: str
+    """Registers the agreed regions in a ledger as readers' opinions."""
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        def number(value: Fraction | None) -> float | None:
+            return None if value is None else float(value)
+
+        pairs = [
+            {
+                "readers": pair.readers,
+                "compared": pair.compared,
+                "agreed": pair.agreed,
+                "kappa": number(pair.kappa),
+                "table": {row: {column: pair.table[row, column] for column in self.agreed} for row in self.agreed},
+            }
+            for pair in self.pairs
+        ]
+        agreement = sum(self.agreed.values()) / self.compared
+        return vars(self) | {"agreement": agreement, "kappa": number(self.kappa), "pairs": pairs}
+
+
+def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path] = ()) -> Merged:
+    """Write the regions on which all readers agree to the label file ``output``.
+
+    ``forms`` are the forms that came back, under any names. A reader with none is read from the form in the pack.
+    """
+    pack, output, returned = Path(pack), Path(output), [Path(form) for form in forms]
+    key = read_key(pack)
+    inputs = [pack / KEY, *returned, *(pack / reader / FORM for reader in key.readers)]
+    folder = Path(os.path.relpath(pack.resolve() / key.folder))
+    check_table(output, [*inputs, folder / TABLE])
+    answers = _answers(pack, returned, key)
+    group = {region.file: region.group for region in key.regions}
+    readings = {file: [answers[reader].get(file, UNSURE) for reader in key.readers] for file in sorted(group)}
+    compared = [labels for labels in readings.values() if UNSURE not in labels]
+    agreed = {file: labels[0] for file, labels in readings.items() if len({*labels}) == 1 and UNSURE not in labels}
+    if not agreed:
+        raise InputError(
+            f"the readers agree on none of the {count(len(compared), 'region')} to which all of them gave a class, "
+            "so there are no labels to write. Check that the forms are complete."
+        )
+    grouped = any(group[file] for file in agreed)
+    same = {"labelled_by": key.labelled_by} | ({"mpp": str(key.mpp)} if key.mpp else {})
+    with writing_csv(output, ["file", "label", *["group"] * grouped, *same]) as table:
+        table.writerows([file, label, *[group[file]] * grouped, *same.values()] for file, label in agreed.items())
+    pairs = [_pair(first, second, answers) for first, second in combinations(key.readers, 2)]
+    command = ["ledger", "data", "add", "readers", str(folder), "--labels", str(output)]
+    by_class = Counter(agreed.values())
+    return Merged(
+        key.labelled_by,
+        len(key.regions),
+        len(compared),
+        {name: by_class[name] for name in key.classes},
+        pairs[0].kappa if len(pairs) == 1 else kappa.fleiss(compared),
+        pairs,
+        shlex.join([*command, "--labelled-by", key.labelled_by]),
+        [note for reader in key.readers for note in _gaps(reader, answers[reader], len(key.regions))],
+    )
+
+
+def _answers(pack: Path, returned: list[Path], key: Key) -> dict[str, Answers]:
+    answers: dict[str, Answers] = {}
+    for path in returned:
+        reader, given = _read_form(path, key)
+        if answers.setdefault(reader, given) is not given:
+            raise InputError(f"{path} is a second form with the codes of {reader}. Give one form for each reader.")
+    for reader in key.readers:
+        if reader not in answers:
+            path = pack / reader / FORM
+            owner, answers[reader] = _read_form(path, key)
+            if owner != reader:
+                raise InputError(f"{path} has the codes of {owner}, not of {reader}. Put each form in its own folder.")
+    return answers
+
+
+def _read_form(path: Path, key: Key) -> tuple[str, Answers]:
+    """Whose form it is, known by its codes, and its answers."""
+    owners = {code: (reader, region.file) for region in key.regions for reader, code in region.codes.items()}
+    spellings = {loosely(name): name for name in (*key.classes, UNSURE)}
+    rows = [row for row in read_table(path, ("region", "label"), max_bytes=_LARGEST_FORM).rows if row["label"]]
+    if not rows:
+        raise InputError(f"{path} has no answers. Save the reader's form there, or name it after the pack's folder.")
+    _refuse(path, [row for row in rows if _code(row) not in owners], "region", "is no code of this pack")
+    unknown = [row for row in rows if loosely(row["label"]) not in spellings]
+    _refuse(path, unknown, "label", f"is none of {', '.join(spellings.values())}")
+    reader = owners[_code(rows[0])][0]
+    _refuse(path, [row for row in rows if owners[_code(row)][0] != reader], "region", f"is not one of {reader}'s")
+    answers: Answers = {}
+    for row in rows:
+        answer = spellings[loosely(row["label"])]
+        if answers.setdefault(owners[_code(row)][1], answer) != answer:
+            _refuse(path, [other for other in rows if _code(other) == _code(row)], "region", "has two answers")
+    return reader, answers
+
+
+def _code(row: Row) -> str:
+    return loosely(row["region"]).removesuffix(".png")
+
+
+def _refuse(path: Path, rows: list[Row], column: str, fault: str) -> None:
+    if rows:
+        examples = some([f"{row[column]!r} (line {row.line})" for row in rows])
+        raise InputError(f"{path} has {count(len(rows), 'row')} whose {column} {fault}: {examples}. Correct the form.")
+
+
+def _pair(first: str, second: str, answers: dict[str, Answers]) -> Pair:
+    both = ((label, answers[second].get(file, UNSURE)) for file, label in answers[first].items())
+    return Pair((first, second), Counter(labels for labels in both if UNSURE not in labels))
+
+
+def _gaps(reader: str, answers: Answers, regions: int) -> list[str]:
+    unsure, blank = sum(label == UNSURE for label in answers.values()), regions - len(answers)
+    gaps = [f"left {count(blank, 'region')} blank"] * bool(blank) + [f"was unsure of {unsure:,}"] * bool(unsure)
+    return [f"{reader} {' and '.join(gaps)}; those are not compared."] if gaps else []

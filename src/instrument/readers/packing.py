@@ -1,0 +1,126 @@
+"""Making a pack: for each reader, the same regions under codes and in an order of their own, with a form."""
+
+import io
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from instrument.image_sets import collect_images, lot, shuffled
+from instrument.measuring import read_tile
+from instrument.pages import write_page
+from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, Region, loosely
+from instrument.slides.sampling import TABLE
+from ledger import durable, progress
+from ledger.durable import filling
+from ledger.errors import InputError, UsageError, count
+from ledger.samples import Collection, Sample
+from ledger.tables import writing_csv
+
+# With no vowel, no spreadsheet takes a code for a date or a number, and none spells a word.
+_LETTERS = "bcdfghjklmnpqrstvwxz"
+
+
+@dataclass(frozen=True)
+class Packed:
+    folders: dict[str, Path]
+    """What to send to each reader."""
+    key: Path
+    regions: int
+    notes: list[str]
+
+
+def pack_regions(
+    folder: str | Path,
+    output: str | Path,
+    *,
+    readers: Sequence[str],
+    classes: Sequence[str],
+    labelled_by: ReaderKind,
+    regions: int | None = None,
+    table: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    groups: str | None = None,
+    seed: int = 0,
+) -> Packed:
+    """Pack the images of ``folder``, or a seeded draw of ``regions`` of them, into the new folder ``output``.
+
+    ``table`` lists the files to use, and their groups. By default it is the table of ``sample_slides``, if there.
+    """
+    _check(readers, classes, labelled_by)
+    folder, output = Path(folder), Path(output)
+    if output.resolve().is_relative_to(folder.resolve()):
+        raise InputError(
+            f"{output} is inside {folder}, where its copies would count as regions. Give -o another place."
+        )
+    if table is None and groups is None and (folder / TABLE).is_file():
+        table = folder / TABLE
+    collection = collect_images(folder, table, columns, groups, labelled=False)
+    chosen = _drawn(collection, regions, seed)
+    codes = _codes(chosen, readers, seed)
+    key = Key(
+        folder=Path(os.path.relpath(folder.resolve(), output.resolve())).as_posix(),
+        labelled_by=labelled_by,
+        readers=list(readers),
+        classes=list(classes),
+        seed=seed,
+        mpp=collection.mpp,
+        regions=[Region(file=sample.name, group=sample.group, codes=codes[sample.name]) for sample in chosen],
+    )
+    with filling(output) as pack:
+        for reader in readers:
+            _write_form(pack / reader, reader, key)
+        # The draw's order is random, so the files' times give nothing away either.
+        for sample in progress.track(chosen, "Packing"):
+            picture = io.BytesIO()
+            Image.fromarray(read_tile(sample.path)).save(picture, "PNG", compress_level=3)
+            for reader, code in codes[sample.name].items():
+                durable.write(pack / reader / "regions" / f"{code}.png", picture.getvalue())
+        durable.write(pack / KEY, key.model_dump_json(indent=1).encode())
+    notes = [note for note in collection.notes if not (table == folder / TABLE and note.startswith("Did not use"))]
+    return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), notes)
+
+
+def _check(readers: Sequence[str], classes: Sequence[str], labelled_by: str) -> None:
+    for option, names in (("--readers", readers), ("--classes", classes)):
+        if len(names) < 2 or len({loosely(name) for name in names} - {""}) < len(names):
+            raise UsageError(f"{option} needs two or more different names, with commas between them.")
+    for reader in readers:
+        if not re.fullmatch(r"\w([\w -]{0,58}\w)?", reader):
+            raise UsageError(f"the reader {reader!r} cannot name a folder. Use letters, digits, spaces and hyphens.")
+    if UNSURE in map(loosely, classes):
+        raise UsageError(f"{UNSURE!r} is always a possible answer, and never a label. Leave it out of --classes.")
+    if labelled_by not in ("people", "models"):
+        raise UsageError(f"--labelled-by is {labelled_by!r}. Say people, or models if any reader is one.")
+
+
+def _drawn(collection: Collection, regions: int | None, seed: int) -> list[Sample]:
+    if regions is not None and not 1 <= regions <= len(collection.samples):
+        raise InputError(
+            f"--regions is {regions}, and {collection.folder} has {count(len(collection.samples), 'image')}. "
+            "Ask for at least 1, and no more than that."
+        )
+    return shuffled(collection.samples, seed)[:regions]
+
+
+def _codes(samples: list[Sample], readers: Sequence[str], seed: int) -> dict[str, dict[str, str]]:
+    """By file and reader. The letters are those of one reader of one pack, so a stray form cannot be misread."""
+    codes: dict[str, dict[str, str]] = {sample.name: {} for sample in samples}
+    pack = lot(seed, *readers, *codes).hex()
+    digits = max(3, len(str(len(samples))))
+    for index, reader in enumerate(readers):
+        letters = "".join(_LETTERS[byte % len(_LETTERS)] for byte in lot(pack, reader)[:4])
+        for number, name in enumerate(sorted(codes, key=lambda name: lot(pack, reader, name)), 1):
+            codes[name][reader] = f"{letters}{index + 1}-{number:0{digits}}"
+    return codes
+
+
+def _write_form(folder: Path, reader: str, key: Key) -> None:
+    (folder / "regions").mkdir(parents=True)
+    codes = sorted(region.codes[reader] for region in key.regions)
+    with writing_csv(folder / FORM, ("region", "label", "comment")) as form:
+        form.writerows((code, "", "") for code in codes)
+    write_page(folder / "index.html", "reader.html", reader=reader, classes=key.classes, unsure=UNSURE, codes=codes)

@@ -1,0 +1,80 @@
+"""How ``ledger freeze`` and ``ledger look`` run the instrument's models: the ``ledger.runners`` entry point."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import ledger
+from ledger.errors import UsageError, some
+from ledger.runners import Recognised
+
+CALLING_CODE = {
+    "instrument": (
+        "batch.py",
+        "cache.py",
+        "calling.py",
+        "colour.py",
+        "field_names.py",
+        "image_sets.py",
+        "gates.py",
+        "measuring.py",
+        "model.py",
+        "model_file.py",
+        "prediction.py",
+        "readout.py",
+        "recolour.py",
+        "regions.py",
+        "settings.py",
+        "stain.py",
+        "cli/models.py",
+    ),
+    "ledger": ("images.py",),
+}
+"""With the fields, everything that stands between a sample's bytes and its call."""
+
+
+class InstrumentRunner:
+    """The ledger loads every runner for every freeze, so nothing heavy is imported until a file looks like ours."""
+
+    def recognise(self, project: Path, files: Sequence[str]) -> Recognised | None:
+        archives = [name for name in files if _is_zip(project / name)]
+        if not archives:
+            return None
+        from instrument import model_file
+
+        models = [name for name in archives if model_file.is_model(project / name)]
+        if not models:
+            return None
+        if len(models) > 1:
+            raise UsageError(f"these files hold several of the instrument's models: {some(models)}. Freeze one.")
+        model = model_file.read(project / models[0])
+        # -P: a frozen file named instrument.py must not take the place of the code that the digest covers.
+        command = ("{python}", "-P", "-m", "instrument", "predict", "{inputs}", "--model", models[0], "-o", "{output}")
+        return Recognised(command, model.training, model.group_tags, model.grouped, model.classes, model.routes)
+
+    def code_digest(self) -> str:
+        from instrument import fields
+
+        digest = hashlib.sha256(fields.code_digest().encode())
+        folders = {"instrument": Path(__file__).parent, "ledger": Path(ledger.__file__).parent}
+        for package, names in CALLING_CODE.items():
+            for name in names:
+                # As text, so that a checkout's line ends do not count as a change.
+                digest.update(hashlib.sha256((folders[package] / name).read_text("utf-8").encode()).digest())
+        return digest.hexdigest()
+
+    def prepare(self, home: Path) -> dict[str, str]:
+        """Hand over a copy of the compiled kernels: the run cannot see the user's, and must not write to them."""
+        from instrument import fields, synthetic
+
+        fields.compute(synthetic.draw_tile(synthetic.CLASSES[0], seed=0))  # what a run compiles would be lost with it
+        kernels = home / "kernels"
+        if fields.kernel_cache().is_dir():
+            shutil.copytree(fields.kernel_cache(), kernels, dirs_exist_ok=True)
+        return {"NUMBA_CACHE_DIR": str(kernels)}
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(2) == b"PK"

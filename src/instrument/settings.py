@@ -1,0 +1,51 @@
+"""The choices that a fit is made with."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+from ledger.errors import UsageError
+
+GateRule = Literal["fitted", "lab-book", "off"]
+RankAmong = Literal["training", "tile"]
+
+DEFAULT_MPP = 0.5
+"""Micrometres per pixel, where nothing says otherwise: a slide scanned at 20×."""
+MOST_COPIES = 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    copies: int = 2
+    """Altered copies of each training tile, where the set is small enough."""
+    robust_change: float = 0.25
+    """The colour-robust readout takes the fields that recolouring moves by at most this many training SDs."""
+    gates: GateRule = "fitted"
+    macenko: bool = False
+    rank_among: RankAmong = "training"
+    """The pixels among which a gated tile's are ranked for recolouring."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise UsageError(f"--seed is {self.seed}. Give a whole number from 0 to {2**32 - 1:,}.")
+        if not 0 <= self.copies <= MOST_COPIES:
+            raise UsageError(f"--copies is {self.copies}. Give a whole number from 0 to {MOST_COPIES}.")
+        if not 0 <= self.robust_change < math.inf:
+            raise UsageError(f"--robust-change is {self.robust_change}. Give a number of SDs, such as 0.25.")
+        gate_rule(self.gates)
+        ranking(self.rank_among)
+
+
+def gate_rule(name: str) -> GateRule:
+    return cast(GateRule, _one_of("--gates", get_args(GateRule), name))
+
+
+def ranking(name: str) -> RankAmong:
+    return cast(RankAmong, _one_of("--rank-among", get_args(RankAmong), name))
+
+
+def _one_of(option: str, choices: tuple[str, ...], name: str) -> str:
+    if name not in choices:
+        raise UsageError(f"{option} is {name!r}. Give one of {', '.join(choices)}.")
+    return name

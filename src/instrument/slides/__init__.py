@@ -1,0 +1,1 @@
+"""Whole slides, read through OpenSlide a piece at a time."""

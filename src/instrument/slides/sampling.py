@@ -1,0 +1,117 @@
+"""Drawing tissue regions from slides, with a table of where each came from."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from instrument.colour import Pixels
+from instrument.fields import MIN_SIDE, check_mpp
+from instrument.image_sets import lot
+from instrument.settings import DEFAULT_MPP
+from instrument.slides.reading import Box, Slide, find_slides, scale_note
+from instrument.slides.tissue import check_share, survey
+from ledger import durable
+from ledger.durable import filling
+from ledger.errors import InputError, count, some
+from ledger.fingerprints import of_pixels
+from ledger.guard import Guard
+from ledger.samples import group_of
+from ledger.tables import writing_csv
+
+TABLE = "regions.csv"
+COLUMNS = ("file", "slide", "x", "y", "width", "height", "mpp", "tissue", "group")
+LARGEST_REGION = 4096
+
+
+@dataclass(frozen=True)
+class Sampled:
+    table: Path
+    regions: dict[str, int]
+    """How many each slide gave."""
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Draw:
+    regions: int
+    size: int
+    mpp: float
+    min_tissue: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        check_mpp(self.mpp)
+        check_share(self.min_tissue)
+        if self.regions < 1:
+            raise InputError(f"--regions is {self.regions}. Ask for 1 or more from each slide.")
+        if not MIN_SIDE <= self.size <= LARGEST_REGION:
+            raise InputError(f"--size is {self.size}. Give a side from {MIN_SIDE} to {LARGEST_REGION} pixels.")
+
+    def of(self, slide: Slide) -> Iterator[tuple[Box, float, Pixels]]:
+        """Each region's place, share of tissue and pixels."""
+        with slide.opened() as opened:
+            found = survey(opened, self.size, self.mpp)
+            cells = np.argwhere((found.tissue >= self.min_tissue) & (found.grid.shares() == 1)).tolist()
+            cells.sort(key=lambda cell: lot(self.seed, slide.path.stem, *cell))
+            for row, column in sorted(cells[: self.regions]):
+                box = found.grid.box(row, column)
+                yield box, float(found.tissue[row, column]), opened.read(box, (self.size, self.size))
+
+
+def sample_slides(
+    slides: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    regions: int = 32,
+    size: int = 512,
+    region_mpp: float = DEFAULT_MPP,
+    mpp: float | None = None,
+    override_mpp: bool = False,
+    groups: str | None = None,
+    min_tissue: float = 0.5,
+    seed: int = 0,
+) -> Sampled:
+    """Write up to ``regions`` squares of tissue from each slide, and their table, into the new folder ``output``.
+
+    The squares do not overlap, and have ``size`` pixels of ``region_mpp`` µm. ``mpp`` is the slides' own pixel size,
+    for those that record none. A region's group is its slide's name, or what the pattern ``groups`` finds in that.
+    """
+    draw = _Draw(regions, size, region_mpp, min_tissue, seed)
+    found, notes = find_slides([slides] if isinstance(slides, str | Path) else slides, mpp, override_mpp)
+    group = _groups(found, groups)
+    guard = Guard.current()
+    drawn = {slide.path.name: 0 for slide in found}
+    with filling(Path(output)) as folder, writing_csv(folder / TABLE, COLUMNS) as table:
+        for slide in found:
+            notes += scale_note(slide, region_mpp)
+            for box, tissue, rgb in draw.of(slide):
+                # A leading dot would hide the file from every command that lists the folder.
+                name = f"{slide.path.stem.lstrip('.')}_x{box.x}_y{box.y}.png"
+                if guard:
+                    guard.check(of_pixels(rgb), f"{slide.path} at ({box.x}, {box.y})")
+                with durable.replacing(folder / name) as stream:
+                    Image.fromarray(rgb).save(stream, "PNG", compress_level=3)
+                table.writerow([name, slide.path.name, *box, region_mpp, round(tissue, 3), group[slide]])
+                drawn[slide.path.name] += 1
+        if not any(drawn.values()):
+            raise InputError(
+                f"no square of {size} px at {region_mpp:g} µm is {min_tissue:.0%} H&E-stained tissue in "
+                f"{some(list(drawn))}. Lower --min-tissue or --size."
+            )
+    if short := [f"{name} ({n})" for name, n in drawn.items() if n < regions]:
+        notes.append(f"{count(len(short), 'slide')} had tissue for fewer than {regions} regions: {some(short)}.")
+    return Sampled(Path(output) / TABLE, drawn, notes)
+
+
+def _groups(slides: list[Slide], pattern: str | None) -> dict[Slide, str | None]:
+    stems = Counter(slide.path.stem.casefold() for slide in slides)
+    if twins := [slide.path for slide in slides if stems[slide.path.stem.casefold()] > 1]:
+        raise InputError(f"these slides share a name, so their regions would too: {some(twins)}. Rename them.")
+    groups = {slide: group_of(slide.path.as_posix(), pattern) if pattern else slide.path.stem for slide in slides}
+    if missed := [slide.path for slide, group in groups.items() if not group]:
+        raise InputError(f"--groups '{pattern}' finds no group in {some(missed)}. Change the pattern.")
+    return groups

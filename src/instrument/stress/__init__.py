@@ -1,0 +1,1 @@
+"""Graded changes to open tiles, in place of a second laboratory."""

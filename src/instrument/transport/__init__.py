@@ -1,0 +1,1 @@
+"""The transport map: which fields keep their meaning in another laboratory."""

@@ -1,0 +1,150 @@
+"""The map itself: from two tables of fields to each field's AUCs, shifts and category. No I/O."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.transport.categories import INFORMATIVE, Category, Shift, Thresholds, categorise
+from instrument.transport.separation import Floats, Separation, separations
+from ledger.errors import InputError
+
+SD_PER_MAD = Fraction("1.4826")
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One collection's fields, a row for each region."""
+
+    values: Floats
+    """(regions, fields)."""
+    is_first: NDArray[np.bool_] | None = None
+    """Whether each row is of the first tissue or of the second; None for an unlabelled collection."""
+    groups: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.values.ndim != 2 or not np.isfinite(self.values).all():
+            raise InputError("the fields must be a table of finite numbers, with a row for each region.")
+        if any(column is not None and len(column) != len(self.values) for column in (self.is_first, self.groups)):
+            raise InputError("the tissues and the groups must each have one entry for each row of fields.")
+
+    @cached_property
+    def parts(self) -> list[NDArray[np.bool_]]:
+        """The rows of each tissue, or all rows as one part."""
+        return [np.ones(len(self.values), bool)] if self.is_first is None else [self.is_first, ~self.is_first]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [int(part.sum()) for part in self.parts]
+
+    @cached_property
+    def separations(self) -> list[Separation]:
+        assert self.is_first is not None
+        return separations(self.values, self.is_first, self.groups)
+
+
+@dataclass(frozen=True)
+class FieldRow:
+    """One field's line of the map. None means too few regions, or no labels."""
+
+    name: str
+    family: str
+    training: Separation | None
+    external: Separation | None
+    shifts: tuple[Shift | None, ...]
+    """One for each tissue; without labels, one for the whole collection."""
+    category: Category | None
+
+    @property
+    def shift(self) -> Shift | None:
+        return _larger(self.shifts)
+
+
+@dataclass(frozen=True)
+class FieldMap:
+    rows: tuple[FieldRow, ...]
+    thresholds: Thresholds
+
+    @property
+    def families(self) -> list[str]:
+        return list(dict.fromkeys(row.family for row in self.rows))
+
+    def of(self, family: str | None) -> list[FieldRow]:
+        return [row for row in self.rows if family in (None, row.family)]
+
+    def counts(self, family: str | None = None) -> dict[Category, int]:
+        found = Counter(row.category for row in self.of(family))
+        return {category: found[category] for category in Category}
+
+    def informative(self, family: str | None = None) -> int:
+        return sum(row.category in INFORMATIVE for row in self.of(family))
+
+    def moved(self, family: str | None = None) -> int:
+        """How many fields' levels shifted by the threshold or more, whatever their category."""
+        return sum(bool(row.shift and row.shift.magnitude >= self.thresholds.shift) for row in self.of(family))
+
+    @property
+    def is_complete(self) -> bool:
+        """False if some tissue had too few regions."""
+        return all(row.shift for row in self.rows)
+
+    def changes(self, after: "FieldMap") -> list[tuple[FieldRow, FieldRow]]:
+        """The fields whose category is another in ``after``."""
+        return [(old, new) for old, new in zip(self.rows, after.rows, strict=True) if old.category != new.category]
+
+
+def map_fields(
+    training: Measured, external: Measured, fields: Sequence[tuple[str, str]], thresholds: Thresholds | None = None
+) -> FieldMap:
+    """Compare two collections whose columns are ``fields``, each a name and a family."""
+    thresholds = thresholds or Thresholds()
+    labelled = training.is_first is not None
+    if labelled != (external.is_first is not None):
+        raise InputError("give the two tissues for both collections, or for neither.")
+    if not training.values.shape[1] == external.values.shape[1] == len(fields):
+        raise InputError(f"both collections must have {len(fields)} columns, one for each field.")
+    nothing = [None] * len(fields)
+    home, away = (
+        side.separations if labelled and min(side.sizes) >= thresholds.min_regions else nothing
+        for side in (training, external)
+    )
+    by_tissue = [
+        level_shifts(training.values[ours], external.values[theirs])
+        if min(ours.sum(), theirs.sum()) >= thresholds.min_regions
+        else nothing
+        for ours, theirs in zip(training.parts, external.parts, strict=True)
+    ]
+    rows = []
+    for index, (name, family) in enumerate(fields):
+        before, after, shifts = home[index], away[index], tuple(tissue[index] for tissue in by_tissue)
+        category = categorise(_auc(before), _auc(after), _larger(shifts), thresholds) if labelled else None
+        rows.append(FieldRow(name, family, before, after, shifts, category))
+    return FieldMap(tuple(rows), thresholds)
+
+
+def level_shifts(training: Floats, external: Floats) -> list[Shift]:
+    """For each column, the change of median against 1.4826 times the training median absolute deviation."""
+    shifts = []
+    for ours, theirs in zip(training.T, external.T, strict=True):
+        median = np.median(ours)
+        spread = SD_PER_MAD * _as_printed(np.median(np.abs(ours - median)))
+        shifts.append(Shift(_as_printed(np.median(theirs)) - _as_printed(median), spread))
+    return shifts
+
+
+def _as_printed(value: float) -> Fraction:
+    """The decimal that the float stands for, so that 11.4826 - 10 is exactly 1.4826."""
+    return Fraction(repr(float(value)))
+
+
+def _auc(separation: Separation | None) -> Fraction | None:
+    return separation.auc if separation else None
+
+
+def _larger(shifts: Sequence[Shift | None]) -> Shift | None:
+    known = [shift for shift in shifts if shift]
+    return max(known, key=lambda shift: shift.magnitude) if len(known) == len(shifts) else None

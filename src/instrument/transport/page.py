@@ -1,0 +1,133 @@
+"""What the map's page shows: example regions, the largest shifts, changes of category and predicted thresholds."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import zip_longest
+from pathlib import Path
+
+from instrument.calling import crops_of
+from instrument.fields import FIELDS
+from instrument.image_sets import shuffled
+from instrument.measuring import open_tile
+from instrument.pages import embedded, write_page
+from instrument.transport.categories import INFORMATIVE, Category
+from instrument.transport.fieldmap import FieldMap
+from instrument.transport.results import Side, Transport, Version, remark_on
+from instrument.treatments import RAW, treated
+from ledger.plans import Plan
+from ledger.samples import Sample
+
+_EXAMPLES = 8
+_LARGEST_SHIFTS = 12
+
+
+@dataclass(frozen=True)
+class Example:
+    picture: str
+    caption: str
+    agrees: bool | None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A predicted threshold on a bar of agreement."""
+
+    share: Fraction
+    text: str
+
+
+def write_map_page(path: Path, transport: Transport, plan: Plan | None) -> None:
+    shifts = _largest_shifts(transport.map)
+    sizes = [
+        shift.size for version in transport.versions for at in shifts for shift in version.map.rows[at].shifts if shift
+    ]
+    furthest = max([transport.map.thresholds.shift, *(abs(size) for size in sizes if size)])
+    write_page(
+        path,
+        "transport.html",
+        transport=transport,
+        plan=plan,
+        categories=[kind for kind in Category if kind != Category.UNDETERMINED or transport.map.counts()[kind]],
+        families=sorted(transport.map.families, key=lambda family: _rank(transport.map, family)),
+        examples=[_examples(transport, part) for part in range(len(transport.external.parts))],
+        shifts=shifts,
+        reach=math.ceil(furthest),
+        changes={version.treatment: _changes(transport.map, version.map) for version in transport.versions[1:]},
+        marks=_marks(transport, plan) if plan else {},
+        weights=transport.weights(),
+        definitions={field.name: field.definition for field in FIELDS},
+        remark_on=remark_on,
+    )
+
+
+def _rank(field_map: FieldMap, family: str) -> tuple[float, float]:
+    """Families whose informative fields hold come first, and then those whose levels move least."""
+    informative = field_map.informative(family)
+    holding = field_map.counts(family)[Category.HOLDS] / informative if informative else -1
+    return -holding, field_map.moved(family) / len(field_map.of(family))
+
+
+def _largest_shifts(field_map: FieldMap) -> list[int]:
+    """Positions of rows, among the informative fields if there are any."""
+    sized = {at: row for at, row in enumerate(field_map.rows) if row.shift and row.shift.size is not None}
+    pool = {at: row for at, row in sized.items() if row.category in INFORMATIVE} or sized
+    magnitudes = {at: row.shift.magnitude for at, row in pool.items() if row.shift}
+    return sorted(magnitudes, key=magnitudes.__getitem__, reverse=True)[:_LARGEST_SHIFTS]
+
+
+def _changes(before: FieldMap, after: FieldMap) -> list[tuple[Category | None, Category | None, list[str]]]:
+    moves = defaultdict(list)
+    for old, new in before.changes(after):
+        moves[old.category, new.category].append(old.name)
+    return [(old, new, moves[old, new]) for old in Category for new in Category if (old, new) in moves]
+
+
+def _marks(transport: Transport, plan: Plan) -> dict[tuple[str, str | None], list[Mark]]:
+    """By treatment and tissue, with None for both tissues together."""
+    regions: dict[str | None, int] = {part.tissue.name: part.regions for part in transport.versions[0].agreement}
+    regions[None] = sum(regions.values())
+    bars = {
+        f"{version.prefix}{figure}{f'.{tissue}' if tissue else ''}": (version.treatment, tissue, whole)
+        for version in transport.versions
+        for tissue, total in regions.items()
+        for figure, whole in (("agreed", total), ("agreement", 1))
+    }
+    marks = defaultdict(list)
+    for prediction in plan.predictions:
+        for condition in prediction.when:
+            if condition.metric.of_analysis and condition.metric.arguments[0] in bars and transport.tissues:
+                treatment, tissue, whole = bars[condition.metric.arguments[0]]
+                threshold = condition.text.rpartition("]")[2].strip().replace(">=", "≥").replace("<=", "≤")
+                share = min(Fraction(1), max(Fraction(0), condition.threshold / whole))
+                marks[treatment, tissue].append(Mark(share, f"{prediction.id}: {threshold}"))
+    return dict(marks)
+
+
+def _examples(transport: Transport, part: int) -> list[tuple[str, list[Example]]]:
+    """Titled rows of pictures of one tissue: from training, and then the same external regions in each version."""
+    agreeing = transport.tissues[part].calls if transport.tissues else None
+    ours = shuffled(transport.training.parts[part], 0)[:_EXAMPLES]
+    theirs = shuffled(transport.external.parts[part], 0)
+    if agreeing:
+        calls = transport.versions[0].calls
+        kinds = [[each for each in theirs if (calls[each.name] in agreeing) == agreed] for agreed in (False, True)]
+        in_turn = [each for pair in zip_longest(*kinds) for each in pair if each]
+        theirs = sorted(in_turn[:_EXAMPLES], key=lambda each: calls[each.name] in agreeing)
+
+    def example(sample: Sample, version: Version) -> Example:
+        picture, call = _picture(transport, transport.external, sample, version.treatment), version.calls[sample.name]
+        return Example(picture, call, call in agreeing if agreeing else None)
+
+    home = [Example(_picture(transport, transport.training, each, RAW), each.label or "", None) for each in ours]
+    return [(transport.training.name, home)] + [
+        (f"{transport.external.name}: {version.title}", [example(each, version) for each in theirs[:_EXAMPLES]])
+        for version in transport.versions
+    ]
+
+
+def _picture(transport: Transport, side: Side, sample: Sample, treatment: str) -> str:
+    """The region's middle crop, as the model gets it."""
+    crops = crops_of(transport.model, open_tile(sample.path), side.mpp)
+    return embedded(treated(crops[len(crops) // 2].rgb, treatment, transport.model)[0])

@@ -1,0 +1,57 @@
+"""The record of the tiles behind a map. Once the map chooses a model's fields, they are its training data (rule 9).
+
+The record lies beside the map's CSV, which names it by digest. A copy is kept with the measurements' cache, so that the
+CSV alone is enough on the account that made it.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from instrument import cache
+from ledger import durable
+from ledger.errors import InputError
+from ledger.fingerprints import Fingerprints
+
+SUFFIX = ".tiles.json"
+_VERSION = 1
+
+
+def write_record(path: Path, prints: Fingerprints, groups: Collection[str]) -> str:
+    """Write the record, and return its name."""
+    encoded = base64.b64encode(prints.to_bytes()).decode()
+    # One line with no line end, which a checkout on Windows would change.
+    data = json.dumps({"version": _VERSION, "groups": sorted(groups), "fingerprints": encoded}).encode()
+    durable.write(path, data)
+    with suppress(OSError):  # the copy is a convenience, and its absence is never silent
+        _copies().mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.write(_copies() / f"{_name(data)}{SUFFIX}", data)
+    return _name(data)
+
+
+def read_record(table: Path, name: str) -> tuple[Fingerprints, list[str]]:
+    """The fingerprints and the groups behind the map ``table``, whose rows name the record."""
+    if not re.fullmatch(r"tiles-[0-9a-f]{24}", name):
+        raise InputError(f"{table} has {name!r} in its column 'tiles'. Keep that column as the map wrote it.")
+    for path in (_copies() / f"{name}{SUFFIX}", *sorted(table.parent.glob(f"*{SUFFIX}"))):
+        if path.is_file() and _name(data := path.read_bytes()) == name:
+            record = json.loads(data)
+            if record["version"] != _VERSION:
+                raise InputError(f"{path} is from a newer release. Upgrade look-ledger.")
+            return Fingerprints.from_bytes(base64.b64decode(record["fingerprints"])), record["groups"]
+    raise InputError(
+        f"the record of the tiles behind {table} is missing or altered, and they count as training data. Put the "
+        f"{SUFFIX} file that was written with the map beside it, or run `instrument transport` again."
+    )
+
+
+def _name(data: bytes) -> str:
+    return f"tiles-{hashlib.sha256(data).hexdigest()[:24]}"
+
+
+def _copies() -> Path:
+    return cache.location().parent / "maps"

@@ -1,0 +1,252 @@
+"""A finished map with all that goes with it, and the same as named figures and as JSON."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from instrument.fields import FAMILIES
+from instrument.gates import GATES, differs_greatly
+from instrument.model import Model
+from instrument.transport.categories import INFORMATIVE, Category, Shift
+from instrument.transport.design import Tissue
+from instrument.transport.fieldmap import FieldMap, FieldRow
+from instrument.transport.separation import Separation
+from instrument.treatments import RAW, TITLES
+from ledger.figures import decimal
+from ledger.samples import Sample
+
+Figure = int | Fraction | None
+
+MIX_CAUTION = (
+    "Without labels, a shift or a gate's rate cannot be put down to the laboratory: "
+    "a different mix of tissues also moves them."
+)
+
+
+@dataclass(frozen=True)
+class GateRate:
+    gate: str
+    flagged: int
+    crops: int
+    training_rate: float
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.flagged, self.crops)
+
+    @property
+    def times(self) -> str:
+        """Against the training rate, in words."""
+        if not self.flagged:
+            return ""
+        if not self.training_rate:
+            return "none in training"
+        ratio = float(self.rate) / self.training_rate
+        return f"{decimal(ratio, 0 if ratio >= 10 else 1)} times"
+
+    @property
+    def differs(self) -> bool:
+        return differs_greatly(self.flagged, self.crops, self.training_rate)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    tissue: Tissue
+    calls: Counter[str]
+    """What the model called the regions of this tissue."""
+
+    @property
+    def agreed(self) -> int:
+        return sum(self.calls[name] for name in self.tissue.calls)
+
+    @property
+    def regions(self) -> int:
+        return self.calls.total()
+
+    @property
+    def share(self) -> Fraction:
+        return Fraction(self.agreed, self.regions)
+
+
+@dataclass(frozen=True)
+class Version:
+    """The external collection as it is, or after one treatment."""
+
+    treatment: str
+    map: FieldMap
+    calls: dict[str, str]
+    """By file."""
+    agreement: list[Agreement]
+    gates: list[GateRate]
+    refused: int
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.treatment]
+
+    @property
+    def prefix(self) -> str:
+        """Of its figures' names."""
+        return _prefix(self.treatment)
+
+
+@dataclass(frozen=True)
+class Side:
+    """One collection, as far as the map used it."""
+
+    name: str
+    mpp: float
+    samples: list[Sample]
+    parts: list[list[Sample]]
+    """The samples of each tissue; without labels, all of them as one part."""
+
+
+@dataclass(frozen=True)
+class Transport:
+    training: Side
+    external: Side
+    tissues: list[Tissue]
+    """Two, or none for an unlabelled collection."""
+    versions: list[Version]
+    """The collection as it is comes first."""
+    model: Model
+    notes: list[str]
+    plan: str | None = None
+    analysis: str | None = None
+    standing: str = "exploratory"
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+    @property
+    def map(self) -> FieldMap:
+        return self.versions[0].map
+
+    def weights(self) -> dict[str, dict[Category, float]]:
+        """For each class, the share of its absolute logistic weight on the fields of each category."""
+        if not self.tissues:
+            return {}
+        category = {row.name: row.category for row in self.map.rows}
+        of_field = np.array([category[name] for name in self.model.fields])
+        return {
+            name: {kind: float(sizes[of_field == kind].sum() / sizes.sum()) for kind in Category}
+            for name, sizes in zip(self.model.classes, np.abs(self.model.readout.logistic.weights), strict=True)
+            if sizes.any()
+        }
+
+    def figures(self) -> dict[str, Figure]:
+        """Everything that a plan can predict, by the names of ``figure_names``. None is undefined."""
+        figures: dict[str, Figure] = {}
+        for version in self.versions:
+            own: dict[str, Figure] = {f"gate.{rate.gate}": rate.rate for rate in version.gates}
+            for family in (None, *FAMILIES):
+                own |= {f"{family}.{name}" if family else name: n for name, n in _counts(version.map, family).items()}
+            if self.tissues:
+                agreed = sum(part.agreed for part in version.agreement)
+                own |= {"agreed": agreed, "agreement": Fraction(agreed, sum(map(len, self.external.parts)))}
+                for part in version.agreement:
+                    own |= {f"agreed.{part.tissue.name}": part.agreed, f"agreement.{part.tissue.name}": part.share}
+                own["changed"] = len(self.map.changes(version.map)) if self.map.is_complete else None
+            figures |= {version.prefix + name: value for name, value in own.items()}
+        names = figure_names([version.treatment for version in self.versions], self.tissues)
+        return {name: figures.get(name) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        thresholds = {name: float(value) for name, value in asdict(self.map.thresholds).items()}
+        return {
+            "standing": self.standing,
+            "plan": self.plan,
+            "analysis": self.analysis,
+            "verdicts": self.verdicts,
+            "thresholds": thresholds,
+            "tissues": [asdict(tissue) for tissue in self.tissues],
+            "regions": {"training": [*map(len, self.training.parts)], "external": [*map(len, self.external.parts)]},
+            "maps": {version.treatment: self._version_json(version) for version in self.versions},
+            "weights": {name: _keyed(shares) for name, shares in self.weights().items()},
+            "figures": {name: plain(value) for name, value in self.figures().items()},
+            "notes": self.notes,
+            "files": [str(path) for path in self.files],
+        }
+
+    def _version_json(self, version: Version) -> dict[str, Any]:
+        def counts(family: str | None) -> dict[str, int]:
+            return (_keyed(version.map.counts(family)) if self.tissues else {}) | {"moved": version.map.moved(family)}
+
+        return {
+            "counts": counts(None),
+            "families": {family: counts(family) for family in version.map.families},
+            "gates": {rate.gate: asdict(rate) | {"rate": float(rate.rate)} for rate in version.gates},
+            "calls": dict(Counter(version.calls.values()).most_common()),
+            "agreement": {
+                part.tissue.name: {"regions": part.regions, "agreed": part.agreed, "calls": dict(part.calls)}
+                for part in version.agreement
+            },
+            "unnormalised_crops": version.refused,
+            "changed": {old.name: [old.category, new.category] for old, new in self.map.changes(version.map)},
+            "fields": {row.name: _row_json(row) for row in version.map.rows},
+        }
+
+
+def figure_names(treatments: list[str], tissues: list[Tissue]) -> list[str]:
+    """The figures of a map, which are known before it is computed."""
+    counts = [*(kind.key for kind in (*INFORMATIVE, Category.NOT_INFORMATIVE)), "informative", "holds_share"]
+    counts = [*(counts if tissues else []), "moved"]
+    names = [*counts, *(f"{family}.{name}" for family in FAMILIES for name in counts)]
+    names += [f"gate.{gate}" for gate in GATES]
+    for name in ("agreed", "agreement") if tissues else ():
+        names += [name, *(f"{name}.{tissue.name}" for tissue in tissues)]
+    changed = [f"{treatment}.changed" for treatment in treatments if tissues and treatment != RAW]
+    return [_prefix(treatment) + name for treatment in treatments for name in names] + changed
+
+
+def size_of(shift: Shift | None) -> float | None:
+    return None if shift is None or shift.size is None else float(shift.size)
+
+
+def remark_on(row: FieldRow) -> str:
+    """Why a figure of this row is missing, or does not mean what it usually does."""
+    remarks = ["too few regions"] if row.shift is None else []
+    flat = [shift for shift in row.shifts if shift and not shift.spread]
+    if flat:
+        remarks.append(f"no spread in training, and {'moved' if any(s.difference for s in flat) else 'did not move'}")
+    if any(side and side.interval is None for side in (row.training, row.external)):
+        remarks.append("no interval: a tissue has one group")
+    return "; ".join(remarks)
+
+
+def _prefix(treatment: str) -> str:
+    return "" if treatment == RAW else f"{treatment}."
+
+
+def _counts(field_map: FieldMap, family: str | None) -> dict[str, Figure]:
+    if not field_map.is_complete:
+        return {}
+    counts, informative = field_map.counts(family), field_map.informative(family)
+    share = Fraction(counts[Category.HOLDS], informative) if informative else None
+    return _keyed(counts) | {"informative": informative, "holds_share": share, "moved": field_map.moved(family)}
+
+
+def _keyed(by_category: dict[Category, Any]) -> dict[str, Any]:
+    return {category.key: value for category, value in by_category.items()}
+
+
+def plain(value: Figure) -> float | None:
+    return float(value) if isinstance(value, Fraction) else value
+
+
+def _row_json(row: FieldRow) -> dict[str, Any]:
+    def separation(side: Separation | None) -> dict[str, Any] | None:
+        return {"auc": float(side.auc), "interval": side.interval} if side else None
+
+    return {
+        "family": row.family,
+        "category": row.category,
+        "training": separation(row.training),
+        "external": separation(row.external),
+        "shift": size_of(row.shift),
+        "shifts": [size_of(shift) for shift in row.shifts],
+        "note": remark_on(row),
+    }

@@ -1,0 +1,203 @@
+"""``instrument transport`` from end to end: settle the design, compare, log, and write the table and the page."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import ledger
+from instrument.fields import FAMILIES, check_mpp
+from instrument.image_sets import collect_images
+from instrument.model import Model, as_model
+from instrument.outputs import check_table
+from instrument.training import fit
+from instrument.transport import provenance
+from instrument.transport.comparison import compare
+from instrument.transport.design import Design, Tissue, settle
+from instrument.transport.page import write_map_page
+from instrument.transport.results import Side, Transport, figure_names
+from instrument.transport.table import write_table
+from instrument.treatments import RAW
+from ledger.errors import InputError, some
+from ledger.fingerprints import Fingerprints
+from ledger.plans import Plan
+from ledger.samples import Collection, agreed_mpp
+from ledger.scoring import figure_verdicts
+
+
+@dataclass(frozen=True)
+class Source:
+    """A collection: a folder, and how its labels, its groups and its pixel size are known."""
+
+    folder: str | Path
+    labels: str | Path | None = None
+    columns: Mapping[str, str] | None = None
+    groups: str | None = None
+    mpp: float | None = None
+    """By default, what its label file or its open set records, or else the model's."""
+
+
+def map_transport(
+    training: Source | str | Path,
+    external: Source | str | Path,
+    output: str | Path | None = None,
+    *,
+    tissues: str | None = None,
+    external_tissues: str | None = None,
+    calls: str | None = None,
+    after: str | None = None,
+    model: Model | str | Path | None = None,
+    plan: str | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
+) -> Transport:
+    """Map every field from ``training`` to ``external``, into the CSV file ``output`` and a page beside it.
+
+    ``tissues``, ``external_tissues`` and ``calls`` are written like ``"TUM vs STR,MUS"``; without them, only levels are
+    compared. ``after`` lists the treatments (``"macenko"``). ``model`` defaults to one fitted on ``training``.
+    With ``plan``, the name of a plan in the nearest ledger, the map is a logged analysis.
+    """
+    home, away = (side if isinstance(side, Source) else Source(side) for side in (training, external))
+    regions, reference = _paths(away.folder, away.labels), _paths(home.folder, home.labels, model)
+    table = None if output is None else Path(output)
+    if table:
+        check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
+    planned = None if plan is None else ledger.plan_of(ledger.Project.find(), plan)
+    design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
+    ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
+    home_mpp, away_mpp = _mpp(home, ours, "--mpp"), _mpp(away, theirs, "--external-mpp")
+    given = None if model is None else as_model(model)
+    pair = design.tissues(_labels(ours), _labels(theirs), given.classes if given else _labels(ours))
+    # These notes name files, and so perhaps patients. They stay off the page.
+    notes = ours.notes + theirs.notes + design.notes + (_check_figures(planned, design, pair) if planned else [])
+    if not given:
+        notes.append("No --model was given, so one was fitted on the training collection with the default settings.")
+    reader = given or _fitted(home, jobs, cache)
+    sides = _sides(ours, theirs, pair, home_mpp or reader.mpp, away_mpp or reader.mpp)
+
+    if planned is None:
+        transport = _written(*compare(*sides, pair, design, reader, jobs, cache), table, None)
+    else:
+        # The predictions are about the external regions, so they alone set the standing. The training tiles and the
+        # model are recorded as what did the measuring: a map to one laboratory does not make the next one adaptive.
+        command = _command(*sides, design)
+        with ledger.analysis(ledger.Project.find(), plan=plan, inputs=regions, code=reference, command=command) as run:
+            transport, seen = compare(*sides, pair, design, reader, jobs, cache)
+            figures = _logged(transport, planned)
+            transport = replace(
+                transport, plan=plan, analysis=run.id, standing=run.standing, verdicts=_verdicts(planned, figures)
+            )
+            transport = _written(transport, seen, table, planned)
+            run.figures.update(figures)
+            run.outputs.extend(transport.files)
+    return replace(transport, notes=notes + transport.notes)
+
+
+def _paths(*given: object) -> list[Path]:
+    return [Path(path) for path in given if isinstance(path, str | Path)]
+
+
+def _collected(source: Source, labelled: bool) -> Collection:
+    if source.mpp is not None:
+        check_mpp(source.mpp)
+    return collect_images(source.folder, source.labels, source.columns, source.groups, labelled=labelled)
+
+
+def _mpp(source: Source, collection: Collection, option: str) -> float | None:
+    return agreed_mpp(
+        {option: source.mpp, str(source.labels): collection.mpp} | ledger.recorded_mpp(collection.samples)
+    )
+
+
+def _external(source: Source, labelled: bool) -> Collection:
+    folder = Path(source.folder)
+    if labelled and source.labels is None and folder.is_dir() and not any(map(Path.is_dir, folder.iterdir())):
+        raise InputError(
+            f"{folder} has no subfolders to give the labels. Give a label file with --external-labels, "
+            "or leave out --tissues to compare the fields' levels alone."
+        )
+    return _collected(source, labelled)
+
+
+def _labels(collection: Collection) -> set[str]:
+    return {sample.label for sample in collection.samples if sample.label}
+
+
+def _fitted(source: Source, jobs: int | None, cache: bool) -> Model:
+    folder, labels, columns, groups = source.folder, source.labels, source.columns, source.groups
+    return fit(folder, labels=labels, columns=columns, groups=groups, mpp=source.mpp, jobs=jobs, cache=cache)
+
+
+def _sides(
+    training: Collection, external: Collection, tissues: list[Tissue], mpp: float, external_mpp: float
+) -> tuple[Side, Side]:
+    """Of the training collection, only the two tissues are measured. Every external region counts for the gates."""
+    ours = [[sample for sample in training.samples if sample.label in tissue.training] for tissue in tissues]
+    theirs = [[sample for sample in external.samples if sample.label in tissue.external] for tissue in tissues]
+    ours, theirs = ours or [training.samples], theirs or [external.samples]
+    paths = training.folder.resolve(), external.folder.resolve()
+    first, second = (
+        f"{path.parent.name}/{path.name}" if paths[0].name == paths[1].name else path.name for path in paths
+    )
+    return (
+        Side(first, mpp, [sample for part in ours for sample in part], ours),
+        Side(second, external_mpp, external.samples, theirs),
+    )
+
+
+def _predicted(plan: Plan) -> list[str]:
+    conditions = (condition for prediction in plan.predictions for condition in prediction.when)
+    return list(dict.fromkeys(each.metric.arguments[0] for each in conditions if each.metric.of_analysis))
+
+
+def _check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str]:
+    """A mistyped figure is an error before the map: afterwards, a correction could no longer count as a prediction."""
+    names = figure_names([RAW, *design.treatments], tissues)
+    others = [name for name in _predicted(plan) if name not in names]
+    for name in others:
+        if near := difflib.get_close_matches(name, names, n=1):
+            raise InputError(
+                f"the plan predicts figure[{name}], which this map does not give; the nearest is {near[0]}. "
+                "Amend the plan, or check --tissues and --after."
+            )
+    if others and len(others) == len(_predicted(plan)):
+        raise InputError(
+            f"this map gives none of the figures that the plan predicts: {some(others)}. It gives {some(names, 8)}. "
+            "Amend the plan, or check --tissues."
+        )
+    return [f"The plan's figures {some(others)} are not the map's, and stay untested."] if others else []
+
+
+def _logged(transport: Transport, plan: Plan) -> dict[str, int | Fraction | None]:
+    """The ledger takes the totals, and of the families' many counts only those that were predicted."""
+    predicted = _predicted(plan)
+    return {
+        name: value
+        for name, value in transport.figures().items()
+        if name in predicted or not set(name.split(".")[:-1]) & set(FAMILIES)
+    }
+
+
+def _verdicts(plan: Plan, figures: Mapping[str, int | Fraction | None]) -> list[dict[str, Any]]:
+    """As the ledger will give them. The page needs them first, since it is one of the recorded outputs."""
+    written = {name: str(value) for name, value in figures.items() if value is not None}
+    return figure_verdicts([prediction for prediction in plan.predictions if prediction.of_analysis], written)
+
+
+def _command(training: Side, external: Side, design: Design) -> Sequence[str]:
+    options = design.choices | {"mpp": f"{training.mpp:g}", "external_mpp": f"{external.mpp:g}"}
+    words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    return ["instrument", "transport", training.name, external.name, *words]
+
+
+def _written(transport: Transport, seen: Fingerprints, table: Path | None, plan: Plan | None) -> Transport:
+    if table is None:
+        return transport
+    page, record = table.with_suffix(".html"), table.with_suffix(provenance.SUFFIX)
+    groups = {sample.group for side in (transport.training, transport.external) for sample in side.samples}
+    name = provenance.write_record(record, seen, {group for group in groups if group})
+    write_table(table, transport, name)
+    write_map_page(page, transport, plan)
+    return replace(transport, files=[table, page, record])
