@@ -1,0 +1,181 @@
+"""The classifier under the ledger's rules: sealed tiles, freezing and looks."""
+
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import instrument
+import ledger
+from instrument import runner
+from instrument.batch import Job
+from instrument.calling import call_tile
+from instrument.runner import InstrumentRunner
+from ledger import guard, runners
+from ledger.errors import InputError, RefusedError, UsageError
+from ledger.images import read_image
+from support.classifier import CLASSES, GROUPS, read_rows, save, tile, write_tiles
+
+
+@pytest.fixture
+def sealed(cli, tmp_path_factory):
+    folder = write_tiles(tmp_path_factory.mktemp("sealed"), slides=[7], per_class=2)
+    cli("ledger", "init")
+    cli("ledger", "seal", folder, "--groups", GROUPS)
+    return folder
+
+
+def test_every_command_refuses_sealed_tiles_and_writes_nothing(cli, sealed, model_file):
+    before, with_model = set(Path().iterdir()), ["--model", model_file]
+    for arguments in [
+        ["fit", sealed],
+        ["cv", sealed, "-o", "held-out.csv"],
+        ["predict", sealed, *with_model, "-o", "calls.csv", "--crops", "crops.csv"],
+        ["normalise", sealed, *with_model, "-o", "normalised"],
+        ["explain", next(sealed.glob("*/*")), *with_model],
+        ["sheet", sealed],
+    ]:
+        assert cli("instrument", *arguments, code=3).stdout == ""
+    assert set(Path().iterdir()) == before
+
+
+def test_python_refuses_a_sealed_tile_and_a_region_that_holds_one(sealed, model):
+    rgb = read_image(next(sealed.glob("*/*")))
+    for image in (rgb, np.hstack([tile(), tile(seed=1), rgb])):
+        with pytest.raises(RefusedError, match="rule 10"):
+            model.call(image)
+
+
+def test_other_tiles_of_a_sealed_slide_cannot_be_trained_on(sealed):
+    for label in CLASSES:
+        save(tile(label), f"more/{label}/slide-07_new.png")
+    with pytest.raises(RefusedError, match="rule 9"):
+        instrument.fit("more", groups=GROUPS)
+
+
+def test_a_derived_model_is_frozen_and_reads_regions_at_the_sets_pixel_size(cli, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("regions")
+    for label in CLASSES:
+        region = np.hstack([tile(label, seed) for seed in range(3)])
+        save(region.repeat(2, axis=0).repeat(2, axis=1), folder / label / "region.png")
+    save(tile()[:20], folder / CLASSES[0] / "sliver.png")
+    derived = model.derived(macenko=True)
+    derived.save("derived.npz")
+    calls = instrument.predict(folder, derived, mpp=0.25).calls
+    Path("plan.md").write_text("Read the regions.")
+    cli("ledger", "init")
+    cli("ledger", "seal", folder, "--mpp", 0.25)
+    cli("ledger", "plan", "add", "plan.md")
+    cli("ledger", "freeze", "derived.npz", "--name", "v1")
+    look = cli("ledger", "look", "sealed", "--freeze", "v1", "--json").json()
+    assert (look["n"], look["correct"]) == (4, sum(name.startswith(call.label) for name, call in calls.items()))
+
+
+def test_in_a_look_the_sets_pixel_size_is_used_and_a_bad_file_abstains(cli, model, model_file, monkeypatch):
+    rgb = tile(size=128)
+    save(rgb, "in/0.png")
+    Path("in/1.dat").write_text("no image")
+    monkeypatch.setenv(guard.LOOK_VARIABLE, "1")
+    monkeypatch.setenv(guard.MPP_VARIABLE, "0.25")
+    cli("instrument", "predict", "in", "--model", model_file, "-o", "calls.csv")
+    called, abstained = read_rows("calls.csv")
+    assert float(called[f"p_{CLASSES[0]}"]) == model.call(rgb, 0.25).probabilities[CLASSES[0]]
+    assert (abstained["file"], abstained["label"]) == ("1.dat", "")
+
+
+def test_the_runner_knows_its_model_by_content(model, model_file):
+    shutil.copy(model_file, "any name")
+    np.savez("weights.npz", weights=np.ones(3))
+    Path("notes.txt").write_text("notes")
+    ours = runners.named("instrument")
+    assert ours.recognise(Path(), ["weights.npz", "notes.txt"]) is None
+    found = ours.recognise(Path(), ["weights.npz", "any name"])
+    assert "any name" in found.command and found.routes == ("standard", "violet", "orange")
+    assert (found.training.digest, found.group_tags) == (model.training.digest, model.group_tags)
+
+
+def test_two_models_or_a_truncated_one_cannot_be_frozen(model_file):
+    for name in ("a.npz", "b.npz"):
+        shutil.copy(model_file, name)
+    Path("cut.npz").write_bytes(model_file.read_bytes()[:5000])
+    with pytest.raises(UsageError, match="Freeze one"):
+        InstrumentRunner().recognise(Path(), ["a.npz", "b.npz"])
+    with pytest.raises(InputError, match="truncated"):
+        InstrumentRunner().recognise(Path(), ["cut.npz"])
+
+
+def test_the_digest_covers_every_module_that_prediction_loads(installed):
+    script = "import sys, instrument.prediction, instrument.model_file; print(*sys.modules)"
+    loaded = [name.split(".") for name in installed(sys.executable, "-c", script).stdout.split()]
+    ours = {f"{parts[1]}.py" for parts in loaded if parts[0] == "instrument" and len(parts) > 1}
+    assert ours - {"fields.py", "outputs.py"} <= set(runner.CALLING_CODE["instrument"])
+
+
+def test_a_changed_gate_changes_the_digest(monkeypatch):
+    before = InstrumentRunner().code_digest()
+    shutil.copytree(Path(runner.__file__).parent, "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(runner, "__file__", "copy/runner.py")
+    assert InstrumentRunner().code_digest() == before
+    Path("copy/gates.py").write_text(Path("copy/gates.py").read_text().replace(">", ">="))
+    assert InstrumentRunner().code_digest() != before
+
+
+def test_a_prepared_home_spares_the_run_all_compiling(installed, model_file, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    variables = InstrumentRunner().prepare(home) | {"HOME": str(home), "NUMBA_DEBUG_CACHE": "1"}
+    arguments = ["predict", save(tile(), "a.png"), "--model", model_file, "--no-cache"]
+    trace = installed("instrument", *arguments, env=variables).stdout
+    assert f"data loaded from '{home}" in trace and "data saved" not in trace
+
+
+def test_the_groups_behind_a_map_are_checked_though_the_training_tiles_have_none(cli, sealed):
+    folder = write_tiles("tiles", slides=[1], per_class=2)
+    model = instrument.fit(folder, fields="tone", copies=0, chosen_groups=["07"])
+    model.save("model.npz")
+    Path("plan.md").write_text("A plan.")
+    cli("ledger", "plan", "add", "plan.md")
+    assert not model.grouped
+    assert "1 group also in the sealed set" in cli("ledger", "freeze", "model.npz", "--name", "v1", code=3).stderr
+
+
+def test_fit_takes_the_pixel_size_that_the_open_set_recorded(cli):
+    folder = write_tiles("tiles", slides=[1], per_class=2)
+    cli("ledger", "init")
+    cli("ledger", "data", "add", "train", folder, "--mpp", 0.8)
+    assert instrument.fit(folder, fields="tone", copies=0).mpp == 0.8
+    assert "0.8 µm by the open set 'train'" in cli("instrument", "cv", folder, "--mpp", 0.5, code=1).stderr
+
+
+def test_a_label_files_pixel_size_reaches_sets_fits_and_calls(cli, model):
+    names = [save(tile(label, size=128), f"in/{label}.png").name for label in CLASSES]
+    Path("labels.csv").write_text("file;label;mpp\n" + "".join(f"{name};{name[:-4]};0,25\n" for name in names))
+    call = instrument.predict("in", model, labels="labels.csv").calls[names[0]]
+    assert call.probabilities == model.call(tile(size=128), 0.25).probabilities
+    assert instrument.fit("in", labels="labels.csv", fields="tone", copies=0).mpp == 0.25
+    with pytest.raises(InputError, match=r"0\.5 µm by --mpp, and 0\.25 µm by labels\.csv"):
+        instrument.predict("in", model, labels="labels.csv", mpp=0.5)
+    cli("ledger", "init")
+    cli("ledger", "data", "add", "train", "in", "--labels", "labels.csv", "--mpp", 1, code=1)
+    cli("ledger", "data", "add", "train", "in", "--labels", "labels.csv")
+    assert [samples.data["mpp"] for samples in ledger.Project.find().study().sets] == [0.25]
+
+
+@pytest.mark.parametrize(("second", "message"), [("0.5", "from 0.25 to 0.5"), ("", "line 3"), ("40x", "line 3")])
+def test_mixed_or_unreadable_pixel_sizes_are_an_error(model, second, message):
+    save(tile(), "in/a.png")
+    save(tile(), "in/b.png")
+    Path("labels.csv").write_text(f"file,mpp\na.png,0.25\nb.png,{second}\n")
+    with pytest.raises(InputError, match=message):
+        instrument.predict("in", model, labels="labels.csv")
+
+
+def test_a_worker_that_sees_no_keeper_refuses_a_sealed_crop_by_name(sealed, model, monkeypatch):
+    mosaic = save(np.hstack([tile(), tile(seed=1), read_image(next(sealed.glob("*/*")))]), "mosaic.png")
+    job = Job(partial(call_tile, model, None), guard.Guard.current(), False, Path.cwd())
+    monkeypatch.setenv("LEDGER_HOME", "nowhere")
+    with pytest.raises(RefusedError, match=r"the crop of mosaic\.png at \(128, 0\)"):
+        job.run([mosaic])

@@ -1,0 +1,130 @@
+"""Fixtures for every test: a keeper of its own, the shared tiles, and the installed commands."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from support.bench import Bench
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("LEDGER_SHARED", ROOT.parent / "shared")).resolve()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long checks, and every case of the sampled ones")
+    parser.addoption("--sample-seed", type=int, default=0, help="which cases of the long checks a quick run takes")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(scope="session")
+def sampled(pytestconfig):
+    """sampled(cases, quick): every case under --long, and otherwise a seeded sample of `quick` of them."""
+
+    def choose(cases, quick):
+        cases = list(cases)
+        if pytestconfig.getoption("--long") or quick >= len(cases):
+            return cases
+        chosen = random.Random(pytestconfig.getoption("--sample-seed")).sample(range(len(cases)), quick)
+        return [cases[index] for index in sorted(chosen)]
+
+    return choose
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """needs(present, reason): skip where something is missing, except in CI, which must have everything."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared(needs):
+    needs(SHARED.is_dir(), "the shared tiles and vectors were not found: set LEDGER_SHARED")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_users_files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("LEDGER_DB", "LEDGER_SCRATCH", "LEDGER_TRACEBACK"):
+            patch.delenv(name, raising=False)
+        patch.setenv("LEDGER_HOME", str(tmp_path_factory.mktemp("keeper") / "keeper"))
+        patch.setenv("INSTRUMENT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        patch.chdir(tmp_path_factory.mktemp("elsewhere"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def keeper_home(tmp_path_factory, tmp_path, monkeypatch):
+    """Each test runs in its own tmp_path, with its own keeper outside it."""
+    home = tmp_path_factory.mktemp("keeper") / "keeper"
+    monkeypatch.setenv("LEDGER_HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+    return home
+
+
+class Finished(subprocess.CompletedProcess):
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def _checked(args, returncode, stdout, stderr, code):
+    assert "Traceback" not in stderr and "Error: unexpected" not in stderr, stderr
+    assert code is None or returncode == code, f"exit {returncode}, not {code}\n{stdout}\n{stderr}"
+    return Finished(args, returncode, stdout, stderr)
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """installed("ledger", "status", code=0): run an installed command in a process of its own."""
+
+    def run(*args, code=0, env=None, **options):
+        args = [str(arg) for arg in args]
+        env = {**os.environ, **(env or {})}
+        done = subprocess.run(args, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=env, **options)
+        return _checked(args, done.returncode, done.stdout, done.stderr, code)
+
+    return run
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """cli("ledger", "status", code=0): the same commands inside this process, which spares their imports."""
+
+    def run(program, *args, code=0):
+        args = [program, *map(str, args)]
+        monkeypatch.setattr(sys, "argv", args)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            __import__(f"{program}.cli", fromlist=["main"]).main()
+        return _checked(args, stopped.value.code or 0, *capsys.readouterr(), code)
+
+    return run
+
+
+@pytest.fixture
+def bench(cli, tmp_path, monkeypatch):
+    bench = Bench(cli, tmp_path)
+    bench.project.mkdir()
+    monkeypatch.chdir(bench.project)
+    bench("init")
+    return bench

@@ -1,0 +1,51 @@
+"""The tutorials' commands, as written, through the installed programs, on real tiles."""
+
+import csv
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.tutorials import follow
+
+
+@pytest.fixture
+def tiles(shared, sampled):
+    """`development` stands in as the test set. It is always whole; `train` is whole under --long."""
+    source = shared / "tiles" / "kather2016"
+    shutil.copytree(source / "development", "tiles/test", copy_function=shutil.copyfile)
+    for folder in sorted((source / "train").iterdir()):
+        Path("tiles/train", folder.name).mkdir(parents=True)
+        for tile in sampled(sorted(folder.iterdir()), 12):
+            shutil.copyfile(tile, Path("tiles/train", folder.name, tile.name))
+
+
+@pytest.mark.usefixtures("tiles")
+def test_first_study_reports_the_accuracy_that_an_independent_count_finds(installed):
+    study, printed = follow("first-study.md", installed)
+    with (study / "calls.csv").open(newline="") as file:
+        calls = list(csv.DictReader(file))
+    correct = sum(row["label"] == row["file"].split("/")[0] for row in calls)
+    (look,) = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"]
+    assert (look["n"], look["correct"], look["standing"]) == (284, correct, "confirmatory")
+    assert look["accuracy"] == correct / len(calls) > look["baseline"]
+    assert look["checks"]["groups_checked"] and look["checks"]["training_overlap_checked"]
+    assert f"{correct} of 284" in printed["ledger look sealed --freeze v1"]
+    assert "confirmatory" in (study / "CLAIMS.md").read_text() and not (study / "peek.csv").exists()
+
+
+@pytest.mark.usefixtures("tiles")
+def test_own_model(installed):
+    """The PyTorch half runs where PyTorch is installed."""
+    with_torch = importlib.util.find_spec("torch") is not None
+    study, _ = follow("own-model.md", installed, leave_out=None if with_torch else "network")
+    looks = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"]
+    assert [look["standing"] for look in looks] == ["confirmatory", "pre-specified"][: 1 + with_torch]
+    assert looks[0]["auroc"] > 0.5
+
+
+@pytest.mark.usefixtures("tiles")
+def test_moving_a_study(installed):
+    _, printed = follow("moving-a-study.md", installed)
+    assert printed["ledger look sealed"].startswith("Look 5 at sealed, by round5: adaptive")

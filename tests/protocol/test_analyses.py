@@ -1,0 +1,85 @@
+"""Logged analyses."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+
+import ledger
+
+SCRIPT = """\
+import json, pathlib, sys
+files = list(pathlib.Path(sys.argv[1]).rglob("*.txt"))
+pathlib.Path("table.csv").write_text("done")
+pathlib.Path(sys.argv[2]).write_text('{"files": %d, "auc": 0.60, "gap": NaN}' % len(files))
+"""
+PLAN = """\
+---
+predictions:
+  - {id: A, when: ["figure[auc] >= 0.6", "figure[files] == 12"]}
+  - {id: B, when: ["figure[gap] < 1"]}
+---
+"""
+
+
+@pytest.fixture
+def analyse(bench):
+    bench.seal()
+    Path("count.py").write_text(SCRIPT)
+    Path("plans/map.md").write_text(PLAN)
+    bench("plan", "add", "plans/map.md")
+
+    def run(*options, data=bench.train, code=0):
+        return bench("run", "--json", *options, "--", "python", "count.py", data, "{figures}", code=code).json()
+
+    return run
+
+
+def test_analysis_records_its_files_and_tests_its_plan(bench, analyse):
+    done = analyse("--plan", "map", "--output", "table.csv")
+    assert (done["id"], done["standing"], done["figures"]) == ("A1", "planned", {"files": 12, "auc": 0.6})
+    assert [verdict["verdict"] for verdict in done["verdicts"]] == ["supported", "untested"]
+    assert done["outputs"] == [{"name": "table.csv", "files": 1, "sha256": hashlib.sha256(b"done").hexdigest()}]
+    assert (done["inputs"][0]["files"], done["code"][0]["name"]) == (12, "count.py")
+    assert str(bench.root).encode() not in Path("ledger.db").read_bytes()
+    assert "A supported" in bench("show", "A1").stdout
+    bench("verify")
+
+
+def test_plan_amended_after_a_first_try_is_adaptive(bench, analyse):
+    assert analyse()["standing"] == "exploratory"
+    Path("plans/map.md").write_text(PLAN + "Now that we know.")
+    analyse("--plan", "map", code=3)
+    bench("plan", "add", "plans/map.md", "--amend", "saw the result")
+    assert analyse("--plan", "map")["standing"] == "adaptive"
+
+
+def test_analysis_of_a_table_follows_every_earlier_result(bench, analyse):
+    analyse()
+    Path("plans/post.txt").write_text("Planned, we say.")
+    bench("plan", "add", "plans/post.txt")
+    assert bench("run", "--json", "--plan", "post", "--", "wc", "table.csv").json()["standing"] == "adaptive"
+
+
+def test_command_on_record_names_no_user_or_absolute_path(bench):
+    words = ["true", "--home=/home/someone", "file:///home/someone/x.csv", "</script>"]
+    assert bench("run", "--json", "--", *words).json()["command"] == ["true", "--home=…/", "…/x.csv", "</script>"]
+
+
+def test_analysis_of_sealed_samples_is_refused_before_it_runs(bench, analyse):
+    assert analyse(data=bench.test, code=3)["rule"] == 9
+    analyse("--input", "sealed", code=3)
+    assert not Path("table.csv").exists() and "analysis" not in bench.kinds()
+
+
+def test_analysed_samples_cannot_be_sealed(bench):
+    bench("run", "--", "true", bench.test)
+    assert "logged analysis" in bench("seal", bench.test, code=3).stderr
+
+
+def test_failure_stays_on_record_and_stale_figures_are_not_taken(bench):
+    assert "A1" in bench("run", "--", "false", code=1).stderr
+    Path("figures.json").write_text('{"auc": 1}')
+    assert "did not write" in bench("run", "--figures", "figures.json", "--", "true", code=1).stderr
+    assert "not plain numbers" in bench("run", "--", "sh", "-c", "echo '{\"a\": [1]}' > {figures}", code=1).stderr
+    assert [each.status for each in ledger.Project.find().study().analyses] == ["failed"] * 3

@@ -1,0 +1,118 @@
+import hashlib
+import re
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import ledger
+from ledger import checkpoints, signed_notes
+
+
+@pytest.fixture
+def files(busy):
+    ledger.export(busy, "supplement.zip", frozen=True)
+    with zipfile.ZipFile("supplement.zip") as archive:
+        archive.extract("check.py")
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def packed(files):
+    with zipfile.ZipFile("changed.zip", "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return "changed.zip"
+
+
+def signed_again(project, files, software=None):
+    """As the author could, who holds the key."""
+    study, heading = project.study(), files.pop("MANIFEST").decode().splitlines()[:2]
+    lines = [heading[0], software or heading[1], *(f"{hashlib.sha256(d).hexdigest()}  {n}" for n, d in files.items())]
+    verifier = checkpoints.verifier_of(study.public_key)
+    note = signed_notes.sign("\n".join(lines) + "\n", verifier, lambda text: project.keeper.sign(study.id, text))
+    return packed(files | {"MANIFEST": note.encode()})
+
+
+def test_a_reviewer_verifies_the_archive_both_ways_with_no_keeper(busy, files, cli, installed, keeper_home):
+    Path("sent.txt").write_text(ledger.checkpoint(busy).note)
+    found = cli("ledger", "verify", "supplement.zip", "--checkpoint", "sent.txt", "--json").json()
+    assert found["root"] == ledger.verify(busy).root and "byte for byte" in found["passed"][-1]
+    assert cli("ledger", "report", "--from", "supplement.zip").stdout.encode() == files["report.md"]
+    assert not keeper_home.exists()
+
+    with zipfile.ZipFile("supplement.zip") as archive:
+        archive.extractall("unpacked")
+    printed = installed("python", "unpacked/check.py", "--checkpoint", "sent.txt").stdout
+    assert found["root"] in printed
+    assert "look 0 at 'sealed': no score" in printed and "look 1 at 'sealed': 87 of 96 correct" in printed
+    imported = set(re.findall(r"^(?:from|import) (\w+)", files["check.py"].decode(), re.MULTILINE))
+    assert imported == {
+        "__future__",
+        "argparse",
+        "base64",
+        "json",
+        "sys",
+        "zipfile",
+        "hashlib",
+        "pathlib",
+        "cryptography",
+    }
+
+
+def test_the_archive_is_repeatable_and_holds_models_only_on_request_and_nothing_sealed(busy, files):
+    assert files["frozen/first/first.py"] == (busy.folder / "first.py").read_bytes()
+    assert files["plans/round1.v2.md"] == (busy.folder / "plans/round1.md").read_bytes()
+    everything = b"".join(files.values())
+    for secret in (b"patient-", b"site3", b"AGE-SECRET", str(busy.folder.parent).encode()):
+        assert secret not in everything
+    assert not [name for name in ledger.export(busy, "plain.zip") if name.startswith("frozen/")]
+    ledger.export(busy, "again.zip", frozen=True)
+    assert Path("again.zip").read_bytes() == Path("supplement.zip").read_bytes()
+
+
+def without_last_line(data):
+    return b"".join(data.splitlines(keepends=True)[:-1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"entries.jsonl": lambda data: data.replace(b"command failed", b"killed")}, "entry 8"),
+        ({"entries.jsonl": without_last_line, "signatures.txt": without_last_line}, "checkpoint"),
+        ({"report.html": lambda data: data.replace(b"90.6%", b"96.0%")}, "report.html"),
+        ({"plans/round1.v1.md": lambda data: data.replace(b"0.95", b"0.90")}, "round1.v1.md"),
+        ({"frozen/first/first.py": lambda data: data + b"#"}, "first.py"),
+        ({"MANIFEST": lambda data: data.replace(b"report.md", b"report.me")}, "MANIFEST"),
+    ],
+    ids=["entry", "cut", "report", "plan", "model", "manifest"],
+)
+def test_both_checkers_name_what_was_changed(files, cli, installed, changes, cause):
+    changed = packed(files | {name: change(files[name]) for name, change in changes.items()})
+    assert cause in cli("ledger", "verify", changed, code=4).stderr
+    assert cause in installed("python", "check.py", changed, code=4).stderr
+
+
+def test_the_author_cannot_sign_a_report_or_a_plan_that_the_entries_do_not_give(busy, files, cli):
+    flattering = {"report.md": files["report.md"].replace(b"not supported", b"supported")}
+    assert "report.md" in cli("ledger", "verify", signed_again(busy, files | flattering), code=4).stderr
+    disguised = signed_again(busy, files | flattering, software="look-ledger 0.0.1")
+    assert "not checked  The reports: they differ" in cli("ledger", "verify", disguised).stdout
+    swapped = {"plans/round1.v1.md": files["plans/round1.v2.md"]}
+    assert "round1.v1.md" in cli("ledger", "verify", signed_again(busy, files | swapped), code=4).stderr
+
+
+def test_archives_that_are_cut_padded_foreign_or_newer(files, cli):
+    cli("ledger", "verify", packed(files | {"__MACOSX/._x": b"", "plans/": b""}))
+    assert "erratum.pdf" in cli("ledger", "verify", packed(files | {"erratum.pdf": b""}), code=4).stderr
+    assert "lacks MANIFEST" in cli("ledger", "verify", packed({"paper.txt": b""}), code=4).stderr
+    assert "newer" in cli("ledger", "verify", packed(files | {"MANIFEST": b"look-ledger archive 2\n"}), code=1).stderr
+    Path("cut.zip").write_bytes(Path("supplement.zip").read_bytes()[:-200])
+    assert "damaged" in cli("ledger", "verify", "cut.zip", code=4).stderr
+
+
+def test_no_name_leads_out_of_the_unpacked_archive(bench):
+    bench.seal()
+    bench.plan()
+    bench.freeze("..")
+    assert "frozen/.%2E/predict.py" in bench.json("export", "--frozen")["files"]
+    bench("verify", "ledger-export.zip")

@@ -1,0 +1,153 @@
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from ledger import environment, execution, sandbox
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    for name in ("home", "tmp"):
+        (tmp_path / "keeper/scratch" / name).mkdir(parents=True)
+    return tmp_path / "keeper/scratch"
+
+
+@pytest.fixture
+def box(tmp_path, needs):
+    needs(sandbox.available(), "bubblewrap does not work here")
+    return sandbox.Sandbox([tmp_path, *environment.record(["python"], tmp_path).readable], [tmp_path / "keeper"])
+
+
+@pytest.fixture(params=["bare", "sandboxed"])
+def either(request):
+    return request.getfixturevalue("box") if request.param == "sandboxed" else None
+
+
+def run(argv, scratch, box, timeout=None, **env):
+    log = scratch.parent / "log"
+    outcome = execution.run(argv, scratch=scratch, cwd=scratch, env=env, log=log, timeout=timeout, sandbox=box)
+    return outcome, log.read_text()
+
+
+# The grandchild leaves the model's session, and holds a lock for as long as it lives.
+DAEMON = "setsid flock held sh -c 'touch started; sleep 60' & while [ ! -e started ]; do sleep 0.01; done; "
+
+
+def is_held(scratch):
+    with (scratch / "held").open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_output_and_exit_status_are_kept_and_stdin_is_empty(scratch, either):
+    outcome, log = run(["sh", "-c", 'cat; echo "$1"; echo err >&2; exit 7', "sh", "$HOME; *"], scratch, either)
+    assert (outcome, log) == ((7, False), "$HOME; *\nerr\n")
+
+
+def test_a_program_that_cannot_start_says_so_in_the_log(scratch):
+    assert run(["./absent"], scratch, None) == (
+        (127, False),
+        "./absent could not be started: No such file or directory\n",
+    )
+
+
+def test_only_the_stated_environment_reaches_the_model(scratch, either, monkeypatch):
+    for name in ("PYTHONPATH", "R_LIBS", "API_TOKEN", "CUDA_VISIBLE_DEVICES", "NUMBA_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
+    seen = dict(line.split("=", 1) for line in run(["env"], scratch, either, GIVEN="yes")[1].splitlines())
+    assert not seen.keys() & {"PYTHONPATH", "R_LIBS", "API_TOKEN", "LEDGER_HOME"}
+    assert seen.items() >= {"CUDA_VISIBLE_DEVICES": "1", "NUMBA_NUM_THREADS": "1", "GIVEN": "yes"}.items()
+    assert (seen["HOME"], seen["TMPDIR"]) == (str(scratch / "home"), str(scratch / "tmp"))
+
+
+def test_endless_output_keeps_its_start_and_its_end(scratch):
+    _, log = run(["sh", "-c", "echo first; yes | head -c 30000000; echo last"], scratch, None)
+    assert log.startswith("first\n") and log.endswith("last\n") and "21,611,403 bytes left out" in log
+    assert len(log) < execution.LOG_LIMIT + 100
+
+
+def test_no_process_outlives_the_model(scratch, either):
+    assert run(["sh", "-c", DAEMON], scratch, either)[0] == (0, False)
+    assert not is_held(scratch)
+
+
+def test_a_time_out_stops_every_process(scratch, either):
+    assert run(["sh", "-c", DAEMON + "yes"], scratch, either, timeout=1.5)[0].timed_out
+    assert not is_held(scratch)
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_stopping_the_caller_stops_every_process(scratch, either, sent):
+    caller = f"""
+import signal
+from pathlib import Path
+from ledger import execution, sandbox
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    execution.run(["sh", "-c", {DAEMON + "sleep 60"!r}], scratch=Path(), cwd=Path(), env={{}}, log=Path("log"),
+                  timeout=None, sandbox={"sandbox.Sandbox()" if either else None})
+except KeyboardInterrupt:
+    raise SystemExit(130)
+"""
+    with subprocess.Popen([sys.executable, "-c", caller], cwd=scratch) as process:
+        wait_until((scratch / "started").exists)
+        assert is_held(scratch)
+        process.send_signal(sent)
+    if sent == signal.SIGKILL:
+        wait_until(lambda: not is_held(scratch))
+    else:
+        assert process.returncode == 130 and not is_held(scratch)
+
+
+def test_hidden_folders_are_masked_beneath_a_visible_one_under_any_name(tmp_path, scratch, box):
+    (tmp_path / "keeper/key").write_text("secret")
+    (tmp_path / "labels.csv").write_text("secret")
+    (tmp_path / "open.txt").write_text("visible")
+    alias = tmp_path.with_name(tmp_path.name + "-alias")
+    alias.symlink_to(tmp_path)
+    box = sandbox.Sandbox([alias], [tmp_path / "keeper", alias / "labels.csv"])
+    tries = f"cat {alias}/open.txt {alias}/keeper/key {tmp_path}/keeper/key {tmp_path}/labels.csv"
+    log = run(["sh", "-c", f"{tries}; grep CapEff /proc/self/status"], scratch, box)[1]
+    assert "visible" in log and "secret" not in log
+    assert "CapEff:\t0000000000000000" in log
+
+
+def test_only_the_scratch_folder_can_be_written(tmp_path, scratch, box):
+    log = run(["touch", "here", str(tmp_path / "there"), str(tmp_path / "keeper/there")], scratch, box)[1]
+    assert (scratch / "here").exists() and not list(tmp_path.rglob("there"))
+    assert log.count("Read-only file system") == 2
+
+
+def test_a_listener_on_loopback_is_out_of_reach(scratch, box):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connect = [sys.executable, "-c", f"import socket; socket.create_connection({listener.getsockname()}).close()"]
+        assert run(connect, scratch, None)[0].exit_status == 0
+        assert "ConnectionRefusedError" in run(connect, scratch, box)[1]
+
+
+def test_packages_and_worker_processes_work_in_the_sandbox(scratch, box):
+    code = "import ledger, multiprocessing as m; print(m.get_context('fork').Pool(1).map(abs, [-1]))"
+    assert run([sys.executable, "-c", code], scratch, box) == ((0, False), "[1]\n")
+
+
+def test_a_bubblewrap_that_is_forbidden_its_namespaces_is_not_available(tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert not sandbox.available()

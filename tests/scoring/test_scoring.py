@@ -1,0 +1,151 @@
+import json
+import random
+from fractions import Fraction
+
+import pytest
+from sklearn import metrics
+
+from ledger import entries
+from ledger.conditions import METRICS, Condition, Metric
+from ledger.plans import Prediction
+from ledger.scoring import Score, Undefined, figure_verdicts, verdicts
+from ledger.tallies import Call, tally
+
+
+def counted(labels, calls, groups=None, known=(), merge=None, earlier=()):
+    calls = [call if isinstance(call, Call) else Call(call) for call in calls]
+    groups = groups or [None] * len(calls)
+    counts = tally(list(labels), calls, groups, known=known, merge=merge or {}, earlier=earlier)
+    return json.loads(entries.canonical(counts))
+
+
+def predicting(*conditions):
+    return [Prediction("P1", "", tuple(map(Condition.parse, conditions)))]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_figure_agrees_with_scikit_learn(seed):
+    generator = random.Random(seed)
+    classes = list("abcde")[: 2 + seed % 4]
+    labels = classes + generator.choices(classes, k=generator.randint(5, 150))
+    # Sixteenths are exact in binary, and tie often.
+    rows = [generator.choices([*classes, label], k=16) for label in labels]
+    rows = [[row.count(name) / 16 for name in classes] for row in rows]
+    called = classes + [generator.choice([*classes, label]) for label in labels[len(classes) :]]
+    calls = [Call(call, None, dict(zip(classes, row, strict=True))) for call, row in zip(called, rows, strict=True)]
+    found = Score(counted(labels, calls)).summary()
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(labels, called))
+    assert found["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, called))
+    assert list(found["recall"].values()) == pytest.approx(metrics.recall_score(labels, called, average=None))
+    assert list(found["precision"].values()) == pytest.approx(metrics.precision_score(labels, called, average=None))
+    matrix = [list(row.values()) for row in found["confusion"].values()]
+    assert matrix == metrics.confusion_matrix(labels, called).tolist()
+    scores = rows if len(classes) > 2 else [row[1] for row in rows]
+    assert found["auroc"] == pytest.approx(metrics.roc_auc_score(labels, scores, multi_class="ovr"), abs=5.001e-5)
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, rows), abs=5.001e-5)
+    assert found["baseline"] == max(map(labels.count, classes)) / len(labels)
+
+
+def test_unknown_calls_and_abstentions_are_wrong_and_leave_no_text():
+    counts = counted(["invalid", "invalid", "b", "b"], ["invalid", "secret", "", "c"], known=["c"])
+    found = Score(counts).summary()
+    assert "secret" not in json.dumps(counts)
+    assert (found["n"], found["correct"], found["invalid"], found["abstained"]) == (4, 1, 1, 1)
+    assert found["precision"] == {"b": None, "invalid": 1, "c": 0}
+    assert found["undefined"]["precision[b]"] == "no sample was called b"
+
+
+def test_one_invalid_call_is_no_change_from_another():
+    counts = counted("aab", ["x", "a", "a"], earlier=[(0, ["y", "b", "b"]), (2, ["x", "a", "a"])])
+    assert counts["versus"] == [
+        {"look": 0, "gained": 1, "lost": 1, "changed": 2},
+        {"look": 2, "gained": 0, "lost": 0, "changed": 0},
+    ]
+    assert Score(counts).summary()["versus_previous"]["look"] == 2
+
+
+def test_merging_applies_to_labels_calls_probabilities_and_earlier_looks():
+    merge = {"gland": ["TUM", "NORM"], "fibrous": ["STR", "MUS"]}
+    chances = {"TUM": 0.25, "NORM": 0.25, "STR": 0.5}
+    calls = [Call(label, None, chances) for label in ("NORM", "TUM", "ADI", "fibrous")]
+    earlier = [(0, ["TUM", "NORM", "MUS", "MUS"])]
+    counts = counted(["TUM", "gland", "STR", "MUS"], calls, known=["ADI"], merge=merge, earlier=earlier)
+    assert counts["confusion"] == {"gland": {"gland": 2}, "fibrous": {"ADI": 1, "fibrous": 1}}
+    assert counts["versus"] == [{"look": 0, "gained": 0, "lost": 1, "changed": 1}]
+    assert counts["log_loss"] == "0.6931"
+
+
+def test_a_label_that_no_merge_names_stays_its_own_class():
+    assert Score(counted(["TUM", "ADI"], ["NORM", "ADI"], merge={"gland": ["TUM", "NORM"]})).correct == 2
+
+
+@pytest.mark.parametrize(("routes", "named"), [(8, 8), (9, 7), (40, 7)])
+def test_no_more_than_eight_routes_are_disclosed(routes, named):
+    counts = counted("a" * 40, [Call("a", f"r{index % routes}") for index in range(40)])
+    assert len(counts["routes"]) == 8
+    assert sum(route["route"] is not None for route in counts["routes"]) == named
+    assert sum(route["total"]["a"] for route in counts["routes"]) == 40
+
+
+def test_groups_are_unnamed_unordered_and_pooled_under_five():
+    groups = ["p9"] * 6 + ["p1"] * 7 + ["p2"] * 4 + ["p3", None]
+    calls = "aaaaab" + "aaaaaaa" + "abbb" + "ab"
+    counts = counted("a" * 19, calls, groups, known=["b"])
+    assert counts["groups"] == {"count": 4, "each": [[6, 5], [7, 7]], "pooled": [6, 2]}
+    assert counted("a" * 19, calls[::-1], groups[::-1], known=["b"]) == counts
+    assert "too few groups" in Score(counts).summary()["undefined"]["group_ci"]
+
+
+def test_slides_that_differ_give_a_wider_interval_than_their_tiles():
+    groups = [str(index // 50) for index in range(500)]
+    found = Score(counted("a" * 500, "a" * 350 + "b" * 150, groups)).summary()
+    assert found["group_ci"][0] < found["accuracy_ci"][0] - 0.1
+    assert found["group_ci"][1] > found["accuracy_ci"][1] + 0.1
+
+
+def test_claiming_certainty_of_every_class_does_not_lower_the_loss():
+    assert counted("ab", [Call(label, None, {"a": 1, "b": 1}) for label in "ab"])["log_loss"] == "0.6931"
+
+
+def test_a_binary_model_may_give_one_probability():
+    counts = counted("abb", [Call("a", None, {"b": p}) for p in (0.25, 0.75, 0.75)])
+    assert (counts["auroc"], counts["log_loss"]) == ("1.0000", "0.2877")
+
+
+@pytest.mark.parametrize("missing", [None, {"a": float("nan")}, {"a": -1.0}])
+def test_a_sample_without_usable_probabilities_leaves_their_predictions_untested(missing):
+    counts = counted("ab", [Call("a", None, {"a": 1.0}), Call("b", None, missing)])
+    [verdict] = verdicts(predicting("accuracy >= 0.5", "auroc > 0.5"), counts)
+    assert (verdict["verdict"], verdict["reason"]) == (
+        "untested",
+        "the model did not give probabilities for every sample",
+    )
+
+
+def test_every_metric_of_a_look_has_a_value():
+    calls = [Call(label, None, {label: 1.0}) for label in "ABC"]
+    score = Score(counted("ABC", calls, earlier=[(0, "AAA")]))
+    assert [form for form in METRICS if isinstance(score.value(Metric.parse(form)), Undefined)] == ["figure[NAME]"]
+    assert score.value(Metric.parse("p")) == Fraction(1, 2)
+
+
+def test_verdicts_compare_exact_values_and_show_enough_digits_to_see_why():
+    counts = counted("a" * 5380, "a" * 5057 + "b" * 323)
+    [verdict] = verdicts(predicting("accuracy >= 0.94"), counts)
+    assert (verdict["verdict"], verdict["conditions"][0]["shown"]) == ("not supported", "93.996%")
+    assert verdicts(predicting("accuracy == 0.3"), counted("a" * 10, "aaabbbbbbb"))[0]["verdict"] == "supported"
+
+
+def test_the_transport_notes_prediction_is_not_supported():
+    labels = ["gland"] * 47 + ["fibrous"] * 64
+    counts = counted(labels, ["gland"] * 15 + ["fibrous"] * (32 + 41) + ["gland"] * 23)
+    [verdict] = verdicts(predicting("correct[gland] >= 19", "correct[fibrous] >= 52"), counts)
+    assert verdict["verdict"] == "not supported"
+    assert [condition["value"] for condition in verdict["conditions"]] == [15, 41]
+
+
+@pytest.mark.parametrize(
+    ("written", "verdict"), [({"gap": "0.1"}, "supported"), ({"gap": "9.99e-2"}, "not supported"), ({}, "untested")]
+)
+def test_an_analysiss_figures_are_compared_as_the_decimals_that_it_wrote(written, verdict):
+    assert figure_verdicts(predicting("figure[gap] >= 0.10"), written)[0]["verdict"] == verdict
