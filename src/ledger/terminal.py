@@ -1,5 +1,7 @@
 """What the two command lines share: results on stdout, remarks on stderr, errors as exit codes."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -84,6 +86,9 @@ def _say_wrapped(lines: Sequence[Sequence[str]], right: Sequence[str]) -> None:
 
 def run(app: typer.Typer, name: str) -> None:
     """Run a command line. ``LEDGER_TRACEBACK=1`` shows where an error came from."""
+    # Commands make few cycles. Sweeping their imports and entries for them would take up to a third of a short one.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a result must not be lost to a locale that lacks a dash
         sys.stdout.reconfigure(encoding="utf-8")
     try:

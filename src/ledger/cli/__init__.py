@@ -1,7 +1,5 @@
 """The ``ledger`` command. Each command imports the library only when it runs, so that help is quick."""
 
-import atexit
-import gc
 from typing import Annotated
 
 import typer
@@ -32,7 +30,4 @@ def _options(
 
 
 def main() -> None:
-    # A command is short and makes few cycles. Sweeping its imports and entries for them would take a third of its time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     terminal.run(app, "ledger")
