@@ -6,7 +6,7 @@ import numpy as np
 
 from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.filters import Mask, Plane
+from instrument.fields.filters import Mask, Plane, look_up
 from instrument.fields.planes import OD, Planes, shared
 from instrument.fields.segmentation import find_nuclei
 from instrument.fields.statistics import correlation, mean_and_sd, quantiles, share
@@ -40,22 +40,23 @@ _LINEAR, _TO_XYZ, _ROOT = _lab_tables()
 
 
 @kernel
-def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, root: Plane) -> Plane:
-    reds, greens, blues = red.ravel(), green.ravel(), blue.ravel()
+def _mixed(red: Plane, green: Plane, blue: Plane, weights: Plane) -> Plane:
+    of_red, of_green, of_blue = weights[0], weights[1], weights[2]
+    out = np.empty(red.size, np.int32)
+    for i in range(red.size):
+        out[i] = np.int32(of_red * red[i] + of_green * green[i] + of_blue * blue[i] + 2**15) >> 16
+    return out
+
+
+@kernel
+def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, to_xyz: Plane, root: Plane) -> Plane:
+    light = look_up(linear, red).ravel(), look_up(linear, green).ravel(), look_up(linear, blue).ravel()
+    xs = look_up(root, _mixed(*light, to_xyz[0]))
+    ys = look_up(root, _mixed(*light, to_xyz[1]))
+    zs = look_up(root, _mixed(*light, to_xyz[2]))
     lab = np.empty((4, red.size), np.int32)
     for i in range(red.size):
-        lab[0, i] = linear[np.uint8(reds[i])]
-        lab[1, i] = linear[np.uint8(greens[i])]
-        lab[2, i] = linear[np.uint8(blues[i])]
-    for i in range(red.size):
-        r, g, b = lab[0, i], lab[1, i], lab[2, i]
-        for axis in range(3):
-            lab[axis, i] = np.int32(_TO_XYZ[axis, 0] * r + _TO_XYZ[axis, 1] * g + _TO_XYZ[axis, 2] * b + 2**15) >> 16
-    for axis in range(3):
-        for i in range(red.size):
-            lab[axis, i] = root[np.uint32(lab[axis, i])]
-    for i in range(red.size):
-        fx, fy, fz = lab[0, i], lab[1, i], lab[2, i]
+        fx, fy, fz = xs[i], ys[i], zs[i]
         a, b = np.int32(500 * LAB * (fx - fy) + 2**15) >> 16, np.int32(200 * LAB * (fy - fz) + 2**15) >> 16
         lab[0, i], lab[1, i], lab[2, i] = (np.int32(116 * LAB * fy + 2**15) >> 16) - 16 * LAB, a, b
         lab[3, i] = np.int32(math.sqrt(np.float32(np.int32(a * a + b * b))) + np.float32(0.5))
@@ -65,7 +66,7 @@ def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, root: Plane) -
 @shared
 def lab(planes: Planes) -> Plane:
     """L*, a*, b* and chroma at 1 µm, stacked."""
-    return _to_lab(planes.red, planes.green, planes.blue, _LINEAR, _ROOT)
+    return _to_lab(planes.red, planes.green, planes.blue, _LINEAR, _TO_XYZ, _ROOT)
 
 
 @shared

@@ -36,11 +36,11 @@ def gradients(plane: Plane) -> tuple[Plane, Plane, Plane]:
     cos, sin, size = np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(shape, np.int32)
     for y in range(shape[0]):
         for x in range(shape[1]):
-            falling, rising = plane[y + 2, x + 2] - plane[y, x], plane[y, x + 2] - plane[y + 2, x]
+            falling, rising = np.int32(plane[y + 2, x + 2] - plane[y, x]), np.int32(plane[y, x + 2] - plane[y + 2, x])
             gx = np.float32(np.int32(3 * (falling + rising) + 10 * (plane[y + 1, x + 2] - plane[y + 1, x])))
             gy = np.float32(np.int32(3 * (falling - rising) + 10 * (plane[y + 2, x + 1] - plane[y, x + 1])))
             length = math.sqrt(gx * gx + gy * gy)
-            inverse = np.float32(1) / np.float32(max(length, 1.0))
+            inverse = np.float32(1) / max(np.float32(length), np.float32(1))
             cos[y, x] = np.int32((gx * gx - gy * gy) * inverse)
             sin[y, x] = np.int32(np.float32(2) * (gx * gy) * inverse)
             size[y, x] = np.int32(length)

@@ -2,6 +2,7 @@
 
 Each is exact, so it gives the same plane on every processor and commutes with flips and quarter turns. Beyond its
 edge, a plane repeats its last pixel. Inner loops index forwards from zero, which lets the compiler vectorise them.
+numba widens integer arithmetic to 64 bits, so a value that is used twice is narrowed again, for twice the lanes.
 """
 
 import numpy as np
@@ -22,6 +23,15 @@ def rows_of_three(plane: Plane) -> tuple[Plane, Plane, Plane]:
     """
     flat, width = plane.ravel(), plane.shape[1]
     return flat, flat[width:], flat[2 * width :]
+
+
+@kernel
+def look_up(table: Plane, plane: Plane) -> Plane:
+    """``table[plane]``, for values that are known to lie within the table."""
+    values, out = plane.ravel(), np.empty(plane.size, np.int32)
+    for i in range(values.size):
+        out[i] = table[np.uint32(values[i])]
+    return out.reshape(plane.shape)
 
 
 @kernel
@@ -70,7 +80,7 @@ def blur(plane: Plane) -> Plane:
 
 def dilate(plane: Plane, radius: int) -> Plane:
     """The largest value in the square of side ``2 * radius + 1`` about each pixel."""
-    return _extreme(plane, radius, 1)
+    return _extreme(plane, radius, 0)
 
 
 def erode(plane: Plane, radius: int) -> Plane:
@@ -79,18 +89,18 @@ def erode(plane: Plane, radius: int) -> Plane:
 
 
 @kernel
-def _extreme(plane: Plane, radius: int, sign: int) -> Plane:
+def _extreme(plane: Plane, radius: int, flip: int) -> Plane:
+    """The largest value after flipping the bits of ``flip``. Flipping them all reverses the order of the values."""
     height, width = plane.shape
     stride = width + 2 * radius
     size = (height + 2 * radius) * stride
     front, back = np.empty(size, np.int32), np.empty(size, np.int32)
     for y in range(height + 2 * radius):
-        row, start = min(max(y - radius, 0), height - 1), np.uint64(y * stride)
+        row, line, inner = plane[min(max(y - radius, 0), height - 1)], front[y * stride :], front[y * stride + radius :]
         for x in range(width):
-            front[start + np.uint64(radius + x)] = sign * plane[row, x]
+            inner[x] = flip ^ row[x]
         for x in range(radius):
-            front[start + np.uint64(x)] = sign * plane[row, 0]
-            front[start + np.uint64(radius + width + x)] = sign * plane[row, width - 1]
+            line[x], inner[width + x] = inner[0], inner[width - 1]
     # Each pass over the flattened plane doubles the run that a value stands for, first along rows and then down.
     for step in (1, stride):
         run = 1
@@ -98,11 +108,18 @@ def _extreme(plane: Plane, radius: int, sign: int) -> Plane:
             more = min(run, 2 * radius + 1 - run)
             run += more
             size -= more * step
-            for i in range(size):
-                back[i] = max(front[i], front[np.uint64(i + more * step)])
+            _larger(front, front[more * step :], back[:size])
             front, back = back, front
     out = np.empty((height, width), np.int32)
     for y in range(height):
+        line = front[y * stride :]
         for x in range(width):
-            out[y, x] = sign * front[np.uint64(y * stride + x)]
+            out[y, x] = flip ^ line[x]
     return out
+
+
+@kernel
+def _larger(first: Plane, second: Plane, out: Plane) -> None:
+    """Apart from its caller, where the compiler cannot tell that the swapped buffers differ, and will not vectorise."""
+    for i in range(out.size):
+        out[i] = max(first[i], second[i])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
-from instrument.fields.filters import Mask, Plane, dilate
+from instrument.fields.filters import Mask, Plane, dilate, look_up
 
 Column = NDArray[np.float64]
 
@@ -206,4 +206,4 @@ def keep(labels: Plane, wanted: Mask) -> tuple[Plane, int]:
     numbers = np.zeros(wanted.size + 1, np.int32)
     count = int(np.count_nonzero(wanted))
     numbers[1:][wanted] = np.arange(1, count + 1)
-    return numbers.take(labels), count
+    return look_up(numbers, labels), count

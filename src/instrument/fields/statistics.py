@@ -35,14 +35,26 @@ def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[
 def mean_and_sd(plane: Plane, mask: Mask) -> tuple[float, float]:
     """Of the masked pixels; zeros if there are none."""
     values, chosen = plane.ravel(), mask.ravel()
-    n = total = squares = np.int64(0)
+    kept, n = np.empty(values.size, np.int32), np.int32(0)
     for i in range(values.size):
-        value = np.int32(values[i] * chosen[i])
-        n += chosen[i]
-        total += value
-        squares += value * value
-    if not n:
-        return 0.0, 0.0
+        kept[i] = values[i] * chosen[i]
+        n = np.int32(n + chosen[i])
+    return _moments(kept, int(n)) if n else (0.0, 0.0)
+
+
+@kernel
+def spread(plane: Plane) -> tuple[float, float]:
+    """The mean and SD of a whole plane."""
+    return _moments(plane.ravel(), plane.size)
+
+
+@kernel
+def _moments(values: Plane, n: int) -> tuple[float, float]:
+    """The mean and SD of ``n`` values, among which any number of zeros may be scattered that do not count."""
+    total = squares = 0
+    for i in range(values.size):
+        total += values[i]
+        squares += values[i] * values[i]
     mean = total / n
     return mean, math.sqrt(max(squares / n - mean * mean, 0.0))
 
@@ -62,18 +74,6 @@ def correlation(first: Plane, second: Plane) -> float:
         ab += u * v
     spread = (aa - sum_a / a.size * sum_a) * (bb - sum_b / a.size * sum_b)
     return (ab - sum_a / a.size * sum_b) / math.sqrt(spread) if spread > 0 else 0.0
-
-
-@kernel
-def spread(plane: Plane) -> tuple[float, float]:
-    """The mean and SD of a whole plane."""
-    values = plane.ravel()
-    total = squares = 0
-    for i in range(values.size):
-        total += values[i]
-        squares += values[i] * values[i]
-    mean = total / values.size
-    return mean, math.sqrt(max(squares / values.size - mean * mean, 0.0))
 
 
 def share(mask: Mask) -> float:

@@ -132,21 +132,17 @@ def pattern_shares(plane: Plane, pattern_of_code: NDArray[np.uint8]) -> NDArray[
     codes = np.empty(below.size, np.uint8)
     for i in range(below.size - 2):
         centre = level[i + 1]
-        north, south, west, east = (
-            above[i + 1] - centre,
-            below[i + 1] - centre,
-            level[i] - centre,
-            level[i + 2] - centre,
-        )
+        north, south = np.int32(above[i + 1] - centre), np.int32(below[i + 1] - centre)
+        west, east = np.int32(level[i] - centre), np.int32(level[i + 2] - centre)
         # 70 : 29 : 29 are the bilinear weights of a diagonal point of the circle.
         codes[i] = (
-            (np.int32(north) >= 0)
+            (north >= 0)
             + 2 * (np.int32(70 * (above[i + 2] - centre) + 29 * (north + east)) >= 0)
-            + 4 * (np.int32(east) >= 0)
+            + 4 * (east >= 0)
             + 8 * (np.int32(70 * (below[i + 2] - centre) + 29 * (south + east)) >= 0)
-            + 16 * (np.int32(south) >= 0)
+            + 16 * (south >= 0)
             + 32 * (np.int32(70 * (below[i] - centre) + 29 * (south + west)) >= 0)
-            + 64 * (np.int32(west) >= 0)
+            + 64 * (west >= 0)
             + 128 * (np.int32(70 * (above[i] - centre) + 29 * (north + west)) >= 0)
         )
     counts = np.zeros(256, np.int32)
@@ -187,7 +183,8 @@ def relief_shares(plane: Plane) -> tuple[float, float, float, float, float, floa
     above, level, below = rows_of_three(plane)
     traces, gaps = np.empty(below.size, np.int32), np.empty(below.size, np.int32)
     for i in range(below.size - 2):
-        xx, yy = level[i] + level[i + 2] - 2 * level[i + 1], above[i + 1] + below[i + 1] - 2 * level[i + 1]
+        twice = np.int32(2 * level[i + 1])
+        xx, yy = np.int32(level[i] + level[i + 2] - twice), np.int32(above[i + 1] + below[i + 1] - twice)
         twist = np.float32(np.int32(above[i] + below[i + 2] - above[i + 2] - below[i]))
         stretch = np.float32(np.int32(2 * (xx - yy)))
         # The sum and the difference of the eigenvalues, both times 4.
