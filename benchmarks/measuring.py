@@ -8,7 +8,7 @@ cache of results off and its kernels compiled, and is timed on the wall clock, s
 - One tile: the median of five runs, against a Python that only imports the libraries which that command loads.
 - Sealed check: the same 3,000 tiles and one job, under a keeper that guards 100,000 fingerprints. Their sketches are
   random bits, since there are not that many real tiles to hand. Loading and indexing them is included.
-  This one compares processor time.
+  The two take turns, and the least processor time of three counts.
 - Fingerprinting: ``scan`` on 1,000 of the files, against reading the same files on one thread.
 - Matching: 100,000 random fingerprints against 100,000 others, index included.
 """
@@ -71,9 +71,12 @@ def seconds(work) -> float:
     return time.perf_counter() - started
 
 
-def processor_seconds() -> float:
-    """Of the commands that have finished."""
-    return os.times().children_user + os.times().children_system
+def processor_seconds(work, *arguments) -> float:
+    """Of the commands that ``work`` runs."""
+    before = os.times()
+    work(*arguments)
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def random_prints(seed: int) -> fingerprints.Fingerprints:
@@ -123,13 +126,10 @@ def main() -> None:
         others = random_prints(1)
         print(f"Matching 100,000 against 100,000: {seconds(lambda: sealed.match(others)):.1f} s")
 
-        plain = processor_seconds()
-        one, _ = measure(few, 1)
-        plain, guarded = processor_seconds() - plain, processor_seconds()
-        measure(few, 1, "guarding")
-        guarded = processor_seconds() - guarded
+        turns = [[processor_seconds(measure, few, 1, keeper) for keeper in ("empty", "guarding")] for _ in range(3)]
+        plain, guarded = map(min, zip(*turns, strict=True))
         print(f"Sealed check: {guarded:.1f} CPU s, without {plain:.1f}: adds {guarded / plain - 1:.1%} (under 15%)")
-        two, few_bytes = measure(few, 2)
+        (one, _), (two, few_bytes) = measure(few, 1), measure(few, 2)
         for _ in range(2):
             one, two = min(one, measure(few, 1)[0]), min(two, measure(few, 2)[0])
         print(f"Jobs: one {one:.1f} s, two {two:.1f} s: {one / two:.2f} times faster (at least 1.7)")
