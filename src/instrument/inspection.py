@@ -1,6 +1,5 @@
 """Draw what the fields were measured on: tissue, stains, nuclei, fibres and lumens."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +17,10 @@ from instrument.fields.planes import EOSIN, HAEMATOXYLIN, OD, Planes
 from instrument.fields.segmentation import find_gaps, find_nuclei, find_spaces
 from instrument.fields.statistics import share
 from instrument.fields.texture import FAINT
+from instrument.figures import save_figure
 from instrument.measuring import read_tile
 from instrument.outputs import check_destinations
 from instrument.settings import DEFAULT_MPP
-from ledger import durable
 from ledger.errors import count
 from ledger.terminal import plain
 
@@ -46,7 +45,7 @@ def inspect(tile: str | Path, output: str | Path, mpp: float = DEFAULT_MPP) -> I
     rgb, mpp = on_working_grid(read_tile(tile), mpp)
     planes = Planes(rgb, mpp)
     height, width = rgb.shape[:2]
-    figure = Figure(figsize=(13.5, 1.1 + 8.8 * min(max(height / width, 0.25), 2)), layout="constrained")
+    figure = Figure(figsize=(13.5, 1.1 + 8.8 * min(max(height / width, 0.25), 2)), dpi=110, layout="constrained")
     figure.suptitle(f"{plain(tile.name)}, {width * mpp:.0f} × {height * mpp:.0f} µm", parse_math=False)
     whole, haematoxylin, eosin, nuclei, fibres, spaces = figure.subplots(2, 3).ravel()
     _show(whole, rgb, planes)
@@ -55,11 +54,7 @@ def inspect(tile: str | Path, output: str | Path, mpp: float = DEFAULT_MPP) -> I
     _draw_stain(eosin, planes, "eosin", EOSIN)
     _draw_fibres(fibres, rgb, planes)
     found = Inspection(share(planes.tissue), _draw_nuclei(nuclei, rgb, planes), *_draw_spaces(spaces, planes))
-    with durable.replacing(output) as stream, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing from", UserWarning
-        )  # a name in a script that the font lacks
-        figure.savefig(stream, format="png", dpi=110)
+    save_figure(figure, output)
     return found
 
 

@@ -8,14 +8,14 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from instrument.batch import Unreadable
 from instrument.colour import Pixels
 from instrument.gates import GATES
 from instrument.measuring import read_tile
 from instrument.model import Model, as_model, route_name
-from instrument.outputs import check_destinations
+from instrument.outputs import SOFTWARE, check_destinations
 from instrument.prediction import each_call, find_images
 from instrument.training_set import Remark
 from instrument.treatments import RAW, TREATMENTS, treated
@@ -186,5 +186,7 @@ def _write(strips: list[Image.Image], output: Path) -> None:
     for strip in strips:
         sheet.paste(strip, (0, top))
         top += strip.height
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", SOFTWARE)
     with durable.replacing(output) as stream:
-        sheet.save(stream, "PNG")
+        sheet.save(stream, "PNG", pnginfo=notes)

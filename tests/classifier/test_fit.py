@@ -157,11 +157,11 @@ def test_a_set_of_blank_tiles_is_a_clear_error():
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.write_bytes(b"\x89PNG"), lambda path: save(tile()[:20], path)])
-def test_an_unusable_tile_is_named_and_an_earlier_model_is_kept(cli, small, spoil):
+def test_an_unusable_tile_is_named_and_an_earlier_model_is_kept(cli, small, model_file, spoil):
     spoil(small / CLASSES[0] / "bad.png")
-    Path("model.npz").write_bytes(b"earlier")
+    Path("model.npz").write_bytes(model_file.read_bytes())
     assert "bad.png" in cli("instrument", "fit", small, code=1).stderr
-    assert Path("model.npz").read_bytes() == b"earlier"
+    assert Path("model.npz").read_bytes() == model_file.read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from support.bench import state
+from support.classifier import write_tiles
 
 
 def test_outputs_spare_the_ledger_the_tiles_and_their_tables(cli, keeper_home):
@@ -24,10 +26,59 @@ def test_outputs_spare_the_ledger_the_tiles_and_their_tables(cli, keeper_home):
         (["measure", "tiles"], "tiles/regions.csv", 2),
         (["predict", "tiles"], "calls.parquet", 2),
         (["fit", "tiles"], "ledger.db", 2),
-        (["inspect", "tiles/a.png"], "tiles/b.png", 2),
+        (["inspect", "tiles/a.png"], "tiles/b.png", 1),
     ]:
         assert str(output) in cli("instrument", *command, "-o", output, code=code).stderr
     assert state(".", keeper_home) == before
     for _ in range(2):
         cli("instrument", "measure", "tiles", "-o", "tiles/fields.csv")
         cli("instrument", "inspect", "tiles/a.png", "-o", "tiles/picture.png")
+
+
+@pytest.mark.parametrize(
+    ("command", "theirs"),
+    [
+        ("predict tiles -o labels.csv", "labels.csv"),
+        ("predict tiles --summary patients.csv", "patients.csv"),
+        ("measure tiles -o reviewed.csv", "reviewed.csv"),
+        ("measure tiles -o cohort.parquet", "cohort.parquet"),
+        ("describe --changes labels.csv", "labels.csv"),
+        ("stress tiles -o notes.csv", "notes.html"),
+        ("transport tiles tiles -o notes.csv", "notes.html"),
+        ("sheet tiles -o photograph.png", "photograph.png"),
+        ("fit tiles -o weights.npz", "weights.npz"),
+    ],
+)
+def test_a_file_of_the_users_own_is_not_replaced(cli, command, theirs):
+    write_tiles("tiles", [1], 2)
+    Path("labels.csv").write_text("file,label,route\na.png,TUM,biopsy\n")
+    Path("patients.csv").write_text("id;age\n7;61\n", "utf-16")
+    Path("reviewed.csv").write_bytes(b"file,label,route,p_A,p_B,comment\r\na.png,A,standard,1,0,a fold\r\n")
+    Path("cohort.parquet").write_bytes(b"PAR1 patient age PAR1")
+    Path("notes.html").write_text("<!doctype html><p>Notes</p>")
+    Image.new("RGB", (64, 64)).save("photograph.png")
+    np.savez("weights.npz", layer=np.ones(3))
+    before = Path(theirs).read_bytes()
+    assert f"{theirs} exists" in cli("instrument", *command.split(), code=2).stderr
+    assert Path(theirs).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "measure tiles -o fields.parquet",
+        "predict tiles -o tiles/calls.csv --crops tiles/crops.csv --summary tiles/summary.csv",
+        "fit tiles --fields tone --copies 0",
+        "cv tiles --fields tone --copies 0 --folds 2 -o held-out.csv",
+        "describe --changes changes.csv",
+        "sheet tiles",
+        "stress tiles --changes blur",
+        "transport tiles tiles --after none",
+    ],
+)
+def test_every_command_can_replace_its_own_results(cli, command):
+    write_tiles("tiles", [1], 2)
+    cli("instrument", *command.split())
+    results = {path: path.stat().st_ino for path in Path().rglob("*.*") if len(path.parts) < 3}
+    cli("instrument", *command.split())
+    assert results and all(path.stat().st_ino != inode for path, inode in results.items())

@@ -161,6 +161,18 @@ def test_nothing_takes_the_place_of_a_pack_a_form_or_the_table(cli, pack):
         assert "is an input" in cli(*MERGE, "-o", output, code=2).stderr
 
 
+def test_merging_again_adds_labels_but_loses_none_that_was_settled_by_hand(cli, pack):
+    fill("first", ["gland"] * 10)
+    for answered in (5, 8):
+        fill("second", ["gland"] * answered)
+        cli(*MERGE)
+    assert len(read_rows("agreed.csv")) == 8
+    settled = Path("agreed.csv").read_text() + "tumour-case4_9.png,fibrous,case4,models\n"
+    Path("agreed.csv").write_text(settled)
+    assert "1 line that these forms do not give (line 10)" in cli(*MERGE, code=2).stderr
+    assert Path("agreed.csv").read_text() == settled
+
+
 @pytest.mark.parametrize("readers", ["alone", "same,Same", "a,../b", "a,", "a,key.json"])
 def test_readers_need_distinct_names_that_can_be_folders(cli, regions, readers):
     cli(*PACK, "--readers", readers, "-o", "pack", code=2)

@@ -9,6 +9,7 @@ import jinja2
 from PIL import Image
 
 from instrument.colour import Pixels
+from instrument.outputs import SOFTWARE
 from ledger import durable, figures
 from ledger.errors import count
 
@@ -29,7 +30,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(count=count, thousands="{:,}".format, words=lambda name: name.replace("_", " "))
-    environment.globals.update(figures=figures)
+    environment.globals.update(figures=figures, software=SOFTWARE)
     return environment
 
 

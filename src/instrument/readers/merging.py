@@ -10,12 +10,12 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from instrument.outputs import check_table
+from instrument.outputs import check_place
 from instrument.readers import kappa
 from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, loosely, read_key
 from instrument.slides.sampling import TABLE
-from ledger.errors import InputError, count, some
-from ledger.tables import Row, read_table, writing_csv
+from ledger.errors import InputError, UsageError, count, some
+from ledger.tables import Row, csv_text, read_table, writing_csv
 
 _LARGEST_FORM = 32 << 20
 
@@ -85,7 +85,7 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
     key = read_key(pack)
     inputs = [pack / KEY, *returned, *(pack / reader / FORM for reader in key.readers)]
     folder = Path(os.path.relpath(pack.resolve() / key.folder))
-    check_table(output, [*inputs, folder / TABLE])
+    check_place(output, [*inputs, folder / TABLE])
     answers = _answers(pack, returned, key)
     group = {region.file: region.group for region in key.regions}
     readings = {file: [answers[reader].get(file, UNSURE) for reader in key.readers] for file in sorted(group)}
@@ -98,8 +98,11 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
         )
     grouped = any(group[file] for file in agreed)
     same = {"labelled_by": key.labelled_by} | ({"mpp": str(key.mpp)} if key.mpp else {})
-    with writing_csv(output, ["file", "label", *["group"] * grouped, *same]) as table:
-        table.writerows([file, label, *[group[file]] * grouped, *same.values()] for file, label in agreed.items())
+    header = ["file", "label", *["group"] * grouped, *same]
+    rows = [[file, label, *[group[file] or ""] * grouped, *same.values()] for file, label in agreed.items()]
+    _check_nothing_is_lost(output, header, rows)
+    with writing_csv(output, header) as table:
+        table.writerows(rows)
     pairs = [_pair(first, second, answers) for first, second in combinations(key.readers, 2)]
     command = ["ledger", "data", "add", "readers", str(folder), "--labels", str(output)]
     by_class = Counter(agreed.values())
@@ -113,6 +116,18 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
         shlex.join([*command, "--labelled-by", key.labelled_by]),
         [note for reader in key.readers for note in _gaps(reader, answers[reader], len(key.regions))],
     )
+
+
+def _check_nothing_is_lost(output: Path, header: list[str], rows: list[list[str]]) -> None:
+    """Labels may have been settled by hand since an earlier merge, and those cannot be made again."""
+    if not output.is_file():
+        return
+    lines = set(csv_text(header, rows).encode().splitlines())
+    if lost := [str(number) for number, line in enumerate(output.read_bytes().splitlines(), 1) if line not in lines]:
+        raise UsageError(
+            f"{output} has {count(len(lost), 'line')} that these forms do not give (line {some(lost)}). "
+            "Remove it, or write to another name."
+        )
 
 
 def _answers(pack: Path, returned: list[Path], key: Key) -> dict[str, Answers]:

@@ -12,8 +12,8 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from instrument.figures import save_figure
 from instrument.slides.tissue import TissueMap
-from ledger import durable
 
 Colour = tuple[int, int, int]
 
@@ -56,8 +56,7 @@ def draw_overlay(
     for text in key.get_texts():
         text.set_parse_math(False)
     figure.suptitle(title, parse_math=False)
-    with durable.replacing(path) as stream:
-        figure.savefig(stream, format="png")
+    save_figure(figure, path)
 
 
 def _scale_bar(axes: Axes, width: float) -> None:
