@@ -8,6 +8,7 @@ import numpy as np
 from instrument.calling import call_tile
 from instrument.colour import Floats
 from instrument.fields import FIELDS, Field
+from instrument.image_sets import one_image, pixel_size
 from instrument.measuring import open_tile
 from instrument.model import Call, CropCall, Model, as_model
 from ledger.errors import InputError, UsageError
@@ -47,6 +48,7 @@ def explain(
 ) -> Explanation:
     """Explain an image's call against the class ``against``, by default the runner-up."""
     model, opened = as_model(model), open_tile(tile)
+    mpp = pixel_size(one_image(tile), mpp)
     try:
         call = call_tile(model, mpp, opened)
     except InputError as error:

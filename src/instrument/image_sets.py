@@ -1,4 +1,4 @@
-"""A folder's images with their labels and groups, and work over all of them in which none may be lost."""
+"""A folder's images with their labels, groups and pixel size, and work over all of them in which none may be lost."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,13 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import ledger
 from instrument.batch import Tile, Unreadable, map_tiles
+from instrument.fields import check_mpp
 from ledger.errors import InputError, UsageError, count, some
 from ledger.folders import skipped
+from ledger.guard import in_look, look_mpp
 from ledger.images import is_image
-from ledger.samples import Collection, Sample, collect, group_of
+from ledger.samples import Collection, Sample, agreed_mpp, collect, group_of
+from ledger.tables import MissingColumnsError, read_table
 
 T = TypeVar("T")
+
+REGIONS_TABLE = "regions.csv"
+"""What ``sample_slides`` leaves beside its regions."""
 
 
 def collect_images(
@@ -28,14 +35,54 @@ def collect_images(
     images = [sample for sample in found.samples if is_image(sample.name)]
     others = [sample.name for sample in found.samples if not is_image(sample.name)]
     if not images:
-        raise InputError(f"{folder} holds no images, only {some(others, 3)}. Give a folder of tiles or regions.")
+        raise InputError(
+            f"{folder} holds no images, only {some(others, 3)}. Give a folder of tiles or regions; "
+            "whole slides are read by `instrument slide`."
+        )
     if groups is not None:
         if any(sample.group for sample in images):
             raise UsageError(f"both a pattern and a column of {labels} give the groups. Use one of them.")
         images = [replace(sample, group=group_of(sample.name, groups)) for sample in images]
         if missed := [sample.name for sample in images if sample.group is None]:
             raise InputError(f"the pattern '{groups}' finds no group in {some(missed, 3)}. Change the pattern.")
-    return replace(found, samples=images, notes=found.notes + skipped(others, "file", " with no image's extension"))
+    notes = found.notes + skipped(others, "file", " with no image's extension")
+    if labels and Path(labels).name == REGIONS_TABLE:  # its columns of position are no mistake
+        notes = [note for note in notes if not note.startswith("Did not use")]
+    return replace(found, samples=images, notes=notes)
+
+
+def one_image(path: str | Path) -> Collection:
+    path = Path(path)
+    return Collection(path.parent, [Sample(path.name, path, None, None)], [])
+
+
+def pixel_size(collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp") -> float | None:
+    """The pixel size that ``mpp``, the label file, a table of regions and the ledger's open sets agree on, if any."""
+    if in_look():
+        return look_mpp() if mpp is None else mpp
+    if mpp is not None:
+        check_mpp(mpp)
+    stated = {option: mpp, str(labels): collection.mpp}
+    return agreed_mpp(stated | _sampled_mpp(collection) | ledger.recorded_mpp(collection.samples))
+
+
+def _sampled_mpp(collection: Collection) -> dict[str, float]:
+    """Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw."""
+    names = {sample.path.name for sample in collection.samples}
+    above = collection.folder.resolve().parent
+    folders = {above, collection.folder, *(sample.path.parent for sample in collection.samples)}
+    sources: dict[float, str] = {}
+    for path in filter(Path.is_file, sorted(folder / REGIONS_TABLE for folder in folders)):
+        try:
+            rows = read_table(path, ("file", "mpp")).rows
+        except MissingColumnsError:  # some other table of that name
+            continue
+        for row in (row for row in rows if Path(row["file"]).name in names and row["mpp"]):
+            try:
+                sources.setdefault(float(row["mpp"].replace(",", ".")), f"{path} (line {row.line})")
+            except ValueError:
+                raise InputError(f"{path}, line {row.line}, has no number under mpp. Write one, such as 0.5.") from None
+    return {source: size for size, source in sources.items()}
 
 
 def lot(*parts: object) -> bytes:

@@ -18,6 +18,7 @@ from instrument.fields.segmentation import find_gaps, find_nuclei, find_spaces
 from instrument.fields.statistics import share
 from instrument.fields.texture import FAINT
 from instrument.figures import save_figure
+from instrument.image_sets import one_image, pixel_size
 from instrument.measuring import read_tile
 from instrument.outputs import check_destinations
 from instrument.settings import DEFAULT_MPP
@@ -38,11 +39,11 @@ class Inspection:
     vacuoles: int
 
 
-def inspect(tile: str | Path, output: str | Path, mpp: float = DEFAULT_MPP) -> Inspection:
+def inspect(tile: str | Path, output: str | Path, mpp: float | None = None) -> Inspection:
     """Write a PNG picture of what is measured in the image file ``tile``."""
     tile, output = Path(tile), Path(output)
     check_destinations([output], [tile], (".png",))
-    rgb, mpp = on_working_grid(read_tile(tile), mpp)
+    rgb, mpp = on_working_grid(read_tile(tile), pixel_size(one_image(tile), mpp) or DEFAULT_MPP)
     planes = Planes(rgb, mpp)
     height, width = rgb.shape[:2]
     figure = Figure(figsize=(13.5, 1.1 + 8.8 * min(max(height / width, 0.25), 2)), dpi=110, layout="constrained")

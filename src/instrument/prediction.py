@@ -12,14 +12,14 @@ from instrument.batch import Unreadable, map_tiles
 from instrument.calling import call_tile
 from instrument.fields import check_mpp
 from instrument.gates import differs_greatly
-from instrument.image_sets import collect_images
+from instrument.image_sets import collect_images, one_image, pixel_size
 from instrument.model import Call, CropCall, Model, as_model
 from instrument.outputs import check_destinations
 from ledger import tables
 from ledger.errors import InputError, count, some
 from ledger.figures import percent
-from ledger.guard import in_look, look_mpp
-from ledger.samples import Collection, Sample, agreed_mpp, collect
+from ledger.guard import in_look
+from ledger.samples import Collection, Sample, collect
 
 NO_GROUP = "(none)"
 
@@ -137,15 +137,14 @@ def predict(
 ) -> Predictions:
     """Classify a folder's images, at any depth, or one image, into the CSV file ``output`` or else into memory.
 
-    ``crops`` and ``summary`` name further CSV files. ``mpp`` is the images' pixel size, by default the model's own.
-    ``labels`` lists the files to read and may give their groups and pixel size.
-    An image that cannot be classified gets an empty
-    label, and is listed in the result. If one is sealed, nothing is written.
+    ``crops`` and ``summary`` name further CSV files. ``mpp`` is the images' pixel size: by default as recorded, or
+    else the model's own. ``labels`` lists the files to read and may give their groups. An image that cannot be
+    classified gets an empty label, and is listed in the result. If one is sealed, nothing is written.
     """
     check_destinations([output, crops, summary], [folder, labels, None if isinstance(model, Model) else model])
     model = as_model(model)
     collection = find_images(folder, labels=labels, columns=columns, groups=groups)
-    mpp = agreed_mpp({"--mpp": mpp, str(labels): collection.mpp})
+    mpp = pixel_size(collection, mpp, labels)
     found = Predictions(model, collection.notes)
     grouped = any(sample.group for sample in collection.samples)
     with ExitStack() as files:
@@ -181,7 +180,7 @@ def each_call(
     cache: bool,
     scheduler: str | None = None,
 ) -> Iterator[tuple[Sample, Call | Unreadable]]:
-    mpp = (look_mpp() or model.mpp) if mpp is None else mpp
+    mpp = model.mpp if mpp is None else mpp
     check_mpp(mpp)
     work, paths = partial(call_tile, model.for_workers(), mpp), [sample.path for sample in samples]
     calls = map_tiles(work, paths, jobs=jobs, cache=cache, scheduler=scheduler, description="Classifying")
@@ -197,7 +196,7 @@ def find_images(
     if in_look():
         return collect(path, labels=labels, columns=columns, groups=groups, labelled=False)
     if path.is_file() and not (labels or columns or groups):
-        return Collection(path.parent, [Sample(path.name, path, None, None)], [])
+        return one_image(path)
     return collect_images(path, labels, columns, groups, labelled=False)
 
 

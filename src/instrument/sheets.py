@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 from instrument.batch import Unreadable
 from instrument.colour import Pixels
 from instrument.gates import GATES
+from instrument.image_sets import pixel_size
 from instrument.measuring import read_tile
 from instrument.model import Model, as_model, route_name
 from instrument.outputs import SOFTWARE, check_destinations
@@ -21,7 +22,7 @@ from instrument.training_set import Remark
 from instrument.treatments import RAW, TREATMENTS, treated
 from ledger import durable, tables
 from ledger.errors import InputError, UsageError, count, some
-from ledger.samples import Sample, agreed_mpp
+from ledger.samples import Sample
 
 KEYS = ("label", "call", "route", "group")
 MOST_ROWS = 100
@@ -80,7 +81,7 @@ def draw_sheet(
     if calls is not None:
         _add_written_calls(facts, Path(calls), collection.folder)
     elif model is not None or any(row.keys() & {"call", "route"} for row in wanted):
-        _add_calls(facts, loaded(), agreed_mpp({"--mpp": mpp, str(labels): collection.mpp}), jobs, remark)
+        _add_calls(facts, loaded(), pixel_size(collection, mpp, labels), jobs, remark)
     wanted = wanted or [{"label": name} for name in _values(facts, "label")] or [{}]
     if len(wanted) * len(views) > MOST_ROWS:
         raise UsageError(f"the sheet would have more than {MOST_ROWS} rows. Choose some with --row.")

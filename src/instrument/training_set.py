@@ -13,13 +13,13 @@ import ledger
 from instrument import augment, fields, gates
 from instrument.batch import Tile
 from instrument.colour import Floats, tissue_mask
-from instrument.image_sets import over_all
+from instrument.image_sets import over_all, pixel_size
 from instrument.model import normalised_if_possible
 from instrument.settings import DEFAULT_MPP, Settings
 from instrument.stain import Stains
 from ledger.errors import InputError, UsageError
 from ledger.fingerprints import Fingerprint, scan
-from ledger.samples import Sample, agreed_mpp, collect
+from ledger.samples import Collection, Sample, agreed_mpp, collect
 
 T = TypeVar("T")
 Folders = str | Path | Sequence[str | Path]
@@ -73,13 +73,16 @@ def gather(
     cache: bool,
     remark: Remark,
 ) -> TrainingSet:
-    """Collect the samples, and check that none is sealed or shares a group with a sealed set (rule 9).
-
-    The pixel size is the one that ``mpp``, the label file and the ledger's open sets agree on.
-    """
-    samples, listed_mpp = _samples(folders, labels, columns, groups, remark)
-    mpp = agreed_mpp({"--mpp": mpp, str(labels): listed_mpp, **ledger.recorded_mpp(samples)})
-    mpp = DEFAULT_MPP if mpp is None else mpp
+    """Collect the samples, and check that none is sealed or shares a group with a sealed set (rule 9)."""
+    collections = _collections(folders, labels, columns, groups)
+    samples = []
+    for collection in collections:
+        for note in collection.notes:
+            remark(note)
+        prefix = f"{collection.folder.as_posix()}/" if len(collections) > 1 else ""
+        samples += [replace(sample, name=prefix + sample.name) for sample in collection.samples]
+    sizes = {f"the records of {each.folder}": pixel_size(each, mpp, labels) for each in collections}
+    mpp = agreed_mpp(sizes) or DEFAULT_MPP
     fields.check_mpp(mpp)
     classes = sorted({str(sample.label) for sample in samples})
     if len(classes) < 2:
@@ -113,19 +116,12 @@ def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: 
     return Measured(rows, gates.tissue_colour(pictures[0]), float(tissue_mask(tile.rgb).mean()), max(tile.rgb.shape))
 
 
-def _samples(
-    folders: Folders, labels: str | Path | None, columns: Mapping[str, str] | None, groups: str | None, remark: Remark
-) -> tuple[list[Sample], float | None]:
+def _collections(
+    folders: Folders, labels: str | Path | None, columns: Mapping[str, str] | None, groups: str | None
+) -> list[Collection]:
     folders = [folders] if isinstance(folders, str | Path) else list(folders)
     if not folders or len({Path(folder).resolve() for folder in folders}) < len(folders):
         raise UsageError("give at least one folder of tiles, and each folder once.")
     if labels and len(folders) > 1:
         raise UsageError("a label file names the files of one folder. Give a folder that holds all the tiles.")
-    samples = []
-    for folder in folders:
-        collection = collect(folder, labels=labels, columns=columns, groups=groups)
-        for note in collection.notes:
-            remark(note)
-        prefix = f"{Path(folder).as_posix()}/" if len(folders) > 1 else ""
-        samples += [replace(sample, name=prefix + sample.name) for sample in collection.samples]
-    return samples, collection.mpp
+    return [collect(folder, labels=labels, columns=columns, groups=groups) for folder in folders]

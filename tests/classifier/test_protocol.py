@@ -179,3 +179,31 @@ def test_a_worker_that_sees_no_keeper_refuses_a_sealed_crop_by_name(sealed, mode
     monkeypatch.setenv("LEDGER_HOME", "nowhere")
     with pytest.raises(RefusedError, match=r"the crop of mosaic\.png at \(128, 0\)"):
         job.run([mosaic])
+
+
+@pytest.mark.parametrize("record", ["a table of regions", "an open set"])
+def test_every_command_reads_images_at_their_recorded_pixel_size(cli, model_file, record):
+    folder = write_tiles("in", slides=[1], per_class=2)
+    one, model = next(folder.glob("*/*")), ("--model", model_file)
+    commands = [
+        ("predict", folder, *model),
+        ("explain", one, *model),
+        ("inspect", one),
+        ("stress", folder, *model, "--changes", "blur"),
+    ]
+
+    def results(*options):
+        found = [cli("instrument", *command, *options, "--json").json() for command in commands]
+        return [{key: value for key, value in each.items() if key != "notes"} for each in found]
+
+    unscaled, stated = results(), results("--mpp", 1)
+    if record == "an open set":
+        cli("ledger", "init")
+        cli("ledger", "data", "add", "train", folder, "--mpp", 1)
+    else:
+        names = ["removed.png", *(path.name for path in folder.glob("*/*"))]
+        Path("in/regions.csv").write_text("file;mpp\n" + "".join(f"{name};1,0\n" for name in names))
+    assert results() == stated and all(first != second for first, second in zip(unscaled, stated, strict=True))
+    assert instrument.fit(folder, fields="tone", copies=0).mpp == 1
+    assert instrument.map_transport(folder, folder, model=model_file, after="none").external.mpp == 1
+    assert "0.5 µm by --mpp, and 1 µm by" in cli("instrument", *commands[0], "--mpp", 0.5, code=1).stderr

@@ -28,7 +28,7 @@ def cv(
     columns: options.Columns = None,
     groups: options.Groups = None,
     folds: Annotated[int, typer.Option(help="With at most this many groups, each is left out alone.")] = 10,
-    mpp: options.TrainingMpp = None,
+    mpp: options.MeasuredMpp = None,
     fields: options.Fields = None,
     map_file: options.MapFile = None,
     seed: options.Seed = Settings.seed,

@@ -26,7 +26,7 @@ def fit(
     labels: options.Labels = None,
     columns: options.Columns = None,
     groups: options.Groups = None,
-    mpp: options.TrainingMpp = None,
+    mpp: options.MeasuredMpp = None,
     fields: options.Fields = None,
     map_file: options.MapFile = None,
     seed: options.Seed = Settings.seed,

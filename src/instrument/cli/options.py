@@ -14,8 +14,8 @@ ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file.  
 Labels = Annotated[Path | None, typer.Option(metavar="CSV", help="A table of file, label and optionally group.")]
 Columns = Annotated[str | None, typer.Option(help="That table's own headers, as in file=path,group=patient_id.")]
 Groups = Annotated[str | None, typer.Option(metavar="REGEX", help="Finds the slide or patient in a file's name.")]
-TrainingMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or 0.5]")]
-Mpp = Annotated[float | None, typer.Option(help="The images' micrometres per pixel.  [default: the model's]")]
+MeasuredMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or 0.5]")]
+Mpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or the model's]")]
 Fields = Annotated[
     str | None, typer.Option("--fields", help="Families, fields or a map's categories, with commas.  [default: all]")
 ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from instrument.settings import DEFAULT_MPP
+from instrument.cli import options
 from ledger.errors import UsageError, count
 from ledger.terminal import AsJson, commands, say, say_json, say_table
 
@@ -44,7 +44,7 @@ def fields(
 def inspect(
     tile: Annotated[Path, typer.Argument(metavar="TILE", help="An image file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path("inspection.png"),
-    mpp: Annotated[float, typer.Option(help="Micrometres per pixel.")] = DEFAULT_MPP,
+    mpp: options.MeasuredMpp = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw what is measured in a tile: tissue, stains, nuclei, fibres and lumens.

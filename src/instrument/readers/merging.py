@@ -10,10 +10,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from instrument.image_sets import REGIONS_TABLE
 from instrument.outputs import check_place
 from instrument.readers import kappa
 from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, loosely, read_key
-from instrument.slides.sampling import TABLE
 from ledger.errors import InputError, UsageError, count, some
 from ledger.tables import Row, csv_text, read_table, writing_csv
 
@@ -85,7 +85,7 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
     key = read_key(pack)
     inputs = [pack / KEY, *returned, *(pack / reader / FORM for reader in key.readers)]
     folder = Path(os.path.relpath(pack.resolve() / key.folder))
-    check_place(output, [*inputs, folder / TABLE])
+    check_place(output, [*inputs, folder / REGIONS_TABLE])
     answers = _answers(pack, returned, key)
     group = {region.file: region.group for region in key.regions}
     readings = {file: [answers[reader].get(file, UNSURE) for reader in key.readers] for file in sorted(group)}

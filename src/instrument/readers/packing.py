@@ -9,11 +9,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from instrument.image_sets import collect_images, lot, shuffled
+from instrument.image_sets import REGIONS_TABLE, collect_images, lot, pixel_size, shuffled
 from instrument.measuring import read_tile
 from instrument.pages import write_page
 from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, Region, loosely
-from instrument.slides.sampling import TABLE
 from ledger import durable, progress
 from ledger.durable import filling
 from ledger.errors import InputError, UsageError, count
@@ -56,8 +55,8 @@ def pack_regions(
         raise InputError(
             f"{output} is inside {folder}, where its copies would count as regions. Give -o another place."
         )
-    if table is None and groups is None and (folder / TABLE).is_file():
-        table = folder / TABLE
+    if table is None and groups is None and (folder / REGIONS_TABLE).is_file():
+        table = folder / REGIONS_TABLE
     collection = collect_images(folder, table, columns, groups, labelled=False)
     chosen = _drawn(collection, regions, seed)
     codes = _codes(chosen, readers, seed)
@@ -67,7 +66,7 @@ def pack_regions(
         readers=list(readers),
         classes=list(classes),
         seed=seed,
-        mpp=collection.mpp,
+        mpp=pixel_size(collection, None, table),
         regions=[Region(file=sample.name, group=sample.group, codes=codes[sample.name]) for sample in chosen],
     )
     with filling(output) as pack:
@@ -80,8 +79,7 @@ def pack_regions(
             for reader, code in codes[sample.name].items():
                 durable.write(pack / reader / "regions" / f"{code}.png", picture.getvalue())
         durable.write(pack / KEY, key.model_dump_json(indent=1).encode())
-    notes = [note for note in collection.notes if not (table == folder / TABLE and note.startswith("Did not use"))]
-    return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), notes)
+    return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), collection.notes)
 
 
 def _check(readers: Sequence[str], classes: Sequence[str], labelled_by: str) -> None:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from instrument.colour import Pixels
 from instrument.fields import MIN_SIDE, check_mpp
-from instrument.image_sets import lot
+from instrument.image_sets import REGIONS_TABLE, lot
 from instrument.settings import DEFAULT_MPP
 from instrument.slides.reading import Box, Slide, find_slides, scale_note
 from instrument.slides.tissue import check_share, survey
@@ -22,7 +22,6 @@ from ledger.guard import Guard
 from ledger.samples import group_of
 from ledger.tables import writing_csv
 
-TABLE = "regions.csv"
 COLUMNS = ("file", "slide", "x", "y", "width", "height", "mpp", "tissue", "group")
 LARGEST_REGION = 4096
 
@@ -85,7 +84,7 @@ def sample_slides(
     group = _groups(found, groups)
     guard = Guard.current()
     drawn = {slide.path.name: 0 for slide in found}
-    with filling(Path(output)) as folder, writing_csv(folder / TABLE, COLUMNS) as table:
+    with filling(Path(output)) as folder, writing_csv(folder / REGIONS_TABLE, COLUMNS) as table:
         for slide in found:
             notes += scale_note(slide, region_mpp)
             for box, tissue, rgb in draw.of(slide):
@@ -104,7 +103,7 @@ def sample_slides(
             )
     if short := [f"{name} ({n})" for name, n in drawn.items() if n < regions]:
         notes.append(f"{count(len(short), 'slide')} had tissue for fewer than {regions} regions: {some(short)}.")
-    return Sampled(Path(output) / TABLE, drawn, notes)
+    return Sampled(Path(output) / REGIONS_TABLE, drawn, notes)
 
 
 def _groups(slides: list[Slide], pattern: str | None) -> dict[Slide, str | None]:

@@ -11,8 +11,7 @@ import numpy as np
 from instrument.batch import Tile
 from instrument.calling import crops_of
 from instrument.colour import Floats
-from instrument.fields import check_mpp
-from instrument.image_sets import collect_images, over_all, shuffled
+from instrument.image_sets import collect_images, over_all, pixel_size, shuffled
 from instrument.model import Model, as_model
 from instrument.outputs import check_table
 from instrument.stress.changes import CHANGES, Change
@@ -20,7 +19,6 @@ from instrument.stress.report import BESIDE, write_report
 from instrument.stress.results import Step, Stress
 from instrument.transport.readings import Reading, read_crops
 from ledger.errors import InputError, UsageError, count
-from ledger.samples import agreed_mpp
 
 LEAST_TILES = 5
 """A field's movement is judged against its spread between tiles, which fewer cannot show."""
@@ -46,11 +44,9 @@ def stress_tiles(
     chosen = _chosen(changes)
     if output is not None:
         check_table(Path(output), [labels, model], beside=BESIDE)
-    if mpp is not None:
-        check_mpp(mpp)
     model = as_model(model).for_workers()
     collection = collect_images(folder, labels, columns, None, labelled=False)
-    mpp = agreed_mpp({"--mpp": mpp, str(labels): collection.mpp})
+    mpp = pixel_size(collection, mpp, labels)
     drawn = shuffled(collection.samples, seed)[: max(0, tiles)]
     if len(drawn) < LEAST_TILES:
         raise InputError(

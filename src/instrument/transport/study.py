@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import ledger
-from instrument.fields import FAMILIES, check_mpp
-from instrument.image_sets import collect_images
+from instrument.fields import FAMILIES
+from instrument.image_sets import collect_images, pixel_size
 from instrument.model import Model, as_model
 from instrument.outputs import check_table
 from instrument.training import fit
@@ -23,7 +23,7 @@ from instrument.treatments import RAW
 from ledger.errors import InputError, some
 from ledger.fingerprints import Fingerprints
 from ledger.plans import Plan
-from ledger.samples import Collection, agreed_mpp
+from ledger.samples import Collection
 from ledger.scoring import figure_verdicts
 
 
@@ -36,7 +36,7 @@ class Source:
     columns: Mapping[str, str] | None = None
     groups: str | None = None
     mpp: float | None = None
-    """By default, what its label file or its open set records, or else the model's."""
+    """By default, as recorded, or else the model's."""
 
 
 def map_transport(
@@ -67,7 +67,8 @@ def map_transport(
     planned = None if plan is None else ledger.plan_of(ledger.Project.find(), plan)
     design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
     ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
-    home_mpp, away_mpp = _mpp(home, ours, "--mpp"), _mpp(away, theirs, "--external-mpp")
+    home_mpp = pixel_size(ours, home.mpp, home.labels)
+    away_mpp = pixel_size(theirs, away.mpp, away.labels, "--external-mpp")
     given = None if model is None else as_model(model)
     pair = design.tissues(_labels(ours), _labels(theirs), given.classes if given else _labels(ours))
     # These notes name files, and so perhaps patients. They stay off the page.
@@ -100,15 +101,7 @@ def _paths(*given: object) -> list[Path]:
 
 
 def _collected(source: Source, labelled: bool) -> Collection:
-    if source.mpp is not None:
-        check_mpp(source.mpp)
     return collect_images(source.folder, source.labels, source.columns, source.groups, labelled=labelled)
-
-
-def _mpp(source: Source, collection: Collection, option: str) -> float | None:
-    return agreed_mpp(
-        {option: source.mpp, str(source.labels): collection.mpp} | ledger.recorded_mpp(collection.samples)
-    )
 
 
 def _external(source: Source, labelled: bool) -> Collection:
