@@ -63,6 +63,39 @@ def test_a_plan_that_follows_a_map_of_the_same_regions_is_adaptive(transport, re
     assert transport("--plan", "second", "--json", external="another").json()["standing"] == "planned"
 
 
+def test_a_plan_that_follows_an_exploratory_map_is_adaptive(cli, transport, register):
+    cli("ledger", "init")
+    first = transport("--after", "none", "--json").json()
+    assert (first["standing"], first["analysis"]) == ("exploratory", analyses()[0].id)
+    assert "no ledger records it" not in Path("map.html").read_text("utf-8")
+    register("settings: {after: none}\n")
+    assert transport("--plan", "first", "--json").json()["standing"] == "adaptive"
+
+
+def test_an_exploratory_map_is_not_logged_if_it_fails_or_the_ledger_is_anothers(cli, transport, lab, monkeypatch):
+    cli("ledger", "init")
+    shutil.copytree(lab, "copy")
+    save(tile()[:20], "copy/gland/slide-11_strip.png")
+    assert "slide-11_strip.png" in transport(external="copy", code=1).stderr
+    monkeypatch.setenv("LEDGER_HOME", "another keeper")
+    assert "no ledger records it" in transport("--after", "none").stdout
+    assert not analyses()
+
+
+def test_only_the_regions_that_a_map_read_count_as_seen(cli, transport, lab):
+    for name, slides in (("mapped", ("11", "12")), ("unread", ("13", "14"))):
+        paths = [path for slide in slides for path in lab.glob(f"*/slide-{slide}_*")]
+        Path(f"{name}.csv").write_text("file,label\n" + "".join(f"{p.name},{p.parent.name}\n" for p in paths))
+    cli("ledger", "init")
+    transport("--external-labels", "mapped.csv", "--after", "none")
+    seal = ("ledger", "seal", lab, "--keep-originals", "--labels")
+    assert "a logged analysis" in cli(*seal, "mapped.csv", code=3).stderr
+    cli(*seal, "unread.csv")
+    transport("--external-labels", "mapped.csv", "--after", "none")
+    assert [analysis.data["images"] for analysis in analyses()] == [8, 8]
+    assert b"slide-1" not in Path("ledger.db").read_bytes()
+
+
 def test_thresholds_tissues_and_merged_classes_come_from_the_plan(cli, register, train, lab, model_file):
     register(
         "classes: {gland: [LYMPHO, ADIPOSE], fibrous: [STROMA]}\nsettings:\n  tissues: LYMPHO vs STROMA\n"

@@ -40,7 +40,7 @@ def transport(
     model_file: Annotated[
         Path | None, typer.Option("--model", help="A model file.  [default: one fitted on the training collection]")
     ] = None,
-    plan: Annotated[str | None, typer.Option(help="Log the map in the ledger, under this plan.")] = None,
+    plan: Annotated[str | None, typer.Option(help="The plan that covers it.  [default: none, so exploratory]")] = None,
     labels: options.Labels = None,
     columns: options.Columns = None,
     groups: options.Groups = None,
@@ -54,6 +54,8 @@ def transport(
     as_json: AsJson = False,
 ) -> None:
     """Find which fields hold, shift or break between the training collection and another.
+
+    Inside a project the map is logged, with a plan or without, and its external regions can no longer be sealed.
 
     \b
     Example:
@@ -83,10 +85,13 @@ def transport(
     for verdict in found.verdicts:
         seen = (f"{tested['condition']}, found {tested['value']:g}" for tested in verdict["conditions"])
         say(f"{verdict['id']}: {verdict['verdict']} ({verdict['reason'] or '; '.join(seen)})")
-    standing = (
-        f"Logged as {found.analysis}, {found.standing}." if found.plan else "Exploratory: no plan covers this map."
-    )
-    return say(f"{standing} Wrote {', '.join(map(str, found.files))}.")
+    if found.plan:
+        say(f"Logged as {found.analysis}, {found.standing}.")
+    elif found.analysis:
+        say(f"Exploratory: no plan covers this map. Logged as {found.analysis}, so these regions count as seen.")
+    else:
+        say("Exploratory: no plan covers this map, and no ledger records it.")
+    return say(f"Wrote {', '.join(map(str, found.files))}.")
 
 
 def _say_map(found: "Transport") -> None:

@@ -1,30 +1,25 @@
 """``instrument transport`` from end to end: settle the design, compare, log, and write the table and the page."""
 
-import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import ledger
-from instrument.fields import FAMILIES
 from instrument.image_sets import collect_images, pixel_size
 from instrument.model import Model, as_model
 from instrument.outputs import check_table
 from instrument.training import fit
-from instrument.transport import provenance
+from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
-from instrument.transport.design import Design, Tissue, settle
+from instrument.transport.design import Tissue, settle
 from instrument.transport.page import write_map_page
-from instrument.transport.results import Side, Transport, figure_names
+from instrument.transport.results import Side, Transport
 from instrument.transport.table import write_table
-from instrument.treatments import RAW
-from ledger.errors import InputError, some
+from ledger.errors import InputError
 from ledger.fingerprints import Fingerprints
 from ledger.plans import Plan
 from ledger.samples import Collection
-from ledger.scoring import figure_verdicts
 
 
 @dataclass(frozen=True)
@@ -57,14 +52,15 @@ def map_transport(
 
     ``tissues``, ``external_tissues`` and ``calls`` are written like ``"TUM vs STR,MUS"``; without them, only levels are
     compared. ``after`` lists the treatments (``"macenko"``). ``model`` defaults to one fitted on ``training``.
-    With ``plan``, the name of a plan in the nearest ledger, the map is a logged analysis.
+    The map is logged in the nearest ledger, if there is one: under the plan named ``plan``, or else as exploratory.
     """
     home, away = (side if isinstance(side, Source) else Source(side) for side in (training, external))
     regions, reference = _paths(away.folder, away.labels), _paths(home.folder, home.labels, model)
     table = None if output is None else Path(output)
     if table:
         check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
-    planned = None if plan is None else ledger.plan_of(ledger.Project.find(), plan)
+    project = recording.own_ledger() if plan is None else ledger.Project.find()
+    planned = ledger.plan_of(project, plan) if project and plan is not None else None
     design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
     ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
     home_mpp = pixel_size(ours, home.mpp, home.labels)
@@ -72,24 +68,31 @@ def map_transport(
     given = None if model is None else as_model(model)
     pair = design.tissues(_labels(ours), _labels(theirs), given.classes if given else _labels(ours))
     # These notes name files, and so perhaps patients. They stay off the page.
-    notes = ours.notes + theirs.notes + design.notes + (_check_figures(planned, design, pair) if planned else [])
+    notes = ours.notes + theirs.notes + design.notes
+    if planned:
+        notes += recording.check_figures(planned, design, pair)
     if not given:
         notes.append("No --model was given, so one was fitted on the training collection with the default settings.")
     reader = given or _fitted(home, jobs, cache)
     sides = _sides(ours, theirs, pair, home_mpp or reader.mpp, away_mpp or reader.mpp)
 
-    if planned is None:
-        transport = _written(*compare(*sides, pair, design, reader, jobs, cache), table, None)
+    make = partial(compare, *sides, pair, design, reader, jobs, cache)
+    if project is None:
+        transport = _written(*make(), table, None)
     else:
+        # Rule 11: a map with no plan is a result too, and a plan that follows it is adaptive. But it is logged only
+        # once it is made, since one that fails has shown nothing.
+        made, command = None if planned else make(), recording.command_of(*sides, design)
         # The predictions are about the external regions, so they alone set the standing. The training tiles and the
         # model are recorded as what did the measuring: a map to one laboratory does not make the next one adaptive.
-        command = _command(*sides, design)
-        with ledger.analysis(ledger.Project.find(), plan=plan, inputs=regions, code=reference, command=command) as run:
-            transport, seen = compare(*sides, pair, design, reader, jobs, cache)
-            figures = _logged(transport, planned)
-            transport = replace(
-                transport, plan=plan, analysis=run.id, standing=run.standing, verdicts=_verdicts(planned, figures)
-            )
+        with (
+            recording.folder_of(theirs) as read,
+            ledger.analysis(project, plan=plan, inputs=[read, *regions[1:]], code=reference, command=command) as run,
+        ):
+            transport, seen = made or make()
+            figures = recording.logged_figures(transport, planned)
+            verdicts = recording.verdicts(planned, figures) if planned else []
+            transport = replace(transport, plan=plan, analysis=run.id, standing=run.standing, verdicts=verdicts)
             transport = _written(transport, seen, table, planned)
             run.figures.update(figures)
             run.outputs.extend(transport.files)
@@ -138,51 +141,6 @@ def _sides(
         Side(first, mpp, [sample for part in ours for sample in part], ours),
         Side(second, external_mpp, external.samples, theirs),
     )
-
-
-def _predicted(plan: Plan) -> list[str]:
-    conditions = (condition for prediction in plan.predictions for condition in prediction.when)
-    return list(dict.fromkeys(each.metric.arguments[0] for each in conditions if each.metric.of_analysis))
-
-
-def _check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str]:
-    """A mistyped figure is an error before the map: afterwards, a correction could no longer count as a prediction."""
-    names = figure_names([RAW, *design.treatments], tissues)
-    others = [name for name in _predicted(plan) if name not in names]
-    for name in others:
-        if near := difflib.get_close_matches(name, names, n=1):
-            raise InputError(
-                f"the plan predicts figure[{name}], which this map does not give; the nearest is {near[0]}. "
-                "Amend the plan, or check --tissues and --after."
-            )
-    if others and len(others) == len(_predicted(plan)):
-        raise InputError(
-            f"this map gives none of the figures that the plan predicts: {some(others)}. It gives {some(names, 8)}. "
-            "Amend the plan, or check --tissues."
-        )
-    return [f"The plan's figures {some(others)} are not the map's, and stay untested."] if others else []
-
-
-def _logged(transport: Transport, plan: Plan) -> dict[str, int | Fraction | None]:
-    """The ledger takes the totals, and of the families' many counts only those that were predicted."""
-    predicted = _predicted(plan)
-    return {
-        name: value
-        for name, value in transport.figures().items()
-        if name in predicted or not set(name.split(".")[:-1]) & set(FAMILIES)
-    }
-
-
-def _verdicts(plan: Plan, figures: Mapping[str, int | Fraction | None]) -> list[dict[str, Any]]:
-    """As the ledger will give them. The page needs them first, since it is one of the recorded outputs."""
-    written = {name: str(value) for name, value in figures.items() if value is not None}
-    return figure_verdicts([prediction for prediction in plan.predictions if prediction.of_analysis], written)
-
-
-def _command(training: Side, external: Side, design: Design) -> Sequence[str]:
-    options = design.choices | {"mpp": f"{training.mpp:g}", "external_mpp": f"{external.mpp:g}"}
-    words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
-    return ["instrument", "transport", training.name, external.name, *words]
 
 
 def _written(transport: Transport, seen: Fingerprints, table: Path | None, plan: Plan | None) -> Transport:

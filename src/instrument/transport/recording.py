@@ -1,0 +1,88 @@
+"""A map as a logged analysis: the ledger that takes it, and the figures that a plan can predict."""
+
+import difflib
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ledger
+from instrument.fields import FAMILIES
+from instrument.transport.design import Design, Tissue
+from instrument.transport.results import Figure, Side, Transport, figure_names
+from instrument.treatments import RAW
+from ledger.errors import InputError, some
+from ledger.folders import list_files
+from ledger.images import is_image
+from ledger.plans import Plan
+from ledger.samples import Collection
+from ledger.scoring import figure_verdicts
+
+
+def own_ledger() -> ledger.Project | None:
+    """The nearest ledger, unless it is someone else's, to which this account cannot add."""
+    project = ledger.Project.nearest()
+    if project and project.path.is_file() and project.keeper.exists and project.keeper.has_keys(project.study().id):
+        return project
+    return None
+
+
+@contextmanager
+def folder_of(collection: Collection) -> Iterator[Path]:
+    """A folder with just the collection's images. The ledger takes all of a folder as seen, and so as unfit to seal."""
+    if sum(map(is_image, list_files(collection.folder).files)) == len(collection.samples):
+        yield collection.folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, collection.folder.resolve().name)
+        for sample in collection.samples:
+            (folder / sample.name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(sample.path, folder / sample.name)
+        yield folder
+
+
+def _predicted(plan: Plan) -> list[str]:
+    conditions = (condition for prediction in plan.predictions for condition in prediction.when)
+    return list(dict.fromkeys(each.metric.arguments[0] for each in conditions if each.metric.of_analysis))
+
+
+def check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str]:
+    """A mistyped figure is an error before the map: afterwards, a correction could no longer count as a prediction."""
+    names = figure_names([RAW, *design.treatments], tissues)
+    others = [name for name in _predicted(plan) if name not in names]
+    for name in others:
+        if near := difflib.get_close_matches(name, names, n=1):
+            raise InputError(
+                f"the plan predicts figure[{name}], which this map does not give; the nearest is {near[0]}. "
+                "Amend the plan, or check --tissues and --after."
+            )
+    if others and len(others) == len(_predicted(plan)):
+        raise InputError(
+            f"this map gives none of the figures that the plan predicts: {some(others)}. It gives {some(names, 8)}. "
+            "Amend the plan, or check --tissues."
+        )
+    return [f"The plan's figures {some(others)} are not the map's, and stay untested."] if others else []
+
+
+def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, Figure]:
+    """The ledger takes the totals, and of the families' many counts only those that were predicted."""
+    predicted = _predicted(plan) if plan else []
+    return {
+        name: value
+        for name, value in transport.figures().items()
+        if name in predicted or not set(name.split(".")[:-1]) & set(FAMILIES)
+    }
+
+
+def verdicts(plan: Plan, figures: Mapping[str, Figure]) -> list[dict[str, Any]]:
+    """As the ledger will give them. The page needs them first, since it is one of the recorded outputs."""
+    written = {name: str(value) for name, value in figures.items() if value is not None}
+    return figure_verdicts([prediction for prediction in plan.predictions if prediction.of_analysis], written)
+
+
+def command_of(training: Side, external: Side, design: Design) -> Sequence[str]:
+    options = design.choices | {"mpp": f"{training.mpp:g}", "external_mpp": f"{external.mpp:g}"}
+    words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    return ["instrument", "transport", training.name, external.name, *words]
