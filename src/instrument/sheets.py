@@ -1,7 +1,6 @@
 """Contact sheets: rows of tiles chosen by class, call, route or group, shown raw or recoloured."""
 
 import random
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -22,12 +21,13 @@ from instrument.training_set import Remark
 from instrument.treatments import RAW, TREATMENTS, treated
 from ledger import durable, tables
 from ledger.errors import InputError, UsageError, count, some
+from ledger.images import ImageError
 from ledger.samples import Sample
 
 KEYS = ("label", "call", "route", "group")
 MOST_ROWS = 100
 MOST_A_ROW = 40
-_SIDE, _GAP, _TITLE, _CAPTION = 150, 6, 26, 18
+_SIDE, _GAP, _TITLE, _CAPTION = 150, 6, 26, 30
 
 Facts = dict[str, str | None]
 """A tile's label, call, route and group."""
@@ -90,8 +90,8 @@ def draw_sheet(
     drawn, strips = [], []
     for row in wanted:
         matches = [sample for sample, known in facts.items() if row.items() <= known.items()]
-        chosen = random.Random(seed).sample(matches, min(per_row, len(matches)))
-        pictures = [read_tile(sample.path) for sample in chosen]
+        chosen = _readable(random.Random(seed).sample(matches, min(per_row, len(matches))), remark)
+        pictures = list(chosen.values())
         for view in views:
             drawn.append(SheetRow(row, view, len(matches), [sample.name for sample in chosen]))
             shown = pictures if view == RAW else [treated(rgb, view, loaded())[0] for rgb in pictures]
@@ -138,6 +138,7 @@ def _add_written_calls(facts: dict[Sample, Facts], path: Path, folder: Path) -> 
         # `cv` on several folders puts each file's folder in front of its name.
         if row := written.get(sample.name) or written.get(f"{folder.as_posix()}/{sample.name}"):
             known |= {"call": row["label"], "route": row.get("route"), "group": sample.group or row.get("group")}
+            known["label"] = sample.label or row.get("truth") or known["label"]
     if not _values(facts, "call"):
         raise InputError(f"{path} holds no call for a file of {folder}. Give the folder that the calls were made on.")
 
@@ -157,9 +158,29 @@ def _check_values(wanted: list[dict[str, str]], facts: dict[Sample, Facts]) -> N
             raise InputError(f"none of the {count(len(facts), 'tile')} has the {key} {value}. {choices}")
 
 
+def _readable(samples: list[Sample], remark: Remark) -> dict[Sample, Pixels]:
+    pictures = {}
+    for sample in samples:
+        try:
+            pictures[sample] = read_tile(sample.path)
+        except ImageError as error:
+            remark(f"Left out {error}")
+    return pictures
+
+
 def _caption(known: Facts) -> str:
-    names = " → ".join(filter(None, [known["label"], known["call"]]))
-    return f"{known['group']}: {names}" if known["group"] else names
+    """The label and the call, and under them the group. A long one leaves room for the others."""
+    label, call = known["label"] or "", _fitted(known["call"] or "", _SIDE / 2 if known["label"] else _SIDE)
+    if label and call:
+        call = f" → {call}"
+    return f"{_fitted(label, _SIDE - _font(10).getlength(call))}{call}\n{_fitted(known['group'] or '', _SIDE)}"
+
+
+def _fitted(text: str, width: float) -> str:
+    shown = " ".join(text.split())[:_SIDE]
+    while len(shown) > 1 and _font(10).getlength(shown) > width:
+        shown = shown[:-2] + "…"
+    return shown
 
 
 def _strip(title: str, pictures: list[Pixels], captions: list[str], per_row: int) -> Image.Image:
@@ -171,7 +192,7 @@ def _strip(title: str, pictures: list[Pixels], captions: list[str], per_row: int
         left = _GAP + place * (_SIDE + _GAP)
         strip.paste(ImageOps.pad(Image.fromarray(rgb), (_SIDE, _SIDE), color="white"), (left, _TITLE))
         pen.rectangle((left - 1, _TITLE - 1, left + _SIDE, _TITLE + _SIDE), outline="silver")
-        pen.text((left, _TITLE + _SIDE + 3), textwrap.shorten(caption, 26, placeholder="…"), "dimgrey", _font(10))
+        pen.text((left, _TITLE + _SIDE + 3), caption, "dimgrey", _font(10), spacing=2)
     return strip
 
 

@@ -203,3 +203,16 @@ def test_both_commands_take_a_pyramid_of_40000_pixels_a_side_within_a_gigabyte(m
         assert peak_megabytes("slide", *command, "huge.tiff", "-o", command[0]) < 1000
     assert len(read_rows("map/tiles.csv")) == 16 * np.count_nonzero(layout)
     assert max(int(row["x"]) for row in read_rows("sample/regions.csv")) > 36_000
+
+
+def test_a_slide_smaller_than_a_tile_is_not_padded_with_glass_and_called(cli, model_file):
+    write_slide(Path("speck.tiff"), [[S]], mpp=0.1)
+    assert (
+        "smaller than one"
+        in cli("instrument", "slide", "map", "speck.tiff", "--model", model_file, "-o", "out", code=1).stderr
+    )
+
+
+def test_a_slide_named_in_any_script_is_mapped_without_warnings(cli, model_file, slide):
+    done = cli("instrument", "slide", "map", slide.rename("症例.tiff"), "--model", model_file, "-o", "out")
+    assert "Glyph" not in done.stderr and Path("out/overlay.png").is_file()

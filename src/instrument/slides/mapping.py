@@ -86,6 +86,8 @@ def map_slide(
         overlay, areas_file, geojson, tiles_file = (folder / name for name in FILES)
         with source.opened() as opened:
             found = survey(opened, model.tile_size, model.mpp)
+        if found.grid.bounds.width < found.grid.cell_width or found.grid.bounds.height < found.grid.cell_height:
+            raise InputError(f"{slide} is smaller than one of the model's tiles. `instrument predict` reads it whole.")
         wanted = found.tissue >= min_tissue
         if not wanted.any():
             raise InputError(f"no tile of {slide} is {min_tissue:.0%} H&E-stained tissue. Lower --min-tissue.")
