@@ -1,11 +1,23 @@
 """From the names of fields and families to columns of a measured row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from instrument.fields import FIELDS, NAMES
 from ledger.errors import InputError, some
+from ledger.fingerprints import Fingerprints
 
 _COLUMN = {name: column for column, name in enumerate(NAMES)}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some fields, and the tiles that chose them, which count as a model's training data under rule 9."""
+
+    names: tuple[str, ...]
+    chosen_on: Fingerprints | None = None
+    groups: frozenset[str] = frozenset()
+    """Of those tiles, as far as they are known."""
 
 
 def named(item: str) -> list[str]:
@@ -17,7 +29,7 @@ def chosen_fields(items: str | Sequence[str] | None) -> list[str]:
     """The fields that some names of fields or families stand for, once each and as ordered; by default, all."""
     if items is None:
         return list(NAMES)
-    items = [items] if isinstance(items, str) else items
+    items = [item.strip() for item in items.split(",")] if isinstance(items, str) else items
     if unknown := [item for item in items if not named(item)]:
         raise InputError(f"no field or family is named {some(unknown)}. `instrument fields` lists them.")
     if not items:

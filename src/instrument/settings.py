@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 from ledger.errors import UsageError
 
@@ -33,19 +33,6 @@ class Settings:
             raise UsageError(f"--copies is {self.copies}. Give a whole number from 0 to {MOST_COPIES}.")
         if not 0 <= self.robust_change < math.inf:
             raise UsageError(f"--robust-change is {self.robust_change}. Give a number of SDs, such as 0.25.")
-        gate_rule(self.gates)
-        ranking(self.rank_among)
-
-
-def gate_rule(name: str) -> GateRule:
-    return cast(GateRule, _one_of("--gates", get_args(GateRule), name))
-
-
-def ranking(name: str) -> RankAmong:
-    return cast(RankAmong, _one_of("--rank-among", get_args(RankAmong), name))
-
-
-def _one_of(option: str, choices: tuple[str, ...], name: str) -> str:
-    if name not in choices:
-        raise UsageError(f"{option} is {name!r}. Give one of {', '.join(choices)}.")
-    return name
+        for option, name, kind in (("--gates", self.gates, GateRule), ("--rank-among", self.rank_among, RankAmong)):
+            if name not in get_args(kind):
+                raise UsageError(f"{option} is {name!r}. Give one of {', '.join(get_args(kind))}.")

@@ -1,6 +1,6 @@
 """Fit a model: the Macenko target, the palette, the gates, the main readout and the colour-robust one."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from instrument import augment, gates, recolour, stain
 from instrument.batch import Tile
 from instrument.colour import Floats, Pixels
 from instrument.ensemble import fit_readout
-from instrument.field_names import chosen_fields, columns_of
+from instrument.field_names import Selection, chosen_fields, columns_of
 from instrument.fields import NAMES
 from instrument.model import PERCENTILES, Model, normalised_if_possible
 from instrument.readout import Indices
@@ -39,9 +39,7 @@ def fit(
     columns: Mapping[str, str] | None = None,
     groups: str | None = None,
     mpp: float | None = None,
-    fields: str | Sequence[str] | None = None,
-    chosen_on: Fingerprints | None = None,
-    chosen_groups: Collection[str] | None = None,
+    fields: str | Sequence[str] | Selection | None = None,
     seed: int = Settings.seed,
     copies: int = Settings.copies,
     robust_change: float = Settings.robust_change,
@@ -54,8 +52,8 @@ def fit(
 ) -> Model:
     """Fit a model on the labelled tiles of one folder or several. The same tiles and seed give the same model.
 
-    ``fields`` names the fields or families to use, by default all. Where other tiles chose them, ``chosen_on`` and
-    ``chosen_groups`` describe those, and they count as training data under rule 9. ``remark`` is told what was skipped.
+    ``fields`` names the fields or families to use, by default all. Given what ``select_fields`` chose from a map,
+    the map's tiles count as training data under rule 9. ``remark`` is told what was skipped.
     """
     settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
     names = panel_order(fields)
@@ -65,15 +63,17 @@ def fit(
     model = fit_tiles(tiles, names, settings)
     for note in _weaknesses(model):
         remark(note)
-    training = model.training.union(chosen_on) if chosen_on else model.training
+    chosen = fields if isinstance(fields, Selection) else Selection(names)
+    training = model.training.union(chosen.chosen_on) if chosen.chosen_on else model.training
     known = {sample.group for sample in tiles.samples if sample.group}
-    tags = frozenset(group_tag(training, group) for group in known.union(chosen_groups or ()))
+    tags = frozenset(group_tag(training, group) for group in known | chosen.groups)
     return replace(model, training=training, group_tags=tags)
 
 
-def panel_order(fields: str | Sequence[str] | None) -> tuple[str, ...]:
+def panel_order(fields: str | Sequence[str] | Selection | None) -> tuple[str, ...]:
     """The chosen fields in one order, so that the order of asking changes no model."""
-    return tuple(NAMES[column] for column in sorted(columns_of(chosen_fields(fields))))
+    names = chosen_fields(fields.names if isinstance(fields, Selection) else fields)
+    return tuple(NAMES[column] for column in sorted(columns_of(names)))
 
 
 def fit_tiles(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.batch import Unreadable
+from instrument.field_names import Selection
 from instrument.prediction import each_call
 from instrument.settings import GateRule, RankAmong, Settings
 from instrument.training import fit_tiles, panel_order
@@ -110,7 +111,7 @@ def cross_validate(
     groups: str | None = None,
     folds: int = 10,
     mpp: float | None = None,
-    fields: str | Sequence[str] | None = None,
+    fields: str | Sequence[str] | Selection | None = None,
     seed: int = Settings.seed,
     copies: int = Settings.copies,
     robust_change: float = Settings.robust_change,

@@ -10,6 +10,7 @@ import pytest
 
 import instrument
 from instrument import fields, training_set
+from instrument.field_names import Selection
 from instrument.model import BlankError, Model
 from instrument.recolour import by_rank
 from instrument.settings import Settings
@@ -55,8 +56,8 @@ def test_a_model_holds_fingerprints_and_group_tags_but_no_names(tiles, model, mo
 
 def test_tiles_that_chose_the_fields_count_as_training_data(small):
     external = of_pixels(tile())
-    chosen = {"fields": FEW_FIELDS, "chosen_on": Fingerprints([external]), "chosen_groups": ["elsewhere"]}
-    model = instrument.fit(small, groups=GROUPS, **chosen)
+    chosen = Selection(tuple(FEW_FIELDS), Fingerprints([external]), frozenset(["elsewhere"]))
+    model = instrument.fit(small, groups=GROUPS, fields=chosen)
     assert external in model.training and len(model.training) == 7
     assert model.group_tags == {group_tag(model.training, group) for group in ("01", "elsewhere")}
 
@@ -171,7 +172,7 @@ def test_an_unusable_tile_is_named_and_an_earlier_model_is_kept(cli, small, mode
         (["--copies", "999"], 2, "--copies"),
         (["--robust-change", "nan"], 2, "--robust-change"),
         (["--gates", "sometimes"], 2, "lab-book"),
-        (["--rank-among", "friends"], 2, "training, tile"),
+        (["--rank-among", "friends"], 2, "'training', 'tile'"),
         (["--mpp", "0"], 1, "pixel size"),
         (["--map", "map.csv"], 2, "--fields"),
         (["small"], 2, "each folder once"),

@@ -13,6 +13,7 @@ import ledger
 from instrument import runner
 from instrument.batch import Job
 from instrument.calling import call_tile
+from instrument.field_names import Selection
 from instrument.runner import InstrumentRunner
 from ledger import guard, runners
 from ledger.errors import InputError, RefusedError, UsageError
@@ -134,7 +135,7 @@ def test_a_prepared_home_spares_the_run_all_compiling(installed, model_file, tmp
 
 def test_the_groups_behind_a_map_are_checked_though_the_training_tiles_have_none(cli, sealed):
     folder = write_tiles("tiles", slides=[1], per_class=2)
-    model = instrument.fit(folder, fields="tone", copies=0, chosen_groups=["07"])
+    model = instrument.fit(folder, fields=Selection(("tone",), groups=frozenset(["07"])), copies=0)
     model.save("model.npz")
     Path("plan.md").write_text("A plan.")
     cli("ledger", "plan", "add", "plan.md")

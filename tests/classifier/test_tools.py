@@ -1,5 +1,6 @@
 """`cv`, `explain`, `sheet` and `describe`."""
 
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import instrument
 from instrument import fields
 from instrument.explanation import explain
 from instrument.recolour import by_rank, tinted
+from instrument.settings import Settings
 from instrument.validation import cross_validate
 from ledger.errors import InputError
 from ledger.images import read_image
@@ -128,3 +130,27 @@ def test_a_sheet_takes_a_single_row_as_text_and_names_its_files(cli, tiles):
     (row,) = instrument.draw_sheet(tiles, "sheet.png", f"label={CLASSES[1]}")
     printed = cli("instrument", "sheet", tiles, "--row", f"label={CLASSES[1]}").stdout
     assert printed.split()[-8:] == row.files
+
+
+def test_a_sheet_leaves_out_an_unreadable_tile_and_takes_labels_from_held_out_calls(cli):
+    save(tile(), "in/a.png")
+    save(tile()[:20], "in/strip.png")
+    Path("held-out.csv").write_text("file,label,truth\na.png,MUC,MUS\nstrip.png,MUC,MUS\n")
+    drawn = cli("instrument", "sheet", "in", "--calls", "held-out.csv", "--row", "label=MUS,call=MUC", "--json")
+    assert drawn.json()["rows"][0]["files"] == ["a.png"] and "Left out in/strip.png" in drawn.stderr
+
+
+def test_a_long_group_or_label_does_not_hide_the_call_on_a_sheet():
+    save(tile(), "in/a.png")
+    sheets = []
+    for call in ("TUM", "STR"):
+        Path("calls.csv").write_text(f"file,label,truth,group\na.png,{call},{'Adenocarcinoma' * 3},{'TCGA-AA-' * 9}\n")
+        instrument.draw_sheet("in", "sheet.png", calls="calls.csv")
+        sheets.append(read_image("sheet.png"))
+    assert not np.array_equal(*sheets) and (sheets[0][176:, 162:] == 255).all()
+
+
+def test_fit_and_cross_validation_take_the_same_settings():
+    fit, cv = (inspect.signature(function).parameters for function in (instrument.fit, cross_validate))
+    assert fit.keys() == cv.keys() - {"folds"}
+    assert all(fit[name].default == cv[name].default == value for name, value in vars(Settings()).items())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from instrument.cli import options
-from instrument.settings import Settings, gate_rule, ranking
+from instrument.cli.fitting import Fitting, with_fitting
 from ledger.errors import count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
 
@@ -19,26 +19,14 @@ app = commands()
 
 
 @app.command()
+@with_fitting
 def cv(
+    fitting: Fitting,
     folders: options.Folders,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write each tile's held-out call as CSV.")
     ] = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
-    groups: options.Groups = None,
     folds: Annotated[int, typer.Option(help="With at most this many groups, each is left out alone.")] = 10,
-    mpp: options.MeasuredMpp = None,
-    fields: options.Fields = None,
-    map_file: options.MapFile = None,
-    seed: options.Seed = Settings.seed,
-    copies: options.Copies = Settings.copies,
-    robust_change: options.RobustChange = Settings.robust_change,
-    gates: options.GateRule = Settings.gates,
-    macenko: options.Macenko = False,
-    rank_among: options.RankAmong = Settings.rank_among,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
     as_json: AsJson = False,
 ) -> None:
     """Cross-validate `instrument fit` on open tiles, leaving out whole slides or patients.
@@ -49,28 +37,9 @@ def cv(
     """
     from instrument.outputs import check_destinations
     from instrument.validation import cross_validate
-    from ledger.samples import parse_columns
 
-    check_destinations([output], [*folders, labels, map_file])
-    chosen = options.selection(fields, map_file)
-    result = cross_validate(
-        folders,
-        labels=labels,
-        columns=parse_columns(columns),
-        groups=groups,
-        folds=folds,
-        mpp=mpp,
-        fields=chosen.names if chosen else None,
-        seed=seed,
-        copies=copies,
-        robust_change=robust_change,
-        gates=gate_rule(gates),
-        macenko=macenko,
-        rank_among=ranking(rank_among),
-        jobs=jobs,
-        cache=not no_cache,
-        remark=remark,
-    )
+    check_destinations([output], [*folders, fitting.labels, fitting.map_file])
+    result = cross_validate(folders, folds=folds, **fitting.keywords(), remark=remark)
     if output:
         result.write(output)
     if as_json:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from instrument.cli import options
-from instrument.settings import Settings, gate_rule, ranking
+from instrument.cli.fitting import Fitting, with_fitting
 from ledger.errors import UsageError, count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
 
@@ -20,24 +20,9 @@ NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file t
 
 
 @app.command()
+@with_fitting
 def fit(
-    folders: options.Folders,
-    output: NewModel = Path("model.npz"),
-    labels: options.Labels = None,
-    columns: options.Columns = None,
-    groups: options.Groups = None,
-    mpp: options.MeasuredMpp = None,
-    fields: options.Fields = None,
-    map_file: options.MapFile = None,
-    seed: options.Seed = Settings.seed,
-    copies: options.Copies = Settings.copies,
-    robust_change: options.RobustChange = Settings.robust_change,
-    gates: options.GateRule = Settings.gates,
-    macenko: options.Macenko = False,
-    rank_among: options.RankAmong = Settings.rank_among,
-    jobs: options.Jobs = None,
-    no_cache: options.NoCache = False,
-    as_json: AsJson = False,
+    fitting: Fitting, folders: options.Folders, output: NewModel = Path("model.npz"), as_json: AsJson = False
 ) -> None:
     """Fit a classifier on labelled tiles: its readout, colour gates and colour-robust readout.
 
@@ -50,29 +35,9 @@ def fit(
     """
     from instrument import description, training
     from instrument.outputs import check_destinations
-    from ledger.samples import parse_columns
 
-    check_destinations([output], [*folders, labels, map_file], (".npz",))
-    chosen = options.selection(fields, map_file)
-    model = training.fit(
-        folders,
-        labels=labels,
-        columns=parse_columns(columns),
-        groups=groups,
-        mpp=mpp,
-        fields=chosen.names if chosen else None,
-        chosen_on=chosen.chosen_on if chosen else None,
-        chosen_groups=chosen.groups if chosen else None,
-        seed=seed,
-        copies=copies,
-        robust_change=robust_change,
-        gates=gate_rule(gates),
-        macenko=macenko,
-        rank_among=ranking(rank_among),
-        jobs=jobs,
-        cache=not no_cache,
-        remark=remark,
-    )
+    check_destinations([output], folders, (".npz",))
+    model = training.fit(folders, **fitting.keywords(), remark=remark)
     model.save(output)
     if as_json:
         return say_json({"output": str(output)} | description.describe(model))
@@ -110,14 +75,12 @@ def predict(
     """
     from instrument import prediction
     from instrument.model import Model
-    from instrument.outputs import check_destinations
     from ledger.guard import in_look
     from ledger.samples import parse_columns
 
-    check_destinations([output, crops, summary], [model_file])
     found = prediction.predict(
         source,
-        Model.load(model_file).derived(macenko=macenko, gates=gate_rule(gates) if gates else None),
+        Model.load(model_file).derived(macenko=macenko, gates=gates),
         output,
         crops=crops,
         summary=summary,
@@ -176,7 +139,7 @@ def derive(
     if macenko is None and gates is None:
         raise UsageError("nothing would change. Give --macenko, --no-macenko or --gates.")
     check_destinations([output], [model_file], (".npz",))
-    model = Model.load(model_file).derived(macenko=macenko, gates=gate_rule(gates) if gates else None)
+    model = Model.load(model_file).derived(macenko=macenko, gates=gates)
     model.save(output)
     if as_json:
         return say_json({"output": str(output)} | description.describe(model))

@@ -2,11 +2,10 @@
 
 import difflib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import ledger
-from instrument.field_names import named
+from instrument.field_names import Selection, named
 from instrument.fields import FAMILIES, NAMES
 from instrument.transport.categories import Category
 from instrument.transport.provenance import read_record
@@ -17,16 +16,6 @@ from ledger.tables import Table, read_table
 
 _CATEGORIES = {category.key: category for category in Category}
 _LARGEST_MAP = 16 << 20
-
-
-@dataclass(frozen=True)
-class Selection:
-    names: tuple[str, ...]
-    """In the panel's order."""
-    chosen_on: Fingerprints | None = None
-    """The tiles behind the map, which count as training data under rule 9."""
-    groups: frozenset[str] | None = None
-    """Their groups, as far as they are known."""
 
 
 def select_fields(spec: str, map_file: str | Path | None = None) -> Selection:
@@ -55,7 +44,7 @@ def select_fields(spec: str, map_file: str | Path | None = None) -> Selection:
     chosen_on = Fingerprints().union(*(prints for prints, _ in records))
     # Freezing checks these tiles and their groups in any case. Refusing sealed ones now spares a useless fit.
     ledger.check_unseen([Sample(f"a tile behind {path}", path, None, None)] * len(chosen_on), list(chosen_on))
-    return Selection(names, chosen_on, groups or None)
+    return Selection(names, chosen_on, groups)
 
 
 def _key(text: str) -> str:
