@@ -21,6 +21,9 @@ Readers = Literal["people", "models"]
 COLUMNS = ("file", "label", "group")
 _SAME_MPP = 0.02
 """0.495 and 0.5 are one pixel size, rounded in two ways."""
+_PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "development", "holdout"}
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
+_PERHAPS_MISSING = {"na", "n/a", "<na>", "nan", "null"}
 _DOCUMENTS = {
     ".txt",
     ".md",
@@ -149,9 +152,15 @@ def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list
     documents = _stray_documents(inside)
     samples = [Sample(name, folder / name, _tidy(name.split("/")[0]), None) for name in inside if name not in documents]
     notes = skipped([name for name in files if "/" not in name], "file", " in no class's subfolder")
-    if all(name.count("/") > 1 for name in inside):  # perhaps the folder above the one that was meant
-        classes = some(sorted({name.split("/")[0] for name in inside}))
-        notes.append(f"The classes are the top subfolders ({classes}), although every file lies deeper.")
+    tops, deeper = sorted({sample.label or "" for sample in samples}), all(each.name.count("/") > 1 for each in samples)
+    # This cannot be left to a note: test samples that were added as open ones can never be sealed.
+    if sum(name.casefold() in _PARTS for name in tops) > 1 or (deeper and len(tops) == 1):
+        raise InputError(
+            f"the classes of {folder} would be {some(tops)}, so it looks like the folder above the one that you mean. "
+            f"Give one such as {folder / tops[-1]}, or pass --labels FILE.csv if these are the classes."
+        )
+    if deeper:
+        notes.append(f"The classes are the top subfolders ({some(tops)}), although every file lies deeper.")
     return samples, notes + skipped(list(documents), "document", " among the images (--labels can list any file)")
 
 
@@ -189,7 +198,7 @@ def _pixel_size(labels: Path, table: Table) -> float | None:
     cells = [(row.get("mpp") or "").replace(",", ".") for row in table.rows]
     if not any(cells):
         return None
-    sizes = [float(cell) if re.fullmatch(r"\d*\.?\d+", cell) else 0.0 for cell in cells]
+    sizes = [float(cell) if re.fullmatch(r"\d*\.?\d+([eE][-+]?\d\d?)?", cell) else 0.0 for cell in cells]
     odd = [row for row, size in zip(table.rows, sizes, strict=True) if not size]
     _refuse_rows(labels, odd, "whose mpp is not a pixel size", "Write micrometres per pixel, such as 0.5.")
     if not math.isclose(min(sizes), max(sizes), rel_tol=_SAME_MPP):
@@ -213,6 +222,9 @@ def _from_label_file(
         _refuse_rows(
             labels, [row for row in table.rows if not row["label"]], "with no label", "Fill in or remove each."
         )
+    for column in COLUMNS[1:]:
+        failed = [row for row in table.rows if _SPREADSHEET_ERROR.fullmatch(row.get(column) or "")]
+        _refuse_rows(labels, failed, f"with a spreadsheet's error for a {column}", "Fill in or remove each.")
     samples = _one_each(folder, labels, [(names[0], row) for names, row in found])
 
     itself = finder.find(str(labels.absolute()))
@@ -223,6 +235,10 @@ def _from_label_file(
         notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
     if "group" in table and (bare := [name for name, sample in samples.items() if sample.group is None]):
         notes.append(f"No group is given for {count(len(bare), 'sample')}, so none is checked: {some(bare, 3)}.")
+    for column in COLUMNS[1:]:
+        for value, n in Counter(getattr(sample, column) or "" for sample in samples.values()).items():
+            if value.casefold() in _PERHAPS_MISSING:
+                notes.append(f"Took {value!r} as the {column} of {count(n, 'sample')}, not as a missing value.")
     return [samples[name] for name in sorted(samples)], notes
 
 
@@ -302,9 +318,11 @@ def _check_spelling(what: str, values: Iterable[str | None]) -> None:
     counts = Counter(filter(None, values))
     seen: dict[str, str] = {}
     for value in counts:
-        other = seen.setdefault(value.casefold().replace(" ", ""), value)
+        plain = unicodedata.normalize("NFKC", value).casefold().replace(" ", "").rstrip(".,;") or value
+        other = seen.setdefault(re.sub(r"^(\d+)\.0+$", r"\1", plain), value)
         if other != value:
             raise InputError(
                 f"the {what} {other!r} ({count(counts[other], 'sample')}) and {value!r} ({counts[value]:,}) "
-                "differ only in letter case or spaces. Spell them alike if they are one, or more differently if not."
+                "differ only in letter case or spaces, or in an ending such as . or .0. "
+                "Spell them alike if they are one, or more differently if not."
             )

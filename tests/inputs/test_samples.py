@@ -34,9 +34,26 @@ def test_subfolders_give_classes_as_text_and_a_pattern_gives_groups():
     assert found.notes == []
 
 
-def test_a_folder_one_level_too_high_is_remarked_on():
-    make("train/A/a.png", "valid/A/b.png")
-    assert "top subfolders (train, valid)" in collect("set").notes[0]
+@pytest.mark.parametrize(
+    "names",
+    [("train/A/a.png", "Valid/A/b.png"), ("train/a.png", "test/b.png"), ("unzipped/A/a.png", "unzipped/B/b.png")],
+)
+def test_a_folder_one_level_too_high_is_an_error(names):
+    make(*names)
+    with pytest.raises(InputError, match="folder above the one that you mean"):
+        collect("set")
+
+
+def test_classes_may_have_subfolders_and_one_may_be_trains():
+    make("train/p1/a.png", "bus/p1/b.png")
+    assert "top subfolders (bus, train)" in collect("set").notes[0]
+
+
+def test_a_label_that_may_stand_for_a_missing_one_stays_text_and_is_named():
+    make("a.png")
+    found = labelled("file,label,mpp\na.png,NA,5.00E-01\n")
+    assert (described(found), found.mpp) == ([("a.png", "NA", None)], 0.5)
+    assert found.notes == ["Took 'NA' as the label of 1 sample, not as a missing value."]
 
 
 def test_litter_is_skipped_and_counted():
@@ -132,6 +149,10 @@ def test_other_headers_unused_columns_and_unlisted_files():
         ("a.png,A,p1\na.png,A,p2", "two groups"),
         ("a.png,TUM\nx/twin.png,tum", "classes 'TUM'.* 'tum'.* letter case"),
         ("a.png,grade 1\nx/twin.png,grade1", "letter case or spaces"),
+        ("a.png,TUM\nx/twin.png,TUM.", "classes 'TUM'.* 'TUM.'"),
+        ("a.png,1\nx/twin.png,1.0", "classes '1'.* '1.0'"),
+        ("a.png,#N/A", r"spreadsheet's error for a label: a.png \(line 2\)"),
+        ("a.png,A,#REF!", "spreadsheet's error for a group"),
         ("a.png,A,P1\nx/twin.png,A,p1", "groups 'P1'"),
     ],
 )
