@@ -13,19 +13,25 @@ from ledger import durable, merkle, rules
 from ledger import entries as signed
 from ledger.entries import Entry
 from ledger.errors import InputError, LedgerError, NewerFormatError, VerificationError
+from ledger.keeper.interface import Keeper
 from ledger.log import Log
 from ledger.project import FILE_NAME, Project
+from ledger.remembered import choose, remembered_sets
 
 _ATTRIBUTES = "* -text"
 _WHY_ATTRIBUTES = "# A freeze hashes exact bytes, so git must not change line ends."
 
 
-def init(folder: str | Path | None = None) -> Project:
-    """Start a ledger with a key of its own: in ``folder``, or else where ``LEDGER_DB`` says, or else here."""
+def init(folder: str | Path | None = None, *, recover: str | None = None) -> Project:
+    """Start a ledger with a key of its own: in ``folder``, or else where ``LEDGER_DB`` says, or else here.
+
+    ``recover`` names a set that the keeper remembers, whose ledger is written there instead of a new one.
+    """
     project = _at(folder)
     if project.path.exists():
         project.log()
         raise InputError(f"{project.path} already exists, and a ledger is never replaced. See `ledger status`.")
+    lost = choose(remembered_sets(), recover).ledger if recover is not None else None
     (project.folder / "plans").mkdir(parents=True, exist_ok=True)
     keeper = project.keeper
     keeper.create()
@@ -33,15 +39,27 @@ def init(folder: str | Path | None = None) -> Project:
         if project.path.exists():
             raise InputError(f"{project.path} has just been made by another command. See `ledger status`.")
         _keep_line_ends(project.folder / ".gitattributes")
-        public_key = keeper.new_ledger()
-        ledger = signed.ledger_id(public_key)
-        data = {"public_key": public_key.hex(), "software": f"look-ledger {version('look-ledger')}"}
-        first = signed.make(0, merkle.Tree().root(), "init", data, partial(keeper.sign, ledger))
-        keeper.memory.remember(ledger, [first], {})
-        _write(project.path, [first], {})
+        ledger = lost or _begin(keeper)
+        _write(project.path, *_keepers_copy(keeper, ledger))
         with suppress(InputError):  # the next command that writes does this too
             keeper.memory.note_place(ledger, project.path)
     return project
+
+
+def _begin(keeper: Keeper) -> str:
+    public_key = keeper.new_ledger()
+    ledger = signed.ledger_id(public_key)
+    data = {"public_key": public_key.hex(), "software": f"look-ledger {version('look-ledger')}"}
+    first = signed.make(0, merkle.Tree().root(), "init", data, partial(keeper.sign, ledger))
+    keeper.memory.remember(ledger, [first], {})
+    return ledger
+
+
+def _keepers_copy(keeper: Keeper, ledger: str) -> tuple[list[Entry], dict[str, bytes]]:
+    entries = keeper.memory.entries(ledger)
+    if entries:
+        signed.check_chain(entries)
+    return entries, {name: keeper.memory.blob(name) for entry in entries for name in entry.blobs}
 
 
 @dataclass(frozen=True)
@@ -64,10 +82,7 @@ def recover(project: Project | None = None) -> Recovery:
         ledger = own if own and keeper.has_keys(own) else keeper.memory.places().get(project.path)
         if ledger is None:
             raise _nothing_to_recover(project)
-        remembered = keeper.memory.entries(ledger)
-        blobs = {name: keeper.memory.blob(name) for entry in remembered for name in entry.blobs}
-        if remembered:
-            signed.check_chain(remembered)
+        remembered, blobs = _keepers_copy(keeper, ledger)
         try:
             rules.not_behind(found, remembered[: len(found)])
         except VerificationError:
@@ -138,5 +153,6 @@ def _keep_line_ends(path: Path) -> None:
 def _nothing_to_recover(project: Project) -> InputError:
     return InputError(
         f"the keeper at {project.keeper.folder} knows no ledger of {project.folder}. Run this in the project's "
-        "folder with the LEDGER_HOME that it was made under, or run `ledger keeper restore` first."
+        "folder with the LEDGER_HOME that it was made under, or run `ledger keeper restore` first. "
+        "If the project was elsewhere, `ledger init --recover SET` writes its ledger here."
     )

@@ -1,5 +1,6 @@
 """The sealed sets that this account's keeper remembers, in any project."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,7 @@ class RememberedSet:
     samples: int
     looks: int
     sealed_at: str
+    ledger: str
     project: str | None
     """Where its ledger is, or None if that is gone."""
     archive: str
@@ -48,6 +50,7 @@ def remembered_sets() -> list[RememberedSet]:
                     samples.data["samples"],
                     len(samples.looks),
                     samples.entry.time,
+                    study.id,
                     str(path.parent) if path and _holds(path, ledger) else None,
                     str(objects / samples.data["archive"]),
                     str(objects / samples.data["labels"]),
@@ -56,15 +59,18 @@ def remembered_sets() -> list[RememberedSet]:
     return list(found.values())
 
 
-def retire(which: str) -> RememberedSet:
-    """Lift the instrument's refusal for a set, by name or id, whose project is gone. Its history stays."""
-    sealed = [each for each in remembered_sets() if each.state == "sealed"]
-    matches = [each for each in sealed if each.name == which or (len(which) >= 6 and each.id.startswith(which))]
+def choose(sets: Sequence[RememberedSet], which: str) -> RememberedSet:
+    matches = [each for each in sets if each.name == which or (len(which) >= 6 and each.id.startswith(which))]
     if not matches:
-        raise InputError(f"the keeper guards no set with the name or id {which!r}. See `ledger keeper list`.")
+        raise InputError(f"the keeper has no such set with the name or id {which!r}. See `ledger keeper list`.")
     if len(matches) > 1:
         raise UsageError(f"several sets are named {which!r}. Give an id: {some([each.id[:12] for each in matches])}.")
-    (chosen,) = matches
+    return matches[0]
+
+
+def retire(which: str) -> RememberedSet:
+    """Lift the instrument's refusal for a set, by name or id, whose project is gone. Its history stays."""
+    chosen = choose([each for each in remembered_sets() if each.state == "sealed"], which)
     if chosen.project:
         raise RefusedError(
             10, f"the project of {chosen.name!r} is still in {chosen.project}. Run `ledger release` there instead."

@@ -150,3 +150,18 @@ def test_retiring_needs_the_project_gone_and_keeps_the_history(bench, monkeypatc
     bench.plan()
     bench.freeze()
     assert bench.json("look")["standing"] == "adaptive"
+
+
+def test_set_whose_ledger_was_lost_and_begun_again_is_recovered_elsewhere(bench, monkeypatch):
+    bench.seal("--remove-originals")
+    Path("ledger.db").unlink()
+    bench("init")
+    assert "--recover" in bench("keeper", "list").stderr
+    bench("init", "--recover", "sealed", code=1)
+    bench("init", "../again", "--recover", "other", code=1)
+    bench("init", "../again", "--recover", "sealed")
+    monkeypatch.chdir("../again")
+    bench.plan()
+    bench.freeze()
+    assert bench.json("look")["correct"] == 10
+    bench("verify")

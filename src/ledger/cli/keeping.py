@@ -41,6 +41,8 @@ def list_sets(as_json: AsJson = False) -> None:
     if sets:
         rows = [(s.id[:12], s.name, s.state, f"{s.samples:,}", s.looks, s.sealed_at, s.project or "gone") for s in sets]
         say_table(("Id", "Name", "State", "Samples", "Looks", "Sealed", "Project"), rows)
+    if any(each.project is None for each in sets):
+        remark("For a project that is gone, `ledger init --recover ID` writes its ledger again.")
 
 
 @keeper_app.command()

@@ -17,6 +17,9 @@ app.add_typer(plan_app, name="plan")
 @app.command()
 def init(
     folder: Annotated[Path | None, Argument(help="The project's folder. By default, this one.")] = None,
+    recover: Annotated[
+        str | None, Option(metavar="SET", help="Write the lost ledger of this set, from `ledger keeper list`, instead.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a ledger: ledger.db and plans/.
@@ -25,10 +28,11 @@ def init(
     Example:
       ledger init
     """
-    project = ledger.init(folder)
+    project = ledger.init(folder, recover=recover)
     study = project.study()
     result = {"path": str(project.path), "ledger": study.id, "public_key": study.public_key.hex()}
-    show(as_json, result, f"Started {project.path.name} and plans/. `ledger status` says what to type next.")
+    done = f"Recovered {project.path.name}" if recover else f"Started {project.path.name} and plans/"
+    show(as_json, result, f"{done}. `ledger status` says what to type next.")
 
 
 @plan_app.command("new")
