@@ -12,26 +12,19 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
-from ledger import commands, history, manifests, planning, rules
-from ledger.entries import Json, canonical, digest
+from ledger import analysis_files, commands, history, planning, rules
+from ledger.entries import Json
 from ledger.errors import InputError, LedgerError, UsageError, some
-from ledger.fingerprints import scan
-from ledger.folders import list_files
 from ledger.images import is_image
-from ledger.keeper.archives import digest_of
-from ledger.keeper.vault import chunks_of
-from ledger.overlap import ADD_AS_A_SET, Batch, Survey
+from ledger.overlap import ADD_AS_A_SET, Survey
 from ledger.project import Project
-from ledger.records import Analysis, SampleSet
+from ledger.records import Analysis
 from ledger.results import AnalysisResult
 from ledger.rules import Standing
-from ledger.samples import Sample
-from ledger.study import Study
 
 FIGURES_BYTES = 1 << 20
 MOST_FIGURES = 1000
 FIGURES_VARIABLE = "LEDGER_FIGURES"
-_SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy"}
 
 
 @dataclass
@@ -65,18 +58,18 @@ def analysis(
     command: Sequence[str],
     code: Sequence[str | Path] = (),
 ) -> Iterator[RunningAnalysis]:
-    """Record the work of a ``with`` block. ``inputs`` are its data: files, folders or the names of open sets."""
+    """Record the work of a ``with`` block. ``inputs`` are its data: paths, patterns or the names of open sets."""
     with project.writing() as writer:
         study = writer.study
     bound = study.plan(plan) if plan is not None else None
     if bound:
         rules.plan_is_as_registered(planning.changes(project, study, bound))
-    described, batch = _read_inputs(project, study, inputs)
+    described, batch = analysis_files.read_inputs(project, study, inputs)
     data = {
         "plan": bound.hash if bound else None,
         "command": commands.public([str(word).replace(f"{project.folder}/", "") for word in command]),
         "inputs": described,
-        "code": [_described(project, Path(path)) for path in code],
+        "code": [analysis_files.described(project, Path(path)) for path in code],
         "fingerprints": batch.fingerprints.digest,
         "distinct": len(batch.fingerprints),
         "images": sum(is_image(sample.name) for sample in batch.samples),
@@ -94,10 +87,12 @@ def analysis(
             yield running
             figures = {} if running.exit_status else _as_text(running.figures)
             paths = [Path(path) for path in running.outputs if not running.exit_status or Path(path).exists()]
-            outputs = [_described(project, path) for path in paths]
+            outputs = [analysis_files.described(project, path) for path in paths]
         except BaseException as error:
             with suppress(LedgerError, OSError):
                 _end(project, running, "interrupted" if isinstance(error, KeyboardInterrupt) else "fault", {}, [])
+            if type(error) is InputError:
+                raise InputError(f"{error} The analysis stays on record as {running.id}, with no figures.") from None
             raise
         _end(project, running, "command failed" if running.exit_status else None, figures, outputs)
 
@@ -115,11 +110,10 @@ def run_analysis(
     if not command:
         raise UsageError("give the command after --, as in `ledger run --plan P -- python analyse.py {figures}`.")
     if not shutil.which(command[0]):
+        if " " in command[0] and not Path(command[0]).exists():
+            raise UsageError("give the command after -- with no quotes round it. For a shell, write sh -c 'COMMAND'.")
         raise InputError(f"{command[0]} is not a program on PATH. Install it, or put its interpreter before it.")
-    produced = {Path(path).resolve() for path in (*outputs, *filter(None, [figures]))}
-    mentioned = [path for path in map(_existing, command[1:]) if path and path.resolve() not in produced]
-    code = [path for path in (_existing(command[0]), *mentioned) if path and path.suffix.lower() in _SCRIPTS]
-    data = [path for path in mentioned if path not in code and not project.folder.is_relative_to(path.resolve())]
+    code, data = analysis_files.named_by(project, command, [*outputs, *filter(None, [figures])])
     with (
         analysis(project, plan=plan, inputs=[*inputs, *data], command=command, code=code) as running,
         tempfile.TemporaryDirectory() as scratch,
@@ -138,11 +132,6 @@ def run_analysis(
     return running.result
 
 
-def _existing(word: str) -> Path | None:
-    value = commands.argument(word)
-    return Path(value) if os.path.isfile(value) or os.path.isdir(value) else None  # noqa: PTH112, PTH113
-
-
 def _stamp(path: Path) -> tuple[int, int] | None:
     """Figures left by an earlier run are not this one's."""
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
@@ -154,45 +143,6 @@ def _end(project: Project, running: RunningAnalysis, failure: str | None, figure
     with project.writing() as writer:
         writer.append("outcome", {**data, "figures": figures, "outputs": outputs})
         running.result = AnalysisResult(writer.study, writer.study.cited(Analysis, key))
-
-
-def _read_inputs(project: Project, study: Study, inputs: Sequence[str | Path]) -> tuple[list[Json], Batch]:
-    described, samples, prints = [], [], []
-    for path in dict.fromkeys(_locate(project, study, each).resolve() for each in inputs):
-        files = _files(path)
-        scanned = scan(list(files.values()))
-        samples += [Sample(name, file, None, None) for name, file in files.items()]
-        prints += [each.fingerprint for each in scanned]
-        described.append(_summary(project, path, [each.sha256 for each in scanned]))
-    return described, Batch(prints, samples)
-
-
-def _locate(project: Project, study: Study, given: str | Path) -> Path:
-    if Path(given).exists():
-        return Path(given)
-    if samples := study.named(SampleSet, str(given)):
-        rules.may_open(samples)
-        return project.folder / manifests.origin(project.keeper.vault(study.id), samples).folder
-    raise InputError(f"the input {given} is no file, folder or set. Check its name.")
-
-
-def _files(path: Path) -> dict[str, Path]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist, so it cannot be recorded. Check the path.")
-    return {name: path / name for name in list_files(path).files} if path.is_dir() else {path.name: path}
-
-
-def _described(project: Project, path: Path) -> Json:
-    return _summary(project, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
-
-
-def _summary(project: Project, path: Path, digests: list[str]) -> Json:
-    """A folder is known by the digests of its files, whose names may be samples' names."""
-    return {
-        "name": commands.public([manifests.located(project.folder, path)])[0],
-        "files": len(digests),
-        "sha256": digest(canonical(sorted(digests))) if path.is_dir() else digests[0],
-    }
 
 
 def _read_figures(path: Path) -> dict[str, object]:

@@ -43,16 +43,32 @@ def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> lis
             return word
         return word.removesuffix(value) + moved
 
-    return [renamed(words[0]) if "/" in words[0] else words[0], *map(renamed, words[1:])]
+    before, (program, *arguments) = settings(words)
+    if "/" in program:
+        from_here = Path(program).exists() and not (project / program).exists()  # such as ../.venv/bin/python
+        program = os.path.normpath(Path(here, program)) if from_here else renamed(program)
+        program = program if "/" in program else f"./{program}"
+    return [*before[:1], *map(renamed, before[1:]), program, *map(renamed, arguments)]
+
+
+def settings(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """``env NAME=VALUE …`` if the command starts so, and the command proper."""
+    start = next((at for at, word in enumerate(words) if at and not _OPTION.match(word)), 0)
+    plain = start and Path(words[0]).name == "env" and not any(word.startswith("-") for word in words[: start + 1])
+    return (list(words[:start]), list(words[start:])) if plain else ([], list(words))
+
+
+def frozen_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> list[Path]:
+    return [project / name for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
 
 
 def _is_frozen(name: str, snapshot: Snapshot) -> bool:
     return name == "." or name in snapshot.files or any(file.startswith(f"{name}/") for file in snapshot.files)
 
 
-def check_files(words: Sequence[str], project: Path, snapshot: Snapshot) -> None:
+def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> None:
     """The command will see the frozen files and nothing else, so it may name no other."""
-    for word in words[1:]:
+    for word in arguments:
         name = os.path.normpath(argument(word))
         frozen = _is_frozen(name, snapshot)
         is_a_path = "/" in word or "." in name  # the `test` of `predict.py test` only happens to name a folder

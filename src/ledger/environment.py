@@ -4,16 +4,23 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ledger import interpreters, snapshots
+from ledger import commands, interpreters, snapshots
 from ledger.errors import InputError, some
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 # These only start other programs, and what they start is most often the Python on PATH.
-_LAUNCHERS = {"sh", "bash", "dash", "zsh", "ksh", "env", "make", "nice", "timeout"}
+_LAUNCHERS = {*_SHELLS, "env", "make", "nice", "timeout"}
+_ANOTHER_PYTHON = re.compile(
+    r"(?<![^\s'\"=;(])[^\s'\"=;(]*(?:venv/bin/[\w.-]+|/bin/(?:python[\d.]*|activate)(?![\w.-]))"
+    r"|\b(?:uv|poetry|pipenv|pdm|hatch|pixi|conda|mamba|micromamba) +(?:run|activate)\b"
+)
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_SCRIPT_BYTES = 1 << 20
 _LIBRARIES = {
     "R_LIBS": "",
     "R_LIBS_USER": "R/%p-library/%v",
@@ -51,6 +58,11 @@ def record(argv: Sequence[str], project: Path) -> Environment:
         raise InputError("the model's command is empty. Give one such as 'python predict.py {inputs} {output}'.")
     project = project.absolute()
     first = _find(argv[0], project)
+    settings, proper = commands.settings(argv)
+    if settings:
+        found = record(proper, project)
+        readable_too = (*found.readable, *_installation(first, project))
+        return replace(found, argv=(str(first), *settings[1:], *found.argv), readable=readable_too)
     own_file = _own_file(first, project)
     started = f"./{own_file}" if own_file else str(first)
     public: dict[str, Any] = {}
@@ -88,6 +100,23 @@ def record(argv: Sequence[str], project: Path) -> Environment:
         variables |= libraries
         readable += [Path(folder.partition("%")[0]) for value in libraries.values() for folder in value.split(":")]
     return Environment(public, program, tuple(dict.fromkeys(readable)), (head, *arguments), variables, own_file)
+
+
+def check_nothing_else_is_started(found: Environment, words: Sequence[str], files: Sequence[Path]) -> None:
+    """A Python that is picked while the command runs would go unrecorded, and the frozen copy cannot reach it."""
+    program, *arguments = commands.settings(words)[1]
+    arguments = arguments if found.program.name in _LAUNCHERS else arguments[:1]
+    texts = {"the model's command": " ".join([Path(program).name, *arguments])}
+    for file in files if found.program.name in _SHELLS else ():
+        if file.stat().st_size <= _SCRIPT_BYTES:
+            texts[file.name] = _COMMENT.sub("", os.fsdecode(file.read_bytes()))
+    for where, text in texts.items():
+        if picked := _ANOTHER_PYTHON.search(text):
+            raise InputError(
+                f"{where} picks its Python with `{picked[0]}`, so the freeze could not record the environment that "
+                "runs. Write plain `python` there, and activate that environment for `ledger freeze` and `ledger "
+                "look`. Or start the command with its interpreter, as in --run '.venv/bin/python predict.py …'."
+            )
 
 
 def _user_libraries() -> dict[str, str]:

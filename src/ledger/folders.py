@@ -34,7 +34,7 @@ def list_files(folder: str | Path) -> Listing:
         with os.scandir(folder / prefix) as entries:
             for entry in entries:
                 name = prefix + entry.name
-                if _is_litter(entry.name):
+                if is_litter(entry.name):
                     litter.append(name)
                 elif entry.is_symlink() and not _stays_inside(entry.path, root):
                     escaping.append(name)
@@ -57,7 +57,7 @@ def skipped(names: list[str], noun: str, why: str = "") -> list[str]:
     return [f"Skipped {count(len(names), noun)}{why}: {some(sorted(names), 3)}."] if names else []
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
 
 

@@ -10,14 +10,14 @@ from ledger import commands, environment, manifests, planning, progress, rules, 
 from ledger.entries import Json, canonical, digest
 from ledger.environment import Environment
 from ledger.errors import InputError, UsageError, some
-from ledger.fingerprints import Fingerprints
 from ledger.keeper.archives import checked_chunks
-from ledger.overlap import Batch, Groups, Survey
+from ledger.overlap import Groups, Survey
 from ledger.project import Project
-from ledger.records import Freeze, PlanVersion, Recorded, SampleSet, valid_name
+from ledger.records import Freeze, PlanVersion, Recorded, valid_name
 from ledger.runners import Recognised
 from ledger.snapshots import Snapshot
 from ledger.study import Study
+from ledger.trained_on import NOT_STATED, Training
 
 
 def freeze(
@@ -45,14 +45,17 @@ def freeze(
     words = commands.parse(known.command if known else run or "", project.folder)
     words = words if known else commands.from_the_top(words, project.folder, snapshot)
     found = resolve(words, project)
-    commands.check_files([words[0], *filter(None, [found.own_file]), *words[1:]], project.folder, snapshot)
-    training = _training(project, study, named_sets, known)
-    _refuse_sealed_files(project, study, snapshot)
+    settings, (_, *arguments) = commands.settings(words)
+    arguments = [*settings[1:], *filter(None, [found.own_file]), *arguments]
+    environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, project.folder, snapshot))
+    commands.check_files(arguments, project.folder, snapshot)
+    training = Training.of(project, study, named_sets, known) if named_sets or known else None
+    refuse_sealed_files(project, study, snapshot)
 
     with project.keeper.workspace(study.id) as workspace:
         for path, file in progress.track(snapshot.files.items(), "Freezing", len(snapshot.files)):
             workspace.deposit.store(checked_chunks(project.folder / path, file.sha256))
-        groups = asdict(training.training_groups if training else Groups())
+        groups = asdict(training.everything.training_groups if training else Groups())
         data = {
             "name": name,
             "plan": bound.hash,
@@ -66,10 +69,10 @@ def freeze(
             "private": workspace.deposit.encrypt_json({"command": words, "groups": groups}),
         }
         with project.writing() as writer:
-            data |= _check_training(project, writer.study, training, named_sets, known, accept_overlap)
-            blobs = [training.fingerprints.to_bytes()] if training else []
+            data |= training.checked(Survey(project.keeper, writer.study), accept_overlap) if training else NOT_STATED
+            blobs = [training.everything.fingerprints.to_bytes()] if training else []
             frozen = writer.study.cited(Freeze, writer.append("freeze", data, blobs, workspace.deposit).hash)
-    return Recorded(frozen, _remarks(writer.study, frozen, snapshot))
+    return Recorded(frozen, _remarks(writer.study, frozen, snapshot) + (training.notes if training else []))
 
 
 def resolve(words: Sequence[str], project: Project) -> Environment:
@@ -128,54 +131,16 @@ def _identity(found: Environment, snapshot: Snapshot) -> str:
     return digest(canonical({"files": files, "editable": editable, "arguments": arguments}))
 
 
-def _training(project: Project, study: Study, sets: Sequence[SampleSet], known: Recognised | None) -> Batch | None:
-    if not sets and not known:
-        return None
-    lists = [Fingerprints.from_bytes(project.blob(samples.data["fingerprints"])) for samples in sets]
-    prints = Fingerprints().union(*lists, *([known.training] if known else []))
-    # An open set's groups are checked as the set's own, but those of a set that was sealed never have been.
-    vault = project.keeper.vault(study.id)
-    names = [group for samples in sets if samples.was_sealed for group in manifests.origin(vault, samples).groups]
-    tags, salt = (sorted(known.group_tags), known.training.digest) if known else ([], "")
-    return Batch(list(prints), training_groups=Groups(names, tags, salt))
-
-
-def _check_training(
-    project: Project,
-    study: Study,
-    training: Batch | None,
-    sets: Sequence[SampleSet],
-    known: Recognised | None,
-    reason: str | None,
-) -> Json:
-    if training is None:
-        return {"training": None, "fingerprints": None, "distinct": 0, "accepted": None, "shares": []}
-    survey = Survey(project.keeper, study)
-    way_out = "Train without them. A shared group or a likeness can be accepted with --accept-overlap REASON."
-    accepted = survey.before_using(training).accepted(reason, way_out)
-    grouped = all(not samples.data["ungrouped"] for samples in sets)
-    if known and not known.grouped:
-        lists = [survey.prints(s.data["fingerprints"]) for s in study.sets if not (s.was_sealed or s.data["ungrouped"])]
-        grouped = grouped and all(any(each in prints for prints in lists) for each in known.training)
-    return {
-        "training": {"sets": [samples.hash for samples in sets], "grouped": grouped},
-        "fingerprints": training.fingerprints.digest,
-        "distinct": len(training.fingerprints),
-        "accepted": accepted,
-        "shares": survey.shares(training.fingerprints),
-    }
-
-
 def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> list[Path]:
-    """``ledger freeze .`` must not take the sets along: the ledger would list their samples by name."""
-    vault, held = project.keeper.vault(study.id), []
-    for origin in (manifests.origin(vault, samples) for samples in study.sets if vault.holds(samples.data["origin"])):
-        held += [project.folder / path for path in (origin.folder, origin.label_file) if path]
+    """``ledger freeze .`` takes no set, whose samples it would list by name, and no plan, which is no new model."""
+    held = [project.folder / "plans"]
+    held += [project.folder / plan.data["path"] for plan in study.plans if plan.data["path"]]
+    held += manifests.sources(project.folder, project.keeper.vault(study.id), study.sets)
     unasked = [place for place in held if not any(path.resolve().is_relative_to(place) for path in asked)]
     return [project.keeper.folder, project.path, *unasked]
 
 
-def _refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> None:
+def refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> None:
     """Rule 7: a model that holds the test set or its labels is not blind."""
     files = {name: project.folder / name for name in snapshot.files}
     Survey(project.keeper, study).sealed_files(files).accepted(None, "Freeze only the model's own files.")
@@ -184,7 +149,7 @@ def _refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> 
 def _remarks(study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
     remarks = []
     if snapshot.left_out:
-        remarks.append(f"Left out caches, environments, sets and the ledger's own files: {some(snapshot.left_out)}.")
+        remarks.append(f"Left out caches, environments, sets, plans and the ledger: {some(snapshot.left_out)}.")
     if twins := [each.name for each in study.freezes if each.identity == frozen.identity and each is not frozen]:
         remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
     if frozen.data["training"] is None:

@@ -18,6 +18,7 @@ from ledger.plans import merged_names
 from ledger.project import Project
 from ledger.records import Freeze, Look, SampleSet
 from ledger.results import LookResult
+from ledger.snapshots import Snapshot
 from ledger.spelling import respellings
 from ledger.study import Study
 from ledger.tallies import Call, tally
@@ -42,6 +43,8 @@ def look(
         with project.writing() as writer:
             study = writer.study
             samples = study.set(set_name)
+            if folder and samples.was_sealed:
+                raise UsageError(f"--folder is for an open set, and {samples.name!r} is {samples.state}. Name the set.")
             rules.has_a_freeze(study)
             rules.not_running(samples, project.keeper.busy(samples.hash))
             history.carry(writer, samples)
@@ -54,7 +57,8 @@ def look(
         environment, accepted = freezes.check_unchanged(project, study, frozen, accept_versions)
         sandboxed = sandbox and bubblewrap.available()
         rules.sandbox_as_planned(samples, frozen, sandboxed)
-        box = bubblewrap.Sandbox(environment.readable, _private_places(project, study)) if sandboxed else None
+        private = [project.keeper.folder, project.folder, *manifests.sources(project.folder, vault, study.sets)]
+        box = bubblewrap.Sandbox(environment.readable, private) if sandboxed else None
         model = FrozenModel(frozen, vault, environment, box, timeout)
         attempt = _Attempt(project, study, samples, model, workspace, Path(folder) if folder else None)
         attempt.check_ready()
@@ -101,13 +105,6 @@ def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
     return failed[-1]
 
 
-def _private_places(project: Project, study: Study) -> list[Path]:
-    vault = project.keeper.vault(study.id)
-    origins = [manifests.origin(vault, samples) for samples in study.sets if vault.holds(samples.data["origin"])]
-    sources = [project.folder / path for origin in origins for path in (origin.folder, origin.label_file) if path]
-    return [project.keeper.folder, project.folder, *sources]
-
-
 @dataclass
 class _Attempt:
     project: Project
@@ -137,6 +134,8 @@ class _Attempt:
         frozen = self.model.freeze
         if frozen.plan.covers(self.samples) and (self.samples.sealed or frozen.plan.terms.set):
             planning.check_classes(self.study, frozen.plan.terms, [self.samples])
+        if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
+            freezes.refuse_sealed_files(self.project, self.study, Snapshot.from_json(frozen.data["snapshot"]))
         if classes := frozen.data["classes"]:
             self._check_could_be_right(classes)
         if not self.samples.was_sealed and (lost := [path for path, _ in self._open_files() if not path.is_file()]):
@@ -151,25 +150,29 @@ class _Attempt:
 
     def rehearse(self) -> tuple[str | None, set[str]]:
         """Rule 6. Returns the open set that was used, and the routes that the model named there."""
-        origins = {each: manifests.origin(self._vault, each) for each in rules.rehearsal_sets(self.study, self.samples)}
-        if not origins:
+        if not (sets := rules.rehearsal_sets(self.study, self.samples)):
             return None, set()
+        origins = {each: manifests.origin(self._vault, each) for each in manifests.held(self._vault, sets)}
+        if not origins:
+            raise InputError("the keeper has lost the open sets, so none can be rehearsed on. Run `ledger data add`.")
         kinds = set(manifests.origin(self._vault, self.samples).suffixes)
         chosen = max(reversed(origins), key=lambda each: not kinds.isdisjoint(origins[each].rehearsal))
         fill = partial(archives.unpack, self._vault, chosen.data["archive"])
         try:
             calls, log = self.model.run(self.workspace, origins[chosen].rehearsal, fill, self._variables(chosen))
-            said = {call.label for call in model_runs.respelled(calls, self._known)} - {""}
+            calls = model_runs.respelled(calls, self._known)
+            said = {call.label for call in calls} - {""}
             if not said and len(calls) >= _FEWEST_TO_JUDGE:
                 raise ModelError("wrong output", "the model gave no sample a label", log)
         except ModelError as error:
             raise InputError(
                 f"the rehearsal on {chosen.name!r} failed, so nothing was spent: {error}.{_tail(error.log)}\n"
-                f"Mend the model and freeze it again.{self._sandbox_hint()}"
+                f"Mend the model and freeze it again. It ran in a copy of its frozen files alone{self._sandbox_hint()}."
             ) from None
         # A few samples need not draw every class, so a model that knows the open set's is credited with them all.
         if said:
             self._check_could_be_right(said if said.isdisjoint(self._known) else said.union(chosen.classes))
+            self._check_probabilities(calls)
         return chosen.hash, {call.route for call in calls if call.route}
 
     def calls(self, look: Look) -> list[Call]:
@@ -249,9 +252,20 @@ class _Attempt:
                 "two under `classes:` in the plan, and freeze again."
             )
 
+    def _check_probabilities(self, calls: Sequence[Call]) -> None:
+        """A plan's only look must not be spent on a model that cannot give the figure that the plan tests."""
+        terms = self.model.freeze.plan.terms
+        tested = {each.metric.name for prediction in terms.predictions for each in prediction.when}
+        given = {name for call in calls for name in call.probabilities or ()}
+        if terms.looks == 1 and (needing := tested & {"auroc", "log_loss"}) and given.isdisjoint(self._known):
+            raise InputError(
+                f"the plan tests {' and '.join(sorted(needing))}, but in the rehearsal the model gave no class a "
+                f"probability. Nothing was spent. Have it write {some([f'p_{name}' for name in self.samples.classes])}"
+                ", or amend the plan, and freeze again."
+            )
+
     def _sandbox_hint(self) -> str:
-        hint = " It ran in a sandbox, with its frozen files and no network; --no-sandbox turns that off."
-        return hint if self.model.sandbox else ""
+        return ", in a sandbox with no network (--no-sandbox leaves the sandbox out)" if self.model.sandbox else ""
 
 
 def _has_calls(vault: Vault, look: Look) -> bool:

@@ -43,8 +43,19 @@ class Origin:
     """The extension of each sample in an open set's small archive."""
 
 
+def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
+    """Without the sets of which the keeper has nothing, as after restoring a backup that is older than they are."""
+    return [samples for samples in sets if any(map(vault.holds, samples.entry.objects))]
+
+
 def origin(vault: Vault, samples: SampleSet) -> Origin:
     return Origin(**vault.open_json(samples.data["origin"]))
+
+
+def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path]:
+    """The folders and label files that the sets were made from."""
+    origins = [origin(vault, samples) for samples in held(vault, sets)]
+    return [project / path for each in origins for path in (each.folder, each.label_file) if path]
 
 
 def rows(vault: Vault, samples: SampleSet) -> list[Row]:

@@ -104,11 +104,16 @@ class Survey:
         self._own = {entry.hash for entry in self._study.entries}
         self.prints: Callable[[str], Fingerprints] = cache(lambda key: Fingerprints.from_bytes(keeper.memory.blob(key)))
 
+    @cached_property
+    def held_sets(self) -> list[SampleSet]:
+        """Those whose groups are known. A set that was lost is used only by adding it again, which checks them."""
+        return manifests.held(self._keeper.vault(self._study.id), self._study.sets) if self._study.sets else []
+
     def before_sealing(self, batch: Batch) -> Overlap:
         overlap = Overlap()
         for entry, description in self._holders("open", "freeze", "analysis"):
             overlap.add_samples(batch, self.prints(entry.data["fingerprints"]), description)
-        for samples in self._study.sets:
+        for samples in self.held_sets:
             # Released samples that are sealed again share their groups of course, and bring their history instead.
             again = samples.release and matching(batch.fingerprints, self.prints(samples.data["fingerprints"]))
             if not (samples.sealed or again):
@@ -124,7 +129,7 @@ class Survey:
     def before_opening(self, batch: Batch) -> Overlap:
         overlap = Overlap()
         self._add_sealed_samples(overlap, batch)
-        for samples in self._study.sets:
+        for samples in self.held_sets:
             if samples.sealed:
                 groups, pattern = self._groups_of(samples, None)
                 overlap.add_groups(batch.groups(pattern), groups, _described(samples.entry))
@@ -134,8 +139,9 @@ class Survey:
 
     def before_releasing(self, released: SampleSet) -> Overlap:
         """Two sealed sets may share groups only until one of them is open."""
-        overlap, (ours, _) = Overlap(), self._groups_of(released, None)
-        for samples in self._study.sets:
+        overlap = Overlap()
+        ours = self._groups_of(released, None)[0] if released in self.held_sets else Groups()
+        for samples in self.held_sets:
             if samples.sealed and not self._study.shared(samples, released):
                 theirs, _ = self._groups_of(samples, None)
                 if shared := {name for name in theirs.names if name in ours}:
@@ -155,7 +161,7 @@ class Survey:
         sealed = {*self._keeper.memory.sealed_now(), *(samples.hash for samples in own)}
         for entry, description in self._holders("seal", among=sealed):
             overlap.add_samples(batch, self.prints(entry.data["fingerprints"]), description)
-        for samples in own if batch.samples else ():
+        for samples in (each for each in self.held_sets if each.sealed and batch.samples):
             labels = manifests.origin(self._keeper.vault(self._study.id), samples).label_file_identity
             for sample, fingerprint in zip(batch.samples, batch.prints, strict=True):
                 if fingerprint.identity.hex() == labels:
@@ -202,7 +208,7 @@ class Survey:
         """The groups of those samples that lie in an open set's folder."""
         vault, paths = self._keeper.vault(self._study.id), {each.path.resolve(): each.name for each in batch.samples}
         found = {}
-        for samples in (each for each in self._study.sets if not each.was_sealed and each.data["groups"]):
+        for samples in (each for each in self.held_sets if not each.was_sealed and each.data["groups"]):
             folder = project / manifests.origin(vault, samples).folder
             for row in manifests.rows(vault, samples):
                 if row.group and folder / row.file in paths:
@@ -245,7 +251,7 @@ def recorded_mpp(samples: Sequence[Sample]) -> dict[str, float]:
     if not (project and study):
         return {}
     vault, paths, found = keeper.vault(study.id), {sample.path.resolve() for sample in samples}, {}
-    for each in (each for each in study.sets if not each.was_sealed and each.data["mpp"]):
+    for each in (each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]):
         folder = (project.folder / manifests.origin(vault, each).folder).resolve()
         if any(folder / row.file in paths for row in manifests.rows(vault, each)):
             found[_described(each.entry)] = float(each.data["mpp"])

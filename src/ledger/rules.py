@@ -186,7 +186,8 @@ def looks_left(study: Study, plan: PlanVersion) -> int:
 
 def budget(study: Study, samples: SampleSet) -> int | None:
     """Sealing the same samples again does not lift a budget."""
-    limits = [samples.data.get("budget"), *(event.budget for event in study.history(samples) if event.sealed)]
+    limits = [each.data.get("budget") for each in study.sets if study.shared(samples, each)]
+    limits += [event.budget for event in study.history(samples) if event.sealed]
     return min((limit for limit in limits if limit is not None), default=None)
 
 

@@ -66,9 +66,13 @@ def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path
 
 
 def changes(project: Path, snapshot: Snapshot) -> list[str]:
-    """One sentence for each file that was added, is missing or has changed since ``snapshot`` was taken."""
+    """One sentence for each file that was added, is missing or has changed since ``snapshot`` was taken.
+
+    The project as a whole keeps growing, with notes and results, so a file counts as added only in a named folder.
+    """
+    roots = [name for root in snapshot.roots for name in (snapshot.files if root == "." else [root])]
     walk = _Walk(project.resolve(), {(project / name).resolve() for name in snapshot.left_out})
-    present = set(walk.names([root for root in snapshot.roots if os.path.lexists(project / root)]))
+    present = set(walk.names([root for root in roots if os.path.lexists(project / root)]))
     found = []
     for name in sorted({*present, *snapshot.files, *walk.unusable}):
         then = snapshot.files.get(name)

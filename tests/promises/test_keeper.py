@@ -130,6 +130,23 @@ def test_older_backup_on_a_new_machine_learns_later_looks_from_the_ledger(lab):
     lab("seal", lab.samples("more", range(10, 14)), "--name", "more")
 
 
+def test_sets_that_an_older_backup_lacks_can_be_added_again(lab):
+    train, test = lab.samples("early", range(20, 24)), lab.samples("late", range(10, 14))
+    lab("init")
+    keeper(lab, "backup")
+    lab("data", "add", "train", train)
+    lab("seal", test)
+    shutil.rmtree(lab.keeper)
+    keeper(lab, "restore")
+    lab("seal", test, "--name", "again")
+    lab("release", "sealed")
+    lab.plan("round1")
+    lab.freeze()
+    assert "ledger data add" in lab("look", "again", code=1).stderr
+    lab("data", "add", "train2", train)
+    assert lab("look", "again", "--json").json()["n"] == 4
+
+
 def test_older_backup_does_not_take_back_a_look_that_was_carried_in(lab):
     side = lab.beside().sealed()
     side.freeze("if os.environ.get('OMP_FAIL'): sys.exit(1)")

@@ -80,6 +80,33 @@ def test_analysed_samples_cannot_be_sealed(bench):
 def test_failure_stays_on_record_and_stale_figures_are_not_taken(bench):
     assert "A1" in bench("run", "--", "false", code=1).stderr
     Path("figures.json").write_text('{"auc": 1}')
-    assert "did not write" in bench("run", "--figures", "figures.json", "--", "true", code=1).stderr
+    told = bench("run", "--figures", "figures.json", "--", "true", code=1).stderr
+    assert "did not write" in told and "on record as A2" in told
     assert "not plain numbers" in bench("run", "--", "sh", "-c", "echo '{\"a\": [1]}' > {figures}", code=1).stderr
     assert [each.status for each in ledger.Project.find().study().analyses] == ["failed"] * 3
+
+
+@pytest.mark.parametrize(
+    "words", [["sh", "-c", "wc ../test/*/*.txt > n"], ["sh", "-c", "ls '../test'"], ["true", "../test/**"]]
+)
+def test_sealed_samples_named_inside_a_word_or_by_a_pattern_are_refused(bench, words):
+    bench.seal()
+    assert "12 samples also in the sealed set" in bench("run", "--", *words, code=3).stderr
+
+
+def test_shell_line_records_its_script_and_its_data(bench, analyse):
+    done = bench("run", "--json", "--", "sh", "-c", "python count.py ../train {figures}; wc ../train/TUM/* >&2").json()
+    assert ([each["files"] for each in done["inputs"]], done["code"][0]["name"]) == ([12, 6], "count.py")
+    assert bench("run", "--json", "--", "true", "/** a remark */").json()["inputs"] == []
+    assert "no quotes" in bench("run", "--", "python count.py", code=2).stderr
+
+
+def test_open_set_stands_for_a_folder_that_it_shares_with_the_sealed_one(bench):
+    for name, label in (("open", "TUM"), ("sealed", "STR")):
+        rows = "".join(f"{path.relative_to(bench.test)},{label}\n" for path in bench.test.glob(f"{label}/*"))
+        (bench.root / f"{name}.csv").write_text("file,label\n" + rows)
+    bench("data", "add", "open", bench.test, "--labels", "../open.csv")
+    bench("seal", bench.test, "--labels", "../sealed.csv")
+    bench("run", "--", "true", bench.test, code=3)
+    assert bench("run", "--json", "--input", "open", "--", "true", bench.test).json()["inputs"][0]["files"] == 6
+    bench("run", "--input", "open", "--", "true", bench.test, "../sealed.csv", code=3)

@@ -278,3 +278,29 @@ def test_python_calls_play_the_same_study(bench):
     wrong = [each.file for each in ledger.predictions_of(project, "sealed:0") if each.call != each.label]
     assert wrong == ["TUM/TUM-patient-xray_test0.txt", "TUM/TUM-patient-zulu_test1.txt"]
     assert len(ledger.verify(project).study.entries) == 9
+
+
+def test_folder_of_an_open_set_does_not_spend_a_look_at_the_sealed_one(bench):
+    bench.ready()
+    assert "--folder is for an open set" in bench("look", "--folder", bench.train, code=2).stderr
+    assert "look" not in bench.kinds()
+
+
+def test_only_look_is_not_spent_without_the_probabilities_that_the_plan_tests(bench):
+    bench.seal()
+    Path("plans/p.md").write_text("---\npredictions: [{when: auroc > 0.5}]\n---\n")
+    bench("plan", "add", "plans/p.md")
+    bench.freeze("v1", "header.append('p_1'); rows = [[*row, 0.5] for row in rows]")
+    assert "p_STR, p_TUM" in bench("look", code=1).stderr and "look" not in bench.kinds()
+    bench.freeze("v2", "header.append('p_TUM'); rows = [[*row, int(row[1] == 'TUM')] for row in rows]")
+    assert bench.json("look", "--freeze", "v2")["verdicts"][0]["verdict"] == "supported"
+
+
+def test_budget_holds_for_samples_that_were_sealed_again_before_any_look(bench):
+    bench.seal("--budget", "1")
+    bench("seal", bench.test, "--name", "again")
+    bench.plan(looks=2)
+    bench.freeze()
+    bench("look", "again")
+    bench.freeze("v2", "# tuned")
+    assert "budget of 1" in bench("look", "again", "--freeze", "v2", code=3).stderr

@@ -92,7 +92,7 @@ def test_freeze_of_the_whole_project_leaves_its_sets_out(bench):
     bench("seal", shutil.move(bench.test, "test"), "--keep-originals")
     bench.plan()
     write_model()
-    assert bench.json("freeze", ".", "--run", RUN)["left_out"] == ["ledger.db", "test", "train"]
+    assert bench.json("freeze", ".", "--run", RUN)["left_out"] == ["ledger.db", "plans", "test", "train"]
     assert b"patient-" not in Path("ledger.db").read_bytes()
 
 

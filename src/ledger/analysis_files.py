@@ -1,0 +1,101 @@
+"""The files of a logged analysis: which ones its command names, and how the ledger describes them."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ledger import commands, manifests, open_sets, rules
+from ledger.entries import Json, canonical, digest
+from ledger.errors import InputError
+from ledger.fingerprints import scan
+from ledger.folders import list_files
+from ledger.keeper.archives import digest_of
+from ledger.keeper.vault import chunks_of
+from ledger.overlap import Batch
+from ledger.project import Project
+from ledger.records import SampleSet
+from ledger.samples import Sample
+from ledger.study import Study
+
+_SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy"}
+_PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
+
+
+def named_by(project: Project, command: Sequence[str], produced: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
+    """The scripts and the data that a command names."""
+    written = {Path(path).resolve() for path in produced}
+    named = dict.fromkeys(path for word in command[1:] for path in _paths_in(word) if path.resolve() not in written)
+    code = [path for path in (Path(command[0]), *named) if path.suffix.lower() in _SCRIPTS and path.is_file()]
+    return code, [path for path in named if path not in code and not project.folder.is_relative_to(path.resolve())]
+
+
+def _paths_in(word: str) -> Iterator[Path]:
+    """The word itself, or else the paths and patterns inside it, as in ``sh -c 'count ../tiles/*.tif > n.txt'``."""
+    value = commands.argument(word)
+    if _exists(value):
+        yield Path(value)
+        return
+    for part in (os.path.expanduser("".join(found)) for found in _PART.findall(value)):  # noqa: PTH111
+        is_a_path = re.search(r"[/.]", part) and re.search(r"\w", part)  # not the `data` or the /* of a program's text
+        if is_a_path and Path(part).parent.name != "bin" and (_exists(part) or _matching(part)):
+            yield Path(part)
+
+
+def _exists(name: str) -> bool:
+    return os.path.isfile(name) or os.path.isdir(name)  # noqa: PTH112, PTH113 - any text may be asked about
+
+
+def _matching(pattern: str) -> list[Path]:
+    return [Path(name) for name in sorted(glob.glob(pattern, recursive=True)) if _exists(name)]  # noqa: PTH207
+
+
+def read_inputs(project: Project, study: Study, inputs: Sequence[str | Path]) -> tuple[list[Json], Batch]:
+    """Where two inputs are one folder the first decides, so a set can stand for a folder that holds others too."""
+    located: dict[Path, dict[str, Path]] = {}
+    for given in inputs:
+        path, files = _locate(project, study, given)
+        located.setdefault(path.resolve(), files)
+    samples = [Sample(name, file, None, None) for files in located.values() for name, file in files.items()]
+    scanned = scan([sample.path for sample in samples], damaged_too=True)
+    digests = (each.sha256 for each in scanned)
+    summaries = [_summary(project, path, [next(digests) for _ in files]) for path, files in located.items()]
+    return summaries, Batch([each.fingerprint for each in scanned], samples)
+
+
+def described(project: Project, path: Path) -> Json:
+    return _summary(project, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
+
+
+def _locate(project: Project, study: Study, given: str | Path) -> tuple[Path, dict[str, Path]]:
+    if Path(given).exists():
+        return Path(given), _files(Path(given))
+    if samples := study.named(SampleSet, str(given)):
+        rules.may_open(samples)
+        vault = project.keeper.vault(study.id)
+        origin = manifests.origin(vault, samples)
+        folder = project.folder / origin.folder
+        if not origin.label_file:
+            return folder, _files(folder)
+        names = [row.file for row in manifests.rows(vault, samples)]
+        names += [sample.name for sample in open_sets.newcomers(project.folder, vault, samples) or ()]
+        return folder, {name: folder / name for name in names}
+    if found := _matching(str(given)):
+        return Path(given), {str(file): file for path in found for file in _files(path).values()}
+    raise InputError(f"the input {given} is no file, folder or set. Check its name.")
+
+
+def _files(path: Path) -> dict[str, Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist, so it cannot be recorded. Check the path.")
+    return {name: path / name for name in list_files(path).files} if path.is_dir() else {path.name: path}
+
+
+def _summary(project: Project, path: Path, digests: list[str]) -> Json:
+    """A folder is known by the digests of its files, whose names may be samples' names."""
+    return {
+        "name": commands.public([manifests.located(project.folder, path)])[0],
+        "files": len(digests),
+        "sha256": digests[0] if path.is_file() else digest(canonical(sorted(digests))),
+    }
