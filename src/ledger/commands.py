@@ -11,6 +11,7 @@ from ledger.snapshots import Snapshot
 
 _SHELL = re.compile(r"\d?[<>]+&?\d?|[|;&]+")
 _OPTION = re.compile(r"[-\w.]+=")
+_SCRIPT = re.compile(r"[\w./~-]+\.(?:py|sh|R|jl|pl|js)")
 _ABSOLUTE = re.compile(r"(?<![\w./:}<])(?:~?/|(?:\.\./)+)(?:[^/\s'\",;]+/)*(?=[^/\s])")
 
 
@@ -72,7 +73,8 @@ def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> 
         name = os.path.normpath(argument(word))
         frozen = _is_frozen(name, snapshot)
         is_a_path = "/" in word or "." in name  # the `test` of `predict.py test` only happens to name a folder
-        if is_a_path and not frozen and os.path.exists(project / name) and not name.startswith("/dev/"):  # noqa: PTH110
+        needed = os.path.exists(project / name) or (word == arguments[0] and _SCRIPT.fullmatch(word))  # noqa: PTH110
+        if is_a_path and needed and not frozen and not name.startswith("/dev/"):
             raise InputError(
                 f"the model's command uses {name}, which is not frozen. List it with the files to freeze, "
                 "which must be inside the project."

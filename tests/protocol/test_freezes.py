@@ -116,3 +116,8 @@ def test_variables_and_an_interpreter_of_the_project_from_a_subfolder(planned, m
     planned("freeze", "predict.py", "--run", f"env SEED=7 ../.venv/bin/{RUN}")
     assert planned.json("show", "v1")["data"]["environment"]["packages"] == {}
     assert planned.json("look")["correct"] == 10
+
+
+def test_mistyped_script_is_found_at_the_freeze(planned):
+    told = planned("freeze", "predict.py", "--run", RUN.replace("predict", "predcit"), code=1).stderr
+    assert "predcit.py, which is not frozen" in told
