@@ -64,12 +64,13 @@ def analysis(
     bound = study.plan(plan) if plan is not None else None
     if bound:
         rules.plan_is_as_registered(planning.changes(project, study, bound))
-    described, batch = analysis_files.read_inputs(project, study, inputs)
+    names = analysis_files.Names(project, study)
+    described, batch = analysis_files.read_inputs(project, study, names, inputs)
     data = {
         "plan": bound.hash if bound else None,
-        "command": commands.public([str(word).replace(f"{project.folder}/", "") for word in command]),
+        "command": names.command([str(word) for word in command]),
         "inputs": described,
-        "code": [analysis_files.described(project, Path(path)) for path in code],
+        "code": [analysis_files.described(names, Path(path)) for path in code],
         "fingerprints": batch.fingerprints.digest,
         "distinct": len(batch.fingerprints),
         "images": sum(is_image(sample.name) for sample in batch.samples),
@@ -87,7 +88,7 @@ def analysis(
             yield running
             figures = {} if running.exit_status else _as_text(running.figures)
             paths = [Path(path) for path in running.outputs if not running.exit_status or Path(path).exists()]
-            outputs = [analysis_files.described(project, path) for path in paths]
+            outputs = [analysis_files.described(names, path) for path in paths]
         except BaseException as error:
             with suppress(LedgerError, OSError):
                 _end(project, running, "interrupted" if isinstance(error, KeyboardInterrupt) else "fault", {}, [])

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from ledger import commands, manifests, open_sets, rules
@@ -21,6 +22,42 @@ from ledger.study import Study
 
 _SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy"}
 _PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
+
+
+class Names:
+    """Paths as the ledger may show them. A sample's name, or its folder's, may be a patient's."""
+
+    def __init__(self, project: Project, study: Study) -> None:
+        self._project, self._vault = project, project.keeper.vault(study.id)
+        self._origins = {each: manifests.origin(self._vault, each) for each in manifests.held(self._vault, study.sets)}
+        self._private = cache(self._private_paths)
+
+    def path(self, path: Path) -> str:
+        return self._in_a_set(path) or commands.public([manifests.located(self._project.folder, path)])[0]
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        def hidden(text: str) -> str | None:
+            text = os.path.expanduser(text)  # noqa: PTH111
+            return self._in_a_set(Path(text)) if _exists(text) else None
+
+        def shown(word: str) -> str:
+            if name := hidden(value := commands.argument(word)):
+                return word.removesuffix(value) + name
+            return _PART.sub(lambda part: hidden("".join(part.groups(""))) or part[0], word)
+
+        return commands.public([shown(word).replace(f"{self._project.folder}/", "") for word in words])
+
+    def _in_a_set(self, path: Path) -> str | None:
+        path = path.resolve()
+        for samples, origin in self._origins.items():
+            folder = self._project.folder / origin.folder
+            if folder in path.parents and path.relative_to(folder) in self._private(samples):
+                return f"{samples.name}/…"
+        return None
+
+    def _private_paths(self, samples: SampleSet) -> set[Path]:
+        files = [Path(row.file) for row in manifests.rows(self._vault, samples)]
+        return {*files, *(folder for file in files for folder in file.parents)} - set(map(Path, samples.classes))
 
 
 def named_by(project: Project, command: Sequence[str], produced: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
@@ -51,7 +88,7 @@ def _matching(pattern: str) -> list[Path]:
     return [Path(name) for name in sorted(glob.glob(pattern, recursive=True)) if _exists(name)]  # noqa: PTH207
 
 
-def read_inputs(project: Project, study: Study, inputs: Sequence[str | Path]) -> tuple[list[Json], Batch]:
+def read_inputs(project: Project, study: Study, names: Names, inputs: Sequence[str | Path]) -> tuple[list[Json], Batch]:
     """Where two inputs are one folder the first decides, so a set can stand for a folder that holds others too."""
     located: dict[Path, dict[str, Path]] = {}
     for given in inputs:
@@ -60,12 +97,12 @@ def read_inputs(project: Project, study: Study, inputs: Sequence[str | Path]) ->
     samples = [Sample(name, file, None, None) for files in located.values() for name, file in files.items()]
     scanned = scan([sample.path for sample in samples], damaged_too=True)
     digests = (each.sha256 for each in scanned)
-    summaries = [_summary(project, path, [next(digests) for _ in files]) for path, files in located.items()]
+    summaries = [_summary(names, path, [next(digests) for _ in files]) for path, files in located.items()]
     return summaries, Batch([each.fingerprint for each in scanned], samples)
 
 
-def described(project: Project, path: Path) -> Json:
-    return _summary(project, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
+def described(names: Names, path: Path) -> Json:
+    return _summary(names, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
 
 
 def _locate(project: Project, study: Study, given: str | Path) -> tuple[Path, dict[str, Path]]:
@@ -92,10 +129,10 @@ def _files(path: Path) -> dict[str, Path]:
     return {name: path / name for name in list_files(path).files} if path.is_dir() else {path.name: path}
 
 
-def _summary(project: Project, path: Path, digests: list[str]) -> Json:
+def _summary(names: Names, path: Path, digests: list[str]) -> Json:
     """A folder is known by the digests of its files, whose names may be samples' names."""
     return {
-        "name": commands.public([manifests.located(project.folder, path)])[0],
+        "name": names.path(path),
         "files": len(digests),
         "sha256": digests[0] if path.is_file() else digest(canonical(sorted(digests))),
     }

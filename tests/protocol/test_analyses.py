@@ -110,3 +110,13 @@ def test_open_set_stands_for_a_folder_that_it_shares_with_the_sealed_one(bench):
     bench("run", "--", "true", bench.test, code=3)
     assert bench("run", "--json", "--input", "open", "--", "true", bench.test).json()["inputs"][0]["files"] == 6
     bench("run", "--input", "open", "--", "true", bench.test, "../sealed.csv", code=3)
+
+
+def test_samples_that_a_command_lists_are_not_named_in_the_ledger(bench):
+    bench.seal()
+    files = sorted(bench.train.glob("TUM/*"))
+    words = ["true", *files, f"--one={files[0]}", f"cat '{files[1]}'", bench.train / "STR"]
+    done = bench("run", "--json", "--", *words).json()
+    assert done["command"] == ["true", *["train/…"] * 6, "--one=train/…", "cat train/…", "…/STR"]
+    assert sum(each["files"] for each in done["inputs"]) == 12
+    assert b"patient-" not in Path("ledger.db").read_bytes()
