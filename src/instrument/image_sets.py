@@ -45,7 +45,8 @@ def collect_images(
         images = [replace(sample, group=group_of(sample.name, groups)) for sample in images]
         if missed := [sample.name for sample in images if sample.group is None]:
             raise InputError(f"the pattern '{groups}' finds no group in {some(missed, 3)}. Change the pattern.")
-    notes = found.notes + skipped(others, "file", " with no image's extension")
+    unused = [name for name in others if Path(name).name != REGIONS_TABLE]
+    notes = found.notes + skipped(unused, "file", " with no image's extension")
     if labels and Path(labels).name == REGIONS_TABLE:  # its columns of position are no mistake
         notes = [note for note in notes if not note.startswith("Did not use")]
     return replace(found, samples=images, notes=notes)

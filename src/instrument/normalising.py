@@ -1,6 +1,7 @@
 """Write a folder's images with their stains normalised to a model's target."""
 
 import io
+import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +11,7 @@ from PIL import Image
 
 from instrument import stain
 from instrument.batch import Tile, Unreadable, map_tiles
+from instrument.image_sets import REGIONS_TABLE
 from instrument.measuring import find_tiles
 from instrument.model import Model, as_model
 from ledger.durable import filling
@@ -52,6 +54,8 @@ def normalise_folder(
                 done.normalised += 1
         if len(done.unreadable) == len(paths):
             raise InputError(f"no file could be read. {some(done.unreadable, 3)}")
+        if (folder / REGIONS_TABLE).is_file():  # without it, the copies would be read at the wrong pixel size
+            shutil.copyfile(folder / REGIONS_TABLE, destination / REGIONS_TABLE)
     return done
 
 

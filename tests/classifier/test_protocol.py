@@ -208,3 +208,11 @@ def test_every_command_reads_images_at_their_recorded_pixel_size(cli, model_file
     assert instrument.fit(folder, fields="tone", copies=0).mpp == 1
     assert instrument.map_transport(folder, folder, model=model_file, after="none").external.mpp == 1
     assert "0.5 µm by --mpp, and 1 µm by" in cli("instrument", *commands[0], "--mpp", 0.5, code=1).stderr
+
+
+def test_normalised_regions_keep_their_pixel_size(model):
+    save(tile(), "in/a.png")
+    Path("in/regions.csv").write_text("file,mpp\na.png,1\n")
+    instrument.normalise_folder("in", "out", model)
+    found = instrument.predict("out", model)
+    assert len(found.calls["a.png"].crops) == 4 and found.notes == []

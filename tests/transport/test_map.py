@@ -105,13 +105,13 @@ def test_labels_stay_text_in_the_page(cli, train, lab, model_file):
 def test_an_unlabelled_collection_gets_shifts_gate_rates_and_a_caution(cli, train, model_file):
     for number in range(6):
         save(tinted(tile("STROMA", number), 0, 60) if number < 2 else tile("STROMA", number), f"new/{number}.png")
-    Path("new/regions.csv").write_text("file\n")
+    Path("new/notes.csv").write_text("file\n")
     done = cli("instrument", "transport", train, "new", "--model", model_file, "--json")
     assert done.json()["maps"]["raw"]["gates"]["orange"]["flagged"] == 2
     assert all("a different mix of tissues also moves them" in text for text in (done.stderr, page_text()))
-    assert "regions.csv" in done.stderr and "regions.csv" not in page_text()
+    assert "notes.csv" in done.stderr and "notes.csv" not in page_text()
     rows, ours = read_rows("map.csv"), np.concatenate([measured(folder) for folder in sorted(train.iterdir())])[:, 0]
-    Path("new/regions.csv").unlink()
+    Path("new/notes.csv").unlink()
     shift = (np.median(measured(Path("new"))[:, 0]) - np.median(ours)) / np.median(np.abs(ours - np.median(ours)))
     assert "category" not in rows[0] and float(rows[0]["shift"]) == pytest.approx(shift / 1.4826)
 
