@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from ledger import rules, scoring
+from ledger import references, rules, scoring
 from ledger.entries import Json
-from ledger.records import Analysis, Look
+from ledger.records import Analysis, Look, SampleSet
 from ledger.rules import Place, Standing
 from ledger.scoring import Score
 from ledger.study import Study
+
+
+def measure_of(samples: SampleSet) -> str:
+    """Matching readers' opinions is agreement, not accuracy."""
+    return "accuracy" if samples.data["labelled_by"] == "truth" else "agreement"
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class LookResult:
 
     @property
     def measure(self) -> str:
-        """Matching readers' opinions is agreement, not accuracy."""
-        return "accuracy" if self.look.set.data["labelled_by"] == "truth" else "agreement"
+        return measure_of(self.look.set)
 
     @cached_property
     def verdicts(self) -> list[Json]:
@@ -106,7 +110,7 @@ class AnalysisResult:
     @property
     def figures(self) -> dict[str, str]:
         """As decimal text."""
-        return dict(self.analysis.outcome.data["figures"]) if self.analysis.outcome else {}
+        return references.figures_of(self.analysis)
 
     @property
     def verdicts(self) -> list[Json]:

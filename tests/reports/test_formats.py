@@ -21,6 +21,7 @@ from ledger import environment
 from ledger.reports import markdown
 from ledger.reports.blocks import Bullets, Facts, Heading, Table, Text
 from ledger.reports.formats import FORMATS
+from support.tutorials import DOCS
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -59,6 +60,20 @@ def test_amendments_are_shown_as_differences_with_what_was_known(busy, format):
     text = html.unescape(ledger.report(busy, format))
     assert '-    when: ["accuracy >= 0.95"' in text and '+    when: ["accuracy >= 0.9"' in text
     assert "sealed:1, sealed:2, train:0, A1" in text
+
+
+def test_the_methods_and_the_verdicts_leave_out_nothing_that_weakens_them(busy):
+    methods = json.loads(ledger.report(busy, "json"))["methods"]
+    assert "accepted 1 shared group" in methods and "was not checked for every model" in methods
+    assert "outside the sandbox (look 2)" in methods
+    [row] = [line for line in ledger.report(busy).splitlines() if "do not decide" in line]
+    assert "train:0" in row and "Training samples" in row
+
+
+def test_the_methods_say_which_look_gave_which_of_two_verdicts():
+    methods = json.loads(ledger.report(ledger.Project(shutil.copy(DOCS.parent / "ledger.db", ".")), "json"))["methods"]
+    assert "5 predictions: 3 supported, 1 not supported and 1 with mixed verdicts." in methods
+    assert "kather2016:P3 was supported by sealed:0 and not supported by sealed:1." in methods
 
 
 def test_a_set_labelled_by_readers_has_agreement_and_no_accuracy(busy):

@@ -41,8 +41,12 @@ def _headline(score: Score, measure: str, summary: Json) -> list[str]:
     ]
     if summary["groups"]:
         interval = score.group_ci
-        told = interval.reason if isinstance(interval, Undefined) else f"95% interval {figures.interval(*interval)}"
-        lines.append(f"By {count(summary['groups']['count'], 'group')}: {told}")
+        groups = count(summary["groups"]["count"], "group")
+        lines.append(
+            f"By {groups}: no interval ({interval.reason}), and the one above may be too narrow"
+            if isinstance(interval, Undefined)
+            else f"By {groups}: 95% interval {figures.interval(*interval)}"
+        )
     if summary["auroc"] is not None:
         lines.append(f"AUROC {summary['auroc']:.4f}; log loss {summary['log_loss']:.4f}")
     if summary["abstained"] or summary["invalid"]:

@@ -44,7 +44,7 @@ def quiet(text: str) -> Span:
 
 @dataclass(frozen=True)
 class Heading:
-    level: Literal[1, 2, 3, 4]
+    level: Literal[1, 2, 3]
     line: Line
 
 

@@ -11,7 +11,7 @@ from ledger.errors import count
 from ledger.front_matter import text_of
 from ledger.overview import freeze_summary, plan_summary, set_summary
 from ledger.records import Event, Look, PlanVersion, SampleSet
-from ledger.results import AnalysisResult, LookResult
+from ledger.results import AnalysisResult, LookResult, measure_of
 from ledger.study import Study
 from ledger.timestamps import Timestamp
 
@@ -37,7 +37,7 @@ class SetHistory:
 
     @property
     def measure(self) -> str:
-        return "accuracy" if self.samples.data["labelled_by"] == "truth" else "agreement"
+        return measure_of(self.samples)
 
     @property
     def carried(self) -> list[Json]:

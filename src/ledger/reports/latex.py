@@ -43,6 +43,8 @@ _PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{4pt}
 \setlength{\emergencystretch}{4em}
+% A long table may start a page, so a heading near the foot of one goes with it.
+\newcommand{\ledgerroom}{\par\ifdim\dimexpr\pagegoal-\pagetotal\relax<9\baselineskip\newpage\fi}
 \begin{document}"""
 
 _SPELLED = {
@@ -80,7 +82,7 @@ _SPELLED = {
     "μ": r"\textmu{}",
     "°": r"\textdegree{}",
 }
-_HEADINGS = {1: "{\\LARGE\\bfseries %s\\par}", 2: "\\section*{%s}", 3: "\\subsection*{%s}", 4: "\\paragraph{%s}"}
+_HEADINGS = {1: "{\\LARGE\\bfseries %s\\par}", 2: "\\ledgerroom\\section*{%s}", 3: "\\ledgerroom\\subsection*{%s}"}
 _STYLES = {
     "strong": "textbf",
     "large": "textbf",

@@ -1,5 +1,6 @@
 """A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ledger import figures
@@ -7,7 +8,7 @@ from ledger.errors import count
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.results import LookResult
-from ledger.scoring import Undefined
+from ledger.scoring import NOT_SUPPORTED, SUPPORTED, UNTESTED, Undefined
 from ledger.statistics import RESAMPLES
 
 _ROLES = {
@@ -60,7 +61,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
             "For each scored look at the sealed set, the model's files, command and environment were frozen under a "
             "hashed plan, and the model ran on shuffled, renamed samples without their labels."
         )
-        yield _overlap(sealed)
+        yield from _overlap(sealed)
     if read := [str(result.look.number) for result in history.results if result.look.last("log-read")]:
         yield f"The author read the log of a failed attempt (look {listed(read)}) while the set was sealed."
     if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
@@ -70,16 +71,19 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"The set was released on {samples.release.time[:10]}."
 
 
-def _overlap(results: list[LookResult]) -> str:
+def _overlap(results: list[LookResult]) -> Iterator[str]:
     checks = [result.checks for result in results]
     if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each["accepted_overlap"])):
-        return f"The author accepted {'; and '.join(accepted)}."
+        yield f"The author accepted {'; and '.join(accepted)}."
     if not all(each["training_overlap_checked"] for each in checks):
         some = any(each["training_overlap_checked"] for each in checks)
-        return f"Overlap with the training data was not checked{' for every model' if some else ''}."
-    if all(each["groups_checked"] for each in checks):
-        return "The declared training data shared no sample and no group with it."
-    return "The declared training data shared no sample with it; shared groups could not be checked."
+        yield f"Overlap with the training data was not checked{' for every model' if some else ''}."
+    elif not all(each["groups_checked"] for each in checks):
+        yield "The declared training data shared no sample with it; shared groups could not be checked."
+    elif not accepted:
+        yield "The declared training data shared no sample and no group with it."
+    if unboxed := [str(result.look.number) for result in results if not result.checks["sandboxed"]]:
+        yield f"The model ran outside the sandbox (look {listed(unboxed)})."
 
 
 def _of_result(result: LookResult) -> str:
@@ -97,9 +101,16 @@ def _of_result(result: LookResult) -> str:
 
 def _of_plans(content: Content) -> Iterator[str]:
     if content.predictions:
-        verdicts = [predicted.verdict for predicted in content.predictions]
-        told = [f"{verdicts.count(verdict):,} {verdict}" for verdict in dict.fromkeys(verdicts)]
-        yield f"The plans made {count(len(verdicts), 'prediction')}: {listed(told)}."
+        mixed = [each for each in content.predictions if len({said["verdict"] for _, said in each.decisive}) > 1]
+        verdicts = Counter(each.verdict for each in content.predictions if each not in mixed)
+        told = [
+            f"{verdicts[verdict]:,} {verdict}" for verdict in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[verdict]
+        ]
+        told += [f"{len(mixed):,} with mixed verdicts"] if mixed else []
+        yield f"The plans made {count(len(content.predictions), 'prediction')}: {listed(told)}."
+        for each in mixed:
+            tests = [f"{said['verdict']} by {source.id}" for source, said in each.decisive]
+            yield f"Prediction {each.id} was {listed(tests)}."
     if amendments := [plan for plan in content.study.plans if plan.data["amends"]]:
         late = sum(bool(plan.data["disclosed"]) for plan in amendments)
         yield f"Plans had {count(len(amendments), 'amendment')}, {late:,} of them after a result was known."

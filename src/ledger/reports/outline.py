@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ledger import references, rules
+from ledger import rules
 from ledger.entries import Json
 from ledger.errors import count, some
 from ledger.records import Freeze, SampleSet
@@ -27,6 +27,7 @@ from ledger.reports.blocks import (
 )
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.timeline import when
+from ledger.scoring import UNTESTED
 
 _FILES_SHOWN = 12
 
@@ -42,8 +43,9 @@ def outline(content: Content) -> list[Block]:
         _methods,
         _records,
         _notes,
+        _checking,
     )
-    return [*summary.section(content), *(block for section in (*sections, _checking) for block in section(content))]
+    return [*summary.section(content), *(block for section in sections for block in section(content))]
 
 
 def _predictions(content: Content) -> Iterator[Block]:
@@ -62,7 +64,10 @@ def _predictions(content: Content) -> Iterator[Block]:
             name += ["\n", quiet(f"New in version {first} of the plan")]
         for source, verdict in predicted.tests:
             conditions = _joined([_tested(each) for each in verdict["conditions"]])
-            by: Line = [f"{source.id} ", tag(content.standing_in_words(source))]
+            by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
+            if verdict["verdict"] != UNTESTED and source not in dict(predicted.decisive):
+                samples = "Training" if source in predicted.in_training else "Open"
+                by += ["\n", quiet(f"{samples} samples do not decide it")]
             rows.append([name, tag(verdict["verdict"]), conditions, by])
             name = [quiet(predicted.id)]
         if predicted.awaits_a_test:
@@ -103,8 +108,8 @@ def _analyses(content: Content) -> Iterator[Block]:
             if files := [_file(each["name"], each["sha256"]) for each in told[kind]]:
                 facts.append((kind.capitalize(), _joined(files)))
         yield Facts(facts)
-        if written := references.figures_of(analysis):
-            yield Table(("Figure", "Value"), list(written.items()), 1, kind="grid")
+        if result.figures:
+            yield Table(("Figure", "Value"), list(result.figures.items()), 1, kind="grid")
 
 
 def _plans(content: Content) -> Iterator[Block]:

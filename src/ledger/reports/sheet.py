@@ -53,7 +53,7 @@ def _history(content: Content) -> Iterator[Json]:
             "text": text,
         }
     for result in content.analyses:
-        text = "; ".join(f"{name} = {value}" for name, value in sorted(result.figures.items()))
+        text = "; ".join(f"{name} = {value}" for name, value in result.figures.items())
         yield result.to_json() | {"record": "analysis", "text": text}
 
 
