@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ledger import documents, proofreading, references, rules, scoring
+from ledger import proofreading, references, rules, scoring
 from ledger.entries import Entry, Json
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError, some
+from ledger.manuscripts import documents, markdown
 from ledger.project import Project
 from ledger.references import Predicted, Reference, Source
 from ledger.study import Study
@@ -182,6 +183,8 @@ def _predictions_named(study: Study, name: str) -> list[Predicted]:
 def _statement(study: Study, text: str, evidence: Sequence[Source]) -> Json:
     """Pin each reference to its result, so that a later look cannot change what the statement says."""
     text = _given(text, "claim")
+    if re.search("[{}]", _BRACES.sub("", text)):
+        raise InputError("a brace in the claim has no partner. Close the reference, or double a brace that is meant.")
     cited = list(dict.fromkeys(evidence))
     named = {
         found["reference"]: Reference.parse(found["reference"]).resolve(study, cited or references.results(study))
@@ -219,6 +222,6 @@ def _typed(study: Study, text: str, sources: Sequence[Source]) -> list[proofread
     """The figures outside braces that do not agree with ``sources``."""
     # A stand-in keeps a metric's name with its reference, and away from the next figure. No markup hides a figure here.
     plain = _BRACES.sub(" 0.0x ", text).replace("<!--", " ")
-    written = documents.figures_in(plain)
+    written = documents.figures_in(markdown.printed(plain))
     findings = proofreading.proofread(study, sources, written) if written else []
     return [finding for finding in findings if finding.status != "agrees"]

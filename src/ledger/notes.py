@@ -59,6 +59,8 @@ def read_text(path: Path) -> str:
 def _read(path: Path) -> bytes:
     with path.open("rb") as stream:
         content = stream.read(MAX_ATTACHMENT + 1)
+    if not content:
+        raise InputError(f"{path} is empty, and a note is permanent. Save the file again.")
     if len(content) > MAX_ATTACHMENT:
         raise InputError(f"{path} is over the limit of {MAX_ATTACHMENT // 2**20} MiB for a note. Make it smaller.")
     return content

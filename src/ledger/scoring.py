@@ -9,7 +9,7 @@ from typing import Any
 from ledger import figures, statistics
 from ledger.conditions import Condition, Metric
 from ledger.plans import Prediction
-from ledger.tallies import SMALLEST_GROUP
+from ledger.tallies import PLACES_STORED, SMALLEST_GROUP
 
 SUPPORTED, NOT_SUPPORTED, UNTESTED = "supported", "not supported", "untested"
 FEWEST_GROUPS = 5
@@ -196,7 +196,7 @@ def shown(metric: Metric, value: Fraction, places: int | None = None) -> str:
     if metric.name == "p":
         return figures.p_value(value)
     if metric.name in ("auroc", "log_loss"):  # stored to four decimals, so fewer would round a second time
-        return figures.decimal(value, 4)
+        return figures.decimal(value, PLACES_STORED)
     if metric.kind == "proportion":
         return figures.percent(value, 1 if places is None else places)
     if places is not None:

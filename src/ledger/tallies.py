@@ -11,6 +11,8 @@ from ledger.plans import merged_names
 
 MAX_ROUTES = 8
 SMALLEST_GROUP = 5
+PLACES_STORED = 4
+"""Of AUROC and log loss. More would say something of single samples."""
 
 _ABSTAINED, _INVALID = "", None
 _Called = str | None
@@ -121,8 +123,8 @@ def _from_probabilities(
         for name in (classes if len(classes) > 1 else [])
     ]
     return {
-        "auroc": figures.decimal(sum(areas) / len(areas), 4) if areas else None,
-        "log_loss": figures.decimal(loss, 4),
+        "auroc": figures.decimal(sum(areas) / len(areas), PLACES_STORED) if areas else None,
+        "log_loss": figures.decimal(loss, PLACES_STORED),
     }
 
 

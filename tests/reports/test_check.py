@@ -1,18 +1,21 @@
 """Manuscripts against round 5: accuracy 93.755% and 94.294%, balanced accuracy 91.024% and 92.148%."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 import ledger
-from ledger import documents, proofreading, references
+from ledger import proofreading, references
+from ledger.manuscripts import documents, latex, markdown, plain
+from support.tutorials import DOCS
 
 
 @pytest.fixture(scope="module")
 def judged(lab_book):
     study = lab_book.study()
-    return lambda text, syntax="text": proofreading.proofread(
-        study, references.results(study), documents.figures_in(text, syntax)
+    return lambda text, syntax=markdown: proofreading.proofread(
+        study, references.results(study), documents.figures_in(syntax.printed(text))
     )
 
 
@@ -42,6 +45,25 @@ def slips(findings):
         ("Model   Balanced\nours    92.2%", (2, "92.2%", "92.1%")),
         ("We got\n80% <!-- ledger: sealed:5 accuracy --> right.", (2, "80%", "94%")),
         ("It was 93.8% {ledger: 5 accuracy}.", (1, "93.8%", "94.3%")),
+        ("Accuracy rose from 93.8% to 94.4%.", (1, "94.4%", "94.3%")),
+        ("The accuracy of the frozen model on the sealed external test tiles was 94.4%.", (1, "94.4%", "94.3%")),
+        ("It classified 94.4% of tiles correctly.", (1, "94.4%", "94.3%")),
+        ("Accuracy was 94.3% (5,074/5,380).", (1, "5,074", "5,073")),
+        ("Accuracy/balanced accuracy: 94.3/92.2.", (1, "92.2", "92.1")),
+        ("The baseline accuracy was 93.9%.", (1, "93.9%", "93.8%")),
+        ("Accuracy was 94.3% (95% confidence interval [CI] 93.7 to 94.9).", (1, "93.7", "93.6")),
+        ("Kather et al. reported 90.0%, and our accuracy was 94.4%.", (1, "94.4%", "94.3%")),
+        ("It gained 29 and lost 1.", (1, "1", "0")),
+        ("> Accuracy was\n> 94.4%.", (2, "94.4%", "94.3%")),
+        ("An accuracy of 0.944<sup>12</sup>.", (1, "0.944", "0.943")),
+        ("A sign test gave $p = 3.8 \\times 10^{-9}$.", (1, "3.8 × 10^-9", "3.7e-9")),
+        ("Accuracy was above 95% <!-- ledger: 5 accuracy -->.", (1, "95%", "94%")),
+        ("p = 0.001 <!-- ledger: 5 p -->", (1, "0.001", "3.7e-9")),
+        ("| Model | Acc. | Bal. acc. |\n|---|---|---|\n| ours | 94.3 | 92.2 |", (3, "92.2", "92.1")),
+        (
+            "<table>\n<tr><th>Model</th>\n<th>Accuracy</th></tr>\n<tr><td>ours</td>\n<td>94.4</td></tr></table>",
+            (5, "94.4", "94.3"),
+        ),
         ("Only 2 <!-- ledger: 5 confused[MUS, MUC] --> remain.", (1, "2", "0")),
     ],
 )
@@ -56,6 +78,26 @@ def test_a_slip_is_found_with_its_line_and_the_right_value(judged, text, slip):
         ("Balanced accuracy\n% a remark\nwas \\SI{92.2}{\\percent}.", (3, "92.2%", "92.1%")),
         ("We got \\ledger{sealed:5 balanced\\_accuracy}{\\textbf{90.0\\%}}.", (1, "90.0%", "92.1%")),
         ("We got 5{,}070 % ledger: sealed:5 correct", (1, "5,070", "5,073")),
+        ("Accuracy was \\textcolor{red}{94.4\\%}.", (1, "94.4%", "94.3%")),
+        ("\\newcommand{\\bacc}{92.2\\%}\n\\begin{document}\nBalanced accuracy is \\bacc{}.", (3, "92.2%", "92.1%")),
+        ("\\def\\score{80\\%} % ledger: 5 accuracy\n\\begin{document}\nWe got \\score.", (3, "80%", "94%")),
+        ("\\linespread{1.5}\n\\abstract{Accuracy was 94.4\\%.}\n\\begin{document}", (2, "94.4%", "94.3%")),
+        ("\\iffalse\nAccuracy 94.2\n\\fi\nAccuracy 94.4\n\\end{document}\nAccuracy 94.2", (4, "94.4", "94.3")),
+        ("\\item Accuracy: 94.4\\%\n\\item Prevalence: 94.2\\%", (1, "94.4%", "94.3%")),
+        ("\\begin{tabular}{lr}\nOurs & 80.0 \\\\ % ledger: 5 accuracy\n\\end{tabular}", (2, "80.0", "94.3")),
+        (
+            "\\begin{tabular}{@{}llS[table-format=2.1]r@{}}\n & & \\multicolumn{2}{c}{Sealed} \\\\ "
+            "\\cmidrule(lr){3-4}\n"
+            "Kind & Model & Accuracy & \\makecell{Balanced\\\\accuracy} \\\\\n\n"
+            "Other & CNN~\\cite{k} & 94.4 & 90.0 \\\\[2pt]\n"
+            "\\multirow{2}{*}{Ours} & New &\n 94.3 &\n 92.2 \\\\\n\\end{tabular}",
+            (8, "92.2", "92.1"),
+        ),
+        (
+            "\\begin{tabular}{lrr} & \\multicolumn{2}{c}{Recall} \\\\ "
+            "Model & MUS & STR \\\\ Ours & 0.946 & 0.653 \\end{tabular}",
+            (1, "0.653", "0.652"),
+        ),
         ("$p = 3.6 \\times 10^{-9}$", (1, "3.6 × 10^-9", "3.7e-9")),
         (
             "\\begin{tabular}{lp{2.5cm}r}\n\\toprule\nLook & Accuracy & Balanced \\\\\n\\midrule\n"
@@ -65,7 +107,7 @@ def test_a_slip_is_found_with_its_line_and_the_right_value(judged, text, slip):
     ],
 )
 def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
-    assert slips(judged(text, "latex")) == [slip]
+    assert slips(judged(text, latex)) == [slip]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +117,10 @@ def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
         "Accuracy (95% CI) was 94.3% (93.6 to 94.9), in Table 3.1 and version 1.2.3, at 0.5 µm.",
         "Accuracy was 94.3% [93.6, 94.9]; 29 gained and 0 lost.",
         "Their accuracy was 94.4% <!-- ledger: ignore -->. [Accuracy](https://example.org/94.4) was 94.3%.",
+        "## 2.1 Results\n\n![Accuracy](a.png){width=95%} was 94.3% [12], see doi 10.1007/978-3.",
+        "The gain was clear (p < 0.001 <!-- ledger: 5 p -->), at an accuracy above 90% <!-- ledger: 5 accuracy -->.",
+        "At look 5 accuracy was 94.3%, up from 93.8%; 94.6% of muscle tiles were called correctly.",
+        "| Model | Accuracy | 95% CI |\n|---|---|---|\n| ours | 94.3 | 93.6–94.9 |",
         "Write `<!-- ledger: nonsense -->` after an accuracy of 94.3%.",
     ],
 )
@@ -89,11 +135,69 @@ def test_correct_roundings_and_numbers_that_are_no_results_pass_even_strictly(ju
         "At look 3, accuracy was 93.7%.",
         "Humidity was 94.5%.",
         "Accuracy elsewhere was 71.3%.",
+        "Kather et al. [3] reported an accuracy of 94.4%.",
+        "Earlier work reached 93% accuracy.",
+        "Other models reach accuracies of 95% or more.",
+        "Cross-validated accuracy was 94.2%.",
+        "Inter-reader agreement was 93%.",
+        "Accuracy was measured on the 93% of tiles that held tissue.",
+        "We lost 1 slide to a scanner fault.",
+        "Age differed (p = 0.001).",
+        "The F1 score was 0.946.",
+        "Humidity was 94.4%.",
+        "At look 5, accuracy was 93.8%.",
+        "Recall for STR was 94.6%.",
+        "| Metric | Look 5 |\n|---|---|\n| Accuracy | 93.8% |",
+        "| Method | Accuracy |\n|---|---|\n| CNN [4] | 94.4 |",
         "Look\tAccuracy\nLook 5\t93.8%",
     ],
 )
 def test_a_figure_that_may_be_about_something_else_is_listed_not_accused(judged, text):
     assert [each.status for each in judged(text)] == ["untied"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Accuracy was 94.3% and prevalence was 94.2%.",
+        "Accuracy and F1 were 94.3% and 94.2%.",
+        "Balanced accuracy was 92.1% (91.1–93.0).",
+    ],
+)
+def test_a_metrics_name_does_not_reach_the_figures_of_another(judged, text):
+    first, *rest = judged(text)
+    assert first.status == "agrees" and {each.status for each in rest} == {"untied"}
+
+
+def test_a_near_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
+    [finding] = judged("Kather et al. reported an accuracy of 94.4%.")
+    assert "sealed:5 accuracy is 94.3%, but this seems to be someone else's" in str(finding)
+
+
+def test_auroc_may_have_more_digits_than_a_look_keeps():
+    """The repository's own look stored 0.9692."""
+    project = ledger.Project(shutil.copy(DOCS.parent / "ledger.db", "."))
+    Path("paper.md").write_text("AUROC 0.96921. AUROC 0.96918 <!-- ledger: sealed:0 auroc -->. AUROC 0.9693.")
+    assert [each.status for each in ledger.check_document(project, "paper.md")] == ["agrees", "agrees", "wrong"]
+
+
+def test_a_manuscripts_inputs_are_followed_and_named(cli, lab_book, monkeypatch):
+    monkeypatch.setenv("LEDGER_DB", str(lab_book.path))
+    Path("paper/parts").mkdir(parents=True)
+    main = "\\input{glyphtounicode}\n\\begin{document}\n%\\input{old}\n\\input{parts/results}\nAccuracy: 94.4\\%.\n"
+    Path("paper/main.tex").write_text(main)
+    Path("paper/parts/results.tex").write_text("\nBalanced accuracy was \\input{parts/value.tex}.\n")
+    Path("paper/parts/value.tex").write_text("92.2\\%\n")
+    Path("notes.md").write_text("Accuracy was 93.9%.")
+    assert cli("ledger", "check", "paper/main.tex", "notes.md", code=4).stdout.splitlines()[:3] == [
+        "paper/parts/value.tex:1: 92.2% should be 92.1% (sealed:5 balanced_accuracy)",
+        "paper/main.tex:5: 94.4% should be 94.3% (sealed:5 accuracy)",
+        "notes.md:1: 93.9% should be 93.8% (sealed:4 accuracy)",
+    ]
+    Path("paper/parts/value.tex").write_text("\\input{parts/results}")
+    assert "lead back" in cli("ledger", "check", "paper/main.tex", code=1).stderr
+    Path("paper/parts/value.tex").unlink()
+    assert "results.tex, line 2: its input parts/value.tex" in cli("ledger", "check", "paper/main.tex", code=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -118,7 +222,7 @@ def test_untied_figures_fail_only_a_strict_check(cli, lab_book, monkeypatch):
         (b"PK\x03\x04\0\0", "not text"),
         (b"%PDF-1.7", "not text"),
         (b"", "empty"),
-        (b"x" * (documents.MAX_BYTES + 1), "8 MiB"),
+        (b"x" * (plain.MAX_BYTES + 1), "8 MiB"),
         (b"\n<!-- ledger: 5 accuracy --> 94.3%", "line 2: the reference follows no figure"),
     ],
     ids=["word", "pdf", "empty", "large", "marker"],

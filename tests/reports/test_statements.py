@@ -67,6 +67,7 @@ def test_a_request_that_cannot_be_met_records_nothing(looked):
     looked("claim", "withdraw", "c1", "--reason", "It does not.")
     Path("large.bin").write_bytes(bytes(notes.MAX_ATTACHMENT + 1))
     Path("broken.png").write_text("no picture")
+    Path("empty.csv").touch()
     before = state(".")
     for arguments, code, cause in [
         (("claim", "add", "Accuracy is 83.4%.", "--look", "0"), 4, "83.4% should be 83.3%"),
@@ -76,12 +77,14 @@ def test_a_request_that_cannot_be_met_records_nothing(looked):
         (("claim", "add", "x", "--look", "7"), 1, "no look '7'"),
         (("claim", "add", "x", "--analysis", "A1"), 1, "no analysis A1"),
         (("claim", "add", "x", "--prediction", "P9"), 1, "round1:P1"),
+        (("claim", "add", "Accuracy is {accuracy"), 1, "no partner"),
         (("claim", "add", " "), 2, "empty"),
         (("claim", "erratum", "C1", "x", "--reason", "y"), 3, "withdrawn"),
         (("claim", "withdraw", "C2", "--reason", "y"), 1, "no claim"),
         (("note",), 2, "--file"),
         (("note", "x", "--attach", "missing.png"), 1, "missing.png"),
         (("note", "x", "--attach", "broken.png"), 1, "broken.png"),
+        (("note", "x", "--attach", "empty.csv"), 1, "empty.csv is empty, and"),
         (("note", "x", "--attach", "large.bin"), 1, "10 MiB"),
         (("compare", "0", "sealed:0"), 2, "same look"),
         (("export", "predictions", "sealed:0", "-o", "calls.csv"), 3, "stay encrypted"),

@@ -71,6 +71,8 @@ def _show(recorded: "ledger.Claim", as_json: bool) -> None:
     told = recorded.to_json()
     if told["typed_figures"] and not recorded.withdrawal:
         remark(f"Reports will say that these figures are not from the ledger: {', '.join(told['typed_figures'])}.")
+    if not (recorded.evidence or recorded.predictions or recorded.withdrawal):
+        remark("It cites no evidence, so it is exploratory. An erratum with a reference, as in {accuracy}, adds some.")
     status = "" if recorded.status == "stands" else f", {recorded.status}"
     evidence = ", ".join([*told["evidence"], *(f"{each['id']} ({each['verdict']})" for each in told["predictions"])])
     show(
