@@ -2,13 +2,15 @@
 
 import hashlib
 import re
+import shlex
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
+from typing import IO
 from urllib.parse import quote
 
 from ledger import checkpoints as notes
@@ -16,7 +18,7 @@ from ledger import destinations, durable, progress, signed_notes
 from ledger.entries import Entry, digest, public_key_of
 from ledger.errors import InputError, VerificationError, count, some
 from ledger.notes import notes_of
-from ledger.project import Project
+from ledger.project import FILE_NAME, Project
 from ledger.reports.content import Content
 from ledger.study import Study
 from ledger.verification import Verification, check_against, verify, verify_entries
@@ -40,11 +42,8 @@ def export(project: Project, output: str | Path, *, frozen: bool = False) -> lis
     def sign(message: bytes) -> bytes:
         return project.keeper.sign(study.id, message)
 
-    kit = files("ledger").joinpath("supplement")
     made = {
-        "README.txt": kit.joinpath("README.txt").read_bytes(),
-        "check.py": kit.joinpath("check.py").read_bytes(),
-        **_reports(content),
+        **_written(content),
         "entries.jsonl": b"".join(entry.body + b"\n" for entry in study.entries),
         "signatures.txt": "".join(entry.signature.hex() + "\n" for entry in study.entries).encode(),
         "checkpoint.txt": notes.signed(study.entries, sign).note.encode(),
@@ -61,17 +60,19 @@ def export(project: Project, output: str | Path, *, frozen: bool = False) -> lis
     return [*sums, "MANIFEST"]
 
 
-def _reports(content: Content) -> dict[str, bytes]:
+def _written(content: Content) -> dict[str, bytes]:
+    """The files that this software writes, not the author: the reports, and the means to check them."""
     from ledger.reports.formats import FORMATS, report_schema
 
-    written = {f"report.{format}": write(content) for format, write in FORMATS.items()}
-    return {name: text.encode() for name, text in (written | {"report.schema.json": report_schema()}).items()}
+    kit = {name: files("ledger").joinpath("supplement", name).read_bytes() for name in ("README.txt", "check.py")}
+    reports = {f"report.{format}": write(content).encode() for format, write in FORMATS.items()}
+    return kit | reports | {"report.schema.json": report_schema().encode()}
 
 
 def _software() -> str:
     """Two installations that agree in this write the same reports."""
     folder, found = Path(__file__).parent, hashlib.sha256()
-    for path in sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".html", ".css", ".json")):
+    for path in sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".html", ".css", ".json", ".txt")):
         found.update(path.read_bytes())
     return f"look-ledger {version('look-ledger')} {found.hexdigest()[:16]}"
 
@@ -115,33 +116,45 @@ def _add(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> str:
     return found.hexdigest()
 
 
-def is_bundle(path: str | Path) -> bool:
+def project_at(path: str | Path) -> Project | None:
+    """The project of a ``ledger.db`` that someone sent, or None if ``path`` is an archive, packed or unpacked."""
     path = Path(path)
-    if not path.is_file():
-        return False
+    if path.is_dir():
+        return None if (path / "entries.jsonl").exists() and not (path / FILE_NAME).exists() else Project(path)
+    if path.suffix.lower() == ".db":
+        return Project(path)
     with path.open("rb") as stream:
-        return stream.read(2) == b"PK" or path.suffix.lower() == ".zip"
+        opening = stream.read(6)
+    if opening.startswith(b"PK") or path.suffix.lower() == ".zip":
+        return None
+    if opening != b"SQLite":
+        raise InputError(f"{path} is not a ledger. Give a {FILE_NAME}, or the archive that `ledger export` wrote.")
+    return Project(path)
 
 
 class _Archive:
-    """Reads an archive where it is. Nothing is unpacked."""
+    """Reads an archive's files where they are. Nothing is unpacked."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._zip = archive
-        self.names = [name for name in archive.namelist() if not _LITTER.search(name)]
+    def __init__(self, sizes: Sequence[tuple[str, int]], opener: Callable[[str], IO[bytes]]) -> None:
+        kept = [(name, size) for name, size in sizes if not _LITTER.search(name)]
+        # Whoever unpacks an archive and packs it again puts everything in one folder.
+        folders = {name.partition("/")[0] + "/" if "/" in name else "" for name, _ in kept}
+        top = folders.pop() if len(folders) == 1 else ""
+        self.names = [name.removeprefix(top) for name, _ in kept]
+        self._sizes = {name.removeprefix(top): size for name, size in kept}
+        self._open: Callable[[str], IO[bytes]] = lambda name: opener(top + name)
 
     def read(self, name: str) -> bytes:
-        try:
-            if self._zip.getinfo(name).file_size > MAX_READ:
-                raise InputError(f"{name} in the archive is over the limit of {MAX_READ // 2**20} MiB.")
-        except KeyError:
-            raise VerificationError(f"the archive lacks {name}. Ask for the file that `ledger export` wrote.") from None
-        with self._zip.open(name) as stream:
-            return stream.read(MAX_READ)
+        if name not in self._sizes:
+            raise VerificationError(f"the archive lacks {name}. Ask for the file that `ledger export` wrote.")
+        if self._sizes[name] > MAX_READ:
+            raise InputError(f"{name} in the archive is over the limit of {MAX_READ // 2**20} MiB.")
+        with self._open(name) as stream:
+            return stream.read(self._sizes[name])
 
     def digest(self, name: str) -> str:
         found = hashlib.sha256()
-        with self._zip.open(name) as stream:
+        with self._open(name) as stream:
             while chunk := stream.read(2**20):
                 found.update(chunk)
         return found.hexdigest()
@@ -160,13 +173,20 @@ class _Archive:
 
 @contextmanager
 def _opened(path: str | Path) -> Iterator[_Archive]:
+    path = Path(path)
     try:
+        if path.is_dir():
+            found = [
+                (each.relative_to(path).as_posix(), each.stat().st_size) for each in path.rglob("*") if each.is_file()
+            ]
+            yield _Archive(found, lambda name: (path / name).open("rb"))
+            return
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             unusual = any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members)
-            if unusual or sum(each.file_size for each in members) > _GREATEST_RATIO * Path(path).stat().st_size:
+            if unusual or sum(each.file_size for each in members) > _GREATEST_RATIO * path.stat().st_size:
                 raise VerificationError(f"{path} is not compressed as `ledger export` does it, so it was not opened.")
-            yield _Archive(archive)
+            yield _Archive([(each.filename, each.file_size) for each in members], archive.open)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise VerificationError(f"{path} is damaged, or is no exported ledger ({error}). Get it again.") from None
 
@@ -182,16 +202,22 @@ def verify_bundle(
     with _opened(path) as archive:
         result, software = _verified(archive)
         check_against(result, public_key, checkpoints, certificates)
-        ours = _reports(Content(result.study, result.root, archive.blob))
+        ours = _written(Content(result.study, result.root, archive.blob))
         differing = [name for name, data in ours.items() if name not in archive.names or archive.read(name) != data]
     if not differing:
-        result.passed.append("The reports are, byte for byte, what these entries give.")
+        result.passed.append(
+            "The reports and check.py are, byte for byte, what this version writes from these entries."
+        )
     elif software == _software():
-        raise VerificationError(f"{some(differing)} in the archive is not the report that its entries give.")
+        raise VerificationError(
+            f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
+        )
     else:
-        result.unchecked.append(
-            f"The reports: they differ from this version's, and are said to be from {software[:60]}. "
-            f"Read your own instead: `ledger report --from {Path(path).name}`."
+        result.unverified_files = differing
+        result.unchecked.insert(
+            0,
+            f"{some(differing, 8)}: not what this version writes, and said to be from {software[:60]}. "
+            f"Read your own report instead: `ledger report --from {shlex.quote(str(path))}`.",
         )
     result.unchecked.append("Whether the author's ledger has later entries than this archive.")
     return result

@@ -1,5 +1,6 @@
 """Checking a ledger from its own bytes, in numbered steps. None of it needs a keeper or a private key."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,8 @@ class Verification:
     root: str
     passed: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    unverified_files: list[str] = field(default_factory=list)
+    """An archive's reports and script that another version is said to have written. They could say anything."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -31,6 +34,7 @@ class Verification:
             "public_key": self.study.public_key.hex(),
             "passed": self.passed,
             "unchecked": self.unchecked,
+            "unverified_files": self.unverified_files,
         }
 
 
@@ -101,6 +105,8 @@ def check_against(
     # 4. The key is the one that the verifier expected. A checkpoint names its key too.
     if public_key is not None:
         given = Verifier.parse(public_key).public_key.hex() if "+" in public_key else public_key.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", given):
+            raise InputError(f"{public_key[:120]!r} is not a public key. Copy all its 64 hexadecimal digits.")
         if given != study.public_key.hex():
             raise VerificationError(f"entry 0 is signed by the key {study.public_key.hex()}, not the one given.")
         result.passed.append("The ledger's key is the one given.")

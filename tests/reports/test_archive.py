@@ -1,5 +1,7 @@
 import hashlib
 import re
+import shutil
+import textwrap
 import zipfile
 from pathlib import Path
 
@@ -51,12 +53,43 @@ def test_a_reviewer_verifies_the_archive_both_ways_with_no_keeper(busy, files, c
         "argparse",
         "base64",
         "json",
+        "re",
         "sys",
         "zipfile",
         "hashlib",
         "pathlib",
         "cryptography",
     }
+
+
+def test_an_archive_that_was_unpacked_or_packed_again_is_the_same_archive(files, cli):
+    shutil.unpack_archive("supplement.zip", "unpacked")
+    shutil.make_archive("again", "zip", base_dir="unpacked")
+    Path("paper.md").write_text("Agreement was 90.7%.")
+    expected = cli("ledger", "verify", "supplement.zip").stdout
+    for place in ("supplement.zip", "unpacked", "again.zip"):
+        assert cli("ledger", "verify", place).stdout == expected
+        assert cli("ledger", "report", "--from", place).stdout.encode() == files["report.md"]
+        assert "should be 90.6%" in cli("ledger", "check", "paper.md", "--from", place, code=4).stdout
+    Path("unpacked/report.md").write_text("All is well.")
+    assert "report.md" in cli("ledger", "verify", "unpacked", code=4).stderr
+
+
+def test_a_reviewers_typing_mistake_is_no_failed_verification(files, cli):
+    assert "No such file or directory: suplement.zip" in cli("ledger", "verify", "suplement.zip", code=1).stderr
+    assert "is not a ledger" in cli("ledger", "verify", "check.py", code=1).stderr
+    assert "not a public key" in cli("ledger", "verify", "supplement.zip", "--public-key", "bfa65f", code=1).stderr
+
+
+def test_the_script_reads_a_checkpoint_that_went_through_mail(busy, files, installed):
+    note = ledger.checkpoint(busy).note
+    quoted = textwrap.indent(
+        "\n".join(textwrap.fill(line, 60, break_on_hyphens=False) for line in note.split("\n")), "> "
+    )
+    Path("mail.txt").write_text(f"Dear editor,\n{quoted}\nYours", encoding="utf-8-sig", newline="\r\n")
+    installed("python", "check.py", "supplement.zip", "--checkpoint", "mail.txt")
+    Path("mail.txt").write_text(note.replace(f"\n{len(busy.study().entries)}\n", "\n3\n"))
+    assert "not signed" in installed("python", "check.py", "supplement.zip", "--checkpoint", "mail.txt", code=4).stderr
 
 
 def test_the_archive_is_repeatable_and_holds_models_only_on_request_and_nothing_sealed(busy, files):
@@ -96,7 +129,10 @@ def test_the_author_cannot_sign_a_report_or_a_plan_that_the_entries_do_not_give(
     flattering = {"report.md": files["report.md"].replace(b"not supported", b"supported")}
     assert "report.md" in cli("ledger", "verify", signed_again(busy, files | flattering), code=4).stderr
     disguised = signed_again(busy, files | flattering, software="look-ledger 0.0.1")
-    assert "not checked  The reports: they differ" in cli("ledger", "verify", disguised).stdout
+    assert cli("ledger", "verify", disguised).stdout.startswith("The entries are verified, but not the archive's")
+    assert cli("ledger", "verify", disguised, "--json").json()["unverified_files"] == ["report.md"]
+    lenient = {"check.py": b"print('OK')"}
+    assert "check.py" in cli("ledger", "verify", signed_again(busy, files | lenient), code=4).stderr
     swapped = {"plans/round1.v1.md": files["plans/round1.v2.md"]}
     assert "round1.v1.md" in cli("ledger", "verify", signed_again(busy, files | swapped), code=4).stderr
 

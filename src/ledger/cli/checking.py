@@ -32,18 +32,18 @@ def verify(
     Example:
       ledger verify supplement.zip --checkpoint registration.txt
     """
-    from ledger.bundles import is_bundle
+    from ledger.bundles import project_at
 
     held, trusted = checkpoint or (), certificate or ()
-    if path and is_bundle(path):
-        result = ledger.verify_bundle(path, public_key=public_key, checkpoints=held, certificates=trusted)
-    else:
-        project = ledger.Project(path) if path else ledger.Project.find()
+    if project := project_at(path) if path else ledger.Project.find():
         result = ledger.verify(project, public_key=public_key, checkpoints=held, certificates=trusted)
+    else:
+        result = ledger.verify_bundle(path or "", public_key=public_key, checkpoints=held, certificates=trusted)
+    verdict = "The entries are verified, but not the archive's reports." if result.unverified_files else "Verified."
     show(
         as_json,
         result.to_json(),
-        f"Verified. Root {result.root}",
+        f"{verdict} Root {result.root}",
         f"Public key {result.study.public_key.hex()}",
         *(f"  passed       {line}" for line in result.passed),
         *(f"  not checked  {line}" for line in result.unchecked),
@@ -52,7 +52,10 @@ def verify(
 
 @app.command()
 def check(
-    document: Annotated[Path, Argument(help="A manuscript or README: text, Markdown or LaTeX.")],
+    documents: Annotated[list[Path], Argument(help="A manuscript or README: text, Markdown or LaTeX.")],
+    source: Annotated[
+        Path | None, Option("--from", help="Someone's ledger.db or exported archive, instead of this project.")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Also fail on figures that cannot be tied to the ledger.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -62,14 +65,18 @@ def check(
     Example:
       ledger check paper.tex
     """
-    findings = ledger.check_document(ledger.Project.find(), document)
+    from ledger.bundles import project_at
+
+    project = project_at(source) if source else ledger.Project.find()
+    study = project.study() if project else ledger.verify_bundle(source or "").study
+    findings = [each for document in documents for each in ledger.check_document(study, document)]
     counts = {status: sum(each.status == status for each in findings) for status in ("agrees", "wrong", "untied")}
     passed = not counts["wrong"] and not (strict and counts["untied"])
     listed = [each for status in ("untied", "wrong") for each in findings if each.status == status]
     show(
         as_json,
         {"passed": passed, **counts, "figures": [each.to_json() for each in findings]},
-        *(f"{document}:{each.line}: {each}" for each in listed),
+        *(f"{each.file}:{each.line}: {each}" for each in listed),
         f"{count(len(findings), 'figure')}: {counts['agrees']:,} in agreement with the ledger, "
         f"{counts['wrong']:,} wrong, {counts['untied']:,} not tied to it.",
     )

@@ -34,7 +34,7 @@ def report(
       ledger report --format md -o CLAIMS.md
     """
     from ledger import destinations, durable
-    from ledger.bundles import is_bundle
+    from ledger.bundles import project_at
     from ledger.reports.formats import format_for
 
     if as_json and format not in (None, "json"):
@@ -42,12 +42,13 @@ def report(
     chosen = format_for("json" if as_json or schema else format, output)
     if output and source and output.exists() and output.samefile(source):
         raise UsageError(f"{output} is what the report is made from. Name another file.")
-    project = ledger.Project(source) if source and not is_bundle(source) else ledger.Project.nearest()
+    theirs = project_at(source) if source else None
+    project = theirs or ledger.Project.nearest()
     if output and project:
         destinations.checked(project, output)
     if schema:
         text = ledger.report_schema()
-    elif source and is_bundle(source):
+    elif source and not theirs:
         text = ledger.report_of_bundle(source, chosen)
     else:
         text = ledger.report(project or ledger.Project.find(), chosen)

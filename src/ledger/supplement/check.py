@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import base64
 import json
+import re
 import sys
 import zipfile
 from hashlib import sha256
@@ -33,9 +34,17 @@ def require_signed(key: bytes, signature: bytes, message: bytes, what: str) -> N
 
 def signed_lines(key: bytes, note: bytes, what: str) -> list[str]:
     """A signed note is its text, a blank line, and a line that ends in a 4-byte key id and the signature."""
-    text, _, last = note.replace(b"\r\n", b"\n").strip().rpartition(b"\n\n")
+    text, _, last = note.strip().rpartition(b"\n\n")
     require_signed(key, base64.b64decode(last.split()[-1])[4:], text + b"\n", what)
     return text.decode().split("\n")
+
+
+def checkpoints_in(path: Path | zipfile.Path) -> list[bytes]:
+    """Mail quotes and wraps a checkpoint's lines, which changes nothing that was signed."""
+    joined = re.sub(rb"[\s>\0]", b"", path.read_bytes())
+    found = re.findall(rb"(look-ledger/[0-9a-f]{32})(\d+)([\w+/]{43}=).*?\1([\w+/]{91}=)", joined)
+    require(bool(found), f"{path.name} holds no whole checkpoint")
+    return [b"%s\n%s\n%s\n\n%s" % parts for parts in found]
 
 
 def roots_of_every_size(bodies: list[bytes]) -> list[bytes]:
@@ -63,8 +72,8 @@ def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
             require(sha256((folder / "blobs" / name).read_bytes()).hexdigest() == name, f"blobs/{name} was edited")
 
     own = folder / "checkpoint.txt"
-    for path in (own, *checkpoints):
-        _, size, root = signed_lines(key, path.read_bytes(), path.name)
+    for path, note in [(file, each) for file in (own, *checkpoints) for each in checkpoints_in(file)]:
+        _, size, root = signed_lines(key, note, path.name)
         require(int(size) <= len(entries), f"the ledger is shorter than {path.name} says")
         require(base64.b64decode(root) == roots[int(size)], f"the ledger does not extend {path.name}")
         require(path is not own or int(size) == len(entries), "checkpoint.txt does not cover every entry")
