@@ -16,6 +16,7 @@ import pytest
 from PIL import Image
 
 from instrument import fetching, synthetic
+from support.tutorials import DOCS
 
 TILES = {
     f"{label}/{label}-TCGA-{n}.tif": random.Random(label + n).randbytes(60_000)
@@ -169,20 +170,38 @@ def stand_in(name, slide, per_class):
     return zipped(members)
 
 
-@pytest.mark.long
-def test_the_manuals_benchmark_runs_as_written_on_a_stand_in(cli, host, pytestconfig, monkeypatch):
-    recipe = (pytestconfig.rootpath / "docs" / "public-data.md").read_text().partition("## A benchmark")[2]
-    archives = {
-        "NCT-CRC-HE-100K": stand_in("NCT-CRC-HE-100K", 1, 10),
-        "CRC-VAL-HE-7K": stand_in("CRC-VAL-HE-7K", 2, 208),
-    }
-    for program, *arguments in map(shlex.split, re.findall(r"^\$ (.*)", recipe, re.MULTILINE)):
+def typed(cli, monkeypatch, heading, publish):
+    """Run the commands of one section of the manual's page."""
+    section = (DOCS / "public-data.md").read_text().partition(f"## {heading}")[2].partition("\n## ")[0]
+    for program, *arguments in map(shlex.split, re.findall(r"^\$ (.*)", section, re.MULTILINE)):
         if program in ("mkdir", "cd"):
             (Path.mkdir if program == "mkdir" else monkeypatch.chdir)(Path(*arguments))
             continue
         if arguments[0] == "fetch":
-            host.publish(archives[arguments[1]])
+            publish(arguments[1])
         cli(program, *arguments)
+
+
+def test_the_manual_divides_kather_2016_by_slide(cli, host, monkeypatch):
+    tiles = {}
+    for slide in range(1, 11):
+        for folder, label in (("01_TUMOR", "TUMOR"), ("02_STROMA", "STROMA")):
+            stream = io.BytesIO()
+            Image.fromarray(synthetic.draw_tile(label, 0, slide=slide, size=64)).save(stream, "TIFF")
+            tiles[f"Kather/{folder}/{label}_CRC-Prim-HE-{slide:02}_001.tif"] = stream.getvalue()
+    typed(cli, monkeypatch, "A first study", lambda _: host.publish(zipped(tiles)))
+    assert len(files("../tiles/train/01_TUMOR")) == 8
+    sets = cli("ledger", "report", "--json").json()["sets"]
+    assert [(each["name"], each["groups"]) for each in sets] == [("sealed", 2), ("train", 8)]
+
+
+@pytest.mark.long
+def test_the_manuals_benchmark_runs_as_written_on_a_stand_in(cli, host, monkeypatch):
+    archives = {
+        "NCT-CRC-HE-100K": stand_in("NCT-CRC-HE-100K", 1, 10),
+        "CRC-VAL-HE-7K": stand_in("CRC-VAL-HE-7K", 2, 208),
+    }
+    typed(cli, monkeypatch, "A benchmark", lambda name: host.publish(archives[name]))
     assert len(files("../development")) == 600
     [look] = cli("ledger", "report", "--format", "json").json()["looks"]
     assert (look["standing"], look["n"]) == ("confirmatory", 24) and look["correct"] > 16
