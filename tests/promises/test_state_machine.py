@@ -100,7 +100,7 @@ class Rules:
     def look(self, at, freeze, fails, resumed):
         kin = [look for look in self.looks if look.set.samples & at.samples]
         spent = [look for look in kin if look.sealed and look.scored is not None]
-        budgets = [each.budget for each in (at, *(look.set for look in kin if look.sealed)) if each.budget]
+        budgets = [each.budget for each in self.sets if each.budget and each.samples & at.samples]
         if at.state == "sealed" and (
             any(look.freeze.mistakes == freeze.mistakes and at.samples <= look.set.samples for look in spent)
             or sum(look.freeze.plan.name == freeze.plan.name for look in spent) >= freeze.plan.looks
