@@ -13,6 +13,7 @@ from ledger.errors import InputError, UsageError, count, some
 from ledger.folders import skipped
 from ledger.guard import in_look, look_mpp
 from ledger.images import is_image
+from ledger.locating import nearest_ledger
 from ledger.samples import Collection, Sample, agreed_mpp, collect, group_of
 from ledger.tables import MissingColumnsError, read_table
 
@@ -63,8 +64,8 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
         return look_mpp() if mpp is None else mpp
     if mpp is not None:
         check_mpp(mpp)
-    stated = {option: mpp, str(labels): collection.mpp}
-    return agreed_mpp(stated | _sampled_mpp(collection) | ledger.recorded_mpp(collection.samples))
+    stated = {option: mpp, str(labels): collection.mpp} | _sampled_mpp(collection)
+    return agreed_mpp(stated | (ledger.recorded_mpp(collection.samples) if nearest_ledger() else {}))
 
 
 def _sampled_mpp(collection: Collection) -> dict[str, float]:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from instrument import fields
 from instrument.batch import Unreadable, map_tiles
+from instrument.image_sets import pixel_size
 from instrument.measuring import Tile, find_tiles
 from instrument.outputs import check_destinations
 from instrument.settings import DEFAULT_MPP
 from ledger import durable, tables
 from ledger.errors import InputError, some
-from ledger.guard import look_mpp
+from ledger.samples import Collection, Sample
 
 Rows = Iterable[tuple[str, NDArray[np.float64]]]
 
@@ -48,14 +49,16 @@ def measure_folder(
 ) -> Survey:
     """Measure a folder's images, or one file, into a ``.csv`` or ``.parquet`` file, or else into memory.
 
-    Files that cannot be measured are listed in the result. If a tile is sealed, nothing is written.
+    ``mpp`` is the pixel size: by default as recorded, or else 0.5. Files that cannot be measured are listed in the
+    result. If a tile is sealed, nothing is written.
     """
-    mpp = (look_mpp() or DEFAULT_MPP) if mpp is None else mpp
-    fields.check_mpp(mpp)
     check_destinations([output], [source], (".csv", ".parquet"))
     folder, listing = find_tiles(source)
     survey = Survey(0, [], listing.notes, {})
-    paths = [folder / name for name in listing.files]
+    samples = [Sample(name, folder / name, None, None) for name in listing.files]
+    mpp = pixel_size(Collection(folder, samples, []), mpp) or DEFAULT_MPP
+    fields.check_mpp(mpp)
+    paths = [sample.path for sample in samples]
     results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)
     with closing(results):
         rows = _tallied(zip(listing.files, results, strict=True), survey)

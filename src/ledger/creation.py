@@ -14,8 +14,9 @@ from ledger import entries as signed
 from ledger.entries import Entry
 from ledger.errors import InputError, LedgerError, NewerFormatError, VerificationError
 from ledger.keeper.interface import Keeper
+from ledger.locating import FILE_NAME
 from ledger.log import Log
-from ledger.project import FILE_NAME, Project
+from ledger.project import Project
 from ledger.remembered import choose, remembered_sets
 
 _ATTRIBUTES = "* -text"

@@ -1,6 +1,5 @@
 """A project's ledger and this account's keeper, kept in step. Every read and every append goes through here."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -12,10 +11,9 @@ from ledger.entries import Entry, Json
 from ledger.errors import InputError, LedgerError, VerificationError
 from ledger.keeper.interface import Keeper
 from ledger.keeper.vault import Deposit, Vault
+from ledger.locating import FILE_NAME, nearest_ledger
 from ledger.log import Log
 from ledger.study import Study
-
-FILE_NAME = "ledger.db"
 
 
 class Project:
@@ -31,10 +29,7 @@ class Project:
     @classmethod
     def nearest(cls) -> "Project | None":
         """The ledger that ``LEDGER_DB`` names, or else the one in this folder or the closest above it."""
-        if chosen := os.environ.get("LEDGER_DB"):
-            return cls(Path(chosen).expanduser())
-        here = Path.cwd()
-        return next((cls(folder) for folder in (here, *here.parents) if (folder / FILE_NAME).is_file()), None)
+        return cls(path) if (path := nearest_ledger()) else None
 
     @classmethod
     def find(cls) -> "Project":

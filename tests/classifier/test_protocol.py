@@ -190,6 +190,7 @@ def test_every_command_reads_images_at_their_recorded_pixel_size(cli, model_file
         ("predict", folder, *model),
         ("explain", one, *model),
         ("inspect", one),
+        ("measure", folder),
         ("stress", folder, *model, "--changes", "blur"),
     ]
 

@@ -19,7 +19,7 @@ def measure(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .csv or .parquet file. Without it, CSV is printed.")
     ] = None,
-    mpp: Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: 0.5]")] = None,
+    mpp: options.MeasuredMpp = None,
     jobs: options.Jobs = None,
     no_cache: options.NoCache = False,
     scheduler: options.Scheduler = None,
