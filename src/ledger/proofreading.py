@@ -174,6 +174,9 @@ class _Proofreader:
         """The values that a figure may be, and how far off, from the likeliest reading to the least."""
         beside = self._values(named, figure)
         yield beside, _ROUNDED
+        if "accuracy" in named and (classes := self._classes_in(figure, abbreviated=True)):
+            # A class's accuracy is its recall.
+            yield [known for known in self._values(["recall"], figure) if known.of_class in classes], _ROUNDED
         if self._all_known(named):
             yield beside, _SLIPPED
         # Three digits seldom match by chance. With fewer, only the words beside a figure can say what it is.

@@ -53,6 +53,8 @@ def slips(findings):
         ("The baseline accuracy was 93.9%.", (1, "93.9%", "93.8%")),
         ("Accuracy was 94.3% (95% confidence interval [CI] 93.7 to 94.9).", (1, "93.7", "93.6")),
         ("Kather et al. reported 90.0%, and our accuracy was 94.4%.", (1, "94.4%", "94.3%")),
+        ("At this threshold accuracy was 94.4%.", (1, "94.4%", "94.3%")),
+        ("Training accuracy was higher than test accuracy, which was 94.4%.", (1, "94.4%", "94.3%")),
         ("It gained 29 and lost 1.", (1, "1", "0")),
         ("> Accuracy was\n> 94.4%.", (2, "94.4%", "94.3%")),
         ("An accuracy of 0.944<sup>12</sup>.", (1, "0.944", "0.943")),
@@ -121,6 +123,7 @@ def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
         "The gain was clear (p < 0.001 <!-- ledger: 5 p -->), at an accuracy above 90% <!-- ledger: 5 accuracy -->.",
         "At look 5 accuracy was 94.3%, up from 93.8%; 94.6% of muscle tiles were called correctly.",
         "| Model | Accuracy | 95% CI |\n|---|---|---|\n| ours | 94.3 | 93.6–94.9 |",
+        "Accuracy on muscle was 95%, and its accuracy for adipose tissue 93%.",
         "Write `<!-- ledger: nonsense -->` after an accuracy of 94.3%.",
     ],
 )

@@ -54,17 +54,17 @@ _AT_LEAST = re.compile(
     r"(?:(?<![-=])>=?|≥|\b(?:above|over|at\s+least|(?:more|greater|higher)\s+than|exceed(?:s|ed|ing)?))\s*\Z",
     re.IGNORECASE,
 )
-_NO_VALUE_BEFORE = re.compile(r"(?:±|\b(?:than|by)|\b(?:target|threshold|goal)\b[a-z\s]{0,20})\s*\Z", re.IGNORECASE)
+_NO_VALUE_BEFORE = re.compile(r"(?:±|\b(?:than|by)|\bthreshold\s+of|\b(?:target|goal)\b[a-z\s]{0,20})\s*\Z", re.IGNORECASE)
 _NO_VALUE_AFTER = re.compile(r"\s+or\s+(?:more|less|higher|lower|better|above|below)\b")
 _OTHERS = re.compile(
     rf"\bet\s+al\.?,?\s*(?:{re.escape(CITED)}|\(\d{{4}}\w?\))?\s*(?:report|reach|achiev|obtain|attain|found|show)"
     r"|\b(?:earlier|previous|prior|published|other)\s+(?:work|stud(?:y|ies)|papers?|authors)\b",
     re.IGNORECASE,
 )
-_OURS = re.compile(r"\b(?:we|ours?|this|here)\b", re.IGNORECASE)
+_OURS = re.compile(r"\b(?:we|ours?|here|this\s+(?:work|study|paper))\b", re.IGNORECASE)
 _OTHER_DATA = re.compile(
     r"\b(?:train(?:ing)?|development|cross-validat\w+|inter-?\s?(?:reader|observer|rater))[\s-]+(?:set\s+)?"
-    r"(?:balanced|acc|agreement|AU|recall|log)[^\d;]*\Z",
+    r"(?:balanced|acc|agreement|AU|recall|log)(?:(?!test|sealed|held)[^\d;])*\Z",
     re.IGNORECASE,
 )
 _OF_CALLS = re.compile(r"\b(?:tile|sample|image|patch|case|call|prediction)(?:e?s)?\b", re.IGNORECASE)
