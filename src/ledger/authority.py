@@ -6,8 +6,9 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC
+from itertools import islice
 from pathlib import Path
 
 import rfc3161_client
@@ -23,7 +24,7 @@ def request_token(url: str, message: bytes, timeout: float) -> bytes:
     """The authority's reply (a DER ``TimeStampResp``) for ``message``, of which only a digest is sent."""
     builder = rfc3161_client.TimestampRequestBuilder().data(message)
     request = builder.hash_algorithm(rfc3161_client.HashAlgorithm.SHA256).build()
-    token = _post(url, request.as_bytes(), timeout)
+    token = _with_certificates_sorted(_post(url, request.as_bytes(), timeout))
     try:
         reply = rfc3161_client.decode_timestamp_response(token)
         if reply.status != rfc3161_client.PKIStatus.GRANTED:
@@ -36,6 +37,30 @@ def request_token(url: str, message: bytes, timeout: float) -> bytes:
     except ValueError:
         raise InputError("the reply is not an RFC 3161 token. Nothing was recorded. Check the address.") from None
     return token
+
+
+def _with_certificates_sorted(reply: bytes) -> bytes:
+    """OpenSSL sends a chain from the signer up, and the parser takes only DER's order. The signature covers neither."""
+    start, end = 0, len(reply)
+    # The reply, its token, the token's content, the signed data, and the set of certificates (RFC 5652, 5.1).
+    for place, tag in ((0, 0x30), (1, 0x30), (1, 0xA0), (0, 0x30), (3, 0xA0)):
+        found = next(islice(_elements(reply, start, end), place, None), None)
+        if found is None or reply[found[0]] != tag:
+            return reply
+        _, start, end = found
+    certificates = sorted(reply[first:last] for first, _, last in _elements(reply, start, end))
+    return reply[:start] + b"".join(certificates) + reply[end:]
+
+
+def _elements(der: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """Where each element begins, where its content begins, and where it ends."""
+    while start + 2 <= min(end, len(der)):
+        length, content = der[start + 1], start + 2
+        if length & 0x80:
+            content += length & 0x7F
+            length = int.from_bytes(der[start + 2 : content])
+        yield start, content, content + length
+        start = content + length
 
 
 def host_of(url: str) -> str:

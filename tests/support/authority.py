@@ -17,6 +17,7 @@ default_tsa = ours
 serial = serial
 signer_cert = signer.pem
 signer_key = signer.key
+certs = chain.pem
 signer_digest = sha256
 default_policy = 1.2.3.4.1
 digests = {digests}
@@ -45,10 +46,14 @@ class Authority:
     def __init__(self, folder, digests="sha256"):
         self.folder, self.root = folder, folder / "root.pem"
         folder.mkdir()
-        root, signer = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
+        root, issuer, signer = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
         stamping = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
-        self.root.write_bytes(_certificate("Test root", root, "Test root", root, x509.BasicConstraints(True, None)))
-        (folder / "signer.pem").write_bytes(_certificate("Test signer", signer, "Test root", root, stamping))
+        issuing = x509.BasicConstraints(True, None)
+        self.root.write_bytes(_certificate("Test root", root, "Test root", root, issuing))
+        # It sends the chain above its signer, which is not in DER's order.
+        (folder / "chain.pem").write_bytes(_certificate("Test issuer", issuer, "Test root", root, issuing))
+        name = "Test signer, whose certificate is the longer"
+        (folder / "signer.pem").write_bytes(_certificate(name, signer, "Test issuer", issuer, stamping))
         encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         (folder / "signer.key").write_bytes(signer.private_bytes(*encoding))
         (folder / "serial").write_text("01\n")
