@@ -4,31 +4,24 @@ import hashlib
 import re
 import shlex
 import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
-from typing import IO
 from urllib.parse import quote
 
 from ledger import checkpoints as notes
 from ledger import destinations, durable, progress, signed_notes
-from ledger.entries import Entry, digest, public_key_of
+from ledger.entries import public_key_of
 from ledger.errors import InputError, VerificationError, count, some
 from ledger.notes import notes_of
-from ledger.project import FILE_NAME, Project
+from ledger.project import Project
+from ledger.received import Archive, opened
 from ledger.reports.content import Content
 from ledger.study import Study
 from ledger.verification import Verification, check_against, verify, verify_entries
 
 FORMAT = 1
-MAX_READ = 512 * 2**20
-"""The largest file of an archive that is held in memory. Frozen files are streamed, and may be any size."""
-_GREATEST_RATIO = 1100
-"""Deflate cannot exceed 1,032 to 1, so an archive that claims more shares its data between files."""
-_LITTER = re.compile(r"(^|/)(__MACOSX/.*|\.DS_Store|Thumbs\.db)$|/$")
 
 
 def export(project: Project, output: str | Path, *, frozen: bool = False) -> list[str]:
@@ -116,81 +109,6 @@ def _add(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> str:
     return found.hexdigest()
 
 
-def project_at(path: str | Path) -> Project | None:
-    """The project of a ``ledger.db`` that someone sent, or None if ``path`` is an archive, packed or unpacked."""
-    path = Path(path)
-    if path.is_dir():
-        return None if (path / "entries.jsonl").exists() and not (path / FILE_NAME).exists() else Project(path)
-    if path.suffix.lower() == ".db":
-        return Project(path)
-    with path.open("rb") as stream:
-        opening = stream.read(6)
-    if opening.startswith(b"PK") or path.suffix.lower() == ".zip":
-        return None
-    if opening != b"SQLite":
-        raise InputError(f"{path} is not a ledger. Give a {FILE_NAME}, or the archive that `ledger export` wrote.")
-    return Project(path)
-
-
-class _Archive:
-    """Reads an archive's files where they are. Nothing is unpacked."""
-
-    def __init__(self, sizes: Sequence[tuple[str, int]], opener: Callable[[str], IO[bytes]]) -> None:
-        kept = [(name, size) for name, size in sizes if not _LITTER.search(name)]
-        # Whoever unpacks an archive and packs it again puts everything in one folder.
-        folders = {name.partition("/")[0] + "/" if "/" in name else "" for name, _ in kept}
-        top = folders.pop() if len(folders) == 1 else ""
-        self.names = [name.removeprefix(top) for name, _ in kept]
-        self._sizes = {name.removeprefix(top): size for name, size in kept}
-        self._open: Callable[[str], IO[bytes]] = lambda name: opener(top + name)
-
-    def read(self, name: str) -> bytes:
-        if name not in self._sizes:
-            raise VerificationError(f"the archive lacks {name}. Ask for the file that `ledger export` wrote.")
-        if self._sizes[name] > MAX_READ:
-            raise InputError(f"{name} in the archive is over the limit of {MAX_READ // 2**20} MiB.")
-        with self._open(name) as stream:
-            return stream.read(self._sizes[name])
-
-    def digest(self, name: str) -> str:
-        found = hashlib.sha256()
-        with self._open(name) as stream:
-            while chunk := stream.read(2**20):
-                found.update(chunk)
-        return found.hexdigest()
-
-    def blob(self, key: str) -> bytes:
-        if digest(data := self.read(f"blobs/{key}")) != key:
-            raise VerificationError(f"blobs/{key} in the archive was edited.")
-        return data
-
-    def entries(self) -> list[Entry]:
-        bodies, signatures = self.read("entries.jsonl").splitlines(), self.read("signatures.txt").split()
-        if len(bodies) != len(signatures) or not bodies:
-            raise VerificationError(f"the archive has {len(bodies):,} entries, but {len(signatures):,} signatures.")
-        return [Entry.read(body, bytes.fromhex(signatures[at].decode()), at) for at, body in enumerate(bodies)]
-
-
-@contextmanager
-def _opened(path: str | Path) -> Iterator[_Archive]:
-    path = Path(path)
-    try:
-        if path.is_dir():
-            found = [
-                (each.relative_to(path).as_posix(), each.stat().st_size) for each in path.rglob("*") if each.is_file()
-            ]
-            yield _Archive(found, lambda name: (path / name).open("rb"))
-            return
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-            unusual = any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members)
-            if unusual or sum(each.file_size for each in members) > _GREATEST_RATIO * path.stat().st_size:
-                raise VerificationError(f"{path} is not compressed as `ledger export` does it, so it was not opened.")
-            yield _Archive([(each.filename, each.file_size) for each in members], archive.open)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise VerificationError(f"{path} is damaged, or is no exported ledger ({error}). Get it again.") from None
-
-
 def verify_bundle(
     path: str | Path,
     *,
@@ -199,7 +117,7 @@ def verify_bundle(
     certificates: Sequence[str | Path] = (),
 ) -> Verification:
     """Check an exported archive as ``verify`` checks a ledger, and that its reports are what its entries give."""
-    with _opened(path) as archive:
+    with opened(path) as archive:
         result, software = _verified(archive)
         check_against(result, public_key, checkpoints, certificates)
         ours = _written(Content(result.study, result.root, archive.blob))
@@ -227,13 +145,13 @@ def report_of_bundle(path: str | Path, format: str = "md") -> str:
     """A report written afresh from an archive's entries."""
     from ledger.reports.formats import FORMATS, format_named
 
-    with _opened(path) as archive:
+    with opened(path) as archive:
         result, _ = _verified(archive)
         check_against(result, None, (), ())
         return FORMATS[format_named(format)](Content(result.study, result.root, archive.blob))
 
 
-def _verified(archive: _Archive) -> tuple[Verification, str]:
+def _verified(archive: Archive) -> tuple[Verification, str]:
     """The verified entries, and the software that the archive says wrote it."""
     heading = archive.read("MANIFEST").partition(b"\n")[0]
     if (stated := re.fullmatch(rb"look-ledger archive (\d{1,6})", heading)) and int(stated[1]) > FORMAT:

@@ -8,8 +8,9 @@ from ledger import proofreading, references, rules, scoring
 from ledger.entries import Entry, Json
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError, some
 from ledger.manuscripts import documents, markdown
+from ledger.predicted import Predicted, predictions_made
 from ledger.project import Project
-from ledger.references import Predicted, Reference, Source
+from ledger.references import Reference, Source
 from ledger.study import Study
 
 MAX_CHARACTERS = 5000
@@ -114,7 +115,7 @@ def claims_of(study: Study) -> list[Claim]:
     if not entries:
         return []
     sources = {source.hash: source for source in references.results(study)}
-    predicted = {(each.versions[0].hash, each.prediction.id): each for each in references.predictions(study)}
+    predicted = {(each.versions[0].hash, each.prediction.id): each for each in predictions_made(study)}
     claims: dict[str, Claim] = {}
     for entry in entries:
         try:
@@ -167,7 +168,7 @@ def _given(text: str, what: str) -> str:
 
 def _predictions_named(study: Study, name: str) -> list[Predicted]:
     """By ``plan:id``, by the id alone, or by a plan's name for all that it predicts."""
-    everything, wanted = references.predictions(study), name.casefold()
+    everything, wanted = predictions_made(study), name.casefold()
     current = study.current_plans()
     if whole := [p for p in everything if p.versions[-1] in current and p.versions[-1].name.casefold() == wanted]:
         return whole

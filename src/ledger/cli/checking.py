@@ -32,7 +32,7 @@ def verify(
     Example:
       ledger verify supplement.zip --checkpoint registration.txt
     """
-    from ledger.bundles import project_at
+    from ledger.received import project_at
 
     held, trusted = checkpoint or (), certificate or ()
     if project := project_at(path) if path else ledger.Project.find():
@@ -65,7 +65,7 @@ def check(
     Example:
       ledger check paper.tex
     """
-    from ledger.bundles import project_at
+    from ledger.received import project_at
 
     project = project_at(source) if source else ledger.Project.find()
     study = project.study() if project else ledger.verify_bundle(source or "").study

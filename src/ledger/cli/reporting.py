@@ -34,7 +34,7 @@ def report(
       ledger report --format md -o CLAIMS.md
     """
     from ledger import destinations, durable
-    from ledger.bundles import project_at
+    from ledger.received import project_at
     from ledger.reports.formats import format_for
 
     if as_json and format not in (None, "json"):

@@ -54,7 +54,9 @@ _AT_LEAST = re.compile(
     r"(?:(?<![-=])>=?|≥|\b(?:above|over|at\s+least|(?:more|greater|higher)\s+than|exceed(?:s|ed|ing)?))\s*\Z",
     re.IGNORECASE,
 )
-_NO_VALUE_BEFORE = re.compile(r"(?:±|\b(?:than|by)|\bthreshold\s+of|\b(?:target|goal)\b[a-z\s]{0,20})\s*\Z", re.IGNORECASE)
+_NO_VALUE_BEFORE = re.compile(
+    r"(?:±|\b(?:than|by)|\bthreshold\s+of|\b(?:target|goal)\b[a-z\s]{0,20})\s*\Z", re.IGNORECASE
+)
 _NO_VALUE_AFTER = re.compile(r"\s+or\s+(?:more|less|higher|lower|better|above|below)\b")
 _OTHERS = re.compile(
     rf"\bet\s+al\.?,?\s*(?:{re.escape(CITED)}|\(\d{{4}}\w?\))?\s*(?:report|reach|achiev|obtain|attain|found|show)"

@@ -10,6 +10,7 @@ from ledger.entries import Json
 from ledger.errors import count
 from ledger.front_matter import text_of
 from ledger.overview import freeze_summary, plan_summary, set_summary
+from ledger.predicted import Predicted, predictions_made
 from ledger.records import Event, Look, PlanVersion, SampleSet
 from ledger.results import AnalysisResult, LookResult, measure_of
 from ledger.study import Study
@@ -114,7 +115,7 @@ class Content:
             for samples in sorted(study.sets, key=lambda samples: not samples.was_sealed)
         ]
         self.claims = claims.claims_of(study)
-        self.predictions = references.predictions(study)
+        self.predictions = predictions_made(study)
         self.notes = notes.notes_of(study)
         self.timestamps = timestamps.timestamps_of(study)
 
@@ -185,7 +186,7 @@ class Content:
         dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
         return {**result.to_json(), "independently_dated": dated}
 
-    def _prediction(self, predicted: references.Predicted) -> Json:
+    def _prediction(self, predicted: Predicted) -> Json:
         return {
             "id": predicted.id,
             "plan": predicted.versions[0].name,
