@@ -51,12 +51,17 @@ class Project:
             return Study(_read(self.log())[0])
         with self.keeper.lock():
             writer = self._open()
-            # A copy is left alone, and a disk that is still full must not stop a reader.
-            if self.keeper.has_keys(writer.study.id) and self.keeper.memory.places().get(self.path) == writer.study.id:
-                with suppress(LedgerError, OSError):
-                    writer.finish_interrupted_work()
+            if self.keeper.has_keys(writer.study.id):
+                with suppress(LedgerError, OSError):  # a disk that is still full must not stop a reader
+                    # Appending to a copy puts the original behind, so that is done only for a look it would hide.
+                    if not self._is_a_copy(writer.study.id):
+                        writer.finish_interrupted_work()
                     writer.carry_news()
             return writer.study
+
+    def _is_a_copy(self, ledger: str) -> bool:
+        places = self.keeper.memory.places()
+        return any(of == ledger and path != self.path and path.exists() for path, of in places.items())
 
     @contextmanager
     def writing(self) -> Iterator["Writer"]:

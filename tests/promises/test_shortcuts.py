@@ -110,12 +110,16 @@ def test_look_in_a_side_ledger_shows_in_the_main_one(lab):
     assert lab.look()["standing"] == "adaptive"
 
 
-def test_look_in_a_side_ledger_after_the_main_one_shows_in_its_report(lab):
+@pytest.mark.parametrize("elsewhere", [None, shutil.move, shutil.copytree], ids=["in place", "moved", "copied"])
+def test_look_in_a_side_ledger_after_the_main_one_shows_in_its_report(lab, elsewhere):
     lab.sealed().freeze(WRONG_ONCE)
     lab.look()
     side = lab.beside().sealed()
     side.freeze()
     side.look()
+    if elsewhere:
+        elsewhere(lab.project, lab.root / "elsewhere")
+        lab = lab.beside("elsewhere")
     assert "Carried over from ledger" in lab("report").stdout
 
 
