@@ -41,6 +41,8 @@ class Origin:
     """The extension of each sample, in the order of the rows."""
     rehearsal: list[str]
     """The extension of each sample in an open set's small archive."""
+    columns: dict[str, str] | None = None
+    """The label file's own names for our columns."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:

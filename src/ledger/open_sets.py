@@ -1,14 +1,15 @@
-"""An open set's files as they are today. They stay the user's, so more may have joined them since it was added."""
+"""An open set's files as they are today. They stay the user's, so some may have come or changed since it was added."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from ledger import manifests
+from ledger import manifests, progress
 from ledger.errors import InputError
 from ledger.folders import is_litter
 from ledger.images import is_image
-from ledger.keeper.vault import Vault
+from ledger.keeper.archives import digest_of
+from ledger.keeper.vault import Vault, chunks_of
 from ledger.records import SampleSet
 from ledger.samples import Sample, collect, group_of
 
@@ -21,7 +22,7 @@ def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] |
         return None
     if origin.label_file:
         try:
-            listed = collect(folder, labels=project / origin.label_file, labelled=False).samples
+            listed = collect(folder, labels=project / origin.label_file, columns=origin.columns, labelled=False).samples
         except InputError:
             return None
         groups = {sample.name: sample.group for sample in listed if sample.name not in recorded}
@@ -33,6 +34,16 @@ def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] |
         Sample(name, folder / name, None, group_of(name, origin.pattern) if origin.pattern else group)
         for name, group in groups.items()
         if (folder / name).is_file()
+    ]
+
+
+def replaced(project: Path, vault: Vault, samples: SampleSet) -> list[Sample]:
+    """Files with a recorded name and other content, as when numbered files are split again."""
+    folder, rows = project / manifests.origin(vault, samples).folder, manifests.rows(vault, samples)
+    return [
+        Sample(row.file, path, None, row.group or None)
+        for row in progress.track(rows, f"Checking {samples.name}", len(rows))
+        if (path := folder / row.file).is_file() and digest_of(chunks_of(path)) != row.sha256
     ]
 
 

@@ -227,6 +227,7 @@ def _store(project: Project, deposit: Deposit, draft: Draft) -> Json:
         groups=sorted({row.group for row in rows} - {""}),
         suffixes=suffixes,
         rehearsal=[] if draft.sealing else suffixes[: len(archived)],
+        columns=dict(draft.options.get("columns") or {}) or None,
     )
     return {
         "archive": deposit.encrypt(archives.pack(progress.track(archived, "Encrypting", len(archived)))),

@@ -116,6 +116,7 @@ def _copy(opened: Draft, target: Path) -> None:
         shutil.copyfile(sample.path, copy.path)
     opened.folder, opened.batch = target, replace(opened.batch, samples=copies)
     if opened.options.get("labels"):
-        opened.options["labels"] = labels = target / "labels.csv"
+        labels = target / "labels.csv"
+        opened.options.update({"labels": labels, "columns": None})
         with writing_csv(labels, ("file", "label", "group")) as writer:
             writer.writerows((copy.name, copy.label, copy.group) for copy in copies)

@@ -32,10 +32,10 @@ class Training:
     def of(cls, project: Project, study: Study, sets: Sequence[SampleSet], known: Recognised | None) -> Self:
         vault, new, notes = project.keeper.vault(study.id), [], []
         for samples in (each for each in sets if not (known or each.was_sealed)):  # a runner knows exactly
-            found = open_sets.newcomers(project.folder, vault, samples)
-            if found is None:
+            added = open_sets.newcomers(project.folder, vault, samples)
+            if added is None:
                 notes.append(f"The set {samples.name} could not be read again, so it was checked as it was added.")
-            elif found:
+            if found := (added or []) + open_sets.replaced(project.folder, vault, samples):
                 notes.append(f"{count(len(found), 'file')} beyond the record of {samples.name} count as training data.")
                 new += found
         newcomers = Batch([each.fingerprint for each in scan([each.path for each in new], damaged_too=True)], new)

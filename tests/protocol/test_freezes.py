@@ -23,6 +23,27 @@ def test_sealed_samples_that_joined_the_training_folder_are_refused(planned):
     assert "6 samples also in the sealed set 'sealed': TUM/more/" in refusal
 
 
+def test_sealed_sample_that_took_a_training_files_name_is_refused(planned):
+    shutil.copy(next(planned.test.glob("TUM/*")), replaced := next(planned.train.glob("TUM/*")))
+    refusal = planned("freeze", "predict.py", "--run", RUN, "--trained-on", "train", code=3).stderr
+    assert f"1 sample also in the sealed set 'sealed': TUM/{replaced.name}" in refusal
+
+
+def test_sealed_sample_that_joined_a_label_file_with_its_own_headers_is_refused(bench):
+    def list_them():
+        rows = (f"{path.relative_to(bench.train)},{path.parent.name}\n" for path in bench.train.glob("*/*"))
+        Path("labels.csv").write_text("path,kind\n" + "".join(rows))
+
+    list_them()
+    bench("data", "add", "train", bench.train, "--labels", "labels.csv", "--columns", "file=path,label=kind")
+    bench("seal", bench.test)
+    bench.plan()
+    write_model()
+    shutil.copy(next(bench.test.glob("TUM/*")), bench.train / "TUM")
+    list_them()
+    assert "1 sample also in" in bench("freeze", "predict.py", "--run", RUN, "--trained-on", "train", code=3).stderr
+
+
 def test_sealed_samples_linked_into_the_training_folder_are_refused(planned):
     for name in ("TUM/up", "STR/up"):
         (planned.train / name).symlink_to("..")
