@@ -54,11 +54,11 @@ def analysis(
     project: Project,
     *,
     plan: str | None,
-    inputs: Sequence[str | Path],
+    inputs: Sequence[analysis_files.Input],
     command: Sequence[str],
     code: Sequence[str | Path] = (),
 ) -> Iterator[RunningAnalysis]:
-    """Record the work of a ``with`` block. ``inputs`` are its data: paths, patterns or the names of open sets."""
+    """Record the work of a ``with`` block. ``inputs`` are paths, patterns, collections or open sets' names."""
     with project.writing() as writer:
         study = writer.study
     bound = study.plan(plan) if plan is not None else None

@@ -17,8 +17,10 @@ from ledger.keeper.vault import chunks_of
 from ledger.overlap import Batch
 from ledger.project import Project
 from ledger.records import SampleSet
-from ledger.samples import Sample
+from ledger.samples import Collection, Sample
 from ledger.study import Study
+
+Input = str | Path | Collection
 
 _SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy"}
 _PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
@@ -88,7 +90,7 @@ def _matching(pattern: str) -> list[Path]:
     return [Path(name) for name in sorted(glob.glob(pattern, recursive=True)) if _exists(name)]  # noqa: PTH207
 
 
-def read_inputs(project: Project, study: Study, names: Names, inputs: Sequence[str | Path]) -> tuple[list[Json], Batch]:
+def read_inputs(project: Project, study: Study, names: Names, inputs: Sequence[Input]) -> tuple[list[Json], Batch]:
     """Where two inputs are one folder the first decides, so a set can stand for a folder that holds others too."""
     located: dict[Path, dict[str, Path]] = {}
     for given in inputs:
@@ -105,7 +107,9 @@ def described(names: Names, path: Path) -> Json:
     return _summary(names, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
 
 
-def _locate(project: Project, study: Study, given: str | Path) -> tuple[Path, dict[str, Path]]:
+def _locate(project: Project, study: Study, given: Input) -> tuple[Path, dict[str, Path]]:
+    if isinstance(given, Collection):
+        return given.folder, {sample.name: sample.path for sample in given.samples}
     if Path(given).exists():
         return Path(given), _files(Path(given))
     if samples := study.named(SampleSet, str(given)):

@@ -1,11 +1,7 @@
 """A map as a logged analysis: the ledger that takes it, and the figures that a plan can predict."""
 
 import difflib
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ledger
@@ -14,10 +10,7 @@ from instrument.transport.design import Design, Tissue
 from instrument.transport.results import Figure, Side, Transport, figure_names
 from instrument.treatments import RAW
 from ledger.errors import InputError, some
-from ledger.folders import list_files
-from ledger.images import is_image
 from ledger.plans import Plan
-from ledger.samples import Collection
 from ledger.scoring import figure_verdicts
 
 
@@ -27,20 +20,6 @@ def own_ledger() -> ledger.Project | None:
     if project and project.path.is_file() and project.keeper.exists and project.keeper.has_keys(project.study().id):
         return project
     return None
-
-
-@contextmanager
-def folder_of(collection: Collection) -> Iterator[Path]:
-    """A folder with just the collection's images. The ledger takes all of a folder as seen, and so as unfit to seal."""
-    if sum(map(is_image, list_files(collection.folder).files)) == len(collection.samples):
-        yield collection.folder
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, collection.folder.resolve().name)
-        for sample in collection.samples:
-            (folder / sample.name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(sample.path, folder / sample.name)
-        yield folder
 
 
 def _predicted(plan: Plan) -> list[str]:

@@ -85,10 +85,7 @@ def map_transport(
         made, command = None if planned else make(), recording.command_of(*sides, design)
         # The predictions are about the external regions, so they alone set the standing. The training tiles and the
         # model are recorded as what did the measuring: a map to one laboratory does not make the next one adaptive.
-        with (
-            recording.folder_of(theirs) as read,
-            ledger.analysis(project, plan=plan, inputs=[read, *regions[1:]], code=reference, command=command) as run,
-        ):
+        with ledger.analysis(project, plan=plan, inputs=[theirs, *regions[1:]], code=reference, command=command) as run:
             transport, seen = made or make()
             figures = recording.logged_figures(transport, planned)
             verdicts = recording.verdicts(planned, figures) if planned else []
