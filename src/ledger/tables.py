@@ -121,11 +121,17 @@ def _read_text(path: Path, max_bytes: int) -> str:
         )
     if data.startswith(_WORKBOOKS):
         raise InputError(f"{path} is a workbook or an archive, not a CSV file. Save it as CSV UTF-8.")
+    if not data:
+        raise _empty(path)
     # A byte order mark decides, and then the first of these that fits: a guess from statistics would garble names.
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
     return text.rstrip("\x1a")
+
+
+def _empty(path: Path) -> InputError:
+    return InputError(f"{path} is empty. It needs a header, and a row for each file.")
 
 
 def _find_header(path: Path, lines: Iterator[str], wanted: set[str]) -> tuple[int, str, list[str]]:
@@ -144,9 +150,7 @@ def _find_header(path: Path, lines: Iterator[str], wanted: set[str]) -> tuple[in
             named = [name[:40] for name in names if name]
             closest = max(closest, (len(found), len(named), named), key=lambda candidate: candidate[:2])
     if not closest[2]:
-        raise InputError(
-            f"{path} is empty. It needs a header with {', '.join(sorted(wanted))}, and a row for each file."
-        )
+        raise _empty(path)
     raise MissingColumnsError(
         f"{path} has no header with the columns {', '.join(sorted(wanted))}. "
         f"The closest line has: {some(closest[2], 8)}. Add the header, or rename its columns."
