@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from pytest import approx
 from scipy import ndimage, spatial
-from skimage import color, feature, measure, morphology
+from skimage import color, feature, measure
 
 from instrument.fields import colour, fibre, filters, grid, nuclei, objects, statistics, texture
 from instrument.fields.planes import EOSIN, HAEMATOXYLIN, OD, Planes
@@ -82,13 +82,9 @@ def test_relief_follows_the_eigenvalues_of_the_hessian(plane):
 
 def test_grains_are_top_hats():
     rgb = tissue(128, 150)
-    grey, found, square = Planes(rgb, 0.5).at("grey", 2), measured(rgb), np.ones((3, 3))
-    assert found["grey_dark_grains_6um"] == approx(
-        morphology.white_tophat(grey, square, mode="reflect").mean() / grey.std()
-    )
-    assert found["grey_light_grains_6um"] == approx(
-        morphology.black_tophat(grey, square, mode="reflect").mean() / grey.std()
-    )
+    grey, found = Planes(rgb, 0.5).at("grey", 2), measured(rgb)
+    assert found["grey_dark_grains_6um"] == approx(ndimage.white_tophat(grey, 3).mean() / grey.std())
+    assert found["grey_light_grains_6um"] == approx(ndimage.black_tophat(grey, 3).mean() / grey.std())
 
 
 def test_the_tensor_is_of_scharrs_gradient_and_coherence_of_its_eigenvalues(plane):
