@@ -91,9 +91,13 @@ def run(app: typer.Typer, name: str) -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a result must not be lost to a locale that lacks a dash
         sys.stdout.reconfigure(encoding="utf-8")
+    group = typer.main.get_command(app)
+    assert isinstance(group, typer.core.TyperGroup)
+    # typer's own flags default to None, which it imports pydantic to validate: a sixth of `ledger status`.
+    off = dict.fromkeys(["help", *(each.name for each in group.params if getattr(each, "is_flag", False))], False)
     try:
         with progress.shown():
-            app(prog_name=name)
+            group(prog_name=name, default_map=off | dict.fromkeys(group.commands, off))
     except Exception as caught:
         if os.environ.get("LEDGER_TRACEBACK"):
             raise
