@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from instrument.colour import Floats, Pixels, to_bytes
+from instrument.colour import Floats, Pixels
 from ledger.errors import InputError
 
 Densities = NDArray[np.float32]
@@ -25,6 +25,7 @@ LEAST_DEGREES = 2.0
 """Stains closer than this have collapsed onto one direction; 10 to 20 degrees is healthy."""
 
 _DENSITY = (-np.log((np.arange(256) + 1) / WHITE)).astype(np.float32)
+_LOG_RANGE = (-_DENSITY[0], -_DENSITY[255])
 
 
 class StainError(InputError):
@@ -93,8 +94,13 @@ def to_densities(rgb: Pixels) -> Densities:
 
 
 def from_densities(densities: NDArray[np.floating]) -> Pixels:
-    # Anything under -1 is whiter than white, and could overflow.
-    return to_bytes(WHITE * np.exp(-np.maximum(densities, -1)) - 1)
+    # Clipped first, lest it overflow. The rest is done in place, since each new array costs as much as its arithmetic.
+    levels = np.clip(-densities, *_LOG_RANGE)
+    np.exp(levels, out=levels)
+    levels *= WHITE
+    levels -= 1
+    rgb: Pixels = np.rint(levels, out=levels).astype(np.uint8)
+    return rgb
 
 
 def degrees_between(first: Floats, second: Floats) -> float:
@@ -149,8 +155,8 @@ def _extreme_directions(stained: Densities) -> Floats:
         raise StainError("the stains have collapsed onto one direction")
     plane = oriented_plane(eigenvectors.T[1:], mean.astype(np.float64))
     along, across = plane.astype(np.float32) @ stained
-    angles = np.arctan2(across, along)
-    extremes = np.array([_percentile(angles, 1), _percentile(angles, 99)])
+    slopes = across / np.maximum(along, 1e-6)  # in the order of the angles, which take far longer to find
+    extremes = np.arctan([_percentile(slopes, 1), _percentile(slopes, 99)])
     apart = np.degrees(extremes[1] - extremes[0])
     if apart <= LEAST_DEGREES:
         raise StainError(f"the stains have collapsed onto one direction: they are {apart:.1f}° apart")
