@@ -108,15 +108,21 @@ def check_nothing_else_is_started(found: Environment, words: Sequence[str], file
     arguments = arguments if found.program.name in _LAUNCHERS else arguments[:1]
     texts = {"the model's command": " ".join([Path(program).name, *arguments])}
     for file in files if found.program.name in _SHELLS else ():
-        if file.stat().st_size <= _SCRIPT_BYTES:
+        if file.suffix != ".py" and file.stat().st_size <= _SCRIPT_BYTES:
             texts[file.name] = _COMMENT.sub("", os.fsdecode(file.read_bytes()))
+    recorded = _python_on_path() if found.program.name in _LAUNCHERS else None
     for where, text in texts.items():
-        if picked := _ANOTHER_PYTHON.search(text):
+        if picked := next((each for each in _ANOTHER_PYTHON.findall(text) if not _is(Path(each), recorded)), None):
             raise InputError(
-                f"{where} picks its Python with `{picked[0]}`, so the freeze could not record the environment that "
+                f"{where} picks its Python with `{picked}`, so the freeze could not record the environment that "
                 "runs. Write plain `python` there, and activate that environment for `ledger freeze` and `ledger "
                 "look`. Or start the command with its interpreter, as in --run '.venv/bin/python predict.py …'."
             )
+
+
+def _is(path: Path, python: Path | None) -> bool:
+    """Virtual environments link to one binary, so the folder must be the same too."""
+    return python is not None and (path.parent, path.resolve()) == (python.parent, python.resolve())
 
 
 def _user_libraries() -> dict[str, str]:

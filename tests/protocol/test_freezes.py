@@ -129,6 +129,13 @@ def test_script_that_calls_plain_python_runs(planned):
     assert planned.json("look")["correct"] == 10
 
 
+def test_script_may_name_the_recorded_python_in_full(planned):
+    write_model("'Try it with uv run predict.py'")
+    Path("run.sh").write_text(f'exec {shutil.which("python")} "$@"\n')
+    planned("freeze", "run.sh", "predict.py", "--run", "sh run.sh predict.py {inputs} {output}")
+    assert planned.json("look")["correct"] == 10
+
+
 def test_variables_and_an_interpreter_of_the_project_from_a_subfolder(planned, monkeypatch):
     venv.create(".venv", symlinks=True)
     Path("models").mkdir()
