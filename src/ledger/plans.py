@@ -43,6 +43,8 @@ looks: 1          # scored looks that the plan allows at a sealed set
 """
 
 _KEYS = ("title", "set", "looks", "predictions", "classes", "sandbox", "settings")
+_DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
+"""What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
 _YES, _NO = ("true", "yes", "on", "required"), ("false", "no", "off", "")
 
 
@@ -100,7 +102,8 @@ def parse(data: bytes, filename: str) -> Plan:
         text = front_matter.text_of(data)
         if text is not None and not text.strip():
             raise InputError("the plan is empty. Write down what will be run, and what you expect.")
-        matter = _keyed(front_matter.read(text or ""), _KEYS, "the front matter")
+        written = _mapping(front_matter.read(text or ""), "the front matter")
+        matter = _keyed({k: v for k, v in written.items() if k.lower() not in _DESCRIPTIVE}, _KEYS, "the front matter")
         return Plan(
             title=_text(matter.get("title", ""), "title") or PurePath(filename).stem,
             set=_text(matter.get("set", ""), "set") or None,

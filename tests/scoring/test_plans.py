@@ -166,3 +166,8 @@ def test_a_class_that_cannot_exist_is_refused(matter, condition, cause):
     plan = parse(f"---\n{matter}\npredictions:\n- when: {condition}\n---\n")
     with pytest.raises(InputError, match=cause):
         plans.check_classes(plan, ["ADI", "MUS", "TUM"], ["MUS", "TUM"])
+
+
+def test_author_and_date_change_nothing():
+    described = PLAN.replace("looks: 2", "looks: 2\nAuthor: [The laboratory]\ndate: 2026-01-31\ntags: [colon]")
+    assert parse(described) == parse(PLAN)
