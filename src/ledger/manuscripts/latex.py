@@ -38,7 +38,9 @@ _NO_PROSE = re.compile(
     rf"linespread|usepackage|documentclass)\*?{_OPTIONS}{_GROUP}"
     r"|[0-9.]{1,8} ?(?:\\(?:text|line|column)width|(?:pt|em|ex|cm)\b)"
 )
-_CITATION = re.compile(rf"\\(cite[tA]\b|textcite|citeauthor)?(?(1)|\w*cite\w*)\*?{_OPTIONS}\{{[^{{}}\n]{{0,600}}\}}")
+_CITATION = re.compile(
+    rf"\\(cite[tA]\b|textcite|citeauthor)?(?(1)|\w{{0,20}}cite\w{{0,20}})\*?{_OPTIONS}\{{[^{{}}\n]{{0,600}}\}}"
+)
 _TITLE = re.compile(rf"\\(?:chapter|(?:sub)*section|paragraph|caption)\*?{_OPTIONS}({_GROUP})")
 _COMMANDS_FOR = {
     "%": (r"\%", r"\percent"),
