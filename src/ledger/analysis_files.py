@@ -11,7 +11,7 @@ from ledger import commands, manifests, open_sets, rules
 from ledger.entries import Json, canonical, digest
 from ledger.errors import InputError
 from ledger.fingerprints import scan
-from ledger.folders import list_files
+from ledger.folders import reachable_files
 from ledger.keeper.archives import digest_of
 from ledger.keeper.vault import chunks_of
 from ledger.overlap import Batch
@@ -35,19 +35,23 @@ class Names:
         self._private = cache(self._private_paths)
 
     def path(self, path: Path) -> str:
-        return self._in_a_set(path) or commands.public([manifests.located(self._project.folder, path)])[0]
+        return self._hidden(str(path)) or commands.public([manifests.located(self._project.folder, path)])[0]
 
     def command(self, words: Sequence[str]) -> list[str]:
-        def hidden(text: str) -> str | None:
-            text = os.path.expanduser(text)  # noqa: PTH111
-            return self._in_a_set(Path(text)) if _exists(text) else None
+        def hidden(word: str) -> str | None:
+            name = self._hidden(value := commands.argument(word))
+            return word.removesuffix(value) + name if name else None
 
         def shown(word: str) -> str:
-            if name := hidden(value := commands.argument(word)):
-                return word.removesuffix(value) + name
-            return _PART.sub(lambda part: hidden("".join(part.groups(""))) or part[0], word)
+            return hidden(word) or _PART.sub(lambda part: hidden("".join(part.groups(""))) or part[0], word)
 
         return commands.public([shown(word).replace(f"{self._project.folder}/", "") for word in words])
+
+    def _hidden(self, text: str) -> str | None:
+        """A pattern that finds a sample, such as ``P017_*.tif``, says as much as its name."""
+        text = os.path.expanduser(text)  # noqa: PTH111
+        paths = [Path(text)] if _exists(text) else _matching(text) if _may_be_a_path(text) else []
+        return next(filter(None, map(self._in_a_set, paths)), None)
 
     def _in_a_set(self, path: Path) -> str | None:
         path = path.resolve()
@@ -76,10 +80,15 @@ def _paths_in(word: str) -> Iterator[Path]:
     if _exists(value):
         yield Path(value)
         return
-    for part in (os.path.expanduser("".join(found)) for found in _PART.findall(value)):  # noqa: PTH111
-        is_a_path = re.search(r"[/.]", part) and re.search(r"\w", part)  # not the `data` or the /* of a program's text
-        if is_a_path and Path(part).parent.name != "bin" and (_exists(part) or _matching(part)):
+    for found in _PART.findall(value):
+        part = os.path.expanduser(commands.argument("".join(found)))  # noqa: PTH111
+        if _may_be_a_path(part) and Path(part).parent.name != "bin" and (_exists(part) or _matching(part)):
             yield Path(part)
+
+
+def _may_be_a_path(text: str) -> bool:
+    """Not the ``data`` or the ``/*`` of a program's text."""
+    return bool(re.search(r"[/.]", text) and re.search(r"\w", text))
 
 
 def _exists(name: str) -> bool:
@@ -130,7 +139,7 @@ def _locate(project: Project, study: Study, given: Input) -> tuple[Path, dict[st
 def _files(path: Path) -> dict[str, Path]:
     if not path.exists():
         raise InputError(f"{path} does not exist, so it cannot be recorded. Check the path.")
-    return {name: path / name for name in list_files(path).files} if path.is_dir() else {path.name: path}
+    return {name: path / name for name in reachable_files(path)} if path.is_dir() else {path.name: path}
 
 
 def _summary(names: Names, path: Path, digests: list[str]) -> Json:

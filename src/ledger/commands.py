@@ -11,8 +11,9 @@ from ledger.snapshots import Snapshot
 
 _SHELL = re.compile(r"\d?[<>]+&?\d?|[|;&]+")
 _OPTION = re.compile(r"[-\w.]+=")
+_BEFORE_A_VALUE = re.compile(rf"{_OPTION.pattern}|-\w(?=[./~])")
 _SCRIPT = re.compile(r"[\w./~-]+\.(?:py|sh|R|jl|pl|js)")
-_ABSOLUTE = re.compile(r"(?<![\w./:}<])(?:~?/|(?:\.\./)+)(?:[^/\s'\",;]+/)*(?=[^/\s])")
+_ABSOLUTE = re.compile(r"(?:(?<![\w./}<])|(?<=\s-\w)|(?<=:///))(?:~?/|(?:\.\./)+)[^/\s'\",;:][^\s'\",;:]*")
 
 
 def parse(command: str | Sequence[str], project: Path) -> list[str]:
@@ -93,8 +94,8 @@ def by_content(words: Sequence[str], snapshot: Snapshot) -> list[str]:
 
 
 def argument(word: str) -> str:
-    """The value in ``--weights=best.pt``."""
-    return word[found.end() :] if (found := _OPTION.match(word)) else word
+    """The value in ``--weights=best.pt`` or ``-w./best.pt``."""
+    return word[found.end() :] if (found := _BEFORE_A_VALUE.match(word)) else word
 
 
 def public(words: Sequence[str]) -> list[str]:
@@ -104,14 +105,15 @@ def public(words: Sequence[str]) -> list[str]:
         word = word.replace("file://", "")
         value = argument(word)
         if value.startswith(("/", "~/", "../")):
-            return f"{word.removesuffix(value)}…/{'' if _is_a_home(Path(value)) else Path(value).name}"
-        return _ABSOLUTE.sub("…/", word)
+            return word.removesuffix(value) + _last_part(Path(value))
+        return _ABSOLUTE.sub(lambda found: _last_part(Path(found[0])), word)
 
     return [shorten(word) for word in words]
 
 
-def _is_a_home(path: Path) -> bool:
-    return path == Path.home() or path.parent in (Path("/home"), Path("/Users"))
+def _last_part(path: Path) -> str:
+    is_a_home = path == Path.home() or path.parent in (Path("/home"), Path("/Users"))
+    return "…/" if is_a_home else f"…/{path.name}"
 
 
 def fill(words: Sequence[str], values: Mapping[str, object]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The files of a folder, at any depth, without the litter of operating systems and without leaving it."""
+"""The files of a folder, at any depth, without the litter of operating systems."""
 
 import os
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ def list_files(folder: str | Path) -> Listing:
         with os.scandir(folder / prefix) as entries:
             for entry in entries:
                 name = prefix + entry.name
-                if is_litter(entry.name):
+                if _is_litter(entry.name):
                     litter.append(name)
                 elif entry.is_symlink() and not _stays_inside(entry.path, root):
                     escaping.append(name)
@@ -52,12 +52,29 @@ def list_files(folder: str | Path) -> Listing:
     return Listing(sorted(files), notes)
 
 
+def reachable_files(folder: Path) -> list[str]:
+    """The sorted names of what a script would find in ``folder``. Unlike a set's listing, this follows links out."""
+    root, followed, names = folder.resolve(), set(), []
+    for parent, subfolders, files in os.walk(folder, followlinks=True):
+        kept = []
+        for path in (Path(parent, name) for name in sorted(subfolders) if not _is_litter(name)):
+            target = path.resolve()
+            seen = target in followed or target.is_relative_to(root) or root.is_relative_to(target)
+            if not (seen and path.is_symlink()):
+                kept.append(path.name)
+                followed.add(target)
+        subfolders[:] = kept
+        paths = (Path(parent, name) for name in files if not _is_litter(name))
+        names += [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+    return sorted(names)
+
+
 def skipped(names: list[str], noun: str, why: str = "") -> list[str]:
     """A note that counts ``names`` and shows a few, or no note where there are none."""
     return [f"Skipped {count(len(names), noun)}{why}: {some(sorted(names), 3)}."] if names else []
 
 
-def is_litter(name: str) -> bool:
+def _is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
 
 

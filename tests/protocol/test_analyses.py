@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ledger
+from ledger import commands
 
 SCRIPT = """\
 import json, pathlib, sys
@@ -120,3 +121,38 @@ def test_samples_that_a_command_lists_are_not_named_in_the_ledger(bench):
     assert done["command"] == ["true", *["train/…"] * 6, "--one=train/…", "cat train/…", "…/STR"]
     assert sum(each["files"] for each in done["inputs"]) == 12
     assert b"patient-" not in Path("ledger.db").read_bytes()
+
+
+def test_patterns_and_joined_options_keep_samples_names_off_the_record(bench):
+    bench.seal()
+    name = min(bench.train.glob("TUM/*"))
+    pattern = f"{bench.train}/*/{name.stem}*"
+    done = bench("run", "--json", "--input", pattern, "--", "true", pattern, f"-i{name}", f"cat -i{name}").json()
+    assert done["command"] == ["true", "train/…", "-itrain/…", "cat -itrain/…"]
+    assert b"patient-" not in Path("ledger.db").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("word", "shown"),
+    [
+        ("-I/home/someone/lib", "-I…/lib"),
+        ("cc -I/home/someone/lib", "cc -I…/lib"),
+        ("PYTHONPATH=src:/home/someone/lib", "PYTHONPATH=src:…/lib"),
+        ("sqlite:////home/someone/x.db", "sqlite:///…/x.db"),
+        ("cd /home/someone; ls", "cd …/; ls"),
+        ("https://example.org/a/b", "https://example.org/a/b"),
+        ("a / b, c/d", "a / b, c/d"),
+    ],
+)
+def test_path_inside_a_word_loses_its_folders(word, shown):
+    assert commands.public([word]) == [shown]
+
+
+def test_analysis_follows_links_as_its_script_would(bench):
+    bench.seal()
+    Path("linked").mkdir()
+    Path("linked/TUM").symlink_to(bench.train / "TUM")
+    Path("linked/latest").symlink_to("gone")
+    assert bench("run", "--json", "--", "true", "linked").json()["inputs"][0]["files"] == 6
+    Path("linked/one.txt").symlink_to(min(bench.test.glob("TUM/*")))
+    assert "one.txt" in bench("run", "--", "true", "linked", code=3).stderr
