@@ -12,7 +12,7 @@ from instrument import regions
 from instrument.colour import Floats, Pixels, tissue_mask
 from instrument.field_names import columns_of
 from instrument.fields import MIN_SIDE, compute
-from instrument.measuring import Tile
+from instrument.measuring import Tile, refuse_sealed_crops
 from instrument.model import BlankError, Call, CropCall, Model, normalised_if_possible, route_name
 from ledger.errors import InputError
 from ledger.fingerprints import of_pixels
@@ -40,9 +40,8 @@ def crops_of(model: Model, tile: Tile, mpp: float | None) -> list[regions.Crop]:
             f"a tile needs {MIN_SIDE} each way. Check --mpp, or give a larger piece of the tissue."
         )
     # In a look the image itself has been let past, and its resampled copy must not be refused as a likeness.
-    if tile.guard and tile.guard.passing is None and crops[0].rgb is not tile.rgb:
-        for crop in crops:
-            tile.guard.check(of_pixels(crop.rgb), f"the crop of {tile.path} at ({crop.x}, {crop.y})")
+    if tile.guard.passing is None and crops[0].rgb is not tile.rgb:
+        refuse_sealed_crops(tile.path, crops, tile.guard)
     return crops
 
 

@@ -1,7 +1,8 @@
 """The ways in to a tile's pixels. Each applies rule 10: the instrument refuses sealed tiles outside a look."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +10,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from instrument import fields
+from instrument import fields, regions
 from instrument.cache import Cache
 from instrument.settings import DEFAULT_MPP
 from ledger import fingerprints, folders, images
 from ledger.errors import InputError
 from ledger.guard import Guard
+
+_USUAL_TILE_SIZES = (150, 224)
+"""Those of the built-in model and of the public collections."""
 
 
 def measure(rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> dict[str, float]:
@@ -81,6 +85,35 @@ def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
     found = guard.sealed.match([tile.fingerprint for tile in tiles])
     for tile in itertools.compress(tiles, found.same | found.alike):
         guard.check(tile.fingerprint, str(tile.path))
+    # In a look the image itself has been let past.
+    for tile in tiles if guard.passing is None else ():
+        refuse_sealed_crops(tile.path, list(_suspect_crops(tile.rgb, guard.sealed)), guard)
+
+
+def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard) -> None:
+    if guard.sealed is None or not crops:
+        return
+    prints = [fingerprints.of_pixels(crop.rgb) for crop in crops]
+    found = guard.sealed.match(prints)
+    for crop, fingerprint in itertools.compress(zip(crops, prints, strict=True), found.same | found.alike):
+        guard.check(fingerprint, f"the crop of {path} at ({crop.x}, {crop.y})")
+
+
+def _suspect_crops(rgb: NDArray[np.uint8], sealed: fingerprints.Fingerprints) -> Iterator[regions.Crop]:
+    """Where a mosaic may hold sealed tiles, whose size no fingerprint tells.
+
+    Any square that fills the image evenly is looked up exactly, which is cheap. Crops of the usual sizes are all
+    suspect, and so get the search for altered copies too.
+    """
+    common = math.gcd(*rgb.shape[:2])
+    even = {side for side in range(fields.MIN_SIDE, common + 1) if common % side == 0}
+    for side in sorted(even.union(_USUAL_TILE_SIZES)):
+        for crop in regions.grid(rgb, side) if max(rgb.shape[:2]) >= 2 * side else ():
+            if (
+                side in _USUAL_TILE_SIZES
+                or fingerprints.Fingerprint(fingerprints.identity_of(crop.rgb), None) in sealed
+            ):
+                yield crop
 
 
 def _is_grey(rgb: NDArray[np.uint8]) -> bool:

@@ -44,13 +44,18 @@ def resampled(rgb: Pixels, mpp: float, to_mpp: float) -> Pixels:
 def crops(rgb: Pixels, mpp: float, *, tile_size: int, model_mpp: float) -> list[Crop]:
     """Resample, then cut: whole if under twice the tile size on both sides, else a centred grid, row by row."""
     image = resampled(rgb, mpp, model_mpp)
-    height, width = image.shape[:2]
-    if max(height, width) < 2 * tile_size:
+    if max(image.shape[:2]) < 2 * tile_size:
         return [Crop(image, 0, 0, rgb.shape[1], rgb.shape[0])]
+    return grid(image, tile_size, rgb.shape)
+
+
+def grid(image: Pixels, tile_size: int, original: tuple[int, ...] | None = None) -> list[Crop]:
+    """The centred grid of crops, row by row. ``original`` is the image's shape before any resampling."""
+    (height, width, _), original = image.shape, original or image.shape
     return [
         Crop(np.ascontiguousarray(image[rows, columns]), x, y, crop_width, crop_height)
-        for rows, y, crop_height in _spans(height, tile_size, rgb.shape[0])
-        for columns, x, crop_width in _spans(width, tile_size, rgb.shape[1])
+        for rows, y, crop_height in _spans(height, tile_size, original[0])
+        for columns, x, crop_width in _spans(width, tile_size, original[1])
     ]
 
 

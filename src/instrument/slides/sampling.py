@@ -11,13 +11,13 @@ from PIL import Image
 from instrument.colour import Pixels
 from instrument.fields import MIN_SIDE, check_mpp
 from instrument.image_sets import REGIONS_TABLE, lot
+from instrument.measuring import Tile, refuse_sealed
 from instrument.settings import DEFAULT_MPP
 from instrument.slides.reading import Box, Slide, find_slides, scale_note
 from instrument.slides.tissue import check_share, survey
 from ledger import durable
 from ledger.durable import filling
 from ledger.errors import InputError, count, some
-from ledger.fingerprints import of_pixels
 from ledger.guard import Guard
 from ledger.samples import group_of
 from ledger.tables import writing_csv
@@ -90,8 +90,7 @@ def sample_slides(
             for box, tissue, rgb in draw.of(slide):
                 # A leading dot would hide the file from every command that lists the folder.
                 name = f"{slide.path.stem.lstrip('.')}_x{box.x}_y{box.y}.png"
-                if guard:
-                    guard.check(of_pixels(rgb), f"{slide.path} at ({box.x}, {box.y})")
+                refuse_sealed([Tile(Path(f"{slide.path} at ({box.x}, {box.y})"), rgb)], guard)
                 with durable.replacing(folder / name) as stream:
                     Image.fromarray(rgb).save(stream, "PNG", compress_level=3)
                 table.writerow([name, slide.path.name, *box, region_mpp, round(tissue, 3), group[slide]])
