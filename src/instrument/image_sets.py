@@ -9,7 +9,9 @@ from typing import TypeVar
 import ledger
 from instrument.batch import Tile, Unreadable, map_tiles
 from instrument.fields import check_mpp
-from ledger.errors import InputError, UsageError, count, some
+from instrument.regions import SAME_SCALE
+from instrument.settings import DEFAULT_MPP
+from ledger.errors import InputError, UsageError, VerificationError, count, some
 from ledger.folders import skipped
 from ledger.guard import in_look, look_mpp
 from ledger.images import is_image
@@ -53,9 +55,12 @@ def collect_images(
     return replace(found, samples=images, notes=notes)
 
 
+def unlabelled(folder: Path, names: Sequence[str]) -> Collection:
+    return Collection(folder, [Sample(name, folder / name, None, None) for name in names], [])
+
+
 def one_image(path: str | Path) -> Collection:
-    path = Path(path)
-    return Collection(path.parent, [Sample(path.name, path, None, None)], [])
+    return unlabelled(Path(path).parent, [Path(path).name])
 
 
 def pixel_size(collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp") -> float | None:
@@ -64,27 +69,58 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
         return look_mpp() if mpp is None else mpp
     if mpp is not None:
         check_mpp(mpp)
-    stated = {option: mpp, str(labels): collection.mpp} | _sampled_mpp(collection)
-    return agreed_mpp(stated | (ledger.recorded_mpp(collection.samples) if nearest_ledger() else {}))
+    stated = {option: mpp, str(labels): collection.mpp}
+    stated |= _registered_mpp(collection.samples, needed=not any(stated.values()))
+    sampled, unlisted = _sampled_mpp(collection)
+    size = agreed_mpp(stated | sampled)
+    # Other images that lie beside some regions need not share their scale.
+    if size and unlisted and not any(stated.values()) and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
+        raise InputError(
+            f"the pixel size is {size:g} µm by {some(list(sampled), 1)}, which does not list {some(unlisted, 3)}. "
+            f"Keep those in another folder or, if they are {size:g} µm too, add their rows or give {option}."
+        )
+    return size
 
 
-def _sampled_mpp(collection: Collection) -> dict[str, float]:
-    """Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw."""
+def _registered_mpp(samples: Sequence[Sample], needed: bool) -> dict[str, float]:
+    """Measuring needs no ledger, so one that cannot be read is in the way only if it may hold the ``needed`` size."""
+    if (path := nearest_ledger()) is None:
+        return {}
+    try:
+        return ledger.recorded_mpp(samples)
+    except (InputError, VerificationError) as error:
+        project = ledger.Project(path)
+        known = project.keeper.memory.places().get(project.path)
+        sized = {of for of, entry in project.keeper.memory.of_kind("open") if entry.data["mpp"]}
+        # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
+        if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
+            raise type(error)(f"{path} may record the pixel size of these images, but {error}") from None
+        return {}
+
+
+def _sampled_mpp(collection: Collection) -> tuple[dict[str, float], list[str]]:
+    """The sizes in tables of regions, by source, and the samples that have none there.
+
+    Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw.
+    """
     names = {sample.path.name for sample in collection.samples}
     above = collection.folder.resolve().parent
     folders = {above, collection.folder, *(sample.path.parent for sample in collection.samples)}
     sources: dict[float, str] = {}
+    listed = set()
     for path in filter(Path.is_file, sorted(folder / REGIONS_TABLE for folder in folders)):
         try:
             rows = read_table(path, ("file", "mpp")).rows
         except MissingColumnsError:  # some other table of that name
             continue
         for row in (row for row in rows if Path(row["file"]).name in names and row["mpp"]):
+            listed.add(Path(row["file"]).name)
             try:
                 sources.setdefault(float(row["mpp"].replace(",", ".")), f"{path} (line {row.line})")
             except ValueError:
                 raise InputError(f"{path}, line {row.line}, has no number under mpp. Write one, such as 0.5.") from None
-    return {source: size for size, source in sources.items()}
+    unlisted = [sample.name for sample in collection.samples if sample.path.name not in listed]
+    return {source: size for size, source in sources.items()}, unlisted
 
 
 def lot(*parts: object) -> bytes:

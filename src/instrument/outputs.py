@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ledger.errors import InputError, UsageError
+from ledger.errors import InputError, UsageError, VerificationError
 from ledger.images import is_image
 
 SOFTWARE = "look-ledger"
@@ -74,8 +74,13 @@ def _is_ours(path: Path) -> bool:
 
 
 def _check_against_the_ledger(path: Path) -> None:
-    """A registered sample, label file or plan is never replaced."""
+    """A registered sample, label file or plan is never replaced. But the instrument needs no readable ledger."""
     from ledger import Project, destinations
 
-    if (project := Project.nearest()) and project.path.is_file():
-        destinations.checked(project, path, over_frozen=True)
+    if (project := Project.nearest()) is None:
+        return
+    try:
+        project.study()
+    except (InputError, VerificationError):
+        return
+    destinations.checked(project, path, over_frozen=True)

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from instrument import fields
 from instrument.batch import Unreadable, map_tiles
-from instrument.image_sets import pixel_size
+from instrument.image_sets import pixel_size, unlabelled
 from instrument.measuring import Tile, find_tiles
 from instrument.outputs import check_destinations
 from instrument.settings import DEFAULT_MPP
 from ledger import durable, tables
 from ledger.errors import InputError, some
-from ledger.samples import Collection, Sample
 
 Rows = Iterable[tuple[str, NDArray[np.float64]]]
 
@@ -55,10 +54,10 @@ def measure_folder(
     check_destinations([output], [source], (".csv", ".parquet"))
     folder, listing = find_tiles(source)
     survey = Survey(0, [], listing.notes, {})
-    samples = [Sample(name, folder / name, None, None) for name in listing.files]
-    mpp = pixel_size(Collection(folder, samples, []), mpp) or DEFAULT_MPP
+    collection = unlabelled(folder, listing.files)
+    mpp = pixel_size(collection, mpp) or DEFAULT_MPP
     fields.check_mpp(mpp)
-    paths = [sample.path for sample in samples]
+    paths = [sample.path for sample in collection.samples]
     results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)
     with closing(results):
         rows = _tallied(zip(listing.files, results, strict=True), survey)

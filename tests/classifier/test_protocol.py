@@ -50,6 +50,31 @@ def test_python_refuses_a_sealed_tile_and_a_region_that_holds_one(sealed, model)
             model.call(image)
 
 
+def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, sealed):
+    mosaic = save(np.hstack([tile(), read_image(next(sealed.glob("*/*")))]), "in/mosaic.png")
+    before = set(Path().iterdir())
+    for arguments in [
+        ["measure", "in"],
+        ["inspect", mosaic],
+        ["normalise", "in", "-o", "out"],
+        ["sheet", "in"],
+        ["readers", "pack", "in", "-o", "out", "--readers", "a,b", "--classes", "x,y", "--labelled-by", "people"],
+    ]:
+        assert "mosaic.png at (64, 0) is a sealed tile" in cli("instrument", *arguments, code=3).stderr
+    assert set(Path().iterdir()) == before
+    assert instrument.measure(np.hstack([tile(), tile(seed=1)]))
+
+
+def test_an_altered_sealed_tile_of_a_usual_size_is_found_inside_a_margin(cli):
+    rgb, other = np.random.default_rng(0).integers(10, 250, (2, 150, 150, 3), np.uint8)
+    save(rgb, "test/a/tile.png")
+    save(tile(), "test/b/tile.png")
+    cli("ledger", "init")
+    cli("ledger", "seal", "test", "--keep-originals")
+    with pytest.raises(RefusedError, match=r"at \(157, 7\) is an altered copy"):
+        instrument.measure(np.pad(np.hstack([other, rgb - 5]), ((7, 7), (7, 7), (0, 0))))
+
+
 def test_other_tiles_of_a_sealed_slide_cannot_be_trained_on(sealed):
     for label in CLASSES:
         save(tile(label), f"more/{label}/slide-07_new.png")
@@ -209,6 +234,36 @@ def test_every_command_reads_images_at_their_recorded_pixel_size(cli, model_file
     assert instrument.fit(folder, fields="tone", copies=0).mpp == 1
     assert instrument.map_transport(folder, folder, model=model_file, after="none").external.mpp == 1
     assert "0.5 µm by --mpp, and 1 µm by" in cli("instrument", *commands[0], "--mpp", 0.5, code=1).stderr
+
+
+def test_tiles_beside_regions_of_another_scale_are_not_read_at_that_scale(model):
+    save(tile(), "in/regions/a.png")
+    save(tile(), "in/tiles/b.png")
+    Path("in/regions/regions.csv").write_text("file,mpp\na.png,1\n")
+    with pytest.raises(InputError, match=r"does not list tiles/b\.png"):
+        instrument.predict("in", model)
+    assert instrument.predict("in", model, mpp=1).total.crops == 8
+    Path("in/regions/regions.csv").write_text("file,mpp\na.png,0.5\n")
+    assert instrument.predict("in", model).total.crops == 2
+
+
+@pytest.mark.parametrize("state", ["stale", "a stale copy", "another program's"])
+@pytest.mark.parametrize("recorded", [[], ["--mpp", 1]])
+def test_an_unreadable_ledger_stops_measuring_only_where_it_may_hold_the_pixel_size(cli, monkeypatch, state, recorded):
+    tiles = write_tiles("tiles", slides=[1], per_class=1).resolve()
+    cli("ledger", "init")
+    old = Path("ledger.db").read_bytes()
+    cli("ledger", "data", "add", "train", tiles, *recorded)
+    Path("other/below").mkdir(parents=True)
+    Path("ledger.db" if state == "stale" else "other/ledger.db").write_bytes(old if "stale" in state else b"accounts")
+    monkeypatch.chdir("other/below")
+    if recorded and "stale" in state:
+        assert "may record the pixel size" in cli("instrument", "measure", tiles, code=4).stderr
+    else:
+        recorded = []
+    for command in ("measure", "predict") * 2:
+        cli("instrument", command, tiles, "-o", f"{command}.csv", *recorded)
+        assert len(read_rows(f"{command}.csv")) == len(CLASSES)
 
 
 def test_normalised_regions_keep_their_pixel_size(model):
