@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import instrument
 import ledger
 from instrument.fields import FIELDS
 from instrument.model import Model
@@ -70,6 +71,18 @@ def test_a_plan_that_follows_an_exploratory_map_is_adaptive(cli, transport, regi
     assert "no ledger records it" not in Path("map.html").read_text("utf-8")
     register("settings: {after: none}\n")
     assert transport("--plan", "first", "--json").json()["standing"] == "adaptive"
+
+
+def test_a_map_with_no_plan_says_what_it_costs_while_that_can_still_be_avoided(cli, train, lab, model_file):
+    def interrupt(note):
+        assert "can never be sealed" in note and str(Path("ledger.db").resolve()) in note
+        raise KeyboardInterrupt
+
+    cli("ledger", "init")
+    with pytest.raises(KeyboardInterrupt):
+        instrument.map_transport(train, lab, model=model_file, remark=interrupt)
+    assert not analyses()
+    assert "can never be sealed" in cli("instrument", "transport", train, lab, "--model", model_file).stderr
 
 
 def test_an_exploratory_map_is_not_logged_if_it_fails_or_the_ledger_is_anothers(cli, transport, lab, monkeypatch):

@@ -77,6 +77,7 @@ def transport(
         plan=plan,
         jobs=jobs,
         cache=not no_cache,
+        remark=remark,
     )
     remark(*found.notes)
     if as_json:
@@ -88,7 +89,7 @@ def transport(
     if found.plan:
         say(f"Logged as {found.analysis}, {found.standing}.")
     elif found.analysis:
-        say(f"Exploratory: no plan covers this map. Logged as {found.analysis}, so these regions count as seen.")
+        say(f"Exploratory: no plan covers this map. Logged as {found.analysis}, so its regions cannot be sealed.")
     else:
         say("Exploratory: no plan covers this map, and no ledger records it.")
     return say(f"Wrote {', '.join(map(str, found.files))}.")

@@ -10,6 +10,7 @@ from instrument.image_sets import collect_images, pixel_size
 from instrument.model import Model, as_model
 from instrument.outputs import check_table
 from instrument.training import fit
+from instrument.training_set import Remark
 from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
 from instrument.transport.design import Tissue, settle
@@ -47,12 +48,14 @@ def map_transport(
     plan: str | None = None,
     jobs: int | None = None,
     cache: bool = True,
+    remark: Remark = lambda note: None,
 ) -> Transport:
     """Map every field from ``training`` to ``external``, into the CSV file ``output`` and a page beside it.
 
     ``tissues``, ``external_tissues`` and ``calls`` are written like ``"TUM vs STR,MUS"``; without them, only levels are
     compared. ``after`` lists the treatments (``"macenko"``). ``model`` defaults to one fitted on ``training``.
     The map is logged in the nearest ledger, if there is one: under the plan named ``plan``, or else as exploratory.
+    Its external regions can then never be sealed, which ``remark`` is told before any is measured.
     """
     home, away = (side if isinstance(side, Source) else Source(side) for side in (training, external))
     regions, reference = _paths(away.folder, away.labels), _paths(home.folder, home.labels, model)
@@ -73,6 +76,13 @@ def map_transport(
         notes += recording.check_figures(planned, design, pair)
     if not given:
         notes.append("No --model was given, so one was fitted on the training collection with the default settings.")
+    if project:
+        how = "under its plan" if planned else "as exploratory, since it has no --plan"
+        remark(
+            f"This map will be logged in {project.path} {how}. After that, the regions of {away.folder} can never be "
+            "sealed, and a later plan about them is adaptive."
+            + ("" if planned else " Nothing is logged until the map is made: to keep them unseen, press Ctrl-C now.")
+        )
     reader = given or _fitted(home, jobs, cache)
     sides = _sides(ours, theirs, pair, home_mpp or reader.mpp, away_mpp or reader.mpp)
 
