@@ -1,13 +1,17 @@
 """A folder's images with their labels, groups and pixel size, and work over all of them in which none may be lost."""
 
 import hashlib
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from PIL import Image
+
 import ledger
 from instrument.batch import Tile, Unreadable, map_tiles
+from instrument.colour import Pixels
 from instrument.fields import check_mpp
 from instrument.regions import SAME_SCALE
 from instrument.settings import DEFAULT_MPP
@@ -77,7 +81,7 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
     if size and unlisted and not any(stated.values()) and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
         raise InputError(
             f"the pixel size is {size:g} µm by {some(list(sampled), 1)}, which does not list {some(unlisted, 3)}. "
-            f"Keep those in another folder or, if they are {size:g} µm too, add their rows or give {option}."
+            f"Keep those in another folder or, if they are {size:g} µm too, add their rows to the table."
         )
     return size
 
@@ -121,6 +125,12 @@ def _sampled_mpp(collection: Collection) -> tuple[dict[str, float], list[str]]:
                 raise InputError(f"{path}, line {row.line}, has no number under mpp. Write one, such as 0.5.") from None
     unlisted = [sample.name for sample in collection.samples if sample.path.name not in listed]
     return {source: size for size, source in sources.items()}, unlisted
+
+
+def png_of(rgb: Pixels, compression: int) -> bytes:
+    png = io.BytesIO()
+    Image.fromarray(rgb).save(png, "PNG", compress_level=compression)
+    return png.getvalue()
 
 
 def lot(*parts: object) -> bytes:

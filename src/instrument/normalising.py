@@ -1,21 +1,18 @@
 """Write a folder's images with their stains normalised to a model's target."""
 
-import io
-import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from PIL import Image
-
 from instrument import stain
 from instrument.batch import Tile, Unreadable, map_tiles
-from instrument.image_sets import REGIONS_TABLE
+from instrument.image_sets import REGIONS_TABLE, pixel_size, png_of, unlabelled
 from instrument.measuring import find_tiles
 from instrument.model import Model, as_model
-from ledger.durable import filling
+from instrument.outputs import folder_of_images
 from ledger.errors import InputError, UsageError, some
+from ledger.tables import csv_text
 
 
 @dataclass
@@ -38,25 +35,33 @@ def normalise_folder(
     folder, listing = find_tiles(source)
     done = Normalised(listing.notes)
     work, paths = partial(_normalised_png, as_model(model).target), [folder / name for name in listing.files]
-    with filling(Path(output)) as destination:
+    new_names = _png_names(listing.files)
+    table = _table_of_copies(folder, listing.files, new_names)
+    with folder_of_images(Path(output)) as write:
         results = map_tiles(work, paths, jobs=jobs, cache=False, description="Normalising")
-        for name, new_name, result in zip(listing.files, _png_names(listing.files), results, strict=True):
+        for name, new_name, result in zip(listing.files, new_names, results, strict=True):
             if isinstance(result, Unreadable):
                 done.unreadable.append(Unreadable(Path(name), result.reason))
                 continue
             png, refusal = result
-            (destination / new_name).parent.mkdir(parents=True, exist_ok=True)
-            with (destination / new_name).open("xb") as stream:
-                stream.write(png)
+            write(new_name, png)
             if refusal:
                 done.refused[name] = refusal
             else:
                 done.normalised += 1
         if len(done.unreadable) == len(paths):
             raise InputError(f"no file could be read. {some(done.unreadable, 3)}")
-        if (folder / REGIONS_TABLE).is_file():  # without it, the copies would be read at the wrong pixel size
-            shutil.copyfile(folder / REGIONS_TABLE, destination / REGIONS_TABLE)
+        if table:
+            write(REGIONS_TABLE, table)
     return done
+
+
+def _table_of_copies(folder: Path, names: list[str], new_names: list[str]) -> bytes | None:
+    """Without a record of their own, the copies would be read at the wrong pixel size."""
+    if (folder / REGIONS_TABLE).is_file() and names == new_names:
+        return (folder / REGIONS_TABLE).read_bytes()
+    mpp = pixel_size(unlabelled(folder, names), None)
+    return csv_text(("file", "mpp"), ((name, mpp) for name in new_names)).encode() if mpp else None
 
 
 def _png_names(names: list[str]) -> list[str]:
@@ -71,6 +76,4 @@ def _normalised_png(target: stain.Stains, tile: Tile) -> tuple[bytes, str | None
         rgb, refusal = stain.normalise(tile.rgb, target), None
     except stain.StainError as error:
         rgb, refusal = tile.rgb, str(error)
-    png = io.BytesIO()
-    Image.fromarray(rgb).save(png, "PNG", compress_level=1)
-    return png.getvalue(), refusal
+    return png_of(rgb, compression=1), refusal

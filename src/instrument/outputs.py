@@ -2,25 +2,36 @@
 
 import mmap
 import re
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from instrument.fields import NAMES
+from ledger import durable
 from ledger.errors import InputError, UsageError, VerificationError
 from ledger.images import is_image
 
 SOFTWARE = "look-ledger"
 """Pictures and pages name this as their maker."""
 
+_CELLS = rb"[^\r\n]*"
+_PROBABILITIES = rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+'
 _HEADERS = (
-    rb"file,brightness_p05,",  # measure
-    rb'file,(x,y,width,height,)?label,route,("?p_|truth,)',  # predict and cv
-    rb"group,images,",  # predict --summary
-    rb"field,family,(training_auc|shift|steps_moved|median_change_sd),",  # transport, stress and describe
-    rb"file,unchanged,",  # the calls of stress
+    rb"file(,(%b))+" % "|".join(NAMES).encode(),  # measure
+    rb"file,(x,y,width,height,)?label,route" + _PROBABILITIES,  # predict
+    rb"group,images," + _CELLS,  # predict --summary
+    rb"file,label,route,truth,group,fold,scored",  # cv
+    rb"field,family,median_change_sd,robust",  # describe
+    rb"field,family,%b,tiles" % _CELLS,  # transport
+    rb"(field,family,steps_moved|file,unchanged)(,[a-z]+_-?[\d.]+)+",  # stress
+    rb"x,y,width,height,tissue,label,route" + _PROBABILITIES,  # slide map
+    rb"label,tiles,area_mm2,share,stained_mm2",
 )
 _HOW_OURS_BEGIN = {
-    # Spreadsheets save other line ends, so a table that was worked on in one is not ours. A lone line has no rows.
-    ".csv": rb"(%b)[^\r\n]*\n|[^\r\n]*+\s*\Z" % b"|".join(_HEADERS),
+    # A table that has gained a column, or the line ends of a spreadsheet, has been worked on and is not ours.
+    ".csv": rb"(%b)\n" % b"|".join(_HEADERS),
+    ".geojson": rb'\{"type":"FeatureCollection","features":\[\{"type":"Feature","geometry"',
     ".parquet": rb"PAR1.*brightness_p05",
     ".npz": rb"PK\x03\x04.{26}model\.json",
     ".png": rb"\x89PNG.{,200}tEXtSoftware\0%b" % SOFTWARE.encode(),
@@ -47,6 +58,8 @@ def check_destinations(
 def check_table(output: Path, inputs: Iterable[object], beside: Sequence[str]) -> None:
     """Check a CSV file, and its companions with the suffixes ``beside``."""
     sources = list(inputs)
+    if output.suffix.lower() != ".csv":  # not even a pipe or a device will do, since nothing can lie beside it
+        raise UsageError(f"the output {output} must end in .csv. Give it such a name.")
     check_destinations([output], sources)
     check_destinations(map(output.with_suffix, beside), sources, [Path(f"x{suffix}").suffix for suffix in beside])
 
@@ -66,6 +79,47 @@ def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = 
         raise InputError(f"the folder {path.parent} does not exist. Make it, or write {path.name} elsewhere.")
     if path.is_file():
         _check_against_the_ledger(path)
+
+
+@contextmanager
+def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Where to write ``names``, which become a new ``folder``, or replace an earlier run's, if the block succeeds."""
+    if not any((folder / name).is_file() for name in names):
+        with durable.filling(folder) as new:
+            yield new
+        return
+    check_destinations([folder / name for name in names], [], [Path(name).suffix for name in names])
+    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+        yield Path(scratch)
+        for name in names:
+            Path(scratch, name).replace(folder / name)
+        durable.sync_folder(folder)
+
+
+@contextmanager
+def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
+    """A way to write each file of a new ``folder``, which appears if the block succeeds.
+
+    Labels, forms and sets refer to such images, so none is ever replaced. A command that is run again succeeds as long
+    as the folder already holds what it would write.
+    """
+
+    def compare(name: str, data: bytes) -> None:
+        if not (folder / name).is_file() or (folder / name).read_bytes() != data:
+            raise InputError(
+                f"{folder} already exists, and does not hold {name} as this command writes it. Give -o a new folder."
+            )
+
+    def write(name: str, data: bytes) -> None:
+        (new / name).parent.mkdir(parents=True, exist_ok=True)
+        with (new / name).open("xb") as stream:
+            stream.write(data)
+
+    if folder.is_dir() and any(folder.iterdir()):
+        yield compare
+    else:
+        with durable.filling(folder) as new:
+            yield write
 
 
 def _is_ours(path: Path) -> bool:

@@ -80,9 +80,10 @@ def test_unreadable_and_blank_files_get_an_empty_label_and_the_rest_are_called(c
 
 def test_earlier_calls_are_kept_when_nothing_can_be_classified(cli, model_file):
     save(GLASS, "in/blank.png")
-    Path("calls.csv").write_text("earlier")
+    earlier = "file,label,route,p_A,p_B\na.png,A,standard,1,0\n"
+    Path("calls.csv").write_text(earlier)
     cli("instrument", "predict", "in", "--model", model_file, "-o", "calls.csv", code=1)
-    assert Path("calls.csv").read_text() == "earlier"
+    assert Path("calls.csv").read_text() == earlier
 
 
 @pytest.mark.parametrize("outputs", [["-o", "m.npz"], ["-o", "in/a.png"], ["-o", "c.csv", "--crops", "./c.csv"]])
@@ -141,7 +142,7 @@ def test_normalise_goes_on_past_a_blank_tile_and_keeps_alike_names_apart(cli, mo
     assert np.array_equal(read_image("out/x/a.png.png"), stain.normalise(tile(seed=1), model.target))
     assert np.array_equal(read_image("out/blank.png"), GLASS)
     assert "blank.tif is unchanged: too little tissue" in done.stderr
-    assert "already exists" in cli("instrument", "normalise", "in", "--model", model_file, "-o", "out", code=1).stderr
+    assert "already exists" in cli("instrument", "normalise", "in", "-o", "out", code=1).stderr
     cli("instrument", "normalise", "in", "--model", model_file, "-o", "in/out", code=2)
 
 

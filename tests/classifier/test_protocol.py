@@ -266,9 +266,12 @@ def test_an_unreadable_ledger_stops_measuring_only_where_it_may_hold_the_pixel_s
         assert len(read_rows(f"{command}.csv")) == len(CLASSES)
 
 
-def test_normalised_regions_keep_their_pixel_size(model):
-    save(tile(), "in/a.png")
-    Path("in/regions.csv").write_text("file,mpp\na.png,1\n")
-    instrument.normalise_folder("in", "out", model)
-    found = instrument.predict("out", model)
-    assert len(found.calls["a.png"].crops) == 4 and found.notes == []
+@pytest.mark.parametrize(
+    ("image", "source"), [("a.png", "in"), ("a.tif", "in"), ("sorted/a.png", "in/sorted"), ("a.png", ".")]
+)
+def test_normalised_regions_keep_their_pixel_size(model, image, source, tmp_path_factory):
+    name, output = save(tile(), f"in/{image}").name, tmp_path_factory.mktemp("normalised")
+    Path("in/regions.csv").write_text(f"file,mpp\n{name},1\n")
+    instrument.normalise_folder(source, output, model)
+    found = instrument.predict(output, model)
+    assert found.total.crops == 4 and found.notes == []

@@ -12,6 +12,7 @@ from PIL import Image
 import instrument
 from instrument.model import Model
 from instrument.slides import reading
+from instrument.slides.mapping import FILES
 from instrument.slides.tissue import Grid
 from ledger.images import read_image
 from support import classifier
@@ -178,7 +179,7 @@ def test_bad_input_names_its_cause_and_leaves_nothing(cli, slide, monkeypatch):
     assert "Lower --min-tissue" in refused(write_slide("glass.tiff", [[None] * 3] * 3))
     assert "finds no group" in refused(slide, "--groups", "case")
     assert "from 0 to 1" in refused(slide, "--min-tissue", 50)
-    assert "already exists" in cli(*SAMPLE, slide, "-o", "twin", code=1).stderr
+    assert "already exists" in cli(*SAMPLE, slide, "-o", "twin", "--size", TILE, code=1).stderr
     monkeypatch.setitem(sys.modules, "openslide", None)
     assert "look-ledger[slides]" in refused(slide)
     assert not [path for path in Path().iterdir() if "out" in path.name]
@@ -216,3 +217,17 @@ def test_a_slide_smaller_than_a_tile_is_not_padded_with_glass_and_called(cli, mo
 def test_a_slide_named_in_any_script_is_mapped_without_warnings(cli, model_file, slide):
     done = cli("instrument", "slide", "map", slide.rename("症例.tiff"), "--model", model_file, "-o", "out")
     assert "Glyph" not in done.stderr and Path("out/overlay.png").is_file()
+
+
+def test_both_commands_can_be_run_again_and_lose_nothing(cli, slide, model_file):
+    sample = (*SAMPLE, slide, "-o", "regions", "--size", TILE)
+    assert cli(*sample).stdout == cli(*sample).stdout
+    assert "regions.csv" in cli(*sample, "-n", 2, code=1).stderr and len(places("regions")) == 5
+    mapping = ("instrument", "slide", "map", slide, "--model", model_file, "-o", "map")
+    cli(*mapping)
+    Path("map/notes.txt").write_text("mine")
+    Path("map/tiles.csv").unlink()
+    cli(*mapping)
+    assert {path.name for path in Path("map").iterdir()} == {*FILES, "notes.txt"}
+    Path("map/classes.geojson").write_text('{"type": "FeatureCollection", "features": []}')
+    assert "classes.geojson exists" in cli(*mapping, code=2).stderr

@@ -73,7 +73,7 @@ def sample(
 @slide.command("map")
 def map_(
     path: Annotated[Path, typer.Argument(metavar="SLIDE", help="One slide.")],
-    output: NewFolder,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder, or that of an earlier map.")],
     model_file: options.ModelFile = None,
     mpp: SlideMpp = None,
     override_mpp: OverrideMpp = False,

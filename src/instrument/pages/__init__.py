@@ -16,8 +16,12 @@ from ledger.errors import count
 _PICTURE_PIXELS = 256
 
 
+def page(template: str, **values: object) -> bytes:
+    return _environment().get_template(template).render(values).encode()
+
+
 def write_page(path: Path, template: str, **values: object) -> None:
-    durable.write(path, _environment().get_template(template).render(values).encode())
+    durable.write(path, page(template, **values))
 
 
 @cache

@@ -1,23 +1,20 @@
 """Making a pack: for each reader, the same regions under codes and in an order of their own, with a form."""
 
-import io
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
-from instrument.image_sets import REGIONS_TABLE, collect_images, lot, pixel_size, shuffled
+from instrument.image_sets import REGIONS_TABLE, collect_images, lot, pixel_size, png_of, shuffled
 from instrument.measuring import read_tile
-from instrument.pages import write_page
+from instrument.outputs import folder_of_images
+from instrument.pages import page
 from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, Region, loosely
-from ledger import durable, progress
-from ledger.durable import filling
+from ledger import progress
 from ledger.errors import InputError, UsageError, count
 from ledger.samples import Collection, Sample
-from ledger.tables import writing_csv
+from ledger.tables import csv_text
 
 # With no vowel, no spreadsheet takes a code for a date or a number, and none spells a word.
 _LETTERS = "bcdfghjklmnpqrstvwxz"
@@ -69,16 +66,18 @@ def pack_regions(
         mpp=pixel_size(collection, None, table),
         regions=[Region(file=sample.name, group=sample.group, codes=codes[sample.name]) for sample in chosen],
     )
-    with filling(output) as pack:
+    with folder_of_images(output) as write:
         for reader in readers:
-            _write_form(pack / reader, reader, key)
+            own = sorted(region.codes[reader] for region in key.regions)
+            form = csv_text(("region", "label", "comment"), ((code, "", "") for code in own))
+            write(f"{reader}/{FORM}", form.encode())
+            write(f"{reader}/index.html", page("reader.html", reader=reader, classes=classes, unsure=UNSURE, codes=own))
         # The draw's order is random, so the files' times give nothing away either.
         for sample in progress.track(chosen, "Packing"):
-            picture = io.BytesIO()
-            Image.fromarray(read_tile(sample.path)).save(picture, "PNG", compress_level=3)
+            png = png_of(read_tile(sample.path), compression=3)
             for reader, code in codes[sample.name].items():
-                durable.write(pack / reader / "regions" / f"{code}.png", picture.getvalue())
-        durable.write(pack / KEY, key.model_dump_json(indent=1).encode())
+                write(f"{reader}/regions/{code}.png", png)
+        write(KEY, key.model_dump_json(indent=1).encode())
     return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), collection.notes)
 
 
@@ -114,11 +113,3 @@ def _codes(samples: list[Sample], readers: Sequence[str], seed: int) -> dict[str
         for number, name in enumerate(sorted(codes, key=lambda name: lot(pack, reader, name)), 1):
             codes[name][reader] = f"{letters}{index + 1}-{number:0{digits}}"
     return codes
-
-
-def _write_form(folder: Path, reader: str, key: Key) -> None:
-    (folder / "regions").mkdir(parents=True)
-    codes = sorted(region.codes[reader] for region in key.regions)
-    with writing_csv(folder / FORM, ("region", "label", "comment")) as form:
-        form.writerows((code, "", "") for code in codes)
-    write_page(folder / "index.html", "reader.html", reader=reader, classes=key.classes, unsure=UNSURE, codes=codes)

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from instrument.calling import call_crops
 from instrument.gates import differs_greatly
 from instrument.model import Model, as_model
+from instrument.outputs import folder_of_results
 from instrument.regions import Crop
 from instrument.slides.outlines import polygons
 from instrument.slides.overlay import colours, draw_overlay
 from instrument.slides.reading import Slide, find_slides, scale_note
 from instrument.slides.tissue import Grid, TissueMap, check_share, survey
 from ledger import durable, progress
-from ledger.durable import filling
 from ledger.errors import InputError, UsageError
 from ledger.figures import decimal, percent
 from ledger.fingerprints import of_pixels
@@ -74,7 +74,7 @@ def map_slide(
     min_tissue: float = 0.05,
     jobs: int | None = None,
 ) -> SlideMap:
-    """Call every tile of ``slide`` that has tissue, and write ``FILES`` into the new folder ``output``."""
+    """Call every tile of ``slide`` that has tissue, and write ``FILES`` into the folder ``output``."""
     check_share(min_tissue)
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}. Leave it out for the default.")
@@ -82,7 +82,7 @@ def map_slide(
         raise UsageError(f"{slide} is a folder. Give one slide.")
     (source,), notes = find_slides([slide], mpp, override_mpp)
     model = as_model(model).for_workers()
-    with filling(Path(output)) as folder:
+    with folder_of_results(Path(output), FILES) as folder:
         overlay, areas_file, geojson, tiles_file = (folder / name for name in FILES)
         with source.opened() as opened:
             found = survey(opened, model.tile_size, model.mpp)

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from instrument.colour import Pixels
 from instrument.fields import MIN_SIDE, check_mpp
-from instrument.image_sets import REGIONS_TABLE, lot
+from instrument.image_sets import REGIONS_TABLE, lot, png_of
 from instrument.measuring import Tile, refuse_sealed
+from instrument.outputs import folder_of_images
 from instrument.settings import DEFAULT_MPP
 from instrument.slides.reading import Box, Slide, find_slides, scale_note
 from instrument.slides.tissue import check_share, survey
-from ledger import durable
-from ledger.durable import filling
 from ledger.errors import InputError, count, some
 from ledger.guard import Guard
 from ledger.samples import group_of
-from ledger.tables import writing_csv
+from ledger.tables import csv_text
 
 COLUMNS = ("file", "slide", "x", "y", "width", "height", "mpp", "tissue", "group")
 LARGEST_REGION = 4096
@@ -84,22 +82,23 @@ def sample_slides(
     group = _groups(found, groups)
     guard = Guard.current()
     drawn = {slide.path.name: 0 for slide in found}
-    with filling(Path(output)) as folder, writing_csv(folder / REGIONS_TABLE, COLUMNS) as table:
+    rows = []
+    with folder_of_images(Path(output)) as write:
         for slide in found:
             notes += scale_note(slide, region_mpp)
             for box, tissue, rgb in draw.of(slide):
                 # A leading dot would hide the file from every command that lists the folder.
                 name = f"{slide.path.stem.lstrip('.')}_x{box.x}_y{box.y}.png"
                 refuse_sealed([Tile(Path(f"{slide.path} at ({box.x}, {box.y})"), rgb)], guard)
-                with durable.replacing(folder / name) as stream:
-                    Image.fromarray(rgb).save(stream, "PNG", compress_level=3)
-                table.writerow([name, slide.path.name, *box, region_mpp, round(tissue, 3), group[slide]])
+                write(name, png_of(rgb, compression=3))
+                rows.append([name, slide.path.name, *box, region_mpp, round(tissue, 3), group[slide]])
                 drawn[slide.path.name] += 1
         if not any(drawn.values()):
             raise InputError(
                 f"no square of {size} px at {region_mpp:g} µm is {min_tissue:.0%} H&E-stained tissue in "
                 f"{some(list(drawn))}. Lower --min-tissue or --size."
             )
+        write(REGIONS_TABLE, csv_text(COLUMNS, rows).encode())
     if short := [f"{name} ({n})" for name, n in drawn.items() if n < regions]:
         notes.append(f"{count(len(short), 'slide')} had tissue for fewer than {regions} regions: {some(short)}.")
     return Sampled(Path(output) / REGIONS_TABLE, drawn, notes)
