@@ -36,6 +36,7 @@ CHECKS = {
     "is for the set": LOOKS + "plan_for_another_set_cannot_spend_a_look",
     "a look needs a freeze": LOOKS + "look_without_a_freeze_is_refused",
     "no longer matches": MACHINE,
+    "is a copy": SHORTCUTS + "copy_that_would_hide_a_look_is_not_reported_or_changed",
     "requires the sandbox": "promises/test_sandbox.py::test_plan_can_require_the_sandbox_and_reports_show_it",
     "has had its look": MACHINE,
     "none is left": LOOKS + "plan_allowance_and_set_budget",

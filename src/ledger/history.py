@@ -26,12 +26,16 @@ def declare(project: Project, set_name: str | None, looks: int, statement: str =
 
 def carry(writer: Writer, holder: SampleSet | Analysis) -> None:
     """Enter what other ledgers have done with the same samples, so that this one shows it without the keeper."""
+    if events := not_carried(writer, holder):
+        writer.append("history", {"of": holder.hash, "events": events})
+
+
+def not_carried(writer: Writer, holder: SampleSet | Analysis) -> list[Json]:
     known = writer.study.carried.get(holder.hash, {})
     # A keeper from an older backup may know less than the ledger does, and a disclosure is never taken back.
     settled = {key for key, event in known.items() if event["disclosed_after"] is not None}
     found = dict(_elsewhere(writer, holder))
-    if news := [event for key, event in found.items() if key not in settled and known.get(key) != event]:
-        writer.append("history", {"of": holder.hash, "events": news})
+    return [event for key, event in found.items() if key not in settled and known.get(key) != event]
 
 
 def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:

@@ -51,11 +51,13 @@ class Project:
             return Study(_read(self.log())[0])
         with self.keeper.lock():
             writer = self._open()
-            if self.keeper.has_keys(writer.study.id):
+            if not self.keeper.has_keys(writer.study.id):
+                return writer.study
+            if self._is_a_copy(writer.study.id):  # appending would change what was sent, and put the original behind
+                rules.copy_hides_nothing(writer.lacks_news())
+            else:
                 with suppress(LedgerError, OSError):  # a disk that is still full must not stop a reader
-                    # Appending to a copy puts the original behind, so that is done only for a look it would hide.
-                    if not self._is_a_copy(writer.study.id):
-                        writer.finish_interrupted_work()
+                    writer.finish_interrupted_work()
                     writer.carry_news()
             return writer.study
 
@@ -168,6 +170,14 @@ class Writer:
                 if samples.was_sealed:
                     carry(self, samples)
             self.keeper.memory.informed(self.study.id, news)
+
+    def lacks_news(self) -> bool:
+        """Whether ``carry_news`` would append anything."""
+        if not self.keeper.memory.news_for(self.study.id):
+            return False
+        from ledger.history import not_carried
+
+        return any(not_carried(self, samples) for samples in self.study.sets if samples.was_sealed)
 
     def finish_interrupted_work(self) -> None:
         for look in self.study.looks:

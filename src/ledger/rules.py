@@ -348,3 +348,11 @@ def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
             f"the keeper knows {count(missing, 'entry', 'entries')} that this ledger.db lacks, from entry "
             f"{len(entries)} on, so it is an older copy. Run `ledger recover` to bring them back."
         )
+
+
+def copy_hides_nothing(lacks_news: bool) -> None:
+    if lacks_news:
+        raise VerificationError(
+            "this ledger.db is a copy, and the keeper knows of later use of its samples in another ledger. "
+            "Use the original, or run `ledger recover` here to carry on with this one."
+        )

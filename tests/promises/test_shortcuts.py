@@ -110,7 +110,7 @@ def test_look_in_a_side_ledger_shows_in_the_main_one(lab):
     assert lab.look()["standing"] == "adaptive"
 
 
-@pytest.mark.parametrize("elsewhere", [None, shutil.move, shutil.copytree], ids=["in place", "moved", "copied"])
+@pytest.mark.parametrize("elsewhere", [None, shutil.move], ids=["in place", "moved"])
 def test_look_in_a_side_ledger_after_the_main_one_shows_in_its_report(lab, elsewhere):
     lab.sealed().freeze(WRONG_ONCE)
     lab.look()
@@ -121,6 +121,22 @@ def test_look_in_a_side_ledger_after_the_main_one_shows_in_its_report(lab, elsew
         elsewhere(lab.project, lab.root / "elsewhere")
         lab = lab.beside("elsewhere")
     assert "Carried over from ledger" in lab("report").stdout
+
+
+def test_copy_that_would_hide_a_look_is_not_reported_or_changed(lab):
+    lab.sealed()
+    side = lab.beside().sealed()
+    shutil.copytree(lab.project, lab.root / "copy")
+    copy = lab.beside("copy")
+    sent = (copy.project / "ledger.db").read_bytes()
+    copy("report")
+    side.freeze()
+    side.look()
+    for command in ("report", "verify"):
+        assert "ledger recover" in copy(command, code=4).stderr
+    assert (copy.project / "ledger.db").read_bytes() == sent
+    copy("recover")
+    assert "Carried over from ledger" in copy("report").stdout
 
 
 def test_release_in_a_side_ledger_counts_as_a_result(lab):
