@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from ledger.folders import skipped
 from ledger.guard import in_look, look_mpp
 from ledger.images import is_image
 from ledger.locating import nearest_ledger
-from ledger.samples import Collection, Sample, agreed_mpp, collect, group_of
+from ledger.samples import Collection, RecordedMpp, Sample, agreed_mpp, collect, group_of
 from ledger.tables import MissingColumnsError, read_table
 
 T = TypeVar("T")
@@ -74,22 +75,24 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
     if mpp is not None:
         check_mpp(mpp)
     stated = {option: mpp, str(labels): collection.mpp}
-    stated |= _registered_mpp(collection.samples, needed=not any(stated.values()))
-    sampled, unlisted = _sampled_mpp(collection)
-    size = agreed_mpp(stated | sampled)
-    # Other images that lie beside some regions need not share their scale.
-    if size and unlisted and not any(stated.values()) and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
-        raise InputError(
-            f"the pixel size is {size:g} µm by {some(list(sampled), 1)}, which does not list {some(unlisted, 3)}. "
-            f"Keep those in another folder or, if they are {size:g} µm too, add their rows to the table."
-        )
+    is_stated = any(stated.values())
+    records = _registered_mpp(collection.samples, needed=not is_stated) + _sampled_mpp(collection)
+    size = agreed_mpp(stated | {record.source: record.mpp for record in records})
+    if size and not is_stated and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
+        # Other images that lie beside the recorded ones need not share their scale.
+        listed = {path for record in records for path in record.files}
+        if unlisted := [sample.name for sample in collection.samples if sample.path not in listed]:
+            raise InputError(
+                f"the pixel size is {size:g} µm by {records[0].source}, which does not list {some(unlisted, 3)}. "
+                f"Keep those in another folder or, if they are the same, add {option} {size:g}."
+            )
     return size
 
 
-def _registered_mpp(samples: Sequence[Sample], needed: bool) -> dict[str, float]:
+def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp]:
     """Measuring needs no ledger, so one that cannot be read is in the way only if it may hold the ``needed`` size."""
     if (path := nearest_ledger()) is None:
-        return {}
+        return []
     try:
         return ledger.recorded_mpp(samples)
     except (InputError, VerificationError) as error:
@@ -99,32 +102,30 @@ def _registered_mpp(samples: Sequence[Sample], needed: bool) -> dict[str, float]
         # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
         if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
             raise type(error)(f"{path} may record the pixel size of these images, but {error}") from None
-        return {}
+        return []
 
 
-def _sampled_mpp(collection: Collection) -> tuple[dict[str, float], list[str]]:
-    """The sizes in tables of regions, by source, and the samples that have none there.
-
-    Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw.
-    """
-    names = {sample.path.name for sample in collection.samples}
+def _sampled_mpp(collection: Collection) -> list[RecordedMpp]:
+    """Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw."""
+    named = defaultdict(set)
+    for sample in collection.samples:
+        named[sample.path.name].add(sample.path)
     above = collection.folder.resolve().parent
     folders = {above, collection.folder, *(sample.path.parent for sample in collection.samples)}
-    sources: dict[float, str] = {}
-    listed = set()
+    records: dict[float, RecordedMpp] = {}
     for path in filter(Path.is_file, sorted(folder / REGIONS_TABLE for folder in folders)):
         try:
             rows = read_table(path, ("file", "mpp")).rows
         except MissingColumnsError:  # some other table of that name
             continue
-        for row in (row for row in rows if Path(row["file"]).name in names and row["mpp"]):
-            listed.add(Path(row["file"]).name)
+        for row in (row for row in rows if Path(row["file"]).name in named and row["mpp"]):
             try:
-                sources.setdefault(float(row["mpp"].replace(",", ".")), f"{path} (line {row.line})")
+                size = float(row["mpp"].replace(",", "."))
             except ValueError:
                 raise InputError(f"{path}, line {row.line}, has no number under mpp. Write one, such as 0.5.") from None
-    unlisted = [sample.name for sample in collection.samples if sample.path.name not in listed]
-    return {source: size for size, source in sources.items()}, unlisted
+            record = records.setdefault(size, RecordedMpp(f"{path} (line {row.line})", size, set()))
+            record.files.update(named[Path(row["file"]).name])
+    return list(records.values())
 
 
 def png_of(rgb: Pixels, compression: int) -> bytes:

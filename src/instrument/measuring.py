@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -87,7 +87,7 @@ def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
         guard.check(tile.fingerprint, str(tile.path))
     # In a look the image itself has been let past.
     for tile in tiles if guard.passing is None else ():
-        refuse_sealed_crops(tile.path, list(_suspect_crops(tile.rgb, guard.sealed)), guard)
+        refuse_sealed_crops(tile.path, _pieces_of_a_mosaic(tile.rgb), guard)
 
 
 def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard) -> None:
@@ -99,21 +99,11 @@ def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard)
         guard.check(fingerprint, f"the crop of {path} at ({crop.x}, {crop.y})")
 
 
-def _suspect_crops(rgb: NDArray[np.uint8], sealed: fingerprints.Fingerprints) -> Iterator[regions.Crop]:
-    """Where a mosaic may hold sealed tiles, whose size no fingerprint tells.
-
-    Any square that fills the image evenly is looked up exactly, which is cheap. Crops of the usual sizes are all
-    suspect, and so get the search for altered copies too.
-    """
-    common = math.gcd(*rgb.shape[:2])
-    even = {side for side in range(fields.MIN_SIDE, common + 1) if common % side == 0}
-    for side in sorted(even.union(_USUAL_TILE_SIZES)):
-        for crop in regions.grid(rgb, side) if max(rgb.shape[:2]) >= 2 * side else ():
-            if (
-                side in _USUAL_TILE_SIZES
-                or fingerprints.Fingerprint(fingerprints.identity_of(crop.rgb), None) in sealed
-            ):
-                yield crop
+def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[regions.Crop]:
+    """Only where tiles of a usual size fill the image exactly: trying every grid would double the time of a region."""
+    shape = rgb.shape[:2]
+    sides = [side for side in _USUAL_TILE_SIZES if math.gcd(*shape) % side == 0 and max(shape) > side]
+    return [crop for side in sides for crop in regions.grid(rgb, side)]
 
 
 def _is_grey(rgb: NDArray[np.uint8]) -> bool:

@@ -35,8 +35,8 @@ from .images import read_image as read_image
 from .looks import look as look
 from .notes import Note as Note
 from .notes import add_note as add_note
+from .open_sets import recorded_mpp as recorded_mpp
 from .overlap import check_unseen as check_unseen
-from .overlap import recorded_mpp as recorded_mpp
 from .overview import Status as Status
 from .overview import find_entry as find_entry
 from .overview import status as status

@@ -1,5 +1,6 @@
 """An open set's files as they are today. They stay the user's, so some may have come or changed since it was added."""
 
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from ledger import manifests, progress
@@ -8,8 +9,9 @@ from ledger.folders import reachable_files
 from ledger.images import is_image
 from ledger.keeper.archives import digest_of
 from ledger.keeper.vault import Vault, chunks_of
+from ledger.project import Project
 from ledger.records import SampleSet
-from ledger.samples import Sample, collect, group_of
+from ledger.samples import RecordedMpp, Sample, collect, group_of
 
 
 def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] | None:
@@ -42,3 +44,16 @@ def replaced(project: Path, vault: Vault, samples: SampleSet) -> list[Sample]:
         for row in progress.track(rows, f"Checking {samples.name}", len(rows))
         if (path := folder / row.file).is_file() and digest_of(chunks_of(path)) != row.sha256
     ]
+
+
+def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
+    """What the open sets of the nearest ledger record of the pixel size of these files."""
+    if (project := Project.own()) is None:
+        return []
+    study, paths, found = project.study(), {sample.path.resolve(): sample.path for sample in samples}, []
+    vault = project.keeper.vault(study.id)
+    for each in (each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]):
+        folder = (project.folder / manifests.origin(vault, each).folder).resolve()
+        if files := {paths[path] for row in manifests.rows(vault, each) if (path := folder / row.file) in paths}:
+            found.append(RecordedMpp(f"the open set {each.name!r}", float(each.data["mpp"]), files))
+    return found

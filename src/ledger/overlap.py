@@ -238,27 +238,7 @@ def check_unseen(samples: Sequence[Sample], prints: Sequence[Fingerprint]) -> di
     keeper = Keeper()
     if not keeper.exists:
         return {}
-    project, study = _nearest(keeper)
-    survey, batch = Survey(keeper, study), Batch(prints, samples)
+    project = Project.own()
+    survey, batch = Survey(keeper, project.study() if project else None), Batch(prints, samples)
     survey.before_using(batch).accepted(None, ADD_AS_A_SET)
-    return survey.known_groups(batch, project.folder) if project and study else {}
-
-
-def recorded_mpp(samples: Sequence[Sample]) -> dict[str, float]:
-    """The pixel size of each open set of the nearest ledger that holds any of these files, under words for that set."""
-    keeper = Keeper()
-    project, study = _nearest(keeper) if keeper.exists else (None, None)
-    if not (project and study):
-        return {}
-    vault, paths, found = keeper.vault(study.id), {sample.path.resolve() for sample in samples}, {}
-    for each in (each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]):
-        folder = (project.folder / manifests.origin(vault, each).folder).resolve()
-        if any(folder / row.file in paths for row in manifests.rows(vault, each)):
-            found[_described(each.entry)] = float(each.data["mpp"])
-    return found
-
-
-def _nearest(keeper: Keeper) -> tuple[Project | None, Study | None]:
-    project = Project.nearest()
-    study = project.study() if project and project.path.exists() else None
-    return project, study if study and keeper.has_keys(study.id) else None
+    return survey.known_groups(batch, project.folder) if project else {}

@@ -32,6 +32,19 @@ class Project:
         return cls(path) if (path := nearest_ledger()) else None
 
     @classmethod
+    def own(cls) -> "Project | None":
+        """The nearest ledger, unless it is someone else's, or another program's file of the same name."""
+        project = cls.nearest()
+        if not (project and project.path.is_file() and project.keeper.exists):
+            return None
+        try:
+            return project if project.keeper.has_keys(project.study().id) else None
+        except InputError:
+            if project.path in project.keeper.memory.places():
+                raise
+            return None
+
+    @classmethod
     def find(cls) -> "Project":
         if project := cls.nearest():
             return project

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, UsageError, count, some
 from ledger.folders import list_files, skipped
@@ -127,6 +127,14 @@ def parse_columns(text: str | None) -> dict[str, str]:
             )
         columns[ours] = theirs.strip()
     return columns
+
+
+class RecordedMpp(NamedTuple):
+    """The pixel size of some files, and words for where it is written."""
+
+    source: str
+    mpp: float
+    files: set[Path]
 
 
 def agreed_mpp(stated: Mapping[str, float | None]) -> float | None:

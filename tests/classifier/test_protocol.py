@@ -50,8 +50,14 @@ def test_python_refuses_a_sealed_tile_and_a_region_that_holds_one(sealed, model)
             model.call(image)
 
 
-def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, sealed):
-    mosaic = save(np.hstack([tile(), read_image(next(sealed.glob("*/*")))]), "in/mosaic.png")
+@pytest.mark.parametrize("side", [150, 224])
+def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, side):
+    rgb, other = np.random.default_rng(0).integers(10, 250, (2, side, side, 3), np.uint8)
+    save(rgb, "test/a/tile.png")
+    save(tile(), "test/b/tile.png")
+    cli("ledger", "init")
+    cli("ledger", "seal", "test", "--keep-originals")
+    mosaic = save(np.hstack([other, rgb - 5]), "in/mosaic.png")
     before = set(Path().iterdir())
     for arguments in [
         ["measure", "in"],
@@ -60,19 +66,9 @@ def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, sealed):
         ["sheet", "in"],
         ["readers", "pack", "in", "-o", "out", "--readers", "a,b", "--classes", "x,y", "--labelled-by", "people"],
     ]:
-        assert "mosaic.png at (64, 0) is a sealed tile" in cli("instrument", *arguments, code=3).stderr
+        assert f"mosaic.png at ({side}, 0) is an altered copy" in cli("instrument", *arguments, code=3).stderr
     assert set(Path().iterdir()) == before
-    assert instrument.measure(np.hstack([tile(), tile(seed=1)]))
-
-
-def test_an_altered_sealed_tile_of_a_usual_size_is_found_inside_a_margin(cli):
-    rgb, other = np.random.default_rng(0).integers(10, 250, (2, 150, 150, 3), np.uint8)
-    save(rgb, "test/a/tile.png")
-    save(tile(), "test/b/tile.png")
-    cli("ledger", "init")
-    cli("ledger", "seal", "test", "--keep-originals")
-    with pytest.raises(RefusedError, match=r"at \(157, 7\) is an altered copy"):
-        instrument.measure(np.pad(np.hstack([other, rgb - 5]), ((7, 7), (7, 7), (0, 0))))
+    assert instrument.measure(np.hstack([other, other]))
 
 
 def test_other_tiles_of_a_sealed_slide_cannot_be_trained_on(sealed):
@@ -245,6 +241,29 @@ def test_tiles_beside_regions_of_another_scale_are_not_read_at_that_scale(model)
     assert instrument.predict("in", model, mpp=1).total.crops == 8
     Path("in/regions/regions.csv").write_text("file,mpp\na.png,0.5\n")
     assert instrument.predict("in", model).total.crops == 2
+
+
+def test_tiles_beside_an_open_set_of_another_scale_are_not_read_at_that_scale(cli):
+    tiles = write_tiles("in/train", slides=[1], per_class=1)
+    save(tile(), "in/new/b.png")
+    cli("ledger", "init")
+    cli("ledger", "data", "add", "train", tiles, "--mpp", 1)
+    assert "does not list new/b.png" in cli("instrument", "measure", "in", code=1).stderr
+    cli("instrument", "measure", "in", "--mpp", 1)
+
+
+def test_another_programs_ledger_db_stops_no_fit_and_no_map(cli, monkeypatch):
+    tiles = write_tiles("tiles", slides=[1], per_class=2).resolve()
+    cli("ledger", "init")
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    Path("ledger.db").write_bytes(b"accounts")
+    model = instrument.fit(tiles, fields="tone", copies=0)
+    assert instrument.map_transport(tiles, tiles, model=model, after="none").analysis is None
+    monkeypatch.chdir("..")
+    Path("ledger.db").write_bytes(b"damaged")
+    with pytest.raises(InputError, match="ledger recover"):
+        instrument.fit(tiles, fields="tone", copies=0)
 
 
 @pytest.mark.parametrize("state", ["stale", "a stale copy", "another program's"])

@@ -1,10 +1,9 @@
-"""A map as a logged analysis: the ledger that takes it, and the figures that a plan can predict."""
+"""A map as a logged analysis: its command, and the figures that a plan can predict."""
 
 import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ledger
 from instrument.fields import FAMILIES
 from instrument.transport.design import Design, Tissue
 from instrument.transport.results import Figure, Side, Transport, figure_names
@@ -12,14 +11,6 @@ from instrument.treatments import RAW
 from ledger.errors import InputError, some
 from ledger.plans import Plan
 from ledger.scoring import figure_verdicts
-
-
-def own_ledger() -> ledger.Project | None:
-    """The nearest ledger, unless it is someone else's, to which this account cannot add."""
-    project = ledger.Project.nearest()
-    if project and project.path.is_file() and project.keeper.exists and project.keeper.has_keys(project.study().id):
-        return project
-    return None
 
 
 def _predicted(plan: Plan) -> list[str]:

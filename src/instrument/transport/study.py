@@ -62,7 +62,7 @@ def map_transport(
     table = None if output is None else Path(output)
     if table:
         check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
-    project = recording.own_ledger() if plan is None else ledger.Project.find()
+    project = ledger.Project.own() if plan is None else ledger.Project.find()
     planned = ledger.plan_of(project, plan) if project and plan is not None else None
     design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
     ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
