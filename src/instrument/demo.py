@@ -79,8 +79,8 @@ def _real_sets(tiles: Path, folder: Path) -> tuple[list[str], list[str]]:
     found = [sample for part in parts for sample in samples.collect(part).samples]
     # The demo's own keeper knows nothing of what this account has sealed, and must not become a way to score it.
     if guard := Guard.current():
-        for sample, scanned in zip(found, fingerprints.scan([sample.path for sample in found]), strict=True):
-            guard.check(scanned.fingerprint, str(sample.path))
+        paths = [sample.path for sample in found]
+        guard.check((each.fingerprint, str(path)) for each, path in zip(fingerprints.scan(paths), paths, strict=True))
     grouped = all(samples.group_of(sample.name, _KATHER_GROUPS) for sample in found)
     groups = ["--groups", _KATHER_GROUPS] if grouped else []
     train, development = (min(os.path.relpath(part, folder), str(part), key=len) for part in parts)

@@ -1,6 +1,5 @@
 """The ways in to a tile's pixels. Each applies rule 10: the instrument refuses sealed tiles outside a look."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -79,24 +78,14 @@ class Tile:
 
 
 def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
-    if guard.sealed is None:
-        return
-    # One search for all the tiles costs little more than a search for one.
-    found = guard.sealed.match([tile.fingerprint for tile in tiles])
-    for tile in itertools.compress(tiles, found.same | found.alike):
-        guard.check(tile.fingerprint, str(tile.path))
-    # In a look the image itself has been let past.
-    for tile in tiles if guard.passing is None else ():
-        refuse_sealed_crops(tile.path, _pieces_of_a_mosaic(tile.rgb), guard)
+    guard.check((tile.fingerprint, str(tile.path)) for tile in tiles)
+    if guard and guard.passing is None:  # in a look the image itself has been let past
+        for tile in tiles:
+            refuse_sealed_crops(tile.path, _pieces_of_a_mosaic(tile.rgb), guard)
 
 
 def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard) -> None:
-    if guard.sealed is None or not crops:
-        return
-    prints = [fingerprints.of_pixels(crop.rgb) for crop in crops]
-    found = guard.sealed.match(prints)
-    for crop, fingerprint in itertools.compress(zip(crops, prints, strict=True), found.same | found.alike):
-        guard.check(fingerprint, f"the crop of {path} at ({crop.x}, {crop.y})")
+    guard.check((fingerprints.of_pixels(crop.rgb), f"the crop of {path} at ({crop.x}, {crop.y})") for crop in crops)
 
 
 def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[regions.Crop]:

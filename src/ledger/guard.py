@@ -1,6 +1,7 @@
 """Rule 10: a model that asks before it reads a tile is told whether the tile is sealed."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -35,18 +36,20 @@ class Guard:
     def __bool__(self) -> bool:
         return self.sealed is not None
 
-    def check(self, fingerprint: Fingerprint, name: str = "") -> None:
-        if self.sealed is None or fingerprint.sketch is None:  # a featureless tile identifies nothing
-            return
-        found = self.sealed.match([fingerprint])
-        if not (found.same[0] or found.alike[0]) or (self.passing is not None and fingerprint in self.passing):
-            return
-        raise RefusedError(
-            10,
-            f"{name or 'this tile'} is {'a sealed tile' if found.same[0] else 'an altered copy of a sealed tile'}, "
-            "which is read only in `ledger look`. `ledger keeper list` shows the sealed sets; `ledger release` "
-            "opens one, and `ledger keeper retire` one whose project is gone.",
-        )
+    def check(self, named: Iterable[tuple[Fingerprint, str]]) -> None:
+        """Refuse the first tile that is sealed. ``named`` is not read if nothing is, so it may fingerprint lazily."""
+        if self.sealed is None or not (tiles := [tile for tile in named if tile[0].sketch is not None]):
+            return  # a featureless tile identifies nothing
+        # One search for all the tiles costs little more than a search for one.
+        found = self.sealed.match([fingerprint for fingerprint, _ in tiles])
+        for (fingerprint, name), same, alike in zip(tiles, found.same, found.alike, strict=True):
+            if (same or alike) and (self.passing is None or fingerprint not in self.passing):
+                raise RefusedError(
+                    10,
+                    f"{name} is {'a sealed tile' if same else 'an altered copy of a sealed tile'}, "
+                    "which is read only in `ledger look`. `ledger keeper list` shows the sealed sets; `ledger release` "
+                    "opens one, and `ledger keeper retire` one whose project is gone.",
+                )
 
 
 def in_look() -> bool:

@@ -127,7 +127,7 @@ def _call_block(slide: Slide, grid: Grid, cells: list[list[int]], model: Model, 
             box = grid.inside(row, column)
             rgb = opened.read(box, (model.tile_size, model.tile_size))
             if guard:
-                guard.check(of_pixels(rgb), f"{slide.path} at ({box.x}, {box.y})")
+                guard.check([(of_pixels(rgb), f"{slide.path} at ({box.x}, {box.y})")])
             (call,) = call_crops(model, [Crop(rgb, *box)]).crops
             called.append(_Called(row, column, call.label, call.route, call.gate, [*call.probabilities.values()]))
     return called
