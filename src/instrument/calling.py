@@ -15,7 +15,7 @@ from instrument.fields import MIN_SIDE, compute
 from instrument.measuring import Tile, refuse_sealed_crops
 from instrument.model import BlankError, Call, CropCall, Model, normalised_if_possible, route_name
 from ledger.errors import InputError
-from ledger.fingerprints import of_pixels
+from ledger.likeness import grey_of, is_featureless
 
 Measure = Callable[[Pixels, float], Floats]
 
@@ -57,7 +57,7 @@ def _callable(model: Model, crops: Sequence[regions.Crop]) -> list[regions.Crop]
 
 def _is_blank(rgb: Pixels) -> bool:
     """Dim glass is dark enough to count as tissue, but it is featureless."""
-    return bool(tissue_mask(rgb).mean() < BLANK) or of_pixels(rgb).sketch is None
+    return bool(tissue_mask(rgb).mean() < BLANK) or is_featureless(grey_of(rgb))
 
 
 def _combined(model: Model, crops: Sequence[regions.Crop], measure: Measure) -> Call:

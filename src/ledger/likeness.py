@@ -11,9 +11,13 @@ Sketches are stored for ever: a change to ``sketch`` needs a new version of the 
 
 import hashlib
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 BLOCK = 16
 SKETCH_BYTES = 2 * BLOCK * BLOCK // 8
@@ -34,15 +38,15 @@ _CANDIDATES_AT_ONCE = 1 << 20
 
 def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
     """The sketch of an (H, W, 3) image, or None if it is featureless or tiny."""
-    from PIL import Image
+    from PIL.Image import Resampling
 
     if min(rgb.shape[:2]) < MIN_SIDE:
         return None
-    image = Image.fromarray(rgb).convert("L")
-    if _is_featureless(np.array(image.histogram(), np.int64)):
+    image = grey_of(rgb)
+    if is_featureless(image):
         return None
     if max(image.size) > _MAX_SIDE:
-        image = image.resize((min(image.width, _MAX_SIDE), min(image.height, _MAX_SIDE)), Image.Resampling.BOX)
+        image = image.resize((min(image.width, _MAX_SIDE), min(image.height, _MAX_SIDE)), Resampling.BOX)
     across = _transform(np.asarray(image))
     mean = across[:, 0].sum() // (_COSINE_SCALE * image.width * image.height)
     across -= mean * _cosines(image.width).sum(axis=0)  # rounded cosines do not quite cancel a flat image
@@ -55,8 +59,14 @@ def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
     return np.packbits(np.where(absent, by_chance, weights > 0)).tobytes()
 
 
-def _is_featureless(histogram: NDArray[np.int64]) -> bool:
-    levels = np.arange(256)
+def grey_of(rgb: NDArray[np.uint8]) -> "Image":
+    from PIL.Image import fromarray
+
+    return fromarray(rgb).convert("L")
+
+
+def is_featureless(grey: "Image") -> bool:
+    histogram, levels = np.array(grey.histogram(), np.int64), np.arange(256)
     n, total, squares = int(histogram.sum()), int(histogram @ levels), int(histogram @ levels**2)
     return n * squares - total**2 < (FEATURELESS_SD * n) ** 2
 
