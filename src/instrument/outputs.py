@@ -134,7 +134,7 @@ def _check_against_the_ledger(path: Path) -> None:
     if (project := Project.nearest()) is None:
         return
     try:
-        project.study()
+        study = project.study()
     except (InputError, VerificationError):
         return
-    destinations.checked(project, path, over_frozen=True)
+    destinations.checked(project, study, path, over_frozen=True)

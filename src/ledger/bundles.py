@@ -26,7 +26,7 @@ FORMAT = 1
 
 def export(project: Project, output: str | Path, *, frozen: bool = False) -> list[str]:
     """Write the reports, entries, plans and a checkpoint, and with ``frozen`` the models. Returns the files' names."""
-    path, study = destinations.checked(project, output), (verified := verify(project)).study
+    path, study = destinations.checked(project, project.study(), output), (verified := verify(project)).study
     if path.suffix.lower() != ".zip":
         raise InputError(f"the archive is a ZIP file. Give {path} a name that ends in .zip.")
     project.keeper.require_keys(study.id)

@@ -9,9 +9,9 @@ from ledger.records import Freeze
 from ledger.study import Study
 
 
-def checked(project: Project, output: str | Path, *, over_frozen: bool = False) -> Path:
+def checked(project: Project, study: Study, output: str | Path, *, over_frozen: bool = False) -> Path:
     """``over_frozen`` is for the next version of a model: the keeper holds the frozen one."""
-    path, study = Path(output), project.study()
+    path = Path(output)
     inputs = {project.path: "the ledger itself"}
     for freeze in () if over_frozen else _protected(study):
         inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data["snapshot"]["files"]}

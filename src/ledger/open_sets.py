@@ -48,11 +48,15 @@ def replaced(project: Path, vault: Vault, samples: SampleSet) -> list[Sample]:
 
 def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
     """What the open sets of the nearest ledger record of the pixel size of these files."""
-    if (project := Project.own()) is None:
+    if (own := Project.own()) is None:
         return []
-    study, paths, found = project.study(), {sample.path.resolve(): sample.path for sample in samples}, []
+    project, study = own
     vault = project.keeper.vault(study.id)
-    for each in (each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]):
+    sized = [each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]]
+    if not sized:
+        return []
+    paths, found = {sample.path.resolve(): sample.path for sample in samples}, []
+    for each in sized:
         folder = (project.folder / manifests.origin(vault, each).folder).resolve()
         if files := {paths[path] for row in manifests.rows(vault, each) if (path := folder / row.file) in paths}:
             found.append(RecordedMpp(f"the open set {each.name!r}", float(each.data["mpp"]), files))

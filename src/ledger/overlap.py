@@ -238,7 +238,7 @@ def check_unseen(samples: Sequence[Sample], prints: Sequence[Fingerprint]) -> di
     keeper = Keeper()
     if not keeper.exists:
         return {}
-    project = Project.own()
-    survey, batch = Survey(keeper, project.study() if project else None), Batch(prints, samples)
+    project, study = Project.own() or (None, None)
+    survey, batch = Survey(keeper, study), Batch(prints, samples)
     survey.before_using(batch).accepted(None, ADD_AS_A_SET)
     return survey.known_groups(batch, project.folder) if project else {}

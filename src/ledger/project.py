@@ -32,17 +32,18 @@ class Project:
         return cls(path) if (path := nearest_ledger()) else None
 
     @classmethod
-    def own(cls) -> "Project | None":
-        """The nearest ledger, unless it is someone else's, or another program's file of the same name."""
+    def own(cls) -> "tuple[Project, Study] | None":
+        """The nearest ledger and what it holds, unless it is someone else's, or another program's file."""
         project = cls.nearest()
         if not (project and project.path.is_file() and project.keeper.exists):
             return None
         try:
-            return project if project.keeper.has_keys(project.study().id) else None
+            study = project.study()
         except InputError:
             if project.path in project.keeper.memory.places():
                 raise
             return None
+        return (project, study) if project.keeper.has_keys(study.id) else None
 
     @classmethod
     def find(cls) -> "Project":

@@ -62,8 +62,12 @@ def map_transport(
     table = None if output is None else Path(output)
     if table:
         check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
-    project = ledger.Project.own() if plan is None else ledger.Project.find()
-    planned = ledger.plan_of(project, plan) if project and plan is not None else None
+    if plan is None:
+        project, _ = ledger.Project.own() or (None, None)
+        planned = None
+    else:
+        project = ledger.Project.find()
+        planned = ledger.plan_of(project, plan)
     design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
     ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
     home_mpp = pixel_size(ours, home.mpp, home.labels)

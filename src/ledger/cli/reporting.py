@@ -45,7 +45,7 @@ def report(
     theirs = project_at(source) if source else None
     project = theirs or ledger.Project.nearest()
     if output and project:
-        destinations.checked(project, output)
+        destinations.checked(project, project.study(), output)
     if schema:
         text = ledger.report_schema()
     elif source and not theirs:
@@ -142,7 +142,8 @@ def predictions(
     project = ledger.Project.find()
     header, rows = ledger.prediction_table(project, look)
     if output:
-        durable.write(destinations.checked(project, output), tables.csv_text(header, rows).encode())
+        path = destinations.checked(project, project.study(), output)
+        durable.write(path, tables.csv_text(header, rows).encode())
         show(as_json, {"output": str(output), "samples": len(rows)}, f"Wrote {count(len(rows), 'sample')} to {output}.")
     elif as_json:
         say_json([dict(zip(header, row, strict=True)) for row in rows])
