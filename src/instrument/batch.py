@@ -41,6 +41,9 @@ class Unreadable:
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}"
 
+    def to_json(self) -> dict[str, str]:
+        return {"file": self.path.as_posix(), "reason": self.reason}
+
 
 Tasks = Generator[list[T | Unreadable], None, None]
 

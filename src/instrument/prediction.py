@@ -85,7 +85,7 @@ class Predictions:
     def as_json(self) -> dict[str, Any]:
         return self.total.as_json(self.model) | {
             "groups": {name: tally.as_json(self.model) for name, tally in sorted(self.groups.items())},
-            "unreadable": [{"file": bad.path.as_posix(), "reason": bad.reason} for bad in self.unreadable],
+            "unreadable": [bad.to_json() for bad in self.unreadable],
             "notes": self.notes + self.gate_warnings(),
         }
 

@@ -44,7 +44,7 @@ def measure(
             {
                 "measured": survey.measured,
                 "fields": len(HEADER) - 1,
-                "unreadable": [{"file": bad.path.as_posix(), "reason": bad.reason} for bad in survey.unreadable],
+                "unreadable": [bad.to_json() for bad in survey.unreadable],
                 "notes": survey.notes,
             }
             | ({"output": str(output)} if output else {"rows": [dict(zip(HEADER, row, strict=True)) for row in rows]})

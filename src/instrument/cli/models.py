@@ -175,7 +175,7 @@ def normalise(
                 "output": str(output),
                 "normalised": done.normalised,
                 "refused": [{"file": name, "reason": reason} for name, reason in done.refused.items()],
-                "unreadable": [{"file": bad.path.as_posix(), "reason": bad.reason} for bad in done.unreadable],
+                "unreadable": [bad.to_json() for bad in done.unreadable],
             }
         )
     else:

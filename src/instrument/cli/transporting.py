@@ -153,7 +153,7 @@ def stress(
         folder,
         output,
         model_file,
-        changes=None if changes is None else changes.split(","),
+        changes=changes,
         tiles=tiles,
         labels=labels,
         columns=parse_columns(columns),

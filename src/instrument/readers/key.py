@@ -7,13 +7,12 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from ledger.errors import InputError
+from ledger.samples import Readers
 
 KEY = "key.json"
 FORM = "form.csv"
 UNSURE = "unsure"
 """The answer that is always allowed, and is never a label."""
-
-ReaderKind = Literal["people", "models"]
 
 
 class Region(BaseModel, frozen=True):
@@ -27,7 +26,7 @@ class Key(BaseModel, frozen=True):
     version: Literal[1] = 1
     folder: str
     """Where the regions are, relative to the pack."""
-    labelled_by: ReaderKind
+    labelled_by: Readers
     readers: list[str]
     classes: list[str]
     seed: int

@@ -13,8 +13,9 @@ from typing import Any
 from instrument.image_sets import REGIONS_TABLE
 from instrument.outputs import check_place
 from instrument.readers import kappa
-from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, loosely, read_key
+from instrument.readers.key import FORM, KEY, UNSURE, Key, loosely, read_key
 from ledger.errors import InputError, UsageError, count, some
+from ledger.samples import Readers
 from ledger.tables import Row, csv_text, read_table, writing_csv
 
 _LARGEST_FORM = 32 << 20
@@ -45,7 +46,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Merged:
-    labelled_by: ReaderKind
+    labelled_by: Readers
     regions: int
     compared: int
     """The regions to which every reader gave a class."""

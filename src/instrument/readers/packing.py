@@ -10,10 +10,10 @@ from instrument.image_sets import REGIONS_TABLE, collect_images, lot, pixel_size
 from instrument.measuring import read_tile
 from instrument.outputs import folder_of_images
 from instrument.pages import page
-from instrument.readers.key import FORM, KEY, UNSURE, Key, ReaderKind, Region, loosely
+from instrument.readers.key import FORM, KEY, UNSURE, Key, Region, loosely
 from ledger import progress
 from ledger.errors import InputError, UsageError, count
-from ledger.samples import Collection, Sample
+from ledger.samples import Collection, Readers, Sample
 from ledger.tables import csv_text
 
 # With no vowel, no spreadsheet takes a code for a date or a number, and none spells a word.
@@ -35,7 +35,7 @@ def pack_regions(
     *,
     readers: Sequence[str],
     classes: Sequence[str],
-    labelled_by: ReaderKind,
+    labelled_by: Readers,
     regions: int | None = None,
     table: str | Path | None = None,
     columns: Mapping[str, str] | None = None,

@@ -70,7 +70,7 @@ def check_share(min_tissue: float) -> None:
 
 
 def survey(slide: OpenedSlide, size: int, mpp: float) -> TissueMap:
-    """TissueMap ``slide`` in cells of ``size`` pixels of ``mpp`` µm. Memory is a block's, and a few bytes a cell."""
+    """Survey ``slide`` in cells of ``size`` pixels of ``mpp`` µm. Memory is a block's, and a few bytes a cell."""
     grid = Grid(slide.bounds, *slide.extent(size, mpp))
     rows, columns = grid.shape
     if rows * columns > MOST_CELLS:

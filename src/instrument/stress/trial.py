@@ -29,7 +29,7 @@ def stress_tiles(
     output: str | Path | None = None,
     model: Model | str | Path | None = None,
     *,
-    changes: Sequence[str] | None = None,
+    changes: str | Sequence[str] | None = None,
     tiles: int = 200,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
@@ -67,7 +67,7 @@ def stress_tiles(
     return replace(stress, files=write_report(Path(output), stress, drawn, model, mpp))
 
 
-def _chosen(names: Sequence[str] | None) -> list[Change]:
+def _chosen(names: str | Sequence[str] | None) -> list[Change]:
     known = [change.name for change in CHANGES]
     names = names.split(",") if isinstance(names, str) else names
     asked = known if names is None else [name.strip().casefold() for name in names]
