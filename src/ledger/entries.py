@@ -9,10 +9,10 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic_core import from_json
 
-from ledger import merkle
+from ledger import merkle, upgrades
 from ledger.errors import InputError, VerificationError
 
-FORMAT = 1
+FORMAT = 2
 
 Json = dict[str, Any]
 
@@ -38,6 +38,9 @@ class Entry(NamedTuple):
     def read(cls, body: bytes, signature: bytes, position: int) -> "Entry":
         try:
             fields = from_json(body)  # every command reads every entry, and this takes 40% of the time of json.loads
+            data = dict(fields["data"])
+            if fields["format"] == 1:
+                data = upgrades.from_format_1(fields["kind"], data)
             return cls(
                 body,
                 signature,
@@ -47,7 +50,7 @@ class Entry(NamedTuple):
                 fields["kind"],
                 fields["time"],
                 fields["previous"],
-                dict(fields["data"]),
+                data,
                 list(fields["blobs"]),
                 list(fields["objects"]),
             )

@@ -65,7 +65,8 @@ def look(
         rehearsed_on, routes = attempt.rehearse()
 
         # Rule 5: the look is in both stores before one sealed byte is decrypted.
-        terms = {"sandboxed": sandboxed, "accepted": accepted, "rehearsed_on": rehearsed_on}
+        kind = "bubblewrap" if sandboxed else None
+        terms = {"sandbox": kind, "accepted": accepted, "as_frozen": [], "rehearsed_on": rehearsed_on}
         with project.writing() as writer:
             history.carry(writer, writer.study.cited(SampleSet, samples.hash))
             if failed:
@@ -219,7 +220,7 @@ class _Attempt:
         """If even this cannot be written, the next command finds the look unfinished and records it as killed."""
         reason = "interrupted" if isinstance(error, KeyboardInterrupt) else "fault"
         reason = "refused" if isinstance(error, RefusedError) else reason
-        data: Json = {"look": look.hash, "reason": reason, "exit_status": None, "log": None}
+        data: Json = {"look": look.hash, "reason": reason, "exit_status": None, "exception": None, "log": None}
         with suppress(LedgerError, OSError):
             deposit: Deposit | None = None
             if isinstance(error, ModelError):

@@ -196,7 +196,8 @@ class Writer:
     def finish_interrupted_work(self) -> None:
         for look in self.study.looks:
             if look.status == "unfinished" and not self.keeper.busy(look.set.hash):
-                self.append("failure", {"look": look.hash, "reason": "killed", "exit_status": None, "log": None})
+                failure: Json = {"reason": "killed", "exit_status": None, "exception": None, "log": None}
+                self.append("failure", {"look": look.hash, **failure})
         for analysis in self.study.analyses:
             if not analysis.outcome and not self.keeper.busy(analysis.hash):
                 ending: Json = {"failure": "killed", "exit_status": None, "figures": {}, "outputs": []}

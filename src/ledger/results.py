@@ -66,7 +66,9 @@ class LookResult:
             "trained_on_samples": self.study.shared(look.set, look.freeze),
             "accepted_overlap": accepted if look.set.was_sealed else [],
             "accepted_versions": [each.data["accepted"] for each in look.attempts if each.data["accepted"]],
-            "sandboxed": all(each.data["sandboxed"] for each in look.attempts),
+            "sandboxed": all(each.data["sandbox"] for each in look.attempts),
+            "sandboxes": list(dict.fromkeys(each.data["sandbox"] for each in look.attempts)),
+            "as_frozen": list(dict.fromkeys(change for each in look.attempts for change in each.data["as_frozen"])),
             "rehearsed": look.entry.data["rehearsed_on"] is not None,
         }
 

@@ -231,7 +231,7 @@ def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> N
 def _check_attempt(study: Study, samples: SampleSet, freeze: Freeze, entry: Entry) -> None:
     may_look(study, samples, freeze)
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
-    sandbox_as_planned(samples, freeze, entry.data["sandboxed"])
+    sandbox_as_planned(samples, freeze, entry.data["sandbox"] is not None)
     if accepted := entry.data["accepted"]:
         nothing_changed(freeze, [], accepted["changes"], accepted["reason"])
     if rehearsal_sets(study, samples) and not entry.data["rehearsed_on"]:

@@ -43,7 +43,7 @@ class Study:
         return ledger_id(self.public_key)
 
     def apply(self, entry: Entry) -> None:
-        if entry.format != FORMAT:
+        if entry.format not in range(1, FORMAT + 1):
             raise NewerFormatError(f"entry {entry.seq}")
         try:
             self._apply(entry)

@@ -14,9 +14,10 @@ from typing import Annotated, Any
 import typer
 
 from ledger import progress
-from ledger.errors import InputError, LedgerError, RefusedError
+from ledger.errors import InputError, LedgerError, RefusedError, UsageError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking. Needed where there is no terminal.")]
 
 # Escape sequences and direction overrides in a title could redraw the screen around a result.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,6 +42,24 @@ def remark(*lines: object) -> None:
     """Print something that is not the result."""
     for line in lines:
         print(plain(line), file=sys.stderr)
+
+
+def confirm(consequence: str, yes: bool) -> None:
+    """Ask before a step that cannot be undone.
+
+    Args:
+        consequence: A sentence that says what the step will do.
+        yes: True if the user has already agreed, with ``--yes``.
+
+    Raises:
+        UsageError: If the user declines, or there is no terminal to ask at.
+    """
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UsageError(f"{consequence} Nothing was done. To go ahead, add --yes.")
+    if not typer.confirm(f"{plain(consequence[:1].upper() + consequence[1:])} Go ahead?", err=True):
+        raise UsageError("you did not agree, so nothing was done.")
 
 
 def say_json(result: Any) -> None:
