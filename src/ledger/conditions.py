@@ -79,6 +79,11 @@ class Metric:
     def of_analysis(self) -> bool:
         return self.name == "figure"
 
+    @property
+    def of_interval(self) -> bool:
+        """True for an end of an interval, such as ``accuracy.low``."""
+        return self.name.endswith((".low", ".high"))
+
     def __str__(self) -> str:
         return f"{self.name}[{', '.join(self.arguments)}]" if self.arguments else self.name
 

@@ -54,7 +54,7 @@ class Entry(NamedTuple):
                 list(fields["blobs"]),
                 list(fields["objects"]),
             )
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, LookupError, TypeError, ArithmeticError):
             raise VerificationError(f"entry {position} is damaged: it cannot be read as an entry.") from None
 
     def signed_by(self, public_key: bytes) -> bool:

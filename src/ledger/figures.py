@@ -44,6 +44,11 @@ def significant(value: Number, digits: int) -> Decimal:
     return context.divide(Decimal(number.numerator), Decimal(number.denominator))
 
 
+def stored(value: Number) -> str:
+    """Return a figure as an entry stores it: five significant digits, since more could spell out labels (rule 13)."""
+    return f"{significant(value, 5):f}"
+
+
 def p_value(value: Number) -> str:
     """Two significant digits: ``0.031``, ``3.7e-9``."""
     rounded = significant(value, 2)

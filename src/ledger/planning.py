@@ -1,6 +1,7 @@
 """Registering plans and their amendments, and noticing when a plan's file no longer says what was registered."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ledger import plans, rules
@@ -9,7 +10,9 @@ from ledger.errors import InputError, UsageError
 from ledger.plans import Plan
 from ledger.project import Project
 from ledger.records import PlanVersion, Recorded, SampleSet, valid_name
+from ledger.scoring import too_few_groups
 from ledger.study import Study
+from ledger.tallies import FEWEST_GROUPS
 
 
 def new_plan(project: Project, name: str) -> Path:
@@ -42,6 +45,8 @@ def add_plan(
             amend = amend or "The file was moved."
         if amend is not None and not earlier:
             raise UsageError(f"there is no plan {name!r} to amend. Leave out --amend, or give its --name.")
+        if earlier:
+            terms = replace(terms, intervals=earlier.terms.intervals)
         covered = [
             each for each in study.sets if (each is study.named(SampleSet, terms.set) if terms.set else each.sealed)
         ]
@@ -75,9 +80,32 @@ def plan_of(project: Project, name: str | None = None) -> Plan:
 
 
 def check_classes(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
+    """Refuse a plan with a condition that none of the ``covered`` sets could test: its class or interval is absent."""
     if covered:
+        _check_intervals(terms, covered)
         known = {name for samples in study.sets if not (samples.sealed and terms.set) for name in samples.classes}
         plans.check_classes(terms, known, {name for samples in covered for name in samples.classes})
+
+
+def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
+    conditions = [(each, when) for each in terms.predictions for when in each.when if when.metric.of_interval]
+    if conditions and terms.intervals == "group" and all(map(_lacks_an_interval, covered)):
+        prediction, condition = conditions[0]
+        samples = covered[0]
+        raise InputError(
+            f"prediction {prediction.id} ({condition}) could never be tested on {samples.name!r}, which has no "
+            f"interval: {too_few_groups(independent_units(samples))}. Test the figure itself, as in accuracy >= 0.8, "
+            "or use a set with more groups."
+        )
+
+
+def independent_units(samples: SampleSet) -> int:
+    """Return the number of a set's groups, where each sample with no group counts as one."""
+    return int((samples.data["groups"] or 0) + samples.data["ungrouped"])
+
+
+def _lacks_an_interval(samples: SampleSet) -> bool:
+    return independent_units(samples) < min(FEWEST_GROUPS, int(samples.data["samples"]))
 
 
 def location(project: Project, study: Study, plan: PlanVersion) -> Path:

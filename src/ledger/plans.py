@@ -7,13 +7,16 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ledger import front_matter
 from ledger.conditions import Condition
 from ledger.errors import InputError, some
 
 MAX_BYTES = 16 * 2**20
+
+Intervals = Literal["group", "sample"]
+Invalid = Literal["fail", "wrong"]
 
 TEMPLATE = """\
 ---
@@ -22,6 +25,7 @@ TEMPLATE = """\
 # set: sealed     # without it, the plan covers any set
 looks: 1          # scored looks that the plan allows at a sealed set
 # sandbox: true   # refuse a look that cannot run in the sandbox
+# invalid: wrong  # count a call that names no known class as wrong, instead of failing the look
 #
 # A prediction is supported when all its conditions hold. The metrics are accuracy, accuracy.low,
 # balanced_accuracy, correct, correct[C], recall[C], precision[C], confused[A, B], auroc, log_loss,
@@ -42,7 +46,7 @@ looks: 1          # scored looks that the plan allows at a sealed set
 ## What would change our mind
 """
 
-_KEYS = ("title", "set", "looks", "predictions", "classes", "sandbox", "settings")
+_KEYS = ("title", "set", "looks", "predictions", "classes", "sandbox", "invalid", "settings")
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
 _YES, _NO = ("true", "yes", "on", "required"), ("false", "no", "off", "")
@@ -71,6 +75,10 @@ class Plan:
     sandbox: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The author's own keys. Values are text, or lists and mappings of text."""
+    invalid: Invalid = "fail"
+    """Whether a call that names no known class fails the look, or counts as wrong."""
+    intervals: Intervals = "group"
+    """Whether conditions test the interval by group, or Wilson's. An author cannot set it, and amendments keep it."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -81,6 +89,8 @@ class Plan:
             "classes": {name: list(members) for name, members in self.classes.items()},
             "sandbox": self.sandbox,
             "settings": dict(self.settings),
+            "invalid": self.invalid,
+            "intervals": self.intervals,
         }
 
     @classmethod
@@ -89,9 +99,7 @@ class Plan:
             Prediction(p["id"], p["text"], tuple(map(Condition.parse, p["when"]))) for p in stored["predictions"]
         )
         classes = {name: tuple(members) for name, members in stored["classes"].items()}
-        return cls(
-            stored["title"], stored["set"], stored["looks"], predictions, classes, stored["sandbox"], stored["settings"]
-        )
+        return cls(**{**stored, "predictions": predictions, "classes": classes})
 
 
 def parse(data: bytes, filename: str) -> Plan:
@@ -112,6 +120,7 @@ def parse(data: bytes, filename: str) -> Plan:
             classes=_classes(matter.get("classes") or {}),
             sandbox=_sandbox(_text(matter.get("sandbox", ""), "sandbox")),
             settings=_mapping(matter.get("settings") or {}, "settings"),
+            invalid=_invalid(_text(matter.get("invalid", ""), "invalid")),
         )
     except InputError as error:
         raise InputError(f"{filename}: {error}") from None
@@ -202,6 +211,12 @@ def _sandbox(text: str) -> bool:
     if text.lower() not in _YES + _NO:
         raise InputError(f"sandbox must be true or false, not {text!r}.")
     return text.lower() in _YES
+
+
+def _invalid(text: str) -> Invalid:
+    if text.lower() not in ("", "fail", "wrong"):
+        raise InputError(f"invalid must be fail or wrong, not {text!r}.")
+    return "wrong" if text.lower() == "wrong" else "fail"
 
 
 def _predictions(items: Any) -> tuple[Prediction, ...]:

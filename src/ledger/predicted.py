@@ -68,7 +68,7 @@ def predictions_made(study: Study) -> list[Predicted]:
             if isinstance(source, Analysis) and prediction.of_analysis:
                 predicted.tests.append((source, scoring.figure_verdicts([prediction], figures_of(source))[0]))
             elif isinstance(source, Look) and prediction.when and not prediction.of_analysis:
-                predicted.tests.append((source, scoring.verdicts([prediction], score_of(source).counts)[0]))
+                predicted.tests.append((source, scoring.verdicts([prediction], score_of(source))[0]))
                 if not source.sealed and study.shared(source.set, source.freeze):
                     predicted.in_training.add(source)
     return list(found.values())

@@ -65,7 +65,7 @@ def results(study: Study) -> list[Source]:
 
 def score_of(look: Look) -> scoring.Score:
     assert look.result
-    return scoring.Score(look.result.data["counts"])
+    return scoring.Score(look.result.data["counts"], look.freeze.plan.terms.intervals)
 
 
 def figures_of(analysis: Analysis) -> dict[str, str]:

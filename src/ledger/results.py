@@ -24,7 +24,7 @@ class LookResult:
 
     @cached_property
     def score(self) -> Score | None:
-        return Score(self.look.result.data["counts"]) if self.look.result else None
+        return references.score_of(self.look) if self.look.result else None
 
     @cached_property
     def standing(self) -> Standing | None:
@@ -45,10 +45,10 @@ class LookResult:
 
     @cached_property
     def verdicts(self) -> list[Json]:
-        plan, result = self.look.plan, self.look.result
-        if plan is None or result is None:
+        plan = self.look.plan
+        if plan is None or self.score is None:
             return []
-        return scoring.verdicts([p for p in plan.terms.predictions if not p.of_analysis], result.data["counts"])
+        return scoring.verdicts([p for p in plan.terms.predictions if not p.of_analysis], self.score)
 
     @property
     def checks(self) -> Json:
@@ -92,7 +92,7 @@ class LookResult:
             **(self.score.summary() if self.score else {}),
             "verdicts": self.verdicts,
             "failures": [
-                {"time": each.time, "reason": each.data["reason"], "exit_status": each.data["exit_status"]}
+                {"time": each.time, **{key: each.data[key] for key in ("reason", "exit_status", "exception")}}
                 for each in failures
             ],
             "log_reads": sum(step.kind == "log-read" for step in look.steps),

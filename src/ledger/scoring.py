@@ -1,5 +1,6 @@
 """Exact figures and verdicts from the counts that a look stored (rule 13)."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,12 +9,14 @@ from typing import Any
 
 from ledger import figures, statistics
 from ledger.conditions import Condition, Metric
-from ledger.plans import Prediction
-from ledger.tallies import PLACES_STORED, SMALLEST_GROUP
+from ledger.errors import count
+from ledger.plans import Intervals, Prediction
+from ledger.tallies import FEWEST_GROUPS, PLACES_STORED
 
 SUPPORTED, NOT_SUPPORTED, UNTESTED = "supported", "not supported", "untested"
-FEWEST_GROUPS = 5
 ENOUGH_GROUPS = 20
+MOST_CLASSES_IN_FULL = 50
+"""Above this many classes, a confusion matrix is given without its noughts."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,14 @@ Value = Fraction | Undefined
 
 
 class Score:
-    """The figures of one look, from what ``tally`` returned."""
+    """The figures of one look, from what ``tally`` returned.
 
-    def __init__(self, counts: Mapping[str, Any]) -> None:
+    ``intervals`` is the plan's, and says which interval ``accuracy.low`` and ``accuracy.high`` mean.
+    """
+
+    def __init__(self, counts: Mapping[str, Any], intervals: Intervals = "group") -> None:
         self.counts = counts
+        self.intervals = intervals
         self.confusion: Mapping[str, Mapping[str, int]] = counts["confusion"]
         self.totals: dict[str, int] = {
             name: sum(row.values()) + counts["abstained"].get(name, 0) + counts["invalid"].get(name, 0)
@@ -47,7 +54,37 @@ class Score:
 
     @property
     def accuracy_ci(self) -> statistics.Interval:
+        """Wilson's interval, which takes samples as independent. ``interval`` is the one to show."""
         return statistics.wilson(self.correct, self.n)
+
+    @property
+    def by_group(self) -> bool:
+        """True if some samples share a group, so that they cannot be taken as independent."""
+        return self.counts["spread"] is not None
+
+    @cached_property
+    def interval(self) -> statistics.Interval | Undefined:
+        """The 95% interval of accuracy: by group where samples share groups, and otherwise Wilson's."""
+        return self.interval_for(1)
+
+    def interval_for(self, among: int) -> statistics.Interval | Undefined:
+        """Return ``interval``, widened so that it holds for any one of ``among`` results, such as the highest."""
+        spread = self.counts["spread"]
+        if spread is None:
+            return statistics.wilson(self.correct, self.n, among)
+        if spread["groups"] < FEWEST_GROUPS:
+            return Undefined(too_few_groups(spread["groups"]))
+        if spread["standard_error"] is None:
+            return Undefined("this result was stored without the spread between its small groups")
+        error = Fraction(spread["standard_error"])
+        return statistics.group_interval(self.correct, self.n, spread["groups"], error, among)
+
+    @property
+    def interval_method(self) -> str:
+        """How ``interval`` is found, as a phrase for a methods section."""
+        if self.by_group:
+            return "Wilson's at the effective sample size from a jackknife over groups, with Student's quantile"
+        return "Wilson's"
 
     @property
     def balanced_accuracy(self) -> Fraction:
@@ -67,20 +104,20 @@ class Score:
         return Fraction(self.confused(name, name), self.totals[name]) if name in self.totals else _absent(name)
 
     def precision(self, name: str) -> Value:
-        called = sum(self.confused(label, name) for label in self.totals)
+        called = self._called[name]
         return Fraction(self.confused(name, name), called) if called else Undefined(f"no sample was called {name}")
 
     @cached_property
+    def _called(self) -> Counter[str]:
+        called: Counter[str] = Counter()
+        for row in self.confusion.values():
+            called.update(row)
+        return called
+
+    @property
     def group_ci(self) -> statistics.Interval | Undefined:
-        """The interval of accuracy from resampling groups. The pool of small groups is drawn as one."""
-        groups = self.counts["groups"]
-        if groups is None:
-            return Undefined("the set has no groups")
-        if 2 * groups["pooled"][0] > self.n:
-            return Undefined(f"most samples have no group, or one of under {SMALLEST_GROUP} samples")
-        if len(groups["each"]) < FEWEST_GROUPS:
-            return Undefined(f"too few groups; it takes {FEWEST_GROUPS}, each of {SMALLEST_GROUP} samples or more")
-        return statistics.group_interval(*((n, correct) for n, correct in (*groups["each"], groups["pooled"]) if n))
+        """``interval``, where that is by group."""
+        return self.interval if self.by_group else Undefined("no two samples share a group")
 
     def value(self, metric: Metric) -> Value:
         """The exact value of any metric that a condition can name."""
@@ -88,7 +125,8 @@ class Score:
             case ("accuracy" | "balanced_accuracy" | "baseline" | "n" | "correct") as name, ():
                 return Fraction(getattr(self, name))
             case ("accuracy.low" | "accuracy.high") as name, ():
-                return self.accuracy_ci[name == "accuracy.high"]
+                ends = self.interval if self.intervals == "group" else self.accuracy_ci
+                return ends if isinstance(ends, Undefined) else ends[name == "accuracy.high"]
             case "recall", (name,):
                 return self.recall(name)
             case "precision", (name,):
@@ -120,15 +158,23 @@ class Score:
                 return None
             return float(value)
 
-        if isinstance(self.group_ci, Undefined):
-            undefined["group_ci"] = self.group_ci.reason
+        def ends(name: str, interval: statistics.Interval | Undefined) -> list[float] | None:
+            if isinstance(interval, Undefined):
+                undefined[name] = interval.reason
+                return None
+            return [float(end) for end in interval]
+
+        confusion = {label: dict(self.confusion[label]) for label in self.totals}
+        if len(self.classes) <= MOST_CLASSES_IN_FULL:
+            confusion = {label: dict.fromkeys(self.classes, 0) | row for label, row in confusion.items()}
         versus = [_versus(paired) for paired in self.counts["versus"]]
         return {
             "n": self.n,
             "correct": self.correct,
             "accuracy": float(self.accuracy),
-            "accuracy_ci": [float(end) for end in self.accuracy_ci],
-            "group_ci": None if isinstance(self.group_ci, Undefined) else [float(end) for end in self.group_ci],
+            "interval": ends("interval", self.interval),
+            "accuracy_ci": ends("accuracy_ci", self.accuracy_ci),
+            "group_ci": ends("group_ci", self.group_ci),
             "balanced_accuracy": float(self.balanced_accuracy),
             "baseline": float(self.baseline),
             "auroc": number("auroc"),
@@ -136,7 +182,7 @@ class Score:
             "totals": self.totals,
             "recall": {name: number("recall", name) for name in self.totals},
             "precision": {name: number("precision", name) for name in self.classes},
-            "confusion": {label: {call: self.confused(label, call) for call in self.classes} for label in self.totals},
+            "confusion": confusion,
             "abstained": sum(self.counts["abstained"].values()),
             "invalid": sum(self.counts["invalid"].values()),
             "routes": [_route(route) for route in self.counts["routes"]],
@@ -145,6 +191,11 @@ class Score:
             "versus_previous": versus[-1] if versus else None,
             "undefined": undefined,
         }
+
+
+def too_few_groups(groups: int) -> str:
+    """Say why a set with this many groups has no interval."""
+    return f"the samples come from {count(groups, 'group')}, and an interval needs {FEWEST_GROUPS}"
 
 
 def _absent(name: str) -> Undefined:
@@ -195,8 +246,9 @@ def shown(metric: Metric, value: Fraction, places: int | None = None) -> str:
         return f"{int(value):,}"
     if metric.name == "p":
         return figures.p_value(value)
-    if metric.name in ("auroc", "log_loss"):  # stored to four decimals, so fewer would round a second time
-        return figures.decimal(value, PLACES_STORED)
+    if metric.name in ("auroc", "log_loss"):  # with every digit that was stored: fewer would round a second time
+        needed = next(each for each in range(400) if (value * 10**each).denominator == 1)
+        return figures.decimal(value, max(needed, PLACES_STORED))
     if metric.kind == "proportion":
         return figures.percent(value, 1 if places is None else places)
     if places is not None:
@@ -205,10 +257,9 @@ def shown(metric: Metric, value: Fraction, places: int | None = None) -> str:
     return f"{as_written if Fraction(as_written) == value else figures.significant(value, 4):f}"
 
 
-def verdicts(predictions: Sequence[Prediction], counts: Mapping[str, Any]) -> list[dict[str, Any]]:
+def verdicts(predictions: Sequence[Prediction], score: Score) -> list[dict[str, Any]]:
     """A look's verdict on each prediction, with the value behind each condition."""
-    value_of = Score(counts).value
-    return [_verdict(prediction, value_of) for prediction in predictions]
+    return [_verdict(prediction, score.value) for prediction in predictions]
 
 
 def figure_verdicts(predictions: Sequence[Prediction], figures: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -6,6 +6,8 @@ verdict and standing as the earlier release gave it.
 
 from typing import Any
 
+from ledger import figures, statistics
+
 
 def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     """Return the data of a format 1 entry of this ``kind`` with the fields of format 2."""
@@ -20,6 +22,10 @@ def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "look" | "resume":
             sandbox = "bubblewrap" if data.pop("sandboxed") else None
             return data | {"sandbox": sandbox, "as_frozen": []}
+        case "commit":
+            return data | {"called": data["predictions"]}
+        case "result":
+            return data | {"counts": data["counts"] | {"spread": _spread(data["counts"]["groups"])}}
         case "failure":
             return data | {"exception": None}
         case "log-read":
@@ -27,3 +33,13 @@ def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "analysis":
             return data | {"code_counts": False}
     return data
+
+
+def _spread(groups: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Format 1 kept only the counts of groups of five samples or more, and pooled the others, which count as one."""
+    if groups is None or (not groups["each"] and groups["count"] == groups["pooled"][0]):
+        return None
+    units = [counts for counts in (*groups["each"], groups["pooled"]) if counts[0]]
+    if len(groups["each"]) < 5 or groups["pooled"][0] > sum(n for n, _ in groups["each"]):
+        return {"groups": groups["count"], "standard_error": None}
+    return {"groups": len(units), "standard_error": figures.stored(statistics.group_standard_error(units))}

@@ -1,10 +1,12 @@
 """A look's or an analysis's result, for the terminal."""
 
 import shlex
+from fractions import Fraction
 
-from ledger import figures, statistics
+from ledger import figures, scoring, statistics
+from ledger.conditions import Metric
 from ledger.entries import Json
-from ledger.errors import count
+from ledger.errors import count, some
 from ledger.results import AnalysisResult, LookResult
 from ledger.scoring import Score, Undefined, Value
 from ledger.terminal import say, say_table
@@ -33,22 +35,24 @@ def print_analysis(result: AnalysisResult) -> None:
 
 
 def _headline(score: Score, measure: str, summary: Json) -> list[str]:
-    lines = [
-        f"{measure.capitalize()} {figures.percent(score.accuracy)} (95% interval "
-        f"{figures.interval(*score.accuracy_ci)}): {score.correct:,} of {score.n:,}",
+    accuracy = f"{measure.capitalize()} {figures.percent(score.accuracy)}"
+    counts = f"{score.correct:,} of {score.n:,}"
+    if isinstance(score.interval, Undefined):
+        lines = [f"{accuracy}: {counts}", f"No interval: {score.interval.reason}"]
+        if each := summary["groups"]["each"]:
+            lines.append(f"By group: {some([_share(group['correct'], group['n']) for group in each], 12)}")
+    else:
+        basis = f", by {count(score.counts['spread']['groups'], 'group')}" if score.by_group else ""
+        lines = [f"{accuracy} (95% interval {figures.interval(*score.interval)}{basis}): {counts}"]
+    lines.append(
         f"Balanced {figures.percent(score.balanced_accuracy)}; "
-        f"majority-class baseline {figures.percent(score.baseline)}",
-    ]
-    if summary["groups"]:
-        interval = score.group_ci
-        groups = count(summary["groups"]["count"], "group")
-        lines.append(
-            f"By {groups}: no interval ({interval.reason}), and the one above may be too narrow"
-            if isinstance(interval, Undefined)
-            else f"By {groups}: 95% interval {figures.interval(*interval)}"
-        )
+        f"majority-class baseline {figures.percent(score.baseline)}"
+    )
+    shown = {"AUROC": Metric("auroc"), "log loss": Metric("log_loss")}
+    values = {words: (metric, score.value(metric)) for words, metric in shown.items()}
+    told = [f"{words} {scoring.shown(m, v)}" for words, (m, v) in values.items() if not isinstance(v, Undefined)]
     if summary["auroc"] is not None:
-        lines.append(f"AUROC {summary['auroc']:.4f}; log loss {summary['log_loss']:.4f}")
+        lines.append("; ".join(told))
     if summary["abstained"] or summary["invalid"]:
         lines.append(f"Counted as wrong: {summary['abstained']:,} abstained, {summary['invalid']:,} invalid")
     if paired := summary["versus_previous"]:
@@ -57,6 +61,10 @@ def _headline(score: Score, measure: str, summary: Json) -> list[str]:
             f"sign test p = {figures.p_value(statistics.sign_test(paired['gained'], paired['lost']))}"
         )
     return lines
+
+
+def _share(correct: int, n: int) -> str:
+    return f"{figures.percent(Fraction(correct, n))} ({correct:,} of {n:,})"
 
 
 def _print_classes(score: Score) -> None:
