@@ -77,7 +77,9 @@ def _stated_environment(scratch: Path) -> dict[str, str]:
         if folders := [folder for folder in os.environ.get(name, "").split(os.pathsep) if Path(folder).is_absolute()]:
             passed[name] = os.pathsep.join(folders)
     fixed = {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp"), "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}
-    return passed | fixed
+    # Libraries ask for the user's name, and fail if neither these nor /etc/passwd give one, as in many containers.
+    account = {"USER": "look", "LOGNAME": "look"}
+    return passed | fixed | account
 
 
 def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bool:

@@ -1,71 +1,144 @@
-"""The bubblewrap sandbox of a look: no network, none of the user's files, and only the scratch folder to write."""
+"""The sandbox of a look: no network, none of the user's files, and only the scratch folder to write."""
 
 import functools
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+from ledger.errors import RefusedError
 
 _SYSTEM = ("usr", "bin", "sbin", "lib*", "etc", "sys", "nix/store", "gnu/store")
 _GPU_LIBRARIES = ("opt/cuda*", "opt/nvidia", "opt/rocm*", "opt/amdgpu*", "opt/intel", "run/opengl-driver")
+_PLAIN_DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPU_DEVICES = ("nvidia*", "dri", "kfd", "dxg", "accel")
 # Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides the keeper.
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--hostname", "look")
 _MOST_LINKS = 40
 
-_SHOWN, _HIDDEN, _WRITABLE = "shown", "hidden", "writable"
+_SHOWN = "shown"
+_HIDDEN = "hidden"
+_WRITABLE = "writable"
+_DEVICE = "device"
+
+Kind = Literal["bubblewrap", "landlock"]
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """The system and ``readable`` are shown read-only. Where these and ``hidden`` nest, the innermost one decides."""
+    """What a command may read. It may read the system too, and write only its scratch folder.
+
+    Attributes:
+        readable: Files and folders that it may read.
+        hidden: Those that it may not. Where these and ``readable`` nest, the innermost one decides.
+        kind: Which sandbox enforces this, as ``choose`` gives it.
+    """
 
     readable: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
+    kind: Kind = "bubblewrap"
 
     def command(self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
-        """The command that runs ``argv`` in this sandbox."""
+        """The command that runs ``argv`` in this sandbox. It must be started in ``cwd``, with the variables ``env``."""
         libraries = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
         shown = [*_system(), *libraries, *(path.absolute() for path in self.readable)]
+        if self.kind == "landlock":
+            return [*_landlock(shown, self.hidden, scratch), "--", *argv]
         mounts = _mounts(shown, self.hidden, scratch)
         return [shutil.which("bwrap") or "bwrap", *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
 
 
+def choose() -> Kind:
+    """Rule 7. The strongest sandbox that works here, found by running an empty command in it.
+
+    Returns:
+        ``"bubblewrap"``, or else ``"landlock"``.
+
+    Raises:
+        RefusedError: Neither works. The message gives the cause for each.
+    """
+    if sys.platform != "linux":
+        causes = "bubblewrap and Landlock exist only on Linux. Take the look there"
+    else:
+        bubblewrap = "is not installed (apt install bubblewrap)"
+        if program := shutil.which("bwrap"):
+            failure = _failure((program, *_ISOLATION, *_mounts(_system(), (), None)))
+            if failure is None:
+                return "bubblewrap"
+            bubblewrap = f"is installed, but failed ({failure})"
+        failure = _failure(tuple(_landlock(_system(), (), None)))
+        if failure is None:
+            return "landlock"
+        causes = f"bubblewrap {bubblewrap}, and Landlock cannot be used: {failure}. Mend one of them"
+    raise RefusedError(
+        7,
+        f"there is no sandbox to run the model in. {causes}, or pass --no-sandbox: the model can then keep or send the "
+        "sealed samples, and reports say that it had no sandbox.",
+    )
+
+
 def available() -> bool:
-    """Whether bubblewrap is installed and is allowed to make its namespaces, which containers often forbid."""
-    program = shutil.which("bwrap")
-    return program is not None and _works(program)
+    """Whether ``choose`` gives bubblewrap."""
+    try:
+        return choose() == "bubblewrap"
+    except RefusedError:
+        return False
 
 
 @functools.cache
-def _works(program: str) -> bool:
-    trial = [program, *_ISOLATION, *_mounts(_system(), (), None), "--", "/bin/sh", "-c", ":"]
+def _failure(sandbox: tuple[str, ...]) -> str | None:
+    """Why an empty command fails in ``sandbox``, in the sandbox's own words. None if it runs."""
+    trial = [*sandbox, "--", "/bin/sh", "-c", ":"]
     try:
-        return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+        ran = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30)
+    except OSError as error:
+        return str(error)
+    except subprocess.TimeoutExpired:
+        return "it did not start in 30 seconds"
+    if ran.returncode == 0:
+        return None
+    return " ".join(ran.stderr.split()).rstrip(".") or f"exit status {ran.returncode}"
 
 
 def _system() -> list[Path]:
     return [path for pattern in _SYSTEM + _GPU_LIBRARIES for path in Path("/").glob(pattern)]
 
 
-def _mounts(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None) -> list[str]:
-    # Only real paths are mounted, and links are made again as links, so a hidden folder has no second name.
-    shown = [path for path in shown if os.access(path, os.F_OK)]
-    places = {path.resolve(): _SHOWN for path in shown}
+def _devices(patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in Path("/dev").glob(pattern)]
+
+
+def _places(shown: Iterable[Path], hidden: Iterable[Path], scratch: Path | None) -> dict[Path, str]:
+    places = {path.resolve(): _SHOWN for path in shown if os.access(path, os.F_OK)}
     places |= {path.resolve(): _HIDDEN for path in hidden if os.access(path, os.F_OK)}
     if scratch:
         places[scratch.resolve()] = _WRITABLE
+    return places
+
+
+def _landlock(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None) -> list[str]:
+    # Landlock itself keeps a process from the memory, variables and open files that /proc shows of those outside.
+    places = _places([*shown, Path("/proc")], hidden, scratch)
+    places |= dict.fromkeys(_devices(_PLAIN_DEVICES + _GPU_DEVICES), _DEVICE)
+    program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("landlock.py"))]
+    return program + [word for path, kind in places.items() for word in (kind, str(path))]
+
+
+def _mounts(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None) -> list[str]:
+    # Only real paths are mounted, and links are made again as links, so a hidden folder has no second name.
+    shown = [path for path in shown if os.access(path, os.F_OK)]
+    places = _places(shown, hidden, scratch)
 
     def in_sight(path: Path) -> bool:
         return next((places[folder] for folder in path.parents if folder in places), _HIDDEN) != _HIDDEN
 
     # /tmp and /dev/shm are the run's own memory, and vanish with it. Data loaders and many runtimes need them.
     arguments = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/tmp"]
-    for device in (str(path) for pattern in _GPU_DEVICES for path in Path("/dev").glob(pattern)):
+    for device in map(str, _devices(_GPU_DEVICES)):
         arguments += ["--dev-bind-try", device, device]
     read_only = ["/", "/dev"]
     for path, kind in sorted(places.items()):
