@@ -35,16 +35,29 @@ def predictions_of(project: Project, look: str) -> list[Predicted]:
 
 
 def read_log(project: Project, look: str) -> str:
-    """What the model printed. For a sealed set only a failed look's log can be read, and reading it is recorded."""
+    """Return what a look's model printed.
+
+    At a sealed set, only a failed look's log can be read. It can hold samples, so reading it is recorded and counts as
+    a result: a model that is frozen afterwards is adaptive. It uses no allowance.
+
+    Args:
+        project: The project.
+        look: The look, as ``SET:NUMBER``.
+
+    Raises:
+        RefusedError: If the set is sealed and the look did not fail.
+        InputError: If there is no such look, or it has no log.
+    """
     with project.writing() as writer:
         found = writer.study.look(look)
         rules.may_read_log(found)
         logs = [step.data["log"] for step in found.steps if step.data.get("log")]
         if not logs:
             raise InputError(f"look {found.id} ended before its model's output could be kept, so it has no log.")
-        if found.set.sealed:
-            writer.append("log-read", {"look": found.hash})
-        return writer.vault.open_bytes(logs[-1]).decode(errors="replace")
+        log = writer.vault.open_bytes(logs[-1])  # first, so that a log which is lost costs no standing
+        if rules.log_discloses(found):
+            writer.append("log-read", {"look": found.hash, "discloses": True})
+        return log.decode(errors="replace")
 
 
 def extract(project: Project, name: str, folder: str | Path) -> int:

@@ -60,9 +60,16 @@ def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[s
             events = [event for event in events_of(theirs) if event.key not in own]
             if theirs.hash in retired:
                 events.append(Event("retirement", theirs.hash, 0))
-            shared = events and matching(prints(holder.data["fingerprints"]), prints(theirs.data["fingerprints"]))
-            for event in events if shared else ():
+            if not events:
+                continue
+            shared = matching(prints(holder.data["fingerprints"]), prints(theirs.data["fingerprints"]))
+            groups = 0
+            if isinstance(holder, SampleSet) and isinstance(theirs, SampleSet):
+                groups = holder.shared_groups(theirs)
+            for event in events if shared or groups else ():
                 found = {**asdict(event), **_details(other, event), "ledger": ledger, "shared": shared}
+                if not shared:
+                    found["groups"] = groups
                 if event.what == "retirement":
                     found |= {"disclosed_after": entries_before(retired[event.key]), "time": retired[event.key].time}
                 elif event.what != "declared" and event.disclosed_after is not None:

@@ -11,6 +11,7 @@ from ledger.entries import Entry, Json
 from ledger.errors import count, some
 from ledger.fingerprints import Fingerprint, Fingerprints, scan
 from ledger.keeper.interface import Keeper
+from ledger.keeper.vault import Vault
 from ledger.project import Project
 from ledger.records import SampleSet
 from ledger.runners import salted_tag
@@ -197,12 +198,7 @@ class Survey:
                 yield entry, _described(entry) + ("" if entry.hash in self._own else elsewhere)
 
     def _groups_of(self, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
-        vault = self._keeper.vault(self._study.id)
-        origin = manifests.origin(vault, samples)
-        if origin.groups or not pattern:
-            return Groups(origin.groups), origin.pattern
-        found = {group_of(row.file, pattern) for row in manifests.rows(vault, samples)}
-        return Groups([group for group in found if group]), None
+        return groups_of(self._keeper.vault(self._study.id), samples, pattern)
 
     def known_groups(self, batch: Batch, project: Path) -> dict[str, str]:
         """The groups of those samples that lie in an open set's folder."""
@@ -214,6 +210,15 @@ class Survey:
                 if row.group and folder / row.file in paths:
                     found[paths[folder / row.file]] = row.group
         return found
+
+
+def groups_of(vault: Vault, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
+    """Return a set's groups and its own pattern. A set with no groups gets those that ``pattern`` finds in it."""
+    origin = manifests.origin(vault, samples)
+    if origin.groups or not pattern:
+        return Groups(origin.groups), origin.pattern
+    found = {group_of(row.file, pattern) for row in manifests.rows(vault, samples)}
+    return Groups([group for group in found if group]), None
 
 
 def matching(ours: Fingerprints, other: Fingerprints) -> int:

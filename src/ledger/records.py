@@ -61,6 +61,24 @@ class SampleSet(Named):
         return list(self.data["classes"])
 
     @property
+    def group_shares(self) -> list[Json]:
+        """The earlier sealed sets, of any ledger, whose groups have some of the same names.
+
+        Each gives that set's ``fingerprints``, the number of ``groups``, and whether they are the ``same`` groups.
+        """
+        return list(self.data.get("group_shares", ()))
+
+    def shared_groups(self, other: "SampleSet") -> int:
+        """How many groups this set has in common with another sealed set, whichever was sealed first."""
+        counts = [
+            share["groups"]
+            for later, earlier in ((self, other), (other, self))
+            for share in later.group_shares
+            if share["same"] and share["fingerprints"] == earlier.data["fingerprints"]
+        ]
+        return int(max(counts, default=0))
+
+    @property
     def originals_kept(self) -> bool:
         return self.removal is None or self.removal.data["left"] > 0
 
@@ -164,7 +182,7 @@ def valid_name(name: str, noun: str) -> str:
 class Event:
     """Something that happened to some of a set's samples, in this ledger or another."""
 
-    what: Literal["look", "declared", "release", "retirement", "analysis"]
+    what: Literal["look", "declared", "release", "retirement", "analysis", "log"]
     key: str
     """The hash of the entry that began it."""
     disclosed_after: int | None

@@ -2,16 +2,20 @@
 
 1. Append only. A correction is a new entry.
 2. Plan first. A freeze binds one version of a registered plan; an amendment gives a reason.
-3. No look without a matching freeze. Only a changed package version can be accepted, with a reason.
+3. No look without a matching freeze. The frozen copy can be run instead, and a changed version accepted with a reason.
 4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget.
-5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed.
-6. Rehearse on open samples, where there are any.
-7. The model is blind. Its predictions are committed before the labels are opened.
-8. A look discloses only summaries, until the set is released.
-9. Sealed means unseen: no sample and no group in common with open or training data.
+5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed. Reading its
+   whole log counts as a result, since the log can hold samples.
+6. Rehearse on open samples, where there are any. Output that cannot be scored fails before a label is opened.
+7. The model is blind. It runs in a sandbox unless the user declines, and its calls are committed before the labels
+   are opened.
+8. A look discloses only summaries, of ten samples or more, until the set is released. No secret is recorded.
+9. Sealed means unseen: no sample and no group in common with open or training data. Sealed sets that share
+   samples or groups share their history.
 10. The instrument refuses sealed tiles outside a look.
-11. Standing is computed, never chosen.
-12. Every report shows every look, so a ledger that is behind its keeper is not used.
+11. Standing is computed, never chosen. A plan, model, set or analysis's code that follows a result from the same data
+    is adaptive.
+12. Every report shows every look and every freeze, so a ledger that is behind its keeper is not used.
 13. Store counts, round once.
 
 What needs a file or a process is measured elsewhere and judged here. Three rules are a way of computing rather than a
@@ -22,7 +26,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ledger.entries import Entry, digest
-from ledger.errors import InputError, RefusedError, VerificationError, count
+from ledger.errors import InputError, RefusedError, VerificationError, count, some
 from ledger.records import Analysis, Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.study import Study
 
@@ -79,7 +83,8 @@ def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> Non
 
 def disclosed(study: Study) -> list[str]:
     """The results that an amendment made now would follow."""
-    return [entry.hash for entry in study.of_kind("result", "outcome")]
+    entries = study.of_kind("result", "outcome", "log-read")
+    return [entry.hash for entry in entries if entry.kind != "log-read" or entry.data["discloses"]]
 
 
 def _check_plan(study: Study, entry: Entry) -> None:
@@ -185,8 +190,8 @@ def looks_left(study: Study, plan: PlanVersion) -> int:
 
 
 def budget(study: Study, samples: SampleSet) -> int | None:
-    """Sealing the same samples again does not lift a budget."""
-    limits = [each.data.get("budget") for each in study.sets if study.shared(samples, each)]
+    """The most scored looks that a set may have, or None. Sealing its samples or groups again does not lift it."""
+    limits = [each.data.get("budget") for each in study.kin(samples)]
     limits += [event.budget for event in study.history(samples) if event.sealed]
     return min((limit for limit in limits if limit is not None), default=None)
 
@@ -222,9 +227,12 @@ def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
 
 
 def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> None:
+    """Refuse a look outside a sandbox if the freeze's plan requires one."""
     if freeze.plan.covers(samples) and freeze.plan.terms.sandbox and not sandboxed:
         raise RefusedError(
-            3, f"the plan {freeze.plan.name!r} requires the sandbox. Install bubblewrap, and leave out --no-sandbox."
+            3,
+            f"the plan {freeze.plan.name!r} requires the sandbox. Leave out --no-sandbox, and look on a machine that "
+            "has bubblewrap or Landlock.",
         )
 
 
@@ -258,6 +266,11 @@ def may_read_log(look: Look) -> None:
         )
 
 
+def log_discloses(look: Look) -> bool:
+    """True if reading this look's whole log counts as a result. A model can print the sealed samples into it."""
+    return look.set.sealed
+
+
 def may_open(samples: SampleSet) -> None:
     """May single samples, labels or predictions be read?"""
     if samples.sealed:
@@ -274,6 +287,31 @@ def may_release(samples: SampleSet) -> None:
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
 
 
+def release_warnings(study: Study, samples: SampleSet) -> list[str]:
+    """Say what would be lost by releasing a set now.
+
+    Args:
+        study: The ledger's study.
+        samples: A sealed set.
+
+    Returns:
+        A sentence for each loss. With none, the set has served its purpose and ``release`` need not ask.
+    """
+    warnings = []
+    if not any(look.result for look in samples.looks):
+        warnings.append(f"The set {samples.name!r} has given no result yet.")
+    failed = [look for look in samples.looks if look.status == "failed" and _can_look(study, samples, look.freeze)]
+    tried = {look.freeze for look in failed}
+    waiting = [each.name for each in study.freezes if each not in tried and _can_look(study, samples, each)]
+    if waiting:
+        warnings.append(
+            f"{count(len(waiting), 'freeze still waits', 'freezes still wait')} for a look: {some(waiting)}."
+        )
+    if failed:
+        warnings.append(f"{count(len(failed), 'failed look')} could be resumed: {some([each.id for each in failed])}.")
+    return warnings
+
+
 # Rule 9
 
 
@@ -284,13 +322,29 @@ def unseen(same: Sequence[str], doubtful: Sequence[str], reason: str | None, way
         raise RefusedError(9, f"sealed samples must be unseen, and these overlap.{listed}\n{way_out}")
 
 
+def groups_are_told_apart(questions: Sequence[str], same_groups: bool | None) -> None:
+    """Refuse to guess whether equal names mean the same groups. ``questions`` describes each doubtful match."""
+    if questions and same_groups is None:
+        listed = "".join(f"\n  {question}" for question in questions)
+        raise RefusedError(
+            9,
+            f"sealed sets that share groups share their history. Are these the same patients or slides?{listed}\n"
+            "If they are, add --same-groups. If only their names are the same, add --other-groups, which reports "
+            "will show. Nothing was sealed.",
+        )
+
+
 # Rule 11
 
 
 def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     """How many entries came before anything else was disclosed from the same samples, if that preceded this result."""
     holder, end = (of.set, (of.result or study.entries[-1]).seq) if isinstance(of, Look) else (of, of.seq)
-    moments = [event.disclosed_after for event in study.history(holder) if event.key != of.hash]
+    own = {of.hash}
+    if isinstance(of, Look) and not any(attempt.data["accepted"] for attempt in of.attempts[1:]):
+        # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
+        own.update(step.hash for step in of.steps)
+    moments = [event.disclosed_after for event in study.history(holder) if event.key not in own]
     return min((moment for moment in moments if moment is not None and moment <= end), default=None)
 
 

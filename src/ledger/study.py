@@ -145,9 +145,11 @@ class Study:
         return int(of.data["distinct"]) if ours == theirs else self.shares.get(ours, {}).get(theirs, 0)
 
     def kin(self, of: Record) -> Mapping[SampleSet | Analysis, bool]:
-        """The sets and analyses that hold some of the same samples, itself too, and whether they hold them all."""
+        """The sets and analyses that share samples or groups with ``of``, itself too, and if they hold all its samples."""
         holders: list[SampleSet | Analysis] = [*self.sets, *self.analyses]
         found = {each: shared == of.data["distinct"] for each in holders if (shared := self.shared(of, each))}
+        if isinstance(of, SampleSet):
+            return {each: False for each in self.sets if of.shared_groups(each)} | found
         if isinstance(of, Analysis) and not of.data["images"] and not any(each in found for each in self.sets):
             return dict.fromkeys(holders, False)  # tables, or data that it did not name, may derive from anything
         return found
@@ -174,6 +176,8 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
         after = look.result.seq if look.result else None
         identity, plan, budget = look.freeze.identity, look.freeze.plan.name, holder.data.get("budget")
         events.append(Event("look", look.hash, after, 1, look.sealed, identity, plan, whole, budget))
+        reads = [step for step in look.steps if step.kind == "log-read" and step.data["discloses"]]
+        events += [Event("log", read.hash, read.seq) for read in reads]
     if holder.release:
         events.append(Event("release", holder.release.hash, holder.release.seq))
     return events
