@@ -25,7 +25,7 @@ from ledger.keeper.memory import FILE_NAME, Memory
 from ledger.keeper.vault import chunks_of
 from ledger.project import Project
 
-FORMAT = 1
+FORMAT = 2
 SHORTEST_PASSPHRASE = 8
 
 _KEY, _ARCHIVE, _INDEX = "key.age", "keeper.tar.age", "index.json"
@@ -84,6 +84,9 @@ def backup(path: str | Path, passphrase: str) -> Backup:
             with container.open(_ARCHIVE, "w", force_zip64=True) as archive:
                 listed = progress.track([_member(_INDEX, index), *members], "Encrypting", len(members) + 1)
                 encryption.encrypt(archives.pack(listed), archive.write, identity)
+    # The backup is whole even if the keeper's disk is too full to note it. `status` then goes on asking for one.
+    with suppress(InputError), keeper.lock():
+        keeper.memory.note_backup(member.sha256 for member in sound)
     return Backup(len(ledgers), len(sound), len(cited) - len(sound))
 
 
@@ -149,6 +152,7 @@ def _merge(keeper: Keeper, unpacked: Path, path: Path) -> Restoration:
         durable.sync_folder(keeper.folder / folder)
 
     added, set_aside = _merge_memory(keeper.folder / FILE_NAME, theirs, unpacked / "rebuilt.db")
+    keeper.memory.note_backup(file.name for file in files if file.parent.name == "objects")
     sound = {entry.data["fingerprints"] for entry in keeper.memory.sealed_now().values()}
     for guarded in (keeper.folder / home.GUARDED).iterdir():
         if archives.digest_of(chunks_of(guarded)) not in sound:

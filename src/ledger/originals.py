@@ -36,6 +36,26 @@ def _inside(project: Path, path: Path) -> bool:
     return any(each.is_relative_to(project) for each in (path.resolve(), Path(os.path.normpath(path.absolute()))))
 
 
+def without_backup(project: Project, samples: SampleSet) -> list[str]:
+    """Say whether the keeper holds the only copy of a set, and has written it to no backup.
+
+    Args:
+        project: The project whose keeper holds the set.
+        samples: Any of its sets.
+
+    Returns:
+        One remark that says how to make a backup, or no remark if the set is open, has its originals or has a backup.
+    """
+    if not (samples.was_sealed and samples.data["remove_originals"]):
+        return []
+    if project.keeper.memory.backed_up().issuperset(samples.entry.objects):
+        return []
+    return [
+        f"The keeper at {project.keeper.folder} holds the only copy of {samples.name!r}, and knows of no backup of "
+        "it. Run `ledger keeper backup FILE`, and keep that file on another disk."
+    ]
+
+
 def remove(project: Project, vault: Vault, samples: SampleSet) -> Json:
     """Delete each original that the keeper has just given back, byte for byte. Returns a ``removal`` entry's data."""
     origin, rows = manifests.origin(vault, samples), manifests.rows(vault, samples)

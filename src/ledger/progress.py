@@ -1,4 +1,4 @@
-"""Progress bars on stderr. The library is silent unless a caller asks with ``shown()``."""
+"""Progress bars and remarks on stderr. The library is silent unless a caller asks with ``shown()``."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -19,6 +19,17 @@ def shown(on: bool = True) -> Iterator[None]:
         yield
     finally:
         _shown.reset(token)
+
+
+def remark(*lines: str) -> None:
+    """Tell the user of something that was noticed in passing, and that changes no result.
+
+    Args:
+        lines: Sentences for stderr. They are printed only inside ``shown()``.
+    """
+    if _shown.get():
+        for line in lines:
+            print(line, file=sys.stderr)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from ledger import clocks, merkle, progress, rules
 from ledger import entries as signed
-from ledger import merkle, rules
 from ledger.entries import Entry, Json
 from ledger.errors import InputError, LedgerError, VerificationError
 from ledger.keeper.interface import Keeper
@@ -124,6 +124,7 @@ class Project:
                 memory.settle(ledger, tip.entry.seq)
         if news := entries[known:]:  # the keeper is from an older backup
             signed.check_chain(entries)
+            Study(entries)  # an entry from a newer release would stop every ledger that this keeper serves
             memory.remember(ledger, news, {name: log.blob(name) for entry in news for name in entry.blobs})
 
 
@@ -169,6 +170,7 @@ class Writer:
             raise
         self._tree.append(bytes.fromhex(entry.hash))
         self.study.apply(entry)
+        progress.remark(*clocks.went_backwards(self.study.entries[-2:]))
         with suppress(InputError):  # it is in both stores, and the next command settles it
             memory.settle(ledger, entry.seq)
         if kind == "release":

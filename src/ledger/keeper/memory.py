@@ -1,7 +1,7 @@
 """The keeper's own copy of every ledger that it has signed for, in the order that things happened."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,13 +11,15 @@ from ledger.database import Database
 from ledger.entries import Entry, check_chain, digest, now
 from ledger.errors import LedgerError, NewerFormatError, VerificationError
 
-FORMAT = 1
+FORMAT = 2
+"""A format 1 keeper is read as it is. It becomes format 2 with its next entry, which older releases cannot read."""
 FILE_NAME = "keeper.db"
 
 _IF_DAMAGED = (
     "Run `ledger keeper restore` on a backup. Without one, move the file away and run `ledger status` in each project."
 )
-_DISCLOSING = ("look", "resume", "failure", "result", "release", "declaration", "analysis")
+_DISCLOSING = ("look", "resume", "failure", "log-read", "result", "release", "declaration", "analysis")
+_TABLES_OF_FORMAT_1 = 5
 
 _schema = sa.MetaData()
 _entries = sa.Table(
@@ -48,6 +50,7 @@ _retired = sa.Table(
 _informed = sa.Table(
     "informed", _schema, sa.Column("ledger", sa.Text, primary_key=True), sa.Column("news", sa.Integer, nullable=False)
 )
+_backed_up = sa.Table("backed_up", _schema, sa.Column("name", sa.Text, primary_key=True))
 
 
 class Tip(NamedTuple):
@@ -62,23 +65,31 @@ class Moment(NamedTuple):
 
 class Memory:
     def __init__(self, path: Path) -> None:
-        path.touch(0o600)
+        if not path.exists():
+            path.touch(0o600)
         self._database = Database(path, _IF_DAMAGED)
         with self._database.transaction() as connection:
-            found = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+            found = _format_of(connection)
             tables = connection.exec_driver_sql("SELECT count(*) FROM sqlite_master WHERE type = 'table'").scalar_one()
         if found > FORMAT:
             raise NewerFormatError(f"the keeper at {path.parent}")
-        if tables != len(_schema.tables):
+        if tables < (_TABLES_OF_FORMAT_1 if found == 1 else len(_schema.tables)):
             with self._database.transaction(write=True) as connection:
-                _schema.create_all(connection)
-                connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
+                _upgrade(connection)
+
+    @contextmanager
+    def _adding(self) -> Iterator[sa.Connection]:
+        """A transaction that may store what only the present format has."""
+        with self._database.transaction(write=True) as connection:
+            if _format_of(connection) < FORMAT:
+                _upgrade(connection)
+            yield connection
 
     def remember(
         self, ledger: str, entries: Iterable[Entry], blobs: Mapping[str, bytes], *, pending: bool = False
     ) -> None:
         rows = [_row(ledger, entry, pending) for entry in entries]
-        with self._database.transaction(write=True) as connection:
+        with self._adding() as connection:
             for key, data in blobs.items():
                 connection.execute(_blobs.insert().prefix_with("OR IGNORE"), {"digest": key, "data": data})
             connection.execute(_entries.insert(), rows)
@@ -103,7 +114,7 @@ class Memory:
                 for entry, when in other.retired().items()
             ],
         }
-        with self._database.transaction(write=True) as connection:
+        with self._adding() as connection:
             for table in filter(rows.get, rows):
                 connection.execute(table.insert().prefix_with("OR IGNORE"), rows[table])
         return len(news)
@@ -199,6 +210,21 @@ class Memory:
     def retire(self, entry: str) -> None:
         self._change(_retired.insert().values(entry=entry, moment=self.latest_moment() + 1, time=now()))
 
+    def backed_up(self) -> set[str]:
+        """Return the names of the vault's files that have been written to a backup, or restored from one."""
+        with self._database.transaction() as connection:
+            return set(connection.scalars(sa.select(_backed_up.c.name))) if _format_of(connection) > 1 else set()
+
+    def note_backup(self, names: Iterable[str]) -> None:
+        """Remember that a backup holds some of the vault's files.
+
+        Args:
+            names: The files' names in the vault.
+        """
+        if rows := [{"name": name} for name in names]:
+            with self._adding() as connection:
+                connection.execute(_backed_up.insert().prefix_with("OR IGNORE"), rows)
+
     def news_for(self, ledger: str) -> int:
         """How many things have happened outside ``ledger``, or 0 if it was ``informed`` of them all."""
         outside = sa.select(sa.func.count()).where(_entries.c.ledger != ledger, _entries.c.kind.in_(_DISCLOSING))
@@ -224,6 +250,15 @@ class Memory:
     def _change(self, statement: sa.Executable) -> None:
         with self._database.transaction(write=True) as connection:
             connection.execute(statement)
+
+
+def _format_of(connection: sa.Connection) -> int:
+    return int(connection.exec_driver_sql("PRAGMA user_version").scalar_one())
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    _schema.create_all(connection)
+    connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
 
 
 def _row(ledger: str, entry: Entry, pending: bool) -> dict[str, Any]:
