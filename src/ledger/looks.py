@@ -1,6 +1,6 @@
 """A look, from the request to the verdict: check, rehearse, record, run blind, commit, and only then score."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ from ledger.errors import InputError, LedgerError, RefusedError, UsageError, som
 from ledger.keeper import archives
 from ledger.keeper.interface import Workspace
 from ledger.keeper.vault import Deposit, Vault
+from ledger.model_output import Expected
 from ledger.model_runs import FrozenModel, ModelError
 from ledger.plans import merged_names
 from ledger.project import Project
@@ -24,7 +25,6 @@ from ledger.study import Study
 from ledger.tallies import Call, tally
 
 _LOG_LINES_SHOWN = 15
-_FEWEST_TO_JUDGE = 4  # on fewer samples, a sound model might abstain on all
 
 
 def look(
@@ -54,12 +54,12 @@ def look(
             workspace = stack.enter_context(project.keeper.workspace(study.id, samples.hash))
 
         vault = writer.vault
-        environment, accepted = freezes.check_unchanged(project, study, frozen, accept_versions)
+        environment, accepted, *_ = freezes.check_unchanged(project, study, frozen, accept_versions)
         sandboxed = sandbox and bubblewrap.available()
         rules.sandbox_as_planned(samples, frozen, sandboxed)
         private = [project.keeper.folder, project.folder, *manifests.sources(project.folder, vault, study.sets)]
         box = bubblewrap.Sandbox(environment.readable, private) if sandboxed else None
-        model = FrozenModel(frozen, vault, environment, box, timeout)
+        model = FrozenModel(frozen, vault, environment, box, timeout, _expected(study, samples, frozen))
         attempt = _Attempt(project, study, samples, model, workspace, Path(folder) if folder else None)
         attempt.check_ready()
         rehearsed_on, routes = attempt.rehearse()
@@ -106,6 +106,31 @@ def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
     return failed[-1]
 
 
+def _merge(samples: SampleSet, freeze: Freeze) -> dict[str, tuple[str, ...]]:
+    return dict(freeze.plan.terms.classes) if freeze.plan.covers(samples) else {}
+
+
+def _expected(study: Study, samples: SampleSet, freeze: Freeze) -> Expected:
+    terms = freeze.plan.terms
+    merged = merged_names(_merge(samples, freeze))
+    ours = {*samples.classes, *merged}
+    # Where another set or the runner spells one of this set's classes differently, this set's spelling stands.
+    declared = set(respellings(freeze.data["classes"] or (), ours).values())
+    others = [name for each in study.sets if each is not samples and not each.sealed for name in each.classes]
+    elsewhere = set(respellings(others, ours).values())
+    learnt = declared or elsewhere or ours
+    tested = {each.metric.name for prediction in terms.predictions for each in prediction.when}
+    only_look = samples.sealed and terms.looks == 1
+    return Expected(
+        labelled=samples.classes,
+        known=frozenset(ours | declared | elsewhere),
+        unlearnt=ours - learnt,
+        merged=merged,
+        invalid_is_wrong=terms.invalid == "wrong",
+        needs_probabilities=sorted(tested & {"auroc", "log_loss"}) if only_look else [],
+    )
+
+
 @dataclass
 class _Attempt:
     project: Project
@@ -118,17 +143,6 @@ class _Attempt:
     @property
     def _vault(self) -> Vault:
         return self.model.vault
-
-    @property
-    def _merge(self) -> dict[str, tuple[str, ...]]:
-        plan = self.model.freeze.plan
-        return dict(plan.terms.classes) if plan.covers(self.samples) else {}
-
-    @property
-    def _known(self) -> list[str]:
-        """Where another set spells one of this set's classes differently, this set's spelling stands."""
-        ours = {*self.samples.classes, *merged_names(self._merge)}
-        return sorted(ours.union(respellings(self.study.known_classes(self.samples), ours).values()))
 
     def check_ready(self) -> None:
         """Whatever would spoil the look and can be seen beforehand."""
@@ -145,7 +159,7 @@ class _Attempt:
                 "Put them back, or say where the set is now with --folder."
             )
         commits = [commit for each in self.samples.looks if (commit := each.last("commit"))]
-        compared = filter(self._vault.holds, (commit.data["predictions"] for commit in commits))
+        compared = filter(self._vault.holds, (commit.data["called"] for commit in commits))
         for name in (*self.samples.entry.objects, *frozen.entry.objects, *compared):
             self._vault.check(name)
 
@@ -160,20 +174,16 @@ class _Attempt:
         chosen = max(reversed(origins), key=lambda each: not kinds.isdisjoint(origins[each].rehearsal))
         fill = partial(archives.unpack, self._vault, chosen.data["archive"])
         try:
-            calls, log = self.model.run(self.workspace, origins[chosen].rehearsal, fill, self._variables(chosen))
-            calls = model_runs.respelled(calls, self._known)
-            said = {call.label for call in calls} - {""}
-            if not said and len(calls) >= _FEWEST_TO_JUDGE:
-                raise ModelError("wrong output", "the model gave no sample a label", log)
+            suffixes = origins[chosen].rehearsal
+            calls, _ = self.model.run(self.workspace, suffixes, fill, self._variables(chosen), sealed=False)
         except ModelError as error:
             raise InputError(
                 f"the rehearsal on {chosen.name!r} failed, so nothing was spent: {error}.{_tail(error.log)}\n"
                 f"Mend the model and freeze it again. It ran in a copy of its frozen files alone{self._sandbox_hint()}."
             ) from None
         # A few samples need not draw every class, so a model that knows the open set's is credited with them all.
-        if said:
-            self._check_could_be_right(said if said.isdisjoint(self._known) else said.union(chosen.classes))
-            self._check_probabilities(calls)
+        if any(call.label for call in calls):
+            self._check_could_be_right({*(call.label for call in calls if call.label), *chosen.classes})
         return chosen.hash, {call.route for call in calls if call.route}
 
     def calls(self, look: Look) -> list[Call]:
@@ -184,12 +194,15 @@ class _Attempt:
         suffixes = manifests.origin(self._vault, self.samples).suffixes
         with self.workspace.token() as token:
             variables = {**self._variables(self.samples), guard.TOKEN_VARIABLE: token}
-            calls, log = self.model.run(
-                self.workspace, suffixes, fill if self.samples.was_sealed else self._copy_open_files, variables
-            )
-        calls, deposit = model_runs.respelled(calls, self._known), self.workspace.deposit
-        predictions = deposit.encrypt_json([[call.label, call.route, call.probabilities] for call in calls])
-        data = {"look": look.hash, "predictions": predictions, "log": deposit.encrypt([log])}
+            source = fill if self.samples.was_sealed else self._copy_open_files
+            calls, log = self.model.run(self.workspace, suffixes, source, variables, sealed=self.samples.sealed)
+        deposit = self.workspace.deposit
+        data = {
+            "look": look.hash,
+            "predictions": deposit.encrypt_json([[call.label, call.route, call.probabilities] for call in calls]),
+            "called": deposit.encrypt_json([[call.label] for call in calls]),  # all that later looks compare with
+            "log": deposit.encrypt([log]),
+        }
         with self.project.writing() as writer:
             writer.append("commit", data, deposit=deposit)
         return calls
@@ -197,24 +210,26 @@ class _Attempt:
     def score(self, look: Look, calls: Sequence[Call], routes: set[str]) -> LookResult:
         rows = manifests.rows(self._vault, self.samples)
         if self.samples.sealed:
-            calls = model_runs.with_safe_routes(calls, look.freeze, self._vault, routes)
-        scored = sorted((each.result.seq, at) for at, each in enumerate(look.set.looks) if each.result)
-        earlier = [look.set.looks[at] for _, at in scored if _has_calls(self._vault, look.set.looks[at])]
+            calls = model_runs.with_safe_routes(calls, self.model, routes)
         counts = tally(
             [row.label for row in rows],
             calls,
             [row.group or None for row in rows],
-            known=self._known,
-            merge=self._merge,
-            earlier=[
-                (each.number, [call.label for call in manifests.stored_calls(self._vault, each)]) for each in earlier
-            ],
+            known=self.model.expected.known,
+            merge=_merge(self.samples, look.freeze),
+            earlier=self._earlier_labels(look),
         )
         with self.project.writing() as writer:
             look = writer.study.cited(Look, look.hash)
             history.carry(writer, look.set)
             writer.append("result", {"look": look.hash, "once": rules.once_key(look), "counts": counts})
             return LookResult(writer.study, look)
+
+    def _earlier_labels(self, look: Look) -> Iterator[tuple[int, list[str]]]:
+        scored = [each for each in look.set.looks if each.result]
+        for each in sorted(scored, key=lambda each: (each.result or each.entry).seq):
+            if (labels := manifests.stored_labels(self._vault, each)) is not None:
+                yield each.number, labels
 
     def record_failure(self, look: Look, error: BaseException) -> None:
         """If even this cannot be written, the next command finds the look unfinished and records it as killed."""
@@ -225,7 +240,8 @@ class _Attempt:
             deposit: Deposit | None = None
             if isinstance(error, ModelError):
                 deposit = self.workspace.deposit
-                data |= {"reason": error.reason, "exit_status": error.exit_status, "log": deposit.encrypt([error.log])}
+                data |= {"reason": error.reason, "exit_status": error.exit_status, "exception": error.exception}
+                data["log"] = deposit.encrypt([error.log])
             with self.project.writing() as writer:
                 writer.append("failure", data, deposit=deposit)
 
@@ -244,43 +260,25 @@ class _Attempt:
 
     def _check_could_be_right(self, calls: Collection[str]) -> None:
         """A model that answers 0 and 1 for TUM and STR would spend its look on a score of nought."""
-        merged = merged_names(self._merge)
-        labels = {merged.get(name, name) for name in self.samples.classes}
-        if labels.isdisjoint(merged.get(name, name) for name in respellings(calls, self._known).values()):
+        expected = self.model.expected
+        if expected.scored(expected.labelled).isdisjoint(expected.scored(respellings(calls, expected.known).values())):
             raise InputError(
                 f"the model calls samples {some([repr(name[:40]) for name in sorted(calls)], 12)}, but the classes are "
                 f"{some(self.samples.classes, 12)}. Nothing was spent. Have it write the classes' names, or match the "
                 "two under `classes:` in the plan, and freeze again."
             )
 
-    def _check_probabilities(self, calls: Sequence[Call]) -> None:
-        """A plan's only look must not be spent on a model that cannot give the figure that the plan tests."""
-        terms = self.model.freeze.plan.terms
-        tested = {each.metric.name for prediction in terms.predictions for each in prediction.when}
-        given = {name for call in calls for name in call.probabilities or ()}
-        if terms.looks == 1 and (needing := tested & {"auroc", "log_loss"}) and given.isdisjoint(self._known):
-            raise InputError(
-                f"the plan tests {' and '.join(sorted(needing))}, but in the rehearsal the model gave no class a "
-                f"probability. Nothing was spent. Have it write {some([f'p_{name}' for name in self.samples.classes])}"
-                ", or amend the plan, and freeze again."
-            )
-
     def _sandbox_hint(self) -> str:
         return ", in a sandbox with no network (--no-sandbox leaves the sandbox out)" if self.model.sandbox else ""
-
-
-def _has_calls(vault: Vault, look: Look) -> bool:
-    """A keeper restored from an older backup knows of later looks, but lacks their predictions."""
-    commit = look.last("commit")
-    return commit is not None and vault.holds(commit.data["predictions"])
 
 
 def _failed(look: Look, error: ModelError) -> str:
     if not look.set.sealed:
         return f"look {look.id} failed: {error}.{_tail(error.log)}"
     return (
-        f"look {look.id} failed: {error}. It stays on record, and used no allowance. `ledger show {look.id} --log` "
-        f"prints the model's output, which is recorded too; `ledger look {look.set.name} --resume` tries again."
+        f"look {look.id} failed: {error}.\nNo label was opened, and no allowance was used. Freeze a mended model, or "
+        f"try again with `ledger look {look.set.name} --resume`. `ledger show {look.id} --log` prints all that the "
+        "model printed, but that can hold samples, so reading it counts as a result."
     )
 
 

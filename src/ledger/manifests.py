@@ -43,6 +43,8 @@ class Origin:
     """The extension of each sample in an open set's small archive."""
     columns: dict[str, str] | None = None
     """The label file's own names for our columns."""
+    encoding: str | None = None
+    """The label file's encoding, where the user gave one."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
@@ -72,6 +74,17 @@ def stored_calls(vault: Vault, look: Look) -> list[Call]:
     if commit is None:
         raise InputError(f"look {look.id} made no predictions. `ledger status` lists the looks that did.")
     return [Call(*fields) for fields in vault.open_json(commit.data["predictions"])]
+
+
+def stored_labels(vault: Vault, look: Look) -> list[str] | None:
+    """Return the labels that a look called, without loading its probabilities.
+
+    Returns None if the keeper lacks them, as when it was restored from a backup that is older than the look.
+    """
+    commit = look.last("commit")
+    if commit is None or not vault.holds(commit.data["called"]):
+        return None
+    return [fields[0] for fields in vault.open_json(commit.data["called"])]
 
 
 def encoded(listed: Sequence[Row]) -> Iterator[bytes]:

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from decimal import Decimal
+
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,3})?", re.ASCII)
 
 
 def loose(name: str) -> str:
@@ -12,8 +15,16 @@ def loose(name: str) -> str:
 
 
 def respellings(written: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """For each written name, the one known name that it can mean, or else itself."""
-    meant: dict[str, list[str]] = {}
+    """For each written name, the one known name that it can mean, or else itself.
+
+    Letter case and spaces do not matter, and a number may be written in any way: ``-1``, ``-1.0`` or ``-1.00e+00``.
+    """
+    meant: dict[str | Decimal, list[str]] = {}
     for name in known:
-        meant.setdefault(loose(name), []).append(name)
-    return {name: fits[0] if len(fits := meant.get(loose(name), [])) == 1 else name for name in written}
+        meant.setdefault(_meaning(name), []).append(name)
+    return {name: fits[0] if len(fits := meant.get(_meaning(name), [])) == 1 else name for name in written}
+
+
+def _meaning(name: str) -> str | Decimal:
+    text = loose(name).replace("−", "-")
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
