@@ -39,6 +39,7 @@ _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV
 _RIGHTS = {"shown": _EXECUTE | _READ_FILE | _READ_DIR, "device": _FILE_RIGHTS | _READ_DIR, "writable": ~0}
 # How many rights each version of Landlock knows. The last four: moving, truncating, ioctl, and named Unix sockets.
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}
+_NAMED_SOCKETS_SINCE = 9
 _SCOPES_SINCE = 6
 _SOCKETS_AND_SIGNALS = 0b11
 
@@ -47,6 +48,7 @@ _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _CALLS = {
     "add_key": (248, 217),
     "capset": (126, 91),
+    "connect": (42, 203),
     "fsetxattr": (190, 7),
     "io_uring_setup": (425, 425),
     "keyctl": (250, 219),
@@ -106,6 +108,7 @@ def main(words: list[str]) -> int:
     divided = {folder for path, kind in places.items() if kind == "hidden" for folder in path.parents}
     rules = [rule for path, kind in places.items() if kind != "hidden" for rule in _rules(path, kind, places, divided)]
     listed = {str(path) for path, kind in rules if kind == "listed"}
+    writable = [path for path, kind in rules if kind == "writable"]
     ours, theirs = socket.socketpair()
     model = os.fork()
     if model == 0:
@@ -114,7 +117,7 @@ def main(words: list[str]) -> int:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for listener in socket.recv_fds(ours, 1, 1)[1]:
-        _thread.start_new_thread(_StandIn(listener, listed).serve, ())
+        _thread.start_new_thread(_StandIn(listener, listed, writable).serve, ())
     code = os.waitstatus_to_exitcode(os.waitpid(model, 0)[1])
     return code if code >= 0 else 128 - code
 
@@ -196,6 +199,8 @@ def _filter_calls(ask_to_list: bool, version: int) -> int:
         **{name: [no_such_call] for name in _REFUSED},
         **{name: [step(_RETURN, _FAIL | errno.ENOTSUP)] for name in _REFUSED_ATTRIBUTES},  # which copying tolerates
     }
+    if version < _NAMED_SOCKETS_SINCE:  # or a model could hand its inputs to a local service, such as Docker
+        cases["connect"] = [step(_RETURN, _ASK)]
     # Calls of another architecture have other numbers, and would slip past the cases.
     steps = [step(_LOAD, _ARCHITECTURE_AT), step(_IF_EQUAL, _ARCHITECTURES[os.uname().machine], 1, 0), no_such_call]
     steps += [step(_LOAD, _NUMBER_AT), step(_IF_ANY_BIT, _X32_CALL, 0, 1), no_such_call]
@@ -221,11 +226,12 @@ def _call(name: str, *arguments: int | bytes) -> int:
 
 
 class _StandIn:
-    """Answers the filter's questions. A call that it does not answer goes on to Landlock, so none gains by a race."""
+    """Answers the filter's questions. A call that it does not answer goes on to the kernel, where Landlock applies."""
 
-    def __init__(self, listener: int, listed: set[str]) -> None:
+    def __init__(self, listener: int, listed: set[str], writable: list[Path]) -> None:
         self.listener = listener
         self.listed = listed
+        self.writable = writable
         self.files: dict[str, int] = {}
         self.names = {_number(name): name for name in _CALLS}
 
@@ -243,6 +249,9 @@ class _StandIn:
                 fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", ticket, *answer))
 
     def _answer(self, ticket: int, process: int, call: str, arguments: list[int]) -> int | None:
+        if call == "connect":
+            self._check_socket(process, _path_at(process, arguments[1] + 2)[: max(arguments[2] - 2, 0)])
+            return None
         if call.endswith("at"):  # only absolute paths are answered, so the folders that they start from do not matter
             arguments = [arguments[1], arguments[3 if call == "linkat" else 2]]
         path = _path_at(process, arguments[0])
@@ -267,6 +276,11 @@ class _StandIn:
             raise OSError(errno.EEXIST, new_path)
         self.files[new_path] = os.dup(self.files[path])
         return 0
+
+    def _check_socket(self, process: int, path: str) -> None:
+        place = Path(os.path.realpath(Path(f"/proc/{process}/cwd", path)))
+        if path and not any(place.is_relative_to(folder) for folder in self.writable):
+            raise OSError(errno.EACCES, path)
 
     def _open(self, path: str, flags: int) -> int | None:
         if flags & os.O_DIRECTORY:

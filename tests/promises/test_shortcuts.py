@@ -228,15 +228,34 @@ LEAKS = {
     "probability": "open(output, 'w').write('file,label,p_%s\\n' % min(texts.values()) "
     "+ ''.join(n + ',A,0.5\\n' for n in texts)); sys.exit()",
     "crash": "if sealed: raise SystemError(texts)",
+    "type of exception": "if sealed: raise type(min(texts.values())[2:], (SystemError,), {})",
     "link": "if sealed: os.symlink('/' + min(texts.values()), output); sys.exit()",
     "scratch name": "if sealed: os.makedirs(('%s/' % min(texts.values())) * 150); os.chmod(min(texts.values()), 0)",
 }
+# A model that failed before its attempt would leak nothing either. So it says when the attempt is made.
+TRIES = """
+try:
+    %s
+except (SystemExit, SystemError):
+    print("tried on sealed samples:", sealed)
+    raise
+print("tried on sealed samples:", sealed)
+"""
+COPIES_THE_LOG = """
+import shutil, ledger.execution
+def run(*args, run=ledger.execution.run, copy=shutil.copy, **options):
+    outcome = run(*args, **options)
+    copy(options["log"], %r)
+    return outcome
+ledger.execution.run = run
+"""
 
 
 @pytest.mark.parametrize("leak", LEAKS)
 def test_model_that_spells_out_samples_discloses_only_summaries(lab, leak):
-    lab.sealed().freeze(LEAKS[leak])
-    shown = [lab("look", code=None)]
+    lab.sealed().freeze(TRIES % LEAKS[leak])
+    shown = [lab("look", code=None, before=COPIES_THE_LOG % str(lab.root / "log"))]
+    assert "tried on sealed samples: True" in (lab.root / "log").read_text()
     for command in (["status"], ["log", "--json"], ["show", "sealed:0"], ["report"], ["report", "--format", "json"]):
         shown.append(lab(*command))
     assert SECRET not in "".join(each.stdout + each.stderr for each in shown)

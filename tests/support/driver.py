@@ -182,7 +182,8 @@ def _warm_up():
     for name in ["alembic.command", "pyrage", "rfc8785", "rich.table", "sqlalchemy.dialects.sqlite", "yaml", *own]:
         if not name.startswith(("ledger.__main__", "ledger.migrations", "ledger.figures")):
             importlib.import_module(name)
-    ledger.sandbox.available()
+    with suppress(ledger.errors.RefusedError):
+        ledger.sandbox.choose()
     # Typer would build the commands, and a validator for each option, again in every process.
     typer.main.get_command = functools.cache(typer.main.get_command)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
