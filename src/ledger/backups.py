@@ -20,7 +20,7 @@ from typing import Any
 from ledger import durable, progress
 from ledger.errors import InputError, LedgerError, NewerFormatError, UsageError, VerificationError
 from ledger.keeper import archives, encryption, home
-from ledger.keeper.interface import Keeper
+from ledger.keeper.interface import Keeper, naming_full_disk
 from ledger.keeper.memory import FILE_NAME, Memory
 from ledger.keeper.vault import chunks_of
 from ledger.project import Project
@@ -66,7 +66,8 @@ def backup(path: str | Path, passphrase: str) -> Backup:
     if len(passphrase) < SHORTEST_PASSPHRASE:
         raise UsageError(f"the passphrase protects every sealed set. Give {SHORTEST_PASSPHRASE} characters or more.")
     with keeper.workspace("") as workspace:
-        with keeper.lock():  # a cited file never changes, so only the memory needs the keeper to hold still
+        # A cited file never changes, so only the memory needs the keeper to hold still.
+        with keeper.lock(), naming_full_disk(keeper.folder):
             keeper.memory.check()
             ledgers, cited = keeper.memory.ledgers(), keeper.memory.cited_objects()
             memory = Path(shutil.copy(keeper.folder / FILE_NAME, workspace.folder))
@@ -76,7 +77,7 @@ def backup(path: str | Path, passphrase: str) -> Backup:
         sound = [member for member in stored if member.sha256 == member.path.name]
         members = [each for each in (_member(FILE_NAME, memory), *keys, *sound) if _KEEPERS_FILE.fullmatch(each.name)]
         index = workspace.folder / _INDEX
-        index.write_text(json.dumps({"format": FORMAT, "files": [member.name for member in members]}))
+        durable.write(index, json.dumps({"format": FORMAT, "files": [member.name for member in members]}).encode())
 
         identity = pyrage.x25519.Identity.generate()
         with durable.replacing(path, 0o600) as stream, zipfile.ZipFile(stream, "w") as container:
@@ -101,7 +102,7 @@ def restore(path: str | Path, passphrase: str) -> Restoration:
                 identity = _unlock(key.read(_KEY_BYTES), passphrase, path)
             keeper.create()
             with keeper.workspace("") as workspace, container.open(_ARCHIVE) as archive:
-                with archives.Unpacker(_targets(workspace.folder, path)) as unpacker:
+                with naming_full_disk(keeper.folder), archives.Unpacker(_targets(workspace.folder, path)) as unpacker:
                     chunks = iter(partial(archive.read, encryption.CHUNK), b"")
                     encryption.decrypt(chunks, unpacker.write, identity, _damaged(path))
                 with keeper.lock():

@@ -127,7 +127,10 @@ def _write(path: Path, entries: list[Entry], blobs: Mapping[str, bytes]) -> str 
         for left_by_a_kill in path.parent.glob(".*.partial*"):
             if left_by_a_kill.name.startswith((fresh.name, "..gitattributes.")):
                 left_by_a_kill.unlink()
-        Log.create(fresh).append(entries, blobs)
+        try:
+            Log.create(fresh).append(entries, blobs)
+        except InputError as error:
+            raise InputError(str(error).replace(fresh.name, path.name)) from None
         if path.exists():
             durable.write(aside, path.read_bytes())
         path.with_name(f"{path.name}-journal").unlink(missing_ok=True)  # SQLite would play it into the new file

@@ -12,6 +12,8 @@ from ledger.errors import InputError
 PATIENCE = 60
 """Seconds to wait for another program that has the file open for writing."""
 
+_NO_LOCKS = (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK, sqlite3.SQLITE_IOERR_CHECKRESERVEDLOCK)
+
 
 class Database:
     def __init__(self, path: Path, if_damaged: str) -> None:
@@ -48,6 +50,8 @@ class Database:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return f"another program has held {self.path} for {PATIENCE} seconds. Close it and run the command again."
+        if getattr(error, "sqlite_errorcode", 0) in _NO_LOCKS:
+            return f"file locks do not work on {self.path}. Have them turned on there, or use another file system."
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             return f"{self.path} cannot be written: the disk is full or failing. Free some space and try again."
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ledger import manifests, progress
 from ledger.entries import Json, digest
-from ledger.errors import InputError, UsageError, VerificationError
+from ledger.errors import InputError, LedgerError, UsageError, VerificationError
 from ledger.keeper import archives
 from ledger.keeper.vault import Vault, chunks_of
 from ledger.project import Project
@@ -36,24 +36,37 @@ def _inside(project: Path, path: Path) -> bool:
     return any(each.is_relative_to(project) for each in (path.resolve(), Path(os.path.normpath(path.absolute()))))
 
 
-def without_backup(project: Project, samples: SampleSet) -> list[str]:
+def without_backup(project: Project, samples: SampleSet, ledger: str | None = None) -> list[str]:
     """Say whether the keeper holds the only copy of a set, and has written it to no backup.
 
     Args:
         project: The project whose keeper holds the set.
         samples: Any of its sets.
+        ledger: The ledger's id. If given, originals that were kept at the sealing are looked for too.
 
     Returns:
         One remark that says how to make a backup, or no remark if the set is open, has its originals or has a backup.
     """
-    if not (samples.was_sealed and samples.data["remove_originals"]):
+    if not samples.was_sealed or project.keeper.memory.backed_up().issuperset(samples.entry.objects):
         return []
-    if project.keeper.memory.backed_up().issuperset(samples.entry.objects):
+    if samples.data["remove_originals"]:
+        copy = f"the only copy of {samples.name!r}"
+    elif ledger and _source_is_gone(project, ledger, samples):
+        copy = f"what may be the only copy of {samples.name!r}, whose originals have been moved or deleted"
+    else:
         return []
     return [
-        f"The keeper at {project.keeper.folder} holds the only copy of {samples.name!r}, and knows of no backup of "
-        "it. Run `ledger keeper backup FILE`, and keep that file on another disk."
+        f"The keeper at {project.keeper.folder} holds {copy}, and knows of no backup of it. "
+        "Run `ledger keeper backup FILE`, and keep that file on another disk."
     ]
+
+
+def _source_is_gone(project: Project, ledger: str, samples: SampleSet) -> bool:
+    try:
+        origin = manifests.origin(project.keeper.vault(ledger), samples)
+    except LedgerError:  # a damaged file is reported by the command that needs it
+        return False
+    return not os.path.exists(project.folder / origin.folder)  # noqa: PTH110 (an unreadable folder is no error)
 
 
 def remove(project: Project, vault: Vault, samples: SampleSet) -> Json:

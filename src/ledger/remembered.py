@@ -1,6 +1,7 @@
 """The sealed sets that this account's keeper remembers, in any project."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -36,7 +37,8 @@ def remembered_sets() -> list[RememberedSet]:
         return []
     found: dict[str, RememberedSet] = {}
     with keeper.lock():
-        keeper.tidy()
+        with suppress(OSError):  # a read-only keeper can still be listed
+            keeper.tidy()
         places = {ledger: path for path, ledger in keeper.memory.places().items()}
         sealed, retired = keeper.memory.sealed_now(), keeper.memory.retired()
         for ledger in keeper.memory.ledgers():
@@ -80,6 +82,28 @@ def retire(which: str) -> RememberedSet:
         keeper.memory.retire(chosen.id)
         keeper.guard_sealed_sets()
     return replace(chosen, state="retired")
+
+
+def clear_host(host: str) -> list[Path]:
+    """Declare that no command is running on a machine whose locks cannot be seen from here, as after it has died.
+
+    Its workspaces are removed, and the next command in each project records its unfinished looks as killed.
+
+    Args:
+        host: The machine's name, as ``ledger status`` gives it.
+
+    Returns:
+        The scratch folders that may still hold decrypted samples on that machine.
+
+    Raises:
+        InputError: If the keeper is waiting for nothing on that machine.
+    """
+    keeper = Keeper()
+    hosts = sorted({*keeper.hosts_in_doubt(), *keeper.scratch_left()})
+    if host not in hosts:
+        others = f" It is waiting for {some(hosts)}." if hosts else ""
+        raise InputError(f"the keeper at {keeper.folder} has nothing of the host {host!r} to clear.{others}")
+    return keeper.clear_host(host)
 
 
 def _holds(path: Path, ledger: str) -> bool:

@@ -98,7 +98,8 @@ def test_standard_tools_open_a_backup(lab, needs):
     zipfile.ZipFile(lab.root / "backup.zip").extractall("opened")
     plain = subprocess.run(["age", "-d", "-i", "key.age", "keeper.tar.age"], cwd="opened", capture_output=True).stdout
     with tarfile.open(fileobj=io.BytesIO(plain)) as tar:
-        assert set(tar.getnames()) == {"index.json"} | {name for name in contents(lab.keeper) if "guarded" not in name}
+        kept = {name for name in contents(lab.keeper) if "guarded" not in name} - {"lock"}
+        assert set(tar.getnames()) == {"index.json"} | kept
 
 
 def test_restoring_an_older_backup_forgets_no_look(lab):

@@ -46,7 +46,7 @@ def test_keeper_still_guards_signs_and_opens_its_sealed_set(cli, keeper_home, mo
     assert Path("frozen/model.npz").read_bytes() == Path("model.npz").read_bytes()
     cli("ledger", "export", "predictions", "sealed:2", "-o", "predictions.csv")
     assert sum(row["call"] == row["label"] for row in read_rows("predictions.csv")) == 3
-    assert "too few" in cli("ledger", "show", "sealed:1", "--log").stdout
+    assert "too few" in cli("ledger", "show", "sealed:1", "--log", "--yes").stdout
     cli("ledger", "verify", "--checkpoint", "checkpoint.txt")
 
 

@@ -11,7 +11,7 @@ from typer import Argument, Option, prompt
 
 import ledger
 from ledger.errors import UsageError, count
-from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
+from ledger.terminal import AsJson, Yes, commands, confirm, remark, say, say_json, say_table, show
 
 app = commands()
 keeper_app = commands("See and manage this account's store of keys and sealed sets.")
@@ -58,6 +58,26 @@ def retire(
     """
     retired = ledger.retire(which)
     show(as_json, asdict(retired), f"Retired {retired.name}. Its history stays, and follows it if it is sealed again.")
+
+
+@keeper_app.command()
+def clear(
+    host: Annotated[str, Argument(help="The machine's name, from `ledger status`.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give up the work of a machine that has died.
+
+    \b
+    Example:
+      ledger keeper clear node17
+    """
+    from ledger.remembered import clear_host
+
+    confirm(f"any look that is still running on {host} will be recorded as killed.", yes)
+    left = [str(folder) for folder in clear_host(host)]
+    remark(*(f"If {host} comes back, delete {folder} there: it may hold decrypted samples." for folder in left))
+    show(as_json, {"host": host, "scratch_left": left}, f"Cleared {host}. Run `ledger status` to see what is next.")
 
 
 @keeper_app.command()

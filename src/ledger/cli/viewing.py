@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import ledger
 from ledger.errors import UsageError, count
-from ledger.terminal import AsJson, commands, say, say_json, say_table
+from ledger.terminal import AsJson, Yes, commands, confirm, say, say_json, say_table
 from ledger.terminal import show as show_result
 
 app = commands()
@@ -51,6 +51,8 @@ def status(as_json: AsJson = False) -> None:
         for each in found.looks[-_MOST_ROWS:]
     ]
     _section(("Look", "Freeze", "Status", "Standing", "Result"), rows, len(study.looks))
+    if found.remarks:
+        say("", *found.remarks)
     say("", found.why, f"Next: {found.next_step}")
 
 
@@ -86,8 +88,12 @@ def log(as_json: AsJson = False) -> None:
 def show(
     which: Annotated[str, Argument(metavar="ID", help="An entry's number or hash, a name, or a look as SET:NUMBER.")],
     read_log: Annotated[
-        bool, Option("--log", help="Print what a look's model printed. For a sealed set this is recorded.")
+        bool,
+        Option(
+            "--log", help="Print what a look's model printed. For a sealed set this counts as a result, and asks first."
+        ),
     ] = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Show one entry in full.
@@ -99,6 +105,7 @@ def show(
     """
     import json
 
+    from ledger import rules
     from ledger.cli.printing import print_analysis, print_look
     from ledger.overview import in_a_line
 
@@ -111,6 +118,13 @@ def show(
     if read_log:
         if look is None:
             raise UsageError("only a look has a log. Name one as SET:NUMBER, as in `ledger show sealed:0 --log`.")
+        rules.may_read_log(look.look)
+        if rules.log_discloses(look.look) and any(step.data.get("log") for step in look.look.steps):
+            confirm(
+                f"the log of look {look.look.id} can hold sealed samples, so reading it counts as a result: no model "
+                "frozen afterwards can be confirmatory.",
+                yes,
+            )
         text = ledger.read_log(project, look.look.id)
         show_result(as_json, {"id": look.look.id, "log": text}, text.rstrip("\n"))
     elif as_json:

@@ -1,5 +1,6 @@
 """``Keeper``: signing, memory, the vault, and a place for work that must not outlive its command."""
 
+import errno
 import os
 import secrets
 import tempfile
@@ -8,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from ledger import durable
-from ledger.keeper import home
+from ledger.keeper import holders, home, locks
+from ledger.keeper.holders import Holder
 from ledger.keeper.keys import Keys
 from ledger.keeper.memory import FILE_NAME, Memory
 from ledger.keeper.vault import ARRIVING, Deposit, Vault, remove_tree
@@ -40,7 +43,7 @@ class Keeper:
         if self._holder == threading.get_ident():
             yield
             return
-        with home.locked(self.folder):
+        with locks.holding(self.folder):
             self._holder = threading.get_ident()
             try:
                 yield
@@ -62,6 +65,17 @@ class Keeper:
     def has_keys(self, ledger: str) -> bool:
         return self._keys(ledger).signing_path.is_file()
 
+    def can_decrypt(self, ledger: str) -> bool:
+        """Check that a ledger's encryption key is there.
+
+        Args:
+            ledger: The ledger's id.
+
+        Returns:
+            True if the key's file exists. It is not read.
+        """
+        return self.identity_path(ledger).is_file()
+
     def key_is_sound(self, file_name: str) -> bool:
         return self._keys(Path(file_name).stem).is_sound(self.folder / "keys" / file_name)
 
@@ -82,12 +96,15 @@ class Keeper:
     def workspace(self, ledger: str, name: str | None = None) -> Iterator["Workspace"]:
         """A folder that is this command's alone. Ask ``busy`` first, under the lock, when giving a name."""
         folder = self.folder / home.WORK / (name or secrets.token_hex(8))
-        with ExitStack() as stack:
-            with self.lock():
+        with ExitStack() as held, ExitStack() as stack:
+            with self.lock(), naming_full_disk(self.folder):
                 folder.mkdir(0o700, parents=True)
-                stack.enter_context(home.locked(folder))
-            stack.callback(self._clear, folder)
-            yield Workspace(folder, self._keys(ledger))
+                stack.callback(self._clear, folder, held)
+                held.enter_context(locks.marking(folder))
+                held.enter_context(locks.holding(folder))
+                Holder.this_process(folder).note_in(folder)
+            with naming_full_disk(self.folder, unnamed=False):
+                yield Workspace(folder, self._keys(ledger))
 
     def busy(self, name: str) -> bool:
         with self.lock():
@@ -95,24 +112,70 @@ class Keeper:
 
     def tidy(self) -> None:
         """Remove what killed commands left behind, and bring the instrument's list of sealed sets up to date."""
-        for folder in (self.folder / home.WORK).glob("*"):
+        for folder in self._workspaces():
             if not home.in_use(folder):
                 self._clear(folder)
+        for note in self._left_on(holders.this_host()).glob("*"):
+            remove_tree(_scratch_of(note))
+            note.unlink()
         self.guard_sealed_sets()
 
-    def _clear(self, workspace: Path) -> None:
+    def hosts_in_doubt(self) -> list[str]:
+        """Return the hosts that hold a workspace with a lock that cannot be seen from here, and so may be at work."""
+        return sorted({holder.host for holder in map(holders.in_doubt, self._workspaces()) if holder})
+
+    def scratch_left(self) -> dict[str, list[Path]]:
+        """Return, by host, the scratch folders that killed commands left on other machines."""
+        left: dict[str, list[Path]] = {}
+        for note in sorted((self.folder / home.LEFT).glob("*/*")):
+            left.setdefault(unquote(note.parent.name), []).append(_scratch_of(note))
+        return left
+
+    def clear_host(self, host: str) -> list[Path]:
+        """Take the user's word that a host's commands have ended. A workspace that is visibly in use is kept.
+
+        Args:
+            host: The machine's name.
+
+        Returns:
+            The scratch folders that may remain on that machine. The keeper no longer remembers them.
+        """
+        with self.lock():
+            for folder in self._workspaces():
+                holder = holders.in_doubt(folder)
+                if holder and holder.host == host:
+                    self._clear(folder)
+            left = self.scratch_left().get(host, [])
+            remove_tree(self._left_on(host))
+        return left
+
+    def _workspaces(self) -> list[Path]:
+        return [path for path in (self.folder / home.WORK).glob("*") if path.is_dir()]
+
+    def _left_on(self, host: str) -> Path:
+        return self.folder / home.LEFT / quote(host, safe="")
+
+    def _clear(self, workspace: Path, held: ExitStack | None = None) -> None:
+        """``held`` has the workspace's locks, if it is this command's own."""
+        holder = Holder.of(workspace)
         for note in workspace.glob(_SCRATCH + "*"):
-            remove_tree(Path(os.fsdecode(note.read_bytes())) / note.name)
+            if holder and holder.host != holders.this_host() and not _scratch_of(note).exists():
+                self._left_on(holder.host).mkdir(0o700, parents=True, exist_ok=True)
+                note.replace(self._left_on(holder.host) / note.name)
+            else:
+                remove_tree(_scratch_of(note))
         with self.lock():
             if (workspace / ARRIVING).exists():
                 for name in set((workspace / ARRIVING).read_text().split()) - self.memory.cited_objects():
                     (self.folder / "objects" / name).unlink(missing_ok=True)
+            if held:
+                held.close()  # NFS only renames a file that is deleted while open, so its folder could not be removed
             remove_tree(workspace)
 
     @contextmanager
     def room_to_undo(self) -> Iterator[None]:
         """Keep some of the disk back during the block, since even forgetting an entry takes room."""
-        with tempfile.TemporaryFile(dir=self.folder) as ballast:
+        with naming_full_disk(self.folder), tempfile.TemporaryFile(dir=self.folder) as ballast:
             ballast.write(os.urandom(_ROOM_TO_UNDO))
             ballast.flush()
             yield
@@ -128,6 +191,33 @@ class Keeper:
             durable.write(folder / name, self.memory.blob(entry.data["fingerprints"]), 0o600)
 
 
+def _scratch_of(note: Path) -> Path:
+    return Path(os.fsdecode(note.read_bytes())) / note.name
+
+
+@contextmanager
+def naming_full_disk(folder: Path, what: str = "the keeper", *, unnamed: bool = True) -> Iterator[None]:
+    """Make a full disk's error name a folder that the user knows, in place of a passing file or of nothing.
+
+    Args:
+        folder: Where the block writes.
+        what: What that folder is to the user.
+        unnamed: True if an error that names no file, as a failed write does not, is about this folder.
+
+    Raises:
+        OSError: Whichever the block raised.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            named = error.filename and Path(error.filename)
+            if (named and folder in named.parents) or (unnamed and not named):
+                error.strerror = f"{os.strerror(error.errno)} for {what}"
+                error.filename = str(folder)
+        raise
+
+
 class Workspace:
     def __init__(self, folder: Path, keys: Keys) -> None:
         self.folder = folder
@@ -140,11 +230,13 @@ class Workspace:
         parent.mkdir(parents=True, exist_ok=True)
         name = _SCRATCH + secrets.token_hex(8)
         durable.write(self.folder / name, os.fsencode(parent), 0o600)
-        (parent / name).mkdir(0o700)
         try:
-            yield parent / name
+            with naming_full_disk(parent, "the scratch folder (LEDGER_SCRATCH names another)"):
+                (parent / name).mkdir(0o700)
+                yield parent / name
         finally:
             remove_tree(parent / name)
+        (self.folder / name).unlink()
 
     @contextmanager
     def token(self) -> Iterator[str]:
