@@ -22,6 +22,13 @@ from ledger.study import Study
 from ledger.verification import Verification, check_against, verify, verify_entries
 
 FORMAT = 1
+_RECORD = ("entries.jsonl", "signatures.txt", "checkpoint.txt", "MANIFEST")
+_COPIES = ("blobs/", "plans/", "attachments/", "frozen/")
+_EARLIER_SCRIPTS = (
+    "39d9f6ff7d390780f5a2a8b99f13b585b08f7ea0f252c80c93427903ae186a95",
+    "a53e869c75fde9c21fcd550d7b7c42ded6cbe2ab039843ab3faeac7a496b3f7f",
+)
+"""The SHA-256 of each check.py that has been published. Add to it before you change the script."""
 
 
 def export(project: Project, output: str | Path, *, frozen: bool = False) -> list[str]:
@@ -116,29 +123,65 @@ def verify_bundle(
     checkpoints: Sequence[str | Path] = (),
     certificates: Sequence[str | Path] = (),
 ) -> Verification:
-    """Check an exported archive as ``verify`` checks a ledger, and that its reports are what its entries give."""
+    """Check an exported archive as ``verify`` checks a ledger, and that its reports are what its entries give.
+
+    Args:
+        path: The archive that ``export`` wrote, packed or unpacked.
+        public_key: The key that it should be signed with.
+        checkpoints: Files of checkpoints that it should extend.
+        certificates: The roots of the time-stamping authorities that you trust.
+
+    Returns:
+        What passed, and what could not be checked. Where another version wrote the reports, their figures, standings,
+        verdicts and claims are checked but their other wording is not, and ``unverified_files`` names them.
+
+    Raises:
+        VerificationError: The archive was edited, or a report says something that the entries do not give.
+    """
     with opened(path) as archive:
         result, software = _verified(archive)
         check_against(result, public_key, checkpoints, certificates)
-        ours = _written(Content(result.study, result.root, archive.blob))
-        differing = [name for name, data in ours.items() if name not in archive.names or archive.read(name) != data]
-    if not differing:
-        result.passed.append(
-            "The reports and check.py are, byte for byte, what this version writes from these entries."
-        )
-    elif software == _software():
-        raise VerificationError(
-            f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
-        )
-    else:
+        content = Content(result.study, result.root, archive.blob)
+        ours = _written(content)
+        if added := [name for name in archive.names if name not in (*ours, *_RECORD) and not name.startswith(_COPIES)]:
+            raise VerificationError(f"{some(added)} in the archive is not a file that `ledger export` writes.")
+        differing = [name for name, data in ours.items() if archive.read(name) != data]
+        if differing and software == _software():
+            raise VerificationError(
+                f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
+            )
+        for name in differing:
+            if fault := _disagreement(content, name, archive.read(name), ours[name]):
+                raise VerificationError(
+                    f"{name} in the archive is not what `ledger export` writes from its entries: {fault}. "
+                    f"It is said to be from {software[:60]}; if that is newer than yours, upgrade and verify again."
+                )
+    if differing:
+        result.passed.append("The reports' figures, standings, verdicts and claims are those that the entries give.")
         result.unverified_files = differing
         result.unchecked.insert(
             0,
-            f"{some(differing, 8)}: not what this version writes, and said to be from {software[:60]}. "
-            f"Read your own report instead: `ledger report --from {shlex.quote(str(path))}`.",
+            f"The other wording of {some(differing, 8)}, said to be from {software[:60]}. "
+            f"For this version's report, run `ledger report --from {shlex.quote(str(path))}`.",
+        )
+    else:
+        result.passed.append(
+            "The reports and check.py are, byte for byte, what this version writes from these entries."
         )
     result.unchecked.append("Whether the author's ledger has later entries than this archive.")
     return result
+
+
+def _disagreement(content: Content, name: str, theirs: bytes, ours: bytes) -> str | None:
+    """What is wrong with a file that another version is said to have written, or None."""
+    from ledger.reports.agreement import disagreement
+
+    if name == "check.py":
+        return None if hashlib.sha256(theirs).hexdigest() in _EARLIER_SCRIPTS else "no known version has this script"
+    if name == "report.schema.json":
+        return None  # it says nothing about the study
+    format = "md" if name == "README.txt" else name.removeprefix("report.")
+    return disagreement(content, format, theirs.decode(), ours.decode())
 
 
 def report_of_bundle(path: str | Path, format: str = "md") -> str:
@@ -172,7 +215,7 @@ def _verified(archive: Archive) -> tuple[Verification, str]:
     # The author signs the manifest, so copies of plans and models are held against the entries too.
     cited = _stored_files(result.study) | _frozen_files(result.study)
     for name, key in listed.items():
-        is_copy = name.startswith(("blobs/", "plans/", "attachments/", "frozen/"))
+        is_copy = name.startswith(_COPIES)
         if archive.digest(name) != key or (is_copy and cited.get(name) != key):
             raise VerificationError(f"{name} in the archive was edited: it is not the file that was signed.")
     result.passed.append(f"The archive's checkpoint and its {count(len(listed), 'file')} are as they were signed.")

@@ -39,7 +39,7 @@ def verify(
         result = ledger.verify(project, public_key=public_key, checkpoints=held, certificates=trusted)
     else:
         result = ledger.verify_bundle(path or "", public_key=public_key, checkpoints=held, certificates=trusted)
-    verdict = "The entries are verified, but not the archive's reports." if result.unverified_files else "Verified."
+    verdict = "Verified, except for the wording of the reports." if result.unverified_files else "Verified."
     show(
         as_json,
         result.to_json(),
