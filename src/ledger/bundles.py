@@ -150,8 +150,9 @@ def verify_bundle(
             raise VerificationError(
                 f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
             )
+        whole = _written(Content(result.study, result.root, archive.blob, whole=True)) if differing else {}
         for name in differing:
-            if fault := _disagreement(content, name, archive.read(name), ours[name]):
+            if fault := _disagreement(content, name, archive.read(name), whole[name]):
                 raise VerificationError(
                     f"{name} in the archive is not what `ledger export` writes from its entries: {fault}. "
                     f"It is said to be from {software[:60]}; if that is newer than yours, upgrade and verify again."

@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ledger import proofreading, references, rules, scoring
+from ledger.conditions import Metric
 from ledger.entries import Entry, Json
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError, some
 from ledger.manuscripts import documents, markdown
 from ledger.predicted import Predicted, predictions_made
 from ledger.project import Project
+from ledger.ranks import Rank, Ranking
+from ledger.records import Look
 from ledger.references import Reference, Source
 from ledger.study import Study
 
@@ -25,6 +28,8 @@ class Wording:
     """With its references filled in."""
     typed: list[str]
     """Figures that the author typed, and that match none in the evidence."""
+    quoted: list[tuple[Source, Metric]]
+    """The figure behind each of its references."""
 
     def to_json(self) -> Json:
         return {"entry": self.entry.seq, "time": self.entry.time, "text": self.text, "typed_figures": self.typed}
@@ -39,6 +44,8 @@ class Claim:
     predictions: list[Predicted] = field(default_factory=list)
     withdrawal: Entry | None = None
     standing: rules.Standing = "exploratory"
+    ranks: list[Rank] = field(default_factory=list)
+    """Where each look that it cites stands among those that were fixed in advance with it."""
 
     @property
     def text(self) -> str:
@@ -54,6 +61,11 @@ class Claim:
         tests = [source for predicted in self.predictions for source, _ in predicted.decisive]
         return sorted({*self.sources, *tests}, key=lambda source: source.seq)
 
+    @property
+    def ignores_groups(self) -> bool:
+        """True if it quotes an end of Wilson's interval although the samples share groups."""
+        return any(is_end_that_ignores_groups(source, metric) for source, metric in self.wordings[-1].quoted)
+
     def to_json(self) -> Json:
         original, *errata = self.wordings
         withdrawal = self.withdrawal
@@ -65,11 +77,20 @@ class Claim:
             "evidence": [source.id for source in self.evidence],
             "predictions": [{"id": predicted.id, "verdict": predicted.verdict} for predicted in self.predictions],
             "typed_figures": self.wordings[-1].typed,
+            "ranks": [rank.to_json() for rank in self.ranks],
             "original": original.to_json(),
             "errata": [{**erratum.to_json(), "reason": erratum.entry.data["reason"]} for erratum in errata],
             "withdrawal": withdrawal
             and {"entry": withdrawal.seq, "time": withdrawal.time, "reason": withdrawal.data["reason"]},
         }
+
+
+def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
+    """True if ``metric`` is an end of Wilson's interval, which an older plan still means, on samples in groups."""
+    if not isinstance(source, Look) or metric.name not in ("accuracy.low", "accuracy.high"):
+        return False
+    score = references.score_of(source)
+    return score.intervals == "sample" and score.by_group
 
 
 def add_claim(
@@ -130,14 +151,27 @@ def claims_of(study: Study) -> list[Claim]:
             claim.sources += [*named.values(), *(sources[key] for key in entry.data["evidence"])]
             typed = [finding.written for finding in _typed(study, entry.data["text"], claim.sources)]
             typed += [found["quoted"] for found in _BRACES.finditer(entry.data["text"]) if found["quoted"]]
-            claim.wordings.append(Wording(entry, _filled(entry.data["text"], named), typed))
+            quoted = [(source, Reference.parse(text).metric) for text, source in named.items()]
+            claim.wordings.append(Wording(entry, _filled(entry.data["text"], named), typed, quoted))
         except (KeyError, TypeError, AttributeError, InputError):
             raise VerificationError(f"entry {entry.seq} cites a claim or a result that is not there.") from None
+    ranking = Ranking(study)
     for claim in claims.values():
+        claim.ranks = _ranks(ranking, claim)
         standings = [rules.standing(study, source) for source in claim.evidence]
         untested = any(not each.decisive for each in claim.predictions)
         claim.standing = "exploratory" if untested else rules.weakest(standings)
     return list(claims.values())
+
+
+def _ranks(ranking: Ranking, claim: Claim) -> list[Rank]:
+    ranks = []
+    for source in claim.evidence:
+        if isinstance(source, Look):
+            metrics = [metric for each, metric in claim.wordings[-1].quoted if each is source]
+            tested = [each for each in claim.predictions if source in dict(each.decisive)]
+            ranks += ranking.of(source, metrics, tested)
+    return ranks
 
 
 def claim_named(study: Study, name: str) -> Claim:

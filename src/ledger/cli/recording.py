@@ -73,6 +73,8 @@ def _show(recorded: "ledger.Claim", as_json: bool) -> None:
         remark(f"Reports will say that these figures are not from the ledger: {', '.join(told['typed_figures'])}.")
     if not (recorded.evidence or recorded.predictions or recorded.withdrawal):
         remark("It cites no evidence, so it is exploratory. An erratum with a reference, as in {accuracy}, adds some.")
+    if recorded.ignores_groups and not recorded.withdrawal:
+        remark("Under this plan, the interval is Wilson's, which ignores groups. Reports will say so.")
     status = "" if recorded.status == "stands" else f", {recorded.status}"
     evidence = ", ".join([*told["evidence"], *(f"{each['id']} ({each['verdict']})" for each in told["predictions"])])
     show(
@@ -80,6 +82,7 @@ def _show(recorded: "ledger.Claim", as_json: bool) -> None:
         told,
         f"{recorded.id} ({recorded.standing}{status}): {recorded.text}",
         f"Evidence: {evidence or 'none'}",
+        *(f"Rank: {rank}." for rank in recorded.ranks),
     )
 
 

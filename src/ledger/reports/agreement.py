@@ -11,11 +11,15 @@ Whoever changes a report must keep this true. The tests check it on the archives
 """
 
 import csv
+import hashlib
 import html
 import io
 import json
 import re
+import struct
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -23,18 +27,22 @@ from ledger import figures, rules, statistics
 from ledger.entries import Json
 from ledger.reports.content import Content
 from ledger.results import LookResult
+from ledger.tallies import FEWEST_GROUPS
 
 _JUDGEMENTS = (*rules.STANDINGS, "not supported", "supported", "untested", "failed", "unfinished", "withdrawn")
 _JUDGEMENT = re.compile(rf"\b(?:{'|'.join(_JUDGEMENTS)})\b", re.IGNORECASE)
 _FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\w*\d(?:[.,]?\w)*%?")
 _SENTENCE_END = re.compile(r"\n|[.;] | [|&] ")
-_CONSTANTS = {"5", "2,000"}
+_RESAMPLES = 2000
+_CONSTANTS = {"5", f"{_RESAMPLES:,}"}
 """What release 0.1 said of its own methods: the smallest group, and the number of resamples."""
 _NEARBY = 12
 """A look's intervals follow its accuracy within this many figures."""
 _PROSE = {"methods", "promise", "not_checked", "outlook", "reason", "undefined", "limit"}
 """The fields of the JSON and CSV reports that the software words."""
 _ESSENTIAL = {"claims", "sets", "looks", "analyses", "predictions", "standing", "verdict", "verdicts", "accuracy"}
+_CUT_SHORT = (".versus", ".after_results")
+"""The report of a long study gives only the end of these lists."""
 _SMALLEST_DIFFERENCE = 1e-12
 
 
@@ -45,7 +53,7 @@ def disagreement(content: Content, format: str, theirs: str, ours: str) -> str |
         content: The verified entries.
         format: The format of both reports: ``md``, ``json``, ``csv``, ``html`` or ``tex``.
         theirs: The report that the other version is said to have written.
-        ours: The report that this version writes from ``content``.
+        ours: The report that this version writes from ``content``, with its lists whole.
 
     Returns:
         What differs, in words that can follow the file's name, or None if the reports agree.
@@ -62,13 +70,29 @@ def disagreement(content: Content, format: str, theirs: str, ours: str) -> str |
 def _former_intervals(result: LookResult) -> dict[str, statistics.Interval]:
     """The intervals that were shown before the interval by group replaced both, under their names in the JSON."""
     score = result.score
-    if score is None or result.look.freeze.plan.data["terms"].get("intervals") != "sample":
+    if score is None or score.intervals != "sample":
         return {}
     found = {"accuracy_ci": score.accuracy_ci}
-    if groups := score.counts["groups"]:
+    groups = score.counts["groups"]
+    if groups and len(groups["each"]) >= FEWEST_GROUPS:
         drawn = [(n, correct) for n, correct in (*groups["each"], groups["pooled"]) if n]
-        found["group_ci"] = statistics.group_interval(*drawn)
+        found["group_ci"] = _percentile_interval(*drawn)
     return found
+
+
+@lru_cache(maxsize=1024)
+def _percentile_interval(*groups: tuple[int, int]) -> statistics.Interval:
+    """Release 0.1's interval by group: whole groups, each (total, correct), are drawn with replacement."""
+    totals, corrects = zip(*sorted(groups), strict=True)
+    words = struct.Struct(f"<{len(groups)}Q")
+    accuracies = []
+    for resample in range(_RESAMPLES):
+        stream = hashlib.shake_256(f"look-ledger groups {resample}".encode()).digest(words.size)
+        drawn = [word % len(groups) for word in words.unpack(stream)]
+        accuracies.append(Fraction(sum(corrects[i] for i in drawn), sum(totals[i] for i in drawn)))
+    accuracies.sort()
+    tail = _RESAMPLES // 40
+    return accuracies[tail - 1], accuracies[-tail]
 
 
 # Prose
@@ -149,21 +173,18 @@ def _in_json(content: Content, theirs: str, ours: str) -> Iterator[str]:
         return
     given = json.loads(ours)
     their_looks = said.get("looks") if isinstance(said, dict) else None
-    for result, look, their_look in zip(content.looks, given["looks"], their_looks or [], strict=False):
-        if result.score and isinstance(their_look, dict):
-            look |= _also_right(result, their_look)
+    if isinstance(their_looks, list):
+        for result, look, their_look in zip(content.looks, given["looks"], their_looks, strict=False):
+            if result.score and isinstance(their_look, dict):
+                _allow_for_version(result, look, their_look)
     yield from _in_field(content, "", said, given)
 
 
-def _also_right(result: LookResult, theirs: Json) -> Json:
-    """The fields that a look may have although our report leaves them out: every pairing, and a former interval."""
-    assert result.score
-    whole = result.score.summary()
-    found = {name: whole[name] for name in ("versus", "routes") if theirs.get(name) == whole[name]}
-    for name, interval in _former_intervals(result).items():
-        if theirs.get(name) in (None, [float(end) for end in interval]):
-            found[name] = theirs.get(name)
-    return found
+def _allow_for_version(result: LookResult, ours: Json, theirs: Json) -> None:
+    """Put the former interval by group in our look, if that is what theirs has."""
+    former = _former_intervals(result)
+    if former and theirs.get("group_ci") in (None, [float(end) for end in former.get("group_ci", ())]):
+        ours["group_ci"] = theirs.get("group_ci")
 
 
 def _in_field(content: Content, path: str, said: Any, given: Any) -> Iterator[str]:
@@ -179,6 +200,8 @@ def _in_field(content: Content, path: str, said: Any, given: Any) -> Iterator[st
             absent = 0 if ".confusion." in path else None
             yield from _in_field(content, f"{path}.{name}", value, given.get(name, absent))
     elif isinstance(said, list) and isinstance(given, list):
+        if path.endswith(_CUT_SHORT) and said:
+            given = given[-len(said) :]
         if len(said) != len(given):
             yield f"{path} has {len(said):,} items where the entries give {len(given):,}"
         for at, (item, right) in enumerate(zip(said, given, strict=False)):
@@ -205,7 +228,7 @@ def _in_csv(content: Content, theirs: str, ours: str) -> Iterator[str]:
         for name, prefix in (("accuracy_ci", "accuracy"), ("group_ci", "groups")):
             columns = [f"{prefix}_low", f"{prefix}_high"]
             ends = [their_row.get(column) for column in columns]
-            if name in former and ends in (["", ""], [str(float(end)) for end in former[name]]):
+            if former and ends in (["", ""], [str(float(end)) for end in former.get(name, ())]):
                 row |= dict(zip(columns, ends, strict=True))
     yield from _in_field(content, "", said, given)
 

@@ -96,8 +96,11 @@ class Estimate:
     label: str
     standing: str
     value: Fraction
-    interval: tuple[Fraction, Fraction]
-    by_groups: tuple[Fraction, Fraction] | None
+    interval: tuple[Fraction, Fraction] | None
+    groups: Sequence[Fraction]
+    """Each group's figure, which is drawn where there is no interval."""
+    text: str
+    """The figure and its interval, for a reader who cannot see the chart."""
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,15 @@ from ledger.errors import count
 from ledger.front_matter import text_of
 from ledger.overview import freeze_summary, plan_summary, set_summary
 from ledger.predicted import Predicted, predictions_made
-from ledger.records import Event, Look, PlanVersion, SampleSet
+from ledger.records import Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.results import AnalysisResult, LookResult, measure_of
 from ledger.study import Study
 from ledger.timestamps import Timestamp
 
 FORMAT = 1
 _LINES_COMPARED = 2000
+_RESULTS_LISTED = 20
+"""Lists of earlier results are cut in a longer study, or its report would grow with the square of its length."""
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,20 @@ class SetHistory:
 
 
 class Content:
-    def __init__(self, study: Study, root: str, blob: Callable[[str], bytes]) -> None:
-        """``study`` has been verified, and ``root`` is the root of its tree."""
-        self.study, self.root, self.blob = study, root, blob
+    """What every format of the report is written from.
+
+    Args:
+        study: A study that has been verified.
+        root: The root of its tree.
+        blob: Gives a stored file by its digest.
+        whole: Keep the lists of earlier results in full, however long the study is.
+    """
+
+    def __init__(self, study: Study, root: str, blob: Callable[[str], bytes], *, whole: bool = False) -> None:
+        self.study = study
+        self.root = root
+        self.blob = blob
+        self._whole = whole
         self.looks = [LookResult(study, look) for look in study.looks]
         self.analyses = [AnalysisResult(study, analysis) for analysis in study.analyses]
         self.sets = [
@@ -122,6 +135,12 @@ class Content:
     @property
     def test_sets(self) -> list[SetHistory]:
         return [history for history in self.sets if history.samples.was_sealed]
+
+    @cached_property
+    def unscored(self) -> list[Freeze]:
+        """The freezes that no test set has scored, or that nothing has scored if there is no test set (rule 12)."""
+        scored = {result.look.freeze for history in self.test_sets or self.sets for result in history.scored}
+        return [freeze for freeze in self.study.freezes if freeze not in scored]
 
     def standing_in_words(self, source: references.Source) -> str:
         if isinstance(source, Look):
@@ -147,10 +166,11 @@ class Content:
         return "\n".join(list(lines)[2:])
 
     def known_when_amended(self, plan: PlanVersion) -> list[str]:
-        """The looks and analyses whose results an amendment followed."""
+        """The looks and analyses whose results an amendment followed. In a long study, only the latest."""
         ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
         ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
-        return [ends[key] for key in plan.data["disclosed"]]
+        known = [ends[key] for key in plan.data["disclosed"] if key in ends]
+        return known if self._whole else known[-_RESULTS_LISTED:]
 
     def to_json(self) -> Json:
         """All but the limits and the methods paragraph, which are written from this."""
@@ -175,6 +195,7 @@ class Content:
                 {**freeze_summary(freeze), "time": freeze.entry.time, "environment": freeze.data["environment"]}
                 for freeze in study.freezes
             ],
+            "never_scored": [freeze.name for freeze in self.unscored],
             "notes": [note.to_json() for note in self.notes],
             "timestamps": [stamp.to_json() for stamp in self.timestamps],
         }
@@ -184,7 +205,11 @@ class Content:
         plan = self.dated_before(look, look.plan.seq) if look.plan else None
         freeze = self.dated_before(look, look.freeze.seq)
         dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
-        return {**result.to_json(), "independently_dated": dated}
+        told = {**result.to_json(), "independently_dated": dated}
+        if result.score and len(self.looks) > _RESULTS_LISTED and not self._whole:
+            for paired in (told, *told["routes"]):
+                paired["versus"] = paired["versus"][-1:]
+        return told
 
     def _prediction(self, predicted: Predicted) -> Json:
         return {
@@ -204,6 +229,7 @@ class Content:
         amendment = plan.data["amends"] and {
             "reason": plan.data["reason"],
             "after_results": self.known_when_amended(plan),
+            "results_known": len(plan.data["disclosed"]),
             "difference": self.difference(plan),
         }
         return {**plan_summary(plan), "time": plan.entry.time, "amendment": amendment}

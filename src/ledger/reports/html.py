@@ -75,7 +75,9 @@ class _Axis:
 
     @classmethod
     def of(cls, chart: Chart) -> "_Axis":
-        ends = [end for each in chart.estimates for end in (*each.interval, *(each.by_groups or ()))]
+        ends = [end for each in chart.estimates for end in (each.value, *(each.interval or each.groups))]
+        if min(ends) == max(ends):
+            ends = [Fraction(0), Fraction(1)]
         step = next(step for step in _TICK_STEPS if math.ceil(max(ends) / step) - min(ends) // step <= 5)
         return cls([step * tick for tick in range(min(ends) // step, math.ceil(max(ends) / step) + 1)])
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ledger.claims import is_end_that_ignores_groups
 from ledger.entries import Json
 from ledger.errors import count
 from ledger.reports.content import Content, SetHistory
 from ledger.results import LookResult
-from ledger.scoring import ENOUGH_GROUPS, Undefined
+from ledger.scoring import Undefined
 
 PROMISE = (
     "On one account, the ledger stops accidents and shortcuts, and makes anything else a deliberate act against the "
@@ -20,12 +21,17 @@ EARLIER_USE = {
     "unstated": "the author did not state whether the samples had been used before",
 }
 READERS = {"people": "readers who were people", "models": "readers that were models"}
+IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was registered when that was the rule"
+_SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
 
 
 def limits(content: Content) -> list[str]:
     found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
     found += _accepted(content)
     found += _of_looks(content.looks)
+    if content.unscored:
+        found.append(never_scored(content))
+    found += ignoring_groups(content)
     if unfinished := [each.analysis.id for each in content.analyses if each.analysis.status != "done"]:
         found.append(f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}.")
     if content.analyses:
@@ -46,6 +52,36 @@ def limits(content: Content) -> list[str]:
 
 def listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def never_scored(content: Content) -> str:
+    """Return a sentence that names each freeze with no score (rule 12). There must be at least one."""
+    names = [f"“{freeze.name}”" for freeze in content.unscored]
+    frozen = count(len(content.study.freezes), "frozen model")
+    where = " on a test set" if content.test_sets else ""
+    return f"Of {frozen}, {count(len(names), 'was', 'were')} never scored{where}: {listed(names)}."
+
+
+def ignoring_groups(content: Content) -> Iterator[str]:
+    """Yield a sentence that names the predictions and claims which use Wilson's interval on samples in groups."""
+    names = [
+        predicted.id
+        for predicted in content.predictions
+        if any(
+            is_end_that_ignores_groups(source, condition.metric)
+            for source, _ in predicted.tests
+            for condition in predicted.prediction.when
+        )
+    ]
+    names += [claim.id for claim in content.claims if claim.ignores_groups]
+    if names:
+        yield f"In {listed(list(dict.fromkeys(names)))}, the interval is {IGNORES_GROUPS}. It may be much too narrow."
+
+
+def sandboxes(results: Sequence[LookResult]) -> str:
+    """Return the names of the sandboxes that these looks ran in, as in ``bubblewrap and Landlock``."""
+    used = {name for result in results for name in result.checks["sandboxes"]}
+    return listed([words for name, words in _SANDBOXES.items() if name in used])
 
 
 def overlap_in_words(accepted: Json) -> str:
@@ -75,15 +111,9 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield "with no groups, shared patients or slides were not checked, and samples count as independent."
     elif data["ungrouped"]:
         yield f"{count(data['ungrouped'], 'sample')} had no group, so their patients or slides were not checked."
-    if data["groups"] and (score := next((result.score for result in history.scored), None)):
-        groups = count(data["groups"], "group")
-        if isinstance(score.group_ci, Undefined):
-            yield (
-                f"with {groups}, there is no interval by groups ({score.group_ci.reason}). Samples of one group "
-                "are not independent, so the interval by samples may be much too narrow."
-            )
-        elif len(score.counts["groups"]["each"]) < ENOUGH_GROUPS:
-            yield f"{groups} are too few for the interval by groups to be relied on; it tends to be too narrow."
+    intervals = [result.score.interval for result in history.scored if result.score]
+    for reason in dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)):
+        yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
 
 
 def _accepted(content: Content) -> Iterator[str]:
@@ -123,6 +153,10 @@ def _of_looks(results: Sequence[LookResult]) -> Iterator[str]:
         (
             lambda checks: not checks["sandboxed"],
             "The model was not sandboxed in {}, so it could have read other files or kept a copy of its inputs.",
+        ),
+        (
+            lambda checks: "landlock" in checks["sandboxes"],
+            "The sandbox in {} was Landlock, which limits less than bubblewrap does.",
         ),
     ]
     for applies, sentence in tests:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from ledger import figures
 from ledger.errors import count
+from ledger.reports import intervals, limits
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.results import LookResult
 from ledger.scoring import NOT_SUPPORTED, SUPPORTED, UNTESTED, Undefined
-from ledger.statistics import RESAMPLES
 
 _ROLES = {
     "confirmatory": "was the first result disclosed from these samples (confirmatory)",
@@ -29,11 +29,14 @@ def paragraph(content: Content) -> str:
         sentences.append("No test set was sealed.")
     if looks := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
         sentences.append(f"Open sets had {count(looks, 'look')}.")
+    if content.unscored:
+        sentences.append(limits.never_scored(content))
     if content.analyses:
         planned = sum(result.standing == "planned" for result in content.analyses)
         logged = count(len(content.analyses), "analysis", "analyses")
         sentences.append(f"The ledger logs {logged}, {planned:,} of them planned before any result from the same data.")
     sentences += _of_plans(content)
+    sentences += _of_ranks(content)
     sentences += _of_statistics(content)
     sentences.append(
         f"The ledger has {count(len(study.entries), 'entry', 'entries')}, with Merkle root {content.root}."
@@ -62,13 +65,29 @@ def _of_set(history: SetHistory) -> Iterator[str]:
             "hashed plan, and the model ran on shuffled, renamed samples without their labels."
         )
         yield from _overlap(sealed)
-    if read := [str(result.look.number) for result in history.results if result.look.last("log-read")]:
-        yield f"The author read the log of a failed attempt (look {listed(read)}) while the set was sealed."
+    yield from _of_logs(history.results)
+    if as_frozen := [str(result.look.number) for result in history.results if result.checks["as_frozen"]]:
+        yield f"The working files had changed since the freeze, and the frozen copy was run (look {listed(as_frozen)})."
+    if lenient := [str(each.look.number) for each in history.scored if _counted_unknown_calls(each)]:
+        yield f"Calls that named no known class counted as wrong (look {listed(lenient)})."
     if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
         yield f"Package versions changed after the freeze, and the author accepted this (look {listed(changed)})."
     yield from map(_of_result, history.scored)
     if samples.release:
         yield f"The set was released on {samples.release.time[:10]}."
+
+
+def _of_logs(results: list[LookResult]) -> Iterator[str]:
+    reads = [(result.look, step) for result in results for step in result.look.steps if step.kind == "log-read"]
+    if reads:
+        numbers = list(dict.fromkeys(str(look.number) for look, _ in reads))
+        yield f"The author read the log of a failed attempt (look {listed(numbers)}) while the set was sealed."
+    if any(step.data["discloses"] for _, step in reads):
+        yield "A log can hold samples, so reading it counted as a result."
+
+
+def _counted_unknown_calls(result: LookResult) -> bool:
+    return result.look.freeze.plan.terms.invalid == "wrong" or bool(result.score and result.score.counts["invalid"])
 
 
 def _overlap(results: list[LookResult]) -> Iterator[str]:
@@ -84,16 +103,17 @@ def _overlap(results: list[LookResult]) -> Iterator[str]:
         yield "The declared training data shared no sample and no group with it."
     if unboxed := [str(result.look.number) for result in results if not result.checks["sandboxed"]]:
         yield f"The model ran outside the sandbox (look {listed(unboxed)})."
+    if boxed := [result for result in results if result.checks["sandboxed"]]:
+        yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({limits.sandboxes(boxed)})."
 
 
 def _of_result(result: LookResult) -> str:
     score, place = result.score, result.place
     assert score and result.standing
     role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
-    by_groups = "" if isinstance(score.group_ci, Undefined) else f"; by groups {figures.interval(*score.group_ci)}"
     return (
         f"Look {result.look.number} {role}: {result.measure} {figures.percent(score.accuracy)} "
-        f"(95% CI {figures.interval(*score.accuracy_ci)}{by_groups}; {score.correct:,} of {score.n:,}), "
+        f"({intervals.in_words(score)}; {score.correct:,} of {score.n:,}), "
         f"balanced {result.measure} {figures.percent(score.balanced_accuracy)}, "
         f"majority-class baseline {figures.percent(score.baseline)}."
     )
@@ -119,13 +139,24 @@ def _of_plans(content: Content) -> Iterator[str]:
         yield f"An RFC 3161 authority dated the plan before each of these looks: {listed(dated)}."
 
 
+def _of_ranks(content: Content) -> Iterator[str]:
+    ranked = [(claim, rank) for claim in content.claims if not claim.withdrawal for rank in claim.ranks]
+    for claim, rank in ranked:
+        yield f"In claim {claim.id}, look {rank}."
+    if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
+        yield "Intervals were widened by Bonferroni's rule."
+
+
 def _of_statistics(content: Content) -> Iterator[str]:
     scores = [result.score for result in content.looks if result.score]
-    if scores:
-        yield "Intervals are Wilson score intervals, which take samples as independent."
-    if any(not isinstance(score.group_ci, Undefined) for score in scores):
-        yield f"Intervals by groups are percentile intervals from {RESAMPLES:,} resamples of whole groups."
-    if any(score.counts["groups"] and isinstance(score.group_ci, Undefined) for score in scores):
-        yield "Where no interval by groups is given, the groups were too few or too small to resample."
+    by_group = [score for score in scores if score.by_group]
+    if len(by_group) < len(scores):
+        which = "Where no samples share a group, intervals" if by_group else "Intervals"
+        yield f"{which} are Wilson score intervals, which take samples as independent."
+    if with_interval := [score for score in by_group if not isinstance(score.interval, Undefined)]:
+        yield f"Intervals by group are {with_interval[0].interval_method}."
+    for reason in dict.fromkeys(each.interval.reason for each in by_group if isinstance(each.interval, Undefined)):
+        yield f"No interval is given where {reason}."
+    yield from limits.ignoring_groups(content)
     if any(score.counts["versus"] for score in scores):
         yield "Looks were compared with the exact two-sided sign test."

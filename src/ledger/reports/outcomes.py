@@ -1,11 +1,13 @@
 """The results of each set, look by look."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
-from ledger import comparisons, figures, statistics
-from ledger.entries import Json
+from ledger import comparisons, figures, scoring, statistics
+from ledger.conditions import Metric
+from ledger.entries import Entry, Json
 from ledger.errors import count
-from ledger.reports import limits
+from ledger.reports import intervals, limits
 from ledger.reports.blocks import (
     Block,
     Bullets,
@@ -25,7 +27,6 @@ from ledger.reports.content import Content, SetHistory
 from ledger.reports.timeline import when
 from ledger.results import LookResult
 from ledger.scoring import Score, Undefined, Value
-from ledger.tallies import SMALLEST_GROUP
 
 _NONE = "–"
 _CLASSES_ACROSS = 10
@@ -84,21 +85,22 @@ def carried_in_words(event: Json) -> str:
 
 
 def _chart(history: SetHistory) -> Chart:
-    estimates = [
-        Estimate(
-            f"Look {result.look.number}",
-            result.standing or "",
-            score.accuracy,
-            score.accuracy_ci,
-            None if isinstance(score.group_ci, Undefined) else score.group_ci,
-        )
-        for result in history.scored
-        if (score := result.score)
-    ]
-    baselines = dict.fromkeys(figures.percent(result.score.baseline) for result in history.scored if result.score)
-    caption = f"{history.measure.capitalize()} by look, with its 95% interval by samples"
-    caption += " (thick) and by groups (thin)" if any(each.by_groups for each in estimates) else ""
+    scores = [(result, result.score) for result in history.scored if result.score]
+    estimates = [_estimate(result, score) for result, score in scores]
+    caption = f"{history.measure.capitalize()} by look"
+    if any(each.interval for each in estimates):
+        caption += ", with its 95% interval" + (" by group" if scores[0][1].by_group else "")
+    elif any(each.groups for each in estimates):
+        caption += ", with a stroke for each group and no interval"
+    baselines = dict.fromkeys(figures.percent(score.baseline) for _, score in scores)
     return Chart(f"{caption}. The majority-class baseline is {' or '.join(baselines)}.", estimates)
+
+
+def _estimate(result: LookResult, score: Score) -> Estimate:
+    interval = None if isinstance(score.interval, Undefined) else score.interval
+    groups = [] if interval else [Fraction(correct, n) for n, correct in score.counts["groups"]["each"]]
+    label = f"Look {result.look.number}"
+    return Estimate(label, result.standing or "", score.accuracy, interval, groups, intervals.with_interval(score))
 
 
 def _looks(history: SetHistory) -> Table:
@@ -112,7 +114,7 @@ def _looks(history: SetHistory) -> Table:
             continue
         paired = score.counts["versus"][-1:]
         row += [tag(result.standing_in_words), f"{score.correct:,}"]
-        row += [figures.with_interval(score.accuracy, *score.accuracy_ci), figures.percent(score.balanced_accuracy)]
+        row += [intervals.with_interval(score), figures.percent(score.balanced_accuracy)]
         row += [figures.percent(score.baseline), "".join(f"+{p['gained']:,} −{p['lost']:,}" for p in paired) or _NONE]
         rows.append(row)
     return Table([*header, "Baseline", "Paired change"], rows, 3)
@@ -147,17 +149,16 @@ def _one_look(content: Content, history: SetHistory, result: LookResult) -> Iter
 
 
 def _score_facts(history: SetHistory, result: LookResult, score: Score) -> Iterator[tuple[str, Line]]:
-    headline = Span(figures.with_interval(score.accuracy, *score.accuracy_ci), "strong")
+    headline = Span(intervals.with_interval(score), "strong")
     baseline = figures.percent(score.baseline)
     yield (
         result.measure.capitalize(),
         [headline, f", {score.correct:,} of {score.n:,}; majority-class baseline {baseline}"],
     )
-    if groups := score.counts["groups"]:
-        yield f"By {count(groups['count'], 'group')}", _groups(score, groups)
+    if score.by_group:
+        yield f"By {count(score.counts['groups']['count'], 'group')}", intervals.of_groups(score)
     if score.counts["log_loss"]:
-        auroc = score.counts["auroc"] or "undefined for one class"
-        yield "Probabilities", f"AUROC {auroc}; log loss {score.counts['log_loss']}"
+        yield "Probabilities", f"AUROC {_stored(score, 'auroc')}; log loss {_stored(score, 'log_loss')}"
     if merged := comparisons.merges(result.look):
         yield "Merged classes", "; ".join(f"{name} = {' + '.join(members)}" for name, members in merged.items())
     for paired in score.counts["versus"][-1:]:
@@ -170,22 +171,17 @@ def _score_facts(history: SetHistory, result: LookResult, score: Score) -> Itera
             yield "Largest changes", "; ".join(f"{c.label} → {c.called} {c.before:,} to {c.after:,}" for c in changes)
 
 
-def _groups(score: Score, groups: Json) -> str:
-    interval = score.group_ci
-    told = [
-        f"No interval ({interval.reason})"
-        if isinstance(interval, Undefined)
-        else f"95% interval {figures.interval(*interval)}"
-    ]
-    each = sorted(groups["each"], key=lambda group: group[1] / group[0])
-    counts = [f"{correct:,} of {n:,}" for n, correct in each]
-    if len(each) > 6:
-        told.append(f"The worst group has {counts[0]}, the best {counts[-1]}")
-    elif len(each) > 1:
-        told.append(f"Groups, worst first: {'; '.join(counts)}")
-    if groups["pooled"][0]:
-        told.append(f"Pooled from groups under {SMALLEST_GROUP}: {groups['pooled'][1]:,} of {groups['pooled'][0]:,}")
-    return ". ".join(told)
+def _stored(score: Score, name: str) -> str:
+    value = score.value(Metric(name))
+    return "undefined for one class" if isinstance(value, Undefined) else scoring.shown(Metric(name), value)
+
+
+def _failure(step: Entry) -> str:
+    cause = step.data["reason"]
+    if exception := step.data["exception"]:
+        places = [f" at {each['file']}, line {each['line']}" for each in exception["lines"][-1:]]
+        cause += f": {exception['type']}{''.join(places)}"
+    return f"{when(step.time)} ({cause})"
 
 
 def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]:
@@ -193,14 +189,16 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     plan = f"under plan {look.plan.name}, version {look.plan.version}" if look.plan else "whose plan is for another set"
     yield "Model", f"{look.freeze.name}, {plan}"
     if failures := [step for step in look.steps if step.kind == "failure"]:
-        yield "Failed", "; ".join(f"{when(step.time)} ({step.data['reason']})" for step in failures)
+        yield "Failed", "; ".join(map(_failure, failures))
     if reads := sum(step.kind == "log-read" for step in look.steps):
         yield "Log read", f"{count(reads, 'time')}, while the set was sealed"
     run = [
-        "sandboxed" if checks["sandboxed"] else "not sandboxed",
+        f"sandboxed by {limits.sandboxes([result])}" if checks["sandboxed"] else "not sandboxed",
         "rehearsed" if checks["rehearsed"] else "not rehearsed",
     ]
     yield "Run", ", ".join(run if look.sealed else [run[0], "on open samples"])
+    if checks["as_frozen"]:
+        yield "Run as frozen", f"The frozen copy ran, not the working files: {'; '.join(checks['as_frozen'])}"
     for accepted in checks["accepted_versions"]:
         yield "Accepted change", f"{'; '.join(accepted['changes'])}, with the reason “{accepted['reason']}”"
     if look.sealed:

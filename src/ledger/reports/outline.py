@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ledger import rules
+from ledger.claims import is_end_that_ignores_groups
 from ledger.entries import Json
 from ledger.errors import count, some
 from ledger.records import Freeze, SampleSet
@@ -64,6 +65,8 @@ def _predictions(content: Content) -> Iterator[Block]:
             name += ["\n", quiet(f"New in version {first} of the plan")]
         for source, verdict in predicted.tests:
             conditions = _joined([_tested(each) for each in verdict["conditions"]])
+            if any(is_end_that_ignores_groups(source, each.metric) for each in predicted.prediction.when):
+                conditions += ["\n", quiet(limits.IGNORES_GROUPS)]
             by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
             if verdict["verdict"] != UNTESTED and source not in dict(predicted.decisive):
                 samples = "Training" if source in predicted.in_training else "Open"
@@ -123,8 +126,12 @@ def _plans(content: Content) -> Iterator[Block]:
             ", in the sandbox" if terms.sandbox else ""
         )
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data["document"]))]
+        if terms.invalid == "wrong":
+            facts.append(("Unknown calls", "count as wrong"))
         if plan.data["amends"]:
             known = content.known_when_amended(plan)
+            if len(plan.data["disclosed"]) > len(known):
+                known = ["earlier ones", *known]
             facts.append(("Amended because", plan.data["reason"]))
             facts.append(("Results known then", Span(", ".join(known), "strong") if known else "none"))
         yield Facts(facts)
@@ -182,6 +189,8 @@ def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]
         yield "Trained on", count(data["distinct"], "distinct sample") + (f" ({sets})" if sets else "")
     else:
         yield "Trained on", "not stated"
+    if data["secrets"]:
+        yield "Secrets", f"{', '.join(data['secrets'])}: passed to the command, and not recorded"
     if not any(result.look.freeze is freeze for result in content.looks):
         yield "Looks", "none"
 

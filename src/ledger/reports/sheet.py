@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ledger.entries import Json
-from ledger.reports import limits, outcomes
+from ledger.reports import intervals, limits, outcomes
 from ledger.reports.content import Content
 from ledger.results import LookResult
 from ledger.tables import csv_text
@@ -13,7 +13,7 @@ _COLUMNS = (
     *("record", "id", "set", "look", "freeze", "plan", "time", "status", "standing", "measure", "n", "correct"),
     *("accuracy", "accuracy_low", "accuracy_high", "groups", "groups_low", "groups_high", "balanced_accuracy"),
     *("baseline", "auroc", "log_loss", "abstained", "invalid", "versus", "gained", "lost", "changed", "p"),
-    *("failures", "log_reads", "sandboxed", "evidence", "text", "reason"),
+    *("failures", "log_reads", "sandboxed", "evidence", "text", "reason", "each_group", "rank"),
 )
 
 
@@ -30,7 +30,9 @@ def _look(result: LookResult) -> Json:
         return row | {"reason": "; ".join(failure["reason"] for failure in told["failures"])}
     paired = dict(told["versus_previous"] or {"look": None})
     row |= {"standing": result.standing_in_words, "versus": paired.pop("look"), **paired}
-    row["accuracy_low"], row["accuracy_high"] = told["accuracy_ci"]
+    row["accuracy_low"], row["accuracy_high"] = told["interval"] or (None, None)
+    if not told["interval"]:
+        row["each_group"] = intervals.each_group(result.score)
     row["groups_low"], row["groups_high"] = told["group_ci"] or (None, None)
     row["groups"] = told["groups"] and told["groups"]["count"]
     return row | {f"recall[{name}]": value for name, value in told["recall"].items()}
@@ -69,6 +71,8 @@ def _statements(content: Content) -> Iterator[Json]:
         for wording in claim.wordings:
             entry, status = wording.entry, claim.status if wording is claim.wordings[-1] else "superseded"
             told = {"time": entry.time, "text": wording.text, "reason": entry.data.get("reason")}
+            if wording is claim.wordings[-1]:
+                told["rank"] = ". ".join(map(str, claim.ranks))
             yield {**row, "record": entry.kind, "status": status, **told}
         if claim.withdrawal:
             yield {

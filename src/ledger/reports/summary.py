@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from ledger import figures, rules
 from ledger.claims import Claim
 from ledger.errors import count
-from ledger.reports import outcomes
+from ledger.reports import intervals, limits, outcomes
 from ledger.reports.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.timeline import when
-from ledger.scoring import Undefined
 
 TITLE = "Claim ledger"
 _EARLIER_USE = {"none": "none, the author states", "used": "used, the author states", "unstated": "unstated"}
@@ -32,6 +31,8 @@ def section(content: Content) -> Iterator[Block]:
         Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
         Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
     ]
+    if content.unscored:
+        masthead.append(Text(limits.never_scored(content)))
     yield Panel("masthead", masthead)
     claims: list[Block] = [Panel(f"claim {claim.status}", list(_claim(content, claim))) for claim in content.claims]
     nothing = Text(quiet("No claim has been recorded."))
@@ -46,6 +47,9 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
     evidence = [f"{source.id} ({content.standing_in_words(source)})" for source in claim.evidence]
     facts: list[tuple[str, Line]] = [("Evidence", "; ".join(evidence) or "none")]
     facts += [("Prediction", [f"{predicted.id} ", tag(predicted.verdict)]) for predicted in claim.predictions]
+    facts += [("Rank", str(rank)) for rank in claim.ranks]
+    if claim.ignores_groups:
+        facts.append(("Interval", limits.IGNORES_GROUPS))
     if typed := claim.wordings[-1].typed:
         facts.append(("Typed figures", f"{', '.join(typed)}: the author's, not the ledger's"))
     for before, erratum in zip(claim.wordings, claim.wordings[1:], strict=False):
@@ -64,14 +68,9 @@ def _card(history: SetHistory) -> Iterator[Block]:
         if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
             value = Span(figures.percent(score.accuracy), "large")
             yield Text([value, f" {history.measure} ", tag(result.standing_in_words)])
-            interval, baseline = figures.interval(*score.accuracy_ci), figures.percent(score.baseline)
             which = f"Look {result.look.number}, model “{result.look.freeze.name}”"
             yield Text(quiet(which))
-            yield Text(quiet(f"95% CI {interval}; baseline {baseline}"))
-            if not isinstance(score.group_ci, Undefined):
-                yield Text(quiet(f"By groups, 95% CI {figures.interval(*score.group_ci)}"))
-            elif score.counts["groups"]:
-                yield Text(quiet("The CI ignores groups, and may be too narrow"))
+            yield Text(quiet(f"{intervals.in_words(score)}; baseline {figures.percent(score.baseline)}"))
     budget = rules.budget(history.study, samples)
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
     facts: list[tuple[str, Line]] = [
