@@ -42,7 +42,7 @@ def test_every_format_discloses_the_unwelcome(busy, format):
         "readable originals were kept",
         "did not state whether the samples had been used",
         "agreement, not accuracy",
-        "6 groups are too few",
+        "1 was never scored on a test set",
         "Pathologists will like it.",
         "untested",
         "not supported",

@@ -102,7 +102,7 @@ def _without_markup(text: str, format: str) -> str:
     if format == "html":
         text = re.sub(r'<style>[^<]*</style>|<svg class="axis"[^>]*>(\s*<text [^>]*>[\d.]+%</text>)*', "", text)
         text = re.sub(r'<svg [^>]*aria-label="([^"]*)">', r"\1", text)
-        text = re.sub(r"<[^>]*>", "", text)
+        text = re.sub(r"<[^>]*>", " ", text)
     if format == "tex":
         text = text.replace("\\allowbreak{}", "").replace("--", "–")
         text = re.sub(r"[LR]\{[\d.]+\}|\\multicolumn\{\d+\}|\\[a-zA-Z]+", " ", text)
@@ -158,7 +158,7 @@ def _in_prose(content: Content, theirs: str, ours: str) -> Iterator[str]:
 
 def _group_counts(content: Content) -> set[str]:
     stored = [result.score.counts["groups"] for result in content.looks if result.score]
-    pairs = [pair for groups in stored if groups for pair in (*groups["each"], groups["pooled"])]
+    pairs = [pair for groups in stored if groups for pair in (*groups["each"], groups["pooled"], [groups["count"]])]
     return {f"{number:,}" for pair in pairs for number in pair}
 
 

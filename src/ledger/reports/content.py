@@ -49,10 +49,15 @@ class SetHistory:
 
     @property
     def relatives(self) -> list[SampleSet]:
-        """Other sets of this ledger that hold some of the same samples."""
+        """Other sets of this ledger that hold some of the same samples or groups."""
         return [
             each for each in self.study.kin(self.samples) if isinstance(each, SampleSet) and each is not self.samples
         ]
+
+    @property
+    def sharing_groups(self) -> list[SampleSet]:
+        """The relatives that have some of the same groups, and none of the same samples."""
+        return [each for each in self.relatives if not self.study.shared(self.samples, each)]
 
     @property
     def tally(self) -> dict[str, int]:
@@ -97,7 +102,8 @@ class SetHistory:
             "outlook": self.outlook,
             "earlier_use": samples.data.get("earlier_use"),
             "originals_kept": samples.originals_kept if samples.was_sealed else None,
-            "shares_samples_with": [each.name for each in self.relatives],
+            "shares_samples_with": [each.name for each in self.relatives if each not in self.sharing_groups],
+            "shares_groups_with": [each.name for each in self.sharing_groups],
             "declared": [
                 {"entry": each.seq, "time": each.time, "looks": each.data["looks"], "statement": each.data["statement"]}
                 for each in samples.declarations
@@ -169,7 +175,9 @@ class Content:
         """The looks and analyses whose results an amendment followed. In a long study, only the latest."""
         ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
         ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
-        known = [ends[key] for key in plan.data["disclosed"] if key in ends]
+        for look in self.study.looks:
+            ends |= {step.hash: f"the log of {look.id}" for step in look.steps if step.kind == "log-read"}
+        known = [ends[key] for key in plan.data["disclosed"]]
         return known if self._whole else known[-_RESULTS_LISTED:]
 
     def to_json(self) -> Json:

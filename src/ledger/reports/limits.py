@@ -27,6 +27,7 @@ _SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
 
 def limits(content: Content) -> list[str]:
     found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
+    found += [sentence for history in content.sets for sentence in other_groups(history)]
     found += _accepted(content)
     found += _of_looks(content.looks)
     if content.unscored:
@@ -76,6 +77,16 @@ def ignoring_groups(content: Content) -> Iterator[str]:
     names += [claim.id for claim in content.claims if claim.ignores_groups]
     if names:
         yield f"In {listed(list(dict.fromkeys(names)))}, the interval is {IGNORES_GROUPS}. It may be much too narrow."
+
+
+def other_groups(history: SetHistory) -> Iterator[str]:
+    """Yield a sentence for each sealed set whose groups have the same names, but are said to be others."""
+    for share in history.samples.group_shares:
+        if not share["same"]:
+            yield (
+                f"The author states that “{history.samples.name}” and another sealed set have only the names of "
+                f"{count(share['groups'], 'group')} in common, so the two do not share their history."
+            )
 
 
 def sandboxes(results: Sequence[LookResult]) -> str:

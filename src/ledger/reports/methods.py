@@ -55,6 +55,12 @@ def _of_set(history: SetHistory) -> Iterator[str]:
     )
     if data["labelled_by"] in READERS:
         yield f"Its labels came from {READERS[data['labelled_by']]}, so results are reported as agreement."
+    for other in history.sharing_groups:
+        groups = count(samples.shared_groups(other), "group")
+        yield f"It shares {groups} with the set “{other.name}”, and so shares its history of looks."
+    if any(event.get("groups") for event in history.carried):
+        yield "It shares groups with a sealed set of another ledger, and so shares its history of looks."
+    yield from limits.other_groups(history)
     if not history.tally["total"]:
         yield "It has had no look."
     else:
@@ -83,7 +89,7 @@ def _of_logs(results: list[LookResult]) -> Iterator[str]:
         numbers = list(dict.fromkeys(str(look.number) for look, _ in reads))
         yield f"The author read the log of a failed attempt (look {listed(numbers)}) while the set was sealed."
     if any(step.data["discloses"] for _, step in reads):
-        yield "A log can hold samples, so reading it counted as a result."
+        yield "A log can hold samples, so reading it counted as a result for any model frozen afterwards."
 
 
 def _counted_unknown_calls(result: LookResult) -> bool:

@@ -66,13 +66,18 @@ def _outside(history: SetHistory) -> Iterator[str]:
             said = f": “{entry.data['statement']}”" if entry.data["statement"] else "."
             yield f"The author's statement, of {count(entry.data['looks'], 'earlier look')} outside the ledger{said}"
     for other in history.relatives:
-        shared = count(history.study.shared(history.samples, other), "sample")
+        shared = _in_common(history.study.shared(history.samples, other), history.samples.shared_groups(other))
         yield f"It shares {shared} with the set {other.name}, which has had {count(len(other.looks), 'look')}."
     for event in history.carried:
         yield (
             f"Carried over from ledger {event['ledger'][:8]} ({when(event['time'])}, "
-            f"{count(event['shared'], 'sample')} in common): {carried_in_words(event)}."
+            f"{_in_common(event['shared'], event.get('groups', 0))} in common): {carried_in_words(event)}."
         )
+    yield from limits.other_groups(history)
+
+
+def _in_common(samples: int, groups: int) -> str:
+    return count(samples, "sample") if samples else count(groups, "group")
 
 
 def carried_in_words(event: Json) -> str:
@@ -81,6 +86,8 @@ def carried_in_words(event: Json) -> str:
         return f"look {event['number']}, {score}"
     if event["what"] == "declared":
         return f"{count(event['looks'], 'look')} that the author declared"
+    if event["what"] == "log":
+        return "the log of a look that gave no score was read"
     return {"release": "the set was released", "retirement": "the set was retired"}.get(event["what"], "an analysis")
 
 

@@ -189,7 +189,7 @@ def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]
         yield "Trained on", count(data["distinct"], "distinct sample") + (f" ({sets})" if sets else "")
     else:
         yield "Trained on", "not stated"
-    if data["secrets"]:
+    if data.get("secrets"):
         yield "Secrets", f"{', '.join(data['secrets'])}: passed to the command, and not recorded"
     if not any(result.look.freeze is freeze for result in content.looks):
         yield "Looks", "none"
