@@ -65,7 +65,7 @@ def frozen_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) ->
 
 
 def _is_frozen(name: str, snapshot: Snapshot) -> bool:
-    return name == "." or name in snapshot.files or any(file.startswith(f"{name}/") for file in snapshot.files)
+    return name == "." or any(f"{path}/".startswith(f"{name}/") for path in (*snapshot.files, *snapshot.folders))
 
 
 def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> None:

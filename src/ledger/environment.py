@@ -52,15 +52,27 @@ class Difference(NamedTuple):
     acceptable: bool
 
 
-def record(argv: Sequence[str], project: Path) -> Environment:
-    """Find the program that ``argv`` starts when it is run in ``project``, and describe it."""
+def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None = None) -> Environment:
+    """Find the program that ``argv`` starts when it is run in ``project``, and describe it.
+
+    Args:
+        argv: The command.
+        project: The project's folder.
+        frozen: Where each frozen file's bytes are, by its name. A command that starts with one of these files is
+            described from that copy, whatever has become of the working file.
+
+    Raises:
+        InputError: The program is missing, or cannot be started.
+    """
     if not argv:
         raise InputError("the model's command is empty. Give one such as 'python predict.py {inputs} {output}'.")
     project = project.absolute()
-    first = _find(argv[0], project)
+    typed = Path(os.path.normpath(project / argv[0]))
+    copy = (frozen or {}).get(_own_file(typed, project) or "") if "/" in argv[0] else None
+    first = typed if copy else _find(argv[0], project)
     settings, proper = commands.settings(argv)
     if settings:
-        found = record(proper, project)
+        found = record(proper, project, frozen)
         readable_too = (*found.readable, *_installation(first, project))
         return replace(found, argv=(str(first), *settings[1:], *found.argv), readable=readable_too)
     own_file = _own_file(first, project)
@@ -69,9 +81,9 @@ def record(argv: Sequence[str], project: Path) -> Environment:
     readable: list[Path] = []
 
     program, arguments = first, list(argv[1:])
-    if not _PYTHON.fullmatch(first.name) and (line := _interpreter_line(first)):
+    if not _PYTHON.fullmatch(first.name) and (line := _interpreter_line(copy or first)):
         program, arguments = _find(line[0], project), [*line[1:], started, *arguments]
-    elif own_file and not os.access(first, os.X_OK):
+    elif own_file and not copy and not os.access(first, os.X_OK):
         raise InputError(f"{argv[0]} is not a program. Put its interpreter before it, as in 'python {argv[0]} ...'.")
 
     is_python = bool(_PYTHON.fullmatch(program.name))
@@ -88,7 +100,7 @@ def record(argv: Sequence[str], project: Path) -> Environment:
     if interpreter and is_python:
         program = interpreter.executable
     else:
-        public["program"] = _identify(program)
+        public["program"] = _identify(program, copy if program == first else None)
     if own_file and program == first:
         head = started
     else:
@@ -136,28 +148,38 @@ def _user_libraries() -> dict[str, str]:
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Difference]:
-    """How two recorded environments differ. Only a change among the packages can be accepted (rule 3)."""
+    """How two recorded environments differ. Only a change among the packages can be accepted (rule 3).
+
+    A package or module that was only added is no change: the frozen code ran without it.
+    """
     found = []
     for part in ("interpreter", "program", "script"):
         if then.get(part) != now.get(part):
             found.append(Difference(f"the {part} was {_told(then.get(part))} and is now {_told(now.get(part))}", False))
-    for name, modules, present in _unequal(then.get("editable", {}), now.get("editable", {})):
-        if modules is None or present is None:
-            found.append(Difference(f"the editable install {name} was {'added' if present else 'removed'}", False))
-        # A module that is new, such as a script for a figure, is one that the frozen code could not have imported.
-        elif changed := [module for module, before, _ in _unequal(modules, present) if before]:
-            found.append(Difference(f"the editable install {name} has changed, in {some(changed)}", False))
+    found += [Difference(text, False) for text in editable_changes(then, now)]
     for name, before, after in _unequal(then.get("packages", {}), now.get("packages", {})):
-        if before is None or after is None:
-            text = f"the package {name} {before or after} was {'added' if before is None else 'removed'}"
+        if after is None:
+            text = f"the package {name} {before} was removed"
         else:
             text = f"the package {name} was {before} and is now {after}"
         found.append(Difference(text, True))
     return found
 
 
+def editable_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Return a sentence for each editable install of one recorded environment whose code differs in a later one."""
+    found = []
+    for name, modules, present in _unequal(then.get("editable", {}), now.get("editable", {})):
+        if present is None:
+            found.append(f"the editable install {name} was removed")
+        elif changed := [module for module, _, _ in _unequal(modules, present)]:
+            found.append(f"the editable install {name} has changed, in {some(changed)}")
+    return found
+
+
 def _unequal(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-    return [(name, then.get(name), now.get(name)) for name in sorted({*then, *now}) if then.get(name) != now.get(name)]
+    """The name, old value and new value of all that was there then, and has changed or gone."""
+    return [(name, then[name], now.get(name)) for name in sorted(then) if then[name] != now.get(name)]
 
 
 def _told(part: Mapping[str, str] | None) -> str:
@@ -166,8 +188,8 @@ def _told(part: Mapping[str, str] | None) -> str:
     return f"{part['name']} {part['version']}" if "version" in part else f"{part['name']} ({part['sha256'][:12]})"
 
 
-def _identify(program: Path) -> dict[str, str]:
-    return {"name": program.name, "sha256": snapshots.describe(program).sha256}
+def _identify(program: Path, copy: Path | None = None) -> dict[str, str]:
+    return {"name": program.name, "sha256": snapshots.describe(copy or program).sha256}
 
 
 def _find(command: str, project: Path) -> Path:

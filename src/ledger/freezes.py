@@ -1,15 +1,18 @@
 """Freezing one version of a model: its files, its command and its environment, bound to a plan."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count as counting
 from pathlib import Path
+from typing import NamedTuple
 
-from ledger import commands, environment, manifests, planning, progress, rules, runners, snapshots
+from ledger import commands, credentials, environment, manifests, planning, progress, rules, runners, snapshots
 from ledger.entries import Json, canonical, digest
 from ledger.environment import Environment
-from ledger.errors import InputError, UsageError, some
+from ledger.errors import InputError, RefusedError, UsageError, some
 from ledger.keeper.archives import checked_chunks
 from ledger.overlap import Groups, Survey
 from ledger.project import Project
@@ -18,6 +21,23 @@ from ledger.runners import Recognised
 from ledger.snapshots import Snapshot
 from ledger.study import Study
 from ledger.trained_on import NOT_STATED, Training
+
+_PASS_IT_AS_A_VARIABLE = (
+    "Take it out of --run, export it as a variable, and freeze with --secret NAME: the model then finds it in its "
+    "environment, and its value is never recorded."
+)
+_SCRIPTS = (".py", ".sh")
+
+
+class Checked(NamedTuple):
+    """What rule 3 found before a look."""
+
+    environment: Environment
+    """What the model will run in."""
+    accepted: Json | None
+    """The changed versions and the reason for accepting them, if any have changed."""
+    as_frozen: list[str]
+    """A sentence for each change to the working files that ``--as-frozen`` passed over."""
 
 
 def freeze(
@@ -29,8 +49,30 @@ def freeze(
     run: str | Sequence[str] | None = None,
     trained_on: Sequence[str] | str = (),
     accept_overlap: str | None = None,
+    secrets: Sequence[str] | str = (),
 ) -> Recorded[Freeze]:
-    """Copy a model's files to the keeper and record them. ``run`` is needed unless a runner knows the files."""
+    """Copy a model's files to the keeper, and record them with the model's command and environment.
+
+    Args:
+        project: The project.
+        files: The model's files and folders, inside the project. Caches, ``.env`` and key files are left out.
+        name: By default v1, v2 and so on.
+        plan: The plan to bind. Needed where there is a choice.
+        run: The command that reads ``{inputs}`` and writes ``{output}``. Needed unless a runner knows the files.
+        trained_on: The open sets that the model learnt from.
+        accept_overlap: A reason to accept groups or likenesses that those share with a sealed set.
+        secrets: Names of environment variables to pass to the model when it runs. Their values are never recorded.
+
+    Returns:
+        The freeze, and remarks for the user.
+
+    Raises:
+        InputError: A file or the command cannot be used.
+        UsageError: ``run`` or ``plan`` is needed, or ``secrets`` holds something other than a variable's name.
+        RefusedError: There is no plan, the command holds a secret, or the model holds or learnt from sealed samples.
+    """
+    secrets = credentials.checked_names([secrets] if isinstance(secrets, str) else secrets)
+    credentials.refuse_secrets([run] if isinstance(run, str) else run or [], _PASS_IT_AS_A_VARIABLE, variables=secrets)
     with project.writing() as writer:
         study = writer.study
     name = valid_name(name, "freeze") if name is not None else _next_name(study)
@@ -44,7 +86,7 @@ def freeze(
     runner, known = _recognise(project, snapshot) if run is None else (None, None)
     words = commands.parse(known.command if known else run or "", project.folder)
     words = words if known else commands.from_the_top(words, project.folder, snapshot)
-    found = resolve(words, project)
+    found = environment.record(_with_python(words), project.folder)
     settings, (_, *arguments) = commands.settings(words)
     arguments = [*settings[1:], *filter(None, [found.own_file]), *arguments]
     environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, project.folder, snapshot))
@@ -59,45 +101,88 @@ def freeze(
         data = {
             "name": name,
             "plan": bound.hash,
-            "identity": _identity(found, snapshot),
             "snapshot": snapshot.to_json(),
             "command": commands.public(words),
-            "environment": found.public,
+            "secrets": secrets,
+            "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
             "runner": {"name": runner, "code": runners.named(runner).code_digest()} if runner else None,
             "classes": list(known.classes) if known else None,
             "routes": list(known.routes) if known else [],
             "private": workspace.deposit.encrypt_json({"command": words, "groups": groups}),
         }
         with project.writing() as writer:
+            data["identity"] = _earlier_identity(writer.study, data) or _identity(found, snapshot)
             data |= training.checked(Survey(project.keeper, writer.study), accept_overlap) if training else NOT_STATED
             blobs = [training.everything.fingerprints.to_bytes()] if training else []
             frozen = writer.study.cited(Freeze, writer.append("freeze", data, blobs, workspace.deposit).hash)
-    return Recorded(frozen, _remarks(writer.study, frozen, snapshot) + (training.notes if training else []))
-
-
-def resolve(words: Sequence[str], project: Project) -> Environment:
-    """What the command would run on now."""
-    return environment.record(commands.fill(words, {"python": sys.executable}), project.folder)
+    return Recorded(frozen, _remarks(project, writer.study, frozen, snapshot) + (training.notes if training else []))
 
 
 def check_unchanged(
-    project: Project, study: Study, frozen: Freeze, reason: str | None
-) -> tuple[Environment, Json | None]:
-    """Rule 3. Returns the environment to run in, and what ``reason`` accepted."""
-    changes = snapshots.changes(project.folder, Snapshot.from_json(frozen.data["snapshot"]))
-    changes += planning.changes(project, study, frozen.plan)
-    if (runner := frozen.data["runner"]) and runners.named(runner["name"]).code_digest() != runner["code"]:
-        changes.append(f"the installed code of the {runner['name']} has changed")
+    project: Project, study: Study, frozen: Freeze, reason: str | None, *, as_frozen: bool = False
+) -> Checked:
+    """Rule 3: check that a freeze's files, plan and environment are as they were.
+
+    Args:
+        project: The project.
+        study: Its ledger.
+        frozen: The freeze.
+        reason: Why changed versions of packages, or of a runner's code, are acceptable.
+        as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. The plan, the
+            interpreter and editable installs are not in that copy, so they must still match.
+
+    Returns:
+        The environment to run in, and what was accepted or passed over.
+
+    Raises:
+        RefusedError: Something has changed that neither ``reason`` nor ``as_frozen`` covers.
+    """
+    snapshot = Snapshot.from_json(frozen.data["snapshot"])
+    moved_on = snapshots.changes(project.folder, snapshot)
+    unwanted = [] if as_frozen else moved_on
+    changes = planning.changes(project, study, frozen.plan)
+    words = project.keeper.vault(study.id).open_json(frozen.data["private"])["command"]
     try:
-        found = resolve(project.keeper.vault(study.id).open_json(frozen.data["private"])["command"], project)
+        found = environment.record(_with_python(words), project.folder, _kept_copies(project, study, snapshot))
     except InputError as error:
-        rules.nothing_changed(frozen, [*changes, str(error)], [], reason)
+        rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
     differences = environment.differences(frozen.data["environment"], found.public)
     changes += [each.text for each in differences if not each.acceptable]
-    versions = [each.text for each in differences if each.acceptable]
-    rules.nothing_changed(frozen, changes, versions, reason)
-    return found, {"changes": versions, "reason": reason} if versions else None
+    versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
+    try:
+        rules.nothing_changed(frozen, unwanted + changes, versions, reason)
+    except RefusedError as refusal:
+        if changes or not unwanted:
+            raise
+        options = "--as-frozen --accept-versions REASON" if versions and not reason else "--as-frozen"
+        offer = f"To run the frozen copy and leave your files as they are, add {options}."
+        raise RefusedError(3, f"{refusal.message} {offer}") from None
+    return Checked(found, {"changes": versions, "reason": reason} if versions else None, moved_on)
+
+
+def secret_values(frozen: Freeze) -> dict[str, str]:
+    """Return the present value of each variable that was named with ``freeze --secret``.
+
+    Raises:
+        InputError: One of them is not set.
+    """
+    return credentials.values_of(frozen.data["secrets"])
+
+
+def _with_python(words: Sequence[str]) -> list[str]:
+    return commands.fill(words, {"python": sys.executable})
+
+
+def _changed_runners(frozen: Freeze) -> list[str]:
+    """A sentence for each runner that the model uses, and whose code is not what it was."""
+    runner = frozen.data["runner"]
+    recorded = {runner["name"]: runner["code"]} if runner else frozen.data["environment"].get("runners", {})
+    return [
+        f"the installed code of the {name} has changed"
+        for name, code in recorded.items()
+        if runners.named(name).code_digest() != code
+    ]
 
 
 def _next_name(study: Study) -> str:
@@ -131,6 +216,41 @@ def _identity(found: Environment, snapshot: Snapshot) -> str:
     return digest(canonical({"files": files, "editable": editable, "arguments": arguments}))
 
 
+def _earlier_identity(study: Study, data: Json) -> str | None:
+    """The identity of an earlier freeze of the same model, so that no upgrade or added package earns a second look."""
+    snapshot = Snapshot.from_json(data["snapshot"])
+    digests = {file.sha256 for file in snapshot.files.values()}
+    command = commands.by_content(data["command"], snapshot)
+    for earlier in study.freezes:
+        then = Snapshot.from_json(earlier.data["snapshot"])
+        # An earlier freeze may hold key files, which are no part of the model.
+        kept = {
+            name: file
+            for name, file in then.files.items()
+            if file.sha256 in digests or not (name in snapshot.left_out or credentials.is_key_file(name))
+        }
+        if {file.sha256 for file in kept.values()} != digests:
+            continue
+        if data["runner"] and earlier.data["runner"]:  # a runner's command is its own, and may change with it
+            return earlier.identity
+        same_command = commands.by_content(earlier.data["command"], replace(then, files=kept)) == command
+        if same_command and not environment.editable_changes(earlier.data["environment"], data["environment"]):
+            return earlier.identity
+    return None
+
+
+def _runners_used(project: Project, words: Sequence[str], snapshot: Snapshot) -> Json:
+    """The digest of each runner whose package a command or its scripts use: an editable one changes with no version."""
+    scripts = [project.folder / name for name in snapshot.files if name.endswith(_SCRIPTS)]
+    text = "\n".join([" ".join(words), *(script.read_text("utf-8", "replace") for script in scripts)])
+    used = {}
+    for name, runner in runners.installed().items():
+        package = re.escape(name)
+        if re.search(rf"(?:\bimport|-m) +{package}\b|\bfrom +{package}[\w.]* +import|\b{package} +predict\b", text):
+            used[name] = runner.code_digest()
+    return {"runners": used} if used else {}
+
+
 def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> list[Path]:
     """``ledger freeze .`` takes no set, whose samples it would list by name, and no plan, which is no new model."""
     held = [project.folder / "plans"]
@@ -142,14 +262,34 @@ def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> lis
 
 def refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> None:
     """Rule 7: a model that holds the test set or its labels is not blind."""
-    files = {name: project.folder / name for name in snapshot.files}
+    working = {name: project.folder / name for name in snapshot.files}
+    files = working | _kept_copies(project, study, snapshot)  # the copy is what runs, whatever the working file holds
     Survey(project.keeper, study).sealed_files(files).accepted(None, "Freeze only the model's own files.")
 
 
-def _remarks(study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
+def _kept_copies(project: Project, study: Study, snapshot: Snapshot) -> dict[str, Path]:
+    """Where the keeper has each file of ``snapshot`` that it holds."""
+    vault = project.keeper.vault(study.id)
+    return {name: vault.folder / file.sha256 for name, file in snapshot.files.items() if vault.holds(file.sha256)}
+
+
+def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
     remarks = []
-    if snapshot.left_out:
-        remarks.append(f"Left out caches, environments, sets, plans and the ledger: {some(snapshot.left_out)}.")
+    keys = [name for name in snapshot.left_out if snapshots.is_key_file(project.folder, name)]
+    if others := [name for name in snapshot.left_out if name not in keys]:
+        remarks.append(f"Left out caches, environments, sets, plans and the ledger: {some(others)}.")
+    if keys:
+        remarks.append(
+            f"Left out files of keys or passwords: {some(keys, 20)}. If the model needs one, pass it as a variable, "
+            "with --secret NAME."
+        )
+    if unset := [name for name in frozen.data["secrets"] if not os.environ.get(name)]:
+        remarks.append(f"Set {some(unset)} before `ledger look`, which passes each --secret to the model.")
+    if all(samples.was_sealed for samples in study.sets):
+        remarks.append(
+            "There is no open set to rehearse on, so the model would first run on the sealed samples. "
+            "Add a few labelled samples with `ledger data add` before you look."
+        )
     if twins := [each.name for each in study.freezes if each.identity == frozen.identity and each is not frozen]:
         remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
     if frozen.data["training"] is None:

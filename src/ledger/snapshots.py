@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ledger import credentials, lfs
 from ledger.errors import InputError, some
 
 _CHUNK = 1 << 20
@@ -33,36 +34,50 @@ class Snapshot:
     files: dict[str, FrozenFile]
     roots: list[str]
     left_out: list[str]
+    folders: list[str]
+    """Folders with nothing frozen in them. A model may need one, so the frozen copy has them too."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Snapshot":
-        for name in [*stored["files"], *stored["roots"]]:
+        for name in [*stored["files"], *stored["roots"], *stored["folders"]]:
             if name.startswith("/") or ".." in name.split("/"):
                 raise InputError(f"the freeze names {name}, which is outside the project. Freeze the model again.")
         files = {name: FrozenFile(**file) for name, file in stored["files"].items()}
-        return cls(files, list(stored["roots"]), list(stored["left_out"]))
+        return cls(files, list(stored["roots"]), list(stored["left_out"]), list(stored["folders"]))
 
 
 def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path] = ()) -> Snapshot:
     """Hash every file at or under ``paths``, which are absolute or relative to ``project``.
 
-    Caches, ``.git``, virtual environments, ``ledger.db`` and anything in ``excluding`` are left out, and listed.
+    Caches, ``.git``, virtual environments, ``ledger.db``, key files and anything in ``excluding`` are left out, and
+    listed.
+
+    Raises:
+        InputError: A path is missing, is outside the project or is a key file, or a file is a Git LFS pointer.
     """
     roots = sorted({_relative(project, path) for path in paths})
     walk = _Walk(project.resolve(), {path.resolve() for path in excluding})
     for root in roots:
         if not os.path.lexists(project / root):
             raise InputError(f"{root} does not exist, so it cannot be frozen. Check the path.")
+        if is_key_file(project, root):
+            raise InputError(
+                f"{root} holds keys or passwords, which are never frozen. Leave it out, and pass each one that the "
+                "model needs as a variable, with --secret NAME. If it holds none, give it another name."
+            )
     names = walk.names(roots)
     if walk.unusable:
         raise InputError(f"{some([f'{name} {fault}' for name, fault in walk.unusable.items()])}. {_WAY_OUT}")
     if not names:
         only = f" but {some(sorted(walk.left_out))}, which a freeze leaves out" if walk.left_out else ""
         raise InputError(f"there is nothing in {some(roots)}{only}. Name the model's own files.")
-    return Snapshot({name: describe(project / name) for name in names}, roots, sorted(walk.left_out))
+    if pointers := [name for name in names if lfs.is_lfs_pointer(_head(project / name))]:
+        raise InputError(f"Git LFS pointers stand in place of these files: {some(pointers)}. {lfs.WAY_OUT}")
+    files = {name: describe(project / name) for name in names}
+    return Snapshot(files, roots, sorted(walk.left_out), sorted(walk.empty))
 
 
 def changes(project: Path, snapshot: Snapshot) -> list[str]:
@@ -71,7 +86,7 @@ def changes(project: Path, snapshot: Snapshot) -> list[str]:
     The project as a whole keeps growing, with notes and results, so a file counts as added only in a named folder.
     """
     roots = [name for root in snapshot.roots for name in (snapshot.files if root == "." else [root])]
-    walk = _Walk(project.resolve(), {(project / name).resolve() for name in snapshot.left_out})
+    walk = _Walk(project.resolve(), {(project / name).resolve() for name in snapshot.left_out}, set(snapshot.files))
     present = set(walk.names([root for root in roots if os.path.lexists(project / root)]))
     found = []
     for name in sorted({*present, *snapshot.files, *walk.unusable}):
@@ -111,6 +126,19 @@ def is_left_out(path: Path) -> bool:
     return path.name in _CACHES or _is_never_frozen(path)
 
 
+def is_key_file(project: Path, name: str) -> bool:
+    """Return whether ``name``, a path from ``project``, is a file of keys or passwords, or a link to one."""
+    path = project / name
+    if not path.is_file():
+        return False
+    return credentials.is_key_file(name, _head(path)) or credentials.is_key_file(path.resolve().name)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(max(credentials.HEAD_BYTES, lfs.HEAD_BYTES))
+
+
 def _is_never_frozen(path: Path) -> bool:
     return path.name in _NEVER_FROZEN or any(os.path.lexists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
 
@@ -132,7 +160,10 @@ _WAY_OUT = "A freeze holds plain files from inside the project: put a copy in it
 class _Walk:
     project: Path
     excluded: set[Path]
+    frozen: set[str] = field(default_factory=set)
+    """Files that a freeze already holds. They are compared even if they would now be left out as key files."""
     left_out: set[str] = field(default_factory=set)
+    empty: set[str] = field(default_factory=set)
     unusable: dict[str, str] = field(default_factory=dict)
 
     def names(self, roots: Sequence[str]) -> list[str]:
@@ -145,11 +176,15 @@ class _Walk:
         clutter = (is_left_out(path) and bool(above)) or (name != "." and _is_never_frozen(real))
         if clutter or any(real.is_relative_to(excluded) for excluded in self.excluded):
             self.left_out.add(name)
+        elif name not in self.frozen and is_key_file(self.project, name):
+            self.left_out.add(name)
         elif fault := self._fault(name, real, above):
             self.unusable[name] = fault
         elif real.is_dir():
-            for child in path.iterdir():
-                yield from self._beneath(child, (*above, real))
+            held = [file for child in path.iterdir() for file in self._beneath(child, (*above, real))]
+            if not held and name != ".":
+                self.empty.add(name)
+            yield from held
         else:
             yield name
 

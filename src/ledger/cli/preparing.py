@@ -92,6 +92,10 @@ def freeze(
     accept_overlap: Annotated[
         str | None, Option(metavar="REASON", help="Accept groups or likenesses shared with a sealed set.")
     ] = None,
+    secret: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A variable to pass to the model. Its value is never recorded. May be repeated."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fix a model's files, command and environment under a plan.
@@ -111,6 +115,7 @@ def freeze(
         run=run,
         trained_on=trained_on or (),
         accept_overlap=accept_overlap,
+        secrets=secret or (),
     )
     summary = freeze_summary(frozen.record)
     remark(*frozen.notes)
