@@ -1,37 +1,11 @@
 """How ``ledger freeze`` and ``ledger look`` run the instrument's models: the ``ledger.runners`` entry point."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import ledger
 from ledger.errors import UsageError, some
 from ledger.runners import Recognised
-
-CALLING_CODE = {
-    "instrument": (
-        "batch.py",
-        "cache.py",
-        "calling.py",
-        "colour.py",
-        "field_names.py",
-        "image_sets.py",
-        "gates.py",
-        "measuring.py",
-        "model.py",
-        "model_file.py",
-        "prediction.py",
-        "readout.py",
-        "recolour.py",
-        "regions.py",
-        "settings.py",
-        "stain.py",
-        "cli/models.py",
-    ),
-    "ledger": ("images.py",),
-}
-"""With the fields, everything that stands between a sample's bytes and its call."""
 
 
 class InstrumentRunner:
@@ -54,15 +28,10 @@ class InstrumentRunner:
         return Recognised(command, model.training, model.group_tags, model.grouped, model.classes, model.routes)
 
     def code_digest(self) -> str:
-        from instrument import fields
+        """Return a digest of all the installed code that can change a call, and of no other."""
+        from instrument import calling_code
 
-        digest = hashlib.sha256(fields.code_digest().encode())
-        folders = {"instrument": Path(__file__).parent, "ledger": Path(ledger.__file__).parent}
-        for package, names in CALLING_CODE.items():
-            for name in names:
-                # As text, so that a checkout's line ends do not count as a change.
-                digest.update(hashlib.sha256((folders[package] / name).read_text("utf-8").encode()).digest())
-        return digest.hexdigest()
+        return calling_code.digest()
 
     def prepare(self, home: Path) -> dict[str, str]:
         """Hand over a copy of the compiled kernels: the run cannot see the user's, and must not write to them."""

@@ -25,7 +25,8 @@ _TOKEN = re.compile(
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
 )
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+\w|AGE-SECRET-KEY-1[A-Z0-9]{20}|PuTTY-User-Key-File-\d"
+    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+\w"
+    r"|AGE-SECRET-KEY-1[A-Z0-9]{20}|PuTTY-User-Key-File-\d"
 )
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:(?!\$)[^\s/]+@|https?://[\w-]{20,}@")
 _AUTHORIZATION = re.compile(r"(?i:authorization)\W+\w+ +(?!\$)[\w.~+/=-]+|\bBearer +[\w.~+/=-]{8,}")

@@ -221,7 +221,8 @@ def _earlier_identity(study: Study, data: Json) -> str | None:
     snapshot = Snapshot.from_json(data["snapshot"])
     digests = {file.sha256 for file in snapshot.files.values()}
     command = commands.by_content(data["command"], snapshot)
-    for earlier in study.freezes:
+    latest = {each.identity: each for each in study.freezes}  # it knows of the editable installs added since the first
+    for earlier in latest.values():
         then = Snapshot.from_json(earlier.data["snapshot"])
         # An earlier freeze may hold key files, which are no part of the model.
         kept = {

@@ -174,9 +174,8 @@ class _Walk:
         real = Path(os.path.realpath(path))
         # A cache that the user names on purpose is frozen: it may be where the weights are.
         clutter = (is_left_out(path) and bool(above)) or (name != "." and _is_never_frozen(real))
-        if clutter or any(real.is_relative_to(excluded) for excluded in self.excluded):
-            self.left_out.add(name)
-        elif name not in self.frozen and is_key_file(self.project, name):
+        excluded = clutter or any(real.is_relative_to(place) for place in self.excluded)
+        if excluded or (name not in self.frozen and is_key_file(self.project, name)):
             self.left_out.add(name)
         elif fault := self._fault(name, real, above):
             self.unusable[name] = fault

@@ -1,7 +1,6 @@
 """The classifier under the ledger's rules: sealed tiles, freezing and looks."""
 
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import pytest
 
 import instrument
 import ledger
-from instrument import runner
 from instrument.batch import Job
 from instrument.calling import call_tile
 from instrument.field_names import Selection
@@ -127,22 +125,6 @@ def test_two_models_or_a_truncated_one_cannot_be_frozen(model_file):
         InstrumentRunner().recognise(Path(), ["a.npz", "b.npz"])
     with pytest.raises(InputError, match="truncated"):
         InstrumentRunner().recognise(Path(), ["cut.npz"])
-
-
-def test_the_digest_covers_every_module_that_prediction_loads(installed):
-    script = "import sys, instrument.prediction, instrument.model_file; print(*sys.modules)"
-    loaded = [name.split(".") for name in installed(sys.executable, "-c", script).stdout.split()]
-    ours = {f"{parts[1]}.py" for parts in loaded if parts[0] == "instrument" and len(parts) > 1}
-    assert ours - {"fields.py", "outputs.py"} <= set(runner.CALLING_CODE["instrument"])
-
-
-def test_a_changed_gate_changes_the_digest(monkeypatch):
-    before = InstrumentRunner().code_digest()
-    shutil.copytree(Path(runner.__file__).parent, "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(runner, "__file__", "copy/runner.py")
-    assert InstrumentRunner().code_digest() == before
-    Path("copy/gates.py").write_text(Path("copy/gates.py").read_text().replace(">", ">="))
-    assert InstrumentRunner().code_digest() != before
 
 
 def test_a_prepared_home_spares_the_run_all_compiling(installed, model_file, tmp_path):

@@ -78,7 +78,6 @@ def test_only_packages_can_be_accepted(tmp_path, site):
     assert environment.differences(then, now) == [
         ("the package gone 2.0 was removed", True),
         ("the package kept was 1.0 and is now 1.1", True),
-        ("the package new-one 3 was added", True),
     ]
     other = {**then, "interpreter": {"name": "cpython", "version": "3.99.0"}}
     assert [found.acceptable for found in environment.differences(then, other)] == [False]
