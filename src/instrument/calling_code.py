@@ -134,7 +134,8 @@ def _defined_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, _Import):
         return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
     if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        names = [node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
         return [node.id for node in names if isinstance(node.ctx, ast.Store)] or [_ON_IMPORT]
     return [_ON_IMPORT]
 
