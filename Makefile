@@ -5,11 +5,14 @@ TEST_OPTIONS ?=
 BIN := .venv/bin
 TILES := $(wildcard $(LEDGER_SHARED)/tiles/kather2016)
 
-.PHONY: demo test test-long lint study
+.PHONY: demo docs test test-long lint study
 
 demo: .venv/base  ## Play one study in build/demo: on real tiles where they are present, else on drawn ones
 	rm -rf build/demo
 	$(BIN)/instrument demo build/demo $(if $(TILES),--tiles "$(TILES)")
+
+docs: .venv/base  ## Write the command, Python and field references from the code
+	$(BIN)/python tools/reference.py
 
 test: .venv/dev  ## The quick tests, with a seeded sample of the long ones
 	$(BIN)/pytest -n auto --dist worksteal $(TEST_OPTIONS)

@@ -1,4 +1,4 @@
-"""The classifier's accuracy on kather2016, as the tables of docs/accuracy.md.
+"""The classifier's accuracy on kather2016, for docs/benchmarks.md.
 
 Method: the product's own `cross_validate` and `fit`, with default settings, on `train` and `development` together.
 The tint table fits on `train` and adds to the a* and b* of the tissue of `development`. `test` is never read.

@@ -10,7 +10,7 @@ from PIL import Image
 from instrument.fields import FIELDS, NAMES, definitions, planes, statistics
 from support.drawing import GLASS, Canvas, lattice, tissue
 
-MANUAL = Path(__file__).parents[2] / "docs" / "fields.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 
 def saved(rgb, name="tile.png"):
@@ -33,11 +33,6 @@ def test_one_family_is_listed_as_json(cli, typed):
 
 def test_an_unknown_family_is_answered_with_the_known(cli):
     assert "tone, colour" in cli("instrument", "fields", "--family", "cells", code=2).stderr
-
-
-def test_the_manuals_tables_are_current(cli):
-    tables = MANUAL.read_text(encoding="utf-8").partition("## The fields\n\n")[2]
-    assert tables == cli("instrument", "fields", "--markdown").stdout, "see 'Adding a field' in docs/fields.md"
 
 
 def test_the_manuals_example_of_a_new_field_works():

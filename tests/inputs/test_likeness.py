@@ -1,4 +1,4 @@
-"""Altered copies are recognised, and other tiles are not. ``--long -s`` prints the figures of docs/samples.md."""
+"""Altered copies are recognised, and other tiles are not. ``--long -s`` prints the figures of docs/benchmarks.md."""
 
 import io
 import random

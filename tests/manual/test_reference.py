@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import runpy
 import shutil
 
 import pytest
@@ -12,40 +13,51 @@ import instrument.cli
 import ledger
 import ledger.cli
 from instrument.model import shipped_model
-from support.tutorials import DOCS
+from support.tutorials import DOCS, section
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
-def commands(command, name):
-    if not hasattr(command, "commands") or command.invoke_without_command:
-        yield name, command
-    for word, child in getattr(command, "commands", {}).items():
-        yield from commands(child, f"{name} {word}")
-
-
+REFERENCE = runpy.run_path(str(DOCS.parent / "tools/reference.py"))
 COMMANDS = dict(
     pair
     for package in (ledger, instrument)
-    for pair in commands(typer.main.get_command(package.cli.app), package.__name__)
+    for pair in REFERENCE["commands"](typer.main.get_command(package.cli.app), package.__name__)
 )
 
 
+def options(name):
+    words = (word for parameter in COMMANDS[name].params for word in (*parameter.opts, *parameter.secondary_opts))
+    return {word for word in words if word.startswith("-")}
+
+
+@pytest.mark.parametrize("page", REFERENCE["REFERENCES"])
+def test_generated_page_is_current(page):
+    assert (DOCS / page).read_text(encoding="utf-8") == REFERENCE["current"](page), "run: make docs"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_command_is_in_the_manual_with_its_options_and_has_an_example(name):
-    assert f"`{name}`" in (DOCS / "commands.md").read_text()
-    assert name in COMMANDS[name].help.partition("Example")[2]
-    manual = "".join(page.read_text() for page in PAGES)
-    for parameter in COMMANDS[name].params:
-        spellings = [word for word in (*parameter.opts, *parameter.secondary_opts) if word.startswith("-")]
-        assert not spellings or any(re.search(rf"{word}(?![\w-])", manual) for word in spellings), spellings
+def test_commands_own_section_has_an_example_and_explains_exactly_its_options(name):
+    text = section("commands.md", f"`{name}`")
+    assert name in text.partition("```sh")[2].partition("```")[0]
+    explained = " ".join(re.findall(r"^- (`-.*?`): \S", text, re.M))
+    assert set(re.findall(r"`(-[\w-]+)", explained)) == options(name)
+    assert all(parameter.help for parameter in COMMANDS[name].params)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_give_a_command_only_options_that_it_has(page):
+    text = page.read_text(encoding="utf-8").replace("\\\n", " ")
+    for line in re.findall(r"(?:^|^\$ |`)((?:ledger|instrument) [^`#\n]*)", text, re.M):
+        if names := [name for name in COMMANDS if line.startswith(f"{name} ")]:
+            unquoted = re.sub(r"'.*?'| -- .*", "", line)
+            assert set(re.findall(r" (--?[a-z][\w-]*)", unquoted)) <= options(max(names, key=len)), line
 
 
 @pytest.mark.parametrize("package", [ledger, instrument])
-def test_public_name_exists_and_is_in_the_manual(package):
-    page = (DOCS / "python.md").read_text()
-    assert [name for name in package.__all__ if not re.search(rf"[` ]{name}[`(]", page)] == []
-    assert all(getattr(package, name) is not None for name in package.__all__)
+def test_public_name_has_its_own_section(package):
+    listed = re.findall(r"^### `\w+\.(\w+)`", section("python.md", package.__name__), re.M)
+    assert sorted(listed) == sorted(package.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

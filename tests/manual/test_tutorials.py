@@ -23,7 +23,7 @@ def tiles(shared, sampled):
 
 @pytest.mark.usefixtures("tiles")
 def test_first_study_reports_the_accuracy_that_an_independent_count_finds(installed):
-    study, printed = follow("first-study.md", installed)
+    study, printed = follow("first-study.md", "Your own tiles", installed)
     with (study / "calls.csv").open(newline="") as file:
         calls = list(csv.DictReader(file))
     correct = sum(row["label"] == row["file"].split("/")[0] for row in calls)
@@ -39,7 +39,7 @@ def test_first_study_reports_the_accuracy_that_an_independent_count_finds(instal
 def test_own_model(installed):
     """The PyTorch half runs where PyTorch is installed."""
     with_torch = importlib.util.find_spec("torch") is not None
-    study, _ = follow("own-model.md", installed, leave_out=None if with_torch else "network")
+    study, _ = follow("own-model.md", "A study with two models", installed, leave_out=None if with_torch else "network")
     looks = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"]
     assert [look["standing"] for look in looks] == ["confirmatory", "pre-specified"][: 1 + with_torch]
     assert looks[0]["auroc"] > 0.5
@@ -47,5 +47,5 @@ def test_own_model(installed):
 
 @pytest.mark.usefixtures("tiles")
 def test_moving_a_study(installed):
-    _, printed = follow("moving-a-study.md", installed)
+    _, printed = follow("sets.md", "A test set that has been used before", installed)
     assert printed["ledger look sealed"].startswith("Look 5 at sealed, by round5: adaptive")

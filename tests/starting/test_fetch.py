@@ -172,7 +172,7 @@ def stand_in(name, slide, per_class):
 
 def typed(cli, monkeypatch, heading, publish):
     """Run the commands of one section of the manual's page."""
-    section = (DOCS / "public-data.md").read_text().partition(f"## {heading}")[2].partition("\n## ")[0]
+    section = (DOCS / "first-study.md").read_text().partition(f"### {heading}")[2].partition("\n### ")[0]
     for program, *arguments in map(shlex.split, re.findall(r"^\$ (.*)", section, re.MULTILINE)):
         if program in ("mkdir", "cd"):
             (Path.mkdir if program == "mkdir" else monkeypatch.chdir)(Path(*arguments))
@@ -189,7 +189,7 @@ def test_the_manual_divides_kather_2016_by_slide(cli, host, monkeypatch):
             stream = io.BytesIO()
             Image.fromarray(synthetic.draw_tile(label, 0, slide=slide, size=64)).save(stream, "TIFF")
             tiles[f"Kather/{folder}/{label}_CRC-Prim-HE-{slide:02}_001.tif"] = stream.getvalue()
-    typed(cli, monkeypatch, "A first study", lambda _: host.publish(zipped(tiles)))
+    typed(cli, monkeypatch, "Kather 2016", lambda _: host.publish(zipped(tiles)))
     assert len(files("../tiles/train/01_TUMOR")) == 8
     sets = cli("ledger", "report", "--json").json()["sets"]
     assert [(each["name"], each["groups"]) for each in sets] == [("sealed", 2), ("train", 8)]
@@ -201,7 +201,7 @@ def test_the_manuals_benchmark_runs_as_written_on_a_stand_in(cli, host, monkeypa
         "NCT-CRC-HE-100K": stand_in("NCT-CRC-HE-100K", 1, 10),
         "CRC-VAL-HE-7K": stand_in("CRC-VAL-HE-7K", 2, 208),
     }
-    typed(cli, monkeypatch, "A benchmark", lambda name: host.publish(archives[name]))
+    typed(cli, monkeypatch, "NCT-CRC-HE-100K", lambda name: host.publish(archives[name]))
     assert len(files("../development")) == 600
     [look] = cli("ledger", "report", "--format", "json").json()["looks"]
     assert (look["standing"], look["n"]) == ("confirmatory", 24) and look["correct"] > 16

@@ -1,0 +1,133 @@
+"""Write the manual's references from the code: `make docs`.
+
+Each page keeps what stands above its marker. Everything below the marker is replaced.
+"""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import typer.main
+from typer.testing import CliRunner
+
+import instrument
+import instrument.cli
+import ledger
+import ledger.cli
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+MARKER = "<!-- `make docs` writes the rest of this page from the code. -->"
+
+
+def commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Every command that can be run at or below ``command``, with its full name."""
+    if not hasattr(command, "commands") or command.invoke_without_command:
+        yield name, command
+    for word, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{name} {word}")
+
+
+def command_section(name: str, command: Any) -> str:
+    """What a command does, its example, and a line for each argument and option."""
+    summary, _, example = command.help.partition("\b\nExample:\n")
+    lines = [f"### `{name}`", "", summary.strip(), "", "```sh", inspect.cleandoc("\n" + example), "```", ""]
+    for parameter in command.params:
+        words = [*parameter.opts, *parameter.secondary_opts]
+        if not words[0].startswith("-"):
+            words = [parameter.metavar or words[0].upper()]
+        elif parameter.metavar:
+            words[0] += f" {parameter.metavar}"
+        meaning = re.sub(r"\s*\[default: (.*)\]", r" Default: \1.", parameter.help or "").strip()
+        if parameter.required and words[0].startswith("-"):
+            meaning += " Required."
+        elif parameter.default is not None and not isinstance(parameter.default, bool):
+            meaning += f" Default: `{parameter.default}`."
+        meaning = re.sub(r"([<*])(?=[^`]*(?:`[^`]*`[^`]*)*$)", r"\\\1", meaning)  # markup, outside code
+        lines.append(f"- `{'`, `'.join(words)}`: {meaning}")
+    return "\n".join(lines).strip()
+
+
+def command_reference() -> str:
+    """A section for each command of both programs."""
+    parts = []
+    for package in (ledger, instrument):
+        found = dict(commands(typer.main.get_command(package.cli.app), package.__name__))
+        parts.append(f"## {package.__name__}")
+        parts += [command_section(name, found[name]) for name in sorted(found)]
+    return "\n\n".join(parts)
+
+
+def signature(function: Any) -> str:
+    """The parameters and their plain defaults. Annotations are left out, since they name internal modules."""
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        shown = parameter.replace(annotation=parameter.empty)
+        if shown.default is not shown.empty and not isinstance(shown.default, str | int | float | tuple | None):
+            shown = shown.replace(default=...)
+        parameters.append(shown)
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
+
+
+def docstring(value: Any) -> str:
+    """A docstring as Markdown, with the items of `Args:`, `Returns:` and the like as lists."""
+    text = inspect.cleandoc(value.__doc__ or "")
+    if text.startswith(f"{value.__name__}("):  # what Python gives a dataclass or a named tuple that has none
+        return ""
+    blocks = []
+    for block in text.replace("``", "`").split("\n\n"):
+        if re.match(r"\w+:\n {4}", block):
+            heading, _, items = block.partition("\n")
+            items = re.sub(r"^(\*{0,2}\w+):", r"- `\1`:", inspect.cleandoc("\n" + items), flags=re.M)
+            block = f"{heading}\n\n{items}" if items.startswith("- ") else f"{heading} {items}"
+        blocks.append(block)
+    return "\n\n".join(blocks)
+
+
+def name_section(package: ModuleType, name: str) -> str:
+    """One public name: its signature or its attributes, and its docstring."""
+    value = getattr(package, name)
+    parts = [f"### `{package.__name__}.{name}`"]
+    if inspect.isclass(value):
+        parts.append(docstring(value))
+        is_dataclass = dataclasses.is_dataclass(value)
+        fields = [field.name for field in dataclasses.fields(value)] if is_dataclass else getattr(value, "_fields", ())
+        if fields and "Attributes:" not in parts[-1]:
+            parts.append(f"Attributes: `{'`, `'.join(field for field in fields if not field.startswith('_'))}`.")
+    elif callable(value):
+        parts += [f"`{name}{signature(value)}`", docstring(value)]
+    else:
+        parts.append(f"A {type(value).__name__} of {len(value)} `{type(value[0]).__name__}` objects.")
+    return "\n\n".join(part for part in parts if part)
+
+
+def python_reference() -> str:
+    """A section for each public name of both packages: the functions first, then the types."""
+    parts = []
+    for package in (ledger, instrument):
+        parts.append(f"## {package.__name__}")
+        parts += [name_section(package, name) for name in sorted(package.__all__, key=str.swapcase)]
+    return "\n\n".join(parts)
+
+
+def field_reference() -> str:
+    """A table for each family of fields."""
+    printed = CliRunner().invoke(instrument.cli.app, ["fields", "--markdown"], catch_exceptions=False).stdout
+    return f"## The fields\n\n{printed.strip()}"
+
+
+REFERENCES = {"commands.md": command_reference, "python.md": python_reference, "fields.md": field_reference}
+
+
+def current(page: str) -> str:
+    """The text that a reference page should have."""
+    introduction, _ = (DOCS / page).read_text(encoding="utf-8").split(MARKER)
+    return f"{introduction}{MARKER}\n\n{REFERENCES[page]()}\n"
+
+
+if __name__ == "__main__":
+    for page in REFERENCES:
+        (DOCS / page).write_text(current(page), encoding="utf-8")
