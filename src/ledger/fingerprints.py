@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger import images, likeness, progress, snapshots
+from ledger import images, lfs, likeness, progress, snapshots
 from ledger.errors import InputError, count, some
 
 _IDENTITY_BYTES = 32
@@ -48,6 +48,10 @@ class Matches(NamedTuple):
     """An altered copy is held, and the very same is not."""
 
 
+class _PointerError(images.ImageError):
+    """A file is a Git LFS pointer, and not the sample that it stands for."""
+
+
 def identity_of(rgb: NDArray[np.uint8]) -> bytes:
     digest = hashlib.sha256(b"look-ledger pixels\0" + struct.pack(">II", *rgb.shape[:2]))
     digest.update(np.ascontiguousarray(rgb).data)
@@ -64,11 +68,15 @@ def of_pixels(rgb: NDArray[np.uint8]) -> Fingerprint:
 
 
 def scan(paths: Sequence[Path], *, damaged_too: bool = False) -> list[Scanned]:
-    """Hash and fingerprint files of any kind, on all cores. Damaged images are named together in one error.
+    """Hash and fingerprint files of any kind, on all cores. Damaged images and Git LFS pointers are refused.
 
     With ``damaged_too`` they are known by their bytes instead.
     """
     results = list(progress.track(_scanning(paths, damaged_too), "Fingerprinting", len(paths)))
+    if pointers := [result.path for result in results if isinstance(result, _PointerError)]:
+        raise InputError(
+            f"found {count(len(pointers), 'Git LFS pointer')} in place of real content: {some(pointers)}. {lfs.WAY_OUT}"
+        )
     if damaged := [result for result in results if isinstance(result, images.ImageError)]:
         raise InputError(f"{count(len(damaged), 'file')} cannot be read: {some(damaged)}. Replace or remove each.")
     return [result for result in results if isinstance(result, Scanned)]
@@ -93,9 +101,11 @@ def _scan_file(damaged_too: bool, path: Path) -> Scanned | images.ImageError:
     try:
         file = snapshots.describe(Path(path))
         with Path(path).open("rb") as stream:
+            if not damaged_too and lfs.is_lfs_pointer(stream.read(lfs.HEAD_BYTES)):
+                return _PointerError("is a Git LFS pointer", path)
             try:
                 # Tried whatever the extension, so that renaming a tile does not disguise it.
-                return Scanned(file.sha256, file.size, of_pixels(images.decode(stream)), True)
+                return Scanned(file.sha256, file.size, of_pixels(images.decode(stream, faithful=False)), True)
             except images.ImageError as error:
                 if images.is_image(path) and not (damaged_too or isinstance(error, images.UnsuitableImageError)):
                     return images.ImageError(error.reason, path)

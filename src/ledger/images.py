@@ -10,13 +10,16 @@ import importlib
 import io
 import logging
 import re
+import struct
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ledger import lfs
 from ledger.errors import InputError
+from ledger.tiff_faults import misreading
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,7 +34,9 @@ _SIGNATURE = re.compile(
     re.DOTALL,
 )
 _OTHER_FORMAT = re.compile(rb"GIF8[79]a|....ftyp|....jP  ", re.DOTALL)  # GIF, AVIF and HEIC, JPEG 2000
+_PNG_SIZE_OFFSET = 16
 _PNG_DEPTH_OFFSET = 24
+_PNG_METADATA = (b"iCCP", b"zTXt", b"iTXt", b"tEXt")
 
 # These would print their own remarks on a damaged file, beside the one error that names it.
 for _library in ("tifffile", "imagecodecs"):
@@ -70,20 +75,37 @@ def read_image(path: str | Path) -> NDArray[np.uint8]:
         raise ImageError(f"cannot be opened ({error.strerror})", path) from error
 
 
-def decode(stream: BinaryIO) -> NDArray[np.uint8]:
-    """``read_image`` for an open file. The format is known by the content, not by a name."""
+def decode(stream: BinaryIO, *, faithful: bool = True) -> NDArray[np.uint8]:
+    """``read_image`` for an open file. The format is known by the content, not by a name.
+
+    Args:
+        stream: The file, open for reading bytes.
+        faithful: If False, pixels that may not be the true picture (YCbCr, 15-bit values, a thumbnail) are returned
+            instead of refused. Fingerprints are made of these, and must go on matching those of sealed sets.
+
+    Returns:
+        An (H, W, 3) RGB array.
+
+    Raises:
+        ImageError: If the file is damaged, is no image, or is an image that is no tile.
+    """
     file_size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
-    head = stream.read(32)
+    head = stream.read(lfs.HEAD_BYTES)
     stream.seek(0)
     signature = _SIGNATURE.match(head)
     if _OTHER_FORMAT.match(head):
         raise UnsuitableImageError("is in an image format that cannot be read: save it as PNG")
+    if lfs.is_lfs_pointer(head):
+        raise ImageError("is a Git LFS pointer, not the image: fetch it with `git lfs pull`")
     if not signature:
         raise ImageError("is not a PNG, JPEG, TIFF, WebP or BMP image" if head else "is empty")
     kind = str(signature.lastgroup)
     try:
-        rgb = _read_tiff(stream, file_size) if kind == "Tiff" else _read_with_pillow(stream, kind, head, file_size)
+        if kind == "Tiff":
+            rgb = _read_tiff(stream, file_size, faithful)
+        else:
+            rgb = _read_with_pillow(stream, kind, head, file_size, faithful)
     except (ImageError, ImportError):
         raise
     except Exception as error:  # decoders raise nearly every kind of exception on damaged bytes
@@ -104,7 +126,11 @@ def _check_size(width: int, height: int, file_size: int) -> None:
     raise UnsuitableImageError(f"has {size}: cut it into tiles")
 
 
-def _read_with_pillow(stream: BinaryIO, kind: str, head: bytes, file_size: int) -> NDArray[np.uint8]:
+def _read_with_pillow(stream: BinaryIO, kind: str, head: bytes, file_size: int, faithful: bool) -> NDArray[np.uint8]:
+    if kind == "Png":
+        width, height = struct.unpack_from(">II", head, _PNG_SIZE_OFFSET)
+        _check_size(width, height, file_size)  # before the whole file is read
+        stream = _png_without_metadata(stream.read())
     # Image.open would apply a size limit of its own, as a warning that threads cannot safely silence.
     image = getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(stream)
     _check_size(image.width, image.height, file_size)
@@ -115,8 +141,21 @@ def _read_with_pillow(stream: BinaryIO, kind: str, head: bytes, file_size: int) 
 
         stream.seek(0)
         samples = np.atleast_3d(imagecodecs.png_decode(stream.read()))
-        return _from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1])
+        return _from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], faithful)
     return _on_white(image)
+
+
+def _png_without_metadata(png: bytes) -> BinaryIO:
+    """Pillow refuses a colour profile or a text of over 1 MB, and neither is used here."""
+    kept = [png[:8]]
+    start = 8
+    while start < len(png):
+        end = start + 12 + int.from_bytes(png[start : start + 4])  # 12 bytes hold the length, type and checksum
+        kind = png[start + 4 : start + 8]
+        if kind not in _PNG_METADATA:
+            kept.append(png[start:end])
+        start = len(png) if kind == b"IEND" else end
+    return io.BytesIO(b"".join(kept))
 
 
 def _on_white(image: Image) -> NDArray[np.uint8]:
@@ -127,10 +166,10 @@ def _on_white(image: Image) -> NDArray[np.uint8]:
     return np.asarray(alpha_composite(new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB"))
 
 
-def _from_samples(samples: NDArray[Any], mode: str) -> NDArray[np.uint8]:
+def _from_samples(samples: NDArray[Any], mode: str, faithful: bool) -> NDArray[np.uint8]:
     """RGB from an (H, W, channels) array, whose channels ``mode`` names as Pillow does."""
     if samples.dtype.itemsize == 2:
-        samples = _to_eight_bits(samples, colours=len(mode.rstrip("Aa")))
+        samples = _to_eight_bits(samples, len(mode.rstrip("Aa")), faithful)
     if mode == "RGB":
         return samples
     from PIL.Image import frombytes
@@ -138,22 +177,22 @@ def _from_samples(samples: NDArray[Any], mode: str) -> NDArray[np.uint8]:
     return _on_white(frombytes(mode, (samples.shape[1], samples.shape[0]), samples.tobytes()))
 
 
-def _to_eight_bits(samples: NDArray[np.uint16], colours: int) -> NDArray[np.uint8]:
+def _to_eight_bits(samples: NDArray[np.uint16], colours: int, faithful: bool) -> NDArray[np.uint8]:
     high, low = (samples >> 8).astype(np.uint8), samples.astype(np.uint8)
     if np.array_equal(high, low) or not low.any():  # widened from 8 bits, by 257 or by 256
         return high
     if colours == 1:
         raise UnsuitableImageError("is a 16-bit grey image, not an H&E tile")
     brightest = int(samples[..., :colours].max())
-    if brightest < 1 << 14:
+    if brightest < 1 << 14 or (faithful and brightest <= 1 << 15):  # some editors put white at 32,768 itself
         raise UnsuitableImageError(
-            f"has 16-bit values that reach only {brightest:,}, so white could be at 8, 10, 12, 14 or 16 bits: "
+            f"has 16-bit values that reach only {brightest:,}, so white could be at any of 8 to 16 bits: "
             "save it with 8 bits a channel"
         )
     return high
 
 
-def _read_tiff(stream: BinaryIO, file_size: int) -> NDArray[np.uint8]:
+def _read_tiff(stream: BinaryIO, file_size: int, faithful: bool) -> NDArray[np.uint8]:
     import tifffile
 
     with tifffile.TiffFile(stream) as tiff:
@@ -167,13 +206,15 @@ def _read_tiff(stream: BinaryIO, file_size: int) -> NDArray[np.uint8]:
         if page.imagedepth > 1 or any(not other.aspage().is_reduced for other in tiff.pages[1:16]):
             raise UnsuitableImageError("holds several pages, as a slide or a stack does: cut it into tiles")
         mode = _tiff_mode(page)
+        if faithful and (reason := misreading(tiff)):
+            raise UnsuitableImageError(reason)
         stored = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes, H, W, samples: one of the ends is 1
         samples = stored[0] if len(stored) == 1 else np.moveaxis(stored[..., 0], 0, -1)
         if mode == "P":
             return _tiff_palette(page)[samples[..., 0].astype(np.intp)]
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             samples[..., 0] = ~samples[..., 0]
-        return _from_samples(samples[..., : len(mode)], mode)
+        return _from_samples(samples[..., : len(mode)], mode, faithful)
 
 
 def _tiff_mode(page: TiffPage) -> str:
