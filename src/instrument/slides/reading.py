@@ -18,7 +18,21 @@ from ledger.folders import list_files, skipped
 
 PLAUSIBLE_MPP = (0.05, 10.0)
 """Outside this, a recorded pixel size is a converter's default, such as the 353 µm of 72 dpi."""
-SLIDE_SUFFIXES = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi")
+SLIDE_SUFFIXES = (
+    ".svs",
+    ".tif",
+    ".tiff",
+    ".ndpi",
+    ".mrxs",
+    ".scn",
+    ".bif",
+    ".vms",
+    ".vmu",
+    ".svslide",
+    ".czi",
+    ".avs",
+    ".dcm",
+)
 _MOST_READ = 2048
 """The longest side asked of OpenSlide at once."""
 
@@ -140,7 +154,19 @@ def _slide_files(given: list[Path]) -> tuple[list[Path], list[str]]:
         notes += listing.notes + skipped(others, "file", " with no slide's extension")
     if not paths:
         raise InputError(f"no slide was found in {some(given)}. Give slide files, such as .svs, .ndpi or .tiff.")
-    return list({path.resolve(): path for path in paths}.values()), notes
+    paths = list({path.resolve(): path for path in paths}.values())
+    slides = _one_file_each(paths)
+    return slides, notes + skipped([str(path) for path in set(paths) - set(slides)], "further file", " of DICOM slides")
+
+
+def _one_file_each(paths: list[Path]) -> list[Path]:
+    """A DICOM slide is a series of files in one folder, and OpenSlide opens the whole slide from any of them."""
+    slides: dict[tuple[Path, str | None], Path] = {}
+    for path in paths:
+        with _opened(path) as handle:
+            series = handle.properties.get("dicom.SeriesInstanceUID")
+        slides.setdefault((path.resolve().parent if series else path, series), path)
+    return list(slides.values())
 
 
 def _recorded_mpp(path: Path) -> tuple[float, float] | None:
