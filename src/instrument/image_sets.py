@@ -37,9 +37,10 @@ def collect_images(
     groups: str | None,
     *,
     labelled: bool,
+    encoding: str | None = None,
 ) -> Collection:
     """``ledger.samples.collect``, less the tables and notes that lie among the images."""
-    found = collect(folder, labels=labels, columns=columns, labelled=labelled)
+    found = collect(folder, labels=labels, columns=columns, encoding=encoding, labelled=labelled)
     images = [sample for sample in found.samples if is_image(sample.name)]
     others = [sample.name for sample in found.samples if not is_image(sample.name)]
     if not images:

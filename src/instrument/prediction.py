@@ -131,6 +131,7 @@ def predict(
     groups: str | None = None,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     jobs: int | None = None,
     cache: bool = True,
     scheduler: str | None = None,
@@ -143,7 +144,7 @@ def predict(
     """
     check_destinations([output, crops, summary], [folder, labels, None if isinstance(model, Model) else model])
     model = as_model(model)
-    collection = find_images(folder, labels=labels, columns=columns, groups=groups)
+    collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
     mpp = pixel_size(collection, mpp, labels)
     found = Predictions(model, collection.notes)
     grouped = any(sample.group for sample in collection.samples)
@@ -189,15 +190,20 @@ def each_call(
 
 
 def find_images(
-    source: str | Path, *, labels: str | Path | None, columns: Mapping[str, str] | None, groups: str | None
+    source: str | Path,
+    *,
+    labels: str | Path | None,
+    columns: Mapping[str, str] | None,
+    groups: str | None,
+    encoding: str | None = None,
 ) -> Collection:
     """The images to classify. A look needs a row for every file, whatever its extension."""
     path = Path(source)
     if in_look():
-        return collect(path, labels=labels, columns=columns, groups=groups, labelled=False)
+        return collect(path, labels=labels, columns=columns, encoding=encoding, groups=groups, labelled=False)
     if path.is_file() and not (labels or columns or groups):
         return one_image(path)
-    return collect_images(path, labels, columns, groups, labelled=False)
+    return collect_images(path, labels, columns, groups, labelled=False, encoding=encoding)
 
 
 def call_header(model: Model) -> list[str]:

@@ -59,6 +59,7 @@ def draw_sheet(
     per_row: int = 8,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     groups: str | None = None,
     mpp: float | None = None,
     seed: int = 0,
@@ -74,12 +75,12 @@ def draw_sheet(
     check_destinations([output], [folder, calls, labels, None if isinstance(model, Model) else model], (".png",))
     wanted = [_parse_row(row) for row in rows]
     loaded = cache(lambda: as_model(model))
-    collection = find_images(folder, labels=labels, columns=columns, groups=groups)
+    collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
     facts = {sample: _own_facts(sample, labels is None) for sample in collection.samples}
     for note in collection.notes:
         remark(note)
     if calls is not None:
-        _add_written_calls(facts, Path(calls), collection.folder)
+        _add_written_calls(facts, Path(calls), collection.folder, encoding, remark)
     elif model is not None or any(row.keys() & {"call", "route"} for row in wanted):
         _add_calls(facts, loaded(), pixel_size(collection, mpp, labels), jobs, remark)
     wanted = wanted or [{"label": name} for name in _values(facts, "label")] or [{}]
@@ -132,8 +133,13 @@ def _add_calls(facts: dict[Sample, Facts], model: Model, mpp: float | None, jobs
             facts[sample] |= {"call": call.label, "route": call.route}
 
 
-def _add_written_calls(facts: dict[Sample, Facts], path: Path, folder: Path) -> None:
-    written = {row["file"]: row for row in tables.read_table(path, ["file", "label"]).rows}
+def _add_written_calls(
+    facts: dict[Sample, Facts], path: Path, folder: Path, encoding: str | None, remark: Remark
+) -> None:
+    table = tables.read_table(path, ["file", "label"], encoding=encoding)
+    for note in table.notes:
+        remark(note)
+    written = {row["file"]: row for row in table.rows}
     for sample, known in facts.items():
         # `cv` on several folders puts each file's folder in front of its name.
         if row := written.get(sample.name) or written.get(f"{folder.as_posix()}/{sample.name}"):

@@ -37,6 +37,7 @@ def fit(
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     groups: str | None = None,
     mpp: float | None = None,
     fields: str | Sequence[str] | Selection | None = None,
@@ -58,7 +59,15 @@ def fit(
     settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
     names = panel_order(fields)
     tiles = gather(
-        folder, labels=labels, columns=columns, groups=groups, mpp=mpp, jobs=jobs, cache=cache, remark=remark
+        folder,
+        labels=labels,
+        columns=columns,
+        encoding=encoding,
+        groups=groups,
+        mpp=mpp,
+        jobs=jobs,
+        cache=cache,
+        remark=remark,
     )
     model = fit_tiles(tiles, names, settings)
     for note in _weaknesses(model):

@@ -67,6 +67,7 @@ def gather(
     *,
     labels: str | Path | None,
     columns: Mapping[str, str] | None,
+    encoding: str | None = None,
     groups: str | None,
     mpp: float | None,
     jobs: int | None,
@@ -74,7 +75,7 @@ def gather(
     remark: Remark,
 ) -> TrainingSet:
     """Collect the samples, and check that none is sealed or shares a group with a sealed set (rule 9)."""
-    collections = _collections(folders, labels, columns, groups)
+    collections = _collections(folders, labels, columns, encoding, groups)
     samples = []
     for collection in collections:
         for note in collection.notes:
@@ -117,11 +118,15 @@ def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: 
 
 
 def _collections(
-    folders: Folders, labels: str | Path | None, columns: Mapping[str, str] | None, groups: str | None
+    folders: Folders,
+    labels: str | Path | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+    groups: str | None,
 ) -> list[Collection]:
     folders = [folders] if isinstance(folders, str | Path) else list(folders)
     if not folders or len({Path(folder).resolve() for folder in folders}) < len(folders):
         raise UsageError("give at least one folder of tiles, and each folder once.")
     if labels and len(folders) > 1:
         raise UsageError("a label file names the files of one folder. Give a folder that holds all the tiles.")
-    return [collect(folder, labels=labels, columns=columns, groups=groups) for folder in folders]
+    return [collect(folder, labels=labels, columns=columns, encoding=encoding, groups=groups) for folder in folders]

@@ -108,6 +108,7 @@ def cross_validate(
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     groups: str | None = None,
     folds: int = 10,
     mpp: float | None = None,
@@ -127,7 +128,15 @@ def cross_validate(
         raise UsageError(f"--folds is {folds}. Give 2 or more.")
     settings, names = Settings(seed, copies, robust_change, gates, macenko, rank_among), panel_order(fields)
     tiles = gather(
-        folder, labels=labels, columns=columns, groups=groups, mpp=mpp, jobs=jobs, cache=cache, remark=remark
+        folder,
+        labels=labels,
+        columns=columns,
+        encoding=encoding,
+        groups=groups,
+        mpp=mpp,
+        jobs=jobs,
+        cache=cache,
+        remark=remark,
     )
     by_group = any(sample.group for sample in tiles.samples)
     if not by_group:

@@ -1,7 +1,7 @@
 """The files of a folder, at any depth, without the litter of operating systems."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ledger.errors import InputError, count, some
@@ -15,6 +15,8 @@ class Listing:
     """Sorted names, relative to the folder, with forward slashes."""
     notes: list[str]
     """What was skipped, as sentences for the user."""
+    subfolders: list[str] = field(default_factory=list)
+    """The sorted names of the folders directly inside, even those that hold no file."""
 
 
 def list_files(folder: str | Path) -> Listing:
@@ -25,6 +27,7 @@ def list_files(folder: str | Path) -> Listing:
         raise InputError(f"{folder} {problem}. Give the folder that holds the samples.")
     root = folder.resolve()
     files: list[str] = []
+    subfolders: list[str] = []
     litter: list[str] = []
     special: list[str] = []
     escaping: list[str] = []
@@ -40,6 +43,8 @@ def list_files(folder: str | Path) -> Listing:
                     escaping.append(name)
                 elif entry.is_dir(follow_symlinks=False):
                     pending.append(name + "/")
+                    if not prefix:
+                        subfolders.append(name)
                 else:
                     (files if entry.is_file() else special).append(name)
     if escaping:
@@ -49,7 +54,7 @@ def list_files(folder: str | Path) -> Listing:
         )
     _check_names(folder, files)
     notes = skipped(litter, "hidden or system file") + skipped(special, "folder link or special file")
-    return Listing(sorted(files), notes)
+    return Listing(sorted(files), notes, sorted(subfolders))
 
 
 def reachable_files(folder: Path) -> list[str]:

@@ -26,14 +26,35 @@ class Note:
         return {"id": self.id, "entry": self.entry.seq, "time": self.entry.time, **said}
 
 
-def add_note(project: Project, text: str, *, title: str = "", attach: Sequence[str | Path] = ()) -> Note:
-    """Record a note. It is public and permanent, like every entry."""
+def add_note(
+    project: Project, text: str, *, title: str = "", attach: Sequence[str | Path] = (), encoding: str | None = None
+) -> Note:
+    """Record a note. It is public and permanent, like every entry.
+
+    Args:
+        project: The project whose ledger gets the note.
+        text: What the note says.
+        title: A heading for it.
+        attach: Files to store with it. Reports show the first rows of a table.
+        encoding: The encoding of attached tables that are not UTF-8.
+
+    Returns:
+        The note, with its number.
+
+    Raises:
+        InputError: If a file cannot be used, or the note is too large.
+        UsageError: If the text is empty.
+    """
     if not text.strip():
         raise UsageError("the note is empty. Write it between quotes, or give --file.")
     if len(text) + len(title) > MAX_CHARACTERS or len(attach) > MAX_ATTACHMENTS:
         raise InputError(f"a note holds {MAX_CHARACTERS:,} characters and {MAX_ATTACHMENTS} files at most. Split it.")
     files = [(Path(path), _read(Path(path))) for path in attach]
-    data = {"title": title.strip(), "text": text.strip(), "attachments": [_described(*file) for file in files]}
+    data = {
+        "title": title.strip(),
+        "text": text.strip(),
+        "attachments": [_described(*file, encoding) for file in files],
+    }
     with project.writing() as writer:
         if files:  # a ledger is published, and would take them with it
             from ledger.overlap import Survey
@@ -66,13 +87,18 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _described(path: Path, content: bytes) -> Json:
+def _described(path: Path, content: bytes, encoding: str | None) -> Json:
     from ledger import fingerprints, tables
 
     fingerprints.scan([path])  # refuses a damaged picture, which would stay on record for ever
     preview = None
     if path.suffix.lower() in (".csv", ".tsv"):
-        table = tables.read_table(path, [])
+        table = tables.read_table(path, [], encoding=encoding)
+        if table.guessed:
+            raise InputError(
+                f"{path} is not UTF-8, and a note is permanent. Save it as CSV UTF-8, or give its encoding, "
+                "as in --encoding windows-1252."
+            )
         rows = [table.header, *(row.cells for row in table.rows[:_ROWS_SHOWN])]
         preview = {
             "cells": [[cell[:_CELL_SHOWN] for cell in row[:_COLUMNS_SHOWN]] for row in rows],

@@ -22,10 +22,11 @@ def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] |
         return None
     if origin.label_file:
         try:
-            listed = collect(folder, labels=project / origin.label_file, columns=origin.columns, labelled=False).samples
+            labels = project / origin.label_file
+            listed = collect(folder, labels=labels, columns=origin.columns, encoding=origin.encoding, labelled=False)
         except InputError:
             return None
-        groups = {sample.name: sample.group for sample in listed if sample.name not in recorded}
+        groups = {sample.name: sample.group for sample in listed.samples if sample.name not in recorded}
     else:
         names = [name for name in reachable_files(folder) if "/" in name and name not in recorded]
         kinds = {PurePath(name).suffix.lower() for name in recorded}

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, UsageError, count, some
 from ledger.folders import list_files, skipped
+from ledger.label_columns import PARTS, check_label_file
 from ledger.tables import MissingColumnsError, Row, Table, read_table
 
 Readers = Literal["people", "models"]
@@ -21,7 +22,6 @@ Readers = Literal["people", "models"]
 COLUMNS = ("file", "label", "group")
 _SAME_MPP = 0.02
 """0.495 and 0.5 are one pixel size, rounded in two ways."""
-_PARTS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "development", "holdout"}
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
 _PERHAPS_MISSING = {"na", "n/a", "<na>", "nan", "null"}
 _DOCUMENTS = {
@@ -68,12 +68,28 @@ def collect(
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     groups: str | None = None,
     labelled: bool = True,
+    becomes: Literal["open", "sealed"] | None = None,
 ) -> Collection:
     """The samples of ``folder``, labelled by its subfolders or by the CSV file ``labels``.
 
-    ``groups`` is a pattern for ``group_of``. With ``labelled=False`` no label is needed, and subfolders give none.
+    Args:
+        folder: Holds the samples, at any depth.
+        labels: A table of file, label and perhaps group.
+        columns: Maps those three names to the table's own.
+        encoding: The table's encoding, if it is not UTF-8.
+        groups: A pattern for ``group_of``.
+        labelled: If False, no label is needed, and subfolders give none.
+        becomes: The kind of set that the samples will be recorded as, if any. The table is then checked more strictly.
+
+    Returns:
+        The samples, with notes on what was skipped or assumed.
+
+    Raises:
+        InputError: If the folder or the table cannot be used.
+        UsageError: If the options contradict each other.
     """
     folder = Path(folder)
     if columns and labels is None:
@@ -83,12 +99,17 @@ def collect(
         raise InputError(" ".join([f"{folder} holds no samples.", *listing.notes, "Give the folder that holds them."]))
     labelled_by = mpp = None
     if labels is not None:
-        table = _read_labels(Path(labels), columns, labelled)
+        table = _read_labels(Path(labels), columns, encoding, labelled)
+        if becomes:
+            check_label_file(Path(labels), table, sealing=becomes == "sealed")
         samples, notes = _from_label_file(folder, listing.files, Path(labels), table, labelled)
         labelled_by = _readers(Path(labels), table)
         mpp = _pixel_size(Path(labels), table)
     elif labelled:
         samples, notes = _from_subfolders(folder, listing.files)
+        filled = {sample.name.split("/")[0] for sample in samples}
+        if empty := [name for name in listing.subfolders if name not in filled]:
+            notes.append(f"No class was made of {count(len(empty), 'subfolder')} with no samples: {some(empty, 20)}.")
     else:
         samples, notes = [Sample(name, folder / name, None, None) for name in listing.files], []
     if groups is not None:
@@ -162,7 +183,7 @@ def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list
     notes = skipped([name for name in files if "/" not in name], "file", " in no class's subfolder")
     tops, deeper = sorted({sample.label or "" for sample in samples}), all(each.name.count("/") > 1 for each in samples)
     # This cannot be left to a note: test samples that were added as open ones can never be sealed.
-    if sum(name.casefold() in _PARTS for name in tops) > 1 or (deeper and len(tops) == 1):
+    if sum(name.casefold() in PARTS for name in tops) > 1 or (deeper and len(tops) == 1):
         raise InputError(
             f"the classes of {folder} would be {some(tops)}, so it looks like the folder above the one that you mean. "
             f"Give one such as {folder / tops[-1]}, or pass --labels FILE.csv if these are the classes."
@@ -182,11 +203,14 @@ def _stray_documents(names: list[str]) -> set[str]:
     return documents if all(is_image(name) for name in names if name not in documents) else set()
 
 
-def _read_labels(labels: Path, columns: Mapping[str, str] | None, labelled: bool) -> Table:
+def _read_labels(labels: Path, columns: Mapping[str, str] | None, encoding: str | None, labelled: bool) -> Table:
     try:
-        table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns)
+        table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns, encoding=encoding)
     except MissingColumnsError as error:
-        raise InputError(f"{error} Other names can be given as in --columns file=path,label=diagnosis.") from error
+        raise InputError(
+            f"{error} Other names can be given as in --columns file=path,label=diagnosis. "
+            "The classes must be in one column, not in a column each."
+        ) from error
     if not table.rows:
         raise InputError(f"{labels} has a header but no rows. Add a row for each file.")
     return table
@@ -223,7 +247,7 @@ def _from_label_file(
     finder = _Finder(folder, files)
     found = [(finder.find(row["file"]), row) for row in table.rows]
     _refuse_rows(labels, [row for _, row in found if not row["file"]], "with no file", "Fill in or remove each.")
-    way_out = "Give each path relative to that folder, or remove the row."
+    way_out = " ".join(["Give each path relative to that folder, or remove the row.", *table.notes])
     _refuse_rows(labels, [row for names, row in found if not names], f"naming no file inside {folder}", way_out)
     _refuse_rows(labels, [row for names, row in found if len(names) > 1], f"fitting several files of {folder}", way_out)
     if labelled:
@@ -237,6 +261,7 @@ def _from_label_file(
 
     itself = finder.find(str(labels.absolute()))
     notes = skipped([name for name in files if name not in samples and name not in itself], "file", f" not in {labels}")
+    notes += table.notes
     if unused := table.unused([*COLUMNS, "labelled_by", "mpp"]):
         notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
     if repeats := len(found) - len(samples):
@@ -279,7 +304,10 @@ class _Finder:
     def __init__(self, folder: Path, files: list[str]) -> None:
         self._files = set(files)
         self._prefixes = [f"{_loose(spelling)}/" for spelling in (os.path.abspath(folder), str(folder.resolve()))]  # noqa: PTH100
-        self._prefixes += [f"{_loose(str(folder))}/", f"{_loose(folder.resolve().name)}/"]
+        # A cell may start at any folder above this one, as Set/valid/a.png does for the folder Set/valid.
+        wholes = [prefix.split("/") for prefix in self._prefixes]
+        self._prefixes += [f"{_loose(str(folder))}/"]
+        self._prefixes += ["/".join(steps[start:]) for steps in wholes for start in range(1, len(steps) - 1)]
 
     def find(self, cell: str) -> list[str]:
         exact = posixpath.normpath(cell.replace("\\", "/"))

@@ -8,16 +8,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
-from ledger import history, manifests, originals, progress, rules
+from ledger import history, manifests, originals, progress, rules, shared_groups
+from ledger.class_names import check_classes
 from ledger.entries import Json
-from ledger.errors import InputError, UsageError, count
+from ledger.errors import InputError, UsageError, count, some
 from ledger.fingerprints import Scanned, scan
 from ledger.keeper import archives
 from ledger.keeper.vault import Deposit, chunks_of
 from ledger.overlap import Batch, Overlap, Survey
 from ledger.project import Project
 from ledger.records import Recorded, SampleSet, valid_name
-from ledger.samples import Collection, agreed_mpp, collect
+from ledger.samples import Collection, Sample, agreed_mpp, collect
 from ledger.study import Study
 
 REHEARSAL_SAMPLES = 8
@@ -33,6 +34,10 @@ class SetOptions(TypedDict, total=False):
     labels: str | Path | None
     """A CSV file of ``file,label[,group]``. Without it, subfolders are the classes."""
     columns: Mapping[str, str] | None
+    encoding: str | None
+    """The label file's encoding, such as ``windows-1250``, if it is not UTF-8."""
+    task: Literal["classification"] | None
+    """Says that the labels are classes. Needed where they look like measurements, free text or patients."""
     groups: str | None
     """A regular expression that finds the group in a file's name."""
     mpp: float | None
@@ -47,13 +52,15 @@ class SealOptions(SetOptions, total=False):
     earlier_use: Literal["none", "used", "unstated"]
     budget: int | None
     """The most scored looks that these samples may ever have."""
+    same_groups: bool | None
+    """Whether groups that are named as in another sealed set are the same groups. Needed only if that is in doubt."""
 
 
 def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[SetOptions]) -> Recorded[SampleSet]:
     """Register an open set, for training and development. Its files stay where they are."""
     stated = cast(SealOptions, options)
     check_request(project, name, stated)
-    return register(project, Draft.of(name, False, collected(project, folder, stated), stated))
+    return register(project, Draft.of(name, False, collected(project, folder, stated, "open"), stated))
 
 
 def seal(
@@ -61,27 +68,60 @@ def seal(
 ) -> Recorded[SampleSet]:
     """Encrypt a test set into the keeper. From then on it is read only by a look."""
     check_request(project, name, options)
-    collection = collected(project, folder, options)
+    collection = collected(project, folder, options, "sealed")
     originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
     return register(project, Draft.of(name, True, collection, options))
 
 
 def release(project: Project, name: str, *, accept_overlap: str | None = None) -> Recorded[SampleSet]:
-    """End a set's use as a test set. Its samples, labels and predictions can then be read."""
+    """End a set's use as a test set, for good. Its samples, labels and predictions can then be read.
+
+    Unlike the command, this never asks first.
+
+    Args:
+        project: The project that sealed the set.
+        name: The set's name.
+        accept_overlap: A reason to release it although it shares groups or likenesses with another sealed set.
+
+    Returns:
+        The released set.
+
+    Raises:
+        InputError: If there is no such sealed set.
+        RefusedError: If a look at it is running, or it overlaps another sealed set.
+    """
     with project.writing() as writer:
         samples = writer.study.set(name)
-        rules.not_running(samples, writer.keeper.busy(samples.hash))
-        rules.may_release(samples)
-        way_out = "To release it all the same, add --accept-overlap REASON, which reports will show."
-        accepted = Survey(project.keeper, writer.study).before_releasing(samples).accepted(accept_overlap, way_out)
+        accepted = _check_release(project, writer.study, samples, accept_overlap)
         writer.append("release", {"set": samples.hash, "accepted": accepted})
         return Recorded(samples, [])
+
+
+def release_warnings(project: Project, name: str, *, accept_overlap: str | None = None) -> list[str]:
+    """Say what ``release`` would cost, without releasing anything. It takes and raises what ``release`` does.
+
+    Returns:
+        A sentence for each reason to think again, such as a freeze that still waits for its look.
+    """
+    with project.writing() as writer:
+        samples = writer.study.set(name)
+        _check_release(project, writer.study, samples, accept_overlap)
+        return rules.release_warnings(writer.study, samples)
+
+
+def _check_release(project: Project, study: Study, samples: SampleSet, accept_overlap: str | None) -> Json | None:
+    rules.not_running(samples, project.keeper.busy(samples.hash))
+    rules.may_release(samples)
+    way_out = "To release it all the same, add --accept-overlap REASON, which reports will show."
+    return Survey(project.keeper, study).before_releasing(samples).accepted(accept_overlap, way_out)
 
 
 def check_request(project: Project, name: str, options: SealOptions) -> None:
     """Whatever can be refused before a file is read."""
     if unknown := sorted(options.keys() - SealOptions.__optional_keys__):
         raise TypeError(f"unknown option {unknown[0]!r}")
+    if (task := options.get("task")) not in (None, "classification"):
+        raise UsageError(f"--task can only be classification, not {task!r}.")
     if (mpp := options.get("mpp")) is not None and not (math.isfinite(mpp) and mpp > 0):
         raise InputError(f"--mpp must be the size of a pixel in micrometres, such as 0.5, not {mpp}.")
     if (budget := options.get("budget")) is not None and budget < 1:
@@ -92,11 +132,36 @@ def check_request(project: Project, name: str, options: SealOptions) -> None:
         rules.name_is_free(writer.study, SampleSet, valid_name(name, "set"))
 
 
-def collected(project: Project, folder: str | Path, options: SetOptions) -> Collection:
+def collected(
+    project: Project, folder: str | Path, options: SetOptions, becomes: Literal["open", "sealed"]
+) -> Collection:
+    """The samples of a set that is about to be recorded, once its labels have been checked."""
     labels = options.get("labels")
     if labels is None and project.folder.is_relative_to(Path(folder).resolve()):
         raise InputError(f"{folder} holds the project itself. Give the folder that holds only the classes' subfolders.")
-    return collect(folder, labels=labels, columns=options.get("columns"), groups=options.get("groups"))
+    collection = collect(
+        folder,
+        labels=labels,
+        columns=options.get("columns"),
+        encoding=options.get("encoding"),
+        groups=options.get("groups"),
+        becomes=becomes,
+    )
+    if options.get("task") is None:
+        check_classes(collection.samples)
+    return collection
+
+
+def _check_one_label_each(samples: Sequence[Sample], scanned: Sequence[Scanned]) -> None:
+    """Only images are compared: two patients' short records can be the same, with different outcomes."""
+    first_seen: dict[bytes, Sample] = {}
+    clashes = []
+    for sample, each in zip(samples, scanned, strict=True):
+        first = first_seen.setdefault(each.fingerprint.identity, sample)
+        if each.is_image and first.label != sample.label:
+            clashes.append(f"{first.name} ({first.label}) is the same as {sample.name} ({sample.label})")
+    if clashes:
+        raise InputError(f"an image cannot have two labels: {some(clashes)}. Remove the wrong one of each pair.")
 
 
 @dataclass
@@ -117,6 +182,7 @@ class Draft:
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
         scanned = scan([sample.path for sample in collection.samples])
+        _check_one_label_each(collection.samples, scanned)
         batch = Batch([each.fingerprint for each in scanned], collection.samples, options.get("groups"))
         options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
         return cls(name, sealing, collection.folder, batch, scanned, options, list(collection.notes))
@@ -146,7 +212,11 @@ def check_overlap(project: Project, study: Study, draft: Draft, *, may_drop: boo
     overlap = find(draft.batch)
     if may_drop and draft.settle(overlap):
         overlap = find(draft.batch)
-    return {"accepted": draft.accepted(overlap), "shares": survey.shares(draft.batch.fingerprints)}
+    findings: Json = {"accepted": draft.accepted(overlap), "shares": survey.shares(draft.batch.fingerprints)}
+    if draft.sealing:
+        same_groups = draft.options.get("same_groups")
+        findings["group_shares"] = shared_groups.group_shares(project.keeper, study, draft.batch, same_groups)
+    return findings
 
 
 def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
@@ -228,6 +298,7 @@ def _store(project: Project, deposit: Deposit, draft: Draft) -> Json:
         suffixes=suffixes,
         rehearsal=[] if draft.sealing else suffixes[: len(archived)],
         columns=dict(draft.options.get("columns") or {}) or None,
+        encoding=draft.options.get("encoding"),
     )
     return {
         "archive": deposit.encrypt(archives.pack(progress.track(archived, "Encrypting", len(archived)))),
@@ -245,7 +316,7 @@ def _few(members: Sequence[archives.Member]) -> Sequence[archives.Member]:
 
 
 def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
-    remarks = []
+    remarks = shared_groups.remarks(study, samples)
     if repeats := samples.data["samples"] - samples.data["distinct"]:
         remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
@@ -257,6 +328,7 @@ def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: boo
         )
     if samples.sealed and not samples.data["groups"]:
         remarks.append("With no groups (--groups), reports will say that shared patients or slides were not checked.")
+    remarks += originals.without_backup(project, samples)
     if first_seal:
         remarks.append(
             f"The keeper at {project.keeper.folder} outlives this project: it remembers these samples and their "

@@ -45,7 +45,7 @@ def split(
         raise InputError(f"--open-to must name a new folder outside {folder}, and {target} is not one.")
     for each in (open_name, name):
         sets.check_request(project, each, options)
-    collection = sets.collected(project, folder, options)
+    collection = sets.collected(project, folder, options, "sealed")
     originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
 
     sealed = Draft.of(name, True, collection, options)
@@ -117,6 +117,6 @@ def _copy(opened: Draft, target: Path) -> None:
     opened.folder, opened.batch = target, replace(opened.batch, samples=copies)
     if opened.options.get("labels"):
         labels = target / "labels.csv"
-        opened.options.update({"labels": labels, "columns": None})
+        opened.options.update({"labels": labels, "columns": None, "encoding": None})
         with writing_csv(labels, ("file", "label", "group")) as writer:
             writer.writerows((copy.name, copy.label, copy.group) for copy in copies)

@@ -1,5 +1,6 @@
 """CSV files as spreadsheets save them, and CSV files that are safe to open in one. Every cell is text."""
 
+import codecs
 import csv
 import io
 import itertools
@@ -11,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from ledger import durable
-from ledger.errors import InputError, count, some
+from ledger import durable, lfs
+from ledger.errors import InputError, UsageError, count, some
 
 MAX_BYTES = 256 << 20
 MAX_COLUMNS = 16_384
@@ -64,10 +65,25 @@ class Row:
 class Table:
     header: list[str]
     rows: list[Row]
+    encoding: str
+    """What the file was decoded as."""
+    guessed: bool
+    """True if neither the file nor the user named that encoding, so that letters outside ASCII may be wrong."""
+    notes: list[str]
+    """A sentence for the user that names the encoding, unless it is UTF-8 or the one that they gave."""
     _layout: _Layout
 
     def __contains__(self, name: str) -> bool:
         return self._layout.position(name) is not None
+
+    def other_columns(self, used: Iterable[str]) -> list[tuple[str, list[str]]]:
+        """The name, as written, and the cells of each column other than ``used``."""
+        taken = {self._layout.position(name) for name in used}
+        return [
+            (name, [row.cells[position] for row in self.rows])
+            for position, name in enumerate(self.header)
+            if position not in taken
+        ]
 
     def unused(self, used: Iterable[str]) -> list[str]:
         """The names, as written, of the columns other than ``used``."""
@@ -80,33 +96,57 @@ class Table:
 
 
 def read_table(
-    path: str | Path, required: Sequence[str], *, columns: Mapping[str, str] | None = None, max_bytes: int = MAX_BYTES
+    path: str | Path,
+    required: Sequence[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    max_bytes: int = MAX_BYTES,
 ) -> Table:
-    """Read a table whose header has the ``required`` names. ``columns`` maps our names to the file's own.
+    """Read a table whose header has the ``required`` names.
 
     The header is the first line that holds those names, which also settles the separator. Titles above it, empty rows
     and repeats of the header are passed over.
+
+    Args:
+        path: The file.
+        required: The columns that it must have.
+        columns: Maps our names for columns to the file's own.
+        encoding: The file's encoding, if it is not UTF-8 and has no byte order mark. Windows-1252 by default.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        The header and the rows. Show its ``notes`` to the user.
+
+    Raises:
+        InputError: If the file cannot be read as such a table.
+        UsageError: If ``encoding`` is not the name of one.
     """
     path = Path(path)
     aliases = {_key(ours): _key(theirs) for ours, theirs in (columns or {}).items()}
     wanted = {aliases.get(_key(name), _key(name)) for name in required} | set(aliases.values())
-    lines = io.StringIO(_read_text(path, max_bytes), newline="")
+    text, used = _decode(path, _read_bytes(path, max_bytes), encoding)
+    lines = io.StringIO(text, newline="")
     header_line, separator, header = _find_header(path, lines, wanted)
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(header):
         positions.setdefault(_key(name), []).append(position)
     layout = _Layout(path, positions | {ours: positions[theirs] for ours, theirs in aliases.items()})
     rows = [Row(line, cells, layout) for line, cells in _rows(path, lines, separator, header, header_line)]
-    return Table(header, rows, layout)
+    guessed = encoding is None and not used.startswith("utf")
+    notes = []
+    if guessed:
+        notes.append(f"{path} is not UTF-8, so {used} was assumed. If letters come out wrong, give --encoding.")
+    elif encoding is None and used != "utf-8":
+        notes.append(f"Read {path} as {used}, as its byte order mark says.")
+    return Table(header, rows, used, guessed, notes, layout)
 
 
 def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def _read_text(path: Path, max_bytes: int) -> str:
-    from bs4.dammit import UnicodeDammit
-
+def _read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as stream:
             # In blocks, since a pipe has no size, and one read would reserve memory for the whole limit.
@@ -121,13 +161,34 @@ def _read_text(path: Path, max_bytes: int) -> str:
         )
     if data.startswith(_WORKBOOKS):
         raise InputError(f"{path} is a workbook or an archive, not a CSV file. Save it as CSV UTF-8.")
+    if lfs.is_lfs_pointer(data):
+        raise InputError(f"{path} is a Git LFS pointer, not the table itself. {lfs.WAY_OUT}")
     if not data:
         raise _empty(path)
+    return data
+
+
+def _decode(path: Path, data: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and the name of the encoding that gave it."""
+    from bs4.dammit import UnicodeDammit
+
+    other = encoding or "windows-1252"
+    try:
+        "".encode(other)
+    except (LookupError, ValueError):
+        raise UsageError(f"--encoding {other} is not known. Give one such as windows-1250 or shift_jis.") from None
+    codec = codecs.lookup(other).name
     # A byte order mark decides, and then the first of these that fits: a guess from statistics would garble names.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return text.rstrip("\x1a")
+    decoded = UnicodeDammit(data, user_encodings=[other] if codec.startswith("utf") else ["utf-8", other])
+    text = decoded.unicode_markup
+    used = decoded.original_encoding or other
+    is_expected = used.startswith("utf") or codecs.lookup(used).name == codec
+    if text is None or "\0" in text or decoded.contains_replacement_characters or not is_expected:
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or {encoding or 'Windows-1252'}. "
+            "Save it as CSV UTF-8, or give its encoding with --encoding."
+        )
+    return text.rstrip("\x1a"), used
 
 
 def _empty(path: Path) -> InputError:

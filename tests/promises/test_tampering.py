@@ -129,7 +129,7 @@ def whole_study(tmp_path_factory, driver):
     lab.plan(terms="looks: 2", amend=["--amend", "One more"])
     lab("declare", "--looks", 1)
     lab("run", "--", "true")
-    lab("release", "sealed")
+    lab("release", "sealed", "--yes")
     assert verify_entries(sign_again(lab.db, range(13)), Log.open(lab.db).blob).passed
     return lab.db
 

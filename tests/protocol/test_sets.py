@@ -118,7 +118,7 @@ def test_sealed_sets_that_share_groups_are_not_opened_one_before_the_other_unsai
     bench("seal", write_set(bench.root / "val", "val", ["xray"]), "--groups", GROUPS, "--name", "val")
     bench("release", code=2)
     assert "xray" in bench("release", "val", code=3).stderr
-    bench("release", "val", "--accept-overlap", "tuning is over")
+    bench("release", "val", "--accept-overlap", "tuning is over", "--yes")
     bench.plan()
     bench.freeze()
     assert bench.json("look")["checks"]["accepted_overlap"][0]["reason"] == "tuning is over"
@@ -160,7 +160,7 @@ def test_originals_and_their_label_file_are_removed_on_request_and_come_back_aft
     bench("seal", bench.test, "--labels", "labels.csv", "--remove-originals")
     assert list(state(bench.test)) == [bench.test / names[0]] and not Path("labels.csv").exists()
     bench("extract", "sealed", "-o", "back", code=3)
-    bench("release", "sealed")
+    bench("release", "sealed", "--yes")
     bench("extract", "sealed", "-o", "back")
     del before[Path(names[0])]
     assert {path.relative_to("back/samples"): digest for path, digest in state("back/samples").items()} == before

@@ -71,7 +71,7 @@ class Step:
         if self.recorded_as == "result":
             assert [(look["look"], look["correct"]) for look in lab("status", "--json").json()["looks"]] == [(0, 4)]
         if self.recorded_as == "seal":
-            lab("release", "sealed")
+            lab("release", "sealed", "--yes")
             lab("extract", "sealed", "-o", "../back")
             assert contents(lab.root / "back/samples") == self.originals
 
@@ -85,7 +85,7 @@ def reach(lab, name, padding=0):
         return Step(lab, ["seal", test, *(["--remove-originals"] if "remove" in name else [])], "seal")
     lab("seal", test)
     if name == "release":
-        return Step(lab, ["release", "sealed"], "release")
+        return Step(lab, ["release", "sealed", "--yes"], "release")
     lab.plan()
     if name == "migration":
         folder = shutil.copytree(Path(ledger.__file__).with_name("migrations"), lab.root / "migrations")

@@ -18,6 +18,7 @@ from ledger.errors import UsageError
 class Fitting:
     labels: options.Labels = None
     columns: options.Columns = None
+    encoding: options.Encoding = None
     groups: options.Groups = None
     mpp: options.MeasuredMpp = None
     fields: Annotated[

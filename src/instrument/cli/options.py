@@ -12,6 +12,7 @@ Images = Annotated[Path, typer.Argument(metavar="TILES", help="A folder of image
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file.  [default: the built-in model]")]
 Labels = Annotated[Path | None, typer.Option(metavar="CSV", help="A table of file, label and optionally group.")]
 Columns = Annotated[str | None, typer.Option(help="That table's own headers, as in file=path,group=patient_id.")]
+Encoding = Annotated[str | None, typer.Option(help="A table's encoding if it is not UTF-8, such as windows-1250.")]
 Groups = Annotated[str | None, typer.Option(metavar="REGEX", help="Finds the slide or patient in a file's name.")]
 MeasuredMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or 0.5]")]
 Mpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or the model's]")]

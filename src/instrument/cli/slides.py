@@ -114,6 +114,7 @@ def pack(
         Path | None, typer.Option(metavar="CSV", help="The files to use, and their groups.  [default: regions.csv]")
     ] = None,
     columns: options.Columns = None,
+    encoding: options.Encoding = None,
     groups: options.Groups = None,
     seed: options.Seed = 0,
     as_json: AsJson = False,
@@ -137,6 +138,7 @@ def pack(
         regions=regions,
         table=table,
         columns=parse_columns(columns),
+        encoding=encoding,
         groups=groups,
         seed=seed,
     )
@@ -155,6 +157,7 @@ def merge(
     folder: Annotated[Path, typer.Argument(metavar="PACK", help="The folder that `readers pack` made.")],
     forms: Annotated[list[Path] | None, typer.Argument(help="Filled forms.  [default: those in the pack]")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The label file to write.")] = Path("agreed.csv"),
+    encoding: options.Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Merge the readers' forms: agreement, kappa, and a label file of the regions on which all agree.
@@ -165,7 +168,7 @@ def merge(
     """
     from instrument.readers.merging import merge_forms
 
-    merged = merge_forms(folder, output, forms or ())
+    merged = merge_forms(folder, output, forms or (), encoding=encoding)
     remark(*merged.notes)
     if as_json:
         return say_json(merged.to_json() | {"output": str(output)})

@@ -77,7 +77,9 @@ class Merged:
         return vars(self) | {"agreement": agreement, "kappa": number(self.kappa), "pairs": pairs}
 
 
-def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path] = ()) -> Merged:
+def merge_forms(
+    pack: str | Path, output: str | Path, forms: Sequence[str | Path] = (), *, encoding: str | None = None
+) -> Merged:
     """Write the regions on which all readers agree to the label file ``output``.
 
     ``forms`` are the forms that came back, under any names. A reader with none is read from the form in the pack.
@@ -87,7 +89,8 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
     inputs = [pack / KEY, *returned, *(pack / reader / FORM for reader in key.readers)]
     folder = Path(os.path.relpath(pack.resolve() / key.folder))
     check_place(output, [*inputs, folder / REGIONS_TABLE])
-    answers = _answers(pack, returned, key)
+    notes: list[str] = []
+    answers = _answers(pack, returned, key, encoding, notes)
     group = {region.file: region.group for region in key.regions}
     readings = {file: [answers[reader].get(file, UNSURE) for reader in key.readers] for file in sorted(group)}
     compared = [labels for labels in readings.values() if UNSURE not in labels]
@@ -115,7 +118,7 @@ def merge_forms(pack: str | Path, output: str | Path, forms: Sequence[str | Path
         pairs[0].kappa if len(pairs) == 1 else kappa.fleiss(compared),
         pairs,
         shlex.join([*command, "--labelled-by", key.labelled_by]),
-        [note for reader in key.readers for note in _gaps(reader, answers[reader], len(key.regions))],
+        notes + [note for reader in key.readers for note in _gaps(reader, answers[reader], len(key.regions))],
     )
 
 
@@ -131,31 +134,34 @@ def _check_nothing_is_lost(output: Path, header: list[str], rows: list[list[str]
         )
 
 
-def _answers(pack: Path, returned: list[Path], key: Key) -> dict[str, Answers]:
+def _answers(pack: Path, returned: list[Path], key: Key, encoding: str | None, notes: list[str]) -> dict[str, Answers]:
     answers: dict[str, Answers] = {}
     for path in returned:
-        reader, given = _read_form(path, key)
+        reader, given = _read_form(path, key, encoding, notes)
         if answers.setdefault(reader, given) is not given:
             raise InputError(f"{path} is a second form with the codes of {reader}. Give one form for each reader.")
     for reader in key.readers:
         if reader not in answers:
             path = pack / reader / FORM
-            owner, answers[reader] = _read_form(path, key)
+            owner, answers[reader] = _read_form(path, key, encoding, notes)
             if owner != reader:
                 raise InputError(f"{path} has the codes of {owner}, not of {reader}. Put each form in its own folder.")
     return answers
 
 
-def _read_form(path: Path, key: Key) -> tuple[str, Answers]:
-    """Whose form it is, known by its codes, and its answers."""
+def _read_form(path: Path, key: Key, encoding: str | None, notes: list[str]) -> tuple[str, Answers]:
+    """Whose form it is, known by its codes, and its answers. Remarks on the file are added to ``notes``."""
     owners = {code: (reader, region.file) for region in key.regions for reader, code in region.codes.items()}
     spellings = {loosely(name): name for name in (*key.classes, UNSURE)}
-    rows = [row for row in read_table(path, ("region", "label"), max_bytes=_LARGEST_FORM).rows if row["label"]]
+    table = read_table(path, ("region", "label"), encoding=encoding, max_bytes=_LARGEST_FORM)
+    notes += table.notes
+    rows = [row for row in table.rows if row["label"]]
     if not rows:
         raise InputError(f"{path} has no answers. Save the reader's form there, or name it after the pack's folder.")
     _refuse(path, [row for row in rows if _code(row) not in owners], "region", "is no code of this pack")
     unknown = [row for row in rows if loosely(row["label"]) not in spellings]
-    _refuse(path, unknown, "label", f"is none of {', '.join(spellings.values())}")
+    assumed = f" (the file was read as {table.encoding}: see --encoding)" if table.guessed else ""
+    _refuse(path, unknown, "label", f"is none of {', '.join(spellings.values())}{assumed}")
     reader = owners[_code(rows[0])][0]
     _refuse(path, [row for row in rows if owners[_code(row)][0] != reader], "region", f"is not one of {reader}'s")
     answers: Answers = {}

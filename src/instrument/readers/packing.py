@@ -39,6 +39,7 @@ def pack_regions(
     regions: int | None = None,
     table: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     groups: str | None = None,
     seed: int = 0,
 ) -> Packed:
@@ -54,7 +55,7 @@ def pack_regions(
         )
     if table is None and groups is None and (folder / REGIONS_TABLE).is_file():
         table = folder / REGIONS_TABLE
-    collection = collect_images(folder, table, columns, groups, labelled=False)
+    collection = collect_images(folder, table, columns, groups, labelled=False, encoding=encoding)
     chosen = _drawn(collection, regions, seed)
     codes = _codes(chosen, readers, seed)
     key = Key(

@@ -33,6 +33,7 @@ def stress_tiles(
     tiles: int = 200,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     mpp: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -45,7 +46,7 @@ def stress_tiles(
     if output is not None:
         check_table(Path(output), [labels, model], beside=BESIDE)
     model = as_model(model).for_workers()
-    collection = collect_images(folder, labels, columns, None, labelled=False)
+    collection = collect_images(folder, labels, columns, None, labelled=False, encoding=encoding)
     mpp = pixel_size(collection, mpp, labels)
     drawn = shuffled(collection.samples, seed)[: max(0, tiles)]
     if len(drawn) < LEAST_TILES:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import ledger
 from ledger.errors import UsageError, count
-from ledger.terminal import AsJson, commands, remark, show
+from ledger.terminal import AsJson, Yes, commands, confirm, remark, show
 
 if TYPE_CHECKING:
     from ledger.sets import SealOptions, SetOptions
@@ -21,6 +21,11 @@ SetName = Annotated[str | None, Argument(metavar="[SET]", help="Needed where the
 SealedName = Annotated[str, Option(help="The sealed set's name.")]
 Labels = Annotated[Path | None, Option(help="A CSV file with file, label and perhaps group.")]
 Columns = Annotated[str | None, Option(help="The label file's own headers, as in file=path,group=patient_id.")]
+Encoding = Annotated[str | None, Option(help="The label file's encoding if it is not UTF-8, such as windows-1250.")]
+Task = Annotated[
+    Literal["classification"] | None,
+    Option(help="Says that the labels are classes, where they look like measurements, text or patients."),
+]
 Groups = Annotated[str | None, Option(metavar="REGEX", help="Finds the patient or slide in a file's name.")]
 Mpp = Annotated[float | None, Option(help="Micrometres per pixel, which a look passes on.")]
 LabelledBy = Annotated[
@@ -34,6 +39,13 @@ Keep = Annotated[bool, Option("--keep-originals", help="Leave the files, even in
 EarlierUse = Annotated[
     Literal["none", "used", "unstated"], Option(help="Your statement on whether these samples were used before.")
 ]
+SameGroups = Annotated[
+    bool | None,
+    Option(
+        "--same-groups/--other-groups",
+        help="If asked: whether groups named as in another sealed set are the same patients or slides.",
+    ),
+]
 Budget = Annotated[int | None, Option(help="The most scored looks that these samples may ever have.")]
 
 
@@ -43,6 +55,8 @@ def add_data(
     folder: Folder,
     labels: Labels = None,
     columns: Columns = None,
+    encoding: Encoding = None,
+    task: Task = None,
     groups: Groups = None,
     mpp: Mpp = None,
     labelled_by: LabelledBy = None,
@@ -57,9 +71,9 @@ def add_data(
       ledger data add train ../tiles/train --groups 'HE-(\\d+)'
     """
     project = ledger.Project.find()
-    options = _set_options(labels, columns, groups, mpp, labelled_by, drop_overlap, accept_overlap)
+    options = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
     added = ledger.add_data(project, name, folder, **options)
-    remark(*added.notes)
+    remark(*added.notes, _made_public(added.record))
     show(as_json, _summary(project, name), f"Added the open set {_size(added.record)}.")
 
 
@@ -69,6 +83,8 @@ def seal(
     name: SealedName = "sealed",
     labels: Labels = None,
     columns: Columns = None,
+    encoding: Encoding = None,
+    task: Task = None,
     groups: Groups = None,
     mpp: Mpp = None,
     labelled_by: LabelledBy = None,
@@ -78,6 +94,7 @@ def seal(
     keep_originals: Keep = False,
     earlier_use: EarlierUse = "unstated",
     budget: Budget = None,
+    same_groups: SameGroups = None,
     as_json: AsJson = False,
 ) -> None:
     """Encrypt a test set, so that only a look can read it.
@@ -87,11 +104,14 @@ def seal(
       ledger seal ../tiles/test --groups 'HE-(\\d+)' --earlier-use none
     """
     project = ledger.Project.find()
-    common = _set_options(labels, columns, groups, mpp, labelled_by, drop_overlap, accept_overlap)
+    common = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
     sealed = ledger.seal(
-        project, folder, name, **_seal_options(common, remove_originals, keep_originals, earlier_use, budget)
+        project,
+        folder,
+        name,
+        **_seal_options(common, remove_originals, keep_originals, earlier_use, budget, same_groups),
     )
-    remark(*sealed.notes)
+    remark(*sealed.notes, _made_public(sealed.record))
     show(as_json, _summary(project, name), _sealed(sealed.record))
 
 
@@ -106,6 +126,8 @@ def split(
     name: SealedName = "sealed",
     labels: Labels = None,
     columns: Columns = None,
+    encoding: Encoding = None,
+    task: Task = None,
     groups: Groups = None,
     mpp: Mpp = None,
     labelled_by: LabelledBy = None,
@@ -115,6 +137,7 @@ def split(
     keep_originals: Keep = False,
     earlier_use: EarlierUse = "unstated",
     budget: Budget = None,
+    same_groups: SameGroups = None,
     as_json: AsJson = False,
 ) -> None:
     """Divide a folder into an open set and a sealed one, by a seed.
@@ -124,7 +147,7 @@ def split(
       ledger split ../CRC-VAL-HE-7K --open-to ../development --per-class 200 --seed 0
     """
     project = ledger.Project.find()
-    common = _set_options(labels, columns, groups, mpp, labelled_by, drop_overlap, accept_overlap)
+    common = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
     parts = ledger.split(
         project,
         folder,
@@ -134,9 +157,9 @@ def split(
         seed=seed,
         open_name=open_name,
         name=name,
-        **_seal_options(common, remove_originals, keep_originals, earlier_use, budget),
+        **_seal_options(common, remove_originals, keep_originals, earlier_use, budget, same_groups),
     )
-    remark(*parts.notes)
+    remark(*parts.notes, _made_public(parts.open, parts.sealed))
     result = {"open": _summary(project, open_name), "sealed": _summary(project, name)}
     show(as_json, result, f"Added the open set {_size(parts.open)}, copied to {open_to}.", _sealed(parts.sealed))
 
@@ -165,15 +188,22 @@ def declare(
 def release(
     name: Annotated[str, Argument(metavar="SET", help="The sealed set.")],
     accept_overlap: Accept = None,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """End a set's use as a test set, for good, and allow reading it.
+
+    It asks first if the set has no result yet, or a freeze still waits for its look.
 
     \b
     Example:
       ledger release sealed
     """
+    from ledger.sets import release_warnings
+
     project = ledger.Project.find()
+    if warnings := release_warnings(project, name, accept_overlap=accept_overlap):
+        confirm(" ".join([f"releasing {name} cannot be undone.", *warnings]), yes)
     name = ledger.release(project, name, accept_overlap=accept_overlap).record.name
     way_on = f"`ledger extract {name} -o FOLDER` writes its samples, and `ledger export predictions` a look's calls."
     show(as_json, _summary(project, name), f"Released {name}. {way_on}")
@@ -196,13 +226,23 @@ def extract(
 
 
 def _set_options(
-    labels: Labels, columns: Columns, groups: Groups, mpp: Mpp, labelled_by: LabelledBy, drop: Drop, accept: Accept
+    labels: Labels,
+    columns: Columns,
+    encoding: Encoding,
+    task: Task,
+    groups: Groups,
+    mpp: Mpp,
+    labelled_by: LabelledBy,
+    drop: Drop,
+    accept: Accept,
 ) -> "SetOptions":
     from ledger.samples import parse_columns
 
     return {
         "labels": labels,
         "columns": parse_columns(columns),
+        "encoding": encoding,
+        "task": task,
         "groups": groups,
         "mpp": mpp,
         "labelled_by": labelled_by,
@@ -211,7 +251,9 @@ def _set_options(
     }
 
 
-def _seal_options(common: "SetOptions", remove: Remove, keep: Keep, use: EarlierUse, budget: Budget) -> "SealOptions":
+def _seal_options(
+    common: "SetOptions", remove: Remove, keep: Keep, use: EarlierUse, budget: Budget, same_groups: SameGroups
+) -> "SealOptions":
     if remove and keep:
         raise UsageError("give only one of --remove-originals and --keep-originals.")
     return {
@@ -219,6 +261,7 @@ def _seal_options(common: "SetOptions", remove: Remove, keep: Keep, use: Earlier
         "originals": "remove" if remove else "keep" if keep else None,
         "earlier_use": use,
         "budget": budget,
+        "same_groups": same_groups,
     }
 
 
@@ -233,6 +276,11 @@ def _size(samples: "ledger.SampleSet") -> str:
     sizes = [count(samples.data["samples"], "sample"), count(len(samples.classes), "class", "classes")]
     groups = count(samples.data["groups"], "group") if samples.data["groups"] else "no groups"
     return f"{samples.name}: {', '.join(sizes)}, {groups}"
+
+
+def _made_public(*sets: "ledger.SampleSet") -> str:
+    names = sorted({name for samples in sets for name in samples.classes})
+    return f"These class names are now public in the ledger: {', '.join(names)}."
 
 
 def _sealed(samples: "ledger.SampleSet") -> str:
