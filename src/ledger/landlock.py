@@ -261,7 +261,7 @@ class _StandIn:
                 return None
             try:
                 request = bytearray(struct.pack("QIIII", ticket, 0, opened, 0, arguments[1] & os.O_CLOEXEC))
-                return fcntl.ioctl(self.listener, _ADD_FILE, request)
+                return int(fcntl.ioctl(self.listener, _ADD_FILE, request))
             finally:
                 os.close(opened)
         if path not in self.files:
