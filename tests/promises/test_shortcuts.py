@@ -269,7 +269,7 @@ def test_scored_looks_log_and_predictions_stay_encrypted_until_release(lab):
     assert "rule 8" in lab("show", "sealed:0", "--log", code=3).stderr
     assert "rule 8" in lab("extract", "sealed", "-o", "out", code=3).stderr
     assert lab.readable_secrets() == []
-    lab("release", "sealed")
+    lab("release", "sealed", "--yes")
     assert SECRET in lab("show", "sealed:0", "--log").stdout
 
 
@@ -297,7 +297,7 @@ def test_model_is_handed_no_name_label_or_order(lab):
     lab.plan()
     lab.freeze("import json; print(json.dumps([[name, texts[name]] for name in sorted(texts)]))")
     lab.look()
-    lab("release", "sealed")
+    lab("release", "sealed", "--yes")
     handed = json.loads(lab("show", "sealed:0", "--log").stdout)
     assert all(name.endswith(".dat") and "case" not in name for name, _ in handed)
     labels = [text[0] for _, text in handed]
