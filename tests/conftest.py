@@ -5,7 +5,9 @@ import os
 import random
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -68,6 +70,7 @@ def away_from_the_users_files(tmp_path_factory):
             patch.delenv(name, raising=False)
         patch.setenv("LEDGER_HOME", str(tmp_path_factory.mktemp("keeper") / "keeper"))
         patch.setenv("INSTRUMENT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
         patch.chdir(tmp_path_factory.mktemp("elsewhere"))
         yield
@@ -80,6 +83,15 @@ def keeper_home(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.setenv("LEDGER_HOME", str(home))
     monkeypatch.chdir(tmp_path)
     return home
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the HTTP client would have waited between requests. It does not wait."""
+    seconds = []
+    monkeypatch.setattr("ledger.network.time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    return seconds
 
 
 class Finished(subprocess.CompletedProcess):

@@ -1,13 +1,10 @@
-"""Where results go: checked before long work starts, and in the place of nothing but the instrument's own results."""
+"""Where results go: checked before long work starts, and in the place of nothing but our own unedited results."""
 
-import mmap
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from instrument.fields import NAMES
 from ledger import durable
 from ledger.errors import InputError, UsageError, VerificationError
 from ledger.images import is_image
@@ -15,44 +12,31 @@ from ledger.images import is_image
 SOFTWARE = "look-ledger"
 """Pictures and pages name this as their maker."""
 
-_CELLS = rb"[^\r\n]*"
-_PROBABILITIES = rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+'
-_HEADERS = (
-    rb"file(,(%b))+" % "|".join(NAMES).encode(),  # measure
-    rb"file,(x,y,width,height,)?label,route" + _PROBABILITIES,  # predict
-    rb"group,images," + _CELLS,  # predict --summary
-    rb"file,label,route,truth,group,fold,scored",  # cv
-    rb"field,family,median_change_sd,robust",  # describe
-    rb"field,family,%b,tiles" % _CELLS,  # transport
-    rb"(field,family,steps_moved|file,unchanged)(,[a-z]+_-?[\d.]+)+",  # stress
-    rb"x,y,width,height,tissue,label,route" + _PROBABILITIES,  # slide map
-    rb"label,tiles,area_mm2,share,stained_mm2",
-)
-_HOW_OURS_BEGIN = {
-    # A table that has gained a column, or the line ends of a spreadsheet, has been worked on and is not ours.
-    ".csv": rb"(%b)\n" % b"|".join(_HEADERS),
-    ".geojson": rb'\{"type":"FeatureCollection","features":\[\{"type":"Feature","geometry"',
-    ".parquet": rb"PAR1.*brightness_p05",
-    ".npz": rb"PK\x03\x04.{26}model\.json",
-    ".png": rb"\x89PNG.{,200}tEXtSoftware\0%b" % SOFTWARE.encode(),
-    ".html": rb'<!doctype html>.{,200}<meta name="generator" content="%b">' % SOFTWARE.encode(),
-    ".json": rb'\{"version": \d+, "groups": ',
-}
-
 
 def check_destinations(
     outputs: Iterable[str | Path | None], inputs: Iterable[object], suffixes: Sequence[str] = (".csv",)
 ) -> None:
-    """Each output must end in one of ``suffixes``, and be new or an earlier result, which can be made again."""
-    paths, sources = [Path(output) for output in outputs if output is not None], list(inputs)
+    """Check a command's output files before it starts work.
+
+    Args:
+        outputs: The files to be written. None stands for an output that was not asked for.
+        inputs: What the command reads. Anything that is not a path is passed over.
+        suffixes: The extensions that an output may have.
+
+    Raises:
+        UsageError: If an output has another extension, or would replace an input, a user's file or an edited result.
+        InputError: If its folder is missing, or the ledger refers to the file that it would replace.
+    """
+    paths = [Path(output) for output in outputs if output is not None]
+    sources = list(inputs)
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("two outputs have the same name. Give each its own.")
     for path in paths:
         check_place(path, sources, suffixes)
-        if path.is_file() and path.stat().st_size and not _is_ours(path):
-            raise UsageError(
-                f"{path} exists, and is not a result as the instrument wrote it. Remove it, or write to another name."
-            )
+        if path.is_file():
+            from ledger import destinations  # only now, since it imports the ledger's database
+
+            destinations.check_replaceable(path)
 
 
 def check_table(output: Path, inputs: Iterable[object], beside: Sequence[str]) -> None:
@@ -73,7 +57,7 @@ def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = 
             raise UsageError(f"{path} is an input of this command. Write to another file.")
         if is_image(path) and path.resolve().is_relative_to(source.resolve()):
             raise UsageError(f"{path} would lie among the tiles of {source}. Write it outside that folder.")
-    if path.suffix.lower() not in suffixes and not (path.is_char_device() or path.is_fifo()):
+    if path.suffix.lower() not in suffixes and not durable.is_stream(path):
         raise UsageError(f"the output {path} must end in {' or '.join(suffixes)}. Give it such a name.")
     if not path.resolve().parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist. Make it, or write {path.name} elsewhere.")
@@ -89,7 +73,7 @@ def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             yield new
         return
     check_destinations([folder / name for name in names], [], [Path(name).suffix for name in names])
-    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch, durable.naming(folder, Path(scratch)):
         yield Path(scratch)
         for name in names:
             Path(scratch, name).replace(folder / name)
@@ -122,11 +106,6 @@ def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
             yield write
 
 
-def _is_ours(path: Path) -> bool:
-    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return bool(re.match(_HOW_OURS_BEGIN[path.suffix.lower()], content, re.DOTALL))
-
-
 def _check_against_the_ledger(path: Path) -> None:
     """A registered sample, label file or plan is never replaced. But the instrument needs no readable ledger."""
     from ledger import Project, destinations
@@ -137,4 +116,4 @@ def _check_against_the_ledger(path: Path) -> None:
         study = project.study()
     except (InputError, VerificationError):
         return
-    destinations.checked(project, study, path, over_frozen=True)
+    destinations.check_not_needed(project, study, path, over_frozen=True)

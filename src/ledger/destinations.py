@@ -1,17 +1,54 @@
-"""Where a report or an export may be written: never over something that the ledger depends on."""
+"""Where an output may be written: never over a user's file, or over something that the ledger depends on."""
 
 from pathlib import Path
 
-from ledger import manifests, planning, rules
-from ledger.errors import InputError
+from ledger import durable, manifests, planning, receipts, rules
+from ledger.errors import InputError, UsageError
 from ledger.project import Project
 from ledger.records import Freeze
 from ledger.study import Study
 
 
-def checked(project: Project, study: Study, output: str | Path, *, over_frozen: bool = False) -> Path:
-    """``over_frozen`` is for the next version of a model: the keeper holds the frozen one."""
+def checked(project: Project, study: Study, output: str | Path) -> Path:
+    """Return ``output`` as a path, once it has passed ``check_not_needed`` and ``check_replaceable``."""
     path = Path(output)
+    check_not_needed(project, study, path)
+    check_replaceable(path)
+    return path
+
+
+def is_replaceable(path: Path) -> bool:
+    """True if writing to ``path`` loses nothing: it is new, empty, a stream, or our own output that nobody edited."""
+    if not path.is_file() or durable.is_stream(path) or not path.stat().st_size:
+        return True
+    return receipts.exists(receipts.digest_of(path))
+
+
+def check_replaceable(path: Path) -> None:
+    """Keep a file that is the user's own, or that the user has edited.
+
+    Raises:
+        UsageError: If ``path`` is such a file.
+    """
+    if not is_replaceable(path):
+        raise UsageError(
+            f"{path} exists, and was edited or was not written by look-ledger on this account, so it is kept. "
+            "Write to another name, or delete it first."
+        )
+
+
+def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen: bool = False) -> None:
+    """Keep the ledger, the keeper, and the files that entries refer to, whoever wrote them.
+
+    Args:
+        project: The project.
+        study: What its ledger holds.
+        path: The file to be written.
+        over_frozen: Allow a frozen file, for the next version of a model. The keeper holds the frozen one.
+
+    Raises:
+        InputError: If ``path`` is one of these, or is a folder.
+    """
     inputs = {project.path: "the ledger itself"}
     for freeze in () if over_frozen else _protected(study):
         inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data["snapshot"]["files"]}
@@ -33,7 +70,6 @@ def checked(project: Project, study: Study, output: str | Path, *, over_frozen: 
     for other, what in inputs.items() if path.is_file() else ():
         if other.is_file() and other.samefile(path):
             raise InputError(f"{path} is {what}, and is never overwritten. Name another file.")
-    return path
 
 
 def _protected(study: Study) -> list[Freeze]:

@@ -107,3 +107,24 @@ def test_a_folder_of_images_can_be_asked_for_again_and_is_never_changed(cli, com
 
 def test_a_table_with_a_page_beside_it_cannot_go_to_a_device(cli):
     assert "must end in .csv" in cli("instrument", "stress", "tiles", "-o", os.devnull, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("measure tiles -o fields.csv", "fields.csv"),
+        ("measure tiles -o fields.parquet", "fields.parquet"),
+        ("predict tiles -o calls.csv", "calls.csv"),
+        ("fit tiles --fields tone --copies 0 -o model.npz", "model.npz"),
+        ("sheet tiles -o sheet.png", "sheet.png"),
+        ("stress tiles --changes blur -o stress.csv", "stress.html"),
+    ],
+)
+def test_a_result_with_one_byte_edited_is_kept(cli, command, result):
+    write_tiles("tiles", [1], 2)
+    cli("instrument", *command.split())
+    edited = bytearray(Path(result).read_bytes())
+    edited[-20] ^= 1
+    Path(result).write_bytes(edited)
+    assert f"{result} exists, and was edited" in cli("instrument", *command.split(), code=2).stderr
+    assert Path(result).read_bytes() == edited

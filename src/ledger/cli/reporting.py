@@ -33,7 +33,7 @@ def report(
     Example:
       ledger report --format md -o CLAIMS.md
     """
-    from ledger import destinations, durable
+    from ledger import destinations, durable, earlier_outputs
     from ledger.received import project_at
     from ledger.reports.formats import format_for
 
@@ -45,7 +45,11 @@ def report(
     theirs = project_at(source) if source else None
     project = theirs or ledger.Project.nearest()
     if output and project:
-        destinations.checked(project, project.study(), output)
+        destinations.check_not_needed(project, project.study(), output)
+        if copy := earlier_outputs.recognise_report(project, output, chosen):
+            remark(f"{output} is a report from version 0.1.0, in which edits cannot be seen. A copy is at {copy}.")
+    if output:
+        destinations.check_replaceable(output)
     if schema:
         text = ledger.report_schema()
     elif source and not theirs:
@@ -54,6 +58,7 @@ def report(
         text = ledger.report(project or ledger.Project.find(), chosen)
     if output:
         durable.write(output, text.encode())
+        earlier_outputs.note_report(output)
         remark(f"Wrote {output}.")
     else:
         sys.stdout.buffer.write(text.encode())
@@ -114,12 +119,16 @@ def archive(
     Example:
       ledger export -o supplement.zip
     """
+    from ledger import earlier_outputs
+
     if context.invoked_subcommand:
         if output or frozen or as_json:
             raise UsageError("put the options after `predictions`.")
         return
     path = output or Path("ledger-export.zip")
-    names = ledger.export(ledger.Project.find(), path, frozen=frozen)
+    project = ledger.Project.find()
+    earlier_outputs.recognise_archive(project, path)
+    names = ledger.export(project, path, frozen=frozen)
     told = f"Wrote {path}, with {count(len(names), 'file')}. A reviewer checks it with `ledger verify {path.name}`."
     show(as_json, {"archive": str(path), "files": names}, told)
 

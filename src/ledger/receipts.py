@@ -1,0 +1,43 @@
+"""Tell a file that this program wrote, and that nobody has edited, from every other file.
+
+Each output leaves a receipt: an empty file, named by the digest of the output's content, in the account's state folder.
+So nothing is put beside the output or inside it, and an output may be moved. A lost receipt only causes a refusal.
+"""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+_BLOCK_BYTES = 2**20
+
+
+def folder() -> Path:
+    """Where this account's receipts are. It is apart from the keeper, which a reviewer does not have."""
+    return platformdirs.user_state_path("look-ledger-receipts", appauthor=False)
+
+
+def digest_of(path: Path) -> str:
+    """The SHA-256 of a file without its carriage returns, since a checkout that changes line ends is not an edit."""
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            digest.update(block.replace(b"\r", b""))
+    return digest.hexdigest()
+
+
+def keep(digest: str) -> None:
+    """Store a receipt for ``digest``, if the account has somewhere to put it."""
+    with suppress(OSError, RuntimeError):  # an account may have no home folder
+        if folder().is_absolute():
+            folder().mkdir(0o700, parents=True, exist_ok=True)
+            (folder() / digest).touch()
+
+
+def exists(digest: str) -> bool:
+    """True if this account has a receipt for ``digest``."""
+    try:
+        return (folder() / digest).exists()
+    except (OSError, RuntimeError):
+        return False
