@@ -1,20 +1,21 @@
 """Download the public Kather collections of H&E tiles: check each archive's sum, and unpack it safely."""
 
+import hashlib
 import shutil
 import stat
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
-from ledger import progress
-from ledger.durable import filling
+from ledger import durable, progress
 from ledger.errors import InputError, UsageError
 
 HOST = "https://zenodo.org"
 LICENCE = "CC BY 4.0"
 
-_ATTEMPTS = 3
-_BLOCK_BYTES = 1 << 16
+_MEGABYTE = 10**6
 _TIMEOUT_SECONDS = 60
 _KATHER_2016 = "Kather et al., Scientific Reports 6:27988 (2016). Zenodo record 53169."
 _KATHER_2018 = "Kather, Halama and Marx (2018). Zenodo record 1214456."
@@ -113,12 +114,14 @@ def _named(name: str) -> Archive:
     raise UsageError(f"no collection is named {name!r}. Choose from {', '.join(archive.name for archive in ARCHIVES)}.")
 
 
-def _check_brought(archive: Archive, path: Path) -> None:
-    """Pooch would replace a file with the wrong sum, and this one is the user's."""
-    import pooch
+def _md5(path: Path) -> str:
+    with progress.waiting(f"Checking {path.name}"), path.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
-    with progress.waiting(f"Checking {path.name}"):
-        found = pooch.file_hash(str(path), "md5")
+
+def _check_brought(archive: Archive, path: Path) -> None:
+    """This file is the user's, so it is kept even if its sum is wrong."""
+    found = _md5(path)
     if found != archive.md5:
         raise InputError(
             f"{path} has the MD5 sum {found}, not the publisher's {archive.md5}. Move it away or delete it."
@@ -126,64 +129,69 @@ def _check_brought(archive: Archive, path: Path) -> None:
 
 
 def _download(archive: Archive, url: str, path: Path) -> None:
-    import pooch
-
     part = path.with_name(f"{path.name}.part")
     part.touch()
-
-    def downloader(url: str, checked: str, _: object) -> None:
-        _transfer(url, part, archive.size)
-        part.replace(checked)
-
-    logger = pooch.get_logger()
-    level = logger.level
-    logger.setLevel("WARNING")
     try:
         _check_room(path.parent, 2 * archive.size - part.stat().st_size)
-        pooch.retrieve(url, f"md5:{archive.md5}", path.name, path.parent, downloader=downloader)
-    except ValueError as error:
+        _transfer(url, part, archive.size)
+    finally:
+        if not part.stat().st_size:
+            part.unlink()
+    if _md5(part) != archive.md5:
+        part.unlink()
         raise InputError(
             f"what {url} sent does not have the publisher's MD5 sum, {archive.md5}, and was deleted. "
             "Run the command again, or try a --mirror."
-        ) from error
-    finally:
-        logger.setLevel(level)
-        if part.exists() and not part.stat().st_size:
-            part.unlink()
+        )
+    part.replace(path)
 
 
 def _transfer(url: str, part: Path, size: int) -> None:
-    import requests
+    """Fill ``part``. A request that gets further than any before it starts the count of failures again."""
+    from ledger import network
 
-    problem = "the connection closed early"
-    for _ in range(_ATTEMPTS):
-        have = part.stat().st_size
-        if have >= size:
-            return
-        headers = {"Range": f"bytes={have}-"} if have else {}
+    furthest = part.stat().st_size
+    failures = 0
+    while part.stat().st_size < size:
         try:
-            with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
-                response.raise_for_status()
-                have = have if response.status_code == requests.codes.partial_content else 0
-                if int(response.headers.get("Content-Length", size - have)) != size - have:
-                    part.write_bytes(b"")
-                    raise InputError(f"{url} is not the publisher's archive of {size:,} bytes. Try a --mirror.")
-                blocks = response.iter_content(_BLOCK_BYTES)
-                with part.open("ab" if have else "wb") as stream:
-                    for block in progress.track(blocks, "Downloading", -((have - size) // _BLOCK_BYTES)):
-                        stream.write(block)
-                        if stream.tell() > size:
-                            break
-        except requests.HTTPError as error:
-            problem = str(error).partition(" for url")[0]
-        except requests.RequestException as error:
-            problem = type(error).__name__
+            _request_the_rest(url, part, size)
+        except network.RequestError as error:
+            have = part.stat().st_size
+            failures = 1 if have > furthest else failures + 1
+            furthest = max(furthest, have)
+            if have < size and not network.wait_to_retry(error, failures):
+                raise InputError(
+                    f"{url} gave {have:,} of {size:,} bytes ({error}). Run the command again to go on from there, "
+                    f"or download the archive yourself into {part.parent}."
+                ) from None
+
+
+def _request_the_rest(url: str, part: Path, size: int) -> None:
+    from ledger import network
+
     have = part.stat().st_size
-    if have < size:
-        raise InputError(
-            f"{url} gave {have:,} of {size:,} bytes ({problem}). Run the command again to go on from there, "
-            f"or download the archive yourself into {part.parent}."
-        )
+    with network.request(url, {"Range": f"bytes={have}-"} if have else {}, _TIMEOUT_SECONDS) as response:
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            have = 0
+        if response.length not in (None, size - have):
+            part.write_bytes(b"")
+            raise InputError(f"{url} is not the publisher's archive of {size:,} bytes. Try a --mirror.")
+        megabytes = _appending(network.blocks(response), part, have, size)
+        for _ in progress.track(megabytes, "Downloading (MB)", size // _MEGABYTE - have // _MEGABYTE):
+            pass
+    if part.stat().st_size < size:
+        raise network.RequestError("the connection closed early")
+
+
+def _appending(blocks: Iterator[bytes], part: Path, start: int, size: int) -> Iterator[int]:
+    """Write ``blocks`` from byte ``start`` on, and yield once for each megabyte. Stop if they run past ``size``."""
+    with durable.naming(part), part.open("ab" if start else "wb") as stream:
+        for block in blocks:
+            before = stream.tell()
+            stream.write(block)
+            yield from range(before // _MEGABYTE, stream.tell() // _MEGABYTE)
+            if stream.tell() > size:
+                return
 
 
 def _check_room(folder: Path, needed: int) -> None:
@@ -195,7 +203,7 @@ def _check_room(folder: Path, needed: int) -> None:
 def _unpack(path: Path, folder: Path) -> dict[str, int]:
     """Put the archive's one top folder at ``folder``, whole or not at all."""
     classes: dict[str, int] = {}
-    with zipfile.ZipFile(path) as zipped, filling(folder) as unpacked:
+    with zipfile.ZipFile(path) as zipped, durable.filling(folder) as unpacked:
         members = _tiles_of(zipped)
         _check_room(folder.parent, sum(member.file_size for member, _ in members))
         for member, name in progress.track(members, "Unpacking", len(members)):

@@ -1,11 +1,7 @@
-"""Asking an RFC 3161 time-stamping authority for a token, and checking one. No other part of the ledger is online."""
+"""Ask an RFC 3161 time-stamping authority for a token, and check one. No other part of the ledger is online."""
 
 import hashlib
-import http.client
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
 from collections.abc import Iterator, Sequence
 from datetime import UTC
 from itertools import islice
@@ -14,22 +10,56 @@ from pathlib import Path
 import rfc3161_client
 from cryptography import x509
 
-from ledger.errors import InputError, UsageError, VerificationError
+from ledger import network
+from ledger.errors import InputError, VerificationError
 
 MAX_REPLY = 2**20
 _SHA256_OID = x509.ObjectIdentifier("2.16.840.1.101.3.4.2.1")
+_INTEGER = 0x02
+_BIT_STRING = 0x03
+_SEQUENCE = 0x30
+_FIRST_TAGGED = 0xA0
+
+# RFC 3161, 2.4.2. The statuses 0 (granted) and 1 (grantedWithMods) both come with a token.
+_REFUSALS = {
+    2: "rejection",
+    3: "waiting: the token is not ready",
+    4: "revocationWarning: its certificate is about to be revoked",
+    5: "revocationNotification: its certificate is revoked",
+}
+_FAILURE_BITS = {
+    0: "badAlg: it does not take SHA-256",
+    2: "badRequest: it does not permit this request",
+    5: "badDataFormat: it could not read the request",
+    14: "timeNotAvailable: its clock is not available",
+    15: "unacceptedPolicy: it does not support the policy",
+    16: "unacceptedExtension: it does not support an extension",
+    17: "addInfoNotAvailable: it lacks the additional information",
+    25: "systemFailure: it has a fault of its own",
+}
 
 
 def request_token(url: str, message: bytes, timeout: float) -> bytes:
-    """The authority's reply (a DER ``TimeStampResp``) for ``message``, of which only a digest is sent."""
+    """Have an authority date ``message``, of which only a digest is sent.
+
+    Args:
+        url: The authority's address.
+        message: What to date.
+        timeout: The seconds that one answer may take.
+
+    Returns:
+        The authority's reply, a DER ``TimeStampResp``.
+
+    Raises:
+        InputError: If the authority cannot be reached, refuses, or answers another request.
+    """
     builder = rfc3161_client.TimestampRequestBuilder().data(message)
     request = builder.hash_algorithm(rfc3161_client.HashAlgorithm.SHA256).build()
     token = _with_certificates_sorted(_post(url, request.as_bytes(), timeout))
+    if refusal := _refusal(token):
+        raise InputError(f"the authority refused ({refusal}). Nothing was recorded. Try later, or another authority.")
     try:
         reply = rfc3161_client.decode_timestamp_response(token)
-        if reply.status != rfc3161_client.PKIStatus.GRANTED:
-            said = "; ".join(reply.status_string)[:200] or "no reason given"
-            raise InputError(f"the authority refused ({said}). Nothing was recorded. Try another authority.")
         if not _covers(reply, message):
             raise InputError("the authority's token is for another digest. Nothing was recorded. Try another.")
         if reply.tst_info.nonce != request.nonce:
@@ -39,17 +69,59 @@ def request_token(url: str, message: bytes, timeout: float) -> bytes:
     return token
 
 
+def _refusal(reply: bytes) -> str | None:
+    """The status, the failInfo and the authority's own words, if the reply refuses. The library hides the failInfo."""
+    place = _status_place(reply)
+    information = _content(reply, (0, _SEQUENCE), (0, _SEQUENCE))
+    if place is None or information is None or reply[place] in (0, 1):
+        return None
+    reasons = [_REFUSALS.get(reply[place], f"unknown status {reply[place]}")]
+    for first, start, end in _elements(reply, *information):
+        if reply[first] == _SEQUENCE:
+            reasons += [
+                reply[a:b].decode(errors="replace")[:200] for _, a, b in islice(_elements(reply, start, end), 5)
+            ]
+        elif reply[first] == _BIT_STRING:
+            bits = "".join(f"{byte:08b}" for byte in reply[start + 1 : end][:8])  # the first byte counts unused bits
+            reasons += [_FAILURE_BITS.get(n, f"unknown failure {n}") for n, bit in enumerate(bits) if bit == "1"]
+    return "; ".join(reasons)
+
+
+def _status_place(reply: bytes) -> int | None:
+    """Where the one byte of the reply's status is."""
+    found = _content(reply, (0, _SEQUENCE), (0, _SEQUENCE), (0, _INTEGER))
+    return found[0] if found and found[0] + 1 == found[1] <= len(reply) else None
+
+
+def _as_granted(reply: bytes) -> bytes:
+    """The library will not verify a token that was granted with modifications. No signature covers the status."""
+    place = _status_place(reply)
+    if place is None or reply[place] != 1:
+        return reply
+    return reply[:place] + b"\0" + reply[place + 1 :]
+
+
 def _with_certificates_sorted(reply: bytes) -> bytes:
     """OpenSSL sends a chain from the signer up, and the parser takes only DER's order. The signature covers neither."""
-    start, end = 0, len(reply)
     # The reply, its token, the token's content, the signed data, and the set of certificates (RFC 5652, 5.1).
-    for place, tag in ((0, 0x30), (1, 0x30), (1, 0xA0), (0, 0x30), (3, 0xA0)):
-        found = next(islice(_elements(reply, start, end), place, None), None)
-        if found is None or reply[found[0]] != tag:
-            return reply
-        _, start, end = found
+    found = _content(reply, (0, _SEQUENCE), (1, _SEQUENCE), (1, _FIRST_TAGGED), (0, _SEQUENCE), (3, _FIRST_TAGGED))
+    if found is None:
+        return reply
+    start, end = found
     certificates = sorted(reply[first:last] for first, _, last in _elements(reply, start, end))
     return reply[:start] + b"".join(certificates) + reply[end:]
+
+
+def _content(der: bytes, *steps: tuple[int, int]) -> tuple[int, int] | None:
+    """Where a nested element's content begins and ends. Each step gives a place among siblings, and the tag there."""
+    start = 0
+    end = len(der)
+    for place, tag in steps:
+        found = next(islice(_elements(der, start, end), place, None), None)
+        if found is None or der[found[0]] != tag:
+            return None
+        _, start, end = found
+    return start, end
 
 
 def _elements(der: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
@@ -63,45 +135,39 @@ def _elements(der: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]
         start = content + length
 
 
-def host_of(url: str) -> str:
-    """The authority as the ledger names it, without the path or the password that its address may hold."""
-    try:
-        parts = urllib.parse.urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
-            return parts.hostname
-    except ValueError:
-        pass
-    raise UsageError("give the authority's address as http://HOST/PATH or https://HOST/PATH, with no password in it.")
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """The user named one host, so no other is contacted."""
-
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
-
-
 def _post(url: str, query: bytes, timeout: float) -> bytes:
-    host = host_of(url)
-    request = urllib.request.Request(url, query, {"Content-Type": "application/timestamp-query"})
-    deadline, reply = time.monotonic() + timeout, b""
-    try:
-        with urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout) as response:
-            while chunk := response.read1(MAX_REPLY):
-                reply += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                if len(reply) > MAX_REPLY:
-                    raise InputError(f"{host} sent over {MAX_REPLY:,} bytes, which is no token. Check the address.")
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise InputError(f"{host} answered HTTP {error.code}. Nothing was recorded. Check the address.") from None
-    except (OSError, http.client.HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        if isinstance(cause, TimeoutError):
-            raise InputError(f"{host} did not answer in {timeout:g} s. Try again, or raise --timeout.") from None
-        raise InputError(f"{host} cannot be reached ({cause}). Nothing was recorded. Check the address.") from None
+    """Ask again only if the authority says when to."""
+    failures = 0
+    while True:
+        try:
+            return _post_once(url, query, timeout)
+        except network.RequestError as error:
+            failures += 1
+            if error.retry_after is None or not network.wait_to_retry(error, failures):
+                raise InputError(f"{network.host_of(url)} {_explained(error, timeout)}") from None
+
+
+def _post_once(url: str, query: bytes, timeout: float) -> bytes:
+    deadline = time.monotonic() + timeout
+    reply = b""
+    with network.request(url, {"Content-Type": "application/timestamp-query"}, timeout, query) as response:
+        for block in network.blocks(response):
+            reply += block
+            if time.monotonic() > deadline:
+                raise network.RequestError("timed out", timed_out=True)
+            if len(reply) > MAX_REPLY:
+                host = network.host_of(url)
+                raise InputError(f"{host} sent over {MAX_REPLY:,} bytes, which is no token. Check the address.")
     return reply
+
+
+def _explained(error: network.RequestError, timeout: float) -> str:
+    if error.timed_out:
+        return f"did not answer in {timeout:g} s. Try again, or raise --timeout."
+    if error.status is None:
+        return f"cannot be reached ({error}). Nothing was recorded. Check the address."
+    advice = "It is busy or out of service: try later, or another authority" if error.temporary else "Check the address"
+    return f"answered {error}. Nothing was recorded. {advice}."
 
 
 def _covers(reply: rfc3161_client.TimeStampResponse, message: bytes) -> bool:
@@ -121,9 +187,14 @@ def time_of(token: bytes, message: bytes) -> str:
 
 
 def check_signer(token: bytes, message: bytes, trusted: Sequence[x509.Certificate]) -> None:
+    """Check that one of the ``trusted`` roots vouches for the token. A root inside the token counts for nothing.
+
+    Raises:
+        VerificationError: If none does, or the token is not for ``message``.
+    """
     verifier = rfc3161_client.VerifierBuilder(roots=list(trusted)).build()
     try:
-        verifier.verify_message(rfc3161_client.decode_timestamp_response(token), message)
+        verifier.verify_message(rfc3161_client.decode_timestamp_response(_as_granted(token)), message)
     except (rfc3161_client.VerificationError, ValueError):
         raise VerificationError(
             "its token was not signed by an authority that the given certificates vouch for"

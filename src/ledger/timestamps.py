@@ -30,11 +30,12 @@ def timestamp(
     project: Project, url: str, *, certificates: Sequence[str | Path] = (), timeout: float = TIMEOUT
 ) -> Timestamp:
     """Have the authority at ``url`` date the ledger as it stands. With ``certificates``, check who signed first."""
-    from ledger import authority
+    from ledger import authority, network
 
     if not 0 < timeout <= 3600:
         raise UsageError("the time-out must be over 0 seconds, and 3600 at most.")
-    host, trusted = authority.host_of(url), authority.read_certificates(certificates)
+    host = network.host_of(url)
+    trusted = authority.read_certificates(certificates)
     checkpoint = checkpoints.checkpoint(project)
     message = checkpoint.note.encode()
     token = authority.request_token(url, message, timeout)

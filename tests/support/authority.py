@@ -43,17 +43,18 @@ def _certificate(name, key, issuer, issuer_key, extension):
 
 
 class Authority:
-    def __init__(self, folder, digests="sha256"):
+    def __init__(self, folder, digests="sha256", name="Test", sends_root=False):
         self.folder, self.root = folder, folder / "root.pem"
         folder.mkdir()
         root, issuer, signer = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
         stamping = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
         issuing = x509.BasicConstraints(True, None)
-        self.root.write_bytes(_certificate("Test root", root, "Test root", root, issuing))
+        self.root.write_bytes(_certificate(f"{name} root", root, f"{name} root", root, issuing))
         # It sends the chain above its signer, which is not in DER's order.
-        (folder / "chain.pem").write_bytes(_certificate("Test issuer", issuer, "Test root", root, issuing))
-        name = "Test signer, whose certificate is the longer"
-        (folder / "signer.pem").write_bytes(_certificate(name, signer, "Test issuer", issuer, stamping))
+        chain = _certificate(f"{name} issuer", issuer, f"{name} root", root, issuing)
+        (folder / "chain.pem").write_bytes(chain + self.root.read_bytes() * sends_root)
+        longer = f"{name} signer, whose certificate is the longer"
+        (folder / "signer.pem").write_bytes(_certificate(longer, signer, f"{name} issuer", issuer, stamping))
         encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         (folder / "signer.key").write_bytes(signer.private_bytes(*encoding))
         (folder / "serial").write_text("01\n")
@@ -68,13 +69,20 @@ class Authority:
 
 
 @contextmanager
-def serving(answer, status=200):
-    """Yields the address at which `answer(query)` gives the reply."""
+def serving(answer, status=200, first=()):
+    """Yields the address at which `answer(query)` gives the reply, after each (status, headers) of `first`."""
+    first = list(first)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             reply = answer(self.rfile.read(int(self.headers["Content-Length"])))
-            if reply is not None:
+            if first:
+                code, headers = first.pop(0)
+                self.send_response_only(code)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+            elif reply is not None:
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()

@@ -1,0 +1,158 @@
+"""The one HTTP client, used by ``ledger timestamp`` and ``instrument fetch``. Nothing else goes online."""
+
+import email.utils
+import http.client
+import math
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC
+from email.message import Message
+from importlib.metadata import version
+
+from ledger import progress
+from ledger.errors import UsageError
+
+TRIES = 3
+"""How many requests in a row may fail before a command gives up."""
+LONGEST_WAIT = 120
+"""The most seconds to wait between two requests. If a server asks for more, the command stops and says so."""
+
+_BLOCK_BYTES = 2**16
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+class RequestError(Exception):
+    """A request failed. The message is a phrase such as ``HTTP 404 Not Found``.
+
+    Attributes:
+        status: The HTTP status, or None if the connection failed.
+        retry_after: The seconds for which the server asked us to wait, if it did.
+        timed_out: True if the server stayed silent for too long.
+    """
+
+    def __init__(
+        self, problem: str, *, status: int | None = None, retry_after: int | None = None, timed_out: bool = False
+    ) -> None:
+        super().__init__(problem if retry_after is None else f"{problem}, and asks for a wait of {retry_after:,} s")
+        self.status = status
+        self.retry_after = retry_after
+        self.timed_out = timed_out
+
+    @property
+    def temporary(self) -> bool:
+        """True if the same request may succeed later."""
+        return self.status is None or self.status in _TEMPORARY_STATUSES
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+def host_of(url: str) -> str:
+    """The host of an address, without the path, which may hold an account's key.
+
+    Raises:
+        UsageError: If the address is not HTTP or HTTPS, or holds a password.
+    """
+    try:
+        parts = urllib.parse.urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
+            return parts.hostname
+    except ValueError:
+        pass
+    raise UsageError("give the address as http://HOST/PATH or https://HOST/PATH, with no password in it.")
+
+
+def request(
+    url: str, headers: Mapping[str, str], timeout: float, body: bytes | None = None
+) -> http.client.HTTPResponse:
+    """Send one request under our own User-Agent. Some hosts refuse a library's default one.
+
+    Args:
+        url: An HTTP or HTTPS address.
+        headers: Further headers.
+        timeout: The seconds for which the server may stay silent.
+        body: What to POST. It goes only to the host that the user named, so only a GET follows redirects.
+
+    Returns:
+        The response. Read it with ``blocks``, and close it.
+
+    Raises:
+        RequestError: If there is no answer, or its status is not a success.
+        UsageError: If the address cannot be used.
+    """
+    host_of(url)
+    parts = urllib.parse.urlsplit(url)
+    address = parts._replace(path=urllib.parse.quote(parts.path, safe="/%:@!$&'()*+,;=")).geturl()
+    sent = urllib.request.Request(address, body, {"User-Agent": f"look-ledger/{version('look-ledger')}", **headers})
+    opener = urllib.request.build_opener() if body is None else urllib.request.build_opener(_NoRedirects)
+    with _as_request_errors():
+        response: http.client.HTTPResponse = opener.open(sent, timeout=timeout)
+    return response
+
+
+def blocks(response: http.client.HTTPResponse) -> Iterator[bytes]:
+    """Yield a response's body as it arrives.
+
+    Raises:
+        RequestError: If the connection breaks or falls silent.
+    """
+    with _as_request_errors():
+        while block := response.read1(_BLOCK_BYTES):
+            yield block
+
+
+def wait_to_retry(error: RequestError, failures: int) -> bool:
+    """Wait for as long as the server asked, or else for a time that doubles with each failure.
+
+    Args:
+        error: The latest failure.
+        failures: How many requests in a row have failed, counting this one.
+
+    Returns:
+        False, without waiting, if the request should not be sent again.
+    """
+    seconds = 2**failures if error.retry_after is None else error.retry_after
+    if not error.temporary or failures >= TRIES or seconds > LONGEST_WAIT:
+        return False
+    with progress.waiting(f"Trying again in {seconds} s"):
+        time.sleep(seconds)
+    return True
+
+
+@contextmanager
+def _as_request_errors() -> Iterator[None]:
+    try:
+        yield
+    except urllib.error.HTTPError as error:
+        error.close()
+        problem = f"HTTP {error.code} {http.client.responses.get(error.code, '')}".strip()
+        wait = _retry_after(error.headers) if error.code in _TEMPORARY_STATUSES else None
+        raise RequestError(problem, status=error.code, retry_after=wait) from None
+    except (OSError, http.client.HTTPException) as error:
+        cause = getattr(error, "reason", error)
+        raise RequestError(str(cause) or type(cause).__name__, timed_out=isinstance(cause, TimeoutError)) from None
+
+
+def _retry_after(headers: Message) -> int | None:
+    """The header holds seconds or a date (RFC 9110, 10.2.3). A date is by the server's clock, which may not be ours."""
+    value = headers.get("Retry-After", "").strip()
+    if value.isdecimal() and len(value) < 20:
+        return int(value)
+    then = _moment(value)
+    if then is None:
+        return None
+    now = _moment(headers.get("Date", "")) or time.time()
+    return max(0, math.ceil(then - now))
+
+
+def _moment(text: str) -> float | None:
+    try:
+        return email.utils.parsedate_to_datetime(text).replace(tzinfo=UTC).timestamp()  # HTTP's dates are all in UTC
+    except ValueError:
+        return None
