@@ -17,7 +17,8 @@ MAX_BYTES = 2**20
 # Mail and web forms quote, indent and wrap lines and replace the dash, none of which changes what was signed.
 _GAP = r"[\s>]+"
 _OPENING = rf"(look-ledger/[0-9a-f]{{32}}){_GAP}([0-9]{{1,15}}){_GAP}([A-Za-z0-9+/]{{43}}=)"
-_PASTED = re.compile(rf"{_OPENING}.{{1,2000}}?\1{_GAP}((?:[A-Za-z0-9+/][\s>]*){{91}}=)", re.DOTALL)
+_EXTENSION_LINES = re.compile(r"\n((?:[^\n]+\n)+)\n— ")
+_ED25519_SIGNATURE = r"((?:[A-Za-z0-9+/][\s>]*){91}=)"
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,28 @@ def root_of(entries: Sequence[Entry]) -> bytes:
 
 
 def read(path: str | Path) -> list[str]:
-    """Each checkpoint in a file, which may be a whole email."""
+    """Each checkpoint in a file, which may be a whole email. Witnesses' signatures, however many, are left out.
+
+    Raises:
+        InputError: If the file has no checkpoint, or one that is cut short.
+    """
     with Path(path).open("rb") as stream:
-        text = text_of(stream.read(MAX_BYTES)) or ""
-    notes = [
-        f"{origin}\n{size}\n{root}\n\n— {origin} {re.sub(_GAP, '', signature)}\n"
-        for origin, size, root, signature in _PASTED.findall(text)
-    ]
-    if not notes or len(notes) != len(re.findall(_OPENING, text)):
-        raise InputError(f"the checkpoint in {path} is missing or not whole. Save all its five lines, as plain text.")
+        text = (text_of(stream.read(MAX_BYTES)) or "").replace("\r\n", "\n")
+    pieces = re.split(_OPENING, text)[1:]  # the origin, the size, the root and the text that follows, for each
+    notes = [_note(*pieces[start : start + 4]) for start in range(0, len(pieces), 4)]
+    if not notes or not all(notes):
+        raise InputError(f"the checkpoint in {path} is missing or not whole. Save all its lines, as plain text.")
     return notes
+
+
+def _note(origin: str, size: str, root: str, rest: str) -> str:
+    """The note as it was signed, or nothing if ``rest`` has no signature in the ledger's name."""
+    signatures = re.findall(f"{origin}{_GAP}{_ED25519_SIGNATURE}", rest)
+    if not signatures:
+        return ""
+    extension = _EXTENSION_LINES.match(rest)
+    lines = "".join(f"— {origin} {re.sub(_GAP, '', signature)}\n" for signature in signatures)
+    return f"{origin}\n{size}\n{root}\n{extension[1] if extension else ''}\n{lines}"
 
 
 def check(entries: Sequence[Entry], note: str) -> int:
@@ -75,7 +88,7 @@ def check(entries: Sequence[Entry], note: str) -> int:
             "signed again with another key."
         )
     text = signed_notes.signed_text(note, verifier)
-    fields = re.fullmatch(r".*\n([0-9]{1,15})\n(.*)\n", text or "")
+    fields = re.fullmatch(r".*\n([0-9]{1,15})\n(.*)\n(?:.+\n)*", text or "")
     if not fields:
         raise VerificationError("the checkpoint was altered: this ledger's key did not sign it as it stands.")
     size = int(fields[1])

@@ -51,6 +51,7 @@ def signed_text(note: str, verifier: Verifier) -> str | None:
     """The text of ``note`` if ``verifier`` signed it. Other parties' signatures are passed over."""
     text, _, signatures = note.rpartition("\n\n")
     text += "\n"
+    signed = False
     for line in signatures.splitlines():
         dash, _, rest = line.partition(" ")
         name, _, encoded = rest.partition(" ")
@@ -58,7 +59,7 @@ def signed_text(note: str, verifier: Verifier) -> str | None:
             signature = base64.b64decode(encoded, validate=True)
             if (dash, name, signature[:4]) == ("—", verifier.name, verifier.key_id):
                 Ed25519PublicKey.from_public_bytes(verifier.public_key).verify(signature[4:], text.encode())
-                return text
+                signed = True
         except (ValueError, InvalidSignature):
             return None
-    return None
+    return text if signed else None

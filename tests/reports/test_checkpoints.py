@@ -152,3 +152,21 @@ def test_a_bad_answer_from_the_authority_records_nothing(bench, authority):
             over.set()
     assert "http://HOST" in bench("timestamp", authority.root.as_uri(), code=2).stderr
     assert bench.kinds() == ["init"]
+
+
+@pytest.mark.parametrize("extension", ["", "an extension\n" + "x" * 4000 + "\n"], ids=["plain", "extended"])
+@pytest.mark.parametrize("place", [0, 8, 15])
+def test_a_checkpoint_may_have_sixteen_large_signatures_and_extension_lines(bench, sent, extension, place):
+    project = ledger.Project.find()
+    verifier = Verifier.parse(bench.json("checkpoint")["key"])
+    text = sent.read_text().partition("\n\n")[0] + "\n" + extension
+    with project.writing() as writer:
+        ours = signed_notes.sign(text, verifier, writer.sign).splitlines()[-1]
+    lines = [f"— witness.example/{n} {base64.b64encode(bytes([n]) * 4900).decode()}" for n in range(14)]
+    lines.insert(0, f"— {verifier.name} {base64.b64encode(bytes(68)).decode()}")  # the same name, with another key
+    lines.insert(place, ours)
+    note = text + "\n" + "".join(f"{line}\n" for line in lines)
+    sent.write_text(note, newline="\r\n")
+    assert "extends the checkpoint of 2 entries" in bench("verify", "--checkpoint", sent).stdout
+    sent.write_text(note.replace("=\n", "=\nslipped in\n", 1))
+    assert "altered" in bench("verify", "--checkpoint", sent, code=4).stderr
