@@ -105,3 +105,9 @@ for side in range(64, 180, 5):  # every working size from 13 to 36 px
     )
     for (name, rgb, mpp), row in zip(awkward_tiles(), np.load("rows.npy"), strict=True):
         assert not differing(row, fields.compute(rgb, mpp)), name
+
+
+def test_a_full_cache_does_not_stop_the_kernels(tmp_path):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert python(no_room + SPREAD, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1") == ["3.0", "0"]
+    assert not list(tmp_path.rglob("*.nbc"))

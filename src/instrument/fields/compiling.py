@@ -5,6 +5,7 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
@@ -52,14 +53,24 @@ def _build_folder() -> Path | None:
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """numba's public ``cache=True`` fails when the disk is full or a file is damaged, and is slower to load."""
+
     def load_overload(self, sig: object, target_context: object) -> object:
         # numba would first load its whole compiler, which doubles the time to start. Compiled code needs only this.
         rtsys.initialize(target_context)
         try:
             return self._load_overload(sig, target_context)
         except (EOFError, pickle.UnpicklingError):  # cut short, as a power cut can leave a file
-            self.flush()
+            with suppress(OSError):
+                self.flush()
             return None
+        except OSError:  # another account's file, perhaps
+            return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        # The kernel is compiled and works. A full cache only means that the next process compiles it again.
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
