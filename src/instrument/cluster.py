@@ -33,6 +33,14 @@ def on_cluster(job: Job[T], paths: Sequence[Path], address: str) -> Tasks[T]:
             yield from _results(client, job, paths)
         except KilledWorker as error:
             raise InputError("the same tiles killed one Dask worker after another. Give them more memory.") from error
+        except (ImportError, RuntimeError) as error:
+            # The scheduler unpickles each task too, and reports a failure to do so as a RuntimeError.
+            if isinstance(error, RuntimeError) and "deserializ" not in str(error):
+                raise
+            raise InputError(
+                "the Dask cluster cannot load the job. Install this version of look-ledger for the scheduler "
+                "and for every worker."
+            ) from error
 
 
 def _results(client: Any, job: Job[T], paths: Sequence[Path]) -> Tasks[T]:

@@ -1,5 +1,6 @@
 """Several processes, here or on a real Dask cluster, give the rows of one, and refuse the same tiles."""
 
+import json
 import os
 import signal
 import socket
@@ -159,3 +160,28 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, tiles, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         assert address in cli("instrument", "measure", "tiles", "--scheduler", address, code=1).stderr
+
+
+def test_a_scheduler_without_the_package_is_named(cli, tiles, tmp_path):
+    without = "import sys; sys.modules['instrument'] = None; from dask.__main__ import main; main()"
+    options = [
+        "--host",
+        "127.0.0.1",
+        "--scheduler-file",
+        "scheduler.json",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    commands = [[sys.executable, "-c", without, "scheduler", "--port", "0"], ["dask", "worker", "--no-nanny"]]
+    env = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+    processes = [subprocess.Popen([*command, *options], env=env, stderr=subprocess.DEVNULL) for command in commands]
+    try:
+        written = tmp_path / "scheduler.json"
+        eventually(lambda: written.exists() and written.read_text().endswith("}"))
+        address = json.loads(written.read_text())["address"]
+        assert "for the scheduler" in cli("instrument", "measure", "tiles", "--scheduler", address, code=1).stderr
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
