@@ -16,7 +16,6 @@ HEAD_BYTES = 4096
 """How much of a file's start ``is_key_file`` needs."""
 
 _SHORTEST_KNOWN_VALUE = 6  # a shorter value would be found in commands by chance
-_SHORTEST_RANDOM_VALUE = 16
 
 _TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
@@ -43,8 +42,9 @@ _SECRET_ENDING = re.compile(
 # Language models have tokens of another kind, and a switch is followed by some other argument.
 _INNOCENT = re.compile(
     r"(?:^|_)(?:pad|eos|bos|cls|sep|unk|mask|stop|start|end|first|last|next|max|min|per|special|image|class)_token$"
-    r"|^(?:no|use|ask|with)_|(?:forward|backward|single|multi|one|two|first|second|low|high|band)_pass$"
+    r"|^(?:no|ask)_|(?:forward|backward|single|multi|one|two|first|second|low|high|band)_pass$"
 )
+_LONG_RUN = re.compile(r"[A-Za-z0-9+%]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # or a UUID
 _HINTS = {"key", "token", "secret", "password", "auth", "credential", "credentials", "sig", "signature"}
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -156,6 +156,6 @@ def _is_secret(name: str, value: str) -> bool:
         return False
     if _SECRET_ENDING.search(joined) and not _INNOCENT.search(joined):
         return True
-    runs = re.findall(rf"[A-Za-z0-9+%]{{{_SHORTEST_RANDOM_VALUE},}}", value.replace("-", ""))
+    runs = _LONG_RUN.findall(value)
     looks_random = any(len(re.findall(r"\d+", run)) >= 3 for run in runs) and not value.startswith(("/", "./", "~"))
     return looks_random and not _HINTS.isdisjoint(words)

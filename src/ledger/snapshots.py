@@ -131,6 +131,8 @@ def is_key_file(project: Path, name: str) -> bool:
     path = project / name
     if not path.is_file():
         return False
+    if not path.resolve().is_relative_to(project.resolve()):  # a link out of the project is never read
+        return credentials.is_key_file(name)
     return credentials.is_key_file(name, _head(path)) or credentials.is_key_file(path.resolve().name)
 
 

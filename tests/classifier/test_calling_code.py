@@ -16,8 +16,10 @@ from support.classifier import CLASSES, save, tile
 TRACE = """
 import json, sys
 from instrument import calling_code, cli, model_file, prediction
+from ledger import progress
 
 ran = set()
+exempt = {"<module>", *calling_code.CANNOT_CHANGE_A_CALL} - {"track"}  # the work itself is drawn through track
 
 def top(frame):
     return frame.f_globals.get("__name__", ""), frame.f_code.co_qualname.partition(".")[0]
@@ -30,7 +32,7 @@ def note(frame, event, arg):
     while frame and frame.f_code is not calling_code.predict.__code__:
         stack.append(top(frame)[1])
         frame = frame.f_back
-    if frame and not {"<module>", *calling_code.CANNOT_CHANGE_A_CALL}.intersection(stack):
+    if frame and exempt.isdisjoint(stack) and called[0] != progress.__name__:
         ran.add(called)
 
 sys.setprofile(note)
@@ -71,7 +73,7 @@ def edit(source, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-@pytest.mark.parametrize("constant", ["FEATURELESS_SD", "BLANK", "SAME_SCALE", "MIN_SIDE"])
+@pytest.mark.parametrize("constant", ["FEATURELESS_SD", "BLANK", "SAME_SCALE", "TISSUE_DENSITY"])
 def test_a_constant_that_changes_calls_changes_the_digest(source, constant):
     edit(source, f"\n{constant} = ", f"\n{constant} = 2 * ")
     assert calling_code.digest(source) != calling_code.digest()
@@ -89,7 +91,7 @@ def test_other_code_and_comments_leave_the_digest_as_it_is(source):
     for file in source.rglob("*.py"):
         if {"transport", "reports", "keeper", "manuscripts", "stress", "readers"} & set(file.parts):
             file.write_text("CHANGED = True\n")
-        else:
+        elif "fields" not in file.parts:  # a family of fields counts as a whole
             file.write_bytes(f"# A comment\n{file.read_text()}\ndef unused(): pass\n".replace("\n", "\r\n").encode())
     edit(source, "Dim glass is dark enough", "Glass is dark enough")
     edit(source, "nothing would change. Give", "nothing changes. Give")
