@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from ledger import checkpoints as notes
-from ledger import claims, rules, timestamps
+from ledger import claims, clocks, consistency, rules, timestamps
 from ledger.entries import Entry, check_chain, check_tip
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError, count
 from ledger.fingerprints import Fingerprints
@@ -71,24 +72,27 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
     result = Verification(Study(), tree.root().hex())
     result.passed.append(f"{count(len(entries), 'entry is', 'entries are')} signed by one key and form one tree.")
 
-    # 2. Each entry cites files that are there, and was allowed by the entries before it.
+    # 2. Each entry cites files that are there, was allowed by the entries before it, and could be true.
     seen: set[str] = set()
+    prints = cache(lambda key: Fingerprints.from_bytes(blob(key)))
     for entry in entries:
         try:
             for name in set(entry.blobs) - seen:
                 blob(name)
             seen.update(entry.blobs)
             rules.check(result.study, entry)
-            _check_unseen(result.study, entry, blob)
+            _check_unseen(result.study, entry, prints)
+            consistency.check(result.study, entry, blob, prints)
         except NewerFormatError:
             raise
         except (RefusedError, InputError, VerificationError) as error:
             raise VerificationError(f"entry {entry.seq} does not verify: {error}") from None
-        except (KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError, AttributeError, ValueError):
             raise VerificationError(f"entry {entry.seq} lacks a field, or cites an entry that is not there.") from None
         result.study.apply(entry)
     result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
     result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
+    result.unchecked += clocks.went_backwards(entries)
 
     # 3. Each claim cites results that are there, and has a value for each of its references.
     claims.claims_of(result.study)
@@ -133,7 +137,7 @@ def check_against(
         result.unchecked.append("When anything was written: there is no timestamp, only the author's clock.")
 
 
-def _check_unseen(study: Study, entry: Entry, blob: Callable[[str], bytes]) -> None:
+def _check_unseen(study: Study, entry: Entry, prints: consistency.Prints) -> None:
     """Rule 9, as far as a ledger alone can show it: no identical sample is both sealed and used."""
     if entry.kind == "seal":
         others = study.of_kind("open", "freeze", "analysis")
@@ -142,6 +146,6 @@ def _check_unseen(study: Study, entry: Entry, blob: Callable[[str], bytes]) -> N
     else:
         return
     if keys := {other.data["fingerprints"] for other in others} - {None}:
-        ours = Fingerprints.from_bytes(blob(entry.data["fingerprints"]))
-        shared = any(each in ours for key in keys for each in Fingerprints.from_bytes(blob(key)))
+        ours = prints(entry.data["fingerprints"])
+        shared = any(each in ours for key in keys for each in prints(key))
         rules.unseen(["a sample is both sealed and in open or training data"] if shared else [], [], None, "")
