@@ -12,7 +12,7 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
-from ledger import analysis_files, commands, history, planning, rules
+from ledger import analysis_code, analysis_files, commands, credentials, history, planning, rules
 from ledger.entries import Json
 from ledger.errors import InputError, LedgerError, UsageError, some
 from ledger.images import is_image
@@ -25,6 +25,8 @@ from ledger.rules import Standing
 FIGURES_BYTES = 1 << 20
 MOST_FIGURES = 1000
 FIGURES_VARIABLE = "LEDGER_FIGURES"
+
+_WITHOUT_THE_SECRET = "Export it as an environment variable, and have the script read it."
 
 
 @dataclass
@@ -58,7 +60,29 @@ def analysis(
     command: Sequence[str],
     code: Sequence[str | Path] = (),
 ) -> Iterator[RunningAnalysis]:
-    """Record the work of a ``with`` block. ``inputs`` are paths, patterns, collections or open sets' names."""
+    """Record the work of a ``with`` block as a logged analysis.
+
+    The block, the file that holds it and the modules of yours that it imports are recorded as its code. If they or the
+    command are new after a result from the same data, the analysis is adaptive.
+
+    Args:
+        project: The project.
+        plan: The name of the plan that covers it. With None it is exploratory.
+        inputs: The data that it reads: paths, patterns, collections or open sets' names.
+        command: Words that say what is run, with every option that can change a figure.
+        code: Other files or folders that decide its figures, such as a model.
+
+    Yields:
+        The running analysis, whose ``figures`` and ``outputs`` the block fills in.
+
+    Raises:
+        RefusedError: If the plan's file has changed, an input is sealed, or the command holds a secret.
+        InputError: If a file is missing, or a figure is not a number.
+    """
+    words = [str(word) for word in command]
+    credentials.refuse_secrets(words, _WITHOUT_THE_SECRET)
+    calling_files, block = analysis_code.of_caller()
+    code_files = analysis_code.reached_from(project.folder, words, [*map(Path, code), *calling_files])
     with project.writing() as writer:
         study = writer.study
     bound = study.plan(plan) if plan is not None else None
@@ -68,13 +92,15 @@ def analysis(
     described, batch = analysis_files.read_inputs(project, study, names, inputs)
     data = {
         "plan": bound.hash if bound else None,
-        "command": names.command([str(word) for word in command]),
+        "command": names.command(words),
         "inputs": described,
-        "code": [analysis_files.described(names, Path(path)) for path in code],
+        "code": [*(analysis_files.described(names, path) for path in code_files), *block],
+        "code_counts": True,
         "fingerprints": batch.fingerprints.digest,
         "distinct": len(batch.fingerprints),
         "images": sum(is_image(sample.name) for sample in batch.samples),
     }
+    before = analysis_files.stamps(project, words, code_files)
     with ExitStack() as stack:
         with project.writing() as writer:
             survey = Survey(project.keeper, writer.study)
@@ -89,13 +115,17 @@ def analysis(
             figures = {} if running.exit_status else _as_text(running.figures)
             paths = [Path(path) for path in running.outputs if not running.exit_status or Path(path).exists()]
             outputs = [analysis_files.described(names, path) for path in paths]
+            after = analysis_files.stamps(project, words, code_files)
+            written = sorted({names.path(path) for path, stamp in after.items() if stamp != before.get(path)})
         except BaseException as error:
             with suppress(LedgerError, OSError):
-                _end(project, running, "interrupted" if isinstance(error, KeyboardInterrupt) else "fault", {}, [])
+                failure = "interrupted" if isinstance(error, KeyboardInterrupt) else "fault"
+                _end(project, running, failure, {"figures": {}, "outputs": []})
             if type(error) is InputError:
                 raise InputError(f"{error} The analysis stays on record as {running.id}, with no figures.") from None
             raise
-        _end(project, running, "command failed" if running.exit_status else None, figures, outputs)
+        produced = {"figures": figures, "outputs": outputs, "written": written}
+        _end(project, running, "command failed" if running.exit_status else None, produced)
 
 
 def run_analysis(
@@ -110,6 +140,7 @@ def run_analysis(
     """Run a command here as a logged analysis. It writes its figures as JSON to ``{figures}``, or to ``figures``."""
     if not command:
         raise UsageError("give the command after --, as in `ledger run --plan P -- python analyse.py {figures}`.")
+    credentials.refuse_secrets(command, _WITHOUT_THE_SECRET)  # before an error can quote it
     if not shutil.which(command[0]):
         if " " in command[0] and not Path(command[0]).exists():
             raise UsageError("give the command after -- with no quotes round it. For a shell, write sh -c 'COMMAND'.")
@@ -138,11 +169,11 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
 
 
-def _end(project: Project, running: RunningAnalysis, failure: str | None, figures: Json, outputs: list[Json]) -> None:
+def _end(project: Project, running: RunningAnalysis, failure: str | None, produced: Json) -> None:
     key = running.result.analysis.hash
     data = {"analysis": key, "failure": failure, "exit_status": running.exit_status}
     with project.writing() as writer:
-        writer.append("outcome", {**data, "figures": figures, "outputs": outputs})
+        writer.append("outcome", data | produced)
         running.result = AnalysisResult(writer.study, writer.study.cited(Analysis, key))
 
 

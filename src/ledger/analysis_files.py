@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from ledger import commands, manifests, open_sets, rules
+from ledger import analysis_code, commands, manifests, open_sets, rules
 from ledger.entries import Json, canonical, digest
 from ledger.errors import InputError
 from ledger.fingerprints import scan
@@ -22,7 +22,6 @@ from ledger.study import Study
 
 Input = str | Path | Collection
 
-_SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy"}
 _PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
 
 
@@ -67,11 +66,29 @@ class Names:
 
 
 def named_by(project: Project, command: Sequence[str], produced: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
-    """The scripts and the data that a command names."""
+    """Return the code and the data that a command names, apart from the files that it is said to have ``produced``."""
     written = {Path(path).resolve() for path in produced}
     named = dict.fromkeys(path for word in command[1:] for path in _paths_in(word) if path.resolve() not in written)
-    code = [path for path in (Path(command[0]), *named) if path.suffix.lower() in _SCRIPTS and path.is_file()]
-    return code, [path for path in named if path not in code and not project.folder.is_relative_to(path.resolve())]
+    suffixes = analysis_code.SCRIPTS | analysis_code.SETTINGS
+    code = [
+        path for path in (*map(Path, command[:1]), *named) if path.suffix.lower() in suffixes and _exists(str(path))
+    ]
+    data = [path for path in named if path not in code or path.suffix.lower() == ".json"]  # JSON can be either
+    return code, [path for path in data if not project.folder.is_relative_to(path.resolve())]
+
+
+def stamps(project: Project, command: Sequence[str], code: Sequence[Path]) -> dict[Path, list[int]]:
+    """Return when each file or folder that an analysis names was last written, scripts apart.
+
+    What differs afterwards is the analysis's own output, and so no change to its code or data when it is run again.
+    """
+    named_code, data = named_by(project, command, ())
+    paths = [*data, *analysis_code.reached_from(project.folder, command, [*code, *named_code])]
+    return {
+        path.resolve(): [file.stat().st_mtime_ns for file in _files(path).values()]
+        for path in paths
+        if path.exists() and path.suffix.lower() not in analysis_code.SCRIPTS
+    }
 
 
 def _paths_in(word: str) -> Iterator[Path]:

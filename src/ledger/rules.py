@@ -25,10 +25,11 @@ check: the summaries of rule 8 and the fractions of rule 13 are in ``scoring``, 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from ledger import recipes
 from ledger.entries import Entry, digest
 from ledger.errors import InputError, RefusedError, VerificationError, count, some
 from ledger.records import Analysis, Event, Freeze, Look, PlanVersion, SampleSet
-from ledger.study import Study
+from ledger.study import Study, events_of
 
 Standing = Literal["confirmatory", "pre-specified", "planned", "adaptive", "exploratory"]
 STANDINGS: tuple[Standing, ...] = ("confirmatory", "pre-specified", "planned", "adaptive", "exploratory")
@@ -257,6 +258,9 @@ def _check_step(study: Study, look: Look, entry: Entry) -> None:
         may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
         if entry.data["once"] != once_key(look):
             raise RefusedError(4, "a result names the samples and the model that it spends.")
+        from ledger.plausibility import check_result  # here, since commands that only read need no scoring code
+
+        check_result(study, look, entry.data["counts"])
 
 
 def may_read_log(look: Look) -> None:
@@ -348,6 +352,20 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     return min((moment for moment in moments if moment is not None and moment <= end), default=None)
 
 
+def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
+    """True if an analysis's code, arguments or settings were first recorded after a result from the same data."""
+    if not analysis.data["code_counts"]:
+        return False
+    recorded = recipes.first_run(study, analysis)
+    earlier = (each for each in study.analyses if each.seq < recorded.seq)
+    if any(recipes.on_same_data(study, analysis, each) for each in earlier):
+        return True
+    sets = [samples for samples in study.sets if study.shared(analysis, samples)]
+    moments = [event.disclosed_after for samples in sets for event in events_of(samples)]
+    moments += [event["disclosed_after"] for event in study.carried.get(analysis.hash, {}).values()]
+    return any(moment is not None and moment <= recorded.seq for moment in moments)
+
+
 def standing(study: Study, of: Look | Analysis) -> Standing:
     """For a look with no result, the standing that a result would have now."""
     if of.plan is None:
@@ -356,6 +374,8 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
     # A set made after a result could have been picked or relabelled to suit it, just as a model could.
     fixed = max(of.plan.seq, of.freeze.seq, of.set.seq) if isinstance(of, Look) else of.plan.seq
     if first is not None and fixed >= first:
+        return "adaptive"
+    if isinstance(of, Analysis) and code_followed_a_result(study, of):
         return "adaptive"
     if not (isinstance(of, Look) and of.sealed):
         return "planned"

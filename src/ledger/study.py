@@ -145,7 +145,7 @@ class Study:
         return int(of.data["distinct"]) if ours == theirs else self.shares.get(ours, {}).get(theirs, 0)
 
     def kin(self, of: Record) -> Mapping[SampleSet | Analysis, bool]:
-        """The sets and analyses that share samples or groups with ``of``, itself too, and if they hold all its samples."""
+        """The sets and analyses that share samples or groups with ``of``, each with whether it has every sample."""
         holders: list[SampleSet | Analysis] = [*self.sets, *self.analyses]
         found = {each: shared == of.data["distinct"] for each in holders if (shared := self.shared(of, each))}
         if isinstance(of, SampleSet):
