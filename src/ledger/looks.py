@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ledger import freezes, guard, history, manifests, model_runs, planning, rules
-from ledger import sandbox as bubblewrap
+from ledger import sandbox as sandboxes
 from ledger.entries import Json
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError, some
 from ledger.keeper import archives
@@ -20,7 +20,7 @@ from ledger.project import Project
 from ledger.records import Freeze, Look, SampleSet
 from ledger.results import LookResult
 from ledger.snapshots import Snapshot
-from ledger.spelling import respellings
+from ledger.spelling import may_be_one_name, respellings
 from ledger.study import Study
 from ledger.tallies import Call, tally
 
@@ -55,17 +55,16 @@ def look(
 
         vault = writer.vault
         environment, accepted, *_ = freezes.check_unchanged(project, study, frozen, accept_versions)
-        sandboxed = sandbox and bubblewrap.available()
-        rules.sandbox_as_planned(samples, frozen, sandboxed)
+        kind = _sandbox_kind(samples, frozen) if sandbox else None
+        rules.sandbox_as_planned(samples, frozen, kind is not None)
         private = [project.keeper.folder, project.folder, *manifests.sources(project.folder, vault, study.sets)]
-        box = bubblewrap.Sandbox(environment.readable, private) if sandboxed else None
+        box = sandboxes.Sandbox(environment.readable, private, kind=kind) if kind else None
         model = FrozenModel(frozen, vault, environment, box, timeout, _expected(study, samples, frozen))
         attempt = _Attempt(project, study, samples, model, workspace, Path(folder) if folder else None)
         attempt.check_ready()
         rehearsed_on, routes = attempt.rehearse()
 
         # Rule 5: the look is in both stores before one sealed byte is decrypted.
-        kind = "bubblewrap" if sandboxed else None
         terms = {"sandbox": kind, "accepted": accepted, "as_frozen": [], "rehearsed_on": rehearsed_on}
         with project.writing() as writer:
             history.carry(writer, writer.study.cited(SampleSet, samples.hash))
@@ -104,6 +103,16 @@ def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
         raise UsageError(f"say whose look to resume, with --freeze: {some(names, 12)}.")
     rules.may_resume((failed or looks)[-1])
     return failed[-1]
+
+
+def _sandbox_kind(samples: SampleSet, freeze: Freeze) -> sandboxes.Kind | None:
+    """Rule 7. Only a command that will see sealed samples must have a sandbox. A runner's code is not the author's."""
+    try:
+        return sandboxes.choose()
+    except RefusedError:
+        if samples.sealed and not freeze.data["runner"]:
+            raise
+        return None
 
 
 def _merge(samples: SampleSet, freeze: Freeze) -> dict[str, tuple[str, ...]]:
@@ -151,6 +160,7 @@ class _Attempt:
             planning.check_classes(self.study, frozen.plan.terms, [self.samples])
         if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
             freezes.refuse_sealed_files(self.project, self.study, Snapshot.from_json(frozen.data["snapshot"]))
+        self._check_names_agree()
         if classes := frozen.data["classes"]:
             self._check_could_be_right(classes)
         if not self.samples.was_sealed and (lost := [path for path, _ in self._open_files() if not path.is_file()]):
@@ -268,8 +278,24 @@ class _Attempt:
                 "two under `classes:` in the plan, and freeze again."
             )
 
+    def _check_names_agree(self) -> None:
+        """A model that learnt `TUM` would score nought on `TUMOR`, though each is a class of some set."""
+        expected = self.model.expected
+        if expected.invalid_is_wrong or not self.samples.sealed:
+            return
+        absent = sorted({*expected.known} - {*expected.labelled, *expected.merged})
+        for name in sorted({*expected.labelled} & {*expected.unlearnt} - {*expected.merged}):
+            if twin := next((other for other in absent if may_be_one_name(name, other)), None):
+                raise InputError(
+                    f"the set {self.samples.name!r} has the class {name!r}, where the model's classes have {twin!r}. "
+                    "Nothing was spent. If they are one class, merge them under `classes:` in the plan; if not, "
+                    "write `invalid: wrong` there. Then freeze again."
+                )
+
     def _sandbox_hint(self) -> str:
-        return ", in a sandbox with no network (--no-sandbox leaves the sandbox out)" if self.model.sandbox else ""
+        if not self.model.sandbox:
+            return ""
+        return ", in a sandbox with no network, writing only there and in $TMPDIR (--no-sandbox leaves the sandbox out)"
 
 
 def _failed(look: Look, error: ModelError) -> str:

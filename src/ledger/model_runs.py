@@ -1,14 +1,16 @@
 """One run of a frozen model on blinded samples, in a scratch folder that is gone afterwards."""
 
+import os
 import re
 import secrets
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger import commands, execution, guard, progress, runners
+from ledger import commands, execution, guard, progress, runners, snapshots, tracebacks
 from ledger.entries import Json
 from ledger.environment import Environment
 from ledger.errors import InputError, count
@@ -80,12 +82,25 @@ class FrozenModel:
                 message = f"the model's command failed with exit status {outcome.exit_status}"
                 if shutil.disk_usage(scratch).free < _NEARLY_FULL:
                     message += f", with no space left in {scratch.parent} (LEDGER_SCRATCH names another folder)"
-                raise ModelError("command failed", message, said, outcome.exit_status)
+                exception = tracebacks.frozen_exception(said, box / "model", self._unaltered(box / "model"))
+                message += f": {tracebacks.describe(exception)}" if exception else ""
+                raise ModelError("command failed", message, said, outcome.exit_status, exception)
             try:
                 return read_calls(output, names, self.expected, lambda text: not sealed or self.holds(text)), said
             except OutputError as error:
                 detail = f"\n[ledger] {error.detail}\n".encode(errors="replace") if error.detail else b""
                 raise ModelError("wrong output", str(error), said + detail) from None
+
+    def _unaltered(self, folder: Path) -> list[str]:
+        """The frozen scripts that are as they were. The model could have written samples into any other."""
+        found = []
+        for name, file in Snapshot.from_json(self.freeze.data["snapshot"]).files.items():
+            path = folder / name
+            with suppress(OSError):
+                plain = path.suffix in (".py", "") and os.path.realpath(path) == str(path) and path.is_file()
+                if plain and path.stat().st_size == file.size and snapshots.describe(path).sha256 == file.sha256:
+                    found.append(name)
+        return found
 
     def holds(self, text: str) -> bool:
         """Return True if ``text`` is in the frozen command or files, and so was written before any look."""

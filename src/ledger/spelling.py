@@ -25,6 +25,12 @@ def respellings(written: Iterable[str], known: Collection[str]) -> dict[str, str
     return {name: fits[0] if len(fits := meant.get(_meaning(name), [])) == 1 else name for name in written}
 
 
+def may_be_one_name(first: str, second: str) -> bool:
+    """Return True if one name is the other cut short, punctuation apart: ``TUM`` and ``tumour``, but not 1 and 10."""
+    short, long = sorted((re.sub(r"[\W_]", "", loose(name)) for name in (first, second)), key=len)
+    return len(short) > 1 and long.startswith(short) and not long[len(short) :].isdigit() and not short.isdigit()
+
+
 def _meaning(name: str) -> str | Decimal:
     text = loose(name).replace("−", "-")
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text

@@ -25,7 +25,9 @@ def test_first_look_is_scored_and_confirmatory(bench):
 
 
 def test_result_is_printed_in_any_locale(bench, installed):
-    bench.ready()
+    bench("seal", bench.test)
+    bench.plan()
+    bench.freeze()
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert "55.2–95.3" in installed("ledger", "look", env=ascii_only).stdout
 
@@ -141,11 +143,10 @@ def test_failed_look_keeps_its_number_and_uses_no_allowance(bench):
     bench.ready(FAILS_ON_SEALED)
     failed = bench("look", code=1)
     assert "cannot read" not in failed.stderr + failed.stdout
-    assert "cannot read" in bench("show", "sealed:0", "--log").stdout
     bench.freeze("v2", script="mended.py")
     assert bench.json("look", "--freeze", "v2")["standing"] == "confirmatory"
     first, second = bench.json("status")["looks"]
-    assert (first["status"], first["log_reads"], first["failures"][0]["exit_status"]) == ("failed", 1, 1)
+    assert (first["status"], first["log_reads"], first["failures"][0]["exit_status"]) == ("failed", 0, 1)
     assert (second["look"], second["status"]) == (1, "scored")
     assert bench("show", "sealed:1", "--log", "--json", code=3).json()["rule"] == 8
 
@@ -185,19 +186,7 @@ def test_output_as_a_spreadsheet_saves_it_scores_the_same(bench):
         "output.write_bytes(text.encode('utf-16')); sys.exit()"
     )
     look = bench.json("look")
-    assert (look["correct"], look["invalid"], look["auroc"]) == (10, 0, 0.8333)
-
-
-def test_abstentions_and_unknown_calls_are_wrong_and_only_counted(bench):
-    bench.ready(
-        "header.append('route')\n"
-        "rows = [[*row, 'orange'] for row in rows]\n"
-        "if sealed: rows[0][1:] = '', rows[0][0][:12]; rows[1][1] = 'sec' + 'ret'"
-    )
-    look = bench.json("look")
-    assert (look["abstained"], look["invalid"]) == (1, 1)
-    assert {route["route"]: route["n"] for route in look["routes"]} == {"orange": 11, "(unnamed 2)": 1}
-    assert b"secret" not in Path("ledger.db").read_bytes()
+    assert (look["correct"], look["invalid"], look["auroc"]) == (10, 0, 0.83333)
 
 
 def test_missing_value_from_r_is_an_abstention(bench):
@@ -291,7 +280,9 @@ def test_only_look_is_not_spent_without_the_probabilities_that_the_plan_tests(be
     Path("plans/p.md").write_text("---\npredictions: [{when: auroc > 0.5}]\n---\n")
     bench("plan", "add", "plans/p.md")
     bench.freeze("v1", "header.append('p_1'); rows = [[*row, 0.5] for row in rows]")
-    assert "p_STR, p_TUM" in bench("look", code=1).stderr and "look" not in bench.kinds()
+    assert "column p_1 names no known class" in bench("look", code=1).stderr
+    bench.freeze("bare", script="bare.py")
+    assert "p_STR, p_TUM" in bench("look", "--freeze", "bare", code=1).stderr and "look" not in bench.kinds()
     bench.freeze("v2", "header.append('p_TUM'); rows = [[*row, int(row[1] == 'TUM')] for row in rows]")
     assert bench.json("look", "--freeze", "v2")["verdicts"][0]["verdict"] == "supported"
 

@@ -3,6 +3,8 @@ import random
 from fractions import Fraction
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import metrics
 
 from ledger import entries
@@ -41,8 +43,8 @@ def test_every_figure_agrees_with_scikit_learn(seed):
     matrix = [list(row.values()) for row in found["confusion"].values()]
     assert matrix == metrics.confusion_matrix(labels, called).tolist()
     scores = rows if len(classes) > 2 else [row[1] for row in rows]
-    assert found["auroc"] == pytest.approx(metrics.roc_auc_score(labels, scores, multi_class="ovr"), abs=5.001e-5)
-    assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, rows), abs=5.001e-5)
+    assert found["auroc"] == pytest.approx(metrics.roc_auc_score(labels, scores, multi_class="ovr"), rel=5.001e-5)
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, rows), rel=5.001e-5)
     assert found["baseline"] == max(map(labels.count, classes)) / len(labels)
 
 
@@ -72,7 +74,7 @@ def test_merging_applies_to_labels_calls_probabilities_and_earlier_looks():
     counts = counted(["TUM", "gland", "STR", "MUS"], calls, known=["ADI"], merge=merge, earlier=earlier)
     assert counts["confusion"] == {"gland": {"gland": 2}, "fibrous": {"ADI": 1, "fibrous": 1}}
     assert counts["versus"] == [{"look": 0, "gained": 0, "lost": 1, "changed": 1}]
-    assert counts["log_loss"] == "0.6931"
+    assert counts["log_loss"] == "0.69315"
 
 
 def test_a_label_that_no_merge_names_stays_its_own_class():
@@ -81,19 +83,48 @@ def test_a_label_that_no_merge_names_stays_its_own_class():
 
 @pytest.mark.parametrize(("routes", "named"), [(8, 8), (9, 7), (40, 7)])
 def test_no_more_than_eight_routes_are_disclosed(routes, named):
-    counts = counted("a" * 40, [Call("a", f"r{index % routes}") for index in range(40)])
+    counts = counted("a" * 400, [Call("a", f"r{index % routes}") for index in range(400)])
     assert len(counts["routes"]) == 8
     assert sum(route["route"] is not None for route in counts["routes"]) == named
-    assert sum(route["total"]["a"] for route in counts["routes"]) == 40
+    assert sum(route["total"]["a"] for route in counts["routes"]) == 400
 
 
-def test_groups_are_unnamed_unordered_and_pooled_under_five():
-    groups = ["p9"] * 6 + ["p1"] * 7 + ["p2"] * 4 + ["p3", None]
-    calls = "aaaaab" + "aaaaaaa" + "abbb" + "ab"
-    counts = counted("a" * 19, calls, groups, known=["b"])
-    assert counts["groups"] == {"count": 4, "each": [[6, 5], [7, 7]], "pooled": [6, 2]}
-    assert counted("a" * 19, calls[::-1], groups[::-1], known=["b"]) == counts
-    assert "too few groups" in Score(counts).summary()["undefined"]["group_ci"]
+@given(st.lists(st.integers(1, 25), min_size=1, max_size=12), st.integers(0, 12))
+def test_no_route_or_group_under_ten_is_shown_or_left_over(sizes, nameless):
+    names = [f"r{at}" for at, size in enumerate(sizes) for _ in range(size)] + [None] * nameless
+    counts = counted("a" * len(names), [Call("a", name) for name in names], names)
+    routes = [route["total"]["a"] for route in counts["routes"]]
+    groups = [n for n, _ in counts["groups"]["each"]]
+    for shown in (routes, groups):
+        assert all(n >= 10 for n in shown)
+        assert not shown or not 0 < len(names) - sum(shown) < 10
+    assert len(groups) >= sum(size >= 10 for size in sizes) - 1
+
+
+def test_groups_are_unnamed_unordered_and_pooled_under_ten():
+    groups = ["p9"] * 11 + ["p1"] * 12 + ["p2"] * 8 + ["p3", None]
+    calls = "a" * 10 + "b" + "a" * 12 + "abbbbbbb" + "ab"
+    counts = counted("a" * 33, calls, groups, known=["b"])
+    assert counts["groups"] == {"count": 4, "each": [[11, 10], [12, 12]], "pooled": [10, 2]}
+    assert counted("a" * 33, calls[::-1], groups[::-1], known=["b"]) == counts
+
+
+def test_conditions_of_a_format_1_plan_test_wilsons_interval():
+    counts = counted("a" * 40, "a" * 35 + "b" * 5, "xy" * 20)
+    assert verdicts(predicting("accuracy.low > 0.7"), Score(counts, "sample"))[0]["verdict"] == "supported"
+    assert verdicts(predicting("accuracy.low > 0.7"), Score(counts))[0]["verdict"] == "untested"
+
+
+@pytest.mark.parametrize("columns", ["b", "ab"])
+def test_tiny_probabilities_that_rank_perfectly_have_an_auroc_of_one(columns):
+    chances = [{"a": 1 - p, "b": p} for p in (1e-21, 2e-21, 1e-20, 2e-20)]
+    assert counted("aabb", [Call("a", None, {name: row[name] for name in columns}) for row in chances])["auroc"] == "1"
+
+
+def test_confusion_of_many_classes_leaves_out_noughts():
+    labels = [f"c{number}" for number in range(51)]
+    assert Score(counted(labels, labels)).summary()["confusion"]["c7"] == {"c7": 1}
+    assert len(Score(counted(labels[:50], labels[:50])).summary()["confusion"]["c7"]) == 50
 
 
 def test_slides_that_differ_give_a_wider_interval_than_their_tiles():
@@ -104,18 +135,18 @@ def test_slides_that_differ_give_a_wider_interval_than_their_tiles():
 
 
 def test_claiming_certainty_of_every_class_does_not_lower_the_loss():
-    assert counted("ab", [Call(label, None, {"a": 1, "b": 1}) for label in "ab"])["log_loss"] == "0.6931"
+    assert counted("ab", [Call(label, None, {"a": 1, "b": 1}) for label in "ab"])["log_loss"] == "0.69315"
 
 
 def test_a_binary_model_may_give_one_probability():
     counts = counted("abb", [Call("a", None, {"b": p}) for p in (0.25, 0.75, 0.75)])
-    assert (counts["auroc"], counts["log_loss"]) == ("1.0000", "0.2877")
+    assert (counts["auroc"], counts["log_loss"]) == ("1", "0.28768")
 
 
 @pytest.mark.parametrize("missing", [None, {"a": float("nan")}, {"a": -1.0}])
 def test_a_sample_without_usable_probabilities_leaves_their_predictions_untested(missing):
     counts = counted("ab", [Call("a", None, {"a": 1.0}), Call("b", None, missing)])
-    [verdict] = verdicts(predicting("accuracy >= 0.5", "auroc > 0.5"), counts)
+    [verdict] = verdicts(predicting("accuracy >= 0.5", "auroc > 0.5"), Score(counts))
     assert (verdict["verdict"], verdict["reason"]) == (
         "untested",
         "the model did not give probabilities for every sample",
@@ -131,15 +162,15 @@ def test_every_metric_of_a_look_has_a_value():
 
 def test_verdicts_compare_exact_values_and_show_enough_digits_to_see_why():
     counts = counted("a" * 5380, "a" * 5057 + "b" * 323)
-    [verdict] = verdicts(predicting("accuracy >= 0.94"), counts)
+    [verdict] = verdicts(predicting("accuracy >= 0.94"), Score(counts))
     assert (verdict["verdict"], verdict["conditions"][0]["shown"]) == ("not supported", "93.996%")
-    assert verdicts(predicting("accuracy == 0.3"), counted("a" * 10, "aaabbbbbbb"))[0]["verdict"] == "supported"
+    assert verdicts(predicting("accuracy == 0.3"), Score(counted("a" * 10, "aaabbbbbbb")))[0]["verdict"] == "supported"
 
 
 def test_the_transport_notes_prediction_is_not_supported():
     labels = ["gland"] * 47 + ["fibrous"] * 64
     counts = counted(labels, ["gland"] * 15 + ["fibrous"] * (32 + 41) + ["gland"] * 23)
-    [verdict] = verdicts(predicting("correct[gland] >= 19", "correct[fibrous] >= 52"), counts)
+    [verdict] = verdicts(predicting("correct[gland] >= 19", "correct[fibrous] >= 52"), Score(counts))
     assert verdict["verdict"] == "not supported"
     assert [condition["value"] for condition in verdict["conditions"]] == [15, 41]
 

@@ -27,26 +27,37 @@ def test_no_change_is_no_evidence():
     assert statistics.sign_test(0, 0) == 1
 
 
-def test_group_interval_agrees_with_scipys_percentile_bootstrap():
+def test_standard_error_by_group_agrees_with_scipys_bootstrap():
     generator = random.Random(1)
-    groups = [(n := generator.randint(20, 200), int(n * generator.uniform(0.5, 1))) for _ in range(25)]
+    groups = [(n := generator.randint(20, 200), int(n * generator.uniform(0.5, 1))) for _ in range(60)]
     expected = stats.bootstrap(
-        np.transpose(groups),
-        lambda n, correct, axis: correct.sum(axis) / n.sum(axis),
-        paired=True,
-        method="percentile",
-        random_state=0,
-    ).confidence_interval
-    assert [float(end) for end in statistics.group_interval(*groups)] == pytest.approx(list(expected), abs=0.006)
-
-
-def test_group_interval_is_the_same_in_every_release_and_any_order():
-    groups = [(10, 9), (20, 11), (30, 30), (15, 5), (40, 33), (8, 8)]
-    assert (
-        statistics.group_interval(*groups)
-        == statistics.group_interval(*groups[::-1])
-        == (Fraction(31, 55), Fraction(95, 102))
+        np.transpose(groups), lambda n, correct, axis: correct.sum(axis) / n.sum(axis), paired=True, random_state=0
     )
+    assert float(statistics.group_standard_error(groups)) == pytest.approx(expected.standard_error, rel=0.04)
+    assert statistics.group_standard_error(groups) == statistics.group_standard_error(groups[::-1])
+
+
+@pytest.mark.parametrize("groups", [5, 10, 30])
+def test_interval_by_group_covers_the_truth_where_wilsons_does_not(groups):
+    generator = np.random.default_rng(groups)
+    by_group = by_sample = 0
+    for _ in range(400):
+        correct = generator.binomial(40, generator.beta(7, 3, groups)).tolist()  # groups average 70%
+        error = statistics.group_standard_error([(40, each) for each in correct])
+        low, high = statistics.group_interval(sum(correct), 40 * groups, groups, error)
+        by_group += low <= 0.7 <= high
+        low, high = statistics.wilson(sum(correct), 40 * groups)
+        by_sample += low <= 0.7 <= high
+    assert 0.92 <= by_group / 400 <= 0.98 and by_sample / 400 < 0.75
+
+
+def test_groups_that_are_all_right_count_as_one_sample_each():
+    assert statistics.group_interval(1000, 1000, 5, Fraction(0)) == statistics.wilson(5, 5)
+
+
+def test_interval_widened_for_forty_is_wilsons_at_bonferronis_level():
+    expected = stats.binomtest(78, 100).proportion_ci(1 - 0.05 / 40, method="wilson")
+    assert [float(end) for end in statistics.wilson(78, 100, among=40)] == pytest.approx(list(expected), abs=1e-6)
 
 
 @pytest.mark.parametrize(

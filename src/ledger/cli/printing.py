@@ -3,7 +3,7 @@
 import shlex
 from fractions import Fraction
 
-from ledger import figures, scoring, statistics
+from ledger import figures, scoring, statistics, tracebacks
 from ledger.conditions import Metric
 from ledger.entries import Json
 from ledger.errors import count, some
@@ -17,6 +17,9 @@ def print_look(result: LookResult) -> None:
     say(f"Look {look.number} at {look.set.name}, by {look.freeze.name}: {result.standing_in_words}")
     for failure in summary["failures"]:
         say(f"Failed at {failure['time']}: {failure['reason']}")
+        if failure["exit_status"]:
+            exception = f": {tracebacks.describe(failure['exception'])}" if failure["exception"] else ""
+            say(f"  Exit status {failure['exit_status']}{exception}")
     if result.score:
         say("", *_headline(result.score, result.measure, summary), "")
         _print_classes(result.score)
