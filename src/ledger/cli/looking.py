@@ -20,7 +20,9 @@ def look(
     accept_versions: Annotated[
         str | None, Option(metavar="REASON", help="Accept packages whose versions changed. Reports show it.")
     ] = None,
-    sandbox: Annotated[bool, Option(help="Run the model in bubblewrap, or else Landlock. Reports say if it was not.")] = True,
+    sandbox: Annotated[
+        bool, Option(help="Run the model in bubblewrap, or else Landlock. Reports say if it was not.")
+    ] = True,
     timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="By default there is no limit.")] = None,
     folder: Annotated[Path | None, Option(help="Where an open set's files are now, if they have moved.")] = None,
     as_json: AsJson = False,
