@@ -33,6 +33,7 @@ def look(
     *,
     freeze: str | None = None,
     resume: bool = False,
+    as_frozen: bool = False,
     accept_versions: str | None = None,
     sandbox: bool = True,
     timeout: float | None = None,
@@ -54,18 +55,26 @@ def look(
             workspace = stack.enter_context(project.keeper.workspace(study.id, samples.hash))
 
         vault = writer.vault
-        environment, accepted, *_ = freezes.check_unchanged(project, study, frozen, accept_versions)
+        checked = freezes.check_unchanged(project, study, frozen, accept_versions, as_frozen=as_frozen)
+        environment = checked.environment
         kind = _sandbox_kind(samples, frozen) if sandbox else None
         rules.sandbox_as_planned(samples, frozen, kind is not None)
         private = [project.keeper.folder, project.folder, *manifests.sources(project.folder, vault, study.sets)]
         box = sandboxes.Sandbox(environment.readable, private, kind=kind) if kind else None
-        model = FrozenModel(frozen, vault, environment, box, timeout, _expected(study, samples, frozen))
+        model = FrozenModel(
+            frozen, vault, environment, box, timeout, _expected(study, samples, frozen), freezes.secret_values(frozen)
+        )
         attempt = _Attempt(project, study, samples, model, workspace, Path(folder) if folder else None)
         attempt.check_ready()
         rehearsed_on, routes = attempt.rehearse()
 
         # Rule 5: the look is in both stores before one sealed byte is decrypted.
-        terms = {"sandbox": kind, "accepted": accepted, "as_frozen": [], "rehearsed_on": rehearsed_on}
+        terms = {
+            "sandbox": kind,
+            "accepted": checked.accepted,
+            "as_frozen": checked.as_frozen,
+            "rehearsed_on": rehearsed_on,
+        }
         with project.writing() as writer:
             history.carry(writer, writer.study.cited(SampleSet, samples.hash))
             if failed:

@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ledger import commands, execution, guard, progress, runners, snapshots, tracebacks
@@ -51,6 +51,8 @@ class FrozenModel:
     sandbox: Sandbox | None
     timeout: float | None
     expected: Expected
+    secret_values: Mapping[str, str] = field(repr=False)
+    """The variables of ``freeze --secret``. They reach the model, and are taken out of what it leaves."""
 
     def run(
         self, workspace: Workspace, suffixes: Sequence[str], fill: Fill, variables: Mapping[str, str], *, sealed: bool
@@ -67,7 +69,7 @@ class FrozenModel:
             write_files(self.vault, self.freeze, box / "model")
             fill(progress.track((box / "inputs" / name for name in names), "Unpacking", len(names)))
             output = box / "output" / "calls.csv"
-            env = {guard.LOOK_VARIABLE: "1", **self.environment.variables, **variables}
+            env = {guard.LOOK_VARIABLE: "1", **self.environment.variables, **self.secret_values, **variables}
             if runner := self.freeze.data["runner"]:
                 env |= runners.named(runner["name"]).prepare(box / "home")
             argv = commands.fill(self.environment.argv, {"inputs": box / "inputs", "output": output})
@@ -75,7 +77,7 @@ class FrozenModel:
                 outcome = execution.run(
                     argv, scratch=box, cwd=box / "model", env=env, log=log, timeout=self.timeout, sandbox=self.sandbox
                 )
-            said = log.read_bytes()
+            said = self._without_secrets(log.read_bytes())
             if outcome.timed_out:
                 raise ModelError("timed out", f"the model did not finish in {self.timeout:g} seconds", said)
             if outcome.exit_status:
@@ -86,10 +88,22 @@ class FrozenModel:
                 message += f": {tracebacks.describe(exception)}" if exception else ""
                 raise ModelError("command failed", message, said, outcome.exit_status, exception)
             try:
-                return read_calls(output, names, self.expected, lambda text: not sealed or self.holds(text)), said
+                calls = read_calls(output, names, self.expected, lambda text: self._may_quote(text, sealed))
             except OutputError as error:
                 detail = f"\n[ledger] {error.detail}\n".encode(errors="replace") if error.detail else b""
-                raise ModelError("wrong output", str(error), said + detail) from None
+                raise ModelError("wrong output", str(error), said + self._without_secrets(detail)) from None
+            hidden = {call.route for call in calls if call.route and not self._may_quote(call.route, False)}
+            return [replace(call, route=None) if call.route in hidden else call for call in calls], said
+
+    def _without_secrets(self, log: bytes) -> bytes:
+        for name, value in sorted(self.secret_values.items(), key=lambda pair: -len(pair[1])):
+            log = log.replace(os.fsencode(value), f"[{name}]".encode())
+        return log
+
+    def _may_quote(self, text: str, sealed: bool) -> bool:
+        if any(value in text for value in self.secret_values.values()):
+            return False
+        return not sealed or self.holds(text)
 
     def _unaltered(self, folder: Path) -> list[str]:
         """The frozen scripts that are as they were. The model could have written samples into any other."""
@@ -110,7 +124,11 @@ class FrozenModel:
 
 
 def write_files(vault: Vault, freeze: Freeze, folder: Path) -> None:
-    for name, file in Snapshot.from_json(freeze.data["snapshot"]).files.items():
+    """Write a freeze's files and empty folders under ``folder``."""
+    snapshot = Snapshot.from_json(freeze.data["snapshot"])
+    for name in snapshot.folders:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for name, file in snapshot.files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as stream:

@@ -43,3 +43,8 @@ def _spread(groups: dict[str, Any] | None) -> dict[str, Any] | None:
     if len(groups["each"]) < 5 or groups["pooled"][0] > sum(n for n, _ in groups["each"]):
         return {"groups": groups["count"], "standard_error": None}
     return {"groups": len(units), "standard_error": figures.stored(statistics.group_standard_error(units))}
+
+
+def is_from_first_release(format: int) -> bool:
+    """True if version 0.1.0 wrote entries of this ``format``, and so could have reported on them."""
+    return format == 1

@@ -86,7 +86,7 @@ def test_plan_can_count_unknown_calls_as_wrong_and_no_small_route_is_shown(bench
     )
     look = bench.json("look")
     assert (look["abstained"], look["invalid"]) == (1, 1)
-    assert {route["route"]: route["n"] for route in look["routes"]} == {"violet": 12, None: 12}
+    assert {route["route"]: route["n"] for route in look["routes"]} == {"violet": 18, None: 12}
     assert b"secret" not in Path("ledger.db").read_bytes()
 
 

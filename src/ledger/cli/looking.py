@@ -17,6 +17,9 @@ def look(
     name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where there is a choice.")] = None,
     freeze: Annotated[str | None, Option(help="The frozen model. Needed where there is a choice.")] = None,
     resume: Annotated[bool, Option("--resume", help="Try a failed look again, under its number.")] = False,
+    as_frozen: Annotated[
+        bool, Option("--as-frozen", help="Run the frozen copy although the working files have moved on.")
+    ] = False,
     accept_versions: Annotated[
         str | None, Option(metavar="REASON", help="Accept packages whose versions changed. Reports show it.")
     ] = None,
@@ -40,6 +43,7 @@ def look(
         name,
         freeze=freeze,
         resume=resume,
+        as_frozen=as_frozen,
         accept_versions=accept_versions,
         sandbox=sandbox,
         timeout=timeout,
