@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import checkpoints, signed_notes
+from ledger import bundles, checkpoints, signed_notes
+from ledger.received import opened
+from ledger.reports.agreement import disagreement
+from ledger.reports.content import Content
+from ledger.reports.formats import FORMATS
+
+RELEASED = [Path(__file__).parent / "groups-0.1.0.zip", Path(__file__).parents[1] / "stored/1/bundle.zip"]
+"""The first has two looks at each of five sets: with no groups, and with 2, 7, 15 and 30 groups."""
 
 
 @pytest.fixture
@@ -129,12 +136,80 @@ def test_the_author_cannot_sign_a_report_or_a_plan_that_the_entries_do_not_give(
     flattering = {"report.md": files["report.md"].replace(b"not supported", b"supported")}
     assert "report.md" in cli("ledger", "verify", signed_again(busy, files | flattering), code=4).stderr
     disguised = signed_again(busy, files | flattering, software="look-ledger 0.0.1")
-    assert cli("ledger", "verify", disguised).stdout.startswith("The entries are verified, but not the archive's")
-    assert cli("ledger", "verify", disguised, "--json").json()["unverified_files"] == ["report.md"]
+    assert "report.md" in cli("ledger", "verify", disguised, code=4).stderr
     lenient = {"check.py": b"print('OK')"}
     assert "check.py" in cli("ledger", "verify", signed_again(busy, files | lenient), code=4).stderr
     swapped = {"plans/round1.v1.md": files["plans/round1.v2.md"]}
     assert "round1.v1.md" in cli("ledger", "verify", signed_again(busy, files | swapped), code=4).stderr
+
+
+def test_another_version_may_word_its_reports_otherwise_but_brings_no_file_of_its_own(busy, files, cli):
+    reworded = {"report.md": files["report.md"].replace(b"How to check this", b"Checking")}
+    found = cli("ledger", "verify", signed_again(busy, files | reworded, "look-ledger 0.0.1"), "--json").json()
+    assert found["unverified_files"] == ["report.md"]
+    for name in ("check.py", "summary.html", "README.txt"):
+        changed = signed_again(busy, files | {name: b"print('99.9%')"}, "look-ledger 0.0.1")
+        assert name in cli("ledger", "verify", changed, code=4).stderr
+
+
+@pytest.fixture(scope="module")
+def released():
+    """released(format): the release's report, and a function that finds the fault in a changed one."""
+    with opened(RELEASED[0]) as archive:
+        verified, _ = bundles._verified(archive)
+        content = Content(verified.study, verified.root, archive.blob, whole=True)
+        ours = {format: write(content) for format, write in FORMATS.items()}
+        yield lambda format: (
+            archive.read(f"report.{format}").decode(),
+            lambda text: disagreement(content, format, text, ours[format]),
+        )
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
+def test_an_honest_archive_of_the_release_passes(cli, path):
+    assert "those that the entries give" in cli("ledger", "verify", path).stdout
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (r"87\.5|0\.875", "91.7"),  # another look's accuracy
+        (r"73\.9|0\.7388", "80.1"),  # the end of Wilson's interval
+        (r"92\.2|0\.922", "93.2"),  # the end of the interval by groups
+        (r"\b35\b(?=.? of 40|,)", "40"),
+        ("not supported", "supported"),
+        ("pre-specified", "confirmatory"),
+        ("It is at least", "It is far above"),
+        (r".*two:1.*\n", ""),
+    ],
+)
+def test_one_change_to_a_report_of_the_release_is_found(released, format, old, new):
+    text, fault_in = released(format)
+    assert fault_in(text) is None
+    changed, found = re.subn(old, new, text, count=0 if not new else 1)
+    assert found and fault_in(changed)
+
+
+def test_the_software_is_named_by_its_subpackages_too(tmp_path, monkeypatch):
+    (tmp_path / "reports").mkdir()
+    monkeypatch.setattr(bundles, "__file__", str(tmp_path / "bundles.py"))
+    before = bundles._software()
+    (tmp_path / "reports/outline.py").write_text("changed")
+    assert bundles._software() != before
+
+
+def test_a_report_is_written_from_an_archive_where_folders_cannot_be_locked_or_synced(installed):
+    script = (
+        "import os, sys; sys.modules['fcntl'] = None; del os.O_DIRECTORY; opening = os.open\n"
+        "def refuse(path, *rest, **named):\n"
+        "    if os.path.isdir(path): raise PermissionError(13, 'Permission denied', path)\n"
+        "    return opening(path, *rest, **named)\n"
+        "os.open = refuse\n"
+        "from ledger.cli import main; main()"
+    )
+    installed("python", "-c", script, "report", "--from", RELEASED[1], "-o", "report.html")
+    assert "75.0%" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_archives_that_are_cut_padded_foreign_or_newer(files, cli):

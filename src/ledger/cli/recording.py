@@ -92,6 +92,7 @@ def note(
     file: Annotated[Path | None, Option(help="Take the text from this file.")] = None,
     title: Annotated[str, Option(help="A heading for it.")] = "",
     attach: Annotated[list[Path] | None, Option(help="A picture, a table or any other file. Repeatable.")] = None,
+    encoding: Annotated[str | None, Option(help="An attached table's encoding, if it is not UTF-8.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a dated, signed lab-book note.
@@ -105,6 +106,10 @@ def note(
     if (text is None) == (file is None):
         raise UsageError("give the note's text between quotes, or with --file, but not both.")
     added = ledger.add_note(
-        ledger.Project.find(), read_text(file) if file else text or "", title=title, attach=attach or ()
+        ledger.Project.find(),
+        read_text(file) if file else text or "",
+        title=title,
+        attach=attach or (),
+        encoding=encoding,
     )
     show(as_json, added.to_json(), f"Note {added.id} is entry {added.entry.seq}.")

@@ -37,6 +37,8 @@ def each_group(score: Score) -> str:
 
 def of_groups(score: Score) -> str:
     """Return all that a look's own section says of its groups: the interval, and the counts that are disclosed."""
+    if not score.by_group:
+        return "Each has one sample"
     groups = score.counts["groups"]
     if isinstance(score.interval, Undefined):
         told = [f"No interval ({score.interval.reason})"]

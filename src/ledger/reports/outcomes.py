@@ -162,8 +162,8 @@ def _score_facts(history: SetHistory, result: LookResult, score: Score) -> Itera
         result.measure.capitalize(),
         [headline, f", {score.correct:,} of {score.n:,}; majority-class baseline {baseline}"],
     )
-    if score.by_group:
-        yield f"By {count(score.counts['groups']['count'], 'group')}", intervals.of_groups(score)
+    if groups := score.counts["groups"]:
+        yield f"By {count(groups['count'], 'group')}", intervals.of_groups(score)
     if score.counts["log_loss"]:
         yield "Probabilities", f"AUROC {_stored(score, 'auroc')}; log loss {_stored(score, 'log_loss')}"
     if merged := comparisons.merges(result.look):
