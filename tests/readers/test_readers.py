@@ -209,7 +209,7 @@ def test_the_notes_counts_come_out_of_real_looks_and_its_macenko_prediction_fail
     cli("ledger", "init")
     cli("ledger", "seal", "regions", "--labels", "agreed.csv", "--labelled-by", "models", "--keep-originals")
 
-    merged = "classes: {gland: [TUM, NORM], fibrous: [STR, MUS]}\n"
+    merged = "classes: {gland: [TUM, NORM], fibrous: [STR, MUS]}\ninvalid: wrong\n"
     prediction = 'predictions:\n  - when: ["correct[gland] >= 19", "correct[fibrous] >= 52"]\n'
     looks = []
     for channel, (name, matter) in enumerate((("raw", merged), ("macenko", merged + prediction))):
