@@ -60,6 +60,13 @@ def settings(words: Sequence[str]) -> tuple[list[str], list[str]]:
     return (list(words[:start]), list(words[start:])) if plain else ([], list(words))
 
 
+def without_variables(words: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the command without its ``env`` settings of these variables, and without ``env`` if none is left."""
+    before, proper = settings(words)
+    kept = [word for word in before[1:] if word.partition("=")[0] not in names]
+    return [before[0], *kept, *proper] if kept else proper
+
+
 def frozen_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> list[Path]:
     return [project / name for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
 

@@ -234,7 +234,8 @@ def _earlier_identity(study: Study, data: Json) -> str | None:
             continue
         if data["runner"] and earlier.data["runner"]:  # a runner's command is its own, and may change with it
             return earlier.identity
-        same_command = commands.by_content(earlier.data["command"], replace(then, files=kept)) == command
+        words = commands.without_variables(earlier.data["command"], data["secrets"])  # since moved to --secret
+        same_command = commands.by_content(words, replace(then, files=kept)) == command
         if same_command and not environment.editable_changes(earlier.data["environment"], data["environment"]):
             return earlier.identity
     return None

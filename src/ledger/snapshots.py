@@ -63,14 +63,14 @@ def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path
     for root in roots:
         if not os.path.lexists(project / root):
             raise InputError(f"{root} does not exist, so it cannot be frozen. Check the path.")
-        if is_key_file(project, root):
-            raise InputError(
-                f"{root} holds keys or passwords, which are never frozen. Leave it out, and pass each one that the "
-                "model needs as a variable, with --secret NAME. If it holds none, give it another name."
-            )
     names = walk.names(roots)
     if walk.unusable:
         raise InputError(f"{some([f'{name} {fault}' for name, fault in walk.unusable.items()])}. {_WAY_OUT}")
+    if keys := [root for root in roots if root in walk.left_out and is_key_file(project, root)]:
+        raise InputError(
+            f"files of keys or passwords are never frozen: {some(keys)}. Leave them out, and pass each key that the "
+            "model needs as a variable, with --secret NAME. If a file holds none, give it another name."
+        )
     if not names:
         only = f" but {some(sorted(walk.left_out))}, which a freeze leaves out" if walk.left_out else ""
         raise InputError(f"there is nothing in {some(roots)}{only}. Name the model's own files.")
@@ -132,7 +132,7 @@ def is_key_file(project: Path, name: str) -> bool:
     if not path.is_file():
         return False
     if not path.resolve().is_relative_to(project.resolve()):  # a link out of the project is never read
-        return credentials.is_key_file(name)
+        return path.is_symlink() and credentials.is_key_file(name)
     return credentials.is_key_file(name, _head(path)) or credentials.is_key_file(path.resolve().name)
 
 

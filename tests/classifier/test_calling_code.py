@@ -92,7 +92,9 @@ def test_other_code_and_comments_leave_the_digest_as_it_is(source):
         if {"transport", "reports", "keeper", "manuscripts", "stress", "readers"} & set(file.parts):
             file.write_text("CHANGED = True\n")
         elif "fields" not in file.parts:  # a family of fields counts as a whole
-            file.write_bytes(f"# A comment\n{file.read_text()}\ndef unused(): pass\n".replace("\n", "\r\n").encode())
+            file.write_bytes(
+                f"# A comment\n{file.read_text()}\ndef never_called(): pass\n".replace("\n", "\r\n").encode()
+            )
     edit(source, "Dim glass is dark enough", "Glass is dark enough")
     edit(source, "nothing would change. Give", "nothing changes. Give")
     assert calling_code.digest(source) == calling_code.digest()

@@ -84,6 +84,12 @@ def test_a_freeze_that_holds_a_key_file_still_matches_and_keeps_its_identity(pla
     planned("look", "--freeze", "v2", code=3)
 
 
+def test_moving_a_variable_from_the_command_to_secret_makes_no_new_model(planned):
+    planned("freeze", "predict.py", "--run", f"env LAB=x {RUN}")
+    assert "same model as v1" in planned("freeze", "predict.py", "--run", RUN, "--secret", "LAB").stderr
+    assert "same model" not in planned("freeze", "predict.py", "--run", f"env LAB=y {RUN}").stderr
+
+
 def test_the_stored_releases_model_keeps_its_identity_and_needs_only_a_reason(cli, keeper_home, monkeypatch):
     shutil.copytree(Path(__file__).parent.parent / "stored/1", ".", dirs_exist_ok=True)
     shutil.copytree("keeper-TEST-KEYS", keeper_home)

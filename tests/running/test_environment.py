@@ -10,6 +10,7 @@ import pytest
 
 from ledger import environment, execution, sandbox
 from ledger.errors import InputError
+from support import sandboxes
 
 
 @pytest.fixture
@@ -111,7 +112,7 @@ def test_an_editable_install_is_hashed_but_not_the_results_beside_it(tmp_path, s
 
 
 def test_a_venv_and_an_editable_install_in_the_hidden_project_stay_usable(tmp_path, site, needs):
-    needs(sandbox.available(), "bubblewrap does not work here")
+    needs(sandboxes.works("bubblewrap"), "bubblewrap does not work here")
     install_editable(site, tmp_path, "path")
     (tmp_path / "labels.csv").touch()
     scratch = tmp_path / "scratch"
