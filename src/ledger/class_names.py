@@ -1,11 +1,12 @@
-"""Whether labels look like classes. The names of classes are public for good, so other labels must not pass as such."""
+"""Whether labels look like classes, whose names are public for good, and whether each sample has only one."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from ledger.errors import InputError
+from ledger.errors import InputError, some
+from ledger.fingerprints import Scanned
 from ledger.samples import Sample
 
 _FRACTION = re.compile(r"[<>~≤≥]? ?[-+−]?(\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|\d+e-\d+) ?[a-zµμ%°/²³]{0,6}", re.IGNORECASE)
@@ -21,6 +22,7 @@ _IDENTIFIER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_BYTES_SEARCHED = 8192
 _MOST_WORDS = 6
 _MOST_CHARACTERS = 200
 
@@ -42,6 +44,34 @@ def check_classes(samples: Sequence[Sample]) -> None:
             "was recorded. Give each file's class with --labels FILE.csv (--columns label=NAME picks the column), "
             "or add --task classification if these really are the classes."
         )
+
+
+def check_one_label_each(samples: Sequence[Sample], scanned: Sequence[Scanned]) -> list[str]:
+    """Refuse the same content under two labels, unless it is text: two cases can honestly be described alike.
+
+    Args:
+        samples: The samples of a set that is about to be recorded.
+        scanned: The fingerprint of each.
+
+    Returns:
+        A note that names the texts with two labels, if there are any.
+
+    Raises:
+        InputError: If an image, or any other file that is not text, has two labels. The message names both files.
+    """
+    first_seen: dict[bytes, Sample] = {}
+    texts: list[str] = []
+    others: list[str] = []
+    for sample, each in zip(samples, scanned, strict=True):
+        first = first_seen.setdefault(each.fingerprint.identity, sample)
+        if first.label != sample.label:
+            with sample.path.open("rb") as stream:
+                is_text = not each.is_image and b"\0" not in stream.read(_BYTES_SEARCHED)
+            pair = f"{first.name} ({first.label}) is the same as {sample.name} ({sample.label})"
+            (texts if is_text else others).append(pair)
+    if others:
+        raise InputError(f"a sample cannot have two labels: {some(others)}. Remove the wrong one of each pair.")
+    return [f"Some texts have two labels, so no model can get them all right: {some(texts)}."] if texts else []
 
 
 def _measurements(counts: Counter[str]) -> str | None:

@@ -1,18 +1,17 @@
 """A folder as samples: each file with its label, from a subfolder or a label file, and its group."""
 
 import math
-import os
 import posixpath
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, UsageError, count, some
+from ledger.file_finder import FileFinder
 from ledger.folders import list_files, skipped
 from ledger.label_columns import PARTS, check_label_file
 from ledger.tables import MissingColumnsError, Row, Table, read_table
@@ -244,7 +243,7 @@ def _pixel_size(labels: Path, table: Table) -> float | None:
 def _from_label_file(
     folder: Path, files: list[str], labels: Path, table: Table, labelled: bool
 ) -> tuple[list[Sample], list[str]]:
-    finder = _Finder(folder, files)
+    finder = FileFinder(folder, files)
     found = [(finder.find(row["file"]), row) for row in table.rows]
     _refuse_rows(labels, [row for _, row in found if not row["file"]], "with no file", "Fill in or remove each.")
     way_out = " ".join(["Give each path relative to that folder, or remove the row.", *table.notes])
@@ -298,47 +297,6 @@ def _one_each(folder: Path, labels: Path, rows: list[tuple[str, Row]]) -> dict[s
     return samples
 
 
-class _Finder:
-    """Finds the file that a cell means. Only listed files can be found, so no cell reaches outside the folder."""
-
-    def __init__(self, folder: Path, files: list[str]) -> None:
-        self._files = set(files)
-        self._prefixes = [f"{_loose(spelling)}/" for spelling in (os.path.abspath(folder), str(folder.resolve()))]  # noqa: PTH100
-        # A cell may start at any folder above this one, as Set/valid/a.png does for the folder Set/valid.
-        wholes = [prefix.split("/") for prefix in self._prefixes]
-        self._prefixes += [f"{_loose(str(folder))}/"]
-        self._prefixes += ["/".join(steps[start:]) for steps in wholes for start in range(1, len(steps) - 1)]
-
-    def find(self, cell: str) -> list[str]:
-        exact = posixpath.normpath(cell.replace("\\", "/"))
-        for name in (cell, exact):
-            if name in self._files:
-                return [name]
-        loose = _loose(cell)
-        spellings = [loose] + [loose.removeprefix(prefix) for prefix in self._prefixes if loose.startswith(prefix)]
-        return next((index[name] for index in self._indexes for name in spellings if name in index), [])
-
-    @cached_property
-    def _indexes(self) -> list[dict[str, list[str]]]:
-        """The files by path, then by path without extension, by bare name, and by bare name without extension."""
-        shortenings: list[Callable[[str], str]] = [
-            str,
-            lambda name: posixpath.splitext(name)[0],
-            posixpath.basename,
-            lambda name: posixpath.splitext(posixpath.basename(name))[0],
-        ]
-        indexes: list[dict[str, list[str]]] = [{} for _ in shortenings]
-        for name in self._files:
-            loose = _loose(name)
-            for index, shorten in zip(indexes, shortenings, strict=True):
-                index.setdefault(shorten(loose), []).append(name)
-        return indexes
-
-
-def _loose(path: str) -> str:
-    return posixpath.normpath(_tidy(path).casefold().replace("\\", "/"))
-
-
 def _grouped(samples: list[Sample], pattern: str) -> list[Sample]:
     samples = [replace(sample, group=group_of(sample.name, pattern)) for sample in samples]
     if missed := [sample.name for sample in samples if sample.group is None]:
@@ -354,7 +312,10 @@ def _check_spelling(what: str, values: Iterable[str | None]) -> None:
     counts = Counter(filter(None, values))
     seen: dict[str, str] = {}
     for value in counts:
-        plain = unicodedata.normalize("NFKC", value).casefold().replace(" ", "").rstrip(".,;") or value
+        if any(unicodedata.category(letter) == "Cc" for letter in value):
+            raise InputError(f"{value!r}, one of the {what}, holds a control character. Type the name again.")
+        visible = "".join(letter for letter in value if unicodedata.category(letter) != "Cf")
+        plain = unicodedata.normalize("NFKC", visible).casefold().replace(" ", "").rstrip(".,;") or value
         other = seen.setdefault(re.sub(r"^(\d+)\.0+$", r"\1", plain), value)
         if other != value:
             raise InputError(

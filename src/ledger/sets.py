@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
 from ledger import history, manifests, originals, progress, rules, shared_groups
-from ledger.class_names import check_classes
+from ledger.class_names import check_classes, check_one_label_each
 from ledger.entries import Json
-from ledger.errors import InputError, UsageError, count, some
+from ledger.errors import InputError, UsageError, count
 from ledger.fingerprints import Scanned, scan
 from ledger.keeper import archives
 from ledger.keeper.vault import Deposit, chunks_of
 from ledger.overlap import Batch, Overlap, Survey
 from ledger.project import Project
 from ledger.records import Recorded, SampleSet, valid_name
-from ledger.samples import Collection, Sample, agreed_mpp, collect
+from ledger.samples import Collection, agreed_mpp, collect
 from ledger.study import Study
 
 REHEARSAL_SAMPLES = 8
@@ -57,7 +57,21 @@ class SealOptions(SetOptions, total=False):
 
 
 def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[SetOptions]) -> Recorded[SampleSet]:
-    """Register an open set, for training and development. Its files stay where they are."""
+    """Register an open set, for training and development. Its files stay where they are.
+
+    Args:
+        project: The project whose ledger records the set.
+        name: The set's name.
+        folder: One subfolder for each class, or any layout with ``labels``.
+        **options: See ``SetOptions``.
+
+    Returns:
+        The set, and notes for the user. The names of its classes are now public.
+
+    Raises:
+        InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
+        RefusedError: If the samples overlap a sealed set.
+    """
     stated = cast(SealOptions, options)
     check_request(project, name, stated)
     return register(project, Draft.of(name, False, collected(project, folder, stated, "open"), stated))
@@ -66,7 +80,21 @@ def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[
 def seal(
     project: Project, folder: str | Path, name: str = "sealed", **options: Unpack[SealOptions]
 ) -> Recorded[SampleSet]:
-    """Encrypt a test set into the keeper. From then on it is read only by a look."""
+    """Encrypt a test set into the keeper. From then on it is read only by a look.
+
+    Args:
+        project: The project whose ledger records the set.
+        folder: One subfolder for each class, or any layout with ``labels``.
+        name: The set's name.
+        **options: See ``SealOptions`` and ``SetOptions``.
+
+    Returns:
+        The set, and notes for the user. The names of its classes are now public.
+
+    Raises:
+        InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
+        RefusedError: If the samples overlap some that were already used.
+    """
     check_request(project, name, options)
     collection = collected(project, folder, options, "sealed")
     originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
@@ -152,18 +180,6 @@ def collected(
     return collection
 
 
-def _check_one_label_each(samples: Sequence[Sample], scanned: Sequence[Scanned]) -> None:
-    """Only images are compared: two patients' short records can be the same, with different outcomes."""
-    first_seen: dict[bytes, Sample] = {}
-    clashes = []
-    for sample, each in zip(samples, scanned, strict=True):
-        first = first_seen.setdefault(each.fingerprint.identity, sample)
-        if each.is_image and first.label != sample.label:
-            clashes.append(f"{first.name} ({first.label}) is the same as {sample.name} ({sample.label})")
-    if clashes:
-        raise InputError(f"an image cannot have two labels: {some(clashes)}. Remove the wrong one of each pair.")
-
-
 @dataclass
 class Draft:
     """A set that is not yet recorded."""
@@ -182,10 +198,10 @@ class Draft:
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
         scanned = scan([sample.path for sample in collection.samples])
-        _check_one_label_each(collection.samples, scanned)
+        notes = collection.notes + check_one_label_each(collection.samples, scanned)
         batch = Batch([each.fingerprint for each in scanned], collection.samples, options.get("groups"))
         options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
-        return cls(name, sealing, collection.folder, batch, scanned, options, list(collection.notes))
+        return cls(name, sealing, collection.folder, batch, scanned, options, notes)
 
     def keep(self, positions: Sequence[int]) -> None:
         self.batch, self.scanned = self.batch.only(positions), [self.scanned[at] for at in positions]

@@ -204,3 +204,25 @@ def test_release_asks_before_any_result_and_refuses_before_it_asks(bench):
     assert "release" not in bench.kinds()
     bench("release", "sealed", "--yes")
     assert "release" in bench.kinds()
+
+
+def test_an_array_under_two_labels_is_refused_and_a_text_is_named(bench):
+    for label in ("TUM", "STR"):
+        (bench.test / label / "same.npy").write_bytes(b"\x93NUMPY\x01\0")
+        (bench.train / label / "same.txt").write_text("No findings.")
+    assert "STR/same.npy (STR) is the same as TUM/same.npy" in bench("seal", bench.test, code=1).stderr
+    assert "STR/same.txt (STR) is the same as" in bench("data", "add", "train", bench.train).stderr
+
+
+@pytest.mark.parametrize("twin, said", [("\x1b[32mtumour\x1b[0m", "control character"), ("tu\xadmour", "differ only")])
+def test_invisible_characters_make_no_second_class(bench, twin, said):
+    assert said in bench("seal", *labelled("file,label", ["tumour", twin]), code=1).stderr
+
+
+def test_the_instrument_reads_a_label_file_in_the_encoding_given(cli):
+    Path("tiles").mkdir()
+    Image.fromarray(draw_tile("TUMOR", 0, size=64)).save("tiles/łoś.png")
+    Path("labels.csv").write_text("file,label\nłoś.png,złośliwy\n", encoding="cp1250")
+    sheet = ("instrument", "sheet", "tiles", "--labels", "labels.csv", "-o", "sheet.png")
+    assert "windows-1252 was assumed" in cli(*sheet, code=1).stderr
+    assert "złośliwy" in cli(*sheet, "--encoding", "cp1250").stdout
