@@ -12,13 +12,16 @@ from urllib.parse import quote
 
 from ledger import checkpoints as notes
 from ledger import destinations, durable, progress, signed_notes
+from ledger.credentials import is_key_file
 from ledger.entries import public_key_of
 from ledger.errors import InputError, VerificationError, count, some
+from ledger.keeper.vault import Vault
 from ledger.notes import notes_of
 from ledger.project import Project
 from ledger.received import Archive, opened
 from ledger.reports.content import Content
 from ledger.study import Study
+from ledger.terminal import remark
 from ledger.verification import Verification, check_against, verify, verify_entries
 
 FORMAT = 1
@@ -32,8 +35,23 @@ _EARLIER_SCRIPTS = (
 
 
 def export(project: Project, output: str | Path, *, frozen: bool = False) -> list[str]:
-    """Write the reports, entries, plans and a checkpoint, and with ``frozen`` the models. Returns the files' names."""
-    path, study = destinations.checked(project, project.study(), output), (verified := verify(project)).study
+    """Write one archive that anyone can verify: the reports, the entries, the plans and a checkpoint.
+
+    Args:
+        project: The project, whose keeper signs the archive.
+        output: Where to write it. The name must end in ``.zip``.
+        frozen: Include the frozen models' files, except any that hold keys or passwords.
+
+    Returns:
+        The names of the files in the archive.
+
+    Raises:
+        InputError: ``output`` is not a ZIP file's name, or must not be written.
+        VerificationError: The ledger does not verify.
+    """
+    path = destinations.checked(project, project.study(), output)
+    verified = verify(project)
+    study = verified.study
     if path.suffix.lower() != ".zip":
         raise InputError(f"the archive is a ZIP file. Give {path} a name that ends in .zip.")
     project.keeper.require_keys(study.id)
@@ -51,7 +69,7 @@ def export(project: Project, output: str | Path, *, frozen: bool = False) -> lis
     with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         sums = {name: _add(archive, name, [data]) for name, data in made.items()}
         sums |= {name: _add(archive, name, [content.blob(key)]) for name, key in _stored_files(study).items()}
-        models = _frozen_files(study) if frozen else {}
+        models = _without_key_files(study, vault) if frozen else {}
         for name, key in progress.track(models.items(), "Adding frozen files", len(models)):
             sums[name] = _add(archive, name, vault.read(key))
         lines = [f"look-ledger archive {FORMAT}", _software(), *(f"{key}  {name}" for name, key in sums.items())]
@@ -95,6 +113,17 @@ def _frozen_files(study: Study) -> dict[str, str]:
         for freeze in study.freezes
         for name, file in freeze.data["snapshot"]["files"].items()
     }
+
+
+def _without_key_files(study: Study, vault: Vault) -> dict[str, str]:
+    """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
+    found = _frozen_files(study)
+    for freeze in study.freezes:
+        for name, file in freeze.data["snapshot"]["files"].items():
+            if is_key_file(name, next(vault.read(file["sha256"]), b"")):
+                del found[_safe("frozen", freeze.name, *name.split("/"))]
+                remark(f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password.")
+    return found
 
 
 def _safe(*parts: str) -> str:

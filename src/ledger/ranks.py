@@ -50,7 +50,8 @@ class Rank:
             interval = f"it has no widened interval, since {self.interval.reason}"
         else:
             interval = f"its 95% interval, widened for {self.widened_for:,}, is {figures.interval(*self.interval)}"
-        figure = f"{self.metric} {scoring.shown(self.metric, self.value)}"
+        name = "balanced accuracy" if self.metric.name == "balanced_accuracy" else self.metric
+        figure = f"{name} {scoring.shown(self.metric, self.value)}"
         return f"{self.look.id}, with {figure}, is the {place} of {self.of:,} looks fixed in advance{tie}; {interval}"
 
     def to_json(self) -> Json:

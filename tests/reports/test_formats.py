@@ -21,6 +21,7 @@ from ledger import environment
 from ledger.reports import markdown
 from ledger.reports.blocks import Bullets, Facts, Heading, Table, Text
 from ledger.reports.formats import FORMATS
+from support.bench import GROUPS, write_set
 from support.tutorials import DOCS
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -68,6 +69,24 @@ def test_the_methods_and_the_verdicts_leave_out_nothing_that_weakens_them(busy):
     assert "outside the sandbox (look 2)" in methods
     [row] = [line for line in ledger.report(busy).splitlines() if "do not decide" in line]
     assert "train:0" in row and "Training samples" in row
+
+
+def test_the_methods_say_how_the_model_was_run(busy, bench):
+    methods = json.loads(ledger.report(busy, "json"))["methods"]
+    assert re.search(r"Otherwise, the model ran in a sandbox \((bubblewrap|Landlock)\)", methods)
+    assert "reading it counted as a result" in methods and "never scored on a test set: “crashes”" in methods
+
+    bench.seal()
+    Path("plans/lenient.md").write_text("---\ninvalid: wrong\n---\nWhy.")
+    bench("plan", "add", "plans/lenient.md")
+    bench.freeze()
+    Path("predict.py").write_text("raise SystemExit(1)")
+    bench("look", "--as-frozen")
+    again = write_set(bench.root / "again", "again", ["xray", "zulu"])
+    bench("seal", again, "--name", "again", "--groups", GROUPS, "--same-groups")
+    methods = bench.json("report")["methods"]
+    assert "the frozen copy was run (look 0)" in methods and "no known class counted as wrong (look 0)" in methods
+    assert "It shares 2 groups with the set “again”" in methods
 
 
 def test_the_methods_say_which_look_gave_which_of_two_verdicts():

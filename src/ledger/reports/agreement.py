@@ -31,7 +31,8 @@ from ledger.tallies import FEWEST_GROUPS
 
 _JUDGEMENTS = (*rules.STANDINGS, "not supported", "supported", "untested", "failed", "unfinished", "withdrawn")
 _JUDGEMENT = re.compile(rf"\b(?:{'|'.join(_JUDGEMENTS)})\b", re.IGNORECASE)
-_FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\w*\d(?:[.,]?\w)*%?")
+_FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\d(?:,?\d)* of \d(?:,?\d)*|\w*\d(?:[.,]?\w)*%?")
+"""An interval, a count out of a total, or any word with a digit in it."""
 _SENTENCE_END = re.compile(r"\n|[.;] | [|&] ")
 _RESAMPLES = 2000
 _CONSTANTS = {"5", f"{_RESAMPLES:,}"}
@@ -157,9 +158,12 @@ def _in_prose(content: Content, theirs: str, ours: str) -> Iterator[str]:
 
 
 def _group_counts(content: Content) -> set[str]:
-    stored = [result.score.counts["groups"] for result in content.looks if result.score]
-    pairs = [pair for groups in stored if groups for pair in (*groups["each"], groups["pooled"], [groups["count"]])]
-    return {f"{number:,}" for pair in pairs for number in pair}
+    found = set()
+    for result in content.looks:
+        if result.score and (groups := result.score.counts["groups"]):
+            found.add(f"{groups['count']:,}")
+            found.update(f"{correct:,} of {n:,}" for n, correct in (*groups["each"], groups["pooled"]))
+    return found
 
 
 # Fields

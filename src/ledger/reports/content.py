@@ -13,6 +13,7 @@ from ledger.overview import freeze_summary, plan_summary, set_summary
 from ledger.predicted import Predicted, predictions_made
 from ledger.records import Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.results import AnalysisResult, LookResult, measure_of
+from ledger.scoring import Undefined
 from ledger.study import Study
 from ledger.timestamps import Timestamp
 
@@ -37,6 +38,12 @@ class SetHistory:
     @property
     def scored(self) -> list[LookResult]:
         return [result for result in self.results if result.score]
+
+    @property
+    def why_no_interval(self) -> list[str]:
+        """The reasons why its looks have no interval. It is empty if they all have one."""
+        intervals = [result.score.interval for result in self.results if result.score]
+        return list(dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)))
 
     @property
     def measure(self) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ledger import rules
 from ledger.claims import is_end_that_ignores_groups
 from ledger.entries import Json
 from ledger.errors import count
 from ledger.reports.content import Content, SetHistory
 from ledger.results import LookResult
-from ledger.scoring import Undefined
 
 PROMISE = (
     "On one account, the ledger stops accidents and shortcuts, and makes anything else a deliberate act against the "
@@ -35,6 +35,8 @@ def limits(content: Content) -> list[str]:
     found += ignoring_groups(content)
     if unfinished := [each.analysis.id for each in content.analyses if each.analysis.status != "done"]:
         found.append(f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}.")
+    if late := [each.id for each in content.study.analyses if rules.code_followed_a_result(content.study, each)]:
+        found.append(f"The code, arguments or settings of {listed(late)} followed a result from the same data.")
     if content.analyses:
         found.append(
             "The figures of a logged analysis are those that its command wrote. The ledger did not score them."
@@ -122,8 +124,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield "with no groups, shared patients or slides were not checked, and samples count as independent."
     elif data["ungrouped"]:
         yield f"{count(data['ungrouped'], 'sample')} had no group, so their patients or slides were not checked."
-    intervals = [result.score.interval for result in history.scored if result.score]
-    for reason in dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)):
+    for reason in history.why_no_interval:
         yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
 
 

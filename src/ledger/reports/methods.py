@@ -74,6 +74,8 @@ def _of_set(history: SetHistory) -> Iterator[str]:
     yield from _of_logs(history.results)
     if as_frozen := [str(result.look.number) for result in history.results if result.checks["as_frozen"]]:
         yield f"The working files had changed since the freeze, and the frozen copy was run (look {listed(as_frozen)})."
+    if secrets := sorted({name for result in history.results for name in result.look.freeze.data["secrets"]}):
+        yield f"The model was given secret variables ({listed(secrets)}), whose values were not recorded."
     if lenient := [str(each.look.number) for each in history.scored if _counted_unknown_calls(each)]:
         yield f"Calls that named no known class counted as wrong (look {listed(lenient)})."
     if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
@@ -161,8 +163,9 @@ def _of_statistics(content: Content) -> Iterator[str]:
         yield f"{which} are Wilson score intervals, which take samples as independent."
     if with_interval := [score for score in by_group if not isinstance(score.interval, Undefined)]:
         yield f"Intervals by group are {with_interval[0].interval_method}."
-    for reason in dict.fromkeys(each.interval.reason for each in by_group if isinstance(each.interval, Undefined)):
-        yield f"No interval is given where {reason}."
+    for history in content.sets:
+        for reason in history.why_no_interval:
+            yield f"No interval is given for “{history.samples.name}”, since {reason}."
     yield from limits.ignoring_groups(content)
     if any(score.counts["versus"] for score in scores):
         yield "Looks were compared with the exact two-sided sign test."

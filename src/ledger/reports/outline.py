@@ -105,6 +105,8 @@ def _analyses(content: Content) -> Iterator[Block]:
             ("Command", code(shlex.join(told["command"]))),
             ("Plan", f"{told['plan']}, version {told['plan_version']}" if told["plan"] else "none"),
         ]
+        if rules.code_followed_a_result(content.study, analysis):
+            facts.append(("Changed", "Its code, arguments or settings followed a result from the same data"))
         if told["failure"]:
             facts.append(("Failed", f"{told['failure']} (exit status {told['exit_status'] or 'unknown'})"))
         for kind in ("inputs", "code", "outputs"):
@@ -189,7 +191,7 @@ def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]
         yield "Trained on", count(data["distinct"], "distinct sample") + (f" ({sets})" if sets else "")
     else:
         yield "Trained on", "not stated"
-    if data.get("secrets"):
+    if data["secrets"]:
         yield "Secrets", f"{', '.join(data['secrets'])}: passed to the command, and not recorded"
     if not any(result.look.freeze is freeze for result in content.looks):
         yield "Looks", "none"

@@ -16,7 +16,7 @@ MEANINGS: dict[rules.Standing, str] = {
     "confirmatory": "The first result ever disclosed from these samples, which were sealed.",
     "pre-specified": "A later look, whose plan, model and set were all fixed before that first result.",
     "planned": "Open samples or a logged analysis, with the plan entered before any result from them.",
-    "adaptive": "The plan, the model or the set followed a result from these samples. The round is development.",
+    "adaptive": "The plan, model, set or analysis code followed a result from these samples. The round is development.",
     "exploratory": "No plan covers it, or a claim has no evidence.",
 }
 
