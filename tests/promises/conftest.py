@@ -1,6 +1,5 @@
 import pytest
 
-from ledger import sandbox
 from support.driver import Driver
 from support.lab import Lab
 
@@ -16,8 +15,3 @@ def lab(tmp_path, driver, monkeypatch):
     made = Lab(tmp_path / "lab", driver)
     monkeypatch.setenv("LEDGER_HOME", str(made.keeper))
     return made
-
-
-@pytest.fixture
-def bubblewrap(needs):
-    needs(sandbox.available(), "bubblewrap does not work here")

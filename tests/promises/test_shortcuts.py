@@ -276,7 +276,7 @@ def test_scored_looks_log_and_predictions_stay_encrypted_until_release(lab):
 def test_reading_a_failed_looks_log_is_recorded_and_reported(lab):
     lab.sealed().freeze(LEAKS["crash"])
     lab.look(code=1)
-    assert SECRET in lab("show", "sealed:0", "--log").stdout
+    assert SECRET in lab("show", "sealed:0", "--log", "--yes").stdout
     assert [look["log_reads"] for look in lab.looks()] == [1]
 
 
