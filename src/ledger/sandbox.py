@@ -81,14 +81,6 @@ def choose() -> Kind:
     )
 
 
-def available() -> bool:
-    """Whether ``choose`` gives bubblewrap."""
-    try:
-        return choose() == "bubblewrap"
-    except RefusedError:
-        return False
-
-
 @functools.cache
 def _failure(sandbox: tuple[str, ...]) -> str | None:
     """Why an empty command fails in ``sandbox``, in the sandbox's own words. None if it runs."""
