@@ -25,3 +25,26 @@ def went_backwards(entries: Sequence[Entry]) -> list[str]:
         f"The clock went backwards: entry {after.seq} is dated {after.time}, but follows entry {before.seq} of "
         f"{before.time}{again}. The order of the entries holds, but their dates cannot all be right."
     ]
+
+
+def made_by(entries: Sequence[Entry], time: str) -> int:
+    """Count the entries that their dates show to have been made by a given time.
+
+    An entry that is dated before an earlier one proves nothing by its own date. It counts only if a later entry does.
+
+    Args:
+        entries: A whole ledger.
+        time: A time as an entry writes it.
+
+    Returns:
+        How many entries, from the first, were made no later than ``time``.
+    """
+    made = 0
+    latest = ""
+    for position, entry in enumerate(entries):
+        if entry.time > time:
+            break
+        if entry.time >= latest:
+            latest = entry.time
+            made = position + 1
+    return made

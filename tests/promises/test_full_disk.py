@@ -82,3 +82,25 @@ def test_full_disk_gives_a_clear_error_and_records_nothing_by_half(small_disk, p
         (disk / "filler").unlink(missing_ok=True)
         for folder in disk.iterdir():
             shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("full", ["project", "keeper", "scratch"])
+def test_full_disk_names_the_place_that_is_full(small_disk, tmp_path, full):
+    driver, inside, disk = small_disk
+    lab = OnSmallDisk(tmp_path / "lab", driver)
+    places = {"project": lab.project, "keeper": lab.keeper, "scratch": lab.scratch} | {full: disk / full}
+    lab.project = places["project"]
+    lab.project.mkdir(exist_ok=True)
+    lab.env = {"LEDGER_HOME": str(places["keeper"]), "LEDGER_SCRATCH": str(places["scratch"])}
+    named = {
+        "project": f"{inside}/project/ledger.db cannot be written",
+        "keeper": f"for the keeper: {inside}/keeper. ",
+        "scratch": f"for the scratch folder (LEDGER_SCRATCH names another): {inside}/scratch. ",
+    }
+    try:
+        lab.sealed().freeze()
+        fill(disk, 0)
+        assert named[full] in lab("look", code=1).stderr
+    finally:
+        (disk / "filler").unlink(missing_ok=True)
+        shutil.rmtree(disk / full, ignore_errors=True)

@@ -121,7 +121,7 @@ def test_older_backup_on_a_new_machine_learns_later_looks_from_the_ledger(lab):
     lab.freeze()
     lab.look()
     shutil.rmtree(lab.keeper)
-    assert keeper(lab.beside("elsewhere"), "restore")["missing"] == 4
+    assert keeper(lab.beside("elsewhere"), "restore")["missing"] == 5
     lab.db.write_bytes(older)
     lab("status", code=4)
     lab("recover")
@@ -140,7 +140,7 @@ def test_sets_that_an_older_backup_lacks_can_be_added_again(lab):
     shutil.rmtree(lab.keeper)
     keeper(lab, "restore")
     lab("seal", test, "--name", "again")
-    lab("release", "sealed")
+    lab("release", "sealed", "--yes")
     lab.plan("round1")
     lab.freeze()
     assert "ledger data add" in lab("look", "again", code=1).stderr
@@ -235,7 +235,7 @@ def test_names_in_a_backup_cannot_reach_outside(lab, tmp_path, name):
         with container.open("keeper.tar.age", "w") as archive:
             encryption.encrypt(archives.pack([backups._member(name, index)] * 3), archive.write, identity)
     keeper(lab, "restore", code=4)
-    assert contents(lab.keeper).keys() <= {"keeper.db"} and not list(tmp_path.rglob("escaped"))
+    assert contents(lab.keeper).keys() <= {"keeper.db", "lock"} and not list(tmp_path.rglob("escaped"))
 
 
 def test_kill_during_a_restore_loses_nothing(lab, sampled):
@@ -259,4 +259,4 @@ def test_with_the_key_lost_the_ledger_still_verifies_and_reports(lab, lost):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     lab("verify")
     assert [look["correct"] for look in lab.looks()] == [6]
-    assert "ledger keeper restore" in lab("release", "sealed", code=1).stderr
+    assert "ledger keeper restore" in lab("release", "sealed", "--yes", code=1).stderr

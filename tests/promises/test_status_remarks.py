@@ -1,11 +1,12 @@
 """What `status` notices beside the next step: no backup, a lost keeper, nothing to rehearse on, a wrong clock."""
 
 import shutil
+from types import SimpleNamespace
 
 import pyrage
 import pytest
 
-from ledger import entries
+from ledger import clocks, entries
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +98,8 @@ def test_reading_a_log_asks_first_and_other_ledgers_are_told(bench, monkeypatch)
     bench("show", "sealed:0", "--log", "--yes")
     monkeypatch.chdir(bench.root / "second")
     assert bench.kinds().count("history") == told + 1
+
+
+@pytest.mark.parametrize(("times", "made"), [("1234", 4), ("1267", 2), ("1412", 2), ("1417", 2), ("1415", 4)])
+def test_an_entry_with_a_fallen_date_is_not_taken_to_be_early(times, made):
+    assert clocks.made_by([SimpleNamespace(time=time) for time in times], "5") == made

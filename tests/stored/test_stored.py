@@ -38,7 +38,7 @@ def test_keeper_still_guards_signs_and_opens_its_sealed_set(cli, keeper_home, mo
         cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
     cli("instrument", "measure", "sealed-tile.png", "-o", "fields.csv", code=3)
     assert cli("ledger", "look", "sealed", "--freeze", "v1", "--json", code=3).json()["rule"] == 4
-    cli("ledger", "release", "sealed")
+    cli("ledger", "release", "sealed", "--yes")
     cli("ledger", "extract", "sealed", "-o", "set")
     assert Path("set/samples/TUMOR/slide-2_0.png").read_bytes() == Path("sealed-tile.png").read_bytes()
     assert [row["label"] for row in read_rows("set/labels.csv")] == ["STROMA", "STROMA", "TUMOR", "TUMOR"]
