@@ -1,20 +1,20 @@
 """Recognise a report or an archive that came without a receipt, as one does in a fresh clone of a project.
 
-Both can be checked against the ledger. One that passes gets a receipt, and so may be replaced like any other output.
+Both can be checked against the ledger. One that passes may be replaced like any other output of ours.
 """
 
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ledger import destinations, receipts
+from ledger import destinations, receipts, upgrades
 from ledger.entries import Entry
 from ledger.errors import LedgerError
 from ledger.project import Project
-from ledger.verification import verify_entries
+from ledger.verification import Verification, verify_entries
 
 _STATED_SIZE = re.compile(r'(?:verifies\S* \(|"entries": )(\d[\d,]{0,11})')
 _CSV_HEADING = "record,id,set,look,"
@@ -27,42 +27,60 @@ _FIRST_RELEASE = {
     "json": r'\{\n  "format": 1,\n  "ledger": \{\n    "id": "LEDGER_ID.*\n  "methods": "[^\n]*"\n\}\n',
     "csv": r'record,id,set,look,.*\nlimit,+"On one account, [^\n]*,\n',
 }
+_LATER_WORDING = re.compile(r'sandboxed by |"never_scored"|,each_group,')
 
 
-def recognise_report(project: Project, path: Path, format: str) -> Path | None:
-    """Give ``path`` a receipt if it is the report of this ledger as it once stood.
+def check_report(project: Project | None, path: Path, format: str) -> Path | None:
+    """Check that a report may replace ``path``: it has a receipt, or is the report of this ledger as it once stood.
 
     Args:
-        project: The project.
-        path: The file that a new report would replace.
+        project: The project, if there is one.
+        path: The file that the new report would replace.
         format: The new report's format.
 
     Returns:
-        Where a copy was put, if the report is from version 0.1.0, since an edit inside it cannot be ruled out.
+        Where a copy was put, if the report is from version 0.1.0, since an edit to its wording cannot be ruled out.
+
+    Raises:
+        UsageError: If the file is the user's own, or was edited.
     """
     from ledger.reports.content import Content
     from ledger.reports.formats import FORMATS
 
-    if destinations.is_replaceable(path):
-        return None
-    text = path.read_bytes().replace(b"\r", b"").decode(errors="replace")
-    entries = project.study().entries
-    blob = project.log().blob
-    sizes = _possible_sizes(text, entries)
-    for size in sizes:
-        then = verify_entries(entries[:size], blob, chain_checked=size)
-        if FORMATS[format](Content(then.study, then.root, blob)).replace("\r", "") == text:
-            receipts.keep(receipts.digest_of(path))
-            return None
-    if not sizes or entries[sizes[-1] - 1].format != 1 or receipts.exists(_place(path)):
-        return None
+    if project and not destinations.is_replaceable(path):
+        text = path.read_bytes().replace(b"\r", b"").decode(errors="replace")
+        entries = project.study().entries
+        blob = project.log().blob
+        for size in _possible_sizes(text, entries):
+            then = verify_entries(entries[:size], blob, chain_checked=size)
+            if FORMATS[format](Content(then.study, then.root, blob)).replace("\r", "") == text:
+                return None
+            if not receipts.exists(_place(path)) and _is_by_first_release(text, format, then, blob):
+                return _set_aside(path)
+    destinations.check_replaceable(path)
+    return None
+
+
+def _is_by_first_release(text: str, format: str, then: Verification, blob: Callable[[str], bytes]) -> bool:
+    """True if ``text`` begins and ends as a report by version 0.1.0 does, and has the entries' figures and verdicts."""
+    from ledger.reports.agreement import disagreement
+    from ledger.reports.content import Content
+    from ledger.reports.formats import FORMATS
+
+    if not upgrades.is_from_first_release(then.study.entries[-1].format) or _LATER_WORDING.search(text):
+        return False
     if not re.fullmatch(_FIRST_RELEASE[format].replace("LEDGER_ID", then.study.id[:16]), text, re.DOTALL):
-        return None
+        return False
+    ours = FORMATS[format](Content(then.study, then.root, blob, whole=True))
+    return disagreement(Content(then.study, then.root, blob), format, text, ours) is None
+
+
+def _set_aside(path: Path) -> Path:
     digest = receipts.digest_of(path)
     copy = receipts.folder() / "replaced" / f"{digest[:16]}-{path.name}"
     copy.parent.mkdir(0o700, parents=True, exist_ok=True)
     shutil.copyfile(path, copy)
-    receipts.keep(digest)
+    receipts.keep(digest)  # a checkout may bring the same report back
     return copy
 
 

@@ -96,14 +96,18 @@ def test_a_report_by_the_first_release_is_replaced_and_not_lost(cli, format):
     output.write_bytes(released + b"My own last words.\n")
     cli("ledger", "report", "-o", output, code=2)
 
-    older_wording = released.replace(b"confirmatory", b"Confirmatory", 1)
-    output.write_bytes(older_wording)
+    output.write_bytes(released.replace(b"confirmatory", b"adaptive"))
+    cli("ledger", "report", "-o", output, code=2)
+    by_this_version = cli("ledger", "report", "--format", format).stdout
+    output.write_text(by_this_version.replace("author's clock", "author's own clock").replace("author&#39;s", "our"))
+    assert output.read_text() != by_this_version
+    cli("ledger", "report", "-o", output, code=2)
+
+    output.write_bytes(released)
     remarks = cli("ledger", "report", "-o", output).stderr
     [copy] = (receipts.folder() / "replaced").iterdir()
-    assert copy.read_bytes() == older_wording and str(copy) in remarks
-
-    output.write_bytes(output.read_bytes().replace(b"confirmatory", b"conclusive", 1))
-    cli("ledger", "report", "-o", output, code=2)
+    assert copy.read_bytes() == released and str(copy) in remarks
+    assert output.read_text() == by_this_version
 
 
 def test_standard_output_may_be_a_pipe_or_a_file(bench, installed):

@@ -46,10 +46,8 @@ def report(
     project = theirs or ledger.Project.nearest()
     if output and project:
         destinations.check_not_needed(project, project.study(), output)
-        if copy := earlier_outputs.recognise_report(project, output, chosen):
-            remark(f"{output} is a report from version 0.1.0, in which edits cannot be seen. A copy is at {copy}.")
-    if output:
-        destinations.check_replaceable(output)
+    if output and (copy := earlier_outputs.check_report(project, output, chosen)):
+        remark(f"{output} is a report by version 0.1.0. In case you had reworded it, a copy is at {copy}.")
     if schema:
         text = ledger.report_schema()
     elif source and not theirs:
