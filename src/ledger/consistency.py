@@ -16,7 +16,7 @@ from ledger.study import Study
 
 Prints = Callable[[str], Fingerprints]
 
-_FIGURE = re.compile(r"-?\d+(\.\d+)?([Ee][-+]?\d{1,3})?|-?\d+/[1-9]\d*")
+_FIGURE = re.compile(r"-?\d+(\.\d+)?([Ee][-+]?\d{1,4})?|-?\d+/[1-9]\d*")
 _PLAN_TERMS = ("set", "looks", "predictions", "classes", "sandbox", "settings")
 
 
@@ -77,7 +77,7 @@ def _check_set(study: Study, samples: SampleSet) -> None:
     _require(len(set(samples.classes)) == len(samples.classes) <= size, "its classes repeat, or outnumber its samples")
     _require(_is_count(data["ungrouped"], 0, size), "its samples without a group do not fit its size")
     grouped = size - data["ungrouped"]
-    _require(_is_count(data["groups"] or 0, min(grouped, 1), grouped), "its groups do not fit its size")
+    _require(_is_count(data["groups"] or 0, 0, grouped), "its groups do not fit its size")
     _require(_is_count(data["dropped"]), "its dropped samples are not a whole number")
     _require(data.get("budget") is None or _is_count(data["budget"], 1), "its budget is not a number of looks")
     for share in samples.group_shares:

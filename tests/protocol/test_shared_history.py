@@ -59,7 +59,7 @@ def test_budget_and_release_follow_the_patients(bench):
     seal(bench, "opened", ["zulu"])
     ledger.release(ledger.Project.find(), "opened")
     seal(bench, "later", ["zulu"], "--accept-overlap", "rescanned")
-    assert look(bench, "later", "--freeze", "v1") == (0, "adaptive")
+    assert look(bench, "later", "--freeze", "v2") == (0, "adaptive")
 
 
 @pytest.mark.parametrize(("answer", "second"), [("--same-groups", "pre-specified"), ("--other-groups", "confirmatory")])

@@ -73,7 +73,7 @@ def test_looks_declared_afterwards_lower_a_standing_too(bench):
 
 def test_released_samples_cannot_be_confirmatory_again(bench):
     bench.seal()
-    bench("release", "sealed")
+    bench("release", "sealed", "--yes")
     bench("release", "sealed", code=1)
     assert "history" in bench("seal", bench.test, "--name", "again").stderr
     bench.plan()

@@ -64,6 +64,15 @@ def test_a_plan_that_follows_a_map_of_the_same_regions_is_adaptive(transport, re
     assert transport("--plan", "second", "--json", external="another").json()["standing"] == "planned"
 
 
+def test_a_map_of_the_same_regions_with_other_options_is_adaptive(transport, register):
+    register("title: Open about treatments\n")
+    standings = [
+        transport("--plan", "first", "--after", after, "--json").json()["standing"]
+        for after in ("none", "none", "macenko")
+    ]
+    assert standings == ["planned", "planned", "adaptive"]
+
+
 def test_a_plan_that_follows_an_exploratory_map_is_adaptive(cli, transport, register):
     cli("ledger", "init")
     first = transport("--after", "none", "--json").json()

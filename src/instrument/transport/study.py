@@ -33,6 +33,8 @@ class Source:
     groups: str | None = None
     mpp: float | None = None
     """By default, as recorded, or else the model's."""
+    encoding: str | None = None
+    """The label file's encoding, if it is not UTF-8."""
 
 
 def map_transport(
@@ -115,7 +117,9 @@ def _paths(*given: object) -> list[Path]:
 
 
 def _collected(source: Source, labelled: bool) -> Collection:
-    return collect_images(source.folder, source.labels, source.columns, source.groups, labelled=labelled)
+    return collect_images(
+        source.folder, source.labels, source.columns, source.groups, labelled=labelled, encoding=source.encoding
+    )
 
 
 def _external(source: Source, labelled: bool) -> Collection:
@@ -133,8 +137,16 @@ def _labels(collection: Collection) -> set[str]:
 
 
 def _fitted(source: Source, jobs: int | None, cache: bool) -> Model:
-    folder, labels, columns, groups = source.folder, source.labels, source.columns, source.groups
-    return fit(folder, labels=labels, columns=columns, groups=groups, mpp=source.mpp, jobs=jobs, cache=cache)
+    return fit(
+        source.folder,
+        labels=source.labels,
+        columns=source.columns,
+        encoding=source.encoding,
+        groups=source.groups,
+        mpp=source.mpp,
+        jobs=jobs,
+        cache=cache,
+    )
 
 
 def _sides(
