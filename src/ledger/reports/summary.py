@@ -31,12 +31,12 @@ def section(content: Content) -> Iterator[Block]:
         Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
         Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
     ]
-    if content.unscored:
-        masthead.append(Text(limits.never_scored(content)))
     yield Panel("masthead", masthead)
     claims: list[Block] = [Panel(f"claim {claim.status}", list(_claim(content, claim))) for claim in content.claims]
     nothing = Text(quiet("No claim has been recorded."))
     cards = [Panel("card", list(_card(history))) for history in content.test_sets]
+    if content.unscored:
+        cards.append(Panel("card", [Text(limits.never_scored(content))]))
     yield Panel("summary", [Panel("claims", [Heading(2, "Claims"), *(claims or [nothing])]), Panel("cards", cards)])
 
 
