@@ -111,7 +111,7 @@ def _split(path: str) -> tuple[str, str]:
 
 def _imported(nodes: list[ast.AST] | list[ast.stmt]) -> dict[str, str]:
     """The dotted path of each name that these nodes import from our own packages."""
-    paths = {}
+    paths: dict[str, str] = {}
     for node in nodes:
         if isinstance(node, _Import):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

@@ -13,7 +13,7 @@ from instrument.batch import Job
 from instrument.calling import call_tile
 from instrument.field_names import Selection
 from instrument.runner import InstrumentRunner
-from ledger import guard, runners
+from ledger import guard, runners, sandbox
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.images import read_image
 from support.classifier import CLASSES, GROUPS, read_rows, save, tile, write_tiles
@@ -92,6 +92,16 @@ def test_a_derived_model_is_frozen_and_reads_regions_at_the_sets_pixel_size(cli,
     cli("ledger", "freeze", "derived.npz", "--name", "v1")
     look = cli("ledger", "look", "sealed", "--freeze", "v1", "--json").json()
     assert (look["n"], look["correct"]) == (4, sum(name.startswith(call.label) for name, call in calls.items()))
+
+
+def test_the_instrument_has_its_look_where_no_sandbox_works(cli, sealed, model_file, monkeypatch):
+    shutil.copy(model_file, "model.npz")
+    Path("plan.md").write_text("A plan.")
+    cli("ledger", "plan", "add", "plan.md")
+    cli("ledger", "freeze", "model.npz")
+    monkeypatch.setattr(sandbox, "_failure", lambda trial: "forbidden")
+    assert cli("ledger", "look", "--json").json()["standing"] == "confirmatory"
+    assert ledger.Project.find().study().set("sealed").looks[0].data["sandbox"] is None
 
 
 def test_in_a_look_the_sets_pixel_size_is_used_and_a_bad_file_abstains(cli, model, model_file, monkeypatch):

@@ -126,3 +126,10 @@ def test_key_files_are_left_out_and_named(planned):
 def test_a_key_file_that_is_named_outright_is_refused(planned):
     Path(".env").write_text(f"LAB={VALUE}")
     assert "--secret" in planned("freeze", "predict.py", ".env", "--run", RUN, code=1).stderr
+
+
+def test_a_secret_that_the_model_prints_is_not_shown(planned, monkeypatch):
+    monkeypatch.setenv("LAB", VALUE)
+    planned.freeze("v1", "import os; sys.exit('refused: ' + os.environ['LAB'])", "--secret", "LAB")
+    failure = planned("look", code=1).stderr
+    assert "refused: " in failure and VALUE not in failure
