@@ -67,8 +67,8 @@ def transport(
     from ledger.samples import parse_columns
 
     found = map_transport(
-        Source(training, labels, parse_columns(columns), groups, mpp),
-        Source(external, external_labels, parse_columns(external_columns), external_groups, external_mpp),
+        Source(training, labels, parse_columns(columns), groups, mpp, encoding),
+        Source(external, external_labels, parse_columns(external_columns), external_groups, external_mpp, encoding),
         output,
         tissues=tissues,
         external_tissues=external_tissues,
