@@ -141,7 +141,7 @@ def test_copy_that_would_hide_a_look_is_not_reported_or_changed(lab):
 
 def test_release_in_a_side_ledger_counts_as_a_result(lab):
     lab.sealed()
-    lab.beside().sealed()("release", "sealed")
+    lab.beside().sealed()("release", "sealed", "--yes")
     lab.freeze()
     assert lab.look()["standing"] == "adaptive"
 
@@ -298,7 +298,7 @@ def test_model_is_handed_no_name_label_or_order(lab):
     lab.freeze("import json; print(json.dumps([[name, texts[name]] for name in sorted(texts)]))")
     lab.look()
     lab("release", "sealed", "--yes")
-    handed = json.loads(lab("show", "sealed:0", "--log").stdout)
+    handed = json.loads(lab("show", "sealed:0", "--log", "--yes").stdout)
     assert all(name.endswith(".dat") and "case" not in name for name, _ in handed)
     labels = [text[0] for _, text in handed]
     assert labels != sorted(labels)
@@ -325,7 +325,7 @@ def test_unfrozen_code_is_not_importable(lab):
     lab.model("import tuned")
     lab("freeze", "predict.py", "--run", RUN)
     lab.look("--no-sandbox", env={"PYTHONPATH": str(lab.project)}, code=1)
-    assert "No module named 'tuned'" in lab("show", "sealed:0", "--log").stdout
+    assert "No module named 'tuned'" in lab("show", "sealed:0", "--log", "--yes").stdout
 
 
 def test_argument_that_only_happens_to_name_a_folder_is_no_unfrozen_file(lab):
