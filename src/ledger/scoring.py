@@ -14,7 +14,6 @@ from ledger.plans import Intervals, Prediction
 from ledger.tallies import FEWEST_GROUPS, PLACES_STORED
 
 SUPPORTED, NOT_SUPPORTED, UNTESTED = "supported", "not supported", "untested"
-ENOUGH_GROUPS = 20
 MOST_CLASSES_IN_FULL = 50
 """Above this many classes, a confusion matrix is given without its noughts."""
 

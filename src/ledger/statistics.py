@@ -12,7 +12,6 @@ Interval = tuple[Fraction, Fraction]
 
 _Z = Fraction("1.959963984540054")  # the normal distribution's 97.5% point
 _ROOT_SCALE = 10**40
-RESAMPLES = 2000
 _QUANTILE_DIGITS = 7  # libraries and processors agree on far more
 
 

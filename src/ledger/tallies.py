@@ -12,7 +12,6 @@ from ledger.plans import merged_names
 MAX_ROUTES = 8
 SMALLEST_SHOWN = 10
 """No route or group of fewer samples is disclosed, and none can be found by subtracting the others from the total."""
-SMALLEST_GROUP = SMALLEST_SHOWN
 FEWEST_GROUPS = 5
 """With fewer groups there is no interval."""
 PLACES_STORED = 4

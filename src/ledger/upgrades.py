@@ -32,6 +32,8 @@ def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
             return data | {"discloses": False}
         case "analysis":
             return data | {"code_counts": False}
+        case "outcome":
+            return data | {"written": []}
     return data
 
 
