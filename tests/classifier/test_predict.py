@@ -14,6 +14,7 @@ from instrument import model as model_module
 from instrument.field_names import columns_of
 from instrument.model import Model
 from instrument.recolour import by_rank, tinted
+from ledger import durable
 from ledger.errors import InputError
 from ledger.images import read_image
 from support.classifier import CLASSES, GLASS, read_rows, save, tile, write_tiles
@@ -81,7 +82,7 @@ def test_unreadable_and_blank_files_get_an_empty_label_and_the_rest_are_called(c
 def test_earlier_calls_are_kept_when_nothing_can_be_classified(cli, model_file):
     save(GLASS, "in/blank.png")
     earlier = "file,label,route,p_A,p_B\na.png,A,standard,1,0\n"
-    Path("calls.csv").write_text(earlier)
+    durable.write(Path("calls.csv"), earlier.encode())
     cli("instrument", "predict", "in", "--model", model_file, "-o", "calls.csv", code=1)
     assert Path("calls.csv").read_text() == earlier
 

@@ -96,7 +96,7 @@ def test_a_report_by_the_first_release_is_replaced_and_not_lost(cli, format):
     output.write_bytes(released + b"My own last words.\n")
     cli("ledger", "report", "-o", output, code=2)
 
-    output.write_bytes(released.replace(b"confirmatory", b"adaptive"))
+    output.write_bytes(released.replace(b"adaptive", b"confirmatory", 1))
     cli("ledger", "report", "-o", output, code=2)
     by_this_version = cli("ledger", "report", "--format", format).stdout
     output.write_text(by_this_version.replace("author's clock", "author's own clock").replace("author&#39;s", "our"))
