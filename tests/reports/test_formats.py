@@ -254,7 +254,7 @@ def test_many_classes_probabilities_and_a_later_merge(bench):
     for n in range(32):
         (bench.root / f"many/c{n // 2}").mkdir(parents=True, exist_ok=True)
         (bench.root / f"many/c{n // 2}/{n}.txt").write_text(f"c{n // 2 if n else 1} {n}")
-    bench("seal", bench.root / "many")
+    bench("seal", bench.root / "many", "--task", "classification")
     Path("plans/apart.md").write_text("Each class apart.")
     Path("plans/merged.md").write_text("---\nclasses: {low: [c0, c1]}\n---\n")
     chances = "header += [f'p_c{k}' for k in range(16)]; rows = [[*row, *[1 / 16] * 16] for row in rows]"
