@@ -287,7 +287,7 @@ def test_one_route_or_group_for_each_sample_shows_no_single_label(lab):
     lab.freeze("for at, row in enumerate(rows): row[2] = 'r%d' % at")
     lab.look()
     counts = json.loads(lab.sql("SELECT body FROM entries WHERE kind = 'result'")[0][0])["data"]["counts"]
-    assert len(counts["routes"]) == 8
+    assert counts["routes"] == []
     assert counts["groups"] == {"count": 40, "each": [], "pooled": [40, 40]}
 
 
