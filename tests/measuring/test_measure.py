@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from instrument import fields
 from instrument.extractor import FieldExtractor
 from instrument.measuring import measure, read_tile
+from ledger import durable
 from ledger.errors import InputError, RefusedError
 from ledger.guard import LOOK_VARIABLE, MPP_VARIABLE
 from ledger.images import read_image
