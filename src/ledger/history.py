@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from ledger import clocks
 from ledger.entries import Json
 from ledger.errors import InputError
 from ledger.keeper.memory import Moment
@@ -49,7 +50,7 @@ def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[s
 
     def entries_before(moment: Moment) -> int:
         # A restored backup can put things out of order, and a clock can be set: the earlier answer stands.
-        by_clock = next((entry.seq for entry in study.entries if entry.time > moment.time), len(study.entries))
+        by_clock = clocks.made_by(study.entries, moment.time)
         return min(bisect_left(our_moments, moment.order), by_clock)
 
     for ledger in memory.ledgers():
