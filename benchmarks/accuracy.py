@@ -14,10 +14,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import instrument
+from instrument.colour.recolour import tinted
 from instrument.fields import FIELDS
-from instrument.recolour import tinted
-from ledger.figures import percent
-from ledger.images import read_image
+from ledger.base.figures import percent
+from ledger.data.images import read_image
 
 SHARED = Path(os.environ.get("LEDGER_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 TRAIN, DEVELOPMENT = (SHARED / "tiles" / "kather2016" / part for part in ("train", "development"))

@@ -17,8 +17,8 @@ import torch
 import torchstain
 from threadpoolctl import threadpool_limits
 
-from instrument import stain
-from ledger.images import read_image
+from instrument.colour import macenko
+from ledger.data.images import read_image
 
 TILES = Path(os.environ.get("LEDGER_SHARED", Path(__file__).resolve().parents[2] / "shared")) / "tiles"
 ROUNDS = 3
@@ -26,8 +26,8 @@ ROUNDS = 3
 
 def accepted(rgb):
     try:
-        stain.estimate(rgb)
-    except stain.StainError:
+        macenko.estimate(rgb)
+    except macenko.StainError:
         return False
     return True
 
@@ -47,13 +47,13 @@ def compare(name, paths):
     for rgb, tensor in zip(tiles, tensors, strict=True):
         peer.fit(tensor)
         theirs = peer.HERef.numpy().T.astype(float)
-        if 10 <= stain.degrees_between(*theirs) <= 30:
-            angles.append(max(map(stain.degrees_between, stain.estimate(rgb).vectors, theirs)))
+        if 10 <= macenko.degrees_between(*theirs) <= 30:
+            angles.append(max(map(macenko.degrees_between, macenko.estimate(rgb).vectors, theirs)))
 
-    target = stain.estimate(tiles[-1])
+    target = macenko.estimate(tiles[-1])
     ours = peers = 0.0
     for rgb, tensor in list(zip(tiles, tensors, strict=True)) * ROUNDS:
-        ours += cpu_seconds(stain.normalise, rgb, target)
+        ours += cpu_seconds(macenko.normalise, rgb, target)
         peers += cpu_seconds(peer.normalize, tensor, stains=False)
     runs = len(tiles) * ROUNDS
     print(

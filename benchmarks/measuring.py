@@ -27,8 +27,8 @@ from pathlib import Path
 
 import psutil
 
-from ledger import fingerprints, images, likeness
-from ledger.keeper import home
+from ledger.base import keeper_home
+from ledger.data import fingerprints, images, likeness
 
 SHARED = Path(os.environ.get("LEDGER_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 LOADED_LIBRARIES = """
@@ -110,8 +110,8 @@ def main() -> None:
         originals = sorted(shutil.copytree(SHARED / "tiles" / "kather2018", scratch / "originals").glob("*/*"))
         few, many = linked(scratch / "few", originals, 3_000), linked(scratch / "many", originals, 30_000)
         sealed = random_prints(0)
-        (scratch / "guarding" / home.GUARDED).mkdir(parents=True)
-        (scratch / "guarding" / home.GUARDED / sealed.digest).write_bytes(sealed.to_bytes())
+        (scratch / "guarding" / keeper_home.GUARDED).mkdir(parents=True)
+        (scratch / "guarding" / keeper_home.GUARDED / sealed.digest).write_bytes(sealed.to_bytes())
 
         def measure(folder: Path, jobs: int, keeper: str = "empty") -> tuple[float, int]:
             options = ("--no-cache", "--jobs", jobs, "-o", scratch / "fields.csv")

@@ -146,8 +146,9 @@ def bench_help(root):
 def long_ledger(folder, size):
     """Play one real round, then sign variations of its entries until there are `size`."""
     import ledger
-    from ledger import entries, merkle, rules
-    from ledger.keeper.interface import Keeper
+    from ledger.keeper.keeper import Keeper
+    from ledger.log import entries, merkle
+    from ledger.protocol import rules
 
     sealing(folder, random_files(folder.with_name("few"), 200, 100))
     prepare_a_look(folder)

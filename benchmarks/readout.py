@@ -11,10 +11,10 @@ import time
 
 import numpy as np
 
-from instrument.ensemble import fit_readout
+from instrument.classifier.ensemble import fit_readout
+from instrument.classifier.training import RECOLOURED_A_CLASS
+from instrument.classifier.training_set import MOST_COPIED_ROWS
 from instrument.fields import NAMES
-from instrument.training import RECOLOURED_A_CLASS
-from instrument.training_set import MOST_COPIED_ROWS
 
 TILES, CLASSES, CAUSES = 100_000, 9, 30
 

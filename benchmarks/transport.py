@@ -19,7 +19,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import instrument
-from instrument import synthetic
+from instrument.examples import synthetic
 from instrument.fields import FIELDS
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import instrument
-from instrument.cli.models import predict
+from instrument.cli.classifier import predict
 
 SOURCE = Path(instrument.__file__).parent.parent
 """The folder that holds both packages."""

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from instrument.classifier.settings import DEFAULT_MPP
 from instrument.fields.fibre import SLOPE, tensor
 from instrument.fields.filters import Plane
 from instrument.fields.grid import on_working_grid
@@ -17,13 +18,11 @@ from instrument.fields.planes import EOSIN, HAEMATOXYLIN, OD, Planes
 from instrument.fields.segmentation import find_gaps, find_nuclei, find_spaces
 from instrument.fields.statistics import share
 from instrument.fields.texture import FAINT
-from instrument.figures import save_figure
-from instrument.image_sets import one_image, pixel_size
-from instrument.measuring import read_tile
-from instrument.outputs import check_destinations
-from instrument.settings import DEFAULT_MPP
-from ledger.errors import count
-from ledger.terminal import plain
+from instrument.output.destinations import check_destinations
+from instrument.output.figures import save_figure
+from instrument.tiles.folders import one_image, pixel_size
+from instrument.tiles.tile import read_tile
+from ledger.base.wording import count, plain
 
 _MOST_STROKES = 64
 """Along one side of the picture of fibres."""

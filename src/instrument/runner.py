@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ledger.errors import UsageError, some
+from ledger.base.wording import some
+from ledger.errors import UsageError
 from ledger.runners import Recognised
 
 
@@ -15,7 +16,7 @@ class InstrumentRunner:
         archives = [name for name in files if _is_zip(project / name)]
         if not archives:
             return None
-        from instrument import model_file
+        from instrument.classifier import model_file
 
         models = [name for name in archives if model_file.is_model(project / name)]
         if not models:
@@ -35,7 +36,8 @@ class InstrumentRunner:
 
     def prepare(self, home: Path) -> dict[str, str]:
         """Hand over a copy of the compiled kernels: the run cannot see the user's, and must not write to them."""
-        from instrument import fields, synthetic
+        from instrument import fields
+        from instrument.examples import synthetic
 
         fields.compute(synthetic.draw_tile(synthetic.CLASSES[0], seed=0))  # what a run compiles would be lost with it
         kernels = home / "kernels"

@@ -1,7 +1,5 @@
 """One error class for each exit code. A message names the cause and the way out."""
 
-from collections.abc import Sequence
-
 
 class LedgerError(Exception):
     """Something that a command reports in a sentence, with no traceback."""
@@ -44,14 +42,3 @@ class VerificationError(LedgerError):
     """A ledger, an archive or a document is not what the signed record says."""
 
     exit_code = 4
-
-
-def some(names: Sequence[object], most: int = 5) -> str:
-    """A few examples for a message: ``a, b, c and 7 more``."""
-    shown = ", ".join(str(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def count(n: int, noun: str, plural: str = "") -> str:
-    """``1 sample``, ``5,380 samples``."""
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

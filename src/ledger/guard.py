@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from ledger.base import keeper_home
+from ledger.data.fingerprints import Fingerprint, Fingerprints
 from ledger.errors import RefusedError
-from ledger.fingerprints import Fingerprint, Fingerprints
-from ledger.keeper import home
 
 LOOK_VARIABLE = "LEDGER_LOOK"
 TOKEN_VARIABLE = "LEDGER_TOKEN"
@@ -25,12 +25,14 @@ class Guard:
 
     @classmethod
     def current(cls) -> "Guard":
-        keeper = home.locate()
+        keeper = keeper_home.locate()
         try:
-            names = sorted(path.name for path in (keeper / home.GUARDED).iterdir() if not path.name.startswith("."))
+            names = sorted(
+                path.name for path in (keeper / keeper_home.GUARDED).iterdir() if not path.name.startswith(".")
+            )
         except FileNotFoundError:
             return cls()
-        passing = tuple(name for name in names if _look_is_ours(keeper / home.WORK / name))
+        passing = tuple(name for name in names if _look_is_ours(keeper / keeper_home.WORK / name))
         return cls(_load(keeper, tuple(names)), _load(keeper, passing))
 
     def __bool__(self) -> bool:
@@ -66,10 +68,10 @@ def _look_is_ours(workspace: Path) -> bool:
     if not token:
         return False
     try:
-        expected = (workspace / home.TOKEN).read_text()
+        expected = (workspace / keeper_home.TOKEN).read_text()
     except FileNotFoundError:
         return False
-    return home.token_digest(token) == expected and home.in_use(workspace)
+    return keeper_home.token_digest(token) == expected and keeper_home.in_use(workspace)
 
 
 @lru_cache(maxsize=4)
@@ -77,5 +79,5 @@ def _load(keeper: Path, names: tuple[str, ...]) -> Fingerprints | None:
     """A name is an entry's hash, so what it holds never changes."""
     if not names:
         return None
-    first, *rest = (Fingerprints.from_bytes((keeper / home.GUARDED / name).read_bytes()) for name in names)
+    first, *rest = (Fingerprints.from_bytes((keeper / keeper_home.GUARDED / name).read_bytes()) for name in names)
     return first.union(*rest) if rest else first

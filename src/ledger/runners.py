@@ -7,9 +7,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
 
+from ledger.base.spelling import loose
+from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError
-from ledger.fingerprints import Fingerprints
-from ledger.spelling import loose
 
 
 @dataclass(frozen=True)

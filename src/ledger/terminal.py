@@ -5,7 +5,6 @@ import gc
 import io
 import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,23 +13,16 @@ from typing import Annotated, Any
 import typer
 
 from ledger import progress
+from ledger.base.wording import plain
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking. Needed where there is no terminal.")]
 
-# Escape sequences and direction overrides in a title could redraw the screen around a result.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 def commands(help: str | None = None) -> typer.Typer:
     """A group of commands whose help is printed as it is written."""
     return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-
-def plain(text: object) -> str:
-    """``text`` with its control characters spelled out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def say(*lines: object) -> None:

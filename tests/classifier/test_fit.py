@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 import instrument
-from instrument import fields, training_set
-from instrument.field_names import Selection
-from instrument.model import BlankError, Model
-from instrument.recolour import by_rank
-from instrument.settings import Settings
+from instrument import fields
+from instrument.classifier import training_set
+from instrument.classifier.model import BlankError, Model
+from instrument.classifier.settings import Settings
+from instrument.colour.recolour import by_rank
+from instrument.tiles.columns import Selection
+from ledger.data.fingerprints import Fingerprints, of_pixels
+from ledger.data.images import read_image
 from ledger.errors import InputError
-from ledger.fingerprints import Fingerprints, of_pixels
-from ledger.images import read_image
 from ledger.runners import group_tag
 from support.classifier import CLASSES, GLASS, GROUPS, read_rows, save, tile, write_tiles
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from skimage.color import rgb2lab
 
-from instrument import gates, recolour
-from instrument.colour import from_lab, tissue_mask, to_lab
-from instrument.gates import Gates, differs_greatly, fit_gates, tissue_colour
+from instrument.colour import gates, recolour
+from instrument.colour.gates import Gates, differs_greatly, fit_gates, tissue_colour
+from instrument.colour.spaces import from_lab, tissue_mask, to_lab
 from ledger.errors import InputError
 from support.classifier import CLASSES, GLASS, tile
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from instrument.model import Model
+from instrument.classifier.model import Model
 from ledger.errors import InputError
 from support.classifier import tile
 

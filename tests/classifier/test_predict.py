@@ -9,14 +9,15 @@ import pytest
 from PIL import Image
 
 import instrument
-from instrument import fields, stain
-from instrument import model as model_module
-from instrument.field_names import columns_of
-from instrument.model import Model
-from instrument.recolour import by_rank, tinted
-from ledger import durable
+from instrument import fields
+from instrument.classifier import model as model_module
+from instrument.classifier.model import Model
+from instrument.colour import macenko
+from instrument.colour.recolour import by_rank, tinted
+from instrument.tiles.columns import columns_of
+from ledger.base import durable
+from ledger.data.images import read_image
 from ledger.errors import InputError
-from ledger.images import read_image
 from support.classifier import CLASSES, GLASS, read_rows, save, tile, write_tiles
 
 
@@ -109,7 +110,7 @@ def test_predict_does_not_import_scikit_learn(installed, model_file):
 def test_a_derived_model_normalises_first_and_keeps_its_readout(cli, model, model_file):
     cli("instrument", "derive", model_file, "--macenko", "-o", "derived.npz")
     derived = Model.load("derived.npz")
-    expected = model.call(stain.normalise(tile(), model.target)).probabilities
+    expected = model.call(macenko.normalise(tile(), model.target)).probabilities
     assert derived.call(tile()).probabilities == expected != model.call(tile()).probabilities
     cli("instrument", "derive", "derived.npz", "--no-macenko", "-o", "back.npz")
     assert Path("back.npz").read_bytes() == model_file.read_bytes()
@@ -130,7 +131,9 @@ def test_a_tile_that_the_normaliser_refuses_is_read_as_it_is_under_its_own_route
 def test_fitting_with_macenko_trains_on_normalised_tiles():
     folder = write_tiles("tiles", slides=[1], per_class=3, classes=CLASSES[:2])
     model = instrument.fit(folder, fields=fields.NAMES[:4], macenko=True, copies=0)
-    rows = [fields.compute(stain.normalise(read_image(path), model.target)) for path in folder.glob(f"{CLASSES[0]}/*")]
+    rows = [
+        fields.compute(macenko.normalise(read_image(path), model.target)) for path in folder.glob(f"{CLASSES[0]}/*")
+    ]
     assert model.ranges[0, 2] == pytest.approx(np.median(rows, axis=0)[:4])
 
 
@@ -139,8 +142,8 @@ def test_normalise_goes_on_past_a_blank_tile_and_keeps_alike_names_apart(cli, mo
     save(tile(seed=1), "in/x/a.png")
     save(GLASS, "in/blank.tif")
     done = cli("instrument", "normalise", "in", "--model", model_file, "-o", "out")
-    assert np.array_equal(read_image("out/x/a.tif.png"), stain.normalise(tile(), model.target))
-    assert np.array_equal(read_image("out/x/a.png.png"), stain.normalise(tile(seed=1), model.target))
+    assert np.array_equal(read_image("out/x/a.tif.png"), macenko.normalise(tile(), model.target))
+    assert np.array_equal(read_image("out/x/a.png.png"), macenko.normalise(tile(seed=1), model.target))
     assert np.array_equal(read_image("out/blank.png"), GLASS)
     assert "blank.tif is unchanged: too little tissue" in done.stderr
     assert "already exists" in cli("instrument", "normalise", "in", "-o", "out", code=1).stderr

@@ -9,13 +9,14 @@ import pytest
 
 import instrument
 import ledger
-from instrument.batch import Job
-from instrument.calling import call_tile
-from instrument.field_names import Selection
+from instrument.classifier.calling import call_tile
 from instrument.runner import InstrumentRunner
-from ledger import guard, runners, sandbox
+from instrument.tiles.batch import Job
+from instrument.tiles.columns import Selection
+from ledger import guard, runners
+from ledger.data.images import read_image
 from ledger.errors import InputError, RefusedError, UsageError
-from ledger.images import read_image
+from ledger.execution import sandbox
 from support.classifier import CLASSES, GROUPS, read_rows, save, tile, write_tiles
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from instrument import ensemble
-from instrument.readout import Readout, softmax
+from instrument.classifier import ensemble
+from instrument.classifier.readout import Readout, softmax
 
 
 def problem(classes, n=300):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import instrument
-from instrument.recolour import tinted
-from ledger.images import read_image
+from instrument.colour.recolour import tinted
+from ledger.data.images import read_image
 
 
 def routed(shared, model, route):

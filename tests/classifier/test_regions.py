@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from instrument.recolour import tinted
-from instrument.regions import crops
+from instrument.colour.recolour import tinted
+from instrument.tiles.crops import crops
 from ledger.errors import InputError
 from support.classifier import CLASSES, SIZE, read_rows, save, tile
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from instrument import stain
-from instrument.stain import PURE, TYPICAL, StainError, Stains, degrees_between
+from instrument.colour import macenko
+from instrument.colour.macenko import PURE, TYPICAL, StainError, Stains, degrees_between
 
 SLIDE = np.array([[0.56, 0.72, 0.41], [0.22, 0.80, 0.56]])
 SLIDE /= np.linalg.norm(SLIDE, axis=1, keepdims=True)
@@ -22,7 +22,7 @@ def mixed(concentrations, vectors=SLIDE, white=240):
 
 
 def test_known_stains_are_recovered_in_order():
-    found = stain.estimate(mixed(amounts()))
+    found = macenko.estimate(mixed(amounts()))
     assert max(map(degrees_between, found.vectors, SLIDE)) < 0.6
     assert found.strengths == pytest.approx([1.8, 1.8], abs=0.08)
 
@@ -32,26 +32,26 @@ def test_the_same_tissue_under_two_stainings_normalises_to_one_picture():
     first, second = mixed(amounts()), mixed(amounts() * [1.3, 0.8], other)
     target = Stains(SLIDE, np.array([2.0, 1.2]))
     before = np.abs(first.astype(int) - second).mean()
-    after = np.abs(stain.normalise(first, target).astype(int) - stain.normalise(second, target)).mean()
+    after = np.abs(macenko.normalise(first, target).astype(int) - macenko.normalise(second, target)).mean()
     assert after < 1.5 and before > 10
 
 
 def test_a_tile_normalised_to_its_own_stains_is_unchanged():
     rgb = mixed(amounts())
-    assert np.abs(stain.normalise(rgb, stain.estimate(rgb)).astype(int) - rgb).max() <= 2
+    assert np.abs(macenko.normalise(rgb, macenko.estimate(rgb)).astype(int) - rgb).max() <= 2
 
 
 @pytest.mark.parametrize("level", [255, 240, 225])
 def test_a_blank_tile_is_refused_with_a_reason(level):
     with pytest.raises(StainError, match="too little tissue"):
-        stain.normalise(np.full((90, 90, 3), level, np.uint8), TYPICAL)
+        macenko.normalise(np.full((90, 90, 3), level, np.uint8), TYPICAL)
 
 
 def test_a_speck_of_tissue_is_too_little():
     rgb = np.full((90, 90, 3), 240, np.uint8)
     rgb[:, :4] = mixed(amounts())[:, :4]
     with pytest.raises(StainError, match="360 stained pixels, and 405 are needed"):
-        stain.estimate(rgb)
+        macenko.estimate(rgb)
 
 
 @pytest.mark.parametrize("white", [240, 255])
@@ -59,13 +59,13 @@ def test_a_speck_of_tissue_is_too_little():
 def test_one_pure_stain_is_refused_rather_than_turned_black(vector, white):
     pure = mixed(np.random.default_rng(0).uniform(0.3, 2.5, (90, 90, 1)), vector[None], white)
     with pytest.raises(StainError, match="collapsed onto one direction"):
-        stain.normalise(pure, TYPICAL)
+        macenko.normalise(pure, TYPICAL)
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (120, 60, 140)])
 def test_a_flat_colour_is_refused(colour):
     with pytest.raises(StainError, match="collapsed"):
-        stain.estimate(np.full((90, 90, 3), colour, np.uint8))
+        macenko.estimate(np.full((90, 90, 3), colour, np.uint8))
 
 
 def test_stains_under_two_degrees_apart_are_refused():
@@ -73,7 +73,7 @@ def test_stains_under_two_degrees_apart_are_refused():
     concentrations = np.zeros((90, 90, 2))
     concentrations[:45, :, 0] = concentrations[45:, :, 1] = np.linspace(0.95, 1.05, 90)
     with pytest.raises(StainError, match=r"they are 1\.\d° apart"):
-        stain.estimate(mixed(concentrations, close))
+        macenko.estimate(mixed(concentrations, close))
 
 
 @pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
@@ -81,7 +81,7 @@ def test_stains_under_two_degrees_apart_are_refused():
 def test_the_plane_faces_the_tissue_whatever_the_eigenvectors_signs(signs, order):
     mean = SLIDE.sum(axis=0)
     eigenvectors = np.linalg.svd(SLIDE)[2][order] * np.array(signs)[:, None]
-    plane = stain.oriented_plane(eigenvectors, mean)
+    plane = macenko.oriented_plane(eigenvectors, mean)
     assert plane @ mean == pytest.approx([np.linalg.norm(mean), 0], abs=1e-12)
     assert plane @ plane.T == pytest.approx(np.eye(2), abs=1e-12)
 
@@ -89,11 +89,11 @@ def test_the_plane_faces_the_tissue_whatever_the_eigenvectors_signs(signs, order
 @pytest.mark.parametrize("pair", [PURE, SLIDE, np.array([PURE[0], [0.5, 0.77, 0.39]])])
 def test_haematoxylin_and_eosin_are_assigned_together(pair):
     """In the last pair, both directions are nearer to haematoxylin than to eosin."""
-    assert np.array_equal(stain.assigned(pair), pair)
-    assert np.array_equal(stain.assigned(pair[::-1]), pair)
+    assert np.array_equal(macenko.assigned(pair), pair)
+    assert np.array_equal(macenko.assigned(pair[::-1]), pair)
 
 
 def test_scaling_one_stain_leaves_the_other():
-    scaled = stain.scale_stains(mixed(amounts(), PURE), eosin=0.5)
+    scaled = macenko.scale_stains(mixed(amounts(), PURE), eosin=0.5)
     expected = mixed(amounts() * [1, 0.5], PURE)
     assert np.abs(scaled.astype(int) - expected).max() <= 2

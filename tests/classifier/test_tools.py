@@ -8,12 +8,12 @@ import pytest
 
 import instrument
 from instrument import fields
-from instrument.explanation import explain
-from instrument.recolour import by_rank, tinted
-from instrument.settings import Settings
-from instrument.validation import cross_validate
+from instrument.classifier.settings import Settings
+from instrument.classifier.validation import cross_validate
+from instrument.colour.recolour import by_rank, tinted
+from instrument.tools.explanation import explain
+from ledger.data.images import read_image
 from ledger.errors import InputError
-from ledger.images import read_image
 from support.classifier import CLASSES, GLASS, GROUPS, read_rows, save, tile, write_tiles
 
 QUICK = {"fields": fields.NAMES[:8], "copies": 1}

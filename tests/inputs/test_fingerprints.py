@@ -10,9 +10,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from instrument.synthetic import draw_tile
+from instrument.examples.synthetic import draw_tile
+from ledger.data.fingerprints import Fingerprint, Fingerprints, of_pixels, scan
 from ledger.errors import InputError
-from ledger.fingerprints import Fingerprint, Fingerprints, of_pixels, scan
 
 TILE = draw_tile("STROMA", 1)
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from instrument.synthetic import draw_tile
-from ledger.images import ImageError, UnsuitableImageError, read_image
+from instrument.examples.synthetic import draw_tile
+from ledger.data.images import ImageError, UnsuitableImageError, read_image
 
 RGB = draw_tile("TUMOR", 0, size=96)[:80]
 RGBA = np.dstack([RGB, np.full(RGB.shape[:2], 255, np.uint8)])

@@ -6,12 +6,13 @@ import pytest
 from PIL import Image
 
 import ledger
-from instrument.synthetic import draw_tile
-from ledger.class_names import check_classes
+from instrument.examples.synthetic import draw_tile
+from ledger.base.tables import read_table
+from ledger.data.samples import Sample
+from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
-from ledger.open_sets import newcomers
-from ledger.samples import Sample, collect
-from ledger.tables import read_table
+from ledger.tasks.classification.class_names import check_classes
+from ledger.workflow.open_sets import newcomers
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12345\n"
 COMMANDS = [["seal"], ["data", "add", "open"], ["split", "--open-to", "../open", "--per-class", 1]]

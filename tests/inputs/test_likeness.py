@@ -8,11 +8,11 @@ import pytest
 from PIL import Image, ImageEnhance
 from scipy.fft import dctn
 
-from instrument.synthetic import draw_tile
-from ledger import likeness
-from ledger.fingerprints import Fingerprint, Fingerprints, of_pixels, scan
-from ledger.images import read_image
-from ledger.samples import collect
+from instrument.examples.synthetic import draw_tile
+from ledger.data import likeness
+from ledger.data.fingerprints import Fingerprint, Fingerprints, of_pixels, scan
+from ledger.data.images import read_image
+from ledger.data.sources import collect
 
 
 def jpeg(image):

@@ -6,8 +6,8 @@ import pytest
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from ledger.fingerprints import identity_of, scan
-from ledger.images import UnsuitableImageError, read_image
+from ledger.data.fingerprints import identity_of, scan
+from ledger.data.images import UnsuitableImageError, read_image
 
 RGB = np.dstack([*np.mgrid[:64, :64] * 3 + 60, np.full((64, 64), 200)]).astype(np.uint8)
 YCBCR = np.asarray(Image.fromarray(RGB).convert("YCbCr"))

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from ledger.base.folders import list_files
+from ledger.data.groups import group_of
+from ledger.data.sources import collect, parse_columns
 from ledger.errors import InputError, UsageError
-from ledger.folders import list_files
-from ledger.samples import collect, group_of, parse_columns
 
 
 def make(*names):

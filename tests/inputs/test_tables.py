@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ledger.base.tables import csv_text, read_table, writing_csv
 from ledger.errors import InputError
-from ledger.tables import csv_text, read_table, writing_csv
 
 CLEAN = "file,label\nnéo.png,NO\nb.png,01\nc.png,Müller\n"
 

@@ -12,7 +12,7 @@ import instrument
 import instrument.cli
 import ledger
 import ledger.cli
-from instrument.model import shipped_model
+from instrument.classifier.model import shipped_model
 from support.tutorials import DOCS, section
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from instrument import synthetic
+from instrument.examples import synthetic
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from instrument import cache, fields
-from instrument.measuring import measure
-from instrument.survey import measure_folder
-from ledger.images import read_image
+from instrument import fields
+from instrument.tiles import cache
+from instrument.tiles.tile import measure
+from instrument.tools.measure_folder import measure_folder
+from ledger.data.images import read_image
 
 
 @pytest.fixture

@@ -17,12 +17,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from instrument import fields
-from instrument.extractor import FieldExtractor
-from instrument.measuring import measure, read_tile
-from ledger import durable
+from instrument.tiles.tile import measure, read_tile
+from instrument.tools.extractor import FieldExtractor
+from ledger.base import durable
+from ledger.data.images import read_image
 from ledger.errors import InputError, RefusedError
 from ledger.guard import LOOK_VARIABLE, MPP_VARIABLE
-from ledger.images import read_image
 
 
 def table(text):

@@ -13,9 +13,10 @@ import numpy as np
 import psutil
 import pytest
 
-from instrument import batch, cluster, fields
-from instrument.batch import Unreadable, map_tiles
-from instrument.survey import measure_folder
+from instrument import fields
+from instrument.tiles import batch, cluster
+from instrument.tiles.batch import Unreadable, map_tiles
+from instrument.tools.measure_folder import measure_folder
 from ledger.errors import InputError, RefusedError
 
 

@@ -9,8 +9,7 @@ import zipfile
 
 import pytest
 
-from ledger import backups
-from ledger.keeper import archives, encryption
+from ledger.keeper import archives, backups, encryption
 from support.lab import SECRET, contents
 
 PASSPHRASE = {"LEDGER_PASSPHRASE": "a test's passphrase"}

@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance
 
 import instrument
 import ledger
-from instrument import synthetic
+from instrument.examples import synthetic
 from support.lab import wait_for
 
 DISGUISES = {

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import pytest
 
-from ledger.keeper import locks
-from ledger.keeper.holders import Holder
+from ledger.base import locks
+from ledger.base.holders import Holder
 from support.lab import WAITS, contents
 
 # As NFS does: a folder's lock is seen nowhere else, and a file must be open in the way that it is locked.

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pyrage
 import pytest
 
-from ledger import clocks, entries
+from ledger.log import clocks, entries
 
 
 @pytest.fixture(autouse=True)

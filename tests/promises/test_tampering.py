@@ -5,10 +5,10 @@ import json
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger import entries, merkle
 from ledger.errors import VerificationError
-from ledger.log import Log
-from ledger.verification import verify_entries
+from ledger.log import entries, merkle
+from ledger.log.database import Log
+from ledger.review.verification import verify_entries
 from support.lab import Lab
 
 

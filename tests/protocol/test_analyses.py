@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import commands
+from ledger.execution import commands
 
 SCRIPT = """\
 import json, pathlib, sys

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import rules
-from ledger.log import APPLICATION_ID, REVISIONS, Log
+from ledger.log.database import APPLICATION_ID, REVISIONS, Log
+from ledger.protocol import rules
 from support.bench import write_plan
 
 

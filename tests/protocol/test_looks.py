@@ -76,7 +76,7 @@ def test_plan_outside_the_project_is_checked_but_its_place_is_not_recorded(bench
 
 
 def test_changed_package_version_needs_a_reason(bench, monkeypatch):
-    from ledger import environment
+    from ledger.execution import environment
 
     bench.ready()
     record = environment.record

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger import manifests
+from ledger.keeper import manifests
 from support.bench import write_set
 
 CHANCES = "rows = [[*row, *((0.9, 0.1) if row[1] == 'TUM' else (0.2, 0.8))] for row in rows]\n"

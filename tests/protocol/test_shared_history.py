@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import rules
+from ledger.protocol import rules
 from support.bench import GROUPS, write_set
 
 FAILS = "if sealed and not pathlib.Path({flag!r}).exists(): sys.exit(str(rows))"

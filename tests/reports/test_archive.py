@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import bundles, checkpoints, signed_notes
-from ledger.received import opened
-from ledger.reports.agreement import disagreement
-from ledger.reports.content import Content
-from ledger.reports.formats import FORMATS
+from ledger.log import checkpoints, signed_notes
+from ledger.review import bundles
+from ledger.review.received import opened
+from ledger.review.reports.agreement import disagreement
+from ledger.review.reports.content import Content
+from ledger.review.reports.formats import FORMATS
 
 RELEASED = [Path(__file__).parent / "groups-0.1.0.zip", Path(__file__).parents[1] / "stored/1/bundle.zip"]
 """The first has two looks at each of five sets: with no groups, and with 2, 7, 15 and 30 groups."""

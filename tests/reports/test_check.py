@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import proofreading, references
+from ledger.findings import proofreading, references
 from ledger.manuscripts import documents, latex, markdown, plain
 from support.tutorials import DOCS
 

@@ -10,8 +10,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import ledger
-from ledger import signed_notes
-from ledger.signed_notes import Verifier
+from ledger.log import signed_notes
+from ledger.log.signed_notes import Verifier
 from support.authority import Authority, serving
 
 

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import ledger
-from ledger import environment
-from ledger.reports import markdown
-from ledger.reports.blocks import Bullets, Facts, Heading, Table, Text
-from ledger.reports.formats import FORMATS
+from ledger.execution import environment
+from ledger.review.reports import markdown
+from ledger.review.reports.blocks import Bullets, Facts, Heading, Table, Text
+from ledger.review.reports.formats import FORMATS
 from support.bench import GROUPS, write_set
 from support.tutorials import DOCS
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import figures
-from ledger.reports.formats import FORMATS
+from ledger.base import figures
+from ledger.review.reports.formats import FORMATS
 from support.imagined import counts_of, imagined
 
 

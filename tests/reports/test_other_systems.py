@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger import durable
+from ledger.base import durable
 
 STORED = Path(__file__).parents[1] / "stored/1"
 

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 import ledger
-from ledger.reports.formats import FORMATS
+from ledger.review.reports.formats import FORMATS
 from support.imagined import counts_of, imagined
 
 

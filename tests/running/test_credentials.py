@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger import credentials
 from ledger.errors import RefusedError
+from ledger.execution import credentials
 from support.bench import RUN, state, write_model
 
 VALUE = "quince-marmalade"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger import environment, execution, sandbox
 from ledger.errors import InputError
+from ledger.execution import environment, process, sandbox
 from support import sandboxes
 
 
@@ -120,7 +120,7 @@ def test_a_venv_and_an_editable_install_in_the_hidden_project_stay_usable(tmp_pa
     code = f"import mylib, os; print(mylib.VALUE, sorted(os.listdir({str(tmp_path)!r})))"
     found = environment.record([".venv/bin/python", "-c", code], tmp_path)
     box = sandbox.Sandbox(found.readable, [tmp_path])
-    execution.run(found.argv, scratch=scratch, cwd=scratch, env={}, log=tmp_path / "log", timeout=None, sandbox=box)
+    process.run(found.argv, scratch=scratch, cwd=scratch, env={}, log=tmp_path / "log", timeout=None, sandbox=box)
     assert (tmp_path / "log").read_text() == "1 ['.venv', 'mylib', 'scratch']\n"
 
 

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from ledger import environment, execution, sandbox
+from ledger.execution import environment, sandbox
+from ledger.execution import process as execution
 from support import sandboxes
 
 

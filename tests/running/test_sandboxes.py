@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger import environment, execution, sandbox
 from ledger.errors import RefusedError
+from ledger.execution import environment, process, sandbox
 from support import sandboxes
 
 OLD_KERNELS = {"landlock of Linux 5.13": 1, "landlock of Linux 6.8": 4}
@@ -46,7 +46,7 @@ def run(request, tmp_path, needs, landlock_with):
         argv = [sys.executable, "-S", "main.py"]
         log = scratch.parent / "log"
         chosen = box if sandboxed else None
-        execution.run(argv, scratch=scratch, cwd=scratch, env=env, log=log, timeout=60, sandbox=chosen)
+        process.run(argv, scratch=scratch, cwd=scratch, env=env, log=log, timeout=60, sandbox=chosen)
         return log.read_text()
 
     return python

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger import snapshots
 from ledger.errors import InputError
+from ledger.execution import snapshots
 
 
 @pytest.fixture

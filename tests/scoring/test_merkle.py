@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from ledger import entries, merkle
+from ledger.log import entries, merkle
 
 
 @pytest.fixture

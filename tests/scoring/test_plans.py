@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger import entries, plans
-from ledger.conditions import Condition
 from ledger.errors import InputError
+from ledger.log import entries
+from ledger.protocol import plans
+from ledger.protocol.conditions import Condition
 
 PLAN = """\
 ---

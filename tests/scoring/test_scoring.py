@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from ledger import entries
-from ledger.conditions import METRICS, Condition, Metric
-from ledger.plans import Prediction
-from ledger.scoring import Score, Undefined, figure_verdicts, verdicts
-from ledger.tallies import Call, tally
+from ledger.log import entries
+from ledger.protocol.conditions import Condition
+from ledger.protocol.plans import Prediction
+from ledger.protocol.verdicts import figure_verdicts, verdicts
+from ledger.tasks.classification.score import Score
+from ledger.tasks.classification.tallies import Call, tally
+from ledger.tasks.metrics import METRICS, Metric, Undefined
 
 
 def counted(labels, calls, groups=None, known=(), merge=None, earlier=()):

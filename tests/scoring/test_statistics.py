@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ledger import figures, statistics
+from ledger.base import figures
+from ledger.tasks import statistics
 
 
 @given(st.integers(0, 3000), st.integers(0, 3000))

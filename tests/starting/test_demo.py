@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from instrument import synthetic
+from instrument.examples import synthetic
 
 
 def test_the_demo_plays_a_study_without_the_users_ledger_or_keeper(cli, keeper_home, monkeypatch):

@@ -15,7 +15,8 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from instrument import fetching, synthetic
+from instrument.examples import datasets as fetching
+from instrument.examples import synthetic
 from support.tutorials import DOCS
 
 TILES = {

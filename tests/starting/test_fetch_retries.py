@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from instrument import fetching
+from instrument.examples import datasets as fetching
 
 TILE = bytes(range(256)) * 40
 NOON = "Fri, 01 Jan 2021 12:00:00 GMT"

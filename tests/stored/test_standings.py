@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger import entries, rules
-from ledger.study import Study
+from ledger.log import entries
+from ledger.protocol import rules
+from ledger.protocol.study import Study
 
 STORED = Path(__file__).with_name("1")
 OWN = Path(__file__).parents[2] / "ledger.db"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from instrument import synthetic
+from instrument.examples import synthetic
 
 GROUPS = r"slide-(\d+)"
 CLASSES = tuple(sorted(synthetic.CLASSES[:3]))

@@ -1,9 +1,9 @@
 """Studies of many looks or classes, made by copying the entries of one real look. No model runs, and none is signed."""
 
-from ledger import entries
-from ledger.reports.content import Content
-from ledger.study import Study
-from ledger.tallies import Call, tally
+from ledger.log import entries
+from ledger.protocol.study import Study
+from ledger.review.reports.content import Content
+from ledger.tasks.classification.tallies import Call, tally
 
 
 def counts_of(labels, called, groups=None, earlier=()):

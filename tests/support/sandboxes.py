@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from ledger import sandbox
+from ledger.execution import sandbox
 
 KINDS = ["bubblewrap", "landlock"]
 FORBIDDEN = "bwrap: setting up uid map: Permission denied"

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from instrument.synthetic import draw_tile
+from instrument.examples.synthetic import draw_tile
 
 TILE = 256
 GLASS = (243, 243, 243)

@@ -1,8 +1,8 @@
 import pytest
 
 import instrument
-from instrument.stain import scale_stains
-from instrument.synthetic import draw_tile
+from instrument.colour.macenko import scale_stains
+from instrument.examples.synthetic import draw_tile
 from support import classifier
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from instrument.model import Model
-from instrument.stain import scale_stains
+from instrument.classifier.model import Model
+from instrument.colour.macenko import scale_stains
 from instrument.transport.study import map_transport
-from ledger.images import read_image
+from ledger.data.images import read_image
 from support.classifier import save
 
 

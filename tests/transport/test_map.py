@@ -8,12 +8,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import instrument
+from instrument.classifier.model import Model
+from instrument.colour.recolour import tinted
 from instrument.fields import NAMES
-from instrument.model import Model
-from instrument.recolour import tinted
 from instrument.transport.results import GateRate
 from instrument.transport.study import map_transport
-from ledger.images import read_image
+from ledger.data.images import read_image
 from support.classifier import read_rows, save, tile
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import instrument
-from instrument.colour import to_lab
+from instrument.classifier.model import Model
+from instrument.colour.spaces import to_lab
 from instrument.fields import NAMES
-from instrument.model import Model
 from instrument.stress.changes import CHANGES
 from instrument.stress.trial import stress_tiles
-from ledger.images import read_image
+from ledger.data.images import read_image
 from support.classifier import read_rows, save, tile
 
 APPLY = {change.name: change.apply for change in CHANGES}

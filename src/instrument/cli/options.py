@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from instrument.settings import GateRule
+from instrument.classifier.settings import GateRule
 
 Folders = Annotated[list[Path], typer.Argument(metavar="TILES...", help="Folders with a subfolder for each class.")]
 Images = Annotated[Path, typer.Argument(metavar="TILES", help="A folder of images, at any depth, or one image.")]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from instrument.classifier.settings import DEFAULT_MPP
 from instrument.cli import options
-from instrument.settings import DEFAULT_MPP
-from ledger.errors import count
-from ledger.figures import decimal, percent
+from ledger.base.figures import decimal, percent
+from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def pack(
         --classes gland,fibrous,other
     """
     from instrument.readers.packing import pack_regions
-    from ledger.samples import parse_columns
+    from ledger.data.sources import parse_columns
 
     packed = pack_regions(
         folder,

@@ -10,13 +10,14 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from instrument.image_sets import REGIONS_TABLE
-from instrument.outputs import check_place
+from instrument.output.destinations import check_place
 from instrument.readers import kappa
 from instrument.readers.key import FORM, KEY, UNSURE, Key, loosely, read_key
-from ledger.errors import InputError, UsageError, count, some
-from ledger.samples import Readers
-from ledger.tables import Row, csv_text, read_table, writing_csv
+from instrument.tiles.folders import REGIONS_TABLE
+from ledger.base.tables import Row, csv_text, read_table, writing_csv
+from ledger.base.wording import count, some
+from ledger.data.samples import Readers
+from ledger.errors import InputError, UsageError
 
 _LARGEST_FORM = 32 << 20
 

@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrument.image_sets import REGIONS_TABLE, collect_images, lot, pixel_size, png_of, shuffled
-from instrument.measuring import read_tile
-from instrument.outputs import folder_of_images
-from instrument.pages import page
+from instrument.output.destinations import folder_of_images
+from instrument.output.pages import page
 from instrument.readers.key import FORM, KEY, UNSURE, Key, Region, loosely
+from instrument.tiles.folders import REGIONS_TABLE, collect_images, lot, pixel_size, png_of, shuffled
+from instrument.tiles.tile import read_tile
 from ledger import progress
-from ledger.errors import InputError, UsageError, count
-from ledger.samples import Collection, Readers, Sample
-from ledger.tables import csv_text
+from ledger.base.tables import csv_text
+from ledger.base.wording import count
+from ledger.data.samples import Collection, Readers, Sample
+from ledger.errors import InputError, UsageError
 
 # With no vowel, no spreadsheet takes a code for a date or a number, and none spells a word.
 _LETTERS = "bcdfghjklmnpqrstvwxz"

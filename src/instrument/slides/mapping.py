@@ -12,21 +12,22 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 
-from instrument.calling import call_crops
-from instrument.gates import differs_greatly
-from instrument.model import Model, as_model
-from instrument.outputs import folder_of_results
-from instrument.regions import Crop
+from instrument.classifier.calling import call_crops
+from instrument.classifier.model import Model, as_model
+from instrument.colour.gates import differs_greatly
+from instrument.output.destinations import folder_of_results
 from instrument.slides.outlines import polygons
 from instrument.slides.overlay import colours, draw_overlay
 from instrument.slides.reading import Slide, find_slides, scale_note
 from instrument.slides.tissue import Grid, TissueMap, check_share, survey
-from ledger import durable, progress
+from instrument.tiles.crops import Crop
+from ledger import progress
+from ledger.base import durable
+from ledger.base.figures import decimal, percent
+from ledger.base.tables import Writer, writing_csv
+from ledger.data.fingerprints import of_pixels
 from ledger.errors import InputError, UsageError
-from ledger.figures import decimal, percent
-from ledger.fingerprints import of_pixels
 from ledger.guard import Guard
-from ledger.tables import Writer, writing_csv
 
 FILES = ("overlay.png", "areas.csv", "classes.geojson", "tiles.csv")
 _BLOCK = 16

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from instrument.figures import save_figure
+from instrument.output.figures import save_figure
 from instrument.slides.tissue import TissueMap
 
 Colour = tuple[int, int, int]

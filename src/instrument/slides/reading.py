@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from instrument.colour import Pixels
+from instrument.colour.spaces import Pixels
 from instrument.fields import check_mpp
-from instrument.regions import SAME_SCALE
-from ledger.errors import InputError, UsageError, count, some
-from ledger.folders import list_files, skipped
+from instrument.tiles.crops import SAME_SCALE
+from ledger.base.folders import list_files, skipped
+from ledger.base.wording import count, some
+from ledger.errors import InputError, UsageError
 
 PLAUSIBLE_MPP = (0.05, 10.0)
 """Outside this, a recorded pixel size is a converter's default, such as the 353 µm of 72 dpi."""

@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.colour import Pixels
+from instrument.classifier.settings import DEFAULT_MPP
+from instrument.colour.spaces import Pixels
 from instrument.fields import MIN_SIDE, check_mpp
-from instrument.image_sets import REGIONS_TABLE, lot, png_of
-from instrument.measuring import Tile, refuse_sealed
-from instrument.outputs import folder_of_images
-from instrument.settings import DEFAULT_MPP
+from instrument.output.destinations import folder_of_images
 from instrument.slides.reading import Box, Slide, find_slides, scale_note
 from instrument.slides.tissue import check_share, survey
-from ledger.errors import InputError, count, some
+from instrument.tiles.folders import REGIONS_TABLE, lot, png_of
+from instrument.tiles.tile import Tile, refuse_sealed
+from ledger.base.tables import csv_text
+from ledger.base.wording import count, some
+from ledger.data.groups import group_of
+from ledger.errors import InputError
 from ledger.guard import Guard
-from ledger.samples import group_of
-from ledger.tables import csv_text
 
 COLUMNS = ("file", "slide", "x", "y", "width", "height", "mpp", "tissue", "group")
 LARGEST_REGION = 4096

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from instrument.colour import Pixels
+from instrument.colour.spaces import Pixels
 from instrument.slides.reading import Box, OpenedSlide
 from ledger import progress
 from ledger.errors import InputError

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from instrument.colour import Pixels, from_lab, to_bytes, to_lab
+from instrument.colour.macenko import mix_densities, scale_stains
+from instrument.colour.spaces import Pixels, from_lab, to_bytes, to_lab
 from instrument.fields import MIN_SIDE
-from instrument.stain import mix_densities, scale_stains
 
 
 @dataclass(frozen=True)

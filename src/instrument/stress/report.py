@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.calling import crops_of
-from instrument.colour import Pixels
+from instrument.classifier.calling import crops_of
+from instrument.classifier.model import Model
+from instrument.colour.spaces import Pixels
 from instrument.fields import FIELDS
-from instrument.measuring import open_tile
-from instrument.model import Model
-from instrument.pages import embedded, write_page
+from instrument.output.pages import embedded, write_page
 from instrument.stress.results import MOVES, Step, Stress
-from ledger.samples import Sample
-from ledger.tables import writing_csv
+from instrument.tiles.tile import open_tile
+from ledger.base.tables import writing_csv
+from ledger.data.samples import Sample
 
 BESIDE = (".calls.csv", ".html")
 _CANDIDATES = 12

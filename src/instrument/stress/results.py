@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from instrument.colour import Floats
+from instrument.classifier.settings import Settings
+from instrument.colour.spaces import Floats
 from instrument.fields import FAMILIES, FIELDS, NAMES
-from instrument.settings import Settings
 from instrument.stress.changes import Change
 
 MOVES = Settings.robust_change

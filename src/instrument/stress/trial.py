@@ -8,17 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.batch import Tile
-from instrument.calling import crops_of
-from instrument.colour import Floats
-from instrument.image_sets import collect_images, over_all, pixel_size, shuffled
-from instrument.model import Model, as_model
-from instrument.outputs import check_table
+from instrument.classifier.calling import crops_of
+from instrument.classifier.model import Model, as_model
+from instrument.classifier.readings import Reading, read_crops
+from instrument.colour.spaces import Floats
+from instrument.output.destinations import check_table
 from instrument.stress.changes import CHANGES, Change
 from instrument.stress.report import BESIDE, write_report
 from instrument.stress.results import Step, Stress
-from instrument.transport.readings import Reading, read_crops
-from ledger.errors import InputError, UsageError, count
+from instrument.tiles.batch import Tile
+from instrument.tiles.folders import collect_images, over_all, pixel_size, shuffled
+from ledger.base.wording import count
+from ledger.errors import InputError, UsageError
 
 LEAST_TILES = 5
 """A field's movement is judged against its spread between tiles, which fewer cannot show."""

@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 
 import ledger
-from instrument.colour import Floats
+from instrument.classifier.model import Model
+from instrument.classifier.readings import Reading, read_external, read_training
+from instrument.classifier.treatments import RAW
+from instrument.colour.spaces import Floats
 from instrument.fields import FIELDS
-from instrument.image_sets import over_all
-from instrument.model import Model
+from instrument.tiles.folders import over_all
 from instrument.transport.design import Design, Tissue
 from instrument.transport.fieldmap import Measured, map_fields
-from instrument.transport.readings import Reading, read_external, read_training
 from instrument.transport.results import MIX_CAUTION, Agreement, GateRate, Side, Transport, Version
-from instrument.treatments import RAW
 from ledger import progress
-from ledger.errors import count
-from ledger.fingerprints import Fingerprint, Fingerprints
-from ledger.samples import Sample
+from ledger.base.wording import count
+from ledger.data.fingerprints import Fingerprint, Fingerprints
+from ledger.data.samples import Sample
 
 _PANEL = [(field.name, field.family) for field in FIELDS]
 _FEW_GROUPS = 5

@@ -7,10 +7,11 @@ from dataclasses import dataclass, fields
 from fractions import Fraction
 from typing import Any
 
+from instrument.classifier.treatments import TREATMENTS
 from instrument.transport.categories import Thresholds
-from instrument.treatments import TREATMENTS
-from ledger.errors import InputError, UsageError, some
-from ledger.plans import Plan
+from ledger.base.wording import some
+from ledger.errors import InputError, UsageError
+from ledger.protocol.plans import Plan
 
 CHOICES = ("tissues", "external_tissues", "calls", "after")
 """The settings of a plan that an option can also give."""

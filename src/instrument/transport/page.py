@@ -7,17 +7,17 @@ from fractions import Fraction
 from itertools import zip_longest
 from pathlib import Path
 
-from instrument.calling import crops_of
+from instrument.classifier.calling import crops_of
+from instrument.classifier.treatments import RAW, treated
 from instrument.fields import FIELDS
-from instrument.image_sets import shuffled
-from instrument.measuring import open_tile
-from instrument.pages import embedded, write_page
+from instrument.output.pages import embedded, write_page
+from instrument.tiles.folders import shuffled
+from instrument.tiles.tile import open_tile
 from instrument.transport.categories import INFORMATIVE, Category
 from instrument.transport.fieldmap import FieldMap
 from instrument.transport.results import Side, Transport, Version, remark_on
-from instrument.treatments import RAW, treated
-from ledger.plans import Plan
-from ledger.samples import Sample
+from ledger.data.samples import Sample
+from ledger.protocol.plans import Plan
 
 _EXAMPLES = 8
 _LARGEST_SHIFTS = 12

@@ -12,10 +12,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from instrument import cache
-from ledger import durable
+from instrument.tiles import cache
+from ledger.base import durable
+from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError
-from ledger.fingerprints import Fingerprints
 
 SUFFIX = ".tiles.json"
 _VERSION = 1

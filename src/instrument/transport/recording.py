@@ -4,13 +4,14 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from instrument.classifier.treatments import RAW
 from instrument.fields import FAMILIES
 from instrument.transport.design import Design, Tissue
 from instrument.transport.results import Figure, Side, Transport, figure_names
-from instrument.treatments import RAW
-from ledger.errors import InputError, some
-from ledger.plans import Plan
-from ledger.scoring import figure_verdicts
+from ledger.base.wording import some
+from ledger.errors import InputError
+from ledger.protocol.plans import Plan
+from ledger.protocol.verdicts import figure_verdicts
 
 
 def _predicted(plan: Plan) -> list[str]:

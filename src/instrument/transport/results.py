@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from instrument.classifier.model import Model
+from instrument.classifier.treatments import RAW, TITLES
+from instrument.colour.gates import GATES, differs_greatly
 from instrument.fields import FAMILIES
-from instrument.gates import GATES, differs_greatly
-from instrument.model import Model
 from instrument.transport.categories import INFORMATIVE, Category, Shift
 from instrument.transport.design import Tissue
 from instrument.transport.fieldmap import FieldMap, FieldRow
 from instrument.transport.separation import Separation
-from instrument.treatments import RAW, TITLES
-from ledger.figures import decimal
-from ledger.samples import Sample
+from ledger.base.figures import decimal
+from ledger.data.samples import Sample
 
 Figure = int | Fraction | None
 

@@ -5,14 +5,15 @@ import re
 from pathlib import Path
 
 import ledger
-from instrument.field_names import Selection, named
 from instrument.fields import FAMILIES, NAMES
+from instrument.tiles.columns import Selection, named
 from instrument.transport.categories import Category
 from instrument.transport.provenance import read_record
-from ledger.errors import InputError, UsageError, some
-from ledger.fingerprints import Fingerprints
-from ledger.samples import Sample
-from ledger.tables import Table, read_table
+from ledger.base.tables import Table, read_table
+from ledger.base.wording import some
+from ledger.data.fingerprints import Fingerprints
+from ledger.data.samples import Sample
+from ledger.errors import InputError, UsageError
 
 _CATEGORIES = {category.key: category for category in Category}
 _LARGEST_MAP = 16 << 20

@@ -6,21 +6,21 @@ from functools import partial
 from pathlib import Path
 
 import ledger
-from instrument.image_sets import collect_images, pixel_size
-from instrument.model import Model, as_model
-from instrument.outputs import check_table
-from instrument.training import fit
-from instrument.training_set import Remark
+from instrument.classifier.model import Model, as_model
+from instrument.classifier.training import fit
+from instrument.classifier.training_set import Remark
+from instrument.output.destinations import check_table
+from instrument.tiles.folders import collect_images, pixel_size
 from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
 from instrument.transport.design import Tissue, settle
 from instrument.transport.page import write_map_page
 from instrument.transport.results import Side, Transport
 from instrument.transport.table import write_table
+from ledger.data.fingerprints import Fingerprints
+from ledger.data.samples import Collection
 from ledger.errors import InputError
-from ledger.fingerprints import Fingerprints
-from ledger.plans import Plan
-from ledger.samples import Collection
+from ledger.protocol.plans import Plan
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from instrument.transport.fieldmap import FieldRow
 from instrument.transport.results import Transport, remark_on, size_of
 from instrument.transport.separation import Separation
-from ledger.tables import writing_csv
+from ledger.base.tables import writing_csv
 
 TILES_COLUMN = "tiles"
 

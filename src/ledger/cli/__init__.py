@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from ledger import terminal
-from ledger.cli import checking, data, keeping, looking, preparing, recording, reporting, viewing
+from ledger.cli import claims, keeper, look, prepare, report, sets, status, verify
 
 app = terminal.commands("Show that a score was not tuned on the test set: plan, seal, freeze, look once, report.")
-for module in (preparing, data, looking, viewing, recording, reporting, checking, keeping):
+for module in (prepare, sets, look, status, claims, report, verify, keeper):
     app.add_typer(module.app)
 
 

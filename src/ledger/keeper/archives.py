@@ -1,13 +1,13 @@
 """Samples as one tar stream, written and unpacked without holding more than a chunk in memory."""
 
-import hashlib
 import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ledger.errors import InputError, VerificationError
-from ledger.keeper.vault import Vault, chunks_of
+from ledger.base.hashing import checked_chunks
+from ledger.errors import VerificationError
+from ledger.keeper.vault import Vault
 
 BLOCK = tarfile.BLOCKSIZE
 
@@ -17,16 +17,6 @@ class Member(NamedTuple):
     path: Path
     size: int
     sha256: str
-
-
-def checked_chunks(path: Path, sha256: str) -> Iterator[bytes]:
-    """A file's bytes, which must be the ones that were hashed earlier."""
-    found = hashlib.sha256()
-    for chunk in chunks_of(path):
-        found.update(chunk)
-        yield chunk
-    if found.hexdigest() != sha256:
-        raise InputError(f"{path} has changed since it was hashed. Put it back as it was, or start the step again.")
 
 
 def pack(members: Iterable[Member]) -> Iterator[bytes]:
@@ -105,13 +95,6 @@ class Unpacker:
         file, self._file = self._file, None
         if file:
             file.close()
-
-
-def digest_of(chunks: Iterable[bytes]) -> str:
-    found = hashlib.sha256()
-    for chunk in chunks:
-        found.update(chunk)
-    return found.hexdigest()
 
 
 def _malformed() -> VerificationError:

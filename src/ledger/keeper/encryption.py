@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ledger.base.hashing import CHUNK
 from ledger.errors import InputError
-
-CHUNK = 1 << 20
 
 Write = Callable[[bytes], object]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger import durable
-from ledger.entries import ledger_id
+from ledger.base import durable
 from ledger.errors import InputError
+from ledger.log.entries import ledger_id
 
 
 class Keys:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from ledger.database import Database
-from ledger.entries import Entry, check_chain, digest, now
+from ledger.base.hashing import digest
+from ledger.base.sqlite import Database
 from ledger.errors import LedgerError, NewerFormatError, VerificationError
+from ledger.log.entries import Entry, check_chain, now
 
 FORMAT = 2
 """A format 1 keeper is read as it is. It becomes format 2 with its next entry, which older releases cannot read."""

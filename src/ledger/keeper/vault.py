@@ -3,26 +3,20 @@
 import hashlib
 import json
 import mmap
-import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ledger import durable
+from ledger.base import durable
+from ledger.base.hashing import chunks_of
 from ledger.errors import VerificationError
 from ledger.keeper import encryption
 from ledger.keeper.keys import Keys
 
 ARRIVING = "arriving"
 """In a workspace: lists files that were moved to the vault for an entry that is not yet remembered."""
-
-
-def chunks_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb", buffering=0) as stream:
-        while chunk := stream.read(encryption.CHUNK):
-            yield chunk
 
 
 class Vault:
@@ -118,23 +112,3 @@ class Deposit:
             durable.sync_folder(vault.folder)
         yield [vault.folder / name for name in added]
         note.unlink(missing_ok=True)
-
-
-def remove_tree(top: Path) -> None:
-    """Delete a folder, even where a model left parts of it unwritable, or nested deeper than a path can name."""
-    pending = [top] if top.is_dir() else []
-    while pending:
-        folder = pending.pop()
-        folder.chmod(0o700)
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                Path(entry).chmod(0o700)
-                pending.append(Path(entry).rename(top / secrets.token_hex(8)))
-            else:
-                os.unlink(entry)  # noqa: PTH108
-        if folder != top:
-            folder.rmdir()
-        if not pending:
-            top.rmdir()

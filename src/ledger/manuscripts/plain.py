@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ledger.base.text import text_of
 from ledger.errors import InputError
-from ledger.front_matter import text_of
 
 MAX_BYTES = 8 * 2**20
 

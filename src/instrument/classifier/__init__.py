@@ -1,0 +1,1 @@
+"""From fields to calls: fitting, saving and applying a model."""

@@ -1,0 +1,107 @@
+"""Fit a readout with scikit-learn, and copy it out as shared arrays."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from instrument.classifier.readout import Indices, Logistic, Readout, Trees
+from instrument.colour.spaces import Floats
+
+CLIPPED_PERCENT = 0.5
+"""The logistic half sees each field clipped this far from either end, so that no one field can decide a call."""
+PENALTY = 0.001
+"""L2, against the mean loss of a row."""
+BINS = 32
+BOOSTING = {"max_iter": 100, "learning_rate": 0.12, "max_depth": 4, "max_features": 0.15, "l2_regularization": 5.0}
+
+
+def fit_readout(rows: Floats, labels: Indices, names: Sequence[str], seed: int, logistic_only: int = 0) -> Readout:
+    """Fit both halves on (N, fields) rows, whose labels run from 0 with none missing. Classes weigh the same.
+
+    The trees do not see the last ``logistic_only`` rows: more than one copy of a tile slows them, and gains nothing.
+    """
+    shared = slice(len(rows) - logistic_only)
+    # Threads would add up in an order that depends on their number, and so change the model's last bits.
+    with threadpool_limits(1):
+        logistic, _ = fit_logistic(rows, labels)
+        trees, _ = fit_trees(rows[shared], labels[shared], seed)
+    return Readout(tuple(names), logistic, trees)
+
+
+def fit_logistic(rows: Floats, labels: Indices) -> tuple[Logistic, LogisticRegression]:
+    """Our arrays, and the estimator that they were copied from, which takes standardised rows."""
+    low, high = np.percentile(rows, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT], axis=0)
+    clipped = np.clip(rows, low, high)
+    scale = np.where(high > low, clipped.std(axis=0), 1.0)
+    scaling = Logistic(low, high, clipped.mean(axis=0), scale, weights=np.empty(0), bias=np.empty(0))
+    estimator, strength = LogisticRegression(class_weight="balanced", max_iter=1000), PENALTY * len(rows)
+    # scikit-learn 1.10, which needs a later Python than 3.11, replaces C by its inverse.
+    estimator.set_params(**({"alpha": strength} if "alpha" in estimator.get_params() else {"C": 1 / strength}))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # what is left after 1,000 steps changes no call
+        estimator.fit(scaling.standardised(rows), labels)
+    coefficients, bias = estimator.coef_, estimator.intercept_
+    if len(bias) == 1:  # two classes have one score, the difference between theirs
+        coefficients, bias = np.vstack([-coefficients, coefficients]) / 2, np.hstack([-bias, bias]) / 2
+    return replace(scaling, weights=np.ascontiguousarray(coefficients), bias=bias), estimator
+
+
+def fit_trees(rows: Floats, labels: Indices, seed: int) -> tuple[Trees, HistGradientBoostingClassifier]:
+    """Our arrays, and the estimator that they were copied from, which takes ``binned`` rows."""
+    edges = bin_edges(rows)
+    estimator = HistGradientBoostingClassifier(
+        **BOOSTING,
+        min_samples_leaf=int(np.clip(len(rows) // 20, 1, 20)),
+        max_bins=BINS,
+        class_weight="balanced",
+        early_stopping=False,
+        random_state=seed,
+    )
+    estimator.fit(binned(rows, edges), labels)
+    return _copied_trees(estimator, edges), estimator
+
+
+def bin_edges(rows: Floats) -> Floats:
+    """(fields, BINS - 1) quantiles. scikit-learn's own binning of weighted rows takes longer than its boosting."""
+    edges: Floats = np.quantile(rows, np.arange(1, BINS) / BINS, axis=0, method="midpoint").T
+    return edges
+
+
+def binned(rows: Floats, edges: Floats) -> NDArray[np.uint8]:
+    """A value is in bin ``k`` or lower exactly when it is at or under edge ``k``."""
+    return np.column_stack([np.searchsorted(*pair).astype(np.uint8) for pair in zip(edges, rows.T, strict=True)])
+
+
+def _copied_trees(estimator: HistGradientBoostingClassifier, edges: Floats) -> Trees:
+    # scikit-learn has no public view of these trees. A test holds the copy equal to the estimator.
+    trees = [tree.nodes for stage in estimator._predictors for tree in stage]
+    bias = estimator._baseline_prediction.ravel()
+    votes_for = np.arange(len(trees)) % len(bias)
+    if len(bias) == 1:  # with two classes every tree scores the second
+        bias, votes_for = np.array([0.0, bias[0]]), votes_for + 1
+    sizes = [len(tree) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    nodes = np.concatenate(trees)
+    leaf, itself, root = nodes["is_leaf"].astype(bool), np.arange(len(nodes)), roots.repeat(sizes)
+    left, right = (np.where(leaf, itself, root + nodes[side]).astype(np.int32) for side in ("left", "right"))
+    field = np.where(leaf, 0, nodes["feature_idx"]).astype(np.int32)
+    threshold = np.where(leaf, 0.0, edges[field, nodes["num_threshold"].astype(int)])
+    value = _expected_scores(nodes, left, right)
+    return Trees(bias, roots.astype(np.int32), votes_for.astype(np.int32), field, threshold, left, right, value)
+
+
+def _expected_scores(nodes: NDArray[Any], left: Indices, right: Indices) -> Floats:
+    value, rows = nodes["value"].astype(np.float64), nodes["count"]
+    for node in np.flatnonzero(nodes["is_leaf"] == 0)[::-1]:  # children come after their parent
+        children = [left[node], right[node]]
+        value[node] = (value[children] * rows[children]).sum() / rows[node]
+    scores: Floats = value
+    return scores

@@ -1,0 +1,223 @@
+"""A model on disk: a zip of ``model.json``, plain ``.npy`` arrays and the training fingerprints. No pickle."""
+
+import dataclasses
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+from instrument import fields
+from instrument.classifier.model import PERCENTILES, Model
+from instrument.classifier.readout import Logistic, Readout, Trees
+from instrument.classifier.settings import Settings
+from instrument.colour.gates import Gates
+from instrument.colour.macenko import Stains
+from instrument.colour.recolour import STEPS, Palette
+from ledger.base import durable
+from ledger.base.wording import some
+from ledger.data.fingerprints import Fingerprints
+from ledger.errors import InputError, LedgerError
+
+VERSION = 1
+HEADER = "model.json"
+FINGERPRINTS = "training.fingerprints"
+MOST_BYTES = 2**31
+"""Of a model's members, unpacked."""
+
+
+class _Kind(BaseModel):
+    """What every version's header has."""
+
+    format: Literal["instrument-model"]
+    version: int
+
+
+class _Header(_Kind):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    classes: tuple[str, ...] = Field(min_length=2)
+    class_counts: tuple[PositiveInt, ...]
+    fields: tuple[str, ...] = Field(min_length=1)
+    robust_fields: tuple[str, ...]
+    tile_size: PositiveInt
+    mpp: float
+    settings: Settings
+    fitted_gates: Gates
+    lab_book_gates: Gates
+    knows_glass: bool
+    training_digest: str
+    group_tags: tuple[str, ...]
+    grouped: bool
+
+
+def write(model: Model, path: Path) -> None:
+    """The same model gives the same bytes: members come in a fixed order, with no time, owner or path."""
+    with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in _members(model):
+            member = zipfile.ZipInfo(name)
+            member.create_system, member.external_attr = 3, 0o644 << 16
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file begins as our models do. A truncated one still does, so that ``read`` can say what is wrong."""
+    with path.open("rb") as stream:
+        start = stream.read(30 + len(HEADER))
+    return start.startswith(b"PK\x03\x04") and start[30:] == HEADER.encode()
+
+
+def read(path: Path) -> Model:
+    if not path.is_file():
+        raise InputError(f"there is no model file at {path}. Check the path, or make one with `instrument fit`.")
+    if not is_model(path):
+        raise InputError(f"{path} is not a model file, or is damaged. Give a file that `instrument fit` wrote.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _require(sum(member.file_size for member in archive.infolist()) <= MOST_BYTES, "it unpacks to over 2 GB")
+            version = _Kind.model_validate_json(archive.read(HEADER)).version
+            model = _model(archive) if version == VERSION else None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+        ValueError,
+        LedgerError,
+    ) as error:
+        raise InputError(f"{path} is truncated or damaged ({_cause(error)}). Copy it or fit it again.") from error
+    if model is None:
+        raise InputError(f"{path} has model format {version}, and this release reads {VERSION}. Upgrade look-ledger.")
+    if unknown := [name for name in model.fields if name not in fields.NAMES]:
+        raise InputError(
+            f"{path} needs fields that this release does not measure: {some(unknown)}. "
+            "Upgrade look-ledger, or fit the model again."
+        )
+    return model
+
+
+def _members(model: Model) -> Iterator[tuple[str, bytes]]:
+    header = _Header(
+        format="instrument-model",
+        version=VERSION,
+        classes=model.classes,
+        class_counts=model.class_counts,
+        fields=model.fields,
+        robust_fields=model.robust.fields if model.robust else (),
+        tile_size=model.tile_size,
+        mpp=model.mpp,
+        settings=model.settings,
+        fitted_gates=model.fitted_gates,
+        lab_book_gates=model.lab_book_gates,
+        knows_glass=model.knows_glass,
+        training_digest=model.training.digest,
+        group_tags=tuple(sorted(model.group_tags)),
+        grouped=model.grouped,
+    )
+    yield HEADER, header.model_dump_json(indent=1).encode()
+    yield FINGERPRINTS, model.training.to_bytes()
+    arrays = {"changes": model.changes, "ranges": model.ranges}
+    parts: dict[str, Any] = {"palette": model.palette, "target": model.target}
+    for name, readout in (("main", model.readout), ("robust", model.robust)):
+        if readout:
+            parts |= {f"{name}.logistic": readout.logistic, f"{name}.trees": readout.trees}
+    for prefix, part in parts.items():
+        arrays |= {f"{prefix}.{array.name}": getattr(part, array.name) for array in dataclasses.fields(part)}
+    for name, array in arrays.items():
+        content = io.BytesIO()
+        np.save(content, np.ascontiguousarray(array), allow_pickle=False)
+        yield f"{name}.npy", content.getvalue()
+
+
+def _model(archive: zipfile.ZipFile) -> Model:
+    header = _Header.model_validate_json(archive.read(HEADER))
+    classes, width = len(header.classes), len(header.fields)
+    _require(len(set(header.classes)) == len(header.class_counts) == classes, "its classes do not add up")
+    _require(set(header.robust_fields) <= set(header.fields), "its robust fields are not among its fields")
+    fields.check_mpp(header.mpp)
+    training = Fingerprints.from_bytes(archive.read(FINGERPRINTS))
+    _require(training.digest == header.training_digest, "its training fingerprints do not match their digest")
+    return Model(
+        classes=header.classes,
+        tile_size=header.tile_size,
+        mpp=header.mpp,
+        settings=header.settings,
+        readout=_readout(archive, "main", header.fields, classes),
+        robust=_readout(archive, "robust", header.robust_fields, classes) if header.robust_fields else None,
+        fitted_gates=header.fitted_gates,
+        lab_book_gates=header.lab_book_gates,
+        palette=Palette(_array(archive, "palette.colours", (STEPS, 3), "u1"), _array(archive, "palette.centre", (2,))),
+        target=Stains(_array(archive, "target.vectors", (2, 3)), _array(archive, "target.strengths", (2,))),
+        changes=_array(archive, "changes", (width,)),
+        ranges=_array(archive, "ranges", (classes, len(PERCENTILES), width)),
+        class_counts=header.class_counts,
+        knows_glass=header.knows_glass,
+        training=training,
+        group_tags=frozenset(header.group_tags),
+        grouped=header.grouped,
+    )
+
+
+def _readout(archive: zipfile.ZipFile, name: str, names: tuple[str, ...], classes: int) -> Readout:
+    width = len(names)
+    logistic = Logistic(
+        **{part: _array(archive, f"{name}.logistic.{part}", (width,)) for part in ("low", "high", "mean", "scale")},
+        weights=_array(archive, f"{name}.logistic.weights", (classes, width)),
+        bias=_array(archive, f"{name}.logistic.bias", (classes,)),
+    )
+    _require((logistic.scale > 0).all(), "a field's scale is not positive")
+    return Readout(names, logistic, _trees(archive, f"{name}.trees", classes, width))
+
+
+def _trees(archive: zipfile.ZipFile, name: str, classes: int, width: int) -> Trees:
+    def indices(part: str, shape: tuple[int, ...] | None, limit: int) -> NDArray[np.int32]:
+        array = _array(archive, f"{name}.{part}", shape, "<i4")
+        _require(((array >= 0) & (array < limit)).all(), f"{name}.{part} points outside its array")
+        return array
+
+    value = _array(archive, f"{name}.value", None)
+    roots = indices("roots", None, len(value))
+    trees = Trees(
+        bias=_array(archive, f"{name}.bias", (classes,)),
+        roots=roots,
+        votes_for=indices("votes_for", roots.shape, classes),
+        field=indices("field", value.shape, width),
+        threshold=_array(archive, f"{name}.threshold", value.shape),
+        left=indices("left", value.shape, len(value)),
+        right=indices("right", value.shape, len(value)),
+        value=value,
+    )
+    _require((np.minimum(trees.left, trees.right) >= np.arange(len(value))).all(), "a tree has a loop")
+    return trees
+
+
+def _array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...] | None, dtype: str = "<f8") -> NDArray[Any]:
+    """One member, of the given shape or else of any length. Its own header is checked before memory is taken."""
+    content = io.BytesIO(archive.read(f"{name}.npy"))
+    np.lib.format.read_magic(content)
+    found, by_column, found_dtype = np.lib.format.read_array_header_1_0(content)
+    wanted = shape or (math.prod(found),)
+    _require((found, by_column, found_dtype) == (wanted, False, np.dtype(dtype)), f"{name} has the wrong shape or type")
+    array = np.frombuffer(content.read(), dtype).reshape(wanted)
+    _require(np.isfinite(array).all(), f"{name} holds a value that is not a number")
+    return array
+
+
+def _require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, (HEADER, *first['loc'])))}: {first['msg']}"
+    return "its zip archive cannot be read" if isinstance(error, zipfile.BadZipFile) else str(error).strip('".')

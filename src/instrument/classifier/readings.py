@@ -1,0 +1,58 @@
+"""Reading one region: its fields, averaged over its crops, and the model's call, as it is and after each treatment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from instrument.classifier.calling import call_crops, crops_of
+from instrument.classifier.model import Model
+from instrument.classifier.treatments import treated
+from instrument.colour.spaces import Floats, Pixels
+from instrument.tiles.batch import Tile
+from instrument.tiles.crops import Crop
+from ledger.data.fingerprints import Fingerprint, of_pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    values: Floats
+    call: str
+    gates: tuple[str | None, ...]
+    """One for each crop."""
+    refused: int
+    """Crops that the normaliser left as they were."""
+
+
+def read_training(model: Model, mpp: float, tile: Tile) -> tuple[list[Fingerprint], Floats]:
+    crops = crops_of(model, tile, mpp)
+    return _prints(tile, crops), np.mean([tile.measure(crop.rgb, model.mpp) for crop in crops], axis=0)
+
+
+def read_external(
+    model: Model, mpp: float, treatments: Sequence[str], tile: Tile
+) -> tuple[list[Fingerprint], list[Reading]]:
+    crops = crops_of(model, tile, mpp)
+    readings = []
+    for treatment in treatments:
+        results = [treated(crop.rgb, treatment, model) for crop in crops]
+        changed = [replace(crop, rgb=rgb) for crop, (rgb, _) in zip(crops, results, strict=True)]
+        readings.append(read_crops(model, tile, changed, sum(refused for _, refused in results)))
+    return _prints(tile, crops), readings
+
+
+def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0) -> Reading:
+    """The fields are those of the crops as given; the call is the model's, gates and all."""
+    rows = {id(crop.rgb): tile.measure(crop.rgb, model.mpp) for crop in crops}
+
+    def measure(rgb: Pixels, mpp: float) -> Floats:
+        """Only a crop that a gate has recoloured needs measuring again."""
+        return rows[id(rgb)] if id(rgb) in rows else tile.measure(rgb, mpp)
+
+    call = call_crops(model, crops, measure)
+    return Reading(np.mean(list(rows.values()), axis=0), call.label, tuple(crop.gate for crop in call.crops), refused)
+
+
+def _prints(tile: Tile, crops: Sequence[Crop]) -> list[Fingerprint]:
+    """The region's own first. Its crops have been seen too, and must not be sealed later as if they were new."""
+    return [tile.fingerprint, *(of_pixels(crop.rgb) for crop in crops if len(crops) > 1)]

@@ -1,0 +1,105 @@
+"""The readout: the mean of a logistic and a gradient-boosted model, as plain arrays and the code that evaluates them.
+
+Rows are (N, fields). Nothing here needs scikit-learn, so a saved model outlives the version that fitted it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.colour.spaces import Floats
+
+Indices = NDArray[np.int32]
+
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    """Multinomial logistic regression on fields that are clipped to their training range and standardised."""
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    scale: Floats
+    weights: Floats
+    """(classes, fields), for one standard deviation of a field."""
+    bias: Floats
+
+    def standardised(self, rows: Floats) -> Floats:
+        return (np.clip(rows, self.low, self.high) - self.mean) / self.scale
+
+    def scores(self, rows: Floats) -> Floats:
+        # Not a matrix product, whose last bits depend on how many rows are given together.
+        scores: Floats = (self.standardised(rows)[:, None, :] * self.weights).sum(axis=2) + self.bias
+        return scores
+
+    def contributions(self, row: Floats) -> Floats:
+        """(classes, fields): what each field adds to each class's score, against an average training tile."""
+        return self.weights * self.standardised(row)
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Boosted trees, their nodes in flat arrays. A leaf is its own two children."""
+
+    bias: Floats
+    roots: Indices
+    votes_for: Indices
+    """The class whose score each tree adds to."""
+    field: Indices
+    threshold: Floats
+    left: Indices
+    """The next node for a value at or under the threshold."""
+    right: Indices
+    value: Floats
+    """A leaf's score; for any other node, the mean score of the training rows that passed through it."""
+
+    def scores(self, rows: Floats) -> Floats:
+        *_, leaves = self._descent(rows)
+        sums: Floats = np.array([np.bincount(self.votes_for, row, len(self.bias)) for row in self.value[leaves]])
+        return self.bias + sums
+
+    def contributions(self, row: Floats) -> Floats:
+        """(classes, fields): each step down a tree changes the expected score, to the credit of the field it tested."""
+        credit = np.zeros((len(self.bias), len(row)))
+        path = [nodes[0] for nodes in self._descent(row[None])]
+        for above, below in pairwise(path):
+            np.add.at(credit, (self.votes_for, self.field[above]), self.value[below] - self.value[above])
+        return credit
+
+    def _descent(self, rows: Floats) -> Iterator[Indices]:
+        """(N, trees): where each row is in each tree, level by level."""
+        nodes = np.tile(self.roots, (len(rows), 1))
+        while True:
+            yield nodes
+            values = np.take_along_axis(rows, self.field[nodes], axis=1)
+            below = np.where(values <= self.threshold[nodes], self.left[nodes], self.right[nodes])
+            if np.array_equal(below, nodes):
+                return
+            nodes = below
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Both halves, over the same named fields."""
+
+    fields: tuple[str, ...]
+    logistic: Logistic
+    trees: Trees
+
+    def probabilities(self, rows: Floats) -> Floats:
+        """(N, classes)."""
+        batches = [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
+        return np.concatenate(
+            [(softmax(self.logistic.scores(batch)) + softmax(self.trees.scores(batch))) / 2 for batch in batches]
+        )
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+    return shares

@@ -1,0 +1,211 @@
+"""Fit a model: the Macenko target, the palette, the gates, the main readout and the colour-robust one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.classifier import augment
+from instrument.classifier.ensemble import fit_readout
+from instrument.classifier.model import PERCENTILES, Model, normalised_if_possible
+from instrument.classifier.readout import Indices
+from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.classifier.training_set import Folders, Measured, Remark, TrainingSet, gather, measure_all, random_for
+from instrument.colour import gates, recolour
+from instrument.colour import macenko as stain
+from instrument.colour.spaces import Floats, Pixels
+from instrument.fields import NAMES
+from instrument.tiles.batch import Tile
+from instrument.tiles.columns import Selection, chosen_fields, columns_of
+from ledger import progress
+from ledger.base.wording import count
+from ledger.data.fingerprints import Fingerprints
+from ledger.runners import group_tag
+
+REFERENCE_TILES = 400
+"""How many training tiles give the Macenko target and the palette."""
+FORCED_A_CLASS = 100
+"""Tiles that are recoloured to find the robust fields."""
+RECOLOURED_A_CLASS = 300
+"""Recoloured copies that the main readout learns from."""
+FEW_TILES = 10
+
+
+def fit(
+    folder: Folders,
+    *,
+    labels: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    groups: str | None = None,
+    mpp: float | None = None,
+    fields: str | Sequence[str] | Selection | None = None,
+    seed: int = Settings.seed,
+    copies: int = Settings.copies,
+    robust_change: float = Settings.robust_change,
+    gates: GateRule = Settings.gates,
+    macenko: bool = Settings.macenko,
+    rank_among: RankAmong = Settings.rank_among,
+    jobs: int | None = None,
+    cache: bool = True,
+    remark: Remark = lambda note: None,
+) -> Model:
+    """Fit a model on the labelled tiles of one folder or several. The same tiles and seed give the same model.
+
+    ``fields`` names the fields or families to use, by default all. Given what ``select_fields`` chose from a map,
+    the map's tiles count as training data under rule 9. ``remark`` is told what was skipped.
+    """
+    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
+    names = panel_order(fields)
+    tiles = gather(
+        folder,
+        labels=labels,
+        columns=columns,
+        encoding=encoding,
+        groups=groups,
+        mpp=mpp,
+        jobs=jobs,
+        cache=cache,
+        remark=remark,
+    )
+    model = fit_tiles(tiles, names, settings)
+    for note in _weaknesses(model):
+        remark(note)
+    chosen = fields if isinstance(fields, Selection) else Selection(names)
+    training = model.training.union(chosen.chosen_on) if chosen.chosen_on else model.training
+    known = {sample.group for sample in tiles.samples if sample.group}
+    tags = frozenset(group_tag(training, group) for group in known | chosen.groups)
+    return replace(model, training=training, group_tags=tags)
+
+
+def panel_order(fields: str | Sequence[str] | Selection | None) -> tuple[str, ...]:
+    """The chosen fields in one order, so that the order of asking changes no model."""
+    names = chosen_fields(fields.names if isinstance(fields, Selection) else fields)
+    return tuple(NAMES[column] for column in sorted(columns_of(names)))
+
+
+def fit_tiles(
+    tiles: TrainingSet, names: Sequence[str], settings: Settings, measured: Sequence[Measured] | None = None
+) -> Model:
+    """Fit on cleared tiles. Cross-validation passes ``measured`` where measuring does not depend on the fold."""
+    random = np.random.default_rng(settings.seed)
+    classes, indices = np.unique(tiles.labels, return_inverse=True)
+    labels, columns = indices.astype(np.int32), columns_of(names)
+
+    reference = tiles.take(random.permutation(len(labels))[:REFERENCE_TILES])
+    target = _target(reference)
+    front = target if settings.macenko else None
+    palette = recolour.palette_of(reference.map(partial(_tissue_sample, front), "Sampling colours"))
+
+    measured = measured or measure_all(tiles, settings, front)
+    originals = np.array([tile.rows[0, columns] for tile in measured])
+    colours = np.array([tile.colour for tile in measured])
+    fitted_gates = gates.fit_gates(colours)
+
+    recolouring = _Recolouring(tiles.mpp, settings, front, palette)
+    forced = _some_of_each_class(labels, FORCED_A_CLASS, random)
+    recoloured = np.array(list(tiles.take(forced).map(recolouring.of_tile, "Recolouring")))[:, columns]
+    changes = recolouring_changes(originals[forced], recoloured, originals.std(axis=0))
+    survives = changes <= settings.robust_change
+
+    # The main readout reads violet tiles once they are recoloured, so it learns from recoloured ones too.
+    taught = forced
+    if settings.copies:
+        taught = _some_of_each_class(labels, RECOLOURED_A_CLASS, random)
+        recoloured = np.array(list(tiles.take(taught).map(recolouring.of_copy, "Recolouring copies")))[:, columns]
+    first_copies, first_labels = _copies(measured, labels, columns, slice(1, 2))
+    other_copies, other_labels = _copies(measured, labels, columns, slice(2, None))
+    rows = np.concatenate([originals, recoloured, first_copies, other_copies])
+    row_labels = np.concatenate([labels, labels[taught], first_labels, other_labels])
+    with progress.waiting("Fitting the readouts"):
+        readout = fit_readout(rows, row_labels, names, settings.seed, logistic_only=len(other_labels))
+        robust_names = np.array(names)[survives].tolist()
+        robust = fit_readout(originals[:, survives], labels, robust_names, settings.seed) if robust_names else None
+
+    return Model(
+        classes=tuple(classes.tolist()),
+        tile_size=int(np.percentile([tile.side for tile in measured], 50, method="higher")),
+        mpp=float(tiles.mpp),
+        settings=settings,
+        readout=readout,
+        robust=robust,
+        fitted_gates=fitted_gates,
+        lab_book_gates=gates.lab_book_gates(fitted_gates, colours),
+        palette=palette,
+        target=target,
+        changes=changes,
+        ranges=np.array([np.percentile(originals[labels == k], PERCENTILES, axis=0) for k in range(len(classes))]),
+        class_counts=tuple(np.bincount(labels).tolist()),
+        knows_glass=any(tile.tissue < gates.LEAST_TISSUE for tile in measured),
+        training=Fingerprints(tiles.prints),
+        group_tags=frozenset(),
+        grouped=all(sample.group for sample in tiles.samples),
+    )
+
+
+def recolouring_changes(originals: Floats, recoloured: Floats, spread: Floats) -> Floats:
+    """Each field's median absolute change, in training SDs. A field with no spread changes by 0, or hugely."""
+    changes: Floats = np.median(np.abs(recoloured - originals), axis=0) / np.maximum(spread, 1e-9)
+    return changes
+
+
+def _some_of_each_class(labels: Indices, most: int, random: np.random.Generator) -> NDArray[np.intp]:
+    members = (np.flatnonzero(labels == label) for label in range(labels.max() + 1))
+    return np.concatenate([random.permutation(tiles)[:most] for tiles in members])
+
+
+def _target(reference: TrainingSet) -> stain.Stains:
+    found = [stains for stains in reference.map(_stains, "Finding the stains") if stains]
+    return stain.target_of(found) if found else stain.TYPICAL
+
+
+def _stains(tile: Tile) -> stain.Stains | None:
+    try:
+        return stain.estimate(tile.rgb)
+    except stain.StainError:
+        return None
+
+
+def _tissue_sample(front: stain.Stains | None, tile: Tile) -> Pixels:
+    return recolour.tissue_sample(normalised_if_possible(tile.rgb, front)[0])
+
+
+@dataclass(frozen=True)
+class _Recolouring:
+    """Measures a tile as the model will measure one that a gate has flagged."""
+
+    mpp: float
+    settings: Settings
+    front: stain.Stains | None
+    palette: recolour.Palette
+
+    def of_tile(self, tile: Tile) -> Floats:
+        return tile.measure(self._recoloured(tile.rgb), self.mpp)
+
+    def of_copy(self, tile: Tile) -> Floats:
+        random = random_for(tile, self.settings.seed).spawn(1)[0]  # not the draws of the tile's other copies
+        return tile.measure(self._recoloured(augment.altered(tile.rgb, random)), self.mpp)
+
+    def _recoloured(self, rgb: Pixels) -> Pixels:
+        return recolour.by_rank(normalised_if_possible(rgb, self.front)[0], self.palette, self.settings.rank_among)
+
+
+def _copies(measured: Sequence[Measured], labels: Indices, columns: list[int], which: slice) -> tuple[Floats, Indices]:
+    rows = [tile.rows[which, columns] for tile in measured]
+    return np.concatenate(rows), labels.repeat([len(copies) for copies in rows])
+
+
+def _weaknesses(model: Model) -> list[str]:
+    notes = [
+        f"The class {name} has only {count(tiles, 'tile')}, so calls of it will be unreliable."
+        for name, tiles in zip(model.classes, model.class_counts, strict=True)
+        if tiles < FEW_TILES
+    ]
+    if model.robust is None:
+        notes.append("No field survives recolouring, so the main readout reads orange tiles too.")
+    if model.target is stain.TYPICAL:
+        notes.append("Two stains were found in no training tile, so the Macenko target is a typical pair of stains.")
+    return notes

@@ -1,0 +1,136 @@
+"""Labelled tiles that rule 9 has cleared for training, and their measurements."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ledger
+from instrument import fields
+from instrument.classifier import augment
+from instrument.classifier.model import normalised_if_possible
+from instrument.classifier.settings import DEFAULT_MPP, Settings
+from instrument.colour import gates
+from instrument.colour.macenko import Stains
+from instrument.colour.spaces import Floats, tissue_mask
+from instrument.tiles.batch import Tile
+from instrument.tiles.folders import over_all, pixel_size
+from ledger.data.fingerprints import Fingerprint, scan
+from ledger.data.pixel_size import agreed_mpp
+from ledger.data.samples import Collection, Sample
+from ledger.data.sources import collect
+from ledger.errors import InputError, UsageError
+
+T = TypeVar("T")
+Folders = str | Path | Sequence[str | Path]
+Remark = Callable[[str], object]
+
+MOST_COPIED_ROWS = 20_000
+"""Altered copies in all. A set with more tiles than this has variety of its own, and gets copies of a sample."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Samples in an order that depends on their pixels and labels alone, so that renaming them changes no model."""
+
+    samples: list[Sample]
+    prints: list[Fingerprint]
+    mpp: float
+    jobs: int | None = None
+    cache: bool = True
+
+    @property
+    def labels(self) -> NDArray[np.str_]:
+        return np.array([sample.label for sample in self.samples])
+
+    def take(self, indices: NDArray[np.intp]) -> "TrainingSet":
+        return replace(self, samples=[self.samples[i] for i in indices], prints=[self.prints[i] for i in indices])
+
+    def map(self, work: Callable[[Tile], T], description: str) -> Iterator[T]:
+        """``work`` on every tile. No tile is left out of a fit: one that cannot be used is an error."""
+        return over_all(work, self.samples, description, self.jobs, self.cache)
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One tile of a training set."""
+
+    rows: Floats
+    """(1 + copies, all fields): the tile itself, then its altered copies, which therefore go wherever it goes."""
+    colour: Floats
+    tissue: float
+    side: int
+
+
+def gather(
+    folders: Folders,
+    *,
+    labels: str | Path | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None = None,
+    groups: str | None,
+    mpp: float | None,
+    jobs: int | None,
+    cache: bool,
+    remark: Remark,
+) -> TrainingSet:
+    """Collect the samples, and check that none is sealed or shares a group with a sealed set (rule 9)."""
+    collections = _collections(folders, labels, columns, encoding, groups)
+    samples = []
+    for collection in collections:
+        for note in collection.notes:
+            remark(note)
+        prefix = f"{collection.folder.as_posix()}/" if len(collections) > 1 else ""
+        samples += [replace(sample, name=prefix + sample.name) for sample in collection.samples]
+    sizes = {f"the records of {each.folder}": pixel_size(each, mpp, labels) for each in collections}
+    mpp = agreed_mpp(sizes) or DEFAULT_MPP
+    fields.check_mpp(mpp)
+    classes = sorted({str(sample.label) for sample in samples})
+    if len(classes) < 2:
+        raise InputError(
+            f"every tile is of one class, {classes[0]}. A classifier needs at least two: give a folder with a "
+            "subfolder for each class, or a label file."
+        )
+    prints = [scanned.fingerprint for scanned in scan([sample.path for sample in samples])]
+    learnt = ledger.check_unseen(samples, prints)
+    samples = [replace(sample, group=sample.group or learnt.get(sample.name)) for sample in samples]
+    order = sorted(range(len(samples)), key=lambda i: (prints[i].identity, samples[i].label))
+    return TrainingSet(samples, prints, mpp, jobs, cache).take(np.array(order))
+
+
+def measure_all(tiles: TrainingSet, settings: Settings, target: Stains | None) -> list[Measured]:
+    """Measure each tile and its altered copies, after normalising them to ``target`` if there is one."""
+    copies = min(settings.copies, MOST_COPIED_ROWS / len(tiles.samples))
+    return list(tiles.map(partial(_measure, tiles.mpp, copies, settings.seed, target), "Measuring"))
+
+
+def random_for(tile: Tile, seed: int) -> np.random.Generator:
+    """Seeded by the pixels, so a tile's copies do not depend on which worker takes it or on what else is in the set."""
+    return np.random.default_rng([seed, *tile.fingerprint.identity[:16]])
+
+
+def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: Tile) -> Measured:
+    random = random_for(tile, seed)
+    pictures = [tile.rgb, *(augment.altered(tile.rgb, random) for _ in range(int(copies + random.random())))]
+    pictures = [normalised_if_possible(picture, target)[0] for picture in pictures]
+    rows = np.array([tile.measure(picture, mpp) for picture in pictures])
+    return Measured(rows, gates.tissue_colour(pictures[0]), float(tissue_mask(tile.rgb).mean()), max(tile.rgb.shape))
+
+
+def _collections(
+    folders: Folders,
+    labels: str | Path | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+    groups: str | None,
+) -> list[Collection]:
+    folders = [folders] if isinstance(folders, str | Path) else list(folders)
+    if not folders or len({Path(folder).resolve() for folder in folders}) < len(folders):
+        raise UsageError("give at least one folder of tiles, and each folder once.")
+    if labels and len(folders) > 1:
+        raise UsageError("a label file names the files of one folder. Give a folder that holds all the tiles.")
+    return [collect(folder, labels=labels, columns=columns, encoding=encoding, groups=groups) for folder in folders]

@@ -1,0 +1,198 @@
+"""Cross-validation by group. Each fold is a whole fit: its own palette, gates, robust fields and readouts."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.classifier.prediction import each_call
+from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.classifier.training import fit_tiles, panel_order
+from instrument.classifier.training_set import Folders, Remark, TrainingSet, gather, measure_all
+from instrument.tiles.batch import Unreadable
+from instrument.tiles.columns import Selection
+from ledger.base import tables
+from ledger.base.wording import count, some
+from ledger.errors import InputError, UsageError
+
+
+class HeldOut(NamedTuple):
+    """One tile's call by the model that did not see it."""
+
+    file: str
+    label: str
+    group: str | None
+    fold: int
+    call: str
+    """Empty for a blank tile that the fold's model could not call, which counts as wrong."""
+    route: str
+    scored: bool
+    """False where the fold's training tiles had none of this class."""
+
+
+class Score(NamedTuple):
+    correct: int
+    n: int
+
+    @property
+    def accuracy(self) -> Fraction:
+        return Fraction(self.correct, self.n)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"n": self.n, "correct": self.correct, "accuracy": float(self.accuracy)}
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The held-out call of every tile. Figures pool the scored tiles."""
+
+    tiles: list[HeldOut]
+    folds: int
+    by_group: bool
+
+    @property
+    def scored(self) -> list[HeldOut]:
+        return [tile for tile in self.tiles if tile.scored]
+
+    @property
+    def overall(self) -> Score:
+        return _score(self.scored)
+
+    @property
+    def balanced_accuracy(self) -> Fraction:
+        recalls = [score.accuracy for score in self.by("label").values()]
+        return sum(recalls, Fraction()) / len(recalls)
+
+    @property
+    def unscored(self) -> dict[str, int]:
+        return dict(Counter(tile.label for tile in self.tiles if not tile.scored))
+
+    @property
+    def confusion(self) -> Counter[tuple[str, str]]:
+        return Counter((tile.label, tile.call) for tile in self.scored)
+
+    def by(self, column: str) -> dict[str, Score]:
+        """The score for each ``label``, ``group`` or ``route``."""
+        parts: dict[str, list[HeldOut]] = {}
+        for tile in self.scored:
+            if value := getattr(tile, column):
+                parts.setdefault(value, []).append(tile)
+        return {value: _score(parts[value]) for value in sorted(parts)}
+
+    def as_json(self) -> dict[str, Any]:
+        parts = {"classes": self.by("label"), "groups": self.by("group"), "routes": self.by("route")}
+        return self.overall.as_json() | {
+            "balanced_accuracy": float(self.balanced_accuracy),
+            "folds": self.folds,
+            "by_group": self.by_group,
+            **{key: {name: score.as_json() for name, score in part.items()} for key, part in parts.items()},
+            "confusion": [
+                {"label": label, "call": call, "n": n} for (label, call), n in sorted(self.confusion.items())
+            ],
+            "unscored": self.unscored,
+        }
+
+    def write(self, path: str | Path) -> None:
+        """A CSV file in which, as in ``predict``'s, ``label`` is the call; ``truth`` is the tile's own class."""
+        with tables.writing_csv(path, ["file", "label", "route", "truth", "group", "fold", "scored"]) as writer:
+            for file, label, group, fold, call, route, scored in self.tiles:
+                writer.writerow([file, call, route, label, group, fold, "yes" if scored else "no"])
+
+
+def cross_validate(
+    folder: Folders,
+    *,
+    labels: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    groups: str | None = None,
+    folds: int = 10,
+    mpp: float | None = None,
+    fields: str | Sequence[str] | Selection | None = None,
+    seed: int = Settings.seed,
+    copies: int = Settings.copies,
+    robust_change: float = Settings.robust_change,
+    gates: GateRule = Settings.gates,
+    macenko: bool = Settings.macenko,
+    rank_among: RankAmong = Settings.rank_among,
+    jobs: int | None = None,
+    cache: bool = True,
+    remark: Remark = lambda note: None,
+) -> Validation:
+    """Leave out whole groups in turn: one at a time if there are at most ``folds``. The rest is as for ``fit``."""
+    if folds < 2:
+        raise UsageError(f"--folds is {folds}. Give 2 or more.")
+    settings, names = Settings(seed, copies, robust_change, gates, macenko, rank_among), panel_order(fields)
+    tiles = gather(
+        folder,
+        labels=labels,
+        columns=columns,
+        encoding=encoding,
+        groups=groups,
+        mpp=mpp,
+        jobs=jobs,
+        cache=cache,
+        remark=remark,
+    )
+    by_group = any(sample.group for sample in tiles.samples)
+    if not by_group:
+        remark(
+            "Warning: no groups were given, so the folds are of single tiles. Neighbouring tiles are near twins, and "
+            "this figure will flatter the model. Give --groups to leave out whole slides."
+        )
+    fold_of = _folds_of_groups(tiles, folds) if by_group else _folds_of_tiles(tiles, folds, seed)
+    _check_folds(tiles, fold_of)
+    # Normalised tiles depend on the fold's own target, so they cannot be measured once for all.
+    measured = None if macenko else measure_all(tiles, settings, None)
+    held_out = []
+    for fold in range(fold_of.max() + 1):
+        kept, left_out = np.flatnonzero(fold_of != fold), tiles.take(np.flatnonzero(fold_of == fold))
+        model = fit_tiles(tiles.take(kept), names, settings, measured and [measured[i] for i in kept])
+        for sample, call in each_call(model, left_out.samples, tiles.mpp, jobs=jobs, cache=cache):
+            label, route = ("", "") if isinstance(call, Unreadable) else (call.label, call.route)
+            truth = str(sample.label)
+            held_out.append(HeldOut(sample.name, truth, sample.group, fold + 1, label, route, truth in model.classes))
+    return Validation(sorted(held_out), int(fold_of.max()) + 1, by_group)
+
+
+def _folds_of_groups(tiles: TrainingSet, folds: int) -> NDArray[np.intp]:
+    """The largest group first, each into the fold that is smallest so far."""
+    if bare := [sample.name for sample in tiles.samples if not sample.group]:
+        raise InputError(f"no group is given for {count(len(bare), 'tile')}: {some(sorted(bare), 3)}. Give each one.")
+    groups, group_of, sizes = np.unique([str(s.group) for s in tiles.samples], return_inverse=True, return_counts=True)
+    if len(groups) < 2:
+        raise InputError(f"every tile is of one group, {groups[0]}, so none can be left out. Add another slide.")
+    filled, fold_of = np.zeros(min(folds, len(groups))), np.zeros(len(groups), np.intp)
+    for group in np.argsort(-sizes, kind="stable"):
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    return fold_of[group_of]
+
+
+def _folds_of_tiles(tiles: TrainingSet, folds: int, seed: int) -> NDArray[np.intp]:
+    """Shuffle each class, and deal it round the folds."""
+    shuffled = np.random.default_rng(seed).permutation(len(tiles.samples))
+    fold_of = np.empty(len(shuffled), np.intp)
+    fold_of[shuffled[np.argsort(tiles.labels[shuffled], kind="stable")]] = np.arange(len(shuffled)) % folds
+    return fold_of
+
+
+def _check_folds(tiles: TrainingSet, fold_of: NDArray[np.intp]) -> None:
+    labels = tiles.labels
+    sides = [(set(labels[fold_of != fold]), set(labels[fold_of == fold])) for fold in range(fold_of.max() + 1)]
+    if any(len(kept) < 2 for kept, _ in sides):
+        raise InputError(
+            "leaving out one fold leaves a single class to train on. Each class needs more slides or tiles."
+        )
+    if not any(kept & left_out for kept, left_out in sides):
+        raise InputError("no class is found in more than one fold, so nothing can be scored. Add slides or tiles.")
+
+
+def _score(tiles: Iterable[HeldOut]) -> Score:
+    right = [tile.call == tile.label for tile in tiles]
+    return Score(sum(right), len(right))

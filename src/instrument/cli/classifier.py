@@ -1,0 +1,189 @@
+"""Commands that fit and use a model."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from instrument.cli import options
+from instrument.cli.fit_options import Fitting, with_fitting
+from ledger.base.wording import count
+from ledger.errors import UsageError
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from instrument.classifier.prediction import Predictions
+
+app = commands()
+
+NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+
+
+@app.command()
+@with_fitting
+def fit(
+    fitting: Fitting, folders: options.Folders, output: NewModel = Path("model.npz"), as_json: AsJson = False
+) -> None:
+    """Fit a classifier on labelled tiles: its readout, colour gates and colour-robust readout.
+
+    The same tiles and seed give the same file. Give --groups, so that the ledger can check that no training slide is
+    in a sealed set.
+
+    \b
+    Example:
+      instrument fit tiles/train --groups 'HE-(\\d+)' -o model.npz
+    """
+    from instrument.classifier import training
+    from instrument.output.destinations import check_destinations
+    from instrument.tools import description
+
+    check_destinations([output], folders, (".npz",))
+    model = training.fit(folders, **fitting.keywords(), remark=remark)
+    model.save(output)
+    if as_json:
+        return say_json({"output": str(output)} | description.describe(model))
+    tiles, classes = count(sum(model.class_counts), "tile"), count(len(model.classes), "class", "classes")
+    return say(f"Fitted {classes} on {tiles} and {count(len(model.fields), 'field')}, and wrote {output}.")
+
+
+@app.command()
+def predict(
+    source: options.Images,
+    model_file: options.ModelFile = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A CSV file. Without it, CSV is printed.")
+    ] = None,
+    crops: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write the call of each crop.")] = None,
+    summary: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write the counts by group.")] = None,
+    mpp: options.Mpp = None,
+    groups: options.Groups = None,
+    labels: Annotated[Path | None, typer.Option(metavar="CSV", help="The files to read, and their groups.")] = None,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    gates: options.OtherGateRule = None,
+    macenko: options.OtherMacenko = None,
+    jobs: options.Jobs = None,
+    no_cache: options.NoCache = False,
+    scheduler: options.Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Classify tiles or larger regions: file, label, route, and each class's probability.
+
+    Files that cannot be classified are named and get an empty label, and the exit code is 1.
+
+    \b
+    Example:
+      instrument predict tiles/new --model model.npz -o calls.csv
+    """
+    from instrument.classifier import prediction
+    from instrument.classifier.model import Model
+    from ledger.data.sources import parse_columns
+    from ledger.guard import in_look
+
+    found = prediction.predict(
+        source,
+        Model.load(model_file).derived(macenko=macenko, gates=gates),
+        output,
+        crops=crops,
+        summary=summary,
+        mpp=mpp,
+        groups=groups,
+        labels=labels,
+        columns=parse_columns(columns),
+        encoding=encoding,
+        jobs=jobs,
+        cache=not no_cache,
+        scheduler=scheduler,
+    )
+    remark(*found.notes, *found.unreadable)
+    _show_predictions(found, output, as_json)
+    remark(*found.gate_warnings())
+    if found.unreadable and not in_look():  # in a look, an empty label is an abstention, which the ledger reports
+        remark(f"Error: {count(len(found.unreadable), 'file')}, named above, could not be classified. The rest were.")
+        raise typer.Exit(1)
+
+
+def _show_predictions(found: "Predictions", output: Path | None, as_json: bool) -> None:
+    from instrument.classifier.prediction import call_header
+    from ledger.base.figures import percent
+    from ledger.base.tables import Writer
+
+    if as_json:
+        say_json(found.as_json() | ({"output": str(output)} if output else {"rows": found.records()}))
+    elif output is None:
+        Writer(sys.stdout, call_header(found.model)).writerows(found.rows())
+        remark(*found.gate_lines())
+    else:
+        say(f"Wrote the calls of {count(found.total.calls.total(), 'image')} to {output}.", "")
+        header, rows = found.summary()
+        shown = [[percent(cell, 2) if isinstance(cell, float) else cell for cell in row] for row in rows]
+        say_table(header, shown, right=header[1:])
+        say("", *found.gate_lines())
+
+
+@app.command()
+def derive(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to start from.")],
+    output: NewModel,
+    macenko: options.OtherMacenko = None,
+    gates: options.OtherGateRule = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a model with stain normalisation in front, or other gates, and its readouts unchanged.
+
+    \b
+    Example:
+      instrument derive model.npz --macenko -o normalised.npz
+    """
+    from instrument.classifier.model import Model
+    from instrument.output.destinations import check_destinations
+    from instrument.tools import description
+
+    if macenko is None and gates is None:
+        raise UsageError("nothing would change. Give --macenko, --no-macenko or --gates.")
+    check_destinations([output], [model_file], (".npz",))
+    model = Model.load(model_file).derived(macenko=macenko, gates=gates)
+    model.save(output)
+    if as_json:
+        return say_json({"output": str(output)} | description.describe(model))
+    normalisation = "on" if model.settings.macenko else "off"
+    return say(
+        f"Wrote {output}: the same readouts, Macenko normalisation {normalisation}, gates {model.settings.gates}."
+    )
+
+
+@app.command()
+def normalise(
+    source: options.Images,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the PNG images.")],
+    model_file: options.ModelFile = None,
+    jobs: options.Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write images with their stains normalised to a model's Macenko target.
+
+    An image with too little tissue, or only one stain, is named and written as it is.
+
+    \b
+    Example:
+      instrument normalise tiles/new --model model.npz -o normalised
+    """
+    from instrument.tools.normalising import normalise_folder
+
+    done = normalise_folder(source, output, model_file, jobs=jobs)
+    remark(*done.notes, *(f"{name} is unchanged: {reason}" for name, reason in done.refused.items()), *done.unreadable)
+    if as_json:
+        say_json(
+            {
+                "output": str(output),
+                "normalised": done.normalised,
+                "refused": [{"file": name, "reason": reason} for name, reason in done.refused.items()],
+                "unreadable": [bad.to_json() for bad in done.unreadable],
+            }
+        )
+    else:
+        say(f"Wrote {count(done.normalised, 'normalised image')} and {len(done.refused):,} unchanged to {output}.")
+    if done.unreadable:
+        remark(f"Error: {count(len(done.unreadable), 'file')}, named above, could not be read. The rest were.")
+        raise typer.Exit(1)

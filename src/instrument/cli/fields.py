@@ -1,0 +1,66 @@
+"""Commands that show what the fields are."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from instrument.cli import options
+from ledger.base.wording import count
+from ledger.errors import UsageError
+from ledger.terminal import AsJson, commands, say, say_json, say_table
+
+app = commands()
+
+
+@app.command()
+def fields(
+    family: Annotated[str | None, typer.Option(help="List only this family, such as nuclei.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the manual's tables.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the fields: name, family, unit, value with nothing to measure, and definition.
+
+    \b
+    Example:
+      instrument fields --family nuclei
+    """
+    from instrument.tools.catalogue import as_markdown, families_named
+
+    if markdown and as_json:
+        raise UsageError("give either --markdown or --json.")
+    families = families_named(family)
+    listed = [field for each in families for field in each.fields]
+    if as_json:
+        say_json([asdict(field) for field in listed])
+    elif markdown:
+        say(as_markdown(families))
+    else:
+        rows = ((field.name, field.family, field.unit, f"{field.empty:g}", field.definition) for field in listed)
+        say_table(("name", "family", "unit", "empty", "definition"), rows)
+
+
+@app.command()
+def inspect(
+    tile: Annotated[Path, typer.Argument(metavar="TILE", help="An image file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path("inspection.png"),
+    mpp: options.MeasuredMpp = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw what is measured in a tile: tissue, stains, nuclei, fibres and lumens.
+
+    \b
+    Example:
+      instrument inspect tiles/TUMOR/a.png -o a-inspected.png
+    """
+    from instrument import inspection
+
+    found = inspection.inspect(tile, output, mpp)
+    if as_json:
+        say_json({"output": str(output), **asdict(found)})
+    else:
+        say(
+            f"Wrote {output}: {found.tissue_fraction:.0%} tissue, {count(found.nuclei, 'nucleus', 'nuclei')}, "
+            f"{count(found.lumens, 'lumen')}, {count(found.vacuoles, 'fat vacuole')}."
+        )

@@ -1,0 +1,69 @@
+"""The options of a fit, declared once for the commands that make one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.cli import options
+from ledger.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Fitting:
+    labels: options.Labels = None
+    columns: options.Columns = None
+    encoding: options.Encoding = None
+    groups: options.Groups = None
+    mpp: options.MeasuredMpp = None
+    fields: Annotated[
+        str | None, typer.Option(help="Families, fields or a map's categories, with commas.  [default: all]")
+    ] = None
+    map_file: Annotated[
+        Path | None, typer.Option("--map", help="The transport map whose categories --fields names.")
+    ] = None
+    seed: options.Seed = Settings.seed
+    copies: Annotated[int, typer.Option(help="Altered copies of each tile to train on.")] = Settings.copies
+    robust_change: Annotated[
+        float, typer.Option(help="The most that recolouring may move a field of the colour-robust readout, in SDs.")
+    ] = Settings.robust_change
+    gates: Annotated[GateRule, typer.Option(help="The colour gates' rule.")] = Settings.gates
+    macenko: Annotated[bool, typer.Option("--macenko", help="Normalise the stains of every tile first.")] = False
+    rank_among: Annotated[
+        RankAmong, typer.Option(help="Among which pixels a gated tile's are ranked for recolouring.")
+    ] = Settings.rank_among
+    jobs: options.Jobs = None
+    no_cache: options.NoCache = False
+
+    def keywords(self) -> dict[str, Any]:
+        """As ``fit`` and ``cross_validate`` take them."""
+        from instrument.transport.selection import select_fields
+        from ledger.data.sources import parse_columns
+
+        if self.fields is None and self.map_file is not None:
+            raise UsageError("--map needs --fields to say which categories to keep, as in --fields holds.")
+        return {name: value for name, value in vars(self).items() if name not in ("map_file", "no_cache")} | {
+            "columns": parse_columns(self.columns),
+            "fields": None if self.fields is None else select_fields(self.fields, self.map_file),
+            "cache": not self.no_cache,
+        }
+
+
+def with_fitting(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the options of ``Fitting`` in the place of a command's first parameter, which gets their values."""
+    shared = inspect.signature(Fitting).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(Fitting(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,58 @@
+"""Commands that measure tiles."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from instrument.cli import options
+from ledger.base.wording import count
+from ledger.terminal import AsJson, commands, remark, say, say_json
+
+app = commands()
+
+
+@app.command()
+def measure(
+    source: options.Images,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .csv or .parquet file. Without it, CSV is printed.")
+    ] = None,
+    mpp: options.MeasuredMpp = None,
+    jobs: options.Jobs = None,
+    no_cache: options.NoCache = False,
+    scheduler: options.Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure every field of every tile: a column `file`, then one for each field.
+
+    Files that cannot be measured are named, the rest are measured, and the exit code is 1.
+
+    \b
+    Example:
+      instrument measure tiles -o fields.csv
+    """
+    from instrument.tools.measure_folder import HEADER, measure_folder
+    from ledger.base.tables import Writer
+
+    survey = measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
+    rows = ([name, *row.tolist()] for name, row in survey.rows.items())
+    remark(*survey.notes, *survey.unreadable)
+    if as_json:
+        say_json(
+            {
+                "measured": survey.measured,
+                "fields": len(HEADER) - 1,
+                "unreadable": [bad.to_json() for bad in survey.unreadable],
+                "notes": survey.notes,
+            }
+            | ({"output": str(output)} if output else {"rows": [dict(zip(HEADER, row, strict=True)) for row in rows]})
+        )
+    elif output:
+        say(f"Wrote {len(HEADER) - 1} fields of {count(survey.measured, 'tile')} to {output}.")
+    else:
+        Writer(sys.stdout, HEADER).writerows(rows)
+    if survey.unreadable:
+        remark(f"Error: {count(len(survey.unreadable), 'file')}, named above, could not be measured. The rest were.")
+        raise typer.Exit(1)

@@ -1,0 +1,247 @@
+"""Commands for a round of development."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from instrument.cli import options
+from instrument.cli.fit_options import Fitting, with_fitting
+from ledger.base.wording import count
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from instrument.classifier.validation import Validation
+    from instrument.tools.explanation import Driver, Explanation
+
+app = commands()
+
+
+@app.command()
+@with_fitting
+def cv(
+    fitting: Fitting,
+    folders: options.Folders,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write each tile's held-out call as CSV.")
+    ] = None,
+    folds: Annotated[int, typer.Option(help="With at most this many groups, each is left out alone.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Cross-validate `instrument fit` on open tiles, leaving out whole slides or patients.
+
+    \b
+    Example:
+      instrument cv tiles/train --groups 'HE-(\\d+)' -o held-out.csv
+    """
+    from instrument.classifier.validation import cross_validate
+    from instrument.output.destinations import check_destinations
+
+    check_destinations([output], [*folders, fitting.labels, fitting.map_file])
+    result = cross_validate(folders, folds=folds, **fitting.keywords(), remark=remark)
+    if output:
+        result.write(output)
+    if as_json:
+        say_json(result.as_json())
+    else:
+        _show_validation(result)
+
+
+def _show_validation(result: "Validation") -> None:
+    from ledger.base.figures import percent
+
+    overall, confusion = result.overall, result.confusion
+    unit = "whole groups" if result.by_group else "tiles"
+    say(
+        f"Accuracy {percent(overall.accuracy)} ({overall.correct:,} of {overall.n:,}), balanced "
+        f"{percent(result.balanced_accuracy)}, over {result.folds} folds of {unit}."
+    )
+    for name, tiles in result.unscored.items():
+        say(f"Not scored: {count(tiles, 'tile')} of {name}, a class that no other fold has.")
+    calls = sorted({name for pair in confusion for name in pair})
+    header = ["class", "tiles", "recall", *(call or "(no call)" for call in calls)]
+    rows = [
+        [name, f"{score.n:,}", percent(score.accuracy), *(confusion[name, call] for call in calls)]
+        for name, score in result.by("label").items()
+    ]
+    say("")
+    say_table(header, rows, right=header[1:])
+    for column in ("group", "route"):
+        if len(scores := result.by(column)) > 1:
+            say("")
+            rows = [[name, f"{score.n:,}", percent(score.accuracy)] for name, score in scores.items()]
+            say_table([column, "tiles", "accuracy"], rows, right=["tiles", "accuracy"])
+
+
+@app.command()
+def explain(
+    tile: Annotated[Path, typer.Argument(metavar="TILE", help="One image.")],
+    model_file: options.ModelFile = None,
+    against: Annotated[str | None, typer.Option(metavar="CLASS", help="The rival.  [default: the runner-up]")] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many fields to show.")] = 10,
+    mpp: options.Mpp = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say which named fields drove a tile's call, and where each lies against the training classes.
+
+    \b
+    Example:
+      instrument explain tiles/new/a.png --model model.npz
+    """
+    from instrument.tools import explanation
+
+    found = explanation.explain(tile, model_file, mpp=mpp, against=against)
+    if not as_json:
+        return _show_explanation(found, top)
+    return say_json(
+        {
+            "label": found.call.label,
+            "route": found.call.route,
+            "probabilities": found.call.probabilities,
+            "against": found.rival,
+            "crop": dict(zip(("x", "y", "width", "height"), found.crop.box, strict=True)),
+            "fields": [_driver_json(driver) for driver in found.drivers[:top]],
+        }
+    )
+
+
+def _driver_json(driver: "Driver") -> dict[str, Any]:
+    from instrument.classifier.model import PERCENTILES
+
+    return {
+        "name": driver.field.name,
+        "family": driver.field.family,
+        "unit": driver.field.unit,
+        "definition": driver.field.definition,
+        "value": driver.value,
+        "push": driver.push,
+        "typical_of": driver.typical_of,
+        "percentiles": {name: dict(zip(PERCENTILES, row, strict=True)) for name, row in driver.ranges.items()},
+    }
+
+
+def _show_explanation(found: "Explanation", top: int) -> None:
+    from ledger.base.figures import percent
+
+    call, rival, drivers = found.call, found.rival, found.drivers[:top]
+    chances = [f"{name} ({percent(call.probabilities[name])})" for name in (call.label, rival)]
+    say(f"{chances[0]} rather than {chances[1]}, by the {call.route} route.")
+    if len(call.crops) > 1:
+        say(f"Of its {len(call.crops)} crops, the one at x {found.crop.box[0]}, y {found.crop.box[1]} favours it most.")
+    if found.crop.gate:
+        say("The values are those of the tile after recolouring.")
+
+    def middle_half(driver: "Driver", name: str) -> str:
+        return f"{driver.ranges[name][1]:.3g} to {driver.ranges[name][3]:.3g}"
+
+    rows = [
+        [
+            driver.field.name,
+            f"{driver.push:+.2f}",
+            f"{driver.value:.3g}",
+            *(middle_half(driver, name) for name in (call.label, rival)),
+            ", ".join(driver.typical_of) or "no class",
+        ]
+        for driver in drivers
+    ]
+    say("")
+    say_table(["field", "push", "value", call.label, rival, "typical of"], rows, right=["push", "value"])
+    rest = [driver.push for driver in found.drivers[top:]]
+    say(
+        "",
+        f"A push is log odds for {call.label} against {rival}; the other {len(rest)} fields add {sum(rest):+.2f}.",
+        "A range is the middle half of that class's training tiles.",
+        "",
+        *(_wrapped(f"{driver.field.name} ({driver.field.unit}): {driver.field.definition}") for driver in drivers),
+    )
+
+
+@app.command()
+def sheet(
+    source: options.Images,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path("sheet.png"),
+    row: Annotated[
+        list[str] | None,
+        typer.Option(help="The tiles of a row, by label, call, route or group. Repeat it.  [default: each class]"),
+    ] = None,
+    views: Annotated[str, typer.Option(help="Draw each row in these ways: raw, rank, tint, macenko.")] = "raw",
+    per_row: Annotated[int, typer.Option(help="The most tiles in a row.")] = 8,
+    model_file: options.ModelFile = None,
+    calls: Annotated[Path | None, typer.Option(metavar="CSV", help="Take the calls from `cv` or `predict`.")] = None,
+    labels: options.Labels = None,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    groups: options.Groups = None,
+    mpp: options.Mpp = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw rows of open tiles, such as one class's mistakes above its correct calls.
+
+    \b
+    Example:
+      instrument sheet tiles/dev --model model.npz --row label=MUS,call=MUC --row label=MUS,call=MUS
+      instrument sheet tiles/dev --model model.npz --row route=orange --views raw,rank,tint
+    """
+    from dataclasses import asdict
+
+    from instrument.tools.contact_sheets import draw_sheet
+    from ledger.data.sources import parse_columns
+
+    drawn = draw_sheet(
+        source,
+        output,
+        row or (),
+        model=model_file,
+        calls=calls,
+        views=views.lower().replace(",", " ").split(),
+        per_row=per_row,
+        labels=labels,
+        columns=parse_columns(columns),
+        encoding=encoding,
+        groups=groups,
+        mpp=mpp,
+        seed=seed,
+        jobs=jobs,
+        remark=remark,
+    )
+    if as_json:
+        say_json({"output": str(output), "rows": [asdict(strip) for strip in drawn]})
+    else:
+        say(f"Wrote {output}. Its rows, with their files from left to right:")
+        for strip in drawn:
+            say(strip.title, *(f"  {name}" for name in strip.files))
+
+
+@app.command()
+def describe(
+    model_file: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="[default: the built-in model]")] = None,
+    changes: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Write how far recolouring moves each field.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a model's classes, training data's digest, fields, gates and settings.
+
+    \b
+    Example:
+      instrument describe model.npz --changes changes.csv
+    """
+    from instrument.classifier.model import Model
+    from instrument.output.destinations import check_destinations
+    from instrument.tools import description
+
+    check_destinations([changes], [model_file])
+    model = Model.load(model_file)
+    if changes:
+        description.write_changes(model, changes)
+    if as_json:
+        say_json(description.describe(model))
+    else:
+        say(*map(_wrapped, description.sentences(model)))
+
+
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)

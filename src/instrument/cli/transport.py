@@ -1,0 +1,177 @@
+"""Commands that ask what survives a change of laboratory."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from instrument.cli import options
+from ledger.base.wording import count
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from instrument.transport.results import Transport
+
+app = commands()
+
+Table = Annotated[
+    Path, typer.Option("--output", "-o", help="The CSV file to write. A page of that name goes beside it.")
+]
+
+
+@app.command()
+def transport(
+    training: Annotated[Path, typer.Argument(help="The training collection.")],
+    external: Annotated[Path, typer.Argument(help="Tiles or regions from another laboratory.")],
+    output: Table = Path("map.csv"),
+    tissues: Annotated[
+        str | None, typer.Option(metavar="'A vs B,C'", help="The two tissues. Without them, only levels are compared.")
+    ] = None,
+    external_tissues: Annotated[
+        str | None, typer.Option(metavar="'A vs B'", help="Their external labels.  [default: as --tissues]")
+    ] = None,
+    calls: Annotated[
+        str | None, typer.Option(metavar="'A vs B'", help="The calls that agree with each.  [default: as --tissues]")
+    ] = None,
+    after: Annotated[
+        str | None,
+        typer.Option(help="Map again after macenko, rank or tint, with commas, or none.  [default: macenko]"),
+    ] = None,
+    model_file: Annotated[
+        Path | None, typer.Option("--model", help="A model file.  [default: one fitted on the training collection]")
+    ] = None,
+    plan: Annotated[str | None, typer.Option(help="The plan that covers it.  [default: none, so exploratory]")] = None,
+    labels: options.Labels = None,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    groups: options.Groups = None,
+    mpp: options.Mpp = None,
+    external_labels: Annotated[Path | None, typer.Option(metavar="CSV", help="--labels, for the external.")] = None,
+    external_columns: Annotated[str | None, typer.Option(help="--columns, for the external.")] = None,
+    external_groups: Annotated[str | None, typer.Option(metavar="REGEX", help="--groups, for the external.")] = None,
+    external_mpp: Annotated[float | None, typer.Option(help="--mpp, for the external.")] = None,
+    jobs: options.Jobs = None,
+    no_cache: options.NoCache = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find which fields hold, shift or break between the training collection and another.
+
+    Inside a project the map is logged, with a plan or without, and its external regions can no longer be sealed.
+
+    \b
+    Example:
+      instrument transport train regions --external-labels agreed.csv --model model.npz \\
+        --tissues 'TUM vs STR,MUS' --external-tissues 'gland vs fibrous' -o map.csv
+    """
+    from instrument.transport.study import Source, map_transport
+    from ledger.data.sources import parse_columns
+
+    found = map_transport(
+        Source(training, labels, parse_columns(columns), groups, mpp, encoding),
+        Source(external, external_labels, parse_columns(external_columns), external_groups, external_mpp, encoding),
+        output,
+        tissues=tissues,
+        external_tissues=external_tissues,
+        calls=calls,
+        after=after,
+        model=model_file,
+        plan=plan,
+        jobs=jobs,
+        cache=not no_cache,
+        remark=remark,
+    )
+    remark(*found.notes)
+    if as_json:
+        return say_json(found.to_json())
+    _say_map(found)
+    for verdict in found.verdicts:
+        seen = (f"{tested['condition']}, found {tested['value']:g}" for tested in verdict["conditions"])
+        say(f"{verdict['id']}: {verdict['verdict']} ({verdict['reason'] or '; '.join(seen)})")
+    if found.plan:
+        say(f"Logged as {found.analysis}, {found.standing}.")
+    elif found.analysis:
+        say(f"Exploratory: no plan covers this map. Logged as {found.analysis}, so its regions cannot be sealed.")
+    else:
+        say("Exploratory: no plan covers this map, and no ledger records it.")
+    return say(f"Wrote {', '.join(map(str, found.files))}.")
+
+
+def _say_map(found: "Transport") -> None:
+    from ledger.base.figures import percent
+
+    titles = [version.title for version in found.versions]
+    columns = []
+    for version in found.versions:
+        counts = {kind: n for kind, n in version.map.counts().items() if n or kind != "undetermined"}
+        column = {f"Fields: {kind}": str(n) for kind, n in counts.items() if found.tissues}
+        if version.map.is_complete:
+            column["Levels that moved"] = f"{version.map.moved()} of {len(version.map.rows)}"
+        for part in version.agreement:
+            column[f"Agreement: {part.tissue.name}"] = f"{part.agreed:,} of {part.regions:,} ({percent(part.share, 0)})"
+        for rate in version.gates:
+            name = f"Gate: {rate.gate} ({percent(rate.training_rate, 2)} in training)"
+            column[name] = f"{rate.flagged:,} of {rate.crops:,} ({percent(rate.rate)})"
+        columns.append(column)
+    say_table(["", *titles], ([name, *(column[name] for column in columns)] for name in columns[0]), right=titles)
+    say("")
+    if found.map.is_complete:
+        kinds = [kind for kind in found.map.counts() if found.tissues and kind != "undetermined"]
+        header = [*kinds, "levels moved"]
+        rows = (
+            [family, *(found.map.counts(family)[kind] for kind in kinds), found.map.moved(family)]
+            for family in found.map.families
+        )
+        say_table(["Family, as it is", *header], rows, right=header)
+        say("")
+
+
+@app.command()
+def stress(
+    folder: Annotated[Path, typer.Argument(metavar="TILES", help="A folder of open tiles, at any depth.")],
+    model_file: options.ModelFile = None,
+    output: Table = Path("stress.csv"),
+    changes: Annotated[
+        str | None, typer.Option(help="Some of density,balance,hue,blur,jpeg,scale.  [default: all]")
+    ] = None,
+    tiles: Annotated[int, typer.Option(help="The most tiles to draw.")] = 200,
+    labels: Annotated[Path | None, typer.Option(metavar="CSV", help="A table of the files to draw from.")] = None,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    mpp: options.Mpp = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the stain, hue, focus, compression and scale of tiles in steps, and show which fields and calls move.
+
+    \b
+    Example:
+      instrument stress tiles/development --model model.npz -o stress.csv
+    """
+    from instrument.stress.trial import stress_tiles
+    from ledger.data.sources import parse_columns
+
+    found = stress_tiles(
+        folder,
+        output,
+        model_file,
+        changes=changes,
+        tiles=tiles,
+        labels=labels,
+        columns=parse_columns(columns),
+        encoding=encoding,
+        mpp=mpp,
+        seed=seed,
+        jobs=jobs,
+    )
+    remark(*found.notes)
+    if as_json:
+        return say_json(found.to_json())
+    numbers = ["Grade", "Fields moved", "Calls changed", "Crops gated"]
+    rows = (
+        [step.change.name, step.label, len(step.moved()), step.calls.total(), step.gated, step.commonest]
+        for step in found.steps
+    )
+    say_table(["Change", *numbers, "Commonest change of call"], rows, right=numbers)
+    steady = count(len(found.steady), "field")
+    return say("", f"On {count(found.tiles, 'tile')}, {steady} never moved. Wrote {', '.join(map(str, found.files))}.")

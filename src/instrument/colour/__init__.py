@@ -1,0 +1,1 @@
+"""Colour spaces, stains, and the gates that notice an odd rendering."""

@@ -1,0 +1,170 @@
+"""Macenko stain normalisation (Macenko et al., ISBI 2009), and scaling of the two stains.
+
+Plain functions on (H, W, 3) uint8 arrays. The estimate works on (3, N) float32 optical densities,
+the layout in which NumPy is quickest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument.colour.spaces import Floats, Pixels
+from ledger.errors import InputError
+
+Densities = NDArray[np.float32]
+
+WHITE = 240
+"""The level of clear glass."""
+STAINED_DENSITY = 0.15
+"""A pixel takes part in the estimate when all three of its densities reach this."""
+LEAST_STAINED_SHARE = 0.05
+LEAST_STAINED_PIXELS = 100
+LEAST_DEGREES = 2.0
+"""Stains closer than this have collapsed onto one direction; 10 to 20 degrees is healthy."""
+
+_DENSITY = (-np.log((np.arange(256) + 1) / WHITE)).astype(np.float32)
+_LOG_RANGE = (-_DENSITY[0], -_DENSITY[255])
+
+
+class StainError(InputError):
+    """A tile's two stains cannot be estimated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stains:
+    """The stains of one tile, or the target onto which tiles are normalised."""
+
+    vectors: Floats
+    """(2, 3): the unit optical-density directions of haematoxylin and of eosin."""
+    strengths: Floats
+    """(2,): the 99th percentile of each stain's concentration."""
+
+
+def _unit(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit
+
+
+PURE = _unit(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]]))
+"""The usual directions of pure haematoxylin and eosin, as in scikit-image's colour deconvolution."""
+TYPICAL = Stains(_unit(np.array([[0.53, 0.73, 0.43], [0.23, 0.82, 0.52]])), np.array([2.8, 1.7]))
+"""What ``estimate`` finds on scanned tissue: the median over tiles of the Kather 2016 collection."""
+
+
+def estimate(rgb: Pixels) -> Stains:
+    """A tile's stains. Raises StainError where there is too little tissue, or only one stain."""
+    return _separate(rgb)[0]
+
+
+def normalise(rgb: Pixels, target: Stains) -> Pixels:
+    """The tile as it would look with the target's stains. Raises StainError as ``estimate`` does."""
+    own, concentrations = _separate(rgb)
+    mixing = target.vectors.T * (target.strengths / own.strengths)
+    return np.stack(list(from_densities(mixing.astype(np.float32) @ concentrations)), axis=-1).reshape(rgb.shape)
+
+
+def target_of(tiles: Sequence[Stains]) -> Stains:
+    """The median of several tiles' stains."""
+    vectors = np.median([stains.vectors for stains in tiles], axis=0)
+    return Stains(_unit(vectors), np.median([stains.strengths for stains in tiles], axis=0))
+
+
+def scale_stains(rgb: Pixels, haematoxylin: float = 1.0, eosin: float = 1.0) -> Pixels:
+    """Multiply each stain's concentration, along the ``PURE`` directions. Never refuses a tile."""
+    return mix_densities(rgb, stain_scaling(PURE, haematoxylin, eosin))
+
+
+def stain_scaling(vectors: Floats, haematoxylin: float, eosin: float) -> Floats:
+    """The (3, 3) matrix on densities that scales the two stains and leaves the third direction alone."""
+    basis = np.column_stack([*vectors, np.cross(*vectors)])
+    matrix: Floats = basis @ np.diag([haematoxylin, eosin, 1.0]) @ np.linalg.inv(basis)
+    return matrix
+
+
+def mix_densities(rgb: Pixels, matrix: Floats) -> Pixels:
+    """Apply a (3, 3) matrix to every pixel's optical densities. Clear glass stays as it is."""
+    return from_densities(to_densities(rgb) @ matrix.T.astype(np.float32))
+
+
+def to_densities(rgb: Pixels) -> Densities:
+    """Optical densities in an array of the same shape: 0 for clear glass."""
+    return _DENSITY.take(rgb)
+
+
+def from_densities(densities: NDArray[np.floating]) -> Pixels:
+    # Clipped first, lest it overflow. The rest is done in place, since each new array costs as much as its arithmetic.
+    levels = np.clip(-densities, *_LOG_RANGE)
+    np.exp(levels, out=levels)
+    levels *= WHITE
+    levels -= 1
+    rgb: Pixels = np.rint(levels, out=levels).astype(np.uint8)
+    return rgb
+
+
+def degrees_between(first: Floats, second: Floats) -> float:
+    return float(np.degrees(np.arccos(np.clip(_unit(first) @ _unit(second), -1, 1))))
+
+
+def oriented_plane(eigenvectors: Floats, mean: Floats) -> Floats:
+    """Axes (2, 3) for the plane of two eigenvectors, the first pointing at the tissue's mean density.
+
+    An eigenvector's sign is arbitrary. With the tissue behind the first axis, its angles would wrap around at
+    180 degrees, and both extremes would be the same direction.
+    """
+    along, across = _unit(eigenvectors @ mean)
+    plane: Floats = np.array([[along, across], [-across, along]]) @ eigenvectors
+    return plane
+
+
+def assigned(vectors: Floats) -> Floats:
+    """Two unit directions as (haematoxylin, eosin): the pairing that is closer to the typical pair as a whole.
+
+    Choosing each stain's nearest direction separately can give both stains the same one.
+    """
+    likeness = vectors @ TYPICAL.vectors.T
+    return vectors if np.trace(likeness) >= np.trace(likeness[::-1]) else vectors[::-1].copy()
+
+
+def _separate(rgb: Pixels) -> tuple[Stains, Densities]:
+    densities = to_densities(rgb.reshape(-1, 3).T)
+    vectors = assigned(_extreme_directions(_stained(densities)))
+    concentrations = np.linalg.solve(vectors @ vectors.T, vectors).astype(np.float32) @ densities
+    strengths = np.array([_percentile(stain, 99) for stain in concentrations])
+    if strengths.min() <= 0:
+        raise StainError("only one stain was found")
+    return Stains(vectors, strengths), concentrations
+
+
+def _stained(densities: Densities) -> Densities:
+    stained = densities.compress(densities.min(axis=0) >= STAINED_DENSITY, axis=1)
+    found, needed = stained.shape[1], max(LEAST_STAINED_PIXELS, round(LEAST_STAINED_SHARE * densities.shape[1]))
+    if found < needed:
+        raise StainError(f"too little tissue to find the stains: {found:,} stained pixels, and {needed:,} are needed")
+    return stained
+
+
+def _extreme_directions(stained: Densities) -> Floats:
+    """The directions at the 1st and 99th percentiles of angle, in the plane that holds most of the variance."""
+    mean = stained.mean(axis=1)
+    centred = stained - mean[:, None]
+    variances, eigenvectors = np.linalg.eigh(np.array([centred @ row for row in centred], dtype=np.float64))
+    # One stain is a line of densities. It misses the origin where the glass is not WHITE, so it can span an angle.
+    if variances[1] <= variances[2] * np.tan(np.radians(LEAST_DEGREES / 2)) ** 2:
+        raise StainError("the stains have collapsed onto one direction")
+    plane = oriented_plane(eigenvectors.T[1:], mean.astype(np.float64))
+    along, across = plane.astype(np.float32) @ stained
+    slopes = across / np.maximum(along, 1e-6)  # in the order of the angles, which take far longer to find
+    extremes = np.arctan([_percentile(slopes, 1), _percentile(slopes, 99)])
+    apart = np.degrees(extremes[1] - extremes[0])
+    if apart <= LEAST_DEGREES:
+        raise StainError(f"the stains have collapsed onto one direction: they are {apart:.1f}° apart")
+    directions: Floats = np.column_stack([np.cos(extremes), np.sin(extremes)]) @ plane
+    return directions
+
+
+def _percentile(values: Densities, percent: float) -> float:
+    """By nearest rank: one partition, several times quicker than ``np.percentile``."""
+    rank = round(percent / 100 * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])

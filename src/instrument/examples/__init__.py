@@ -1,0 +1,1 @@
+"""The demo, drawn tiles and public data."""

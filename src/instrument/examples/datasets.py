@@ -1,0 +1,231 @@
+"""Download the public Kather collections of H&E tiles: check each archive's sum, and unpack it safely."""
+
+import hashlib
+import shutil
+import stat
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath
+
+from ledger import progress
+from ledger.base import durable
+from ledger.errors import InputError, UsageError
+
+HOST = "https://zenodo.org"
+LICENCE = "CC BY 4.0"
+
+_MEGABYTE = 10**6
+_TIMEOUT_SECONDS = 60
+_KATHER_2016 = "Kather et al., Scientific Reports 6:27988 (2016). Zenodo record 53169."
+_KATHER_2018 = "Kather, Halama and Marx (2018). Zenodo record 1214456."
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A published collection."""
+
+    name: str
+    contents: str
+    record: int
+    file: str
+    size: int
+    md5: str
+    citation: str
+
+
+ARCHIVES = (
+    Archive(
+        "kather2016",
+        "5,000 tiles of 150 px, eight classes, not normalised",
+        53169,
+        "Kather_texture_2016_image_tiles_5000.zip",
+        258_098_431,
+        "0ddbebfc56344752028fda72602aaade",
+        _KATHER_2016,
+    ),
+    Archive(
+        "NCT-CRC-HE-100K",
+        "100,000 tiles of 224 px, nine classes, Macenko-normalised",
+        1214456,
+        "NCT-CRC-HE-100K.zip",
+        11_690_284_003,
+        "6fd702d11df6292bc054397ae038a464",
+        _KATHER_2018,
+    ),
+    Archive(
+        "NCT-CRC-HE-100K-NONORM",
+        "100,000 tiles of 224 px, nine classes, not normalised",
+        1214456,
+        "NCT-CRC-HE-100K-NONORM.zip",
+        11_726_652_899,
+        "035777cf327776a71a05c95da6d6325f",
+        _KATHER_2018,
+    ),
+    Archive(
+        "CRC-VAL-HE-7K",
+        "7,180 tiles of 224 px, nine classes, Macenko-normalised",
+        1214456,
+        "CRC-VAL-HE-7K.zip",
+        800_276_929,
+        "2fd1651b4f94ebd818ebf90ad2b6ce06",
+        _KATHER_2018,
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Fetched:
+    archive: Archive
+    folder: Path
+    classes: dict[str, int]
+    """The number of files in each subfolder."""
+
+
+def fetch(name: str, folder: str | Path | None = None, *, mirror: str | None = None) -> Fetched:
+    """Download a collection into a new ``folder``, by default named after it, with a subfolder for each class.
+
+    ``mirror`` is the address of a folder that holds the publisher's archive. An archive that already lies beside
+    ``folder`` is used instead, and kept. A broken download is taken up where it stopped.
+    """
+    archive = _named(name)
+    folder = Path(archive.name if folder is None else folder)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.samefile(Path.cwd())):
+        raise InputError(f"{folder} is already in use, and nothing in it will be replaced. Name a new folder with -o.")
+    target = folder.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path = target.with_name(archive.file)
+    brought = path.exists()
+    if brought:
+        _check_brought(archive, path)
+    else:
+        published = f"{HOST}/records/{archive.record}/files/{archive.file}?download=1"
+        _download(archive, f"{mirror.rstrip('/')}/{archive.file}" if mirror else published, path)
+    classes = _unpack(path, target)
+    if not brought:
+        path.unlink()
+    return Fetched(archive, folder, classes)
+
+
+def _named(name: str) -> Archive:
+    for archive in ARCHIVES:
+        if archive.name.lower() == name.lower().removesuffix(".zip"):
+            return archive
+    raise UsageError(f"no collection is named {name!r}. Choose from {', '.join(archive.name for archive in ARCHIVES)}.")
+
+
+def _md5(path: Path) -> str:
+    with progress.waiting(f"Checking {path.name}"), path.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def _check_brought(archive: Archive, path: Path) -> None:
+    """This file is the user's, so it is kept even if its sum is wrong."""
+    found = _md5(path)
+    if found != archive.md5:
+        raise InputError(
+            f"{path} has the MD5 sum {found}, not the publisher's {archive.md5}. Move it away or delete it."
+        )
+
+
+def _download(archive: Archive, url: str, path: Path) -> None:
+    part = path.with_name(f"{path.name}.part")
+    part.touch()
+    try:
+        _check_room(path.parent, 2 * archive.size - part.stat().st_size)
+        _transfer(url, part, archive.size)
+    finally:
+        if not part.stat().st_size:
+            part.unlink()
+    if _md5(part) != archive.md5:
+        part.unlink()
+        raise InputError(
+            f"what {url} sent does not have the publisher's MD5 sum, {archive.md5}, and was deleted. "
+            "Run the command again, or try a --mirror."
+        )
+    part.replace(path)
+
+
+def _transfer(url: str, part: Path, size: int) -> None:
+    """Fill ``part``. A request that gets further than any before it starts the count of failures again."""
+    from ledger.base import network
+
+    furthest = part.stat().st_size
+    failures = 0
+    while part.stat().st_size < size:
+        try:
+            _request_the_rest(url, part, size)
+        except network.RequestError as error:
+            have = part.stat().st_size
+            failures = 1 if have > furthest else failures + 1
+            furthest = max(furthest, have)
+            if have < size and not network.wait_to_retry(error, failures):
+                raise InputError(
+                    f"{url} gave {have:,} of {size:,} bytes ({error}). Run the command again to go on from there, "
+                    f"or download the archive yourself into {part.parent}."
+                ) from None
+
+
+def _request_the_rest(url: str, part: Path, size: int) -> None:
+    from ledger.base import network
+
+    have = part.stat().st_size
+    with network.request(url, {"Range": f"bytes={have}-"} if have else {}, _TIMEOUT_SECONDS) as response:
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            have = 0
+        if response.length not in (None, size - have):
+            part.write_bytes(b"")
+            raise InputError(f"{url} is not the publisher's archive of {size:,} bytes. Try a --mirror.")
+        megabytes = _appending(network.blocks(response), part, have, size)
+        for _ in progress.track(megabytes, "Downloading (MB)", size // _MEGABYTE - have // _MEGABYTE):
+            pass
+    if part.stat().st_size < size:
+        raise network.RequestError("the connection closed early")
+
+
+def _appending(blocks: Iterator[bytes], part: Path, start: int, size: int) -> Iterator[int]:
+    """Write ``blocks`` from byte ``start`` on, and yield once for each megabyte. Stop if they run past ``size``."""
+    with durable.naming(part), part.open("ab" if start else "wb") as stream:
+        for block in blocks:
+            before = stream.tell()
+            stream.write(block)
+            yield from range(before // _MEGABYTE, stream.tell() // _MEGABYTE)
+            if stream.tell() > size:
+                return
+
+
+def _check_room(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise InputError(f"this needs {needed / 1e9:.1f} GB in {folder}, and {free / 1e9:.1f} GB are free. Use -o.")
+
+
+def _unpack(path: Path, folder: Path) -> dict[str, int]:
+    """Put the archive's one top folder at ``folder``, whole or not at all."""
+    classes: dict[str, int] = {}
+    with zipfile.ZipFile(path) as zipped, durable.filling(folder) as unpacked:
+        members = _tiles_of(zipped)
+        _check_room(folder.parent, sum(member.file_size for member, _ in members))
+        for member, name in progress.track(members, "Unpacking", len(members)):
+            (unpacked / name).parent.mkdir(parents=True, exist_ok=True)
+            with zipped.open(member) as source, (unpacked / name).open("xb") as copy:
+                shutil.copyfileobj(source, copy)
+            classes[name.parts[0]] = classes.get(name.parts[0], 0) + 1
+    return dict(sorted(classes.items()))
+
+
+def _tiles_of(zipped: zipfile.ZipFile) -> list[tuple[zipfile.ZipInfo, PurePosixPath]]:
+    """Each file in a class's subfolder, with its name below the top folder."""
+    tiles = []
+    for member in zipped.infolist():
+        name = PurePosixPath(member.filename.replace("\\", "/"))
+        if name.is_absolute() or ".." in name.parts or stat.S_ISLNK(member.external_attr >> 16):
+            raise InputError(
+                f"{zipped.filename} holds {member.filename!r}, which may lead outside its folder. Delete it."
+            )
+        if len(name.parts) >= 3 and not member.is_dir() and name.parts[0] != "__MACOSX" and name.name[0] != ".":
+            tiles.append((member, PurePosixPath(*name.parts[1:])))
+    if not tiles:
+        raise InputError(f"{zipped.filename} has no folder with a subfolder for each class. Unpack it yourself.")
+    return tiles

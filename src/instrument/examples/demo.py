@@ -1,0 +1,143 @@
+"""One whole study, played through the real commands in a new folder with a keeper of its own."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from instrument.examples import synthetic
+from ledger.base import durable
+from ledger.data import fingerprints, sources
+from ledger.data.groups import group_of
+from ledger.errors import InputError, RefusedError
+from ledger.guard import Guard
+
+PLAN = """\
+---
+title: A first model on unseen slides
+looks: 1
+predictions:
+  - id: P1
+    text: At least seven tiles in ten are called correctly.
+    when: ["accuracy >= 0.70"]
+  - id: P2
+    text: The model is all but perfect.
+    when: ["accuracy.low >= 0.99"]
+---
+Fit the instrument on the training slides, freeze it, and look once.
+"""
+_KATHER_GROUPS = r"HE-(\d+)"
+
+
+@dataclass(frozen=True)
+class Step:
+    command: str
+    exit_code: int
+    output: str
+
+
+@dataclass
+class Demo:
+    """A study that was played. ``folder`` is its project."""
+
+    folder: Path
+    keeper: Path
+    synthetic: bool
+    steps: list[Step] = field(default_factory=list)
+
+
+def play_demo(
+    folder: str | Path, tiles: str | Path | None = None, *, show: Callable[[str], None] | None = None
+) -> Demo:
+    """Plan, seal, fit, freeze, look, be refused a second look, and report. ``show`` gets the transcript as it grows.
+
+    ``tiles`` holds ``train``, which stays open, and ``development``, which is sealed. Without it, tiles are drawn.
+    """
+    folder = Path(folder).absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is already in use, and nothing in it will be replaced. Name a new folder.")
+    player = _Player(Demo(folder, folder / "keeper", synthetic=tiles is None), show or (lambda _: None))
+    if tiles is None:
+        player.show("# The tiles are synthetic: drawn just now, so the score says nothing about real tissue.")
+        synthetic.write_tiles(folder / "tiles" / "train", slides=(1, 2, 3), per_class=8)
+        synthetic.write_tiles(folder / "tiles" / "test", slides=(4, 5), per_class=15)
+        groups = ["--groups", synthetic.GROUPS]
+        train, test = ["tiles/train", *groups], ["tiles/test", *groups, "--remove-originals", "--earlier-use", "none"]
+    else:
+        train, test = _real_sets(Path(tiles).resolve(), folder.resolve())
+        folder.mkdir(parents=True, exist_ok=True)
+    _play(player, train, test)
+    return player.demo
+
+
+def _real_sets(tiles: Path, folder: Path) -> tuple[list[str], list[str]]:
+    """The arguments that name the open set and the one to seal."""
+    parts = tiles / "train", tiles / "development"
+    if not all(part.is_dir() for part in parts):
+        raise InputError(f"{tiles} needs the folders train and development, each with a subfolder for each class.")
+    found = [sample for part in parts for sample in sources.collect(part).samples]
+    # The demo's own keeper knows nothing of what this account has sealed, and must not become a way to score it.
+    if guard := Guard.current():
+        paths = [sample.path for sample in found]
+        guard.check((each.fingerprint, str(path)) for each, path in zip(fingerprints.scan(paths), paths, strict=True))
+    grouped = all(group_of(sample.name, _KATHER_GROUPS) for sample in found)
+    groups = ["--groups", _KATHER_GROUPS] if grouped else []
+    train, development = (min(os.path.relpath(part, folder), str(part), key=len) for part in parts)
+    return [train, *groups], [development, *groups]
+
+
+def _play(player: "_Player", train: list[str], test: list[str]) -> None:
+    demo, show, run = player.demo, player.show, player.run
+    show("# This study has a keeper of its own, so yours is not changed. A real one is kept outside the project.")
+    show(f"$ cd {shlex.quote(str(demo.folder))}\n$ export LEDGER_HOME=$PWD/{demo.keeper.name}")
+    run("ledger", "init")
+    show("\n# Say what you expect, before any result. `ledger plan new round1` would give a template.")
+    durable.write(demo.folder / "plans" / "round1.md", PLAN.encode())
+    show(f"$ cat plans/round1.md\n{PLAN.rstrip()}")
+    run("ledger", "plan", "add", "plans/round1.md")
+    show("\n# Register the training tiles, and encrypt the test tiles.")
+    run("ledger", "data", "add", "train", *train)
+    run("ledger", "seal", *test)
+    show("\n# Fit a model and freeze it. The first fit after installing also compiles the measuring code.")
+    run("instrument", "fit", *train, "-o", "model.npz")
+    run("ledger", "freeze", "model.npz", "--name", "v1", "--plan", "round1")
+    show("\n# Look, once.")
+    run("ledger", "look", "sealed", "--freeze", "v1")
+    show("\n# A second look is refused.")
+    run("ledger", "look", "sealed", "--freeze", "v1", expected=RefusedError.exit_code)
+    show("\n# Write the report, and check the record as a reviewer would.")
+    run("ledger", "report", "--format", "md", "-o", "CLAIMS.md")
+    run("ledger", "verify")
+    show(f"\n# Read {demo.folder / 'CLAIMS.md'}. To go on with this study, type the cd and export lines above.")
+
+
+@dataclass(frozen=True)
+class _Player:
+    demo: Demo
+    show: Callable[[str], None]
+
+    def run(self, *words: str, expected: int = 0) -> None:
+        command = shlex.join(words)
+        self.show(f"$ {command}")
+        # LEDGER_DB, or a look's token, would point these commands at the user's own study.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("LEDGER_")}
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", *words],
+            cwd=self.demo.folder,
+            env=inherited | {"LEDGER_HOME": str(self.demo.keeper), "PYTHONIOENCODING": "utf-8"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if expected else None,  # a refusal belongs in the transcript
+            encoding="utf-8",
+        )
+        if done.stdout:
+            self.show(done.stdout.rstrip())
+        self.demo.steps.append(Step(command, done.returncode, done.stdout))
+        if done.returncode != expected:
+            raise InputError(
+                f"the demo stopped: `{command}` exited with {done.returncode}, not {expected}. "
+                "Put right what it names above, and run the demo again in a new folder."
+            )

@@ -1,0 +1,120 @@
+"""Where results go: checked before long work starts, and in the place of nothing but our own unedited results."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ledger.base import durable
+from ledger.data.images import is_image
+from ledger.errors import InputError, UsageError, VerificationError
+
+SOFTWARE = "look-ledger"
+"""Pictures and pages name this as their maker."""
+
+
+def check_destinations(
+    outputs: Iterable[str | Path | None], inputs: Iterable[object], suffixes: Sequence[str] = (".csv",)
+) -> None:
+    """Check a command's output files before it starts work.
+
+    Args:
+        outputs: The files to be written. None stands for an output that was not asked for.
+        inputs: What the command reads. Anything that is not a path is passed over.
+        suffixes: The extensions that an output may have.
+
+    Raises:
+        UsageError: If an output has another extension, or would replace an input, a user's file or an edited result.
+        InputError: If its folder is missing, or the ledger refers to the file that it would replace.
+    """
+    paths = [Path(output) for output in outputs if output is not None]
+    sources = list(inputs)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("two outputs have the same name. Give each its own.")
+    for path in paths:
+        check_place(path, sources, suffixes)
+        if path.is_file():
+            from ledger.workflow import destinations  # only now, since it imports the ledger's database
+
+            destinations.check_replaceable(path)
+
+
+def check_table(output: Path, inputs: Iterable[object], beside: Sequence[str]) -> None:
+    """Check a CSV file, and its companions with the suffixes ``beside``."""
+    sources = list(inputs)
+    if output.suffix.lower() != ".csv":  # not even a pipe or a device will do, since nothing can lie beside it
+        raise UsageError(f"the output {output} must end in .csv. Give it such a name.")
+    check_destinations([output], sources)
+    check_destinations(map(output.with_suffix, beside), sources, [Path(f"x{suffix}").suffix for suffix in beside])
+
+
+def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = (".csv",)) -> None:
+    """All that can be checked without opening a file that is already there."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give the name of a file to write.")
+    for source in (Path(source) for source in inputs if isinstance(source, str | Path) and Path(source).exists()):
+        if path.exists() and path.samefile(source):
+            raise UsageError(f"{path} is an input of this command. Write to another file.")
+        if is_image(path) and path.resolve().is_relative_to(source.resolve()):
+            raise UsageError(f"{path} would lie among the tiles of {source}. Write it outside that folder.")
+    if path.suffix.lower() not in suffixes and not durable.is_stream(path):
+        raise UsageError(f"the output {path} must end in {' or '.join(suffixes)}. Give it such a name.")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist. Make it, or write {path.name} elsewhere.")
+    if path.is_file():
+        _check_against_the_ledger(path)
+
+
+@contextmanager
+def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Where to write ``names``, which become a new ``folder``, or replace an earlier run's, if the block succeeds."""
+    if not any((folder / name).is_file() for name in names):
+        with durable.filling(folder) as new:
+            yield new
+        return
+    check_destinations([folder / name for name in names], [], [Path(name).suffix for name in names])
+    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch, durable.naming(folder, Path(scratch)):
+        yield Path(scratch)
+        for name in names:
+            Path(scratch, name).replace(folder / name)
+        durable.sync_folder(folder)
+
+
+@contextmanager
+def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
+    """A way to write each file of a new ``folder``, which appears if the block succeeds.
+
+    Labels, forms and sets refer to such images, so none is ever replaced. A command that is run again succeeds as long
+    as the folder already holds what it would write.
+    """
+
+    def compare(name: str, data: bytes) -> None:
+        if not (folder / name).is_file() or (folder / name).read_bytes() != data:
+            raise InputError(
+                f"{folder} already exists, and does not hold {name} as this command writes it. Give -o a new folder."
+            )
+
+    def write(name: str, data: bytes) -> None:
+        (new / name).parent.mkdir(parents=True, exist_ok=True)
+        with (new / name).open("xb") as stream:
+            stream.write(data)
+
+    if folder.is_dir() and any(folder.iterdir()):
+        yield compare
+    else:
+        with durable.filling(folder) as new:
+            yield write
+
+
+def _check_against_the_ledger(path: Path) -> None:
+    """A registered sample, label file or plan is never replaced. But the instrument needs no readable ledger."""
+    from ledger import Project
+    from ledger.workflow import destinations
+
+    if (project := Project.nearest()) is None:
+        return
+    try:
+        study = project.study()
+    except (InputError, VerificationError):
+        return
+    destinations.check_not_needed(project, study, path, over_frozen=True)

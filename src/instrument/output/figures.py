@@ -1,0 +1,16 @@
+"""Saving a matplotlib figure."""
+
+import warnings
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from instrument.output.destinations import SOFTWARE
+from ledger.base import durable
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with durable.replacing(path) as stream, warnings.catch_warnings():
+        # A file or a class can be named in a script that the font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from", UserWarning)
+        figure.savefig(stream, format="png", metadata={"Software": SOFTWARE})

@@ -1,0 +1,46 @@
+"""Self-contained HTML pages: no script and no request. Templates escape every value."""
+
+import base64
+import io
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from PIL import Image
+
+from instrument.colour.spaces import Pixels
+from instrument.output.destinations import SOFTWARE
+from ledger.base import durable, figures
+from ledger.base.wording import count
+
+_PICTURE_PIXELS = 256
+
+
+def page(template: str, **values: object) -> bytes:
+    return _environment().get_template(template).render(values).encode()
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    durable.write(path, page(template, **values))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(count=count, thousands="{:,}".format, words=lambda name: name.replace("_", " "))
+    environment.globals.update(figures=figures, software=SOFTWARE)
+    return environment
+
+
+def embedded(rgb: Pixels) -> str:
+    """A small copy of an image, as the address of an ``img``."""
+    picture, stream = Image.fromarray(rgb), io.BytesIO()
+    picture.thumbnail((_PICTURE_PIXELS, _PICTURE_PIXELS), Image.Resampling.LANCZOS)
+    picture.save(stream, "JPEG", quality=90, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""Reading tiles past the guard, and measuring many of them."""

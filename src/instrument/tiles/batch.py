@@ -1,0 +1,195 @@
+"""Run one function over many tiles, in order, on this machine's cores or on a cluster."""
+
+import itertools
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from instrument.tiles.cache import Cache
+from instrument.tiles.tile import Tile as Tile
+from instrument.tiles.tile import refuse_sealed
+from ledger import progress
+from ledger.data.images import ImageError, read_image
+from ledger.errors import InputError, UsageError
+from ledger.guard import Guard, in_look
+
+T = TypeVar("T")
+
+_TILES_A_TASK = 16
+_BYTES_HELD = 8 << 20
+_TASKS_A_WORKER = 3
+_TASKS_AHEAD = 64
+_WORTH_WORKERS_SECONDS = 3
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in the results for a tile that could not be read or measured."""
+
+    path: Path
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+    def to_json(self) -> dict[str, str]:
+        return {"file": self.path.as_posix(), "reason": self.reason}
+
+
+Tasks = Generator[list[T | Unreadable], None, None]
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    """All that a worker needs. It carries the sealed fingerprints, since a worker may see no keeper."""
+
+    work: Callable[[Tile], T]
+    guard: Guard
+    cached: bool
+    folder: Path
+    """What relative paths start from."""
+
+    def run(self, paths: Sequence[Path]) -> list[T | Unreadable]:
+        with closing(Cache()) if self.cached else nullcontext() as cache:
+            results: list[T | Unreadable] = []
+            for group in self._read(paths, cache):
+                refuse_sealed([tile for tile in group if isinstance(tile, Tile)], self.guard)
+                results += [self._work_on(tile) if isinstance(tile, Tile) else tile for tile in group]
+            return results
+
+    def _read(self, paths: Sequence[Path], cache: Cache | None) -> Iterator[list[Tile | Unreadable]]:
+        group: list[Tile | Unreadable] = []
+        for path in paths:
+            try:
+                group.append(Tile(path, read_image(self.folder / path), cache, self.guard))
+            except ImageError as error:
+                group.append(Unreadable(path, error.reason))
+            if sum(tile.rgb.nbytes for tile in group if isinstance(tile, Tile)) > _BYTES_HELD:
+                yield group
+                group = []
+        yield group
+
+    def _work_on(self, tile: Tile) -> T | Unreadable:
+        try:
+            tile.check_suitable()
+            return self.work(tile)
+        except InputError as error:
+            return Unreadable(tile.path, error.reason if isinstance(error, ImageError) else str(error))
+
+
+def map_tiles(
+    work: Callable[[Tile], T],
+    paths: Sequence[Path],
+    *,
+    jobs: int | None = None,
+    cache: bool = True,
+    scheduler: str | None = None,
+    description: str = "Measuring",
+) -> Generator[T | Unreadable, None, None]:
+    """Yield ``work(tile)`` for each path, in order. ``work`` must be picklable.
+
+    A tile that cannot be read, or on which ``work`` raises InputError, gives an ``Unreadable``. A sealed tile ends the
+    run with RefusedError. ``jobs`` defaults to all cores, where the run is long enough to repay starting them.
+    """
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"--jobs must be 1 or more, not {jobs}. Leave it out to use all cores.")
+    if jobs is not None and scheduler is not None:
+        raise UsageError("--jobs counts this machine's cores, and --scheduler uses a cluster's. Give one of them.")
+    job = Job(work, Guard.current(), cache and not in_look(), Path.cwd())
+    if scheduler is None:
+        tasks = _on_this_machine(job, paths, jobs)
+    else:
+        from instrument.tiles.cluster import on_cluster
+
+        tasks = on_cluster(job, paths, scheduler)
+    with closing(tasks):
+        yield from progress.track(itertools.chain.from_iterable(tasks), description, len(paths))
+
+
+def _on_this_machine(job: Job[T], paths: Sequence[Path], jobs: int | None) -> Tasks[T]:
+    done = 0
+    if jobs is None:
+        done = yield from _while_short(job, paths)
+        if done == len(paths):
+            return
+        from joblib import cpu_count
+
+        jobs = cpu_count()
+    jobs = min(jobs, len(paths) - done - 1)
+    if jobs > 1:
+        yield from _with_workers(job, paths[done:], jobs)
+    else:
+        yield from (job.run(paths[start : start + _TILES_A_TASK]) for start in range(done, len(paths), _TILES_A_TASK))
+
+
+def _while_short(job: Job[T], paths: Sequence[Path]) -> Generator[list[T | Unreadable], None, int]:
+    """Work alone until the rest looks long enough to repay starting workers. Returns how many tiles were done."""
+    yield job.run(paths[:1])  # not timed, since it loads the kernels
+    done, started = 1, time.monotonic()
+    while done < len(paths):
+        size = min(4 * done, _TILES_A_TASK)
+        yield job.run(paths[done : done + size])
+        done += size
+        if (time.monotonic() - started) / (done - 1) * (len(paths) - done) > _WORTH_WORKERS_SECONDS:
+            break
+    return min(done, len(paths))
+
+
+def _with_workers(job: Job[T], paths: Sequence[Path], jobs: int) -> Tasks[T]:
+    """This process is one of the ``jobs``, so no time is lost while the others start."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    size = max(1, min(_TILES_A_TASK, len(paths) // (jobs * _TASKS_A_WORKER * 2)))
+    waiting = deque(range(1, len(paths), size))
+    results: deque[Future[list[T | Unreadable]]] = deque()
+    pool = ProcessPoolExecutor(jobs - 1, initializer=_start_worker, initargs=(job, os.getpid()), env=_ONE_THREAD)
+    try:
+        # Workers start meanwhile, but get no tile before the first is done here, lest each compile the kernels.
+        pool.submit(os.getpid)
+        yield job.run(paths[:1])
+        while results or waiting:
+            if results and (results[0].done() or not waiting or len(results) > _TASKS_AHEAD + jobs * _TASKS_A_WORKER):
+                yield results.popleft().result()
+                continue
+            start = waiting.popleft()
+            if sum(not result.done() for result in results) < (jobs - 1) * _TASKS_A_WORKER:
+                results.append(pool.submit(_run_in_worker, paths[start : start + size]))
+            else:
+                results.append(Future())
+                results[-1].set_result(job.run(paths[start : start + size]))
+    except BrokenExecutor as error:
+        raise InputError(
+            "a worker died, perhaps for lack of memory. Run the command again, with fewer --jobs."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+_job_of_this_worker: Job[Any]
+
+
+def _start_worker(job: Job[Any], parent: int) -> None:
+    global _job_of_this_worker
+    _job_of_this_worker = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def _exit_after(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, which would wait for ever."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _run_in_worker(paths: Sequence[Path]) -> list[Any]:
+    return _job_of_this_worker.run(paths)

@@ -1,0 +1,117 @@
+"""The ways in to a tile's pixels. Each applies rule 10: the instrument refuses sealed tiles outside a look."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument import fields
+from instrument.classifier.settings import DEFAULT_MPP
+from instrument.tiles import crops as regions
+from instrument.tiles.cache import Cache
+from ledger.base import folders
+from ledger.data import fingerprints, images
+from ledger.errors import InputError
+from ledger.guard import Guard
+
+_USUAL_TILE_SIZES = (150, 224)
+"""Those of the built-in model and of the public collections."""
+
+
+def measure(rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> dict[str, float]:
+    """Every field of a (H, W, 3) uint8 tile whose pixels are ``mpp`` µm wide, by name. Nothing is cached."""
+    return dict(zip(fields.NAMES, tile_of(rgb).measure(rgb, mpp).tolist(), strict=True))
+
+
+def tile_of(rgb: NDArray[np.uint8]) -> "Tile":
+    """An array as a tile, unless it is no RGB image or is sealed."""
+    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+        given = f"{rgb.shape} of {rgb.dtype}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise InputError(
+            f"a tile must be a (height, width, 3) array of uint8 RGB, not {given}. ledger.read_image gives one."
+        )
+    tile = Tile(Path("the image"), rgb, guard=Guard.current())
+    refuse_sealed([tile], tile.guard)
+    return tile
+
+
+def read_tile(path: str | Path) -> NDArray[np.uint8]:
+    """The pixels of an image file, unless it is sealed, grey, or too small to measure."""
+    return open_tile(path).rgb
+
+
+def open_tile(path: str | Path) -> "Tile":
+    tile = Tile(Path(path), images.read_image(path), guard=Guard.current())
+    refuse_sealed([tile], tile.guard)
+    tile.check_suitable()
+    return tile
+
+
+@dataclass
+class Tile:
+    """An image file's pixels, with a way to measure them through the cache."""
+
+    path: Path
+    rgb: NDArray[np.uint8]
+    _cache: Cache | None = None
+    guard: Guard = field(default_factory=Guard)
+    """For the tile's crops. It travels with the tile, since a worker may see no keeper."""
+
+    @cached_property
+    def fingerprint(self) -> fingerprints.Fingerprint:
+        return fingerprints.of_pixels(self.rgb)
+
+    def measure(self, rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> NDArray[np.float64]:
+        """The fields of this tile, or of a picture derived from it, in the panel's order."""
+        return fields.compute(rgb, mpp) if self._cache is None else self._cache.measure(rgb, mpp)
+
+    def check_suitable(self) -> None:
+        height, width, _ = self.rgb.shape
+        if min(height, width) < fields.MIN_SIDE:
+            reason = f"has {width:,} × {height:,} pixels, and a tile needs {fields.MIN_SIDE} each way"
+            raise images.UnsuitableImageError(reason, self.path)
+        # Blank glass can be colourless too, so only a grey picture of something is turned away.
+        if _is_grey(self.rgb[::16, ::16]) and _is_grey(self.rgb) and self.fingerprint.sketch is not None:
+            raise images.UnsuitableImageError("is a grey image, not H&E: use the colour original", self.path)
+
+
+def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
+    guard.check((tile.fingerprint, str(tile.path)) for tile in tiles)
+    if guard and guard.passing is None:  # in a look the image itself has been let past
+        for tile in tiles:
+            refuse_sealed_crops(tile.path, _pieces_of_a_mosaic(tile.rgb), guard)
+
+
+def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard) -> None:
+    guard.check((fingerprints.of_pixels(crop.rgb), f"the crop of {path} at ({crop.x}, {crop.y})") for crop in crops)
+
+
+def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[regions.Crop]:
+    """Only where tiles of a usual size fill the image exactly: trying every grid would double the time of a region."""
+    shape = rgb.shape[:2]
+    sides = [side for side in _USUAL_TILE_SIZES if math.gcd(*shape) % side == 0 and max(shape) > side]
+    return [crop for side in sides for crop in regions.grid(rgb, side)]
+
+
+def _is_grey(rgb: NDArray[np.uint8]) -> bool:
+    return bool((rgb == rgb[..., :1]).all())
+
+
+def find_tiles(source: str | Path) -> tuple[Path, folders.Listing]:
+    """The images of a folder, at any depth, or one file; and the folder that their names are relative to."""
+    source = Path(source)
+    if source.is_file():
+        return source.parent, folders.Listing([source.name], [])
+    listing = folders.list_files(source)
+    names = [name for name in listing.files if images.is_image(name)]
+    others = [name for name in listing.files if not images.is_image(name)]
+    notes = listing.notes + folders.skipped(others, "file", " with no image's extension")
+    if not names:
+        raise InputError(
+            " ".join([f"{source} holds no images.", *notes, f"Tiles end in {', '.join(images.SUFFIXES)}."])
+        )
+    return source, folders.Listing(names, notes)

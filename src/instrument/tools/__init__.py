@@ -1,0 +1,1 @@
+"""Commands that describe, explain and draw."""

@@ -1,0 +1,221 @@
+"""Contact sheets: rows of tiles chosen by class, call, route or group, shown raw or recoloured."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
+
+from instrument.classifier.model import Model, as_model, route_name
+from instrument.classifier.prediction import each_call, find_images
+from instrument.classifier.training_set import Remark
+from instrument.classifier.treatments import RAW, TREATMENTS, treated
+from instrument.colour.gates import GATES
+from instrument.colour.spaces import Pixels
+from instrument.output.destinations import SOFTWARE, check_destinations
+from instrument.tiles.batch import Unreadable
+from instrument.tiles.folders import pixel_size
+from instrument.tiles.tile import read_tile
+from ledger.base import durable, tables
+from ledger.base.wording import count, some
+from ledger.data.images import ImageError
+from ledger.data.samples import Sample
+from ledger.errors import InputError, UsageError
+
+KEYS = ("label", "call", "route", "group")
+MOST_ROWS = 100
+MOST_A_ROW = 40
+_SIDE, _GAP, _TITLE, _CAPTION = 150, 6, 26, 30
+
+Facts = dict[str, str | None]
+"""A tile's label, call, route and group."""
+
+
+@dataclass(frozen=True)
+class SheetRow:
+    """One row as drawn."""
+
+    wanted: dict[str, str]
+    view: str
+    matches: int
+    files: list[str]
+
+    @property
+    def title(self) -> str:
+        chosen = ", ".join(f"{key} {value}" for key, value in self.wanted.items()) or "all tiles"
+        return f"{chosen} ({self.view}): {len(self.files):,} of {self.matches:,}"
+
+
+def draw_sheet(
+    folder: str | Path,
+    output: str | Path,
+    rows: str | Sequence[str] = (),
+    *,
+    model: Model | str | Path | None = None,
+    calls: str | Path | None = None,
+    views: str | Sequence[str] = RAW,
+    per_row: int = 8,
+    labels: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    groups: str | None = None,
+    mpp: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    remark: Remark = lambda note: None,
+) -> list[SheetRow]:
+    """Draw a PNG with a seeded sample of tiles for each of ``rows``, such as ``label=MUS,call=MUC``, in each view.
+
+    Calls and routes come from the CSV file ``calls``, or else from ``model``. Without rows, each class gets one.
+    """
+    rows, views = ([each] if isinstance(each, str) else each for each in (rows, views))
+    _check_request(views, per_row)
+    check_destinations([output], [folder, calls, labels, None if isinstance(model, Model) else model], (".png",))
+    wanted = [_parse_row(row) for row in rows]
+    loaded = cache(lambda: as_model(model))
+    collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
+    facts = {sample: _own_facts(sample, labels is None) for sample in collection.samples}
+    for note in collection.notes:
+        remark(note)
+    if calls is not None:
+        _add_written_calls(facts, Path(calls), collection.folder, encoding, remark)
+    elif model is not None or any(row.keys() & {"call", "route"} for row in wanted):
+        _add_calls(facts, loaded(), pixel_size(collection, mpp, labels), jobs, remark)
+    wanted = wanted or [{"label": name} for name in _values(facts, "label")] or [{}]
+    if len(wanted) * len(views) > MOST_ROWS:
+        raise UsageError(f"the sheet would have more than {MOST_ROWS} rows. Choose some with --row.")
+    _check_values(wanted, facts)
+
+    drawn, strips = [], []
+    for row in wanted:
+        matches = [sample for sample, known in facts.items() if row.items() <= known.items()]
+        chosen = _readable(random.Random(seed).sample(matches, min(per_row, len(matches))), remark)
+        pictures = list(chosen.values())
+        for view in views:
+            drawn.append(SheetRow(row, view, len(matches), [sample.name for sample in chosen]))
+            shown = pictures if view == RAW else [treated(rgb, view, loaded())[0] for rgb in pictures]
+            strips.append(_strip(drawn[-1].title, shown, [_caption(facts[sample]) for sample in chosen], per_row))
+    _write(strips, Path(output))
+    return drawn
+
+
+def _check_request(views: Sequence[str], per_row: int) -> None:
+    if not views or set(views) - {RAW, *TREATMENTS}:
+        raise UsageError(f"--views takes some of raw, {', '.join(TREATMENTS)}, with commas between them.")
+    if not 1 <= per_row <= MOST_A_ROW:
+        raise UsageError(f"--per-row is {per_row}. Give 1 to {MOST_A_ROW}.")
+
+
+def _parse_row(text: str) -> dict[str, str]:
+    row: dict[str, str] = {}
+    for condition in text.split(","):
+        key, _, value = (part.strip() for part in condition.partition("="))
+        if key.lower() not in KEYS or key.lower() in row or not value:
+            raise UsageError(f"--row cannot use {condition!r}. Choose by {', '.join(KEYS)}, as in label=MUS,call=MUC.")
+        row[key.lower()] = value
+    return row
+
+
+def _own_facts(sample: Sample, by_subfolder: bool) -> Facts:
+    subfolder, slash, _ = sample.name.partition("/")
+    label = subfolder if by_subfolder and slash else sample.label
+    return {"label": label, "group": sample.group, "call": None, "route": None}
+
+
+def _add_calls(facts: dict[Sample, Facts], model: Model, mpp: float | None, jobs: int | None, remark: Remark) -> None:
+    for sample, call in each_call(model, list(facts), mpp, jobs=jobs, cache=True):
+        if isinstance(call, Unreadable):
+            remark(f"Left out {call}")
+            del facts[sample]
+        else:
+            facts[sample] |= {"call": call.label, "route": call.route}
+
+
+def _add_written_calls(
+    facts: dict[Sample, Facts], path: Path, folder: Path, encoding: str | None, remark: Remark
+) -> None:
+    table = tables.read_table(path, ["file", "label"], encoding=encoding)
+    for note in table.notes:
+        remark(note)
+    written = {row["file"]: row for row in table.rows}
+    for sample, known in facts.items():
+        # `cv` on several folders puts each file's folder in front of its name.
+        if row := written.get(sample.name) or written.get(f"{folder.as_posix()}/{sample.name}"):
+            known |= {"call": row["label"], "route": row.get("route"), "group": sample.group or row.get("group")}
+            known["label"] = sample.label or row.get("truth") or known["label"]
+    if not _values(facts, "call"):
+        raise InputError(f"{path} holds no call for a file of {folder}. Give the folder that the calls were made on.")
+
+
+def _values(facts: dict[Sample, Facts], key: str) -> list[str]:
+    return sorted({value for known in facts.values() if (value := known[key])})
+
+
+def _check_values(wanted: list[dict[str, str]], facts: dict[Sample, Facts]) -> None:
+    """An empty row is a finding, but a mistyped name is not."""
+    possible = {key: _values(facts, key) for key in KEYS}
+    possible["call"] = sorted({*possible["call"], *possible["label"]})
+    possible["route"] = [route_name(gate, refused) for refused in (False, True) for gate in (None, *GATES)]
+    for key, value in (condition for row in wanted for condition in row.items()):
+        if value not in possible[key]:
+            choices = f"Choose from {some(possible[key], 12)}." if possible[key] else "Give --groups or --labels."
+            raise InputError(f"none of the {count(len(facts), 'tile')} has the {key} {value}. {choices}")
+
+
+def _readable(samples: list[Sample], remark: Remark) -> dict[Sample, Pixels]:
+    pictures = {}
+    for sample in samples:
+        try:
+            pictures[sample] = read_tile(sample.path)
+        except ImageError as error:
+            remark(f"Left out {error}")
+    return pictures
+
+
+def _caption(known: Facts) -> str:
+    """The label and the call, and under them the group. A long one leaves room for the others."""
+    label, call = known["label"] or "", _fitted(known["call"] or "", _SIDE / 2 if known["label"] else _SIDE)
+    if label and call:
+        call = f" → {call}"
+    return f"{_fitted(label, _SIDE - _font(10).getlength(call))}{call}\n{_fitted(known['group'] or '', _SIDE)}"
+
+
+def _fitted(text: str, width: float) -> str:
+    shown = " ".join(text.split())[:_SIDE]
+    while len(shown) > 1 and _font(10).getlength(shown) > width:
+        shown = shown[:-2] + "…"
+    return shown
+
+
+def _strip(title: str, pictures: list[Pixels], captions: list[str], per_row: int) -> Image.Image:
+    height = _TITLE + (_SIDE + _CAPTION if pictures else _GAP)
+    strip = Image.new("RGB", (max(per_row, 4) * (_SIDE + _GAP) + _GAP, height), "white")
+    pen = ImageDraw.Draw(strip)
+    pen.text((_GAP, _GAP), " ".join(title.split()), "black", _font(14))
+    for place, (rgb, caption) in enumerate(zip(pictures, captions, strict=True)):
+        left = _GAP + place * (_SIDE + _GAP)
+        strip.paste(ImageOps.pad(Image.fromarray(rgb), (_SIDE, _SIDE), color="white"), (left, _TITLE))
+        pen.rectangle((left - 1, _TITLE - 1, left + _SIDE, _TITLE + _SIDE), outline="silver")
+        pen.text((left, _TITLE + _SIDE + 3), caption, "dimgrey", _font(10), spacing=2)
+    return strip
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Pillow's own font lacks accented letters."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", size)
+
+
+def _write(strips: list[Image.Image], output: Path) -> None:
+    sheet = Image.new("RGB", (strips[0].width, sum(strip.height for strip in strips)))
+    top = 0
+    for strip in strips:
+        sheet.paste(strip, (0, top))
+        top += strip.height
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", SOFTWARE)
+    with durable.replacing(output) as stream:
+        sheet.save(stream, "PNG", pnginfo=notes)

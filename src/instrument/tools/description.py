@@ -1,0 +1,71 @@
+"""What a model is, as plain data."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from instrument.classifier.model import Model, as_model
+from instrument.fields import FIELDS
+from ledger.base import tables
+from ledger.base.figures import percent
+from ledger.base.wording import count
+
+_FAMILY = {field.name: field.family for field in FIELDS}
+
+
+def describe(model: Model | str | Path | None = None) -> dict[str, Any]:
+    """The classes, the training data's digest, the fields, the gates and the settings."""
+    model = as_model(model)
+    return {
+        "classes": dict(zip(model.classes, model.class_counts, strict=True)),
+        "tile_size": model.tile_size,
+        "mpp": model.mpp,
+        "training": {
+            "tiles": sum(model.class_counts),
+            "fingerprints": len(model.training),
+            "digest": model.training.digest,
+            "groups": len(model.group_tags) if model.grouped else None,
+        },
+        "fields": list(model.fields),
+        "families": dict(Counter(_FAMILY[name] for name in model.fields)),
+        "robust_fields": list(model.robust.fields if model.robust else ()),
+        "gates": asdict(model.gates) if model.gates else None,
+        "routes": list(model.routes),
+        "macenko_target": {"vectors": model.target.vectors.tolist(), "strengths": model.target.strengths.tolist()},
+        "settings": asdict(model.settings),
+    }
+
+
+def sentences(model: Model) -> list[str]:
+    """The same, as lines for a person. A star marks a field of the colour-robust readout."""
+    settings, robust = model.settings, set(model.robust.fields if model.robust else ())
+    groups = count(len(model.group_tags), "group") if model.grouped else "groups not all known"
+    lines = [
+        "Classes: " + ", ".join(f"{name} ({n:,})" for name, n in zip(model.classes, model.class_counts, strict=True)),
+        f"Tiles: {model.tile_size} px at {model.mpp:g} µm a pixel",
+        f"Training data: {count(len(model.training), 'fingerprint')}, {groups}",
+        f"Training digest: {model.training.digest}",
+        f"Settings: seed {settings.seed}, copies {settings.copies}, robust change {settings.robust_change:g} SD, "
+        f"gates {settings.gates}, rank among {settings.rank_among}, "
+        f"Macenko normalisation {'on' if settings.macenko else 'off'}",
+    ]
+    if gates := model.gates:
+        lines += [
+            f"Violet gate: a* over {gates.violet_a:.1f} and b* under {gates.violet_b:.1f}; "
+            f"flags {percent(gates.violet_rate, 2)} of the training tiles",
+            f"Orange gate: b* over {gates.orange_b:.1f}; flags {percent(gates.orange_rate, 2)} of the training tiles",
+        ]
+    lines.append(f"Fields: {len(model.fields)}, of which the {len(robust)} with a star survive recolouring")
+    for family in dict.fromkeys(_FAMILY[name] for name in model.fields):
+        names = [name + "*" * (name in robust) for name in model.fields if _FAMILY[name] == family]
+        lines.append(f"  {family} ({len(names)}): {', '.join(names)}")
+    return lines
+
+
+def write_changes(model: Model, path: str | Path) -> None:
+    """A CSV file of how far rank recolouring moves each field, in training SDs, from least to most."""
+    robust = set(model.robust.fields if model.robust else ())
+    with tables.writing_csv(path, ["field", "family", "median_change_sd", "robust"]) as writer:
+        for change, name in sorted(zip(model.changes.tolist(), model.fields, strict=True)):
+            writer.writerow([name, _FAMILY[name], change, "yes" if name in robust else "no"])

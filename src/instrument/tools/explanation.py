@@ -1,0 +1,69 @@
+"""Which named fields drove a call, and where each lies against the training classes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from instrument.classifier.calling import call_tile
+from instrument.classifier.model import Call, CropCall, Model, as_model
+from instrument.colour.spaces import Floats
+from instrument.fields import FIELDS, Field
+from instrument.tiles.folders import one_image, pixel_size
+from instrument.tiles.tile import open_tile
+from ledger.errors import InputError, UsageError
+
+_FIELD = {field.name: field for field in FIELDS}
+
+
+@dataclass(frozen=True)
+class Driver:
+    """One field's part in a call."""
+
+    field: Field
+    value: float
+    push: float
+    """Log odds of the call against its rival, the mean of the two halves'. Negative where it spoke for the rival."""
+    ranges: dict[str, list[float]]
+    """Each training class's 5th, 25th, 50th, 75th and 95th percentiles."""
+
+    @property
+    def typical_of(self) -> list[str]:
+        """The classes whose middle half holds the value."""
+        return [name for name, (_, low, _, high, _) in self.ranges.items() if low <= self.value <= high]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    call: Call
+    rival: str
+    crop: CropCall
+    """The crop that is explained: of a region's, the one that most favours the call."""
+    drivers: list[Driver]
+    """Every field that the route's readout uses, the largest push first."""
+
+
+def explain(
+    tile: str | Path, model: Model | str | Path | None = None, *, mpp: float | None = None, against: str | None = None
+) -> Explanation:
+    """Explain an image's call against the class ``against``, by default the runner-up."""
+    model, opened = as_model(model), open_tile(tile)
+    mpp = pixel_size(one_image(tile), mpp)
+    try:
+        call = call_tile(model, mpp, opened)
+    except InputError as error:
+        raise InputError(f"{tile} cannot be classified: {error}") from error
+    others = [name for name in model.classes if name != call.label]
+    if against is not None and against not in others:
+        raise UsageError(f"the call is {call.label}, so --against takes one of {', '.join(others)}.")
+    rival = against or max(others, key=call.probabilities.__getitem__)
+    crop = max(call.crops, key=lambda crop: crop.probabilities[call.label])
+    readout = model.readout_for(crop.gate)
+    credit = (readout.logistic.contributions(crop.values) + readout.trees.contributions(crop.values)) / 2
+    pushes: Floats = credit[model.classes.index(call.label)] - credit[model.classes.index(rival)]
+    drivers = []
+    for column in np.argsort(-np.abs(pushes), kind="stable"):
+        name = readout.fields[column]
+        ranges = dict(zip(model.classes, model.ranges[:, :, model.fields.index(name)].tolist(), strict=True))
+        drivers.append(Driver(_FIELD[name], float(crop.values[column]), float(pushes[column]), ranges))
+    return Explanation(call, rival, crop, drivers)

@@ -1,0 +1,82 @@
+"""The panel as a scikit-learn transformer."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from instrument.classifier.settings import DEFAULT_MPP
+from instrument.fields import NAMES, check_mpp
+from instrument.tiles.batch import Unreadable, map_tiles
+from instrument.tiles.columns import chosen_fields, columns_of
+from instrument.tiles.tile import measure
+from instrument.tools.measure_folder import measure_tile
+from ledger.base.wording import count, some
+from ledger.errors import InputError
+
+Tiles = Iterable[str | os.PathLike[str] | NDArray[np.uint8]]
+
+
+class FieldExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns tiles, given as paths or as (H, W, 3) uint8 arrays, into rows of named fields. It learns nothing.
+
+    ``fields`` lists names of fields or families, and defaults to all. Paths are measured on ``n_jobs`` cores
+    (scikit-learn's convention: None is one, -1 is all) and through the cache; arrays in this process, uncached.
+    """
+
+    def __init__(
+        self,
+        fields: Sequence[str] | None = None,
+        *,
+        mpp: float = DEFAULT_MPP,
+        n_jobs: int | None = None,
+        cache: bool = True,
+    ) -> None:
+        self.fields = fields
+        self.mpp = mpp
+        self.n_jobs = n_jobs
+        self.cache = cache
+
+    def fit(self, X: Tiles, y: object = None) -> Self:
+        self._columns()
+        check_mpp(self.mpp)
+        return self
+
+    def transform(self, X: Tiles) -> NDArray[np.float64]:
+        """An array of shape (tiles, fields)."""
+        from joblib import effective_n_jobs
+
+        self.fit(X)
+        if isinstance(X, str | os.PathLike) or getattr(X, "ndim", None) == 3:
+            raise InputError("FieldExtractor takes a list of tiles. Put a single path or array in a list.")
+        one_column = getattr(X, "shape", ())[1:] == (1,)  # as a ColumnTransformer passes paths
+        tiles = list(np.asarray(X).ravel() if one_column else X)
+        paths = [Path(tile) for tile in tiles if isinstance(tile, str | os.PathLike)]
+        jobs = None if self.n_jobs == -1 else effective_n_jobs(self.n_jobs)
+        read = list(map_tiles(partial(measure_tile, mpp=self.mpp), paths, jobs=jobs, cache=self.cache))
+        if unreadable := [result for result in read if isinstance(result, Unreadable)]:
+            raise InputError(f"{count(len(unreadable), 'tile')} cannot be measured: {some(unreadable)}.")
+        from_paths = iter(read)
+        rows = [
+            next(from_paths) if isinstance(tile, str | os.PathLike) else list(measure(tile, self.mpp).values())
+            for tile in tiles
+        ]
+        return np.array(rows, np.float64).reshape(len(tiles), len(NAMES))[:, self._columns()]
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        return np.array(NAMES, object)[self._columns()]
+
+    def _columns(self) -> list[int]:
+        return columns_of(chosen_fields(self.fields))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags

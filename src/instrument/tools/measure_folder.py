@@ -1,0 +1,103 @@
+"""Measure every tile of a folder, into a table with a row for each."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrument import fields
+from instrument.classifier.settings import DEFAULT_MPP
+from instrument.output.destinations import check_destinations
+from instrument.tiles.batch import Unreadable, map_tiles
+from instrument.tiles.folders import pixel_size, unlabelled
+from instrument.tiles.tile import Tile, find_tiles
+from ledger.base import durable, tables
+from ledger.base.wording import some
+from ledger.errors import InputError
+
+Rows = Iterable[tuple[str, NDArray[np.float64]]]
+
+HEADER = ("file", *fields.NAMES)
+_ROWS_A_GROUP = 2048
+
+
+@dataclass
+class Survey:
+    """What ``measure_folder`` did."""
+
+    measured: int
+    unreadable: list[Unreadable]
+    """Paths are relative to the folder."""
+    notes: list[str]
+    rows: dict[str, NDArray[np.float64]]
+    """Each file's fields, in the panel's order. Empty where they went to an output file."""
+
+
+def measure_folder(
+    source: str | Path,
+    output: str | Path | None = None,
+    *,
+    mpp: float | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
+    scheduler: str | None = None,
+) -> Survey:
+    """Measure a folder's images, or one file, into a ``.csv`` or ``.parquet`` file, or else into memory.
+
+    ``mpp`` is the pixel size: by default as recorded, or else 0.5. Files that cannot be measured are listed in the
+    result. If a tile is sealed, nothing is written.
+    """
+    check_destinations([output], [source], (".csv", ".parquet"))
+    folder, listing = find_tiles(source)
+    survey = Survey(0, [], listing.notes, {})
+    collection = unlabelled(folder, listing.files)
+    mpp = pixel_size(collection, mpp) or DEFAULT_MPP
+    fields.check_mpp(mpp)
+    paths = [sample.path for sample in collection.samples]
+    results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)
+    with closing(results):
+        rows = _tallied(zip(listing.files, results, strict=True), survey)
+        if output is None:
+            survey.rows.update(rows)
+        elif Path(output).suffix.lower() == ".parquet":
+            _write_parquet(Path(output), rows, mpp)
+        else:
+            with tables.writing_csv(output, HEADER) as writer:
+                writer.writerows([name, *row.tolist()] for name, row in rows)
+    return survey
+
+
+def measure_tile(tile: Tile, mpp: float) -> NDArray[np.float64]:
+    return tile.measure(tile.rgb, mpp)
+
+
+def _tallied(
+    results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], survey: Survey
+) -> Iterator[tuple[str, NDArray[np.float64]]]:
+    for name, result in results:
+        if isinstance(result, Unreadable):
+            survey.unreadable.append(Unreadable(Path(name), result.reason))
+        else:
+            survey.measured += 1
+            yield name, result
+    if not survey.measured:  # an empty table must not take the place of an earlier one
+        raise InputError(f"no file could be measured. {some(survey.unreadable)}.")
+
+
+def _write_parquet(output: Path, rows: Rows, mpp: float) -> None:
+    try:
+        import pyarrow
+        from pyarrow.parquet import ParquetWriter
+    except ImportError as error:
+        raise InputError('writing Parquet needs pyarrow. Install it: pip install "look-ledger[parquet]"') from error
+    columns = [pyarrow.field(field.name, pyarrow.float64(), metadata={"unit": field.unit}) for field in fields.FIELDS]
+    schema = pyarrow.schema([("file", pyarrow.string()), *columns], {"mpp": str(mpp), "code": fields.code_digest()})
+    rows = iter(rows)
+    with durable.replacing(output) as stream, ParquetWriter(stream, schema, use_dictionary=False) as writer:
+        while group := dict(itertools.islice(rows, _ROWS_A_GROUP)):
+            writer.write_table(pyarrow.table([list(group), *np.column_stack(list(group.values()))], schema=schema))

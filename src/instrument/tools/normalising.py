@@ -1,0 +1,80 @@
+"""Write a folder's images with their stains normalised to a model's target."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from instrument.classifier.model import Model, as_model
+from instrument.colour import macenko
+from instrument.output.destinations import folder_of_images
+from instrument.tiles.batch import Tile, Unreadable, map_tiles
+from instrument.tiles.folders import REGIONS_TABLE, pixel_size, png_of, unlabelled
+from instrument.tiles.tile import find_tiles
+from ledger.base.tables import csv_text
+from ledger.base.wording import some
+from ledger.errors import InputError, UsageError
+
+
+@dataclass
+class Normalised:
+    """What ``normalise_folder`` did."""
+
+    notes: list[str]
+    normalised: int = 0
+    refused: dict[str, str] = field(default_factory=dict)
+    """Files that were written as they are, each with the reason."""
+    unreadable: list[Unreadable] = field(default_factory=list)
+
+
+def normalise_folder(
+    source: str | Path, output: str | Path, model: Model | str | Path | None = None, *, jobs: int | None = None
+) -> Normalised:
+    """Write each image as a PNG in the new folder ``output``, under the same subfolders."""
+    if Path(output).resolve().is_relative_to(Path(source).resolve()):
+        raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
+    folder, listing = find_tiles(source)
+    done = Normalised(listing.notes)
+    work, paths = partial(_normalised_png, as_model(model).target), [folder / name for name in listing.files]
+    new_names = _png_names(listing.files)
+    table = _table_of_copies(folder, listing.files, new_names)
+    with folder_of_images(Path(output)) as write:
+        results = map_tiles(work, paths, jobs=jobs, cache=False, description="Normalising")
+        for name, new_name, result in zip(listing.files, new_names, results, strict=True):
+            if isinstance(result, Unreadable):
+                done.unreadable.append(Unreadable(Path(name), result.reason))
+                continue
+            png, refusal = result
+            write(new_name, png)
+            if refusal:
+                done.refused[name] = refusal
+            else:
+                done.normalised += 1
+        if len(done.unreadable) == len(paths):
+            raise InputError(f"no file could be read. {some(done.unreadable, 3)}")
+        if table:
+            write(REGIONS_TABLE, table)
+    return done
+
+
+def _table_of_copies(folder: Path, names: list[str], new_names: list[str]) -> bytes | None:
+    """Without a record of their own, the copies would be read at the wrong pixel size."""
+    if (folder / REGIONS_TABLE).is_file() and names == new_names:
+        return (folder / REGIONS_TABLE).read_bytes()
+    mpp = pixel_size(unlabelled(folder, names), None)
+    return csv_text(("file", "mpp"), ((name, mpp) for name in new_names)).encode() if mpp else None
+
+
+def _png_names(names: list[str]) -> list[str]:
+    """``a.tif`` becomes ``a.png``, or ``a.tif.png`` where another file has the same stem."""
+    stems = [str(PurePosixPath(name).with_suffix("")) for name in names]
+    uses = Counter(stem.casefold() for stem in stems)
+    return [f"{stem if uses[stem.casefold()] == 1 else name}.png" for name, stem in zip(names, stems, strict=True)]
+
+
+def _normalised_png(target: macenko.Stains, tile: Tile) -> tuple[bytes, str | None]:
+    try:
+        rgb, refusal = macenko.normalise(tile.rgb, target), None
+    except macenko.StainError as error:
+        rgb, refusal = tile.rgb, str(error)
+    return png_of(rgb, compression=1), refusal

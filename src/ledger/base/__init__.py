@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of the protocol. Each module has one job."""

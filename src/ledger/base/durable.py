@@ -1,0 +1,145 @@
+"""Files and folders that appear whole or not at all, and survive a power cut once written."""
+
+import errno
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ledger.base import own_files
+from ledger.errors import InputError
+
+_ORDINARY_MODE = 0o666
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+
+
+def is_stream(path: Path) -> bool:
+    """True for a pipe or a device, and for a name such as ``/dev/stdout`` even when the shell sends it to a file."""
+    return path.exists() and not path.is_dir() and (not path.is_file() or path.parent in _FOLDERS_OF_STREAMS)
+
+
+@contextmanager
+def naming(path: Path, partial: Path | None = None) -> Iterator[None]:
+    """Make the block's errors name ``path``. The system reports a full disk without a file's name.
+
+    Args:
+        path: The file or folder that the block writes.
+        partial: Its hidden name while it is being written, which would mean nothing to the user.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in _NO_ROOM:
+            error.filename = str(path)
+        elif partial and isinstance(error.filename, str):
+            error.filename = error.filename.replace(str(partial), str(path))
+        raise
+
+
+class _PartialFile(io.FileIO):
+    """Names its destination when a write fails. A failure of other work, done while it is open, is not blamed on it."""
+
+    def __init__(self, partial: Path, destination: Path, mode: int) -> None:
+        self._destination = destination
+        super().__init__(str(partial), "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+    def write(self, data: Any, /) -> int:
+        with naming(self._destination):
+            return super().write(data)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only if the block succeeds.
+
+    Args:
+        path: The file to write. A pipe or a device is written to directly.
+        mode: Its permissions. An ordinary file leaves a receipt (see ``receipts``), and a private one does not.
+    """
+    if is_stream(path):
+        with naming(path), path.open("ab") as direct:
+            yield direct
+        return
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    with naming(path, partial):
+        stream = io.BufferedWriter(_PartialFile(partial, path, mode))
+    try:
+        with stream:
+            yield stream
+            with naming(path):
+                stream.flush()
+                os.fsync(stream.fileno())
+        with naming(path, partial):
+            if mode == _ORDINARY_MODE:
+                own_files.keep(own_files.digest_of(partial))
+            partial.replace(path)
+            sync_folder(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes, mode: int = _ORDINARY_MODE) -> None:
+    """Put ``data`` at ``path`` as ``replacing`` does."""
+    with replacing(path, mode) as stream:
+        stream.write(data)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """A hidden folder to write in, which becomes ``folder`` if the block succeeds."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in the way: it already exists and is not an empty folder. Give -o a new one.")
+    folder = folder.resolve()
+    if folder == Path.cwd():
+        raise InputError("the results cannot take the place of the current folder. Give -o a new one.")
+    partial = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with naming(folder, partial):
+            partial.mkdir(parents=True)
+            yield partial
+            if folder.exists():  # Windows will not rename a folder onto an empty one
+                folder.rmdir()
+            partial.replace(folder)
+            sync_folder(folder.parent)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a new name in ``folder`` durable, where the system can. Windows and some network drives cannot."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def remove_tree(top: Path) -> None:
+    """Delete a folder, even where a model left parts of it unwritable, or nested deeper than a path can name."""
+    pending = [top] if top.is_dir() else []
+    while pending:
+        folder = pending.pop()
+        folder.chmod(0o700)
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                Path(entry).chmod(0o700)
+                pending.append(Path(entry).rename(top / secrets.token_hex(8)))
+            else:
+                os.unlink(entry)  # noqa: PTH108
+        if folder != top:
+            folder.rmdir()
+        if not pending:
+            top.rmdir()

@@ -1,0 +1,70 @@
+"""SHA-256 of bytes, streams and files."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger.errors import InputError
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+CHUNK = 1 << 20
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as stream:
+        while chunk := stream.read(CHUNK):
+            yield chunk
+
+
+def checked_chunks(path: Path, sha256: str) -> Iterator[bytes]:
+    """A file's bytes, which must be the ones that were hashed earlier."""
+    found = hashlib.sha256()
+    for chunk in chunks_of(path):
+        found.update(chunk)
+        yield chunk
+    if found.hexdigest() != sha256:
+        raise InputError(f"{path} has changed since it was hashed. Put it back as it was, or start the step again.")
+
+
+def digest_of(chunks: Iterable[bytes]) -> str:
+    found = hashlib.sha256()
+    for chunk in chunks:
+        found.update(chunk)
+    return found.hexdigest()
+
+
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class FrozenFile:
+    sha256: str
+    size: int
+    executable: bool
+    text_sha256: str
+    """The digest with CRLF read as LF. A binary file has no line ends, so there it equals ``sha256``."""
+
+
+def describe(path: Path) -> FrozenFile:
+    """Hash one file, in a single pass."""
+    exact, as_text, size, held = hashlib.sha256(), hashlib.sha256(), 0, b""
+    binary = False
+    with path.open("rb") as stream:
+        executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
+        while chunk := stream.read(_CHUNK):
+            exact.update(chunk)
+            size += len(chunk)
+            binary = binary or b"\0" in chunk
+            if not binary:
+                text = (held + chunk).replace(b"\r\n", b"\n")
+                held = b"\r" if text.endswith(b"\r") else b""  # its LF may open the next chunk
+                as_text.update(text.removesuffix(b"\r"))
+    as_text.update(held)
+    return FrozenFile(exact.hexdigest(), size, executable, (exact if binary else as_text).hexdigest())

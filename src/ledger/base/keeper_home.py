@@ -1,0 +1,42 @@
+"""Where the keeper is, what its folders hold, and whether a workspace is in use."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+from ledger.base import holders, locks
+
+GUARDED = "guarded"
+"""Holds the fingerprints of each set that is sealed now, under its entry's hash. Rebuilt from the entries."""
+WORK = "work"
+"""Holds a folder for each running command. A look's is named after its set."""
+LEFT = "left"
+"""Holds, under a host's name, the notes of scratch folders that were left where only that host can remove them."""
+TOKEN = "token"
+"""In a look's folder: the digest of the token that lets the instrument read that set."""
+
+
+def locate() -> Path:
+    chosen = os.environ.get("LEDGER_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("look-ledger")
+
+
+def token_digest(token: str) -> str:
+    return hashlib.sha256(os.fsencode(token)).hexdigest()
+
+
+def in_use(workspace: Path) -> bool:
+    """Tell running work from work that was killed.
+
+    Args:
+        workspace: A command's folder, which need not exist.
+
+    Returns:
+        True unless its command has certainly ended.
+
+    Raises:
+        InputError: If the file system has no locks.
+    """
+    return locks.is_held(workspace) or holders.in_doubt(workspace) is not None

@@ -1,0 +1,127 @@
+"""Commands that come before any result: init, plans and freezes."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import ledger
+from ledger.base.wording import count
+from ledger.terminal import AsJson, commands, remark, show
+
+app = commands()
+plan_app = commands("Write and register plans.")
+app.add_typer(plan_app, name="plan")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path | None, Argument(help="The project's folder. By default, this one.")] = None,
+    recover: Annotated[
+        str | None, Option(metavar="SET", help="Write the lost ledger of this set, from `ledger keeper list`, instead.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a ledger: ledger.db and plans/.
+
+    \b
+    Example:
+      ledger init
+    """
+    project = ledger.init(folder, recover=recover)
+    study = project.study()
+    result = {"path": str(project.path), "ledger": study.id, "public_key": study.public_key.hex()}
+    done = f"Recovered {project.path.name}" if recover else f"Started {project.path.name} and plans/"
+    show(as_json, result, f"{done}. `ledger status` says what to type next.")
+
+
+@plan_app.command("new")
+def new_plan(name: Annotated[str, Argument(help="The plan's name.")], as_json: AsJson = False) -> None:
+    """Write a commented template to plans/NAME.md.
+
+    \b
+    Example:
+      ledger plan new round1
+    """
+    import os
+    import shlex
+
+    path = os.path.relpath(ledger.new_plan(ledger.Project.find(), name))
+    show(as_json, {"path": path}, f"Wrote {path}. Fill it in, then run: ledger plan add {shlex.quote(path)}")
+
+
+@plan_app.command("add")
+def add_plan(
+    file: Annotated[Path, Argument(help="Markdown with front matter, or any document.")],
+    name: Annotated[str | None, Option(help="By default, the file's name.")] = None,
+    amend: Annotated[str | None, Option(metavar="REASON", help="Why a registered plan has changed.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hash and register a plan, or an amendment to one.
+
+    \b
+    Example:
+      ledger plan add plans/round1.md
+      ledger plan add plans/round1.md --amend 'P2 named the wrong class'
+    """
+    from ledger.findings.summaries import plan_summary
+
+    added = ledger.add_plan(ledger.Project.find(), file, name=name, amend=amend)
+    plan = added.record
+    remark(*added.notes)
+    show(
+        as_json,
+        plan_summary(plan),
+        f"Registered the plan {plan.name}, version {plan.version}: {count(len(plan.terms.predictions), 'prediction')}, "
+        f"{count(plan.terms.looks, 'look')}.",
+        f"SHA-256 {plan.data['document']}",
+    )
+
+
+@app.command()
+def freeze(
+    files: Annotated[list[Path], Argument(help="The model's files and folders, inside the project.")],
+    name: Annotated[str | None, Option(help="By default v1, v2 and so on.")] = None,
+    plan: Annotated[str | None, Option(help="The plan to bind. Needed where there is a choice.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="COMMAND", help="Reads the folder {inputs} and writes the CSV file {output}.")
+    ] = None,
+    trained_on: Annotated[
+        list[str] | None, Option(metavar="SET", help="An open set that the model learnt from. May be repeated.")
+    ] = None,
+    accept_overlap: Annotated[
+        str | None, Option(metavar="REASON", help="Accept groups or likenesses shared with a sealed set.")
+    ] = None,
+    secret: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A variable to pass to the model. Its value is never recorded. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fix a model's files, command and environment under a plan.
+
+    \b
+    Example:
+      ledger freeze model.npz --name v1 --plan round1
+      ledger freeze predict.py weights/ --trained-on train --run 'python predict.py {inputs} {output}'
+    """
+    from ledger.findings.summaries import freeze_summary
+
+    frozen = ledger.freeze(
+        ledger.Project.find(),
+        files,
+        name=name,
+        plan=plan,
+        run=run,
+        trained_on=trained_on or (),
+        accept_overlap=accept_overlap,
+        secrets=secret or (),
+    )
+    summary = freeze_summary(frozen.record)
+    remark(*frozen.notes)
+    show(
+        as_json,
+        summary,
+        f"Froze {summary['name']} under the plan {summary['plan']}: {count(len(summary['files']), 'file')}, "
+        f"identity {summary['identity'][:12]}.",
+    )

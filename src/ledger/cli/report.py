@@ -1,0 +1,161 @@
+"""Commands that say what a ledger shows, for readers outside the laboratory."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option, Typer
+
+import ledger
+from ledger.base.wording import count
+from ledger.errors import UsageError
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
+
+app = commands()
+export = Typer(rich_markup_mode=None, subcommand_metavar="[predictions]")
+app.add_typer(export, name="export")
+
+
+@app.command()
+def report(
+    format: Annotated[
+        str | None, Option("--format", help="md, json, csv, html or tex. By default, -o's extension, or else md.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
+    source: Annotated[
+        Path | None, Option("--from", help="Someone's ledger.db or exported archive, instead of this project.")
+    ] = None,
+    schema: Annotated[bool, Option("--schema", help="Give the JSON Schema of the JSON report instead.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the claim ledger: every claim, prediction and look.
+
+    \b
+    Example:
+      ledger report --format md -o CLAIMS.md
+    """
+    from ledger.base import durable
+    from ledger.review.reports.formats import format_for
+    from ledger.workflow import destinations, earlier_outputs
+    from ledger.workflow.publishing import project_at
+
+    if as_json and format not in (None, "json"):
+        raise UsageError("--json asks for another format than --format. Give one of them.")
+    chosen = format_for("json" if as_json or schema else format, output)
+    if output and source and output.exists() and output.samefile(source):
+        raise UsageError(f"{output} is what the report is made from. Name another file.")
+    theirs = project_at(source) if source else None
+    project = theirs or ledger.Project.nearest()
+    if output and project:
+        destinations.check_not_needed(project, project.study(), output)
+    if output and (copy := earlier_outputs.check_report(project, output, chosen)):
+        remark(f"{output} is a report by version 0.1.0. In case you had reworded it, a copy is at {copy}.")
+    if schema:
+        text = ledger.report_schema()
+    elif source and not theirs:
+        text = ledger.report_of_bundle(source, chosen)
+    else:
+        text = ledger.report(project or ledger.Project.find(), chosen)
+    if output:
+        durable.write(output, text.encode())
+        earlier_outputs.note_report(output)
+        remark(f"Wrote {output}.")
+    else:
+        sys.stdout.buffer.write(text.encode())
+
+
+@app.command()
+def compare(
+    first: Annotated[str, Argument(metavar="A", help="A look, such as sealed:4.")],
+    second: Annotated[str, Argument(metavar="B", help="Another look at the same set.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two looks: the paired table, the sign test, and what changed.
+
+    \b
+    Example:
+      ledger compare sealed:4 sealed:5
+    """
+    from ledger.base import figures
+
+    found = ledger.compare(ledger.Project.find(), first, second)
+    if as_json:
+        return say_json(found.to_json())
+    header = ("", f"{found.later} right", f"{found.later} wrong")
+    paired = [
+        (f"{found.earlier} right", f"{found.both_correct:,}", f"{found.lost:,}"),
+        (f"{found.earlier} wrong", f"{found.gained:,}", f"{found.both_wrong:,}"),
+    ]
+    say_table(header, paired, right=header[1:])
+    told = f"{found.gained:,} gained, {found.lost:,} lost, {found.changed:,} of {found.n:,} calls changed"
+    say("", f"{told}; exact sign test p = {figures.p_value(found.p)}")
+    if found.routes:
+        say("")
+        columns = (f"Route in {found.later}", "Samples", "Correct before", "Correct now", "Changed")
+        routes = [
+            (r.route or "(other)", *(f"{n:,}" for n in (r.n, r.correct_before, r.correct, r.changed)))
+            for r in found.routes
+        ]
+        say_table(columns, routes, right=columns[1:])
+    if found.confusions is None:
+        say("", f"The plans merged classes differently. Both looks are scored here as {found.later} was.")
+    elif found.confusions:
+        say("")
+        cells = [(cell.label, cell.called, f"{cell.before:,}", f"{cell.after:,}") for cell in found.confusions]
+        say_table(("Label", "Called", "Before", "Now"), cells, right=("Before", "Now"))
+    return None
+
+
+@export.callback(invoke_without_command=True)
+def archive(
+    context: Context,
+    output: Annotated[Path | None, Option("--output", "-o", help="By default, ledger-export.zip.")] = None,
+    frozen: Annotated[bool, Option("--frozen", help="Include the frozen models' files.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write one archive for a journal's supplement, which anyone can verify.
+
+    \b
+    Example:
+      ledger export -o supplement.zip
+    """
+    from ledger.workflow import earlier_outputs
+
+    if context.invoked_subcommand:
+        if output or frozen or as_json:
+            raise UsageError("put the options after `predictions`.")
+        return
+    path = output or Path("ledger-export.zip")
+    project = ledger.Project.find()
+    earlier_outputs.recognise_archive(project, path)
+    names = ledger.export(project, path, frozen=frozen)
+    told = f"Wrote {path}, with {count(len(names), 'file')}. A reviewer checks it with `ledger verify {path.name}`."
+    show(as_json, {"archive": str(path), "files": names}, told)
+
+
+@export.command()
+def predictions(
+    look: Annotated[str, Argument(help="A look such as train:0, or a set that has had one scored look.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="A CSV file. By default, stdout.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give each sample's label and call, for an open or a released set.
+
+    \b
+    Example:
+      ledger export predictions sealed:0 -o calls.csv
+    """
+    from ledger.base import durable, tables
+    from ledger.base.wording import plain
+    from ledger.workflow import destinations
+
+    project = ledger.Project.find()
+    header, rows = ledger.prediction_table(project, look)
+    if output:
+        path = destinations.checked(project, project.study(), output)
+        durable.write(path, tables.csv_text(header, rows).encode())
+        show(as_json, {"output": str(output), "samples": len(rows)}, f"Wrote {count(len(rows), 'sample')} to {output}.")
+    elif as_json:
+        say_json([dict(zip(header, row, strict=True)) for row in rows])
+    else:
+        sys.stdout.write(plain(tables.csv_text(header, rows)))

@@ -1,0 +1,141 @@
+"""Commands that read the ledger: status, log and show."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Argument, Option
+
+import ledger
+from ledger.base.wording import count
+from ledger.errors import UsageError
+from ledger.terminal import AsJson, Yes, commands, confirm, say, say_json, say_table
+from ledger.terminal import show as show_result
+
+app = commands()
+
+_MOST_ROWS = 20
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Say where the study stands, and what to type next.
+
+    \b
+    Example:
+      ledger status
+    """
+    from ledger.base import figures
+    from ledger.findings.summaries import set_summary
+
+    found = ledger.status(ledger.Project.find())
+    if as_json:
+        say_json(found.to_json())
+        return
+    study = found.study
+    say(f"Ledger {study.id}: {count(len(study.entries), 'entry', 'entries')}")
+    sets = [set_summary(study, samples) for samples in study.sets[-_MOST_ROWS:]]
+    rows = [(s["name"], s["state"], f"{s['samples']:,}", s["groups"] or "none", s["looks"]) for s in sets]
+    _section(("Set", "State", "Samples", "Groups", "Looks"), rows, len(study.sets))
+    plans = study.current_plans()
+    rows = [(p.name, p.version, p.terms.set or "any", p.terms.looks, p.terms.title) for p in plans[-_MOST_ROWS:]]
+    _section(("Plan", "Version", "Set", "Allows", "Title"), rows, len(plans))
+    frozen = [(f.name, f.plan.name, f.identity[:12]) for f in study.freezes[-_MOST_ROWS:]]
+    _section(("Freeze", "Plan", "Identity"), frozen, len(study.freezes))
+    rows = [
+        (
+            each.look.id,
+            each.look.freeze.name,
+            each.look.status,
+            each.standing_in_words,
+            f"{each.measure} {figures.percent(each.score.accuracy)}" if each.score else "",
+        )
+        for each in found.looks[-_MOST_ROWS:]
+    ]
+    _section(("Look", "Freeze", "Status", "Standing", "Result"), rows, len(study.looks))
+    if found.remarks:
+        say("", *found.remarks)
+    say("", found.why, f"Next: {found.next_step}")
+
+
+def _section(header: tuple[str, ...], rows: Sequence[Sequence[object]], total: int) -> None:
+    if rows:
+        say("")
+        say_table(header, rows)
+    if total > len(rows):
+        say(f"and {total - len(rows):,} earlier: see `ledger log`")
+
+
+@app.command()
+def log(as_json: AsJson = False) -> None:
+    """List every entry, oldest first.
+
+    \b
+    Example:
+      ledger log
+    """
+    from ledger.findings.summaries import in_a_line
+
+    study = ledger.Project.find().study()
+    if as_json:
+        say_json([entry.to_json() for entry in study.entries])
+        return
+    width = len(str(len(study.entries) - 1))
+    for entry in study.entries:
+        line = " ".join(in_a_line(study, entry).split())
+        say(f"{entry.seq:>{width}}  {entry.hash[:12]}  {entry.time}  {entry.kind:<11}  {line}")
+
+
+@app.command()
+def show(
+    which: Annotated[str, Argument(metavar="ID", help="An entry's number or hash, a name, or a look as SET:NUMBER.")],
+    read_log: Annotated[
+        bool,
+        Option(
+            "--log", help="Print what a look's model printed. For a sealed set this counts as a result, and asks first."
+        ),
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one entry in full.
+
+    \b
+    Example:
+      ledger show sealed:0
+      ledger show v1
+    """
+    import json
+
+    from ledger.cli.render import print_analysis, print_look
+    from ledger.findings.summaries import in_a_line
+    from ledger.protocol import rules
+
+    project = ledger.Project.find()
+    study = project.study()
+    entry = ledger.find_entry(study, which)
+    about = entry.data.get("look") or entry.data.get("analysis") or entry.hash
+    look = next((ledger.LookResult(study, each) for each in study.looks if each.hash == about), None)
+    analysis = next((ledger.AnalysisResult(study, each) for each in study.analyses if each.hash == about), None)
+    if read_log:
+        if look is None:
+            raise UsageError("only a look has a log. Name one as SET:NUMBER, as in `ledger show sealed:0 --log`.")
+        rules.may_read_log(look.look)
+        if rules.log_discloses(look.look) and any(step.data.get("log") for step in look.look.steps):
+            confirm(
+                f"the log of look {look.look.id} can hold sealed samples, so reading it counts as a result: no model "
+                "frozen afterwards can be confirmatory.",
+                yes,
+            )
+        text = ledger.read_log(project, look.look.id)
+        show_result(as_json, {"id": look.look.id, "log": text}, text.rstrip("\n"))
+    elif as_json:
+        result = look or analysis
+        say_json({**entry.to_json(), "result": result.to_json() if result else None})
+    else:
+        say(f"Entry {entry.seq}, {entry.kind}: {in_a_line(study, entry)}", f"{entry.time}  {entry.hash}", "")
+        if look:
+            print_look(look)
+        elif analysis:
+            print_analysis(analysis)
+        else:
+            say(json.dumps(entry.data, indent=2, ensure_ascii=False))

@@ -1,0 +1,136 @@
+"""Commands that check a ledger and mend one."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import ledger
+from ledger.base.wording import count
+from ledger.errors import VerificationError
+from ledger.terminal import AsJson, commands, remark, show
+
+app = commands()
+
+
+@app.command()
+def verify(
+    path: Annotated[
+        Path | None, Argument(help="A ledger.db, or an archive from `ledger export`. By default, this project's.")
+    ] = None,
+    public_key: Annotated[str | None, Option(metavar="KEY", help="The key that it should be signed with.")] = None,
+    checkpoint: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A checkpoint that it should extend. Repeatable.")
+    ] = None,
+    certificate: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The root of a time-stamping authority that you trust.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check every signature, the tree and the protocol's rules.
+
+    \b
+    Example:
+      ledger verify supplement.zip --checkpoint registration.txt
+    """
+    from ledger.workflow.publishing import project_at
+
+    held, trusted = checkpoint or (), certificate or ()
+    if project := project_at(path) if path else ledger.Project.find():
+        result = ledger.verify(project, public_key=public_key, checkpoints=held, certificates=trusted)
+    else:
+        result = ledger.verify_bundle(path or "", public_key=public_key, checkpoints=held, certificates=trusted)
+    verdict = "Verified, except for the wording of the reports." if result.unverified_files else "Verified."
+    show(
+        as_json,
+        result.to_json(),
+        f"{verdict} Root {result.root}",
+        f"Public key {result.study.public_key.hex()}",
+        *(f"  passed       {line}" for line in result.passed),
+        *(f"  not checked  {line}" for line in result.unchecked),
+    )
+
+
+@app.command()
+def check(
+    documents: Annotated[list[Path], Argument(help="A manuscript or README: text, Markdown or LaTeX.")],
+    source: Annotated[
+        Path | None, Option("--from", help="Someone's ledger.db or exported archive, instead of this project.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Also fail on figures that cannot be tied to the ledger.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a document's figures with the ledger's. Exits 4 on a wrong one.
+
+    \b
+    Example:
+      ledger check paper.tex
+    """
+    from ledger.workflow.publishing import project_at
+
+    project = project_at(source) if source else ledger.Project.find()
+    study = project.study() if project else ledger.verify_bundle(source or "").study
+    findings = [each for document in documents for each in ledger.check_document(study, document)]
+    counts = {status: sum(each.status == status for each in findings) for status in ("agrees", "wrong", "untied")}
+    passed = not counts["wrong"] and not (strict and counts["untied"])
+    listed = [each for status in ("untied", "wrong") for each in findings if each.status == status]
+    show(
+        as_json,
+        {"passed": passed, **counts, "figures": [each.to_json() for each in findings]},
+        *(f"{each.file}:{each.line}: {each}" for each in listed),
+        f"{count(len(findings), 'figure')}: {counts['agrees']:,} in agreement with the ledger, "
+        f"{counts['wrong']:,} wrong, {counts['untied']:,} not tied to it.",
+    )
+    if not passed:
+        raise Exit(VerificationError.exit_code)
+
+
+@app.command()
+def checkpoint(as_json: AsJson = False) -> None:
+    """Print a signed checkpoint, to send to someone who may later verify the ledger.
+
+    \b
+    Example:
+      ledger checkpoint > checkpoint.txt
+    """
+    signed = ledger.checkpoint(ledger.Project.find())
+    show(as_json, signed.to_json(), signed.note.removesuffix("\n"))
+
+
+@app.command()
+def timestamp(
+    url: Annotated[str, Argument(help="The address of an RFC 3161 authority. It is sent one digest.")],
+    certificate: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The authority's root, to check its token before recording it.")
+    ] = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="How long to wait for it.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Have an independent authority date the ledger as it stands.
+
+    \b
+    Example:
+      ledger timestamp https://tsa.example.org/ --certificate root.pem
+    """
+    stamp = ledger.timestamp(ledger.Project.find(), url, certificates=certificate or (), timeout=timeout)
+    show(as_json, stamp.to_json(), f"{stamp.authority} dated entries 0 to {stamp.covers - 1} at {stamp.time}.")
+
+
+@app.command()
+def recover(as_json: AsJson = False) -> None:
+    """Bring back entries that the keeper knows and ledger.db lacks.
+
+    \b
+    Example:
+      ledger recover
+    """
+    from dataclasses import asdict
+
+    done = ledger.recover()
+    if done.set_aside:
+        remark(f"The file that disagreed with the keeper is now {done.set_aside}.")
+    show(
+        as_json,
+        asdict(done),
+        f"Brought back {count(done.brought_back, 'entry', 'entries')}; the ledger has {done.entries:,}.",
+    )

@@ -1,0 +1,1 @@
+"""Reading samples, and knowing them by their content."""

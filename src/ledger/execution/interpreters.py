@@ -1,0 +1,166 @@
+"""What a Python interpreter can import: its packages' versions, and a digest of code that has no version."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from ledger.base import hashing
+from ledger.errors import InputError
+from ledger.execution import snapshots
+
+_THIS_PRODUCT = "look-ledger"
+_MODULES = (".py", ".so", ".pyd")
+_PROBE_SECONDS = 60
+
+# The interpreter only says where things are. Reading the folders here is much quicker than importlib.metadata there.
+_PROBE = """
+import sys
+sys.path = [entry for entry in sys.path if entry]
+import json, site
+print("\\n" + json.dumps({
+    "name": sys.implementation.name, "version": "%d.%d.%d" % sys.version_info[:3], "executable": sys.executable,
+    "prefixes": [sys.prefix, sys.base_prefix], "path": sys.path,
+    "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,
+}))
+"""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    """Inside its virtual environment, if it has one, and past any version manager's shim."""
+    public: dict[str, Any]
+    readable: list[Path]
+    variables: dict[str, str]
+
+
+def probe(python: Path, project: Path) -> Interpreter:
+    told = _ask(python, project)
+    executable = Path(told["executable"])
+    sites = [Path(entry) for entry in told["path"] if entry.endswith("-packages") and Path(entry).is_dir()]
+    packages: dict[str, str] = {}
+    sources: dict[str, list[Path]] = {}
+    for site in reversed(sites):  # so that the first on the path wins, as it does on import
+        packages |= _versions(site)
+        sources |= _unversioned(site, sites, project)
+
+    readable = [executable, *sites, *(path for paths in sources.values() for path in paths)]
+    for prefix in map(Path, told["prefixes"]):
+        shares_a_folder = project.resolve().is_relative_to(prefix.resolve())
+        readable += [prefix / part for part in ("bin", "lib", "lib64", "pyvenv.cfg")] if shares_a_folder else [prefix]
+    variables = {"PATH": os.pathsep.join([str(executable.parent), *filter(os.path.isabs, os.get_exec_path())])}
+    if told["user_base"]:  # the run has another HOME
+        variables["PYTHONUSERBASE"] = told["user_base"]
+    public = {
+        "interpreter": {"name": told["name"], "version": told["version"]},
+        "packages": dict(sorted(packages.items())),
+        "editable": {name: _digests(paths) for name, paths in sorted(sources.items()) if name != _THIS_PRODUCT},
+    }
+    return Interpreter(executable, public, readable, variables)
+
+
+def _ask(python: Path, project: Path) -> dict[str, Any]:
+    try:
+        done = subprocess.run(
+            [python, "-E", "-c", _PROBE],
+            cwd=project,  # where a version manager finds the project's choice
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            check=True,
+        )
+        return dict(json.loads(done.stdout.splitlines()[-1]))
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
+        raise InputError(f"{python} does not start as Python 3. Repair it, or name another interpreter.") from error
+
+
+def _package_name(folder: Path) -> str:
+    return re.sub(r"[_.]+", "-", folder.stem.partition("-")[0]).lower()
+
+
+def _versions(site: Path) -> dict[str, str]:
+    versions = {}
+    for record in sorted(site.glob("*-info")):
+        if "-" in record.stem:
+            versions[_package_name(record)] = record.stem.split("-")[1]
+        else:
+            stated = re.search(r"^Version: *(\S+)", _text(record / "PKG-INFO"), re.MULTILINE)
+            versions[_package_name(record)] = stated[1] if stated else "unknown"
+    return versions
+
+
+def _unversioned(site: Path, sites: list[Path], project: Path) -> dict[str, list[Path]]:
+    """The code that editable installs and ``.pth`` files put within reach, by the name of what put it there."""
+    reached: dict[str, list[Path]] = {}
+    path_files = set(site.glob("*.pth"))
+    for origin in site.glob("*.dist-info/direct_url.json"):
+        stated = json.loads(_text(origin))
+        if stated.get("dir_info", {}).get("editable"):
+            tree = Path(unquote(urlsplit(stated["url"]).path))
+            installed = [site / line.split(",")[0] for line in _text(origin.with_name("RECORD")).splitlines()]
+            listed = [folder for file in path_files.intersection(installed) for folder in _listed(file)]
+            hooked = [path for file in installed if file.suffix == ".py" for path in _mentioned(file, tree)]
+            reached[_package_name(origin.parent)] = listed + hooked or [tree]
+            path_files.difference_update(installed)
+    for file in path_files:
+        if folders := [folder for folder in _listed(file) if not any(map(folder.is_relative_to, sites))]:
+            reached[file.name] = folders
+    return {
+        name: sorted({part for path in paths for part in _importable(path, project)}) for name, paths in reached.items()
+    }
+
+
+def _listed(path_file: Path) -> list[Path]:
+    lines = [line.strip() for line in _text(path_file).splitlines()]
+    named = [path_file.parent / line for line in lines if line and not line.startswith(("#", "import ", "import\t"))]
+    return [Path(os.path.normpath(path)) for path in named if path.exists()]
+
+
+def _mentioned(import_hook: Path, tree: Path) -> list[Path]:
+    """The packages and modules of ``tree`` that a build backend's import hook maps."""
+    named = re.findall(rf"""['"]({re.escape(str(tree))}/[^'"]+)['"]""", _text(import_hook))
+    paths = [Path(name + suffix) for name in named for suffix in ("", ".py")]
+    return [path.parent if path.name == "__init__.py" else path for path in paths if path.exists()]
+
+
+def _importable(path: Path, project: Path) -> list[Path]:
+    """``path``, or only its modules and packages where it is a whole checkout, which holds data and results too."""
+    checkout = any((path / name).exists() for name in ("pyproject.toml", "setup.py"))
+    if not (checkout or project.resolve().is_relative_to(path.resolve())):
+        return [path]
+    parts = [child for child in path.iterdir() if child.suffix in _MODULES]
+    for folder in (child for child in path.iterdir() if child.name.isidentifier() and not snapshots.is_left_out(child)):
+        # A folder of scripts or notebooks can be imported from too, but only its modules are code.
+        parts += [folder] if (folder / "__init__.py").exists() else folder.glob("*.py")
+    return parts
+
+
+def _digests(paths: list[Path]) -> dict[str, str]:
+    """One for each module or package, so that a refusal can name what changed."""
+    listings: dict[str, list[tuple[str, str]]] = {}
+    for path in paths:
+        for file in _files(path):
+            name = file.relative_to(path.parent).as_posix()
+            listings.setdefault(path.name, []).append((name, hashing.describe(file).sha256))
+    return {name: hashlib.sha256(json.dumps(sorted(files)).encode()).hexdigest() for name, files in listings.items()}
+
+
+def _files(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if snapshots.is_left_out(path) or path.suffix == ".egg-info":
+        return
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() not in above:
+        for child in path.iterdir():
+            yield from _files(child, (*above, path.resolve()))
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

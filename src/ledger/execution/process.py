@@ -1,0 +1,117 @@
+"""Running a model's command: no shell, a stated environment, a bounded log, and no process left behind."""
+
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from ledger.execution.sandbox import Sandbox
+
+LOG_LIMIT = 8 << 20
+"""Of longer output, the log keeps the first and the last half of this many bytes."""
+
+# What GPUs and thread pools are steered by. Everything else, PYTHONPATH and LD_PRELOAD above all, stays behind.
+_GPU_SETTINGS = ("CUDA_", "NVIDIA_", "CUBLAS_", "CUDNN_", "NCCL_", "HIP_", "ROCR_", "ROCM_", "HSA_", "ZE_", "ONEAPI_")
+_LIBRARY_SETTINGS = ("OMP_", "KMP_", "MKL_", "OPENBLAS_", "PYTORCH_", "TF_", "XLA_", "JAX_")
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
+
+
+class Outcome(NamedTuple):
+    exit_status: int
+    """As a shell gives it: 128 plus the number of a fatal signal, and 127 if the program could not be started."""
+    timed_out: bool
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    scratch: Path,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float | None,
+    sandbox: Sandbox | None,
+) -> Outcome:
+    """Run ``argv`` to its end. However this call ends, every process that the command started has ended before it.
+
+    SIGTERM and SIGHUP raise KeyboardInterrupt meanwhile, so that the caller can tidy up as it does after Ctrl-C.
+    """
+    scratch, cwd = scratch.absolute(), cwd.absolute()
+    variables = {**_stated_environment(scratch), **env}
+    command = sandbox.command(argv, scratch=scratch, cwd=cwd, env=variables) if sandbox else argv
+    supervised = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command]
+    with log.open("wb") as written, _interrupted_by_signals():
+        supervisor = subprocess.Popen(
+            supervised,
+            cwd=cwd,
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        assert supervisor.stdin and supervisor.stdout
+        try:
+            finished = _keep_output(supervisor.stdout, written, timeout)
+        finally:
+            supervisor.stdin.close()
+            supervisor.wait()
+            supervisor.stdout.close()
+    return Outcome(supervisor.returncode, timed_out=not finished)
+
+
+def _stated_environment(scratch: Path) -> dict[str, str]:
+    passed = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_GPU_SETTINGS + _LIBRARY_SETTINGS) or name.endswith("_THREADS")
+    }
+    for name in _SEARCH_PATHS:
+        if folders := [folder for folder in os.environ.get(name, "").split(os.pathsep) if Path(folder).is_absolute()]:
+            passed[name] = os.pathsep.join(folders)
+    fixed = {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp"), "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}
+    # Libraries ask for the user's name, and fail if neither these nor /etc/passwd give one, as in many containers.
+    account = {"USER": "look", "LOGNAME": "look"}
+    return passed | fixed | account
+
+
+def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bool:
+    """Copy the start and the end of ``output`` to ``log``. Returns False if time ran out first."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    half, seen, end, finished = LOG_LIMIT // 2, 0, bytearray(), False
+    with selectors.DefaultSelector() as selector:
+        selector.register(output, selectors.EVENT_READ)
+        while not finished and (deadline is None or time.monotonic() < deadline):
+            if selector.select(None if deadline is None else min(deadline - time.monotonic(), 3600)):
+                chunk = os.read(output.fileno(), 1 << 16)
+                room = max(half - seen, 0)
+                log.write(chunk[:room])
+                end += chunk[room:]
+                del end[:-half]
+                seen += len(chunk)
+                finished = not chunk
+    if seen > LOG_LIMIT:
+        log.write(f"\n[{seen - LOG_LIMIT:,} bytes left out]\n".encode())
+    log.write(end)
+    return finished
+
+
+@contextmanager
+def _interrupted_by_signals() -> Iterator[None]:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    requests = (signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
+    taken = [request for request in requests if signal.getsignal(request) == signal.SIG_DFL]  # nohup keeps its way
+    for request in taken:
+        signal.signal(request, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for request in taken:
+            signal.signal(request, signal.SIG_DFL)

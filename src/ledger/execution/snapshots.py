@@ -1,0 +1,174 @@
+"""The exact files of a freeze: which they are, their digests, and what has changed since."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ledger.base import lfs
+from ledger.base.hashing import FrozenFile, describe
+from ledger.base.wording import some
+from ledger.errors import InputError
+from ledger.execution import credentials
+
+_NEVER_FROZEN = {".git", "ledger.db", "ledger.db-journal"}
+_CACHES = {"__pycache__", ".cache", ".ipynb_checkpoints", ".hypothesis", ".DS_Store", "Thumbs.db"}
+_CACHES |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every path is relative to the project, with forward slashes."""
+
+    files: dict[str, FrozenFile]
+    roots: list[str]
+    left_out: list[str]
+    folders: list[str]
+    """Folders with nothing frozen in them. A model may need one, so the frozen copy has them too."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Snapshot":
+        for name in [*stored["files"], *stored["roots"], *stored["folders"]]:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise InputError(f"the freeze names {name}, which is outside the project. Freeze the model again.")
+        files = {name: FrozenFile(**file) for name, file in stored["files"].items()}
+        return cls(files, list(stored["roots"]), list(stored["left_out"]), list(stored["folders"]))
+
+
+def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path] = ()) -> Snapshot:
+    """Hash every file at or under ``paths``, which are absolute or relative to ``project``.
+
+    Caches, ``.git``, virtual environments, ``ledger.db``, key files and anything in ``excluding`` are left out, and
+    listed.
+
+    Raises:
+        InputError: A path is missing, is outside the project or is a key file, or a file is a Git LFS pointer.
+    """
+    roots = sorted({_relative(project, path) for path in paths})
+    walk = _Walk(project.resolve(), {path.resolve() for path in excluding})
+    for root in roots:
+        if not os.path.lexists(project / root):
+            raise InputError(f"{root} does not exist, so it cannot be frozen. Check the path.")
+    names = walk.names(roots)
+    if walk.unusable:
+        raise InputError(f"{some([f'{name} {fault}' for name, fault in walk.unusable.items()])}. {_WAY_OUT}")
+    if keys := [root for root in roots if root in walk.left_out and is_key_file(project, root)]:
+        raise InputError(
+            f"files of keys or passwords are never frozen: {some(keys)}. Leave them out, and pass each key that the "
+            "model needs as a variable, with --secret NAME. If a file holds none, give it another name."
+        )
+    if not names:
+        only = f" but {some(sorted(walk.left_out))}, which a freeze leaves out" if walk.left_out else ""
+        raise InputError(f"there is nothing in {some(roots)}{only}. Name the model's own files.")
+    if pointers := [name for name in names if lfs.is_lfs_pointer(_head(project / name))]:
+        raise InputError(f"Git LFS pointers stand in place of these files: {some(pointers)}. {lfs.WAY_OUT}")
+    files = {name: describe(project / name) for name in names}
+    return Snapshot(files, roots, sorted(walk.left_out), sorted(walk.empty))
+
+
+def changes(project: Path, snapshot: Snapshot) -> list[str]:
+    """One sentence for each file that was added, is missing or has changed since ``snapshot`` was taken.
+
+    The project as a whole keeps growing, with notes and results, so a file counts as added only in a named folder.
+    """
+    roots = [name for root in snapshot.roots for name in (snapshot.files if root == "." else [root])]
+    walk = _Walk(project.resolve(), {(project / name).resolve() for name in snapshot.left_out}, set(snapshot.files))
+    present = set(walk.names([root for root in roots if os.path.lexists(project / root)]))
+    found = []
+    for name in sorted({*present, *snapshot.files, *walk.unusable}):
+        then = snapshot.files.get(name)
+        if name in walk.unusable:
+            found.append(f"{name} now {walk.unusable[name]}")
+        elif then is None:
+            found.append(f"{name} was added")
+        elif name not in present:
+            found.append(f"{name} is missing")
+        elif (now := describe(project / name)).sha256 != then.sha256:
+            only_line_ends = now.text_sha256 == then.text_sha256
+            found.append(f"{name} has changed" + (": only its line ends differ" if only_line_ends else ""))
+    return found
+
+
+def is_left_out(path: Path) -> bool:
+    """Whether ``path`` is a cache or other clutter, which changes while the code stays the same."""
+    return path.name in _CACHES or _is_never_frozen(path)
+
+
+def is_key_file(project: Path, name: str) -> bool:
+    """Return whether ``name``, a path from ``project``, is a file of keys or passwords, or a link to one."""
+    path = project / name
+    if not path.is_file():
+        return False
+    if not path.resolve().is_relative_to(project.resolve()):  # a link out of the project is never read
+        return path.is_symlink() and credentials.is_key_file(name)
+    return credentials.is_key_file(name, _head(path)) or credentials.is_key_file(path.resolve().name)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(max(credentials.HEAD_BYTES, lfs.HEAD_BYTES))
+
+
+def _is_never_frozen(path: Path) -> bool:
+    return path.name in _NEVER_FROZEN or any(os.path.lexists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+
+
+def _relative(project: Path, path: str | Path) -> str:
+    # The name as typed comes first, since the model's command uses it, even where it passes through a link.
+    typed = Path(os.path.normpath(project.absolute() / path))
+    for candidate in (typed, typed.parent.resolve() / typed.name, typed.resolve()):
+        for base in (project.absolute(), project.resolve()):
+            if candidate.is_relative_to(base):
+                return candidate.relative_to(base).as_posix()
+    raise InputError(f"{path} is outside the project, so it cannot be frozen. Copy it into {project}.")
+
+
+_WAY_OUT = "A freeze holds plain files from inside the project: put a copy in its place, or move it away."
+
+
+@dataclass
+class _Walk:
+    project: Path
+    excluded: set[Path]
+    frozen: set[str] = field(default_factory=set)
+    """Files that a freeze already holds. They are compared even if they would now be left out as key files."""
+    left_out: set[str] = field(default_factory=set)
+    empty: set[str] = field(default_factory=set)
+    unusable: dict[str, str] = field(default_factory=dict)
+
+    def names(self, roots: Sequence[str]) -> list[str]:
+        return sorted({name for root in roots for name in self._beneath(self.project / root, ())})
+
+    def _beneath(self, path: Path, above: tuple[Path, ...]) -> Iterator[str]:
+        name = path.relative_to(self.project).as_posix()
+        real = Path(os.path.realpath(path))
+        # A cache that the user names on purpose is frozen: it may be where the weights are.
+        clutter = (is_left_out(path) and bool(above)) or (name != "." and _is_never_frozen(real))
+        excluded = clutter or any(real.is_relative_to(place) for place in self.excluded)
+        if excluded or (name not in self.frozen and is_key_file(self.project, name)):
+            self.left_out.add(name)
+        elif fault := self._fault(name, real, above):
+            self.unusable[name] = fault
+        elif real.is_dir():
+            held = [file for child in path.iterdir() for file in self._beneath(child, (*above, real))]
+            if not held and name != ".":
+                self.empty.add(name)
+            yield from held
+        else:
+            yield name
+
+    def _fault(self, name: str, real: Path, above: tuple[Path, ...]) -> str | None:
+        if not real.is_relative_to(self.project):
+            return "is a link that leads out of the project"
+        if any(folder.is_relative_to(real) for folder in above):
+            return "is a link to a folder that holds it"
+        if not (real.is_file() or real.is_dir()):
+            return "is neither a file nor a folder"
+        if name != name.encode(errors="replace").decode():
+            return "has a name that is not UTF-8"
+        return None

@@ -1,0 +1,165 @@
+"""Statements tied to the results that support them. The ledger fills in their figures and computes their standing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ledger.base.types import Json
+from ledger.base.wording import some
+from ledger.errors import InputError, VerificationError
+from ledger.findings import proofreading, references
+from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.ranks import Rank, Ranking
+from ledger.findings.references import Reference, Source
+from ledger.log.entries import Entry
+from ledger.manuscripts import documents, markdown
+from ledger.protocol.records import Look
+from ledger.protocol.standings import Standing, standing, weakest
+from ledger.protocol.study import Study
+from ledger.tasks.metrics import Metric, Undefined, shown
+
+_BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]*)\}')
+
+
+@dataclass(frozen=True)
+class Wording:
+    entry: Entry
+    text: str
+    """With its references filled in."""
+    typed: list[str]
+    """Figures that the author typed, and that match none in the evidence."""
+    quoted: list[tuple[Source, Metric]]
+    """The figure behind each of its references."""
+
+    def to_json(self) -> Json:
+        return {"entry": self.entry.seq, "time": self.entry.time, "text": self.text, "typed_figures": self.typed}
+
+
+@dataclass
+class Claim:
+    id: str
+    wordings: list[Wording] = field(default_factory=list)
+    """The original, then each erratum's correction."""
+    sources: list[Source] = field(default_factory=list)
+    predictions: list[Predicted] = field(default_factory=list)
+    withdrawal: Entry | None = None
+    standing: Standing = "exploratory"
+    ranks: list[Rank] = field(default_factory=list)
+    """Where each look that it cites stands among those that were fixed in advance with it."""
+
+    @property
+    def text(self) -> str:
+        return self.wordings[-1].text
+
+    @property
+    def status(self) -> str:
+        return "withdrawn" if self.withdrawal else "corrected" if len(self.wordings) > 1 else "stands"
+
+    @property
+    def evidence(self) -> list[Source]:
+        """The results that it cites, and those that tested the predictions that it cites."""
+        tests = [source for predicted in self.predictions for source, _ in predicted.decisive]
+        return sorted({*self.sources, *tests}, key=lambda source: source.seq)
+
+    @property
+    def ignores_groups(self) -> bool:
+        """True if it quotes an end of Wilson's interval although the samples share groups."""
+        return any(is_end_that_ignores_groups(source, metric) for source, metric in self.wordings[-1].quoted)
+
+    def to_json(self) -> Json:
+        original, *errata = self.wordings
+        withdrawal = self.withdrawal
+        return {
+            "id": self.id,
+            "text": self.text,
+            "status": self.status,
+            "standing": self.standing,
+            "evidence": [source.id for source in self.evidence],
+            "predictions": [{"id": predicted.id, "verdict": predicted.verdict} for predicted in self.predictions],
+            "typed_figures": self.wordings[-1].typed,
+            "ranks": [rank.to_json() for rank in self.ranks],
+            "original": original.to_json(),
+            "errata": [{**erratum.to_json(), "reason": erratum.entry.data["reason"]} for erratum in errata],
+            "withdrawal": withdrawal
+            and {"entry": withdrawal.seq, "time": withdrawal.time, "reason": withdrawal.data["reason"]},
+        }
+
+
+def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
+    """True if ``metric`` is an end of Wilson's interval, which an older plan still means, on samples in groups."""
+    if not isinstance(source, Look) or metric.name not in ("accuracy.low", "accuracy.high"):
+        return False
+    score = references.score_of(source)
+    return score.intervals == "sample" and score.by_group
+
+
+def claims_of(study: Study) -> list[Claim]:
+    entries = study.of_kind("claim", "erratum", "withdrawal")
+    if not entries:
+        return []
+    sources = {source.hash: source for source in references.results(study)}
+    predicted = {(each.versions[0].hash, each.prediction.id): each for each in predictions_made(study)}
+    claims: dict[str, Claim] = {}
+    for entry in entries:
+        try:
+            if entry.kind == "claim":
+                cited = [predicted[each["plan"], each["id"]] for each in entry.data["predictions"]]
+                claims[entry.hash] = Claim(f"C{len(claims) + 1}", predictions=cited)
+            claim = claims[entry.data.get("of", entry.hash)]
+            if entry.kind == "withdrawal":
+                claim.withdrawal = entry
+                continue
+            named = {text: sources[key] for text, key in entry.data["references"].items()}
+            claim.sources += [*named.values(), *(sources[key] for key in entry.data["evidence"])]
+            typed = [finding.written for finding in _typed(study, entry.data["text"], claim.sources)]
+            typed += [found["quoted"] for found in _BRACES.finditer(entry.data["text"]) if found["quoted"]]
+            quoted = [(source, Reference.parse(text).metric) for text, source in named.items()]
+            claim.wordings.append(Wording(entry, _filled(entry.data["text"], named), typed, quoted))
+        except (KeyError, TypeError, AttributeError, InputError):
+            raise VerificationError(f"entry {entry.seq} cites a claim or a result that is not there.") from None
+    ranking = Ranking(study)
+    for claim in claims.values():
+        claim.ranks = _ranks(ranking, claim)
+        standings = [standing(study, source) for source in claim.evidence]
+        untested = any(not each.decisive for each in claim.predictions)
+        claim.standing = "exploratory" if untested else weakest(standings)
+    return list(claims.values())
+
+
+def _ranks(ranking: Ranking, claim: Claim) -> list[Rank]:
+    ranks = []
+    for source in claim.evidence:
+        if isinstance(source, Look):
+            metrics = [metric for each, metric in claim.wordings[-1].quoted if each is source]
+            tested = [each for each in claim.predictions if source in dict(each.decisive)]
+            ranks += ranking.of(source, metrics, tested)
+    return ranks
+
+
+def claim_named(study: Study, name: str) -> Claim:
+    claims = {claim.id: claim for claim in claims_of(study)}
+    if found := claims.get("C" + name.upper().removeprefix("C")):
+        return found
+    raise InputError(f"there is no claim {name!r}. The claims are: {some(list(claims), 12) or 'none'}.")
+
+
+def _filled(text: str, named: Mapping[str, Source]) -> str:
+    def fill(found: re.Match[str]) -> str:
+        if found["reference"] is None:
+            return found["quoted"] or found[0][0]
+        reference, source = Reference.parse(found["reference"]), named[found["reference"]]
+        value = references.value_of(source, reference.metric)
+        if isinstance(value, Undefined):
+            raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
+        return shown(reference.metric, value, reference.places)
+
+    return _BRACES.sub(fill, text)
+
+
+def _typed(study: Study, text: str, sources: Sequence[Source]) -> list[proofreading.Finding]:
+    """The figures outside braces that do not agree with ``sources``."""
+    # A stand-in keeps a metric's name with its reference, and away from the next figure. No markup hides a figure here.
+    plain = _BRACES.sub(" 0.0x ", text).replace("<!--", " ")
+    written = documents.figures_in(markdown.printed(plain))
+    findings = proofreading.proofread(study, sources, written) if written else []
+    return [finding for finding in findings if finding.status != "agrees"]

@@ -1,0 +1,160 @@
+"""Where a cited look stands among the looks that were fixed in advance with it (rule 11).
+
+The best of many equally good models scores well by luck, and its own 95% interval usually misses the truth. So a claim
+that cites one of several is given its rank, and an interval that holds whichever of them was picked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ledger.base import figures
+from ledger.base.types import Json
+from ledger.findings import references
+from ledger.findings.hypotheses import Predicted
+from ledger.protocol import standings
+from ledger.protocol.records import Look, SampleSet
+from ledger.protocol.study import Study
+from ledger.tasks import statistics
+from ledger.tasks.classification.score import Score
+from ledger.tasks.metrics import Metric, Undefined, shown
+
+_ACCURACY = Metric("accuracy")
+_FORMS_OF_ACCURACY = (Metric("accuracy.low"), Metric("accuracy.high"), Metric("correct"))
+_UNRANKED = ("n", "baseline", "gained", "lost", "changed", "p", "figure")
+"""These describe the set or a pair of looks, not one model."""
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One look's figure among those of its rivals."""
+
+    look: Look
+    metric: Metric
+    value: Fraction
+    rank: int
+    """1 for the highest. Equal figures share the best of their ranks."""
+    tied: int
+    """How many other looks have the same figure."""
+    of: int
+    widened_for: int
+    """More than ``of`` where further models were fixed in advance, since the author chose when to stop."""
+    interval: statistics.Interval | Undefined
+
+    def __str__(self) -> str:
+        if self.rank == 1:
+            place = "highest"
+        elif self.rank + self.tied == self.of:
+            place = "lowest"
+        else:
+            place = f"{_ordinal(self.rank)} highest"
+        tie = f" (tied with {self.tied:,})" if self.tied else ""
+        if isinstance(self.interval, Undefined):
+            interval = f"it has no widened interval, since {self.interval.reason}"
+        else:
+            interval = f"its 95% interval, widened for {self.widened_for:,}, is {figures.interval(*self.interval)}"
+        name = "balanced accuracy" if self.metric.name == "balanced_accuracy" else self.metric
+        figure = f"{name} {shown(self.metric, self.value)}"
+        return f"{self.look.id}, with {figure}, is the {place} of {self.of:,} looks fixed in advance{tie}; {interval}"
+
+    def to_json(self) -> Json:
+        """Return the rank as a claim's JSON gives it."""
+        return {
+            "look": self.look.id,
+            "metric": str(self.metric),
+            "value": float(self.value),
+            "rank": self.rank,
+            "tied": self.tied,
+            "of": self.of,
+            "widened_for": self.widened_for,
+            "interval": None if isinstance(self.interval, Undefined) else [float(end) for end in self.interval],
+            "text": str(self),
+        }
+
+
+class Ranking:
+    """Ranks the looks of one study. Looks that were taken after a claim count too."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._scores = {
+            look: references.score_of(look)
+            for look in study.looks
+            if look.result and standings.standing(study, look) in ("confirmatory", "pre-specified")
+        }
+        self._fixed = {look: place.n for look in self._scores if (place := standings.place(study, look))}
+
+    def of(self, look: Look, metrics: Sequence[Metric], predictions: Sequence[Predicted]) -> list[Rank]:
+        """Rank a look that a claim cites.
+
+        Args:
+            look: The look.
+            metrics: Those of its figures that the claim quotes.
+            predictions: The predictions that the claim cites and that this look tested.
+
+        Returns:
+            Its rank by accuracy and by each other metric that is quoted or predicted. There is none where the look has
+            no rival, was not fixed in advance, or is cited for the primary prediction.
+        """
+        if look not in self._scores:
+            return []
+        kin = self._study.kin(look.set)
+        rivals = [each for each in self._scores if each is not look and each.set in kin]
+        elsewhere = self._accuracies_elsewhere(look.set)
+        cited = _ranked([*metrics, *(when.metric for each in predictions for when in each.prediction.when)])
+        if not (rivals or elsewhere) or self._is_primary(look, cited, predictions):
+            return []
+        among = max(1 + len(rivals) + len(elsewhere), *(self._fixed.get(each, 0) for each in (look, *rivals)))
+        score = self._scores[look]
+        ranks = []
+        for metric in dict.fromkeys([*cited, _ACCURACY]):
+            value = score.value(metric)
+            others = [each for rival in rivals if isinstance(each := self._scores[rival].value(metric), Fraction)]
+            if metric == _ACCURACY:
+                others += elsewhere
+            if isinstance(value, Fraction) and others:
+                rank = 1 + sum(other > value for other in others)
+                interval = _widened(score, metric, among)
+                ranks.append(Rank(look, metric, value, rank, others.count(value), 1 + len(others), among, interval))
+        return ranks
+
+    def _accuracies_elsewhere(self, samples: SampleSet) -> list[Fraction]:
+        """Of the looks that other ledgers took at the same sealed samples, before this ledger's last rival."""
+        kin = self._study.kin(samples)
+        later = [each.result.seq for each in self._fixed if each.result and each.set in kin]
+        return [
+            Fraction(event["correct"], event["n"])
+            for event in self._study.carried.get(samples.hash, {}).values()
+            if event["sealed"]
+            and event.get("correct") is not None
+            and event["disclosed_after"] <= max(later, default=0)
+        ]
+
+    def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Predicted]) -> bool:
+        """True if the claim says no more than the plan's first prediction, as the confirmatory look tested it."""
+        if standings.standing(self._study, look) != "confirmatory" or not look.freeze.plan.terms.predictions:
+            return False
+        primary = look.freeze.plan.terms.predictions[0]
+        predicted = _ranked([condition.metric for condition in primary.when])
+        return all(each.prediction == primary for each in predictions) and {*(cited or [_ACCURACY])} <= {*predicted}
+
+
+def _ranked(metrics: Sequence[Metric]) -> list[Metric]:
+    return [_ACCURACY if each in _FORMS_OF_ACCURACY else each for each in metrics if each.name not in _UNRANKED]
+
+
+def _widened(score: Score, metric: Metric, among: int) -> statistics.Interval | Undefined:
+    if metric == _ACCURACY:
+        return score.interval_for(among)
+    if metric.name in ("recall", "precision") and not score.by_group:
+        name = metric.arguments[0]
+        called = sum(score.confused(label, name) for label in score.totals)
+        return statistics.wilson(
+            score.confused(name, name), score.totals[name] if metric.name == "recall" else called, among
+        )
+    return Undefined("the ledger gives none for this metric")
+
+
+def _ordinal(number: int) -> str:
+    ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{ending}"

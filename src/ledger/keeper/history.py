@@ -1,0 +1,79 @@
+"""Looks that happened outside this ledger: those that the keeper remembers, and those that the author declares."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ledger.base.types import Json
+from ledger.keeper.memory import Moment
+from ledger.log import clocks
+from ledger.protocol.records import Analysis, Event, Look, SampleSet
+from ledger.protocol.study import Study, events_of
+from ledger.workflow.project import Writer
+
+
+def carry(writer: Writer, holder: SampleSet | Analysis) -> None:
+    """Enter what other ledgers have done with the same samples, so that this one shows it without the keeper."""
+    if events := not_carried(writer, holder):
+        writer.append("history", {"of": holder.hash, "events": events})
+
+
+def not_carried(writer: Writer, holder: SampleSet | Analysis) -> list[Json]:
+    known = writer.study.carried.get(holder.hash, {})
+    # A keeper from an older backup may know less than the ledger does, and a disclosure is never taken back.
+    settled = {key for key, event in known.items() if event["disclosed_after"] is not None}
+    found = dict(_elsewhere(writer, holder))
+    return [event for key, event in found.items() if key not in settled and known.get(key) != event]
+
+
+def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:
+    study, memory = writer.study, writer.keeper.memory
+    if memory.ledgers() == [study.id] and not memory.retired():
+        return
+    from ledger.keeper.overlap import Survey, matching
+
+    prints = Survey(writer.keeper, study).prints
+    retired, own, our_moments = memory.retired(), {entry.hash for entry in study.entries}, memory.moments(study.id)
+
+    def entries_before(moment: Moment) -> int:
+        # A restored backup can put things out of order, and a clock can be set: the earlier answer stands.
+        by_clock = clocks.made_by(study.entries, moment.time)
+        return min(bisect_left(our_moments, moment.order), by_clock)
+
+    for ledger in memory.ledgers():
+        other = study if ledger == study.id else Study(memory.entries(ledger))
+        moments = [Moment(*pair) for pair in zip(memory.moments(ledger), (e.time for e in other.entries), strict=True)]
+        holders: list[SampleSet | Analysis] = [*other.sets, *other.analyses]
+        for theirs in holders:
+            events = [event for event in events_of(theirs) if event.key not in own]
+            if theirs.hash in retired:
+                events.append(Event("retirement", theirs.hash, 0))
+            if not events:
+                continue
+            shared = matching(prints(holder.data["fingerprints"]), prints(theirs.data["fingerprints"]))
+            groups = 0
+            if isinstance(holder, SampleSet) and isinstance(theirs, SampleSet):
+                groups = holder.shared_groups(theirs)
+            for event in events if shared or groups else ():
+                found = {**asdict(event), **_details(other, event), "ledger": ledger, "shared": shared}
+                if not shared:
+                    found["groups"] = groups
+                if event.what == "retirement":
+                    found |= {"disclosed_after": entries_before(retired[event.key]), "time": retired[event.key].time}
+                elif event.what != "declared" and event.disclosed_after is not None:
+                    found["disclosed_after"] = entries_before(moments[event.disclosed_after])
+                del found["plan"], found["whole"]
+                yield event.key, found
+
+
+def _details(other: Study, event: Event) -> Json:
+    """What a report says of it."""
+    from ledger.tasks.classification.score import Score
+
+    details: Json = {"time": next(entry.time for entry in other.entries if entry.hash == event.key)}
+    if event.what == "look":
+        look = other.cited(Look, event.key)
+        score = Score(look.result.data["counts"]) if look.result else None
+        details |= {"number": look.number, "status": look.status, "n": look.set.data["samples"]}
+        details["correct"] = score.correct if score else None
+    return details

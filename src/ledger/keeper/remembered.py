@@ -1,0 +1,114 @@
+"""The sealed sets that this account's keeper remembers, in any project."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from ledger.base.wording import some
+from ledger.errors import InputError, LedgerError, RefusedError, UsageError
+from ledger.keeper.keeper import Keeper
+from ledger.log.database import Log
+from ledger.log.entries import ledger_id, public_key_of
+from ledger.protocol.study import Study
+
+
+@dataclass(frozen=True)
+class RememberedSet:
+    id: str
+    """The hash of the entry that sealed it."""
+    name: str
+    state: Literal["sealed", "released", "retired"]
+    samples: int
+    looks: int
+    sealed_at: str
+    ledger: str
+    project: str | None
+    """Where its ledger is, or None if that is gone."""
+    archive: str
+    labels: str
+    key: str
+    """With this, ``age -d -i`` opens the two files above."""
+
+
+def remembered_sets() -> list[RememberedSet]:
+    keeper = Keeper()
+    if not keeper.exists:
+        return []
+    found: dict[str, RememberedSet] = {}
+    with keeper.lock():
+        with suppress(OSError):  # a read-only keeper can still be listed
+            keeper.tidy()
+        places = {ledger: path for path, ledger in keeper.memory.places().items()}
+        sealed, retired = keeper.memory.sealed_now(), keeper.memory.retired()
+        for ledger in keeper.memory.ledgers():
+            study = Study(keeper.memory.entries(ledger))
+            path, objects = places.get(ledger), keeper.vault(study.id).folder
+            for samples in (each for each in study.sets if each.was_sealed and each.hash not in found):
+                found[samples.hash] = RememberedSet(
+                    samples.hash,
+                    samples.name,
+                    "sealed" if samples.hash in sealed else "retired" if samples.hash in retired else "released",
+                    samples.data["samples"],
+                    len(samples.looks),
+                    samples.entry.time,
+                    study.id,
+                    str(path.parent) if path and _holds(path, ledger) else None,
+                    str(objects / samples.data["archive"]),
+                    str(objects / samples.data["labels"]),
+                    str(keeper.identity_path(study.id)),
+                )
+    return list(found.values())
+
+
+def choose(sets: Sequence[RememberedSet], which: str) -> RememberedSet:
+    matches = [each for each in sets if each.name == which or (len(which) >= 6 and each.id.startswith(which))]
+    if not matches:
+        raise InputError(f"the keeper has no such set with the name or id {which!r}. See `ledger keeper list`.")
+    if len(matches) > 1:
+        raise UsageError(f"several sets are named {which!r}. Give an id: {some([each.id[:12] for each in matches])}.")
+    return matches[0]
+
+
+def retire(which: str) -> RememberedSet:
+    """Lift the instrument's refusal for a set, by name or id, whose project is gone. Its history stays."""
+    chosen = choose([each for each in remembered_sets() if each.state == "sealed"], which)
+    if chosen.project:
+        raise RefusedError(
+            10, f"the project of {chosen.name!r} is still in {chosen.project}. Run `ledger release` there instead."
+        )
+    keeper = Keeper()
+    with keeper.lock():
+        keeper.memory.retire(chosen.id)
+        keeper.guard_sealed_sets()
+    return replace(chosen, state="retired")
+
+
+def clear_host(host: str) -> list[Path]:
+    """Declare that no command is running on a machine whose locks cannot be seen from here, as after it has died.
+
+    Its workspaces are removed, and the next command in each project records its unfinished looks as killed.
+
+    Args:
+        host: The machine's name, as ``ledger status`` gives it.
+
+    Returns:
+        The scratch folders that may still hold decrypted samples on that machine.
+
+    Raises:
+        InputError: If the keeper is waiting for nothing on that machine.
+    """
+    keeper = Keeper()
+    hosts = sorted({*keeper.hosts_in_doubt(), *keeper.scratch_left()})
+    if host not in hosts:
+        others = f" It is waiting for {some(hosts)}." if hosts else ""
+        raise InputError(f"the keeper at {keeper.folder} has nothing of the host {host!r} to clear.{others}")
+    return keeper.clear_host(host)
+
+
+def _holds(path: Path, ledger: str) -> bool:
+    try:
+        return any(ledger_id(public_key_of(first)) == ledger for first in Log.open(path).entries()[:1])
+    except LedgerError:
+        return False

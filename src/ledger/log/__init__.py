@@ -1,0 +1,1 @@
+"""The signed, append-only record, and the public formats that anchor it."""

@@ -1,0 +1,160 @@
+"""One signed, immutable record: RFC 8785 JSON, signed with Ed25519, and a leaf of the ledger's Merkle tree."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic_core import from_json
+
+from ledger.base.hashing import digest
+from ledger.base.types import Json
+from ledger.errors import InputError, VerificationError
+from ledger.log import merkle
+from ledger.protocol import upgrades
+
+FORMAT = 2
+
+
+class Entry(NamedTuple):
+    body: bytes
+    """The bytes that were signed. Everything below them is read from these."""
+    signature: bytes
+    hash: str
+    format: int
+    seq: int
+    kind: str
+    time: str
+    previous: str
+    """The root of the tree of all earlier entries, so one signature vouches for the whole history."""
+    data: Json
+    blobs: list[str]
+    """SHA-256 of each plan, list of fingerprints or attachment that ``ledger.db`` holds for this entry."""
+    objects: list[str]
+    """SHA-256 of each file that only the keeper holds for this entry."""
+
+    @classmethod
+    def read(cls, body: bytes, signature: bytes, position: int) -> "Entry":
+        try:
+            fields = from_json(body)  # every command reads every entry, and this takes 40% of the time of json.loads
+            data = dict(fields["data"])
+            if fields["format"] == 1:
+                data = upgrades.from_format_1(fields["kind"], data)
+            return cls(
+                body,
+                signature,
+                merkle.leaf_hash(body).hex(),
+                fields["format"],
+                fields["seq"],
+                fields["kind"],
+                fields["time"],
+                fields["previous"],
+                data,
+                list(fields["blobs"]),
+                list(fields["objects"]),
+            )
+        except (ValueError, LookupError, TypeError, ArithmeticError):
+            raise VerificationError(f"entry {position} is damaged: it cannot be read as an entry.") from None
+
+    def signed_by(self, public_key: bytes) -> bool:
+        try:
+            Ed25519PublicKey.from_public_bytes(public_key).verify(self.signature, self.body)
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+    def to_json(self) -> Json:
+        return {"seq": self.seq, "hash": self.hash, "kind": self.kind, "time": self.time, "data": self.data}
+
+
+def make(
+    seq: int,
+    previous: bytes,
+    kind: str,
+    data: Mapping[str, Any],
+    sign: Callable[[bytes], bytes],
+    blobs: Iterable[str] = (),
+    objects: Iterable[str] = (),
+) -> Entry:
+    fields = {
+        "format": FORMAT,
+        "seq": seq,
+        "previous": previous.hex(),
+        "kind": kind,
+        "time": now(),
+        "data": data,
+        "blobs": sorted(blobs),
+        "objects": sorted(objects),
+    }
+    body = canonical(fields)
+    return Entry.read(body, sign(body), seq)
+
+
+def canonical(value: Any) -> bytes:
+    import rfc8785
+
+    try:
+        return rfc8785.dumps(value)
+    except (rfc8785.CanonicalizationError, UnicodeError) as error:
+        raise InputError(f"this cannot be recorded: {error}. Use finite numbers and UTF-8 text.") from None
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def ledger_id(public_key: bytes) -> str:
+    """A ledger has one writing key, and is named after it."""
+    return digest(public_key)[:32]
+
+
+def public_key_of(first: Entry) -> bytes:
+    """Empty where the entry gives no key, so that no signature passes."""
+    try:
+        return bytes.fromhex(first.data["public_key"])
+    except (KeyError, ValueError, TypeError):
+        return b""
+
+
+def check_chain(entries: list[Entry]) -> merkle.Tree:
+    """Check every signature and every root, and name the first entry that fails."""
+    if not entries:
+        raise VerificationError("entry 0 is missing: the ledger is empty.")
+    tree = merkle.Tree()
+    if fault := _extend(tree, entries):
+        raise VerificationError(f"entry {tree.size} {fault}.")
+    return tree
+
+
+def sound_start(entries: list[Entry]) -> list[Entry]:
+    """The entries before the first bad one."""
+    tree = merkle.Tree()
+    _extend(tree, entries)
+    return entries[: tree.size]
+
+
+def _extend(tree: merkle.Tree, entries: list[Entry]) -> str | None:
+    """Add entries to an empty tree up to the first bad one, and say what is wrong with that."""
+    for position, entry in enumerate(entries):
+        if entry.seq != position:
+            return f"is missing or was moved: entry {entry.seq} is in its place"
+        if not entry.signed_by(public_key_of(entries[0])):
+            return "is not signed by this ledger's key: it was edited or forged"
+        if entry.previous != tree.root().hex():
+            return "was signed over a different history from the one before it"
+        tree.append(bytes.fromhex(entry.hash))
+    return None
+
+
+def check_tip(entries: list[Entry]) -> merkle.Tree:
+    """Check every entry's bytes with one signature: the last one's, which covers the root of the rest."""
+    if entries:
+        *earlier, last = entries
+        tree = merkle.Tree()
+        for entry in earlier:
+            tree.append(bytes.fromhex(entry.hash))
+        if last.previous == tree.root().hex() and last.signed_by(public_key_of(entries[0])):
+            tree.append(bytes.fromhex(last.hash))
+            return tree
+    return check_chain(entries)

@@ -1,0 +1,62 @@
+"""Metrics such as ``recall[MUS]``, and conditions of the form ``metric op number``. Parsed, never run as code."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+from ledger.errors import InputError
+from ledger.tasks.metrics import Metric, tidied
+
+_OPERATORS: dict[str, Callable[[Fraction, Fraction], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_OTHER_SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "=="}
+_CONDITION = re.compile(r"(.*?[^<>=!]) ?(>=|<=|==|!=|[<>=≥≤≠]) ?([^<>=≥≤≠\]]+)")
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?|\d+/[1-9]\d*) *(%?)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    metric: Metric
+    op: str
+    threshold: Fraction
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        text = tidied(text)
+        found = _CONDITION.fullmatch(text)
+        if not found or re.search(r"[<>=≥≤≠]", re.sub(r"\[.*\]", "", found[1])):
+            raise InputError(
+                f"{text!r} is not one condition. Write a metric, one of {' '.join(_OPERATORS)} and a number, "
+                "such as accuracy >= 0.94, and give each condition an item of its own."
+            )
+        metric = Metric.parse(found[1])
+        return cls(text, metric, _OTHER_SPELLINGS.get(found[2], found[2]), _threshold(found[3], metric))
+
+    def holds(self, value: Fraction) -> bool:
+        return _OPERATORS[self.op](value, self.threshold)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _threshold(text: str, metric: Metric) -> Fraction:
+    text = text.strip().replace("−", "-")
+    found = _NUMBER.fullmatch(text)
+    if not found:
+        raise InputError(f"{text!r} is not a number. Write it like 0.94, 94% or 5000, with no comma.")
+    value = Fraction(found[1]) / (100 if found[2] else 1)
+    if metric.kind == "proportion" and not 0 <= value <= 1:
+        raise InputError(f"{metric} runs from 0 to 1, so it cannot be compared with {text}. Write 0.94 or 94%.")
+    if metric.kind == "count" and (found[2] or value < 0 or value.denominator != 1):
+        raise InputError(f"{metric} is a number of samples, so compare it with a whole number, not with {text}.")
+    return value

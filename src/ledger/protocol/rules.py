@@ -1,0 +1,365 @@
+"""The protocol's rules, without I/O. Commands ask them before acting, and ``verify`` replays them on every entry.
+
+1. Append only. A correction is a new entry.
+2. Plan first. A freeze binds one version of a registered plan; an amendment gives a reason.
+3. No look without a matching freeze. The frozen copy can be run instead, and a changed version accepted with a reason.
+4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget.
+5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed. Reading its
+   whole log counts as a result, since the log can hold samples.
+6. Rehearse on open samples, where there are any. Output that cannot be scored fails before a label is opened.
+7. The model is blind. It runs in a sandbox unless the user declines, and its calls are committed before the labels
+   are opened.
+8. A look discloses only summaries, of ten samples or more, until the set is released. No secret is recorded.
+9. Sealed means unseen: no sample and no group in common with open or training data. Sealed sets that share
+   samples or groups share their history.
+10. The instrument refuses sealed tiles outside a look.
+11. Standing is computed, never chosen. A plan, model, set or analysis's code that follows a result from the same data
+    is adaptive.
+12. Every report shows every look and every freeze, so a ledger that is behind its keeper is not used.
+13. Store counts, round once.
+
+What needs a file or a process is measured elsewhere and judged here. Three rules are a way of computing rather than a
+check: the summaries of rule 8 and the fractions of rule 13 are in ``scoring``, and rule 10 is in ``guard``.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from ledger.base.hashing import digest
+from ledger.base.wording import count, some
+from ledger.errors import InputError, RefusedError, VerificationError
+from ledger.log.entries import Entry
+from ledger.protocol.records import Analysis, Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.study import Study
+
+
+def check(study: Study, entry: Entry) -> None:
+    """May ``entry`` follow the entries of ``study``?"""
+    data = entry.data
+    if (entry.kind == "init") != (not study.entries):
+        raise RefusedError(1, "a ledger begins once.")
+    match entry.kind:
+        case "open" | "seal":
+            name_is_free(study, SampleSet, data["name"])
+        case "plan":
+            _check_plan(study, entry)
+        case "freeze":
+            name_is_free(study, Freeze, data["name"])
+            plan_is_current(study, study.cited(PlanVersion, data["plan"]))
+        case "look":
+            samples, freeze = study.cited(SampleSet, data["set"]), study.cited(Freeze, data["freeze"])
+            _check_attempt(study, samples, freeze, entry)
+            if data["number"] != next_number(study, samples):
+                raise RefusedError(5, "a look takes the next number.")
+        case "resume":
+            look = study.cited(Look, data["look"])
+            may_resume(look)
+            _check_attempt(study, look.set, look.freeze, entry)
+        case "commit" | "result" | "failure":
+            _check_step(study, study.cited(Look, data["look"]), entry)
+        case "log-read":
+            may_read_log(study.cited(Look, data["look"]))
+        case "release":
+            may_release(study.cited(SampleSet, data["set"]))
+        case "declaration" if data["looks"] < 1:
+            raise RefusedError(11, "declared history can only lower a standing: declare one look or more.")
+        case "outcome" if study.cited(Analysis, data["analysis"]).outcome:
+            raise RefusedError(1, "an analysis ends once.")
+
+
+# Rule 1
+
+
+def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> None:
+    if study.named(kind, name):
+        noun = "set" if kind is SampleSet else "freeze"
+        raise InputError(f"the name {name!r} is already used by a {noun}, and is never reused. Give another name.")
+
+
+# Rule 2
+
+
+def disclosed(study: Study) -> list[str]:
+    """The results that an amendment made now would follow."""
+    entries = study.of_kind("result", "outcome", "log-read")
+    return [entry.hash for entry in entries if entry.kind != "log-read" or entry.data["discloses"]]
+
+
+def _check_plan(study: Study, entry: Entry) -> None:
+    data, earlier = entry.data, study.named(PlanVersion, entry.data["name"])
+    if earlier and not (data["reason"] or "").strip():
+        raise RefusedError(
+            2, f"the plan {earlier.name!r} is registered with other text. To change it, add --amend REASON."
+        )
+    follows = (earlier.hash, earlier.version + 1, disclosed(study)) if earlier else (None, 1, [])
+    if (data["amends"], data["version"], data["disclosed"]) != follows:
+        raise RefusedError(2, "an amendment follows the latest version, and lists every result disclosed before it.")
+
+
+def plan_is_current(study: Study, plan: PlanVersion) -> None:
+    if study.plan(plan.name) is not plan:
+        raise RefusedError(2, f"the plan {plan.name!r} was amended meanwhile. Run the command again.")
+
+
+def plan_is_as_registered(changes: Sequence[str]) -> None:
+    if changes:
+        raise RefusedError(
+            2, f"{changes[0]} since it was registered. Put it back, or run `ledger plan add` with --amend REASON."
+        )
+
+
+def has_a_plan(study: Study) -> None:
+    if not study.plans:
+        raise RefusedError(2, "a freeze needs a plan. Write one with `ledger plan new`, then `ledger plan add` it.")
+
+
+# Rule 3
+
+
+def has_a_freeze(study: Study) -> None:
+    if not study.freezes:
+        raise RefusedError(3, "a look needs a freeze, and there is none. Make one with `ledger freeze`.")
+
+
+def nothing_changed(freeze: Freeze, changes: Sequence[str], versions: Sequence[str], reason: str | None) -> None:
+    """``versions`` are changed package versions, and ``changes`` everything else."""
+    if not changes and (not versions or (reason or "").strip()):
+        return
+    if changes:
+        way_out = f"Put these back (`ledger extract {freeze.name} -o FOLDER` writes the frozen copy), or freeze again."
+    else:
+        way_out = "Install the frozen versions, or add --accept-versions REASON, which reports will show."
+    listed = "".join(f"\n  {change}" for change in (*changes, *versions))
+    raise RefusedError(3, f"the freeze {freeze.name!r} no longer matches. Nothing was spent.{listed}\n{way_out}")
+
+
+# Rule 4
+
+
+def may_look(study: Study, samples: SampleSet, freeze: Freeze) -> None:
+    if not samples.sealed:
+        return
+    plan = freeze.plan
+    if not plan.covers(samples):
+        raise RefusedError(
+            2,
+            f"the plan {plan.name!r} of the freeze {freeze.name!r} is for the set {plan.terms.set!r}, not "
+            f"{samples.name!r}. Freeze the model under a plan that covers this set.",
+        )
+    scored = scored_looks(study.history(samples))
+    if any(event.freeze == freeze.identity and event.whole for event in scored):
+        raise RefusedError(
+            4,
+            f"the model frozen as {freeze.name!r} has had its look at the samples of {samples.name!r}, under this or "
+            "another name. `ledger report` shows the result. Another look needs a different model.",
+        )
+    if sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
+        raise RefusedError(
+            4,
+            f"the plan {plan.name!r} allows {count(plan.terms.looks, 'look')} at {samples.name!r}, and none is left. "
+            "Register a plan for the next round and freeze under it; that look will be adaptive.",
+        )
+    if (limit := budget(study, samples)) is not None and len(scored) >= limit:
+        raise RefusedError(
+            4, f"the samples of {samples.name!r} have used their budget of {count(limit, 'look')}. Seal new samples."
+        )
+
+
+def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
+    try:
+        may_look(study, samples, freeze)
+    except RefusedError:
+        return False
+    return True
+
+
+def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
+    """The freezes that could look next, latest first. One whose plan was since amended must be asked for by name."""
+    for freeze in reversed(study.freezes):
+        if study.plan(freeze.plan.name).data["text"] == freeze.plan.data["text"] and _can_look(study, samples, freeze):
+            yield freeze
+
+
+def looks_left(study: Study, plan: PlanVersion) -> int:
+    """Of the plan's allowance, at the sealed set where most is left."""
+    covered = [samples for samples in study.sets if samples.sealed and plan.covers(samples)]
+    used = [sum(event.plan == plan.name for event in scored_looks(study.history(samples))) for samples in covered]
+    return max(plan.terms.looks - min(used, default=0), 0)
+
+
+def budget(study: Study, samples: SampleSet) -> int | None:
+    """The most scored looks that a set may have, or None. Sealing its samples or groups again does not lift it."""
+    limits = [each.data.get("budget") for each in study.kin(samples)]
+    limits += [event.budget for event in study.history(samples) if event.sealed]
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def once_key(look: Look) -> str | None:
+    """Unique among a ledger's results, which the database enforces too."""
+    return digest(f"{look.set.data['fingerprints']} {look.freeze.identity}".encode()) if look.set.sealed else None
+
+
+def scored_looks(history: Sequence[Event]) -> list[Event]:
+    return [event for event in history if event.sealed and event.disclosed_after is not None]
+
+
+# Rules 5 to 8
+
+
+def next_number(study: Study, samples: SampleSet) -> int:
+    return sum(event.looks for event in study.history(samples))
+
+
+def not_running(samples: SampleSet, running: bool) -> None:
+    if running:
+        raise RefusedError(4, f"a look at {samples.name!r} is running. Wait for it to end; see `ledger status`.")
+
+
+def may_resume(look: Look) -> None:
+    if look.status != "failed":
+        raise RefusedError(5, f"look {look.id} is {look.status}; only a look that failed can be resumed.")
+
+
+def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
+    return [each for each in study.sets if not each.was_sealed] if samples.sealed else []
+
+
+def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> None:
+    """Refuse a look outside a sandbox if the freeze's plan requires one."""
+    if freeze.plan.covers(samples) and freeze.plan.terms.sandbox and not sandboxed:
+        raise RefusedError(
+            3,
+            f"the plan {freeze.plan.name!r} requires the sandbox. Leave out --no-sandbox, and look on a machine that "
+            "has bubblewrap or Landlock.",
+        )
+
+
+def _check_attempt(study: Study, samples: SampleSet, freeze: Freeze, entry: Entry) -> None:
+    may_look(study, samples, freeze)
+    not_running(samples, any(look.status == "unfinished" for look in samples.looks))
+    sandbox_as_planned(samples, freeze, entry.data["sandbox"] is not None)
+    if accepted := entry.data["accepted"]:
+        nothing_changed(freeze, [], accepted["changes"], accepted["reason"])
+    if rehearsal_sets(study, samples) and not entry.data["rehearsed_on"]:
+        raise RefusedError(6, "the frozen model must first be rehearsed on an open set. Run the command again.")
+
+
+def _check_step(study: Study, look: Look, entry: Entry) -> None:
+    if look.status != "unfinished":
+        raise RefusedError(5, f"look {look.id} has ended.")
+    if entry.kind == "commit" and look.last("commit"):
+        raise RefusedError(7, f"the predictions of look {look.id} are already committed.")
+    if entry.kind == "result":
+        if not look.last("commit"):
+            raise RefusedError(7, "predictions are committed before the labels are opened.")
+        may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
+        if entry.data["once"] != once_key(look):
+            raise RefusedError(4, "a result names the samples and the model that it spends.")
+        from ledger.protocol.plausibility import (
+            check_result,  # here, since commands that only read need no scoring code
+        )
+
+        check_result(study, look, entry.data["counts"])
+
+
+def may_read_log(look: Look) -> None:
+    if look.set.sealed and look.status != "failed":
+        raise RefusedError(
+            8, f"the model's output from look {look.id} stays encrypted until `ledger release {look.set.name}`."
+        )
+
+
+def log_discloses(look: Look) -> bool:
+    """True if reading this look's whole log counts as a result. A model can print the sealed samples into it."""
+    return look.set.sealed
+
+
+def may_open(samples: SampleSet) -> None:
+    """May single samples, labels or predictions be read?"""
+    if samples.sealed:
+        raise RefusedError(
+            8,
+            f"the samples, labels and predictions of {samples.name!r} stay encrypted until "
+            f"`ledger release {samples.name}`, which ends its use as a test set.",
+        )
+
+
+def may_release(samples: SampleSet) -> None:
+    if not samples.sealed:
+        raise InputError(f"the set {samples.name!r} is {samples.state}, so there is nothing to release.")
+    not_running(samples, any(look.status == "unfinished" for look in samples.looks))
+
+
+def release_warnings(study: Study, samples: SampleSet) -> list[str]:
+    """Say what would be lost by releasing a set now.
+
+    Args:
+        study: The ledger's study.
+        samples: A sealed set.
+
+    Returns:
+        A sentence for each loss. With none, the set has served its purpose and ``release`` need not ask.
+    """
+    warnings = []
+    if not any(look.result for look in samples.looks):
+        warnings.append(f"The set {samples.name!r} has given no result yet.")
+    failed = [look for look in samples.looks if look.status == "failed" and _can_look(study, samples, look.freeze)]
+    tried = {look.freeze for look in failed}
+    waiting = [each.name for each in study.freezes if each not in tried and _can_look(study, samples, each)]
+    if waiting:
+        warnings.append(
+            f"{count(len(waiting), 'freeze still waits', 'freezes still wait')} for a look: {some(waiting)}."
+        )
+    if failed:
+        warnings.append(f"{count(len(failed), 'failed look')} could be resumed: {some([each.id for each in failed])}.")
+    return warnings
+
+
+# Rule 9
+
+
+def unseen(same: Sequence[str], doubtful: Sequence[str], reason: str | None, way_out: str) -> None:
+    """``same`` describes identical samples; ``doubtful``, shared groups and likenesses, which a reason can accept."""
+    if findings := [*same, *([] if (reason or "").strip() else doubtful)]:
+        listed = "".join(f"\n  {finding}" for finding in findings)
+        raise RefusedError(9, f"sealed samples must be unseen, and these overlap.{listed}\n{way_out}")
+
+
+def groups_are_told_apart(questions: Sequence[str], same_groups: bool | None) -> None:
+    """Refuse to guess whether equal names mean the same groups. ``questions`` describes each doubtful match."""
+    if questions and same_groups is None:
+        listed = "".join(f"\n  {question}" for question in questions)
+        raise RefusedError(
+            9,
+            f"sealed sets that share groups share their history. Are these the same patients or slides?{listed}\n"
+            "If they are, add --same-groups. If only their names are the same, add --other-groups, which reports "
+            "will show. Nothing was sealed.",
+        )
+
+
+# Rule 11
+
+
+# Rule 12
+
+
+def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
+    """``remembered`` is the keeper's copy of the same ledger."""
+    for ours, theirs in zip(entries, remembered, strict=False):
+        if ours.hash != theirs.hash:
+            raise VerificationError(
+                f"entry {ours.seq} is not the one that the keeper signed in its place. "
+                "Run `ledger recover` to bring back the keeper's copy."
+            )
+    if (missing := len(remembered) - len(entries)) > 0:
+        raise VerificationError(
+            f"the keeper knows {count(missing, 'entry', 'entries')} that this ledger.db lacks, from entry "
+            f"{len(entries)} on, so it is an older copy. Run `ledger recover` to bring them back."
+        )
+
+
+def copy_hides_nothing(lacks_news: bool) -> None:
+    if lacks_news:
+        raise VerificationError(
+            "this ledger.db is a copy, and the keeper knows of later use of its samples in another ledger. "
+            "Use the original, or run `ledger recover` here to carry on with this one."
+        )

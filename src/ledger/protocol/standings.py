@@ -1,0 +1,79 @@
+"""Rule 11: how much a result can be trusted, computed from the order of the entries."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from ledger.protocol import recipes
+from ledger.protocol.records import Analysis, Look
+from ledger.protocol.rules import scored_looks
+from ledger.protocol.study import Study, events_of
+
+Standing = Literal["confirmatory", "pre-specified", "planned", "adaptive", "exploratory"]
+
+STANDINGS: tuple[Standing, ...] = ("confirmatory", "pre-specified", "planned", "adaptive", "exploratory")
+"""From the strongest."""
+
+
+def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
+    """How many entries came before anything else was disclosed from the same samples, if that preceded this result."""
+    holder, end = (of.set, (of.result or study.entries[-1]).seq) if isinstance(of, Look) else (of, of.seq)
+    own = {of.hash}
+    if isinstance(of, Look) and not any(attempt.data["accepted"] for attempt in of.attempts[1:]):
+        # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
+        own.update(step.hash for step in of.steps)
+    moments = [event.disclosed_after for event in study.history(holder) if event.key not in own]
+    return min((moment for moment in moments if moment is not None and moment <= end), default=None)
+
+
+def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
+    """True if an analysis's code, arguments or settings were first recorded after a result from the same data."""
+    if not analysis.data["code_counts"]:
+        return False
+    recorded = recipes.first_run(study, analysis)
+    earlier = (each for each in study.analyses if each.seq < recorded.seq)
+    if any(recipes.on_same_data(study, analysis, each) for each in earlier):
+        return True
+    sets = [samples for samples in study.sets if study.shared(analysis, samples)]
+    moments = [event.disclosed_after for samples in sets for event in events_of(samples)]
+    moments += [event["disclosed_after"] for event in study.carried.get(analysis.hash, {}).values()]
+    return any(moment is not None and moment <= recorded.seq for moment in moments)
+
+
+def standing(study: Study, of: Look | Analysis) -> Standing:
+    """For a look with no result, the standing that a result would have now."""
+    if of.plan is None:
+        return "exploratory"
+    first = first_disclosure(study, of)
+    # A set made after a result could have been picked or relabelled to suit it, just as a model could.
+    fixed = max(of.plan.seq, of.freeze.seq, of.set.seq) if isinstance(of, Look) else of.plan.seq
+    if first is not None and fixed >= first:
+        return "adaptive"
+    if isinstance(of, Analysis) and code_followed_a_result(study, of):
+        return "adaptive"
+    if not (isinstance(of, Look) and of.sealed):
+        return "planned"
+    return "confirmatory" if first is None else "pre-specified"
+
+
+class Place(NamedTuple):
+    k: int
+    n: int
+
+
+def place(study: Study, look: Look) -> Place | None:
+    """A pre-specified look is the k-th scored look at its samples, of the n that were fixed before any result."""
+    first = first_disclosure(study, look)
+    if first is None or look.result is None or standing(study, look) != "pre-specified":
+        return None
+    scored = scored_looks(study.history(look.set))
+    k = sum((event.disclosed_after or 0) <= look.result.seq for event in scored)
+    fixed = [freeze for freeze in study.freezes if freeze.seq < first and freeze.plan.covers(look.set)]
+    n = sum(
+        min(allowed, len({freeze.identity for freeze in fixed if freeze.plan.name == name}))
+        for name, allowed in {freeze.plan.name: freeze.plan.terms.looks for freeze in fixed}.items()
+    )
+    return Place(k, max(k, n))
+
+
+def weakest(standings: Sequence[Standing]) -> Standing:
+    return max(standings, key=STANDINGS.index, default="exploratory")

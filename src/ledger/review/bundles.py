@@ -1,0 +1,185 @@
+"""One ZIP archive for a journal's supplement, and its verification. The manual's format page describes it."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+from ledger.base.wording import count, some
+from ledger.errors import InputError, VerificationError
+from ledger.findings.notes import notes_of
+from ledger.log import checkpoints as notes
+from ledger.log import signed_notes
+from ledger.log.entries import public_key_of
+from ledger.protocol.study import Study
+from ledger.review.received import Archive, opened
+from ledger.review.reports.content import Content
+from ledger.review.verification import Verification, check_against, verify_entries
+
+FORMAT = 1
+_RECORD = ("entries.jsonl", "signatures.txt", "checkpoint.txt", "MANIFEST")
+_COPIES = ("blobs/", "plans/", "attachments/", "frozen/")
+_EARLIER_SCRIPTS = (
+    "39d9f6ff7d390780f5a2a8b99f13b585b08f7ea0f252c80c93427903ae186a95",
+    "a53e869c75fde9c21fcd550d7b7c42ded6cbe2ab039843ab3faeac7a496b3f7f",
+)
+"""The SHA-256 of each check.py that has been published. Add to it before you change the script."""
+
+
+def _written(content: Content) -> dict[str, bytes]:
+    """The files that this software writes, not the author: the reports, and the means to check them."""
+    from ledger.review.reports.formats import FORMATS, report_schema
+
+    kit = {
+        name: files("ledger.review").joinpath("supplement", name).read_bytes() for name in ("README.txt", "check.py")
+    }
+    reports = {f"report.{format}": write(content).encode() for format, write in FORMATS.items()}
+    return kit | reports | {"report.schema.json": report_schema().encode()}
+
+
+def _software() -> str:
+    """Two installations that agree in this write the same reports."""
+    folder, found = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".html", ".css", ".json", ".txt")):
+        found.update(path.read_bytes())
+    return f"look-ledger {version('look-ledger')} {found.hexdigest()[:16]}"
+
+
+def _stored_files(study: Study) -> dict[str, str]:
+    """Every stored file by its digest, and plans and attachments again under names that a reader can open."""
+    stored = {f"blobs/{key}": key for entry in study.entries for key in entry.blobs}
+    for plan in study.plans:
+        name = f"{plan.name}.v{plan.version}{PurePosixPath(plan.data['filename']).suffix}"
+        stored[_safe("plans", name)] = plan.data["document"]
+    for note in notes_of(study):
+        for number, attached in enumerate(note.entry.data["attachments"], 1):
+            stored[_safe("attachments", f"{note.id}.{number}.{attached['name']}")] = attached["sha256"]
+    return stored
+
+
+def _frozen_files(study: Study) -> dict[str, str]:
+    return {
+        _safe("frozen", freeze.name, *name.split("/")): file["sha256"]
+        for freeze in study.freezes
+        for name, file in freeze.data["snapshot"]["files"].items()
+    }
+
+
+def _safe(*parts: str) -> str:
+    """A path that stays inside the archive, and that any system can unpack."""
+    return "/".join(re.sub(r'[\x00-\x1f%/\\:*?"<>|\x85\u2028\u2029]|[. ]$', _percent_encoded, part) for part in parts)
+
+
+def _percent_encoded(found: re.Match[str]) -> str:
+    return quote(found[0], safe="").replace(".", "%2E")
+
+
+def verify_bundle(
+    path: str | Path,
+    *,
+    public_key: str | None = None,
+    checkpoints: Sequence[str | Path] = (),
+    certificates: Sequence[str | Path] = (),
+) -> Verification:
+    """Check an exported archive as ``verify`` checks a ledger, and that its reports are what its entries give.
+
+    Args:
+        path: The archive that ``export`` wrote, packed or unpacked.
+        public_key: The key that it should be signed with.
+        checkpoints: Files of checkpoints that it should extend.
+        certificates: The roots of the time-stamping authorities that you trust.
+
+    Returns:
+        What passed, and what could not be checked. Where another version wrote the reports, their figures, standings,
+        verdicts and claims are checked but their other wording is not, and ``unverified_files`` names them.
+
+    Raises:
+        VerificationError: The archive was edited, or a report says something that the entries do not give.
+    """
+    with opened(path) as archive:
+        result, software = _verified(archive)
+        check_against(result, public_key, checkpoints, certificates)
+        content = Content(result.study, result.root, archive.blob)
+        ours = _written(content)
+        if added := [name for name in archive.names if name not in (*ours, *_RECORD) and not name.startswith(_COPIES)]:
+            raise VerificationError(f"{some(added)} in the archive is not a file that `ledger export` writes.")
+        differing = [name for name, data in ours.items() if archive.read(name) != data]
+        if differing and software == _software():
+            raise VerificationError(
+                f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
+            )
+        whole = _written(Content(result.study, result.root, archive.blob, whole=True)) if differing else {}
+        for name in differing:
+            if fault := _disagreement(content, name, archive.read(name), whole[name]):
+                raise VerificationError(
+                    f"{name} in the archive is not what `ledger export` writes from its entries: {fault}. "
+                    f"It is said to be from {software[:60]}; if that is newer than yours, upgrade and verify again."
+                )
+    if differing:
+        result.passed.append("The reports' figures, standings, verdicts and claims are those that the entries give.")
+        result.unverified_files = differing
+        result.unchecked.insert(
+            0,
+            f"The other wording of {some(differing, 8)}, said to be from {software[:60]}. "
+            f"For this version's report, run `ledger report --from {shlex.quote(str(path))}`.",
+        )
+    else:
+        result.passed.append(
+            "The reports and check.py are, byte for byte, what this version writes from these entries."
+        )
+    result.unchecked.append("Whether the author's ledger has later entries than this archive.")
+    return result
+
+
+def _disagreement(content: Content, name: str, theirs: bytes, ours: bytes) -> str | None:
+    """What is wrong with a file that another version is said to have written, or None."""
+    from ledger.review.reports.agreement import disagreement
+
+    if name == "check.py":
+        return None if hashlib.sha256(theirs).hexdigest() in _EARLIER_SCRIPTS else "no known version has this script"
+    if name == "report.schema.json":
+        return None  # it says nothing about the study
+    format = "md" if name == "README.txt" else name.removeprefix("report.")
+    return disagreement(content, format, theirs.decode(), ours.decode())
+
+
+def report_of_bundle(path: str | Path, format: str = "md") -> str:
+    """A report written afresh from an archive's entries."""
+    from ledger.review.reports.formats import FORMATS, format_named
+
+    with opened(path) as archive:
+        result, _ = _verified(archive)
+        check_against(result, None, (), ())
+        return FORMATS[format_named(format)](Content(result.study, result.root, archive.blob))
+
+
+def _verified(archive: Archive) -> tuple[Verification, str]:
+    """The verified entries, and the software that the archive says wrote it."""
+    heading = archive.read("MANIFEST").partition(b"\n")[0]
+    if (stated := re.fullmatch(rb"look-ledger archive (\d{1,6})", heading)) and int(stated[1]) > FORMAT:
+        raise InputError("the archive was written by a newer version of look-ledger. Upgrade to read it.")
+    entries = archive.entries()
+    result = verify_entries(entries, archive.blob)
+    if notes.check(entries, archive.read("checkpoint.txt").decode()) != len(entries):
+        raise VerificationError("the archive's checkpoint does not cover all its entries.")
+    text = signed_notes.signed_text(archive.read("MANIFEST").decode(), notes.verifier_of(public_key_of(entries[0])))
+    if not stated or text is None:
+        raise VerificationError("the archive's MANIFEST is not signed by the ledger's key: it was edited.")
+    _, software, *lines = text.splitlines()
+    listed = {line[66:]: line[:64] for line in lines}
+    names = sorted(archive.names)
+    if names != sorted([*listed, "MANIFEST"]):
+        odd = sorted({*names} ^ {*listed, "MANIFEST"}) or ["a file that is there twice"]
+        raise VerificationError(f"the archive does not hold the files that were signed: {some(odd)}.")
+    # The author signs the manifest, so copies of plans and models are held against the entries too.
+    cited = _stored_files(result.study) | _frozen_files(result.study)
+    for name, key in listed.items():
+        is_copy = name.startswith(_COPIES)
+        if archive.digest(name) != key or (is_copy and cited.get(name) != key):
+            raise VerificationError(f"{name} in the archive was edited: it is not the file that was signed.")
+    result.passed.append(f"The archive's checkpoint and its {count(len(listed), 'file')} are as they were signed.")
+    return result, software

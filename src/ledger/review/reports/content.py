@@ -1,0 +1,251 @@
+"""Everything that a report says, gathered from the entries alone."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ledger.base.text import text_of
+from ledger.base.types import Json
+from ledger.base.wording import count
+from ledger.findings import claims, notes, references, timestamps
+from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.results import AnalysisResult, LookResult, measure_of
+from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
+from ledger.findings.timestamps import Timestamp
+from ledger.protocol import standings
+from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.study import Study
+from ledger.tasks.metrics import Undefined
+
+FORMAT = 1
+_LINES_COMPARED = 2000
+_RESULTS_LISTED = 20
+"""Lists of earlier results are cut in a longer study, or its report would grow with the square of its length."""
+
+
+@dataclass(frozen=True)
+class SetHistory:
+    """A set with every look at its samples, wherever it was taken."""
+
+    study: Study
+    samples: SampleSet
+    results: list[LookResult]
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return self.study.history(self.samples)
+
+    @property
+    def scored(self) -> list[LookResult]:
+        return [result for result in self.results if result.score]
+
+    @property
+    def why_no_interval(self) -> list[str]:
+        """The reasons why its looks have no interval. It is empty if they all have one."""
+        intervals = [result.score.interval for result in self.results if result.score]
+        return list(dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)))
+
+    @property
+    def measure(self) -> str:
+        return measure_of(self.samples)
+
+    @property
+    def carried(self) -> list[Json]:
+        """What the keeper knew of these samples from other ledgers."""
+        return sorted(self.study.carried.get(self.samples.hash, {}).values(), key=lambda e: (e["time"], e["key"]))
+
+    @property
+    def relatives(self) -> list[SampleSet]:
+        """Other sets of this ledger that hold some of the same samples or groups."""
+        return [
+            each for each in self.study.kin(self.samples) if isinstance(each, SampleSet) and each is not self.samples
+        ]
+
+    @property
+    def sharing_groups(self) -> list[SampleSet]:
+        """The relatives that have some of the same groups, and none of the same samples."""
+        return [each for each in self.relatives if not self.study.shared(self.samples, each)]
+
+    @property
+    def tally(self) -> dict[str, int]:
+        total = sum(event.looks for event in self.events)
+        declared = sum(event.looks for event in self.events if event.what == "declared")
+        return {
+            "total": total,
+            "scored": len(self.scored),
+            "without_score": len(self.results) - len(self.scored),
+            "declared": declared,
+            "elsewhere": total - declared - len(self.results),
+        }
+
+    @property
+    def looks_in_words(self) -> str:
+        return f"{count(self.tally['total'], 'look')} in all"
+
+    @property
+    def tally_in_words(self) -> str:
+        words = {
+            "scored": "scored here",
+            "without_score": "failed or unfinished",
+            "declared": "declared by the author",
+            "elsewhere": "in another set or ledger",
+        }
+        return ", ".join(f"{self.tally[key]:,} {said}" for key, said in words.items() if self.tally[key])
+
+    @property
+    def outlook(self) -> str:
+        if not self.samples.was_sealed:
+            return "These samples are open, so no look at them can be confirmatory."
+        if any(event.disclosed_after is not None for event in self.events):
+            return "Further rounds on this set are development; independent confirmation needs new samples."
+        return "No result has been disclosed from these samples, so the first can be confirmatory."
+
+    def to_json(self) -> Json:
+        samples = self.samples
+        return {
+            **set_summary(self.study, samples),
+            "measure": self.measure,
+            "look_counts": self.tally,
+            "outlook": self.outlook,
+            "earlier_use": samples.data.get("earlier_use"),
+            "originals_kept": samples.originals_kept if samples.was_sealed else None,
+            "shares_samples_with": [each.name for each in self.relatives if each not in self.sharing_groups],
+            "shares_groups_with": [each.name for each in self.sharing_groups],
+            "declared": [
+                {"entry": each.seq, "time": each.time, "looks": each.data["looks"], "statement": each.data["statement"]}
+                for each in samples.declarations
+            ],
+            "carried": self.carried,
+        }
+
+
+class Content:
+    """What every format of the report is written from.
+
+    Args:
+        study: A study that has been verified.
+        root: The root of its tree.
+        blob: Gives a stored file by its digest.
+        whole: Keep the lists of earlier results in full, however long the study is.
+    """
+
+    def __init__(self, study: Study, root: str, blob: Callable[[str], bytes], *, whole: bool = False) -> None:
+        self.study = study
+        self.root = root
+        self.blob = blob
+        self._whole = whole
+        self.looks = [LookResult(study, look) for look in study.looks]
+        self.analyses = [AnalysisResult(study, analysis) for analysis in study.analyses]
+        self.sets = [
+            SetHistory(study, samples, [result for result in self.looks if result.look.set is samples])
+            for samples in sorted(study.sets, key=lambda samples: not samples.was_sealed)
+        ]
+        self.claims = claims.claims_of(study)
+        self.predictions = predictions_made(study)
+        self.notes = notes.notes_of(study)
+        self.timestamps = timestamps.timestamps_of(study)
+
+    @property
+    def test_sets(self) -> list[SetHistory]:
+        return [history for history in self.sets if history.samples.was_sealed]
+
+    @cached_property
+    def unscored(self) -> list[Freeze]:
+        """The freezes that no test set has scored, or that nothing has scored if there is no test set (rule 12)."""
+        scored = {result.look.freeze for history in self.test_sets or self.sets for result in history.scored}
+        return [freeze for freeze in self.study.freezes if freeze not in scored]
+
+    def standing_in_words(self, source: references.Source) -> str:
+        if isinstance(source, Look):
+            return LookResult(self.study, source).standing_in_words
+        return standings.standing(self.study, source)
+
+    def dated_before(self, look: Look, entry: int) -> Timestamp | None:
+        """The first token that covers ``entry`` and was itself in the ledger before the look began."""
+        return next((stamp for stamp in self.timestamps if entry < stamp.covers and stamp.entry < look.seq), None)
+
+    def plan_text(self, plan: PlanVersion) -> str | None:
+        return text_of(self.blob(plan.data["document"]))
+
+    def difference(self, plan: PlanVersion) -> str | None:
+        """What an amendment changed. None for a first version, or where either text cannot be compared."""
+        if not plan.data["amends"]:
+            return None
+        earlier = self.study.cited(PlanVersion, plan.data["amends"])
+        old, new = self.plan_text(earlier), self.plan_text(plan)
+        if old is None or new is None or max(old.count("\n"), new.count("\n")) > _LINES_COMPARED:
+            return None
+        lines = difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=2)
+        return "\n".join(list(lines)[2:])
+
+    def known_when_amended(self, plan: PlanVersion) -> list[str]:
+        """The looks and analyses whose results an amendment followed. In a long study, only the latest."""
+        ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
+        ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
+        for look in self.study.looks:
+            ends |= {step.hash: f"the log of {look.id}" for step in look.steps if step.kind == "log-read"}
+        known = [ends[key] for key in plan.data["disclosed"]]
+        return known if self._whole else known[-_RESULTS_LISTED:]
+
+    def to_json(self) -> Json:
+        """All but the limits and the methods paragraph, which are written from this."""
+        study = self.study
+        return {
+            "format": FORMAT,
+            "ledger": {
+                "id": study.id,
+                "public_key": study.public_key.hex(),
+                "entries": len(study.entries),
+                "root": self.root,
+                "last_entry_time": study.entries[-1].time,
+                "verified": True,
+            },
+            "claims": [claim.to_json() for claim in self.claims],
+            "sets": [history.to_json() for history in self.sets],
+            "looks": [self._look(result) for result in self.looks],
+            "analyses": [result.to_json() for result in self.analyses],
+            "predictions": [self._prediction(predicted) for predicted in self.predictions],
+            "plans": [self._plan(plan) for plan in study.plans],
+            "freezes": [
+                {**freeze_summary(freeze), "time": freeze.entry.time, "environment": freeze.data["environment"]}
+                for freeze in study.freezes
+            ],
+            "never_scored": [freeze.name for freeze in self.unscored],
+            "notes": [note.to_json() for note in self.notes],
+            "timestamps": [stamp.to_json() for stamp in self.timestamps],
+        }
+
+    def _look(self, result: LookResult) -> Json:
+        look = result.look
+        plan = self.dated_before(look, look.plan.seq) if look.plan else None
+        freeze = self.dated_before(look, look.freeze.seq)
+        dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
+        told = {**result.to_json(), "independently_dated": dated}
+        if result.score and len(self.looks) > _RESULTS_LISTED and not self._whole:
+            for paired in (told, *told["routes"]):
+                paired["versus"] = paired["versus"][-1:]
+        return told
+
+    def _prediction(self, predicted: Predicted) -> Json:
+        return {
+            "id": predicted.id,
+            "plan": predicted.versions[0].name,
+            "plan_versions": [plan.version for plan in predicted.versions],
+            "text": predicted.prediction.text,
+            "when": [str(condition) for condition in predicted.prediction.when],
+            "verdict": predicted.verdict,
+            "tests": [
+                {**verdict, "by": source.id, "standing": standings.standing(self.study, source)}
+                for source, verdict in predicted.tests
+            ],
+        }
+
+    def _plan(self, plan: PlanVersion) -> Json:
+        amendment = plan.data["amends"] and {
+            "reason": plan.data["reason"],
+            "after_results": self.known_when_amended(plan),
+            "results_known": len(plan.data["disclosed"]),
+            "difference": self.difference(plan),
+        }
+        return {**plan_summary(plan), "time": plan.entry.time, "amendment": amendment}

@@ -1,0 +1,44 @@
+"""Writing a report in one of its formats."""
+
+import json
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+from ledger.errors import UsageError
+from ledger.review.reports import html, latex, limits, markdown, methods, sheet
+from ledger.review.reports.content import Content
+from ledger.review.reports.outline import outline
+
+
+def _json(content: Content) -> str:
+    told = {"not_checked": limits.limits(content), "promise": limits.PROMISE, "methods": methods.paragraph(content)}
+    return json.dumps(content.to_json() | told, indent=2, allow_nan=False) + "\n"
+
+
+FORMATS: dict[str, Callable[[Content], str]] = {
+    "md": lambda content: markdown.render(outline(content)),
+    "json": _json,
+    "csv": sheet.render,
+    "html": lambda content: html.render(outline(content)),
+    "tex": lambda content: latex.render(outline(content)),
+}
+_OTHER_NAMES = {"markdown": "md", "latex": "tex", "htm": "html"}
+
+
+def report_schema() -> str:
+    """The JSON Schema of the JSON report."""
+    return files("ledger.review.reports").joinpath("report.schema.json").read_text(encoding="utf-8")
+
+
+def format_named(name: str) -> str:
+    format = _OTHER_NAMES.get(name.lower(), name.lower())
+    if format not in FORMATS:
+        raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join(FORMATS)}.")
+    return format
+
+
+def format_for(name: str | None, output: Path | None) -> str:
+    """The format that was asked for, or else the one that the output's extension implies."""
+    suffix = output.suffix[1:] if output else ""
+    return format_named(name or ("md" if suffix.lower() in ("", "txt") else suffix))

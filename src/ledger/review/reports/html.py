@@ -1,0 +1,88 @@
+"""Blocks as one page that holds its own style and pictures, runs no script, and asks the network for nothing."""
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import PurePath
+
+import jinja2
+
+from ledger.base import figures
+from ledger.base.wording import plain
+from ledger.review.reports import blocks as parts
+from ledger.review.reports.blocks import Block, Chart, Heading, Panel, Picture
+from ledger.review.reports.summary import MEANINGS, TITLE
+
+_PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
+_TONES = {
+    "good": ("confirmatory", "supported", "The ledger verifies"),
+    "fair": ("pre-specified", "planned", "dated"),
+    "caution": ("adaptive", "corrected", "unfinished"),
+    "bad": ("not supported", "failed", "withdrawn"),
+}
+_TICK_STEPS = [Fraction(thousandths, 1000) for thousandths in (1, 2, 5, 10, 20, 50, 100, 200)]
+
+
+def render(blocks: Sequence[Block]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ledger.review.reports", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    sections = list(_sections(blocks))
+    page = environment.get_template("report.html").render(
+        title=TITLE,
+        blocks=blocks,
+        sections=sections,
+        anchor_of=lambda heading: f"section-{sections.index(heading) + 1}",
+        kind_of=lambda block: type(block).__name__,
+        spans=parts.spans,
+        text_in=parts.text_in,
+        tone=_tone,
+        meanings=MEANINGS,
+        axis_of=_Axis.of,
+        address_of=_address,
+        figures=figures,
+    )
+    return plain(page)
+
+
+def _sections(blocks: Sequence[Block]) -> Iterator[Heading]:
+    for block in blocks:
+        if isinstance(block, Panel):
+            yield from _sections(block.blocks)
+        elif isinstance(block, Heading) and block.level == 2:
+            yield block
+
+
+def _tone(tag: str) -> str:
+    return next((tone for tone, words in _TONES.items() if tag.startswith(words)), "plain")
+
+
+def _address(picture: Picture) -> str | None:
+    kind = _PICTURES.get(PurePath(picture.name).suffix.lower())
+    return kind and f"data:image/{kind};base64,{base64.b64encode(picture.content).decode()}"
+
+
+@dataclass(frozen=True)
+class _Axis:
+    ticks: list[Fraction]
+
+    @classmethod
+    def of(cls, chart: Chart) -> "_Axis":
+        ends = [end for each in chart.estimates for end in (each.value, *(each.interval or each.groups))]
+        if min(ends) == max(ends):
+            ends = [Fraction(0), Fraction(1)]
+        step = next(step for step in _TICK_STEPS if math.ceil(max(ends) / step) - min(ends) // step <= 5)
+        return cls([step * tick for tick in range(min(ends) // step, math.ceil(max(ends) / step) + 1)])
+
+    def at(self, value: Fraction) -> str:
+        return figures.percent((value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
+
+    def label(self, tick: Fraction) -> str:
+        return figures.percent(tick, 0 if all((100 * each).denominator == 1 for each in self.ticks) else 1)

@@ -1,0 +1,176 @@
+"""What the ledger could not check, and every exception that the author took."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ledger.base.types import Json
+from ledger.base.wording import count
+from ledger.findings.claims import is_end_that_ignores_groups
+from ledger.findings.results import LookResult
+from ledger.protocol import standings
+from ledger.review.reports.content import Content, SetHistory
+
+PROMISE = (
+    "On one account, the ledger stops accidents and shortcuts, and makes anything else a deliberate act against the "
+    "keeper, the store that holds its keys. Someone who reads the keeper's key can decrypt a sealed set. Someone who "
+    "starts another keeper leaves its memory behind. Nothing can prove that a person never opened a copy of public "
+    "data. Rewriting history is exposed by a checkpoint held elsewhere."
+)
+EARLIER_USE = {
+    "none": "the author stated that the samples had not been used before",
+    "used": "the author stated that the samples had been used before",
+    "unstated": "the author did not state whether the samples had been used before",
+}
+READERS = {"people": "readers who were people", "models": "readers that were models"}
+IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was registered when that was the rule"
+_SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
+
+
+def limits(content: Content) -> list[str]:
+    found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
+    found += [sentence for history in content.sets for sentence in other_groups(history)]
+    found += _accepted(content)
+    found += _of_looks(content.looks)
+    if content.unscored:
+        found.append(never_scored(content))
+    found += ignoring_groups(content)
+    if unfinished := [each.analysis.id for each in content.analyses if each.analysis.status != "done"]:
+        found.append(f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}.")
+    if late := [each.id for each in content.study.analyses if standings.code_followed_a_result(content.study, each)]:
+        found.append(f"The code, arguments or settings of {listed(late)} followed a result from the same data.")
+    if content.analyses:
+        found.append(
+            "The figures of a logged analysis are those that its command wrote. The ledger did not score them."
+        )
+    if content.timestamps:
+        found.append(
+            "Who signed each timestamp: that takes the authority's certificate, given to ledger verify. "
+            "All other times are by the author's clock."
+        )
+    else:
+        found.append(
+            "Every time is by the author's clock. The order of entries is signed, but none was dated independently."
+        )
+    return found
+
+
+def listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def never_scored(content: Content) -> str:
+    """Return a sentence that names each freeze with no score (rule 12). There must be at least one."""
+    names = [f"“{freeze.name}”" for freeze in content.unscored]
+    frozen = count(len(content.study.freezes), "frozen model")
+    where = " on a test set" if content.test_sets else ""
+    return f"Of {frozen}, {count(len(names), 'was', 'were')} never scored{where}: {listed(names)}."
+
+
+def ignoring_groups(content: Content) -> Iterator[str]:
+    """Yield a sentence that names the predictions and claims which use Wilson's interval on samples in groups."""
+    names = [
+        predicted.id
+        for predicted in content.predictions
+        if any(
+            is_end_that_ignores_groups(source, condition.metric)
+            for source, _ in predicted.tests
+            for condition in predicted.prediction.when
+        )
+    ]
+    names += [claim.id for claim in content.claims if claim.ignores_groups]
+    if names:
+        yield f"In {listed(list(dict.fromkeys(names)))}, the interval is {IGNORES_GROUPS}. It may be much too narrow."
+
+
+def other_groups(history: SetHistory) -> Iterator[str]:
+    """Yield a sentence for each sealed set whose groups have the same names, but are said to be others."""
+    for share in history.samples.group_shares:
+        if not share["same"]:
+            yield (
+                f"The author states that “{history.samples.name}” and another sealed set have only the names of "
+                f"{count(share['groups'], 'group')} in common, so the two do not share their history."
+            )
+
+
+def sandboxes(results: Sequence[LookResult]) -> str:
+    """Return the names of the sandboxes that these looks ran in, as in ``bubblewrap and Landlock``."""
+    used = {name for result in results for name in result.checks["sandboxes"]}
+    return listed([words for name, words in _SANDBOXES.items() if name in used])
+
+
+def overlap_in_words(accepted: Json) -> str:
+    shared = [count(accepted["groups"], "shared group")] if accepted["groups"] else []
+    shared += [count(accepted["alike"], "look-alike sample")] if accepted["alike"] else []
+    return f"{listed(shared) or 'an overlap'}, with the reason “{accepted['reason']}”"
+
+
+def _of_set(history: SetHistory) -> Iterator[str]:
+    samples, data = history.samples, history.samples.data
+    if data["labelled_by"] in READERS and (samples.was_sealed or history.results):
+        yield f"the labels are the opinions of {READERS[data['labelled_by']]}, so figures are agreement, not accuracy."
+    if not samples.was_sealed:
+        return
+    if samples.originals_kept:
+        yield "readable originals were kept outside the keeper, and the ledger cannot tell whether they were opened."
+    yield (
+        f"{EARLIER_USE[data['earlier_use']]}."
+        if data["earlier_use"] != "none"
+        else ("that the samples had not been used before sealing is the author's statement.")
+    )
+    if declared := history.tally["declared"]:
+        yield f"the {count(declared, 'declared look')} and what came of them are the author's statement."
+    if any(event["what"] == "retirement" for event in history.carried):
+        yield "these samples were retired from an earlier ledger, after which the instrument would read them."
+    if data["groups"] is None:
+        yield "with no groups, shared patients or slides were not checked, and samples count as independent."
+    elif data["ungrouped"]:
+        yield f"{count(data['ungrouped'], 'sample')} had no group, so their patients or slides were not checked."
+    for reason in history.why_no_interval:
+        yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
+
+
+def _accepted(content: Content) -> Iterator[str]:
+    for noun, records in (("set", content.study.sets), ("freeze", content.study.freezes)):
+        for record in records:
+            if accepted := record.data["accepted"]:
+                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted)}."
+    for samples in content.study.sets:
+        if samples.release and (accepted := samples.release.data["accepted"]):
+            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted)}."
+    for result in content.looks:
+        for accepted in result.checks["accepted_versions"]:
+            yield (
+                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted['changes'])}), "
+                f"with the reason “{accepted['reason']}”."
+            )
+        if reads := sum(step.kind == "log-read" for step in result.look.steps):
+            yield (
+                f"The author read the model's log of look {result.look.id} ({count(reads, 'time')}) while the set was "
+                "sealed. A log can show what the model saw."
+            )
+        if trained := result.checks["trained_on_samples"]:
+            yield f"The model of look {result.look.id} was trained on {count(trained, 'sample')} of that set."
+
+
+def _of_looks(results: Sequence[LookResult]) -> Iterator[str]:
+    sealed = [(result, result.checks) for result in results if result.look.sealed]
+    tests: list[tuple[Callable[[Json], bool], str]] = [
+        (
+            lambda checks: not checks["training_overlap_checked"],
+            "Training overlap was not checked for {}: the freeze did not say what the model was trained on.",
+        ),
+        (
+            lambda checks: checks["training_overlap_checked"] and not checks["groups_checked"],
+            "Shared groups were not checked for {}: not every training and sealed sample had a group.",
+        ),
+        (
+            lambda checks: not checks["sandboxed"],
+            "The model was not sandboxed in {}, so it could have read other files or kept a copy of its inputs.",
+        ),
+        (
+            lambda checks: "landlock" in checks["sandboxes"],
+            "The sandbox in {} was Landlock, which limits less than bubblewrap does.",
+        ),
+    ]
+    for applies, sentence in tests:
+        if looks := [result.look.id for result, checks in sealed if applies(checks)]:
+            yield sentence.format(f"{'look' if len(looks) == 1 else 'looks'} {listed(looks)}")

@@ -1,0 +1,172 @@
+"""A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ledger.base import figures
+from ledger.base.wording import count
+from ledger.findings.results import LookResult
+from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED
+from ledger.review.reports import intervals, limits
+from ledger.review.reports.content import Content, SetHistory
+from ledger.review.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
+from ledger.tasks.metrics import Undefined
+
+_ROLES = {
+    "confirmatory": "was the first result disclosed from these samples (confirmatory)",
+    "pre-specified": "had its plan and model fixed before any result from these samples (pre-specified, {})",
+    "planned": "was planned before any result, on samples that were open (planned)",
+    "adaptive": "was planned or frozen after a result from these samples, and counts as development (adaptive)",
+    "exploratory": "was covered by no plan (exploratory)",
+}
+
+
+def paragraph(content: Content) -> str:
+    study = content.study
+    sentences = ["The evaluation was recorded with look-ledger in a signed, append-only ledger."]
+    for history in content.test_sets:
+        sentences += _of_set(history)
+    if not content.test_sets:
+        sentences.append("No test set was sealed.")
+    if looks := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
+        sentences.append(f"Open sets had {count(looks, 'look')}.")
+    if content.unscored:
+        sentences.append(limits.never_scored(content))
+    if content.analyses:
+        planned = sum(result.standing == "planned" for result in content.analyses)
+        logged = count(len(content.analyses), "analysis", "analyses")
+        sentences.append(f"The ledger logs {logged}, {planned:,} of them planned before any result from the same data.")
+    sentences += _of_plans(content)
+    sentences += _of_ranks(content)
+    sentences += _of_statistics(content)
+    sentences.append(
+        f"The ledger has {count(len(study.entries), 'entry', 'entries')}, with Merkle root {content.root}."
+    )
+    return " ".join(sentences)
+
+
+def _of_set(history: SetHistory) -> Iterator[str]:
+    samples, data = history.samples, history.samples.data
+    size = f"{count(data['samples'], 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
+    size += f" from {count(data['groups'], 'group')}" if data["groups"] else ""
+    originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
+    yield (
+        f"The test set “{samples.name}” ({size}) was encrypted on {samples.entry.time[:10]}; {originals}, and "
+        f"{EARLIER_USE[data['earlier_use']]}."
+    )
+    if data["labelled_by"] in READERS:
+        yield f"Its labels came from {READERS[data['labelled_by']]}, so results are reported as agreement."
+    for other in history.sharing_groups:
+        groups = count(samples.shared_groups(other), "group")
+        yield f"It shares {groups} with the set “{other.name}”, and so shares its history of looks."
+    if any(event.get("groups") for event in history.carried):
+        yield "It shares groups with a sealed set of another ledger, and so shares its history of looks."
+    yield from limits.other_groups(history)
+    if not history.tally["total"]:
+        yield "It has had no look."
+    else:
+        yield f"It has had {history.looks_in_words} ({history.tally_in_words})."
+    if sealed := [result for result in history.scored if result.look.sealed]:
+        yield (
+            "For each scored look at the sealed set, the model's files, command and environment were frozen under a "
+            "hashed plan, and the model ran on shuffled, renamed samples without their labels."
+        )
+        yield from _overlap(sealed)
+    yield from _of_logs(history.results)
+    if as_frozen := [str(result.look.number) for result in history.results if result.checks["as_frozen"]]:
+        yield f"The working files had changed since the freeze, and the frozen copy was run (look {listed(as_frozen)})."
+    if secrets := sorted({name for result in history.results for name in result.look.freeze.data["secrets"]}):
+        yield f"The model was given secret variables ({listed(secrets)}), whose values were not recorded."
+    if lenient := [str(each.look.number) for each in history.scored if _counted_unknown_calls(each)]:
+        yield f"Calls that named no known class counted as wrong (look {listed(lenient)})."
+    if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
+        yield f"Package versions changed after the freeze, and the author accepted this (look {listed(changed)})."
+    yield from map(_of_result, history.scored)
+    if samples.release:
+        yield f"The set was released on {samples.release.time[:10]}."
+
+
+def _of_logs(results: list[LookResult]) -> Iterator[str]:
+    reads = [(result.look, step) for result in results for step in result.look.steps if step.kind == "log-read"]
+    if reads:
+        numbers = list(dict.fromkeys(str(look.number) for look, _ in reads))
+        yield f"The author read the log of a failed attempt (look {listed(numbers)}) while the set was sealed."
+    if any(step.data["discloses"] for _, step in reads):
+        yield "A log can hold samples, so reading it counted as a result for any model frozen afterwards."
+
+
+def _counted_unknown_calls(result: LookResult) -> bool:
+    return result.look.freeze.plan.terms.invalid == "wrong" or bool(result.score and result.score.counts["invalid"])
+
+
+def _overlap(results: list[LookResult]) -> Iterator[str]:
+    checks = [result.checks for result in results]
+    if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each["accepted_overlap"])):
+        yield f"The author accepted {'; and '.join(accepted)}."
+    if not all(each["training_overlap_checked"] for each in checks):
+        some = any(each["training_overlap_checked"] for each in checks)
+        yield f"Overlap with the training data was not checked{' for every model' if some else ''}."
+    elif not all(each["groups_checked"] for each in checks):
+        yield "The declared training data shared no sample with it; shared groups could not be checked."
+    elif not accepted:
+        yield "The declared training data shared no sample and no group with it."
+    if unboxed := [str(result.look.number) for result in results if not result.checks["sandboxed"]]:
+        yield f"The model ran outside the sandbox (look {listed(unboxed)})."
+    if boxed := [result for result in results if result.checks["sandboxed"]]:
+        yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({limits.sandboxes(boxed)})."
+
+
+def _of_result(result: LookResult) -> str:
+    score, place = result.score, result.place
+    assert score and result.standing
+    role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
+    return (
+        f"Look {result.look.number} {role}: {result.measure} {figures.percent(score.accuracy)} "
+        f"({intervals.in_words(score)}; {score.correct:,} of {score.n:,}), "
+        f"balanced {result.measure} {figures.percent(score.balanced_accuracy)}, "
+        f"majority-class baseline {figures.percent(score.baseline)}."
+    )
+
+
+def _of_plans(content: Content) -> Iterator[str]:
+    if content.predictions:
+        mixed = [each for each in content.predictions if len({said["verdict"] for _, said in each.decisive}) > 1]
+        verdicts = Counter(each.verdict for each in content.predictions if each not in mixed)
+        told = [
+            f"{verdicts[verdict]:,} {verdict}" for verdict in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[verdict]
+        ]
+        told += [f"{len(mixed):,} with mixed verdicts"] if mixed else []
+        yield f"The plans made {count(len(content.predictions), 'prediction')}: {listed(told)}."
+        for each in mixed:
+            tests = [f"{said['verdict']} by {source.id}" for source, said in each.decisive]
+            yield f"Prediction {each.id} was {listed(tests)}."
+    if amendments := [plan for plan in content.study.plans if plan.data["amends"]]:
+        late = sum(bool(plan.data["disclosed"]) for plan in amendments)
+        yield f"Plans had {count(len(amendments), 'amendment')}, {late:,} of them after a result was known."
+    dated = [look.id for look in content.study.looks if look.plan and content.dated_before(look, look.plan.seq)]
+    if dated:
+        yield f"An RFC 3161 authority dated the plan before each of these looks: {listed(dated)}."
+
+
+def _of_ranks(content: Content) -> Iterator[str]:
+    ranked = [(claim, rank) for claim in content.claims if not claim.withdrawal for rank in claim.ranks]
+    for claim, rank in ranked:
+        yield f"In claim {claim.id}, look {rank}."
+    if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
+        yield "Intervals were widened by Bonferroni's rule."
+
+
+def _of_statistics(content: Content) -> Iterator[str]:
+    scores = [result.score for result in content.looks if result.score]
+    by_group = [score for score in scores if score.by_group]
+    if len(by_group) < len(scores):
+        which = "Where no samples share a group, intervals" if by_group else "Intervals"
+        yield f"{which} are Wilson score intervals, which take samples as independent."
+    if with_interval := [score for score in by_group if not isinstance(score.interval, Undefined)]:
+        yield f"Intervals by group are {with_interval[0].interval_method}."
+    for history in content.sets:
+        for reason in history.why_no_interval:
+            yield f"No interval is given for “{history.samples.name}”, since {reason}."
+    yield from limits.ignoring_groups(content)
+    if any(score.counts["versus"] for score in scores):
+        yield "Looks were compared with the exact two-sided sign test."

@@ -1,0 +1,248 @@
+"""The whole report, from what a reviewer needs first to what they may want last."""
+
+import shlex
+from collections.abc import Iterator
+
+from ledger.base.types import Json
+from ledger.base.wording import count, some
+from ledger.findings.claims import is_end_that_ignores_groups
+from ledger.protocol import standings
+from ledger.protocol.records import Freeze, SampleSet
+from ledger.protocol.verdicts import UNTESTED
+from ledger.review.reports import limits, methods, outcomes, summary, timeline
+from ledger.review.reports.blocks import (
+    Block,
+    Bullets,
+    Facts,
+    Folded,
+    Heading,
+    Line,
+    Listing,
+    Panel,
+    Picture,
+    Span,
+    Table,
+    Text,
+    code,
+    quiet,
+    tag,
+)
+from ledger.review.reports.content import Content, SetHistory
+from ledger.review.reports.timeline import when
+
+_FILES_SHOWN = 12
+
+
+def outline(content: Content) -> list[Block]:
+    sections = (
+        _predictions,
+        timeline.section,
+        outcomes.section,
+        _analyses,
+        _plans,
+        _limits,
+        _methods,
+        _records,
+        _notes,
+        _checking,
+    )
+    return [*summary.section(content), *(block for section in sections for block in section(content))]
+
+
+def _predictions(content: Content) -> Iterator[Block]:
+    yield Heading(2, "Predictions")
+    if not content.predictions:
+        yield Text("No plan makes a checkable prediction.")
+        return
+    rows: list[list[Line]] = []
+    first_made = {each.id: place for place, each in reversed(list(enumerate(content.predictions)))}
+    for predicted in sorted(content.predictions, key=lambda each: first_made[each.id]):
+        last = predicted.versions[-1]
+        name: list[str | Span] = [Span(predicted.id, "strong"), f" {predicted.prediction.text}"]
+        if content.study.plan(last.name) is not last:
+            name += ["\n", quiet(f"Changed or dropped in version {last.version + 1} of the plan")]
+        elif (first := predicted.versions[0].version) > 1:
+            name += ["\n", quiet(f"New in version {first} of the plan")]
+        for source, verdict in predicted.tests:
+            conditions = _joined([_tested(each) for each in verdict["conditions"]])
+            if any(is_end_that_ignores_groups(source, each.metric) for each in predicted.prediction.when):
+                conditions += ["\n", quiet(limits.IGNORES_GROUPS)]
+            by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
+            if verdict["verdict"] != UNTESTED and source not in dict(predicted.decisive):
+                samples = "Training" if source in predicted.in_training else "Open"
+                by += ["\n", quiet(f"{samples} samples do not decide it")]
+            rows.append([name, tag(verdict["verdict"]), conditions, by])
+            name = [quiet(predicted.id)]
+        if predicted.awaits_a_test:
+            conditions = _joined([[code(str(condition))] for condition in predicted.prediction.when])
+            why = "no result yet from held-out samples" if predicted.tests else "no result yet"
+            rows.append([name, tag("untested"), conditions or "in words alone", why if conditions else "–"])
+    yield Table(("Prediction", "Verdict", "Conditions", "Tested by"), rows)
+
+
+def _tested(condition: Json) -> list[str | Span]:
+    if condition["reason"]:
+        return [code(condition["condition"]), f" is undefined: {condition['reason']}"]
+    return [code(condition["condition"]), f" {'holds' if condition['holds'] else 'fails'} at {condition['shown']}"]
+
+
+def _file(name: str, sha256: str) -> list[str | Span]:
+    return [f"{name} ", code(sha256[:12])]
+
+
+def _joined(lines: list[list[str | Span]]) -> list[str | Span]:
+    return [part for line in lines for part in ("\n", *line)][1:]
+
+
+def _analyses(content: Content) -> Iterator[Block]:
+    if content.analyses:
+        yield Heading(2, "Logged analyses")
+    for result in content.analyses:
+        analysis, told = result.analysis, result.to_json()
+        status: list[str | Span] = [] if analysis.status == "done" else [" ", tag(analysis.status)]
+        yield Heading(3, [f"Analysis {analysis.id} ", tag(result.standing), *status])
+        facts: list[tuple[str, Line]] = [
+            ("Command", code(shlex.join(told["command"]))),
+            ("Plan", f"{told['plan']}, version {told['plan_version']}" if told["plan"] else "none"),
+        ]
+        if standings.code_followed_a_result(content.study, analysis):
+            facts.append(("Changed", "Its code, arguments or settings followed a result from the same data"))
+        if told["failure"]:
+            facts.append(("Failed", f"{told['failure']} (exit status {told['exit_status'] or 'unknown'})"))
+        for kind in ("inputs", "code", "outputs"):
+            if files := [_file(each["name"], each["sha256"]) for each in told[kind]]:
+                facts.append((kind.capitalize(), _joined(files)))
+        yield Facts(facts)
+        if result.figures:
+            yield Table(("Figure", "Value"), list(result.figures.items()), 1, kind="grid")
+
+
+def _plans(content: Content) -> Iterator[Block]:
+    if content.study.plans:
+        yield Heading(2, "Plans and amendments")
+    for plan in content.study.plans:
+        terms = plan.terms
+        title = "" if terms.title == plan.name else f": {terms.title}"
+        yield Heading(3, f"{plan.name}, version {plan.version}{title}")
+        allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}" + (
+            ", in the sandbox" if terms.sandbox else ""
+        )
+        facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data["document"]))]
+        if terms.invalid == "wrong":
+            facts.append(("Unknown calls", "count as wrong"))
+        if plan.data["amends"]:
+            known = content.known_when_amended(plan)
+            if len(plan.data["disclosed"]) > len(known):
+                known = ["earlier ones", *known]
+            facts.append(("Amended because", plan.data["reason"]))
+            facts.append(("Results known then", Span(", ".join(known), "strong") if known else "none"))
+        yield Facts(facts)
+        if difference := content.difference(plan):
+            yield Listing(difference, is_difference=True)
+        elif plan.data["amends"]:
+            yield Text("These versions cannot be compared line by line. The exported archive holds both.")
+        if text := content.plan_text(plan):
+            yield Folded("The plan as registered", [Listing(text.rstrip())])
+
+
+def _limits(content: Content) -> Iterator[Block]:
+    yield Heading(2, "What could not be checked")
+    yield Bullets(limits.limits(content))
+    yield Text(limits.PROMISE)
+
+
+def _methods(content: Content) -> Iterator[Block]:
+    yield Heading(2, "Methods")
+    yield Panel("methods", [Text(methods.paragraph(content))])
+
+
+def _records(content: Content) -> Iterator[Block]:
+    if content.sets:
+        yield Heading(2, "Sets and models")
+        rows = [
+            [each.samples.name, each.samples.state, _set_remarks(each), f"{each.tally['total']:,}"]
+            for each in content.sets
+        ]
+        yield Table(("Set", "State", "Holds", "Looks"), rows, 3)
+    for freeze in content.study.freezes:
+        yield Heading(3, f"Model {freeze.name}")
+        yield Facts(list(_freeze_facts(content, freeze)))
+
+
+def _set_remarks(history: SetHistory) -> str:
+    data = history.samples.data
+    remarks = [outcomes.described(history)]
+    remarks += [f"{data['mpp']} µm per pixel"] if data["mpp"] else []
+    remarks += [f"labelled by {limits.READERS[data['labelled_by']]}"] if data["labelled_by"] in limits.READERS else []
+    remarks += [f"{count(data['dropped'], 'overlapping sample')} dropped"] if data["dropped"] else []
+    return "; ".join(remarks)
+
+
+def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]]:
+    data = freeze.data
+    yield "Frozen", f"{when(freeze.entry.time)}, under plan {freeze.plan.name}, version {freeze.plan.version}"
+    yield "Command", code(shlex.join(data["command"]))
+    files = sorted(data["snapshot"]["files"].items())
+    shown = [_file(name, file["sha256"]) for name, file in files[:_FILES_SHOWN]]
+    more = len(files) - len(shown)
+    yield "Files", _joined([*shown, [f"and {more:,} more, listed in the JSON report"]] if more else shown)
+    if data["training"]:
+        sets = some([content.study.cited(SampleSet, key).name for key in data["training"]["sets"]], 12)
+        yield "Trained on", count(data["distinct"], "distinct sample") + (f" ({sets})" if sets else "")
+    else:
+        yield "Trained on", "not stated"
+    if data["secrets"]:
+        yield "Secrets", f"{', '.join(data['secrets'])}: passed to the command, and not recorded"
+    if not any(result.look.freeze is freeze for result in content.looks):
+        yield "Looks", "none"
+
+
+def _notes(content: Content) -> Iterator[Block]:
+    if content.notes:
+        yield Heading(2, "Notes")
+    for note in content.notes:
+        data = note.entry.data
+        yield Heading(3, [f"{note.id} {data['title']}".strip(), quiet(f" {when(note.entry.time)}")])
+        yield from (Text(paragraph.strip()) for paragraph in data["text"].split("\n\n") if paragraph.strip())
+        for attached in data["attachments"]:
+            yield Picture(attached["name"], content.blob(attached["sha256"]))
+            if table := attached["table"]:
+                caption = "" if table["whole"] else "The first rows and columns"
+                yield Table(table["cells"][0], table["cells"][1:], caption=caption, kind="grid")
+            yield Text(
+                [
+                    quiet(f"Attached: {attached['name']}, {count(attached['size'], 'byte')}, "),
+                    code(attached["sha256"][:12]),
+                ]
+            )
+
+
+def _checking(content: Content) -> Iterator[Block]:
+    yield Heading(2, "How to check this")
+    yield Text(
+        [
+            "This report is only a view of the ledger. Ask for the archive that ",
+            code("ledger export"),
+            " writes, run ",
+            code("ledger verify ARCHIVE"),
+            " or the short script inside it, and compare the root below. A checkpoint that you received earlier, "
+            "given with ",
+            code("--checkpoint"),
+            ", shows that nothing before it was rewritten or cut off.",
+        ]
+    )
+    study = content.study
+    yield Facts(
+        [
+            ("Entries", f"{len(study.entries):,}"),
+            ("Root", code(content.root)),
+            ("Public key", code(study.public_key.hex())),
+        ]
+    )
+    caption = (
+        "Standing is computed, never chosen. A claim has the weakest standing of its evidence. From the strongest:"
+    )
+    yield Text(caption)
+    yield Table(
+        ("Standing", "Meaning"), [[tag(standing), summary.MEANINGS[standing]] for standing in standings.STANDINGS]
+    )

@@ -1,0 +1,104 @@
+"""The first screen: what is claimed, its standing, how many looks the set has had, and whether the ledger verifies."""
+
+from collections.abc import Iterator
+
+from ledger.base import figures
+from ledger.base.wording import count
+from ledger.findings.claims import Claim
+from ledger.protocol import rules, standings
+from ledger.review.reports import intervals, limits, outcomes
+from ledger.review.reports.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
+from ledger.review.reports.content import Content, SetHistory
+from ledger.review.reports.timeline import when
+
+TITLE = "Claim ledger"
+_EARLIER_USE = {"none": "none, the author states", "used": "used, the author states", "unstated": "unstated"}
+MEANINGS: dict[standings.Standing, str] = {
+    "confirmatory": "The first result ever disclosed from these samples, which were sealed.",
+    "pre-specified": "A later look, whose plan, model and set were all fixed before that first result.",
+    "planned": "Open samples or a logged analysis, with the plan entered before any result from them.",
+    "adaptive": "The plan, model, set or analysis code followed a result from these samples. The round is development.",
+    "exploratory": "No plan covers it, or a claim has no evidence.",
+}
+
+
+def section(content: Content) -> Iterator[Block]:
+    study = content.study
+    signed = count(len(study.entries), "signed entry", "signed entries")
+    looks = [f"“{history.samples.name}” has had {history.looks_in_words}" for history in content.test_sets]
+    masthead: list[Block] = [
+        Heading(1, TITLE),
+        Text([quiet("Ledger "), code(study.id[:16]), quiet(f" as of {when(study.entries[-1].time)} UTC")]),
+        Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
+        Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
+    ]
+    yield Panel("masthead", masthead)
+    claims: list[Block] = [Panel(f"claim {claim.status}", list(_claim(content, claim))) for claim in content.claims]
+    nothing = Text(quiet("No claim has been recorded."))
+    cards = [Panel("card", list(_card(history))) for history in content.test_sets]
+    if content.unscored:
+        cards.append(Panel("card", [Text(limits.never_scored(content))]))
+    yield Panel("summary", [Panel("claims", [Heading(2, "Claims"), *(claims or [nothing])]), Panel("cards", cards)])
+
+
+def _claim(content: Content, claim: Claim) -> Iterator[Block]:
+    status: list[str | Span] = [] if claim.status == "stands" else [" ", tag(claim.status)]
+    yield Heading(3, [f"{claim.id} ", tag(claim.standing), *status])
+    yield Panel("statement", [Text(Span(claim.text, "struck") if claim.withdrawal else claim.text)])
+    evidence = [f"{source.id} ({content.standing_in_words(source)})" for source in claim.evidence]
+    facts: list[tuple[str, Line]] = [("Evidence", "; ".join(evidence) or "none")]
+    facts += [("Prediction", [f"{predicted.id} ", tag(predicted.verdict)]) for predicted in claim.predictions]
+    facts += [("Rank", str(rank)) for rank in claim.ranks]
+    if claim.ignores_groups:
+        facts.append(("Interval", limits.IGNORES_GROUPS))
+    if typed := claim.wordings[-1].typed:
+        facts.append(("Typed figures", f"{', '.join(typed)}: the author's, not the ledger's"))
+    for before, erratum in zip(claim.wordings, claim.wordings[1:], strict=False):
+        facts.append(("Erratum", [erratum.entry.data["reason"], quiet(f" ({erratum.entry.time[:10]})")]))
+        facts.append(("It had read", Span(before.text, "struck")))
+    if withdrawal := claim.withdrawal:
+        facts.append(("Withdrawn", [withdrawal.data["reason"], quiet(f" ({withdrawal.time[:10]})")]))
+    yield Facts(facts)
+
+
+def _card(history: SetHistory) -> Iterator[Block]:
+    samples = history.samples
+    yield Heading(3, f"Test set “{samples.name}”" + (" (released)" if samples.release else ""))
+    # The latest result never hides a confirmatory one.
+    for result in history.scored:
+        if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
+            value = Span(figures.percent(score.accuracy), "large")
+            yield Text([value, f" {history.measure} ", tag(result.standing_in_words)])
+            which = f"Look {result.look.number}, model “{result.look.freeze.name}”"
+            yield Text(quiet(which))
+            yield Text(quiet(f"{intervals.in_words(score)}; baseline {figures.percent(score.baseline)}"))
+    budget = rules.budget(history.study, samples)
+    counted = f": {history.tally_in_words}" if history.tally["total"] else ""
+    facts: list[tuple[str, Line]] = [
+        ("Looks", [Span(history.looks_in_words, "strong"), counted, f"; budget {budget:,}" if budget else ""]),
+        ("Size", outcomes.described(history)),
+        ("Originals", "kept, and readable" if samples.originals_kept else "removed"),
+        ("Earlier use", _EARLIER_USE[samples.data["earlier_use"]]),
+    ]
+    yield Facts([*facts, *_conduct(history)])
+    yield Text(history.outlook)
+
+
+def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:
+    looks = [result.look for result in history.results if result.look.sealed]
+    checks = [result.checks for result in history.results if result.look.sealed]
+    if not checks:
+        return
+    if not all(each["training_overlap_checked"] for each in checks):
+        some = any(each["training_overlap_checked"] for each in checks)
+        yield "Overlap", "not checked" + (" for every model" if some else "")
+    else:
+        yield "Overlap", "checked" + ("" if all(each["groups_checked"] for each in checks) else ", but not by group")
+    taken = {
+        "overlap accepted": any(each["accepted_overlap"] for each in checks),
+        "changed packages accepted": any(each["accepted_versions"] for each in checks),
+        "a model's log was read": any(look.last("log-read") for look in looks),
+        "a look was not sandboxed": not all(each["sandboxed"] for each in checks),
+    }
+    if exceptions := [words for words, happened in taken.items() if happened]:
+        yield "Exceptions", Span("; ".join(exceptions), "strong")

@@ -1,0 +1,128 @@
+"""Checking a ledger from its own bytes, in numbered steps. None of it needs a keeper or a private key."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from ledger.base.wording import count
+from ledger.data.fingerprints import Fingerprints
+from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
+from ledger.findings import claims, timestamps
+from ledger.log import checkpoints as notes
+from ledger.log import clocks
+from ledger.log.entries import Entry, check_chain, check_tip
+from ledger.log.signed_notes import Verifier
+from ledger.protocol import rules
+from ledger.protocol.study import Study
+from ledger.review import consistency
+
+
+@dataclass
+class Verification:
+    """What passed and what could not be checked. A check that fails raises ``VerificationError`` instead."""
+
+    study: Study
+    root: str
+    passed: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    unverified_files: list[str] = field(default_factory=list)
+    """An archive's reports and script that another version is said to have written. They could say anything."""
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "verified": True,
+            "entries": len(self.study.entries),
+            "root": self.root,
+            "public_key": self.study.public_key.hex(),
+            "passed": self.passed,
+            "unchecked": self.unchecked,
+            "unverified_files": self.unverified_files,
+        }
+
+
+def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_checked: int = 0) -> Verification:
+    """``blob`` gives a stored file by its digest, and raises ``VerificationError`` if it is missing or wrong."""
+    # 1. Every entry is signed by the key in entry 0, over the root of the tree of all before it.
+    tree = check_tip(entries) if chain_checked == len(entries) else check_chain(entries)
+    result = Verification(Study(), tree.root().hex())
+    result.passed.append(f"{count(len(entries), 'entry is', 'entries are')} signed by one key and form one tree.")
+
+    # 2. Each entry cites files that are there, was allowed by the entries before it, and could be true.
+    seen: set[str] = set()
+    prints = cache(lambda key: Fingerprints.from_bytes(blob(key)))
+    for entry in entries:
+        try:
+            for name in set(entry.blobs) - seen:
+                blob(name)
+            seen.update(entry.blobs)
+            rules.check(result.study, entry)
+            _check_unseen(result.study, entry, prints)
+            consistency.check(result.study, entry, blob, prints)
+        except NewerFormatError:
+            raise
+        except (RefusedError, InputError, VerificationError) as error:
+            raise VerificationError(f"entry {entry.seq} does not verify: {error}") from None
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise VerificationError(f"entry {entry.seq} lacks a field, or cites an entry that is not there.") from None
+        result.study.apply(entry)
+    result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
+    result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
+    result.unchecked += clocks.went_backwards(entries)
+
+    # 3. Each claim cites results that are there, and has a value for each of its references.
+    claims.claims_of(result.study)
+    result.unchecked.append("Whether anyone opened a copy of the sealed samples outside this ledger. Nothing can.")
+    return result
+
+
+def check_against(
+    result: Verification, public_key: str | None, checkpoints: Sequence[str | Path], certificates: Sequence[str | Path]
+) -> None:
+    """The steps that need something from outside the ledger."""
+    study = result.study
+
+    # 4. The key is the one that the verifier expected. A checkpoint names its key too.
+    if public_key is not None:
+        given = Verifier.parse(public_key).public_key.hex() if "+" in public_key else public_key.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", given):
+            raise InputError(f"{public_key[:120]!r} is not a public key. Copy all its 64 hexadecimal digits.")
+        if given != study.public_key.hex():
+            raise VerificationError(f"entry 0 is signed by the key {study.public_key.hex()}, not the one given.")
+        result.passed.append("The ledger's key is the one given.")
+    elif not checkpoints:
+        result.unchecked.insert(0, "Whose key signed it: give --public-key, or a --checkpoint that you got elsewhere.")
+
+    # 5. The ledger begins with exactly the entries that each checkpoint covers.
+    for path in checkpoints:
+        for note in notes.read(path):
+            size = notes.check(study.entries, note)
+            result.passed.append(
+                f"It extends the checkpoint of {count(size, 'entry', 'entries')} in {Path(path).name}."
+            )
+
+    # 6. Each token dates the entries that it is said to, and was signed by a trusted authority.
+    stamps = timestamps.check(study, certificates)
+    if certificates:
+        result.passed += [
+            f"A trusted authority dates entries 0 to {each.covers - 1} by {each.time}." for each in stamps
+        ]
+    elif stamps:
+        result.unchecked.append(f"Who signed the {count(len(stamps), 'timestamp')}: give --certificate.")
+    if not stamps:
+        result.unchecked.append("When anything was written: there is no timestamp, only the author's clock.")
+
+
+def _check_unseen(study: Study, entry: Entry, prints: consistency.Prints) -> None:
+    """Rule 9, as far as a ledger alone can show it: no identical sample is both sealed and used."""
+    if entry.kind == "seal":
+        others = study.of_kind("open", "freeze", "analysis")
+    elif entry.kind in ("open", "freeze", "analysis") and entry.data["fingerprints"]:
+        others = [samples.entry for samples in study.sets if samples.sealed]
+    else:
+        return
+    if keys := {other.data["fingerprints"] for other in others} - {None}:
+        ours = prints(entry.data["fingerprints"])
+        shared = any(each in ours for key in keys for each in prints(key))
+        rules.unseen(["a sample is both sealed and in open or training data"] if shared else [], [], None, "")

@@ -1,0 +1,1 @@
+"""The task in which each sample has one class."""

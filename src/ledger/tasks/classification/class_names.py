@@ -1,0 +1,123 @@
+"""Whether labels look like classes, whose names are public for good, and whether each sample has only one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+from ledger.base.wording import some
+from ledger.data.fingerprints import Scanned
+from ledger.data.samples import Sample
+from ledger.errors import InputError
+
+_FRACTION = re.compile(r"[<>~≤≥]? ?[-+−]?(\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|\d+e-\d+) ?[a-zµμ%°/²³]{0,6}", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})(?:[.,]0+)? ?[a-zµμ%°/²³]{0,6}", re.IGNORECASE)
+_IDENTIFIER = re.compile(
+    r"""
+    (?<![a-z])(patient|pat|pt|case|subject|subj|sub|participant|donor|person|slide|specimen|study|mrn|id)[\W_]*\d
+    | ^[ps][\W_]?\d{2,}$
+    | ^tcga-\w\w-\w{4}
+    | ^\d{5,}$
+    | ^\d+([-./]\d+){2,}    # a date, or a DICOM UID
+    | ^[0-9a-f]{8}-?[0-9a-f]{4}    # a UUID or a hash
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_BYTES_SEARCHED = 8192
+_MOST_WORDS = 6
+_MOST_CHARACTERS = 200
+
+
+def check_classes(samples: Sequence[Sample]) -> None:
+    """Refuse labels that look like measurements, free text or patients.
+
+    Args:
+        samples: The samples of a set that is about to be recorded.
+
+    Raises:
+        InputError: If the labels do not look like classes. The message shows none of them.
+    """
+    counts = Counter(sample.label for sample in samples if sample.label)
+    reason = _measurements(counts) or _identifiers(counts) or _groups(samples) or _text(counts) or _scattered(counts)
+    if reason:
+        raise InputError(
+            f"the labels do not look like classes: {reason}. The names of classes become public for good, so nothing "
+            "was recorded. Give each file's class with --labels FILE.csv (--columns label=NAME picks the column), "
+            "or add --task classification if these really are the classes."
+        )
+
+
+def check_one_label_each(samples: Sequence[Sample], scanned: Sequence[Scanned]) -> list[str]:
+    """Refuse the same content under two labels, unless it is text: two cases can honestly be described alike.
+
+    Args:
+        samples: The samples of a set that is about to be recorded.
+        scanned: The fingerprint of each.
+
+    Returns:
+        A note that names the texts with two labels, if there are any.
+
+    Raises:
+        InputError: If an image, or any other file that is not text, has two labels. The message names both files.
+    """
+    first_seen: dict[bytes, Sample] = {}
+    texts: list[str] = []
+    others: list[str] = []
+    for sample, each in zip(samples, scanned, strict=True):
+        first = first_seen.setdefault(each.fingerprint.identity, sample)
+        if first.label != sample.label:
+            with sample.path.open("rb") as stream:
+                is_text = not each.is_image and b"\0" not in stream.read(_BYTES_SEARCHED)
+            pair = f"{first.name} ({first.label}) is the same as {sample.name} ({sample.label})"
+            (texts if is_text else others).append(pair)
+    if others:
+        raise InputError(f"a sample cannot have two labels: {some(others)}. Remove the wrong one of each pair.")
+    return [f"Some texts have two labels, so no model can get them all right: {some(texts)}."] if texts else []
+
+
+def _measurements(counts: Counter[str]) -> str | None:
+    if any(_FRACTION.fullmatch(name) for name in counts):
+        return "some are numbers with fractions, as measurements are"
+    numbers = {int(found[1]) for name in counts if (found := _WHOLE_NUMBER.fullmatch(name))}
+    if len(numbers) <= 20:
+        return None
+    # Classes are numbered from 0 or 1, and a test set lacks few of them.
+    if min(numbers) in (0, 1) and len(numbers) >= 0.9 * max(numbers):
+        return None
+    return f"they are {len(numbers):,} different numbers that do not count up from 0 or 1, as ages or counts might be"
+
+
+def _identifiers(counts: Counter[str]) -> str | None:
+    if 2 * sum(bool(_IDENTIFIER.search(name)) for name in counts) > len(counts):
+        return "they look like dates, or the identifiers of patients or slides"
+    return None
+
+
+def _groups(samples: Sequence[Sample]) -> str | None:
+    pairs = {(sample.label, sample.group) for sample in samples if sample.label and sample.group}
+    labels = {label for label, _ in pairs}
+    groups = {group for _, group in pairs}
+    if len(pairs) < 2 or not len(pairs) == len(labels) == len(groups):
+        return None
+    # A few classes may each come from one slide, but are then not named after it.
+    if len(pairs) > 10 or all(group.casefold() in label.casefold() for label, group in pairs):
+        return "each stands for one group, and the names of groups are private"
+    return None
+
+
+def _text(counts: Counter[str]) -> str | None:
+    sentences = sum(len(name.split()) > _MOST_WORDS for name in counts)
+    if 2 * sentences > len(counts) or any(len(name) > _MOST_CHARACTERS for name in counts):
+        return "they are long, as answers or free text are"
+    return None
+
+
+def _scattered(counts: Counter[str]) -> str | None:
+    """The more names there are, the more samples the typical name needs. Five names or fewer always pass."""
+    for most_names, least_samples in ((5, 2), (10, 5), (20, 10)):
+        if len(counts) > most_names and median(counts.values()) < least_samples:
+            return (
+                f"{counts.total():,} samples have {len(counts):,} different labels, "
+                "as answers or patients' folders would"
+            )
+    return None

@@ -1,0 +1,1 @@
+"""What an author does, one step to a function. Only this layer knows a project's folder."""

@@ -1,0 +1,113 @@
+"""Adding, correcting and withdrawing claims."""
+
+import re
+from collections.abc import Sequence
+
+from ledger.base.types import Json
+from ledger.base.wording import some
+from ledger.errors import InputError, RefusedError, UsageError, VerificationError
+from ledger.findings import references
+from ledger.findings.claims import _BRACES, Claim, _filled, _typed, claim_named, claims_of
+from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.references import Reference, Source
+from ledger.protocol.study import Study
+from ledger.workflow.project import Project
+
+MAX_CHARACTERS = 5000
+
+
+def add_claim(
+    project: Project,
+    text: str,
+    *,
+    looks: Sequence[str] = (),
+    analyses: Sequence[str] = (),
+    predictions: Sequence[str] = (),
+) -> Claim:
+    """Record a claim. In ``text``, ``{accuracy}`` or ``{sealed:0 recall[MUS]}`` stands for that figure."""
+    with project.writing() as writer:
+        study = writer.study
+        sources = [references.source_named(study, name) for name in (*looks, *analyses)]
+        cited = [predicted for name in predictions for predicted in _predictions_named(study, name)]
+        data = _statement(study, text, [*sources, *(source for each in cited for source, _ in each.decisive)])
+        data["predictions"] = [{"plan": each.versions[0].hash, "id": each.prediction.id} for each in cited]
+        writer.append("claim", {**data, "id": f"C{len(study.of_kind('claim')) + 1}"})
+        return claims_of(study)[-1]
+
+
+def correct_claim(project: Project, claim: str, text: str, *, reason: str) -> Claim:
+    """Add an erratum, whose ``text`` is the claim as it should have read. The evidence can only grow."""
+    with project.writing() as writer:
+        study = writer.study
+        found = _not_withdrawn(study, claim)
+        given = [source for source in found.sources if source.hash in found.wordings[0].entry.data["evidence"]]
+        data = _statement(study, text, given or found.evidence)
+        writer.append("erratum", {**data, **_about(found, reason)})
+        return claim_named(study, claim)
+
+
+def withdraw_claim(project: Project, claim: str, *, reason: str) -> Claim:
+    """Withdraw a claim. Reports go on showing it, marked as withdrawn."""
+    with project.writing() as writer:
+        found = _not_withdrawn(writer.study, claim)
+        writer.append("withdrawal", _about(found, reason))
+        return claim_named(writer.study, claim)
+
+
+def _not_withdrawn(study: Study, name: str) -> Claim:
+    claim = claim_named(study, name)
+    if claim.withdrawal:
+        raise RefusedError(1, f"claim {claim.id} was withdrawn, which is final. Add a new claim.")
+    return claim
+
+
+def _about(claim: Claim, reason: str) -> Json:
+    return {"of": claim.wordings[0].entry.hash, "claim": claim.id, "reason": _given(reason, "reason")}
+
+
+def _given(text: str, what: str) -> str:
+    if not text.strip():
+        raise UsageError(f"the {what} is empty. Write it between quotes.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"a {what} may have {MAX_CHARACTERS:,} characters at most. Put the rest in `ledger note`.")
+    return text.strip()
+
+
+def _predictions_named(study: Study, name: str) -> list[Predicted]:
+    """By ``plan:id``, by the id alone, or by a plan's name for all that it predicts."""
+    everything, wanted = predictions_made(study), name.casefold()
+    current = study.current_plans()
+    if whole := [p for p in everything if p.versions[-1] in current and p.versions[-1].name.casefold() == wanted]:
+        return whole
+    latest = {each.id: each for each in sorted(everything, key=lambda each: each.versions[-1].seq)}
+    found = [each for each in latest.values() if wanted in (each.id.casefold(), each.prediction.id.casefold())]
+    if len(found) > 1:
+        raise UsageError(f"prediction {name} could be {some([each.id for each in found])}. Say which.")
+    if not found:
+        raise InputError(f"there is no prediction {name!r}. The predictions are: {some(list(latest), 12) or 'none'}.")
+    return found
+
+
+def _statement(study: Study, text: str, evidence: Sequence[Source]) -> Json:
+    """Pin each reference to its result, so that a later look cannot change what the statement says."""
+    text = _given(text, "claim")
+    if re.search("[{}]", _BRACES.sub("", text)):
+        raise InputError("a brace in the claim has no partner. Close the reference, or double a brace that is meant.")
+    cited = list(dict.fromkeys(evidence))
+    named = {
+        found["reference"]: Reference.parse(found["reference"]).resolve(study, cited or references.results(study))
+        for found in _BRACES.finditer(text)
+        if found["reference"] is not None
+    }
+    _filled(text, named)  # an undefined figure is refused before it is recorded
+    compared = list(dict.fromkeys([*cited, *named.values()])) or references.results(study)
+    if wrong := [str(each) for each in _typed(study, text, compared) if each.right]:
+        raise VerificationError(
+            f"the claim disagrees with the ledger: {'; '.join(wrong)}. Nothing was recorded. "
+            'Write the reference in braces to have it filled in, or mark a figure from elsewhere, as in {"94%"}.'
+        )
+    return {
+        "text": text,
+        "evidence": [source.hash for source in cited],
+        "references": {reference: source.hash for reference, source in named.items()},
+    }

@@ -1,0 +1,81 @@
+"""Where an output may be written: never over a user's file, or over something that the ledger depends on."""
+
+from pathlib import Path
+
+from ledger.base import durable, own_files
+from ledger.errors import InputError, UsageError
+from ledger.keeper import manifests
+from ledger.protocol import rules
+from ledger.protocol.records import Freeze
+from ledger.protocol.study import Study
+from ledger.workflow import planning
+from ledger.workflow.project import Project
+
+
+def checked(project: Project, study: Study, output: str | Path) -> Path:
+    """Return ``output`` as a path, once it has passed ``check_not_needed`` and ``check_replaceable``."""
+    path = Path(output)
+    check_not_needed(project, study, path)
+    check_replaceable(path)
+    return path
+
+
+def is_replaceable(path: Path) -> bool:
+    """True if writing to ``path`` loses nothing: it is new, empty, a stream, or our own output that nobody edited."""
+    if not path.is_file() or durable.is_stream(path) or not path.stat().st_size:
+        return True
+    return own_files.exists(own_files.digest_of(path))
+
+
+def check_replaceable(path: Path) -> None:
+    """Keep a file that is the user's own, or that the user has edited.
+
+    Raises:
+        UsageError: If ``path`` is such a file.
+    """
+    if not is_replaceable(path):
+        raise UsageError(
+            f"{path} exists, and was edited or was not written by look-ledger on this account, so it is kept. "
+            "Write to another name, or delete it first."
+        )
+
+
+def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen: bool = False) -> None:
+    """Keep the ledger, the keeper, and the files that entries refer to, whoever wrote them.
+
+    Args:
+        project: The project.
+        study: What its ledger holds.
+        path: The file to be written.
+        over_frozen: Allow a frozen file, for the next version of a model. The keeper holds the frozen one.
+
+    Raises:
+        InputError: If ``path`` is one of these, or is a folder.
+    """
+    inputs = {project.path: "the ledger itself"}
+    for freeze in () if over_frozen else _protected(study):
+        inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data["snapshot"]["files"]}
+    inputs |= {project.folder / plan.data["path"]: "a registered plan" for plan in study.plans if plan.data["path"]}
+    vault = project.keeper.vault(study.id)
+    if path.is_file() and project.keeper.has_keys(study.id):
+        outside = [plan for plan in study.plans if plan.data["private"] and vault.holds(plan.data["private"])]
+        inputs |= {planning.location(project, study, plan): "a registered plan" for plan in outside}
+        for samples in manifests.held(vault, study.sets):
+            origin = manifests.origin(vault, samples)
+            if origin.label_file:
+                inputs[project.folder / origin.label_file] = f"the label file of {samples.name!r}"
+            if path.resolve().is_relative_to(folder := project.folder / origin.folder):
+                inputs |= {folder / row.file: f"a sample of {samples.name!r}" for row in manifests.rows(vault, samples)}
+    if path.resolve().is_relative_to(project.keeper.folder.resolve()):
+        raise InputError(f"{path} is inside the keeper. Write it somewhere else.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    for other, what in inputs.items() if path.is_file() else ():
+        if other.is_file() and other.samefile(path):
+            raise InputError(f"{path} is {what}, and is never overwritten. Name another file.")
+
+
+def _protected(study: Study) -> list[Freeze]:
+    """A freeze of the whole project holds the last round's report too, which may be replaced once its look is over."""
+    waiting = {freeze for samples in study.sets if samples.sealed for freeze in rules.candidates(study, samples)}
+    return [freeze for freeze in study.freezes if freeze in waiting or "." not in freeze.data["snapshot"]["roots"]]

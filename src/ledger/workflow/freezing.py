@@ -1,0 +1,305 @@
+"""Freezing one version of a model: its files, its command and its environment, bound to a plan."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from itertools import count as counting
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger import progress, runners
+from ledger.base.hashing import checked_chunks, digest
+from ledger.base.types import Json
+from ledger.base.wording import some
+from ledger.errors import InputError, RefusedError, UsageError
+from ledger.execution import commands, credentials, environment, snapshots
+from ledger.execution.environment import Environment
+from ledger.execution.snapshots import Snapshot
+from ledger.keeper import manifests
+from ledger.keeper.overlap import Groups, Survey
+from ledger.log.entries import canonical
+from ledger.protocol import rules
+from ledger.protocol.records import Freeze, PlanVersion, Recorded, valid_name
+from ledger.protocol.study import Study
+from ledger.runners import Recognised
+from ledger.workflow import planning
+from ledger.workflow.project import Project
+from ledger.workflow.trained_on import NOT_STATED, Training
+
+_PASS_IT_AS_A_VARIABLE = (
+    "Take it out of --run, export it as a variable, and freeze with --secret NAME: the model then finds it in its "
+    "environment, and its value is never recorded."
+)
+_SCRIPTS = (".py", ".sh")
+
+
+class Checked(NamedTuple):
+    """What rule 3 found before a look."""
+
+    environment: Environment
+    """What the model will run in."""
+    accepted: Json | None
+    """The changed versions and the reason for accepting them, if any have changed."""
+    as_frozen: list[str]
+    """A sentence for each change to the working files that ``--as-frozen`` passed over."""
+
+
+def freeze(
+    project: Project,
+    files: Sequence[str | Path] | str | Path,
+    *,
+    name: str | None = None,
+    plan: str | None = None,
+    run: str | Sequence[str] | None = None,
+    trained_on: Sequence[str] | str = (),
+    accept_overlap: str | None = None,
+    secrets: Sequence[str] | str = (),
+) -> Recorded[Freeze]:
+    """Copy a model's files to the keeper, and record them with the model's command and environment.
+
+    Args:
+        project: The project.
+        files: The model's files and folders, inside the project. Caches, ``.env`` and key files are left out.
+        name: By default v1, v2 and so on.
+        plan: The plan to bind. Needed where there is a choice.
+        run: The command that reads ``{inputs}`` and writes ``{output}``. Needed unless a runner knows the files.
+        trained_on: The open sets that the model learnt from.
+        accept_overlap: A reason to accept groups or likenesses that those share with a sealed set.
+        secrets: Names of environment variables to pass to the model when it runs. Their values are never recorded.
+
+    Returns:
+        The freeze, and remarks for the user.
+
+    Raises:
+        InputError: A file or the command cannot be used.
+        UsageError: ``run`` or ``plan`` is needed, or ``secrets`` holds something other than a variable's name.
+        RefusedError: There is no plan, the command holds a secret, or the model holds or learnt from sealed samples.
+    """
+    secrets = credentials.checked_names([secrets] if isinstance(secrets, str) else secrets)
+    credentials.refuse_secrets([run] if isinstance(run, str) else run or [], _PASS_IT_AS_A_VARIABLE, variables=secrets)
+    with project.writing() as writer:
+        study = writer.study
+    name = valid_name(name, "freeze") if name is not None else _next_name(study)
+    rules.name_is_free(study, Freeze, name)
+    bound = _plan_for(project, study, plan)
+    named_sets = [study.set(each) for each in ([trained_on] if isinstance(trained_on, str) else trained_on)]
+
+    paths = [Path(each).absolute() for each in ([files] if isinstance(files, str | Path) else files)]
+    with progress.waiting("Hashing the model"):
+        snapshot = snapshots.take(project.folder, paths, excluding=_not_the_model(project, study, paths))
+    runner, known = _recognise(project, snapshot) if run is None else (None, None)
+    words = commands.parse(known.command if known else run or "", project.folder)
+    words = words if known else commands.from_the_top(words, project.folder, snapshot)
+    found = environment.record(_with_python(words), project.folder)
+    settings, (_, *arguments) = commands.settings(words)
+    arguments = [*settings[1:], *filter(None, [found.own_file]), *arguments]
+    environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, project.folder, snapshot))
+    commands.check_files(arguments, project.folder, snapshot)
+    training = Training.of(project, study, named_sets, known) if named_sets or known else None
+    refuse_sealed_files(project, study, snapshot)
+
+    with project.keeper.workspace(study.id) as workspace:
+        for path, file in progress.track(snapshot.files.items(), "Freezing", len(snapshot.files)):
+            workspace.deposit.store(checked_chunks(project.folder / path, file.sha256))
+        groups = asdict(training.everything.training_groups if training else Groups())
+        data = {
+            "name": name,
+            "plan": bound.hash,
+            "snapshot": snapshot.to_json(),
+            "command": commands.public(words),
+            "secrets": secrets,
+            "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
+            "runner": {"name": runner, "code": runners.named(runner).code_digest()} if runner else None,
+            "classes": list(known.classes) if known else None,
+            "routes": list(known.routes) if known else [],
+            "private": workspace.deposit.encrypt_json({"command": words, "groups": groups}),
+        }
+        with project.writing() as writer:
+            data["identity"] = _earlier_identity(writer.study, data) or _identity(found, snapshot)
+            data |= training.checked(Survey(project.keeper, writer.study), accept_overlap) if training else NOT_STATED
+            blobs = [training.everything.fingerprints.to_bytes()] if training else []
+            frozen = writer.study.cited(Freeze, writer.append("freeze", data, blobs, workspace.deposit).hash)
+    return Recorded(frozen, _remarks(project, writer.study, frozen, snapshot) + (training.notes if training else []))
+
+
+def check_unchanged(
+    project: Project, study: Study, frozen: Freeze, reason: str | None, *, as_frozen: bool = False
+) -> Checked:
+    """Rule 3: check that a freeze's files, plan and environment are as they were.
+
+    Args:
+        project: The project.
+        study: Its ledger.
+        frozen: The freeze.
+        reason: Why changed versions of packages, or of a runner's code, are acceptable.
+        as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. The plan, the
+            interpreter and editable installs are not in that copy, so they must still match.
+
+    Returns:
+        The environment to run in, and what was accepted or passed over.
+
+    Raises:
+        RefusedError: Something has changed that neither ``reason`` nor ``as_frozen`` covers.
+    """
+    snapshot = Snapshot.from_json(frozen.data["snapshot"])
+    moved_on = snapshots.changes(project.folder, snapshot)
+    unwanted = [] if as_frozen else moved_on
+    changes = planning.changes(project, study, frozen.plan)
+    words = project.keeper.vault(study.id).open_json(frozen.data["private"])["command"]
+    try:
+        found = environment.record(_with_python(words), project.folder, _kept_copies(project, study, snapshot))
+    except InputError as error:
+        rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
+        raise
+    differences = environment.differences(frozen.data["environment"], found.public)
+    changes += [each.text for each in differences if not each.acceptable]
+    versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
+    try:
+        rules.nothing_changed(frozen, unwanted + changes, versions, reason)
+    except RefusedError as refusal:
+        if changes or not unwanted:
+            raise
+        options = "--as-frozen --accept-versions REASON" if versions and not reason else "--as-frozen"
+        offer = f"To run the frozen copy and leave your files as they are, add {options}."
+        raise RefusedError(3, f"{refusal.message} {offer}") from None
+    return Checked(found, {"changes": versions, "reason": reason} if versions else None, moved_on)
+
+
+def secret_values(frozen: Freeze) -> dict[str, str]:
+    """Return the present value of each variable that was named with ``freeze --secret``.
+
+    Raises:
+        InputError: One of them is not set.
+    """
+    return credentials.values_of(frozen.data["secrets"])
+
+
+def _with_python(words: Sequence[str]) -> list[str]:
+    return commands.fill(words, {"python": sys.executable})
+
+
+def _changed_runners(frozen: Freeze) -> list[str]:
+    """A sentence for each runner that the model uses, and whose code is not what it was."""
+    runner = frozen.data["runner"]
+    recorded = {runner["name"]: runner["code"]} if runner else frozen.data["environment"].get("runners", {})
+    return [
+        f"the installed code of the {name} has changed"
+        for name, code in recorded.items()
+        if runners.named(name).code_digest() != code
+    ]
+
+
+def _next_name(study: Study) -> str:
+    return next(f"v{n}" for n in counting(len(study.freezes) + 1) if not study.named(Freeze, f"v{n}"))
+
+
+def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
+    rules.has_a_plan(study)
+    unspent = [plan for plan in study.current_plans() if rules.looks_left(study, plan)]
+    plan = unspent[0] if name is None and len(unspent) == 1 else study.plan(name)
+    rules.plan_is_as_registered(planning.changes(project, study, plan))
+    planning.check_classes(study, plan.terms, [each for each in study.sets if each.sealed and plan.covers(each)])
+    return plan
+
+
+def _recognise(project: Project, snapshot: Snapshot) -> tuple[str, Recognised]:
+    for name, runner in runners.installed().items():
+        if known := runner.recognise(project.folder, list(snapshot.files)):
+            return name, known
+    raise UsageError(
+        f"no installed runner knows {some(snapshot.roots)}. "
+        "Say how to run it, as in --run 'python predict.py {inputs} {output}'."
+    )
+
+
+def _identity(found: Environment, snapshot: Snapshot) -> str:
+    """Names and the environment are left out: neither makes another model."""
+    files = sorted({file.sha256 for file in snapshot.files.values()})
+    editable = sorted(each for modules in found.public.get("editable", {}).values() for each in modules.values())
+    arguments = commands.by_content(commands.public(found.argv[1:]), snapshot)
+    return digest(canonical({"files": files, "editable": editable, "arguments": arguments}))
+
+
+def _earlier_identity(study: Study, data: Json) -> str | None:
+    """The identity of an earlier freeze of the same model, so that no upgrade or added package earns a second look."""
+    snapshot = Snapshot.from_json(data["snapshot"])
+    digests = {file.sha256 for file in snapshot.files.values()}
+    command = commands.by_content(data["command"], snapshot)
+    latest = {each.identity: each for each in study.freezes}  # it knows of the editable installs added since the first
+    for earlier in latest.values():
+        then = Snapshot.from_json(earlier.data["snapshot"])
+        # An earlier freeze may hold key files, which are no part of the model.
+        kept = {
+            name: file
+            for name, file in then.files.items()
+            if file.sha256 in digests or not (name in snapshot.left_out or credentials.is_key_file(name))
+        }
+        if {file.sha256 for file in kept.values()} != digests:
+            continue
+        if data["runner"] and earlier.data["runner"]:  # a runner's command is its own, and may change with it
+            return earlier.identity
+        words = commands.without_variables(earlier.data["command"], data["secrets"])  # since moved to --secret
+        same_command = commands.by_content(words, replace(then, files=kept)) == command
+        if same_command and not environment.editable_changes(earlier.data["environment"], data["environment"]):
+            return earlier.identity
+    return None
+
+
+def _runners_used(project: Project, words: Sequence[str], snapshot: Snapshot) -> Json:
+    """The digest of each runner whose package a command or its scripts use: an editable one changes with no version."""
+    scripts = [project.folder / name for name in snapshot.files if name.endswith(_SCRIPTS)]
+    text = "\n".join([" ".join(words), *(script.read_text("utf-8", "replace") for script in scripts)])
+    used = {}
+    for name, runner in runners.installed().items():
+        package = re.escape(name)
+        if re.search(rf"(?:\bimport|-m) +{package}\b|\bfrom +{package}[\w.]* +import|\b{package} +predict\b", text):
+            used[name] = runner.code_digest()
+    return {"runners": used} if used else {}
+
+
+def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> list[Path]:
+    """``ledger freeze .`` takes no set, whose samples it would list by name, and no plan, which is no new model."""
+    held = [project.folder / "plans"]
+    held += [project.folder / plan.data["path"] for plan in study.plans if plan.data["path"]]
+    held += manifests.sources(project.folder, project.keeper.vault(study.id), study.sets)
+    unasked = [place for place in held if not any(path.resolve().is_relative_to(place) for path in asked)]
+    return [project.keeper.folder, project.path, *unasked]
+
+
+def refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> None:
+    """Rule 7: a model that holds the test set or its labels is not blind."""
+    working = {name: project.folder / name for name in snapshot.files}
+    files = working | _kept_copies(project, study, snapshot)  # the copy is what runs, whatever the working file holds
+    Survey(project.keeper, study).sealed_files(files).accepted(None, "Freeze only the model's own files.")
+
+
+def _kept_copies(project: Project, study: Study, snapshot: Snapshot) -> dict[str, Path]:
+    """Where the keeper has each file of ``snapshot`` that it holds."""
+    vault = project.keeper.vault(study.id)
+    return {name: vault.folder / file.sha256 for name, file in snapshot.files.items() if vault.holds(file.sha256)}
+
+
+def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
+    remarks = []
+    keys = [name for name in snapshot.left_out if snapshots.is_key_file(project.folder, name)]
+    if others := [name for name in snapshot.left_out if name not in keys]:
+        remarks.append(f"Left out caches, environments, sets, plans and the ledger: {some(others)}.")
+    if keys:
+        remarks.append(
+            f"Left out files of keys or passwords: {some(keys, 20)}. If the model needs one, pass it as a variable, "
+            "with --secret NAME."
+        )
+    if unset := [name for name in frozen.data["secrets"] if not os.environ.get(name)]:
+        remarks.append(f"Set {some(unset)} before `ledger look`, which passes each --secret to the model.")
+    if all(samples.was_sealed for samples in study.sets):
+        remarks.append(
+            "There is no open set to rehearse on, so the model would first run on the sealed samples. "
+            "Add a few labelled samples with `ledger data add` before you look."
+        )
+    if twins := [each.name for each in study.freezes if each.identity == frozen.identity and each is not frozen]:
+        remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
+    if frozen.data["training"] is None:
+        remarks.append("Without --trained-on, reports will say that training overlap was not checked.")
+    return remarks

@@ -1,0 +1,97 @@
+"""Adding lab-book notes, with their pictures and tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ledger.base.hashing import digest
+from ledger.base.text import text_of
+from ledger.base.types import Json
+from ledger.errors import InputError, UsageError
+from ledger.findings.notes import Note, notes_of
+from ledger.workflow.project import Project
+
+MAX_CHARACTERS = 100_000
+
+MAX_ATTACHMENT = 10 * 2**20
+
+MAX_ATTACHMENTS = 20
+
+_ROWS_SHOWN, _COLUMNS_SHOWN, _CELL_SHOWN = 40, 12, 200
+
+
+def add_note(
+    project: Project, text: str, *, title: str = "", attach: Sequence[str | Path] = (), encoding: str | None = None
+) -> Note:
+    """Record a note. It is public and permanent, like every entry.
+
+    Args:
+        project: The project whose ledger gets the note.
+        text: What the note says.
+        title: A heading for it.
+        attach: Files to store with it. Reports show the first rows of a table.
+        encoding: The encoding of attached tables that are not UTF-8.
+
+    Returns:
+        The note, with its number.
+
+    Raises:
+        InputError: If a file cannot be used, or the note is too large.
+        UsageError: If the text is empty.
+    """
+    if not text.strip():
+        raise UsageError("the note is empty. Write it between quotes, or give --file.")
+    if len(text) + len(title) > MAX_CHARACTERS or len(attach) > MAX_ATTACHMENTS:
+        raise InputError(f"a note holds {MAX_CHARACTERS:,} characters and {MAX_ATTACHMENTS} files at most. Split it.")
+    files = [(Path(path), _read(Path(path))) for path in attach]
+    data = {
+        "title": title.strip(),
+        "text": text.strip(),
+        "attachments": [_described(*file, encoding) for file in files],
+    }
+    with project.writing() as writer:
+        if files:  # a ledger is published, and would take them with it
+            from ledger.keeper.overlap import Survey
+
+            found = Survey(project.keeper, writer.study).sealed_files({str(path): path for path, _ in files})
+            found.accepted(None, "Leave them out of the note.")
+        data["id"] = f"N{len(notes_of(writer.study)) + 1}"
+        writer.append("note", data, [content for _, content in files])
+        return notes_of(writer.study)[-1]
+
+
+def read_text(path: Path) -> str:
+    text = text_of(_read(path))
+    if text is None or "\ufffd" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that, or attach it with --attach.")
+    return text
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        content = stream.read(MAX_ATTACHMENT + 1)
+    if not content:
+        raise InputError(f"{path} is empty, and a note is permanent. Save the file again.")
+    if len(content) > MAX_ATTACHMENT:
+        raise InputError(f"{path} is over the limit of {MAX_ATTACHMENT // 2**20} MiB for a note. Make it smaller.")
+    return content
+
+
+def _described(path: Path, content: bytes, encoding: str | None) -> Json:
+    from ledger.base import tables
+    from ledger.data import fingerprints
+
+    fingerprints.scan([path])  # refuses a damaged picture, which would stay on record for ever
+    preview = None
+    if path.suffix.lower() in (".csv", ".tsv"):
+        table = tables.read_table(path, [], encoding=encoding)
+        if table.guessed:
+            raise InputError(
+                f"{path} is not UTF-8, and a note is permanent. Save it as CSV UTF-8, or give its encoding, "
+                "as in --encoding windows-1252."
+            )
+        rows = [table.header, *(row.cells for row in table.rows[:_ROWS_SHOWN])]
+        preview = {
+            "cells": [[cell[:_CELL_SHOWN] for cell in row[:_COLUMNS_SHOWN]] for row in rows],
+            "whole": len(table.rows) <= _ROWS_SHOWN and len(table.header) <= _COLUMNS_SHOWN,
+        }
+    return {"name": path.name, "sha256": digest(content), "size": len(content), "table": preview}

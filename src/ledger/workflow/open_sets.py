@@ -1,0 +1,82 @@
+"""An open set's files as they are today. They stay the user's, so some may have come or changed since it was added."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from ledger import progress
+from ledger.base.folders import reachable_files
+from ledger.base.hashing import chunks_of, digest_of
+from ledger.data.fingerprints import Fingerprint
+from ledger.data.groups import group_of
+from ledger.data.images import is_image
+from ledger.data.pixel_size import RecordedMpp
+from ledger.data.samples import Sample
+from ledger.data.sources import collect
+from ledger.errors import InputError
+from ledger.keeper import manifests
+from ledger.keeper.keeper import Keeper
+from ledger.keeper.overlap import ADD_AS_A_SET, Batch, Survey
+from ledger.keeper.vault import Vault
+from ledger.protocol.records import SampleSet
+from ledger.workflow.project import Project
+
+
+def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] | None:
+    """What the set's subfolders or its label file now hold beyond its record, or None if they cannot be read again."""
+    origin, recorded = manifests.origin(vault, samples), {row.file for row in manifests.rows(vault, samples)}
+    folder = project / origin.folder
+    if not folder.is_dir():
+        return None
+    if origin.label_file:
+        try:
+            labels = project / origin.label_file
+            listed = collect(folder, labels=labels, columns=origin.columns, encoding=origin.encoding, labelled=False)
+        except InputError:
+            return None
+        groups = {sample.name: sample.group for sample in listed.samples if sample.name not in recorded}
+    else:
+        names = [name for name in reachable_files(folder) if "/" in name and name not in recorded]
+        kinds = {PurePath(name).suffix.lower() for name in recorded}
+        groups = dict.fromkeys(name for name in names if is_image(name) or PurePath(name).suffix.lower() in kinds)
+    return [
+        Sample(name, folder / name, None, group_of(name, origin.pattern) if origin.pattern else group)
+        for name, group in groups.items()
+    ]
+
+
+def replaced(project: Path, vault: Vault, samples: SampleSet) -> list[Sample]:
+    """Files with a recorded name and other content, as when numbered files are split again."""
+    folder, rows = project / manifests.origin(vault, samples).folder, manifests.rows(vault, samples)
+    return [
+        Sample(row.file, path, None, row.group or None)
+        for row in progress.track(rows, f"Checking {samples.name}", len(rows))
+        if (path := folder / row.file).is_file() and digest_of(chunks_of(path)) != row.sha256
+    ]
+
+
+def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
+    """What the open sets of the nearest ledger record of the pixel size of these files."""
+    if (own := Project.own()) is None:
+        return []
+    project, study = own
+    vault = project.keeper.vault(study.id)
+    sized = [each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]]
+    if not sized:
+        return []
+    paths, found = {sample.path.resolve(): sample.path for sample in samples}, []
+    for each in sized:
+        folder = (project.folder / manifests.origin(vault, each).folder).resolve()
+        if files := {paths[path] for row in manifests.rows(vault, each) if (path := folder / row.file) in paths}:
+            found.append(RecordedMpp(f"the open set {each.name!r}", float(each.data["mpp"]), files))
+    return found
+
+
+def check_unseen(samples: Sequence[Sample], prints: Sequence[Fingerprint]) -> dict[str, str]:
+    """Refuse training data that overlaps a sealed set. Returns the groups that the nearest ledger knows, by name."""
+    keeper = Keeper()
+    if not keeper.exists:
+        return {}
+    project, study = Project.own() or (None, None)
+    survey, batch = Survey(keeper, study), Batch(prints, samples)
+    survey.before_using(batch).accepted(None, ADD_AS_A_SET)
+    return survey.known_groups(batch, project.folder) if project else {}

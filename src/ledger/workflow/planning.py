@@ -1,0 +1,134 @@
+"""Registering plans and their amendments, and noticing when a plan's file no longer says what was registered."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ledger.base.hashing import digest
+from ledger.errors import InputError, UsageError
+from ledger.protocol import plans, rules
+from ledger.protocol.plans import Plan
+from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
+from ledger.protocol.study import Study
+from ledger.tasks.classification.score import too_few_groups
+from ledger.tasks.classification.tallies import FEWEST_GROUPS
+from ledger.workflow.project import Project
+
+
+def new_plan(project: Project, name: str) -> Path:
+    """Write a commented template to ``plans/NAME.md``."""
+    path = project.folder / "plans" / f"{valid_name(name, 'plan').removesuffix('.md')}.md"
+    if path.exists():
+        raise InputError(f"{path} already exists. Edit it, or give another name.")
+    path.parent.mkdir(exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(plans.TEMPLATE)
+    return path
+
+
+def add_plan(
+    project: Project, file: str | Path, *, name: str | None = None, amend: str | None = None
+) -> Recorded[PlanVersion]:
+    """Hash and store a plan, named after its file. A change to a registered plan needs a reason in ``amend``."""
+    path = Path(file)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}. `ledger plan new NAME` writes a plan to start from.")
+    document = _read(path)
+    terms, text = plans.parse(document, path.name), plans.text_digest(document)
+    name = valid_name(name or path.stem, "plan")
+    with project.writing() as writer, project.keeper.workspace(writer.study.id) as workspace:
+        study = writer.study
+        earlier = study.named(PlanVersion, name)
+        if earlier and earlier.data["text"] == text:
+            if location(project, study, earlier).is_file():
+                return Recorded(earlier, ["This text was already registered, so nothing was added."])
+            amend = amend or "The file was moved."
+        if amend is not None and not earlier:
+            raise UsageError(f"there is no plan {name!r} to amend. Leave out --amend, or give its --name.")
+        if earlier:
+            terms = replace(terms, intervals=earlier.terms.intervals)
+        covered = [
+            each for each in study.sets if (each is study.named(SampleSet, terms.set) if terms.set else each.sealed)
+        ]
+        check_classes(study, terms, covered)
+        inside = path.resolve().is_relative_to(project.folder)
+        data = {
+            "name": earlier.name if earlier else name,
+            "version": earlier.version + 1 if earlier else 1,
+            "document": digest(document),
+            "text": text,
+            "filename": path.name,
+            "path": path.resolve().relative_to(project.folder).as_posix() if inside else None,
+            "private": None if inside else workspace.deposit.encrypt_json({"path": str(path.resolve())}),
+            "terms": terms.to_json(),
+            "amends": earlier.hash if earlier else None,
+            "reason": amend,
+            "disclosed": rules.disclosed(study) if earlier else [],
+        }
+        plan = study.cited(PlanVersion, writer.append("plan", data, [document], workspace.deposit).hash)
+    notes = []
+    if terms.set and not covered:
+        notes.append(f"There is no set {terms.set!r} yet. The plan's classes will be checked once there is.")
+    if earlier and earlier.data["text"] != text and any(freeze.plan is earlier for freeze in study.freezes):
+        notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
+    return Recorded(plan, notes)
+
+
+def plan_of(project: Project, name: str | None = None) -> Plan:
+    """The terms of a plan's latest version."""
+    return project.study().plan(name).terms
+
+
+def check_classes(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
+    """Refuse a plan with a condition that none of the ``covered`` sets could test: its class or interval is absent."""
+    if covered:
+        _check_intervals(terms, covered)
+        known = {name for samples in study.sets if not (samples.sealed and terms.set) for name in samples.classes}
+        plans.check_classes(terms, known, {name for samples in covered for name in samples.classes})
+
+
+def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
+    conditions = [(each, when) for each in terms.predictions for when in each.when if when.metric.of_interval]
+    if conditions and terms.intervals == "group" and all(map(_lacks_an_interval, covered)):
+        prediction, condition = conditions[0]
+        samples = covered[0]
+        raise InputError(
+            f"prediction {prediction.id} ({condition}) could never be tested on {samples.name!r}, which has no "
+            f"interval: {too_few_groups(independent_units(samples))}. Test the figure itself, as in accuracy >= 0.8, "
+            "or use a set with more groups."
+        )
+
+
+def independent_units(samples: SampleSet) -> int:
+    """Return the number of a set's groups, where each sample with no group counts as one."""
+    return int((samples.data["groups"] or 0) + samples.data["ungrouped"])
+
+
+def _lacks_an_interval(samples: SampleSet) -> bool:
+    return independent_units(samples) < min(FEWEST_GROUPS, int(samples.data["samples"]))
+
+
+def location(project: Project, study: Study, plan: PlanVersion) -> Path:
+    outside = plan.data["path"] is None
+    stored: str = (
+        project.keeper.vault(study.id).open_json(plan.data["private"])["path"] if outside else plan.data["path"]
+    )
+    return project.folder / stored
+
+
+def changes(project: Project, study: Study, plan: PlanVersion) -> list[str]:
+    """A sentence if the plan's file is not the registered text."""
+    latest = study.plan(plan.name)
+    amended = latest.data["text"] != plan.data["text"]
+    path = location(project, study, plan if amended else latest)
+    shown = path.relative_to(project.folder) if path.is_relative_to(project.folder) else path
+    if not path.is_file():
+        return [f"the plan {shown} is missing"]
+    if plans.text_digest(_read(path)) == plan.data["text"]:
+        return []
+    return [f"the plan {shown} " + ("was amended after the freeze" if amended else "has changed")]
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(plans.MAX_BYTES + 1)

@@ -1,0 +1,371 @@
+"""Adding samples to a ledger, open or sealed, and releasing sealed ones."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, TypedDict, Unpack, cast
+
+from ledger import progress
+from ledger.base.hashing import chunks_of
+from ledger.base.types import Json
+from ledger.base.wording import count
+from ledger.data.fingerprints import Scanned, scan
+from ledger.data.pixel_size import agreed_mpp
+from ledger.data.samples import Collection
+from ledger.data.sources import collect
+from ledger.errors import InputError, UsageError
+from ledger.keeper import archives, history, manifests, originals, shared_groups
+from ledger.keeper.overlap import Batch, Overlap, Survey
+from ledger.keeper.vault import Deposit
+from ledger.protocol import rules
+from ledger.protocol.records import Recorded, SampleSet, valid_name
+from ledger.protocol.study import Study
+from ledger.tasks.classification.class_names import check_classes, check_one_label_each
+from ledger.workflow.project import Project
+
+REHEARSAL_SAMPLES = 8
+REHEARSAL_BYTES = 64 << 20
+
+_WAY_OUT = (
+    "Add --drop-overlap to leave them out. "
+    "A shared group or a likeness can instead be accepted with --accept-overlap REASON, which reports will show."
+)
+
+
+class SetOptions(TypedDict, total=False):
+    labels: str | Path | None
+    """A CSV file of ``file,label[,group]``. Without it, subfolders are the classes."""
+    columns: Mapping[str, str] | None
+    encoding: str | None
+    """The label file's encoding, such as ``windows-1250``, if it is not UTF-8."""
+    task: Literal["classification"] | None
+    """Says that the labels are classes. Needed where they look like measurements, free text or patients."""
+    groups: str | None
+    """A regular expression that finds the group in a file's name."""
+    mpp: float | None
+    labelled_by: Literal["truth", "people", "models"] | None
+    """Ground truth, or the opinions of readers of that kind. By default, what the label file says, or else truth."""
+    drop_overlap: bool
+    accept_overlap: str | None
+
+
+class SealOptions(SetOptions, total=False):
+    originals: Literal["keep", "remove"] | None
+    earlier_use: Literal["none", "used", "unstated"]
+    budget: int | None
+    """The most scored looks that these samples may ever have."""
+    same_groups: bool | None
+    """Whether groups that are named as in another sealed set are the same groups. Needed only if that is in doubt."""
+
+
+def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[SetOptions]) -> Recorded[SampleSet]:
+    """Register an open set, for training and development. Its files stay where they are.
+
+    Args:
+        project: The project whose ledger records the set.
+        name: The set's name.
+        folder: One subfolder for each class, or any layout with ``labels``.
+        **options: See ``SetOptions``.
+
+    Returns:
+        The set, and notes for the user. The names of its classes are now public.
+
+    Raises:
+        InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
+        RefusedError: If the samples overlap a sealed set.
+    """
+    stated = cast(SealOptions, options)
+    check_request(project, name, stated)
+    return register(project, Draft.of(name, False, collected(project, folder, stated, "open"), stated))
+
+
+def seal(
+    project: Project, folder: str | Path, name: str = "sealed", **options: Unpack[SealOptions]
+) -> Recorded[SampleSet]:
+    """Encrypt a test set into the keeper. From then on it is read only by a look.
+
+    Args:
+        project: The project whose ledger records the set.
+        folder: One subfolder for each class, or any layout with ``labels``.
+        name: The set's name.
+        **options: See ``SealOptions`` and ``SetOptions``.
+
+    Returns:
+        The set, and notes for the user. The names of its classes are now public.
+
+    Raises:
+        InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
+        RefusedError: If the samples overlap some that were already used.
+    """
+    check_request(project, name, options)
+    collection = collected(project, folder, options, "sealed")
+    originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
+    return register(project, Draft.of(name, True, collection, options))
+
+
+def release(project: Project, name: str, *, accept_overlap: str | None = None) -> Recorded[SampleSet]:
+    """End a set's use as a test set, for good. Its samples, labels and predictions can then be read.
+
+    Unlike the command, this never asks first.
+
+    Args:
+        project: The project that sealed the set.
+        name: The set's name.
+        accept_overlap: A reason to release it although it shares groups or likenesses with another sealed set.
+
+    Returns:
+        The released set.
+
+    Raises:
+        InputError: If there is no such sealed set.
+        RefusedError: If a look at it is running, or it overlaps another sealed set.
+    """
+    with project.writing() as writer:
+        samples = writer.study.set(name)
+        accepted = _check_release(project, writer.study, samples, accept_overlap)
+        writer.append("release", {"set": samples.hash, "accepted": accepted})
+        return Recorded(samples, [])
+
+
+def release_warnings(project: Project, name: str, *, accept_overlap: str | None = None) -> list[str]:
+    """Say what ``release`` would cost, without releasing anything. It takes and raises what ``release`` does.
+
+    Returns:
+        A sentence for each reason to think again, such as a freeze that still waits for its look.
+    """
+    with project.writing() as writer:
+        samples = writer.study.set(name)
+        _check_release(project, writer.study, samples, accept_overlap)
+        return rules.release_warnings(writer.study, samples)
+
+
+def _check_release(project: Project, study: Study, samples: SampleSet, accept_overlap: str | None) -> Json | None:
+    rules.not_running(samples, project.keeper.busy(samples.hash))
+    rules.may_release(samples)
+    way_out = "To release it all the same, add --accept-overlap REASON, which reports will show."
+    return Survey(project.keeper, study).before_releasing(samples).accepted(accept_overlap, way_out)
+
+
+def check_request(project: Project, name: str, options: SealOptions) -> None:
+    """Whatever can be refused before a file is read."""
+    if unknown := sorted(options.keys() - SealOptions.__optional_keys__):
+        raise TypeError(f"unknown option {unknown[0]!r}")
+    if (task := options.get("task")) not in (None, "classification"):
+        raise UsageError(f"--task can only be classification, not {task!r}.")
+    if (mpp := options.get("mpp")) is not None and not (math.isfinite(mpp) and mpp > 0):
+        raise InputError(f"--mpp must be the size of a pixel in micrometres, such as 0.5, not {mpp}.")
+    if (budget := options.get("budget")) is not None and budget < 1:
+        raise InputError("--budget must allow one look or more.")
+    if (reason := options.get("accept_overlap")) is not None and not reason.strip():
+        raise UsageError("--accept-overlap needs a reason, which reports will show.")
+    with project.writing() as writer:
+        rules.name_is_free(writer.study, SampleSet, valid_name(name, "set"))
+
+
+def collected(
+    project: Project, folder: str | Path, options: SetOptions, becomes: Literal["open", "sealed"]
+) -> Collection:
+    """The samples of a set that is about to be recorded, once its labels have been checked."""
+    labels = options.get("labels")
+    if labels is None and project.folder.is_relative_to(Path(folder).resolve()):
+        raise InputError(f"{folder} holds the project itself. Give the folder that holds only the classes' subfolders.")
+    collection = collect(
+        folder,
+        labels=labels,
+        columns=options.get("columns"),
+        encoding=options.get("encoding"),
+        groups=options.get("groups"),
+        becomes=becomes,
+    )
+    if options.get("task") is None:
+        check_classes(collection.samples)
+    return collection
+
+
+@dataclass
+class Draft:
+    """A set that is not yet recorded."""
+
+    name: str
+    sealing: bool
+    folder: Path
+    batch: Batch
+    scanned: Sequence[Scanned]
+    options: SealOptions
+    notes: list[str]
+    split: Json | None = None
+    dropped: int = 0
+
+    @classmethod
+    def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
+        mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
+        scanned = scan([sample.path for sample in collection.samples])
+        notes = collection.notes + check_one_label_each(collection.samples, scanned)
+        batch = Batch([each.fingerprint for each in scanned], collection.samples, options.get("groups"))
+        options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
+        return cls(name, sealing, collection.folder, batch, scanned, options, notes)
+
+    def keep(self, positions: Sequence[int]) -> None:
+        self.batch, self.scanned = self.batch.only(positions), [self.scanned[at] for at in positions]
+
+    def settle(self, overlap: Overlap) -> bool:
+        """Drop what the user asked to drop, and say whether that was anything."""
+        unwanted = overlap.same | (set() if self.options.get("accept_overlap") else overlap.alike | overlap.grouped)
+        if not (unwanted and self.options.get("drop_overlap")):
+            return False
+        if len(unwanted) == len(self.scanned):
+            overlap.accepted(self.options.get("accept_overlap"), "That is every sample, so none would be left.")
+        self.keep([at for at in range(len(self.scanned)) if at not in unwanted])
+        self.dropped += len(unwanted)
+        self.notes.append(f"Dropped {count(len(unwanted), 'sample')} that overlapped.")
+        return True
+
+    def accepted(self, overlap: Overlap) -> Json | None:
+        return overlap.accepted(self.options.get("accept_overlap"), _WAY_OUT)
+
+
+def check_overlap(project: Project, study: Study, draft: Draft, *, may_drop: bool = True) -> Json:
+    survey = Survey(project.keeper, study)
+    find = survey.before_sealing if draft.sealing else survey.before_opening
+    overlap = find(draft.batch)
+    if may_drop and draft.settle(overlap):
+        overlap = find(draft.batch)
+    findings: Json = {"accepted": draft.accepted(overlap), "shares": survey.shares(draft.batch.fingerprints)}
+    if draft.sealing:
+        same_groups = draft.options.get("same_groups")
+        findings["group_shares"] = shared_groups.group_shares(project.keeper, study, draft.batch, same_groups)
+    return findings
+
+
+def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
+    keeper = project.keeper
+    with keeper.lock():
+        study, surveyed = project.study(), keeper.memory.latest_moment()
+        first_seal = draft.sealing and not study.of_kind("seal")
+    findings = check_overlap(project, study, draft)
+    with ExitStack() as stack:
+        deposit = stack.enter_context(keeper.workspace(study.id)).deposit
+        data = _describe(draft) | _store(project, deposit, draft)
+        with project.writing() as writer:
+            if keeper.memory.latest_moment() != surveyed:
+                findings = check_overlap(project, writer.study, draft, may_drop=False)
+            kind = "seal" if draft.sealing else "open"
+            entry = writer.append(kind, data | findings, [draft.batch.fingerprints.to_bytes()], deposit)
+            samples = writer.study.cited(SampleSet, entry.hash)
+            if data.get("remove_originals"):
+                # Holding the set's name tells other commands that the removal is under way.
+                with suppress(OSError):
+                    stack.enter_context(keeper.workspace(study.id, samples.hash))
+        try:
+            removal = originals.remove(project, writer.vault, samples) if data.get("remove_originals") else None
+            with project.writing() as writer:
+                samples = writer.study.cited(SampleSet, entry.hash)
+                if removal and not samples.removal:
+                    writer.append("removal", removal)
+                history.carry(writer, samples)
+        except (InputError, OSError) as error:
+            draft.notes.append(f"The set is on record, and a later command will finish the rest: {error}")
+    return Recorded(samples, draft.notes + _remarks(project, writer.study, samples, first_seal))
+
+
+def _describe(draft: Draft) -> Json:
+    """What the ledger may say about a set: nothing about any one sample or group."""
+    samples, options = draft.batch.samples, draft.options
+    data: Json = {
+        "name": draft.name,
+        "samples": len(samples),
+        "distinct": len(draft.batch.fingerprints),
+        "fingerprints": draft.batch.fingerprints.digest,
+        "classes": sorted({sample.label for sample in samples if sample.label}),
+        "groups": len({sample.group for sample in samples if sample.group}) or None,
+        "ungrouped": sum(sample.group is None for sample in samples),
+        "mpp": options.get("mpp"),
+        "labelled_by": options.get("labelled_by") or "truth",
+        "dropped": draft.dropped,
+        "split": draft.split,
+    }
+    if draft.sealing:
+        data["budget"] = options.get("budget")
+        data["earlier_use"] = options.get("earlier_use", "unstated")
+        data["remove_originals"] = options.get("originals") == "remove"
+    return data
+
+
+def _store(project: Project, deposit: Deposit, draft: Draft) -> Json:
+    listed = list(zip(draft.batch.samples, draft.scanned, strict=True))
+    random.SystemRandom().shuffle(listed)
+    suffixes = [manifests.suffix(sample.name, (sample.label, sample.group)) for sample, _ in listed]
+    members = [
+        archives.Member(f"{at:07}{suffixes[at]}", sample.path, scanned.size, scanned.sha256)
+        for at, (sample, scanned) in enumerate(listed)
+    ]
+    rows = [
+        manifests.Row(member.name, sample.name, sample.label or "", sample.group or "", member.sha256)
+        for member, (sample, _) in zip(members, listed, strict=True)
+    ]
+    archived = members if draft.sealing else _few(members)
+    label_file = Path(labels) if (labels := draft.options.get("labels")) else None
+    removing = label_file and draft.options.get("originals") == "remove"
+    origin = manifests.Origin(
+        folder=manifests.located(project.folder, draft.folder),
+        label_file=manifests.located(project.folder, label_file) if label_file else None,
+        label_file_identity=scan([label_file])[0].fingerprint.identity.hex() if label_file else None,
+        label_file_copy=deposit.encrypt(chunks_of(label_file)) if label_file and removing else None,
+        pattern=draft.batch.pattern,
+        groups=sorted({row.group for row in rows} - {""}),
+        suffixes=suffixes,
+        rehearsal=[] if draft.sealing else suffixes[: len(archived)],
+        columns=dict(draft.options.get("columns") or {}) or None,
+        encoding=draft.options.get("encoding"),
+    )
+    return {
+        "archive": deposit.encrypt(archives.pack(progress.track(archived, "Encrypting", len(archived)))),
+        "labels": deposit.encrypt(manifests.encoded(rows)),
+        "origin": deposit.encrypt_json(asdict(origin)),
+    }
+
+
+def _few(members: Sequence[archives.Member]) -> Sequence[archives.Member]:
+    """The keeper holds these of an open set, so that a rehearsal does not depend on where the set has moved."""
+    few = members[:REHEARSAL_SAMPLES]
+    while len(few) > 1 and sum(member.size for member in few) > REHEARSAL_BYTES:
+        few = few[:-1]
+    return few
+
+
+def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
+    remarks = shared_groups.remarks(study, samples)
+    if repeats := samples.data["samples"] - samples.data["distinct"]:
+        remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
+    if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
+        earlier = count(rules.next_number(study, samples), "earlier look")
+        remarks.append(f"These samples bring their history ({earlier}), so no look at them can be confirmatory.")
+    if samples.removal and samples.removal.data["left"]:
+        remarks.append(
+            f"{count(samples.removal.data['left'], 'original')} remain readable: changed, copied or not removable."
+        )
+    if samples.sealed and not samples.data["groups"]:
+        remarks.append("With no groups (--groups), reports will say that shared patients or slides were not checked.")
+    remarks += originals.without_backup(project, samples)
+    if first_seal:
+        remarks.append(
+            f"The keeper at {project.keeper.folder} outlives this project: it remembers these samples and their "
+            "looks, and the instrument refuses them from any folder. See `ledger keeper list`."
+        )
+    return remarks
+
+
+MOST_DECLARED = 1_000_000
+
+
+def declare(project: Project, set_name: str | None, looks: int, statement: str = "") -> Recorded[SampleSet]:
+    """State that a set had ``looks`` looks before this ledger began. It can only lower a standing."""
+    if not 1 <= looks <= MOST_DECLARED:
+        raise InputError(f"declare from 1 to {MOST_DECLARED:,} earlier looks, not {looks:,}.")
+    with project.writing() as writer:
+        samples = writer.study.set(set_name)
+        writer.append("declaration", {"set": samples.hash, "looks": looks, "statement": statement})
+        return Recorded(samples, [])

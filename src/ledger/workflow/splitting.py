@@ -1,0 +1,125 @@
+"""Dividing one folder into an open and a sealed set, by a recorded seed, without showing a sample."""
+
+import hashlib
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from ledger import progress
+from ledger.base.tables import writing_csv
+from ledger.base.wording import count
+from ledger.errors import InputError, UsageError
+from ledger.keeper import originals
+from ledger.keeper.overlap import Groups, Overlap
+from ledger.protocol.records import SampleSet
+from ledger.workflow import sets
+from ledger.workflow.project import Project
+from ledger.workflow.sets import Draft, SealOptions
+
+
+@dataclass(frozen=True)
+class Split:
+    open: SampleSet
+    sealed: SampleSet
+    notes: list[str]
+
+
+def split(
+    project: Project,
+    folder: str | Path,
+    open_to: str | Path,
+    *,
+    per_class: int | None = None,
+    open_groups: int | None = None,
+    seed: int = 0,
+    open_name: str = "development",
+    name: str = "sealed",
+    **options: Unpack[SealOptions],
+) -> Split:
+    """Copy ``per_class`` samples of each class, or ``open_groups`` whole groups, to ``open_to``, and seal the rest."""
+    target = Path(open_to)
+    if (per_class is None) == (open_groups is None) or (per_class or open_groups or 0) < 1:
+        raise UsageError("say what stays open, with one of --per-class N and --open-groups N, where N is 1 or more.")
+    if open_name.casefold() == name.casefold():
+        raise UsageError("the open and the sealed set need different names.")
+    if target.exists() or target.resolve().is_relative_to(Path(folder).resolve()):
+        raise InputError(f"--open-to must name a new folder outside {folder}, and {target} is not one.")
+    for each in (open_name, name):
+        sets.check_request(project, each, options)
+    collection = sets.collected(project, folder, options, "sealed")
+    originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
+
+    sealed = Draft.of(name, True, collection, options)
+    sealed.split = {"seed": str(seed), "per_class": per_class, "open_groups": open_groups}
+    chosen = _by_class(sealed, per_class, seed) if per_class else _by_group(sealed, open_groups or 0, seed)
+    opened = replace(sealed, name=open_name, sealing=False, notes=[], options={**sealed.options, "originals": None})
+    opened.keep(sorted(chosen))
+    sealed.keep([at for at in range(len(sealed.scanned)) if at not in chosen])
+
+    # Everything that could refuse either part is asked before the first is recorded.
+    if sealed.settle(between := _between(sealed, opened)):
+        between = _between(sealed, opened)
+    sealed.accepted(between)
+    for draft in (opened, sealed):
+        sets.check_overlap(project, project.study(), draft)
+    try:
+        _copy(opened, target)
+        first = sets.register(project, sealed)
+    except BaseException:
+        if not any(samples.name == name for samples in project.study().sets):
+            shutil.rmtree(target, ignore_errors=True)
+        raise
+    second = sets.register(project, opened)
+    return Split(second.record, first.record, first.notes + second.notes)
+
+
+def _draw(seed: int, key: bytes) -> bytes:
+    """A place in an order that depends on the seed and the content alone, on any machine."""
+    return hashlib.sha256(f"{seed}\n".encode() + key).digest()
+
+
+def _by_class(draft: Draft, wanted: int, seed: int) -> set[int]:
+    classes = defaultdict(list)
+    for at, sample in enumerate(draft.batch.samples):
+        classes[sample.label].append(at)
+    chosen: set[int] = set()
+    for label, positions in classes.items():
+        if len(positions) <= wanted:
+            raise InputError(
+                f"{label} has {count(len(positions), 'sample')}, so --per-class {wanted} would seal none. Lower it."
+            )
+        chosen.update(sorted(positions, key=lambda at: _draw(seed, draft.batch.prints[at].identity))[:wanted])
+    return chosen
+
+
+def _by_group(draft: Draft, wanted: int, seed: int) -> set[int]:
+    groups = [sample.group or "" for sample in draft.batch.samples]
+    if "" in groups:
+        raise UsageError("--open-groups needs a group for every sample, from --groups or the label file.")
+    order = sorted(set(groups), key=lambda group: _draw(seed, group.encode()))
+    if len(order) <= wanted:
+        raise InputError(f"with {count(len(order), 'group')}, --open-groups {wanted} would seal none. Lower it.")
+    chosen = set(order[:wanted])
+    return {at for at, group in enumerate(groups) if group in chosen}
+
+
+def _between(sealed: Draft, opened: Draft) -> Overlap:
+    overlap, groups = Overlap(), Groups([group for group in opened.batch.groups(None) if group])
+    overlap.add_samples(sealed.batch, opened.batch.fingerprints, "the open part")
+    overlap.add_groups(sealed.batch.groups(None), groups, "the open part (--open-groups keeps groups whole)")
+    return overlap
+
+
+def _copy(opened: Draft, target: Path) -> None:
+    copies = [replace(sample, path=target / sample.name) for sample in opened.batch.samples]
+    for sample, copy in progress.track(zip(opened.batch.samples, copies, strict=True), "Copying", len(copies)):
+        copy.path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(sample.path, copy.path)
+    opened.folder, opened.batch = target, replace(opened.batch, samples=copies)
+    if opened.options.get("labels"):
+        labels = target / "labels.csv"
+        opened.options.update({"labels": labels, "columns": None, "encoding": None})
+        with writing_csv(labels, ("file", "label", "group")) as writer:
+            writer.writerows((copy.name, copy.label, copy.group) for copy in copies)

@@ -1,0 +1,158 @@
+"""Where a study stands, and what to type next."""
+
+import shlex
+from dataclasses import dataclass, field
+from itertools import islice
+
+from ledger.base import locks
+from ledger.base.types import Json
+from ledger.base.wording import some
+from ledger.findings.results import LookResult
+from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
+from ledger.keeper import originals
+from ledger.keeper.keeper import Keeper
+from ledger.log import clocks
+from ledger.log.entries import now
+from ledger.protocol import rules
+from ledger.protocol.study import Study
+from ledger.workflow.project import Project
+
+
+@dataclass(frozen=True)
+class Status:
+    study: Study
+    next_step: str
+    """A command to type."""
+    why: str
+    remarks: list[str] = field(default_factory=list)
+    """What else needs the user's attention, a sentence or two each."""
+
+    @property
+    def looks(self) -> list[LookResult]:
+        return [LookResult(self.study, look) for look in self.study.looks]
+
+    def to_json(self) -> Json:
+        study = self.study
+        return {
+            "ledger": study.id,
+            "public_key": study.public_key.hex(),
+            "entries": len(study.entries),
+            "sets": [set_summary(study, samples) for samples in study.sets],
+            "plans": [plan_summary(plan) for plan in study.current_plans()],
+            "freezes": [freeze_summary(freeze) for freeze in study.freezes],
+            "looks": [result.to_json() for result in self.looks],
+            "next": self.next_step,
+            "why": self.why,
+            "remarks": self.remarks,
+        }
+
+
+def status(project: Project) -> Status:
+    """Say where a study stands.
+
+    Args:
+        project: The project to read. Work that was killed is recorded first, as by any command.
+
+    Returns:
+        The study, the next command with its reason, and remarks. If the keeper is lost, that command restores it.
+    """
+    study = project.study()
+    remarks = _clock_remarks(study)
+    if loss := _loss(project.keeper, study):
+        return Status(study, "ledger keeper restore BACKUP", loss, remarks)
+    with project.keeper.lock():
+        remarks += _sharing_remarks(project.keeper)
+        for samples in study.sets:
+            remarks += originals.without_backup(project, samples, study.id)
+    waiting = [samples for samples in study.sets if samples.sealed]
+    if waiting and not any(rules.rehearsal_sets(study, samples) for samples in waiting):
+        remarks.append(
+            "There is nothing to rehearse on, so a model will first run at the look itself. Register a few open "
+            "samples with `ledger data add`."
+        )
+    return Status(study, *_next_step(study), remarks)
+
+
+def _loss(keeper: Keeper, study: Study) -> str | None:
+    """What the keeper lacks of this study. Files are only looked for: a look reads them through."""
+    way_out = (
+        "so the ledger can be verified and reported, but not added to. If it is yours, set LEDGER_HOME to the keeper "
+        "that made it, or restore a backup. If it is someone else's, run `ledger verify`."
+    )
+    if not keeper.folder.is_dir():
+        return f"There is no keeper at {keeper.folder}, {way_out}"
+    if not keeper.has_keys(study.id):
+        return f"The keeper at {keeper.folder} does not hold this ledger's keys, {way_out}"
+    if not keeper.can_decrypt(study.id):
+        return f"The keeper has lost {keeper.identity_path(study.id)}, the key that opens this ledger's sets."
+    vault = keeper.vault(study.id)
+    lost = [each.name for each in study.sets if each.sealed and not all(map(vault.holds, each.entry.objects))]
+    if lost:
+        return (
+            f"The keeper at {keeper.folder} has lost files of {some([repr(name) for name in lost])}, so no look can be "
+            "taken there. Restore a backup that was made after the sealing."
+        )
+    return None
+
+
+def _clock_remarks(study: Study) -> list[str]:
+    remarks = clocks.went_backwards(study.entries)
+    last = study.entries[-1]
+    if now() < last.time:
+        remarks.append(
+            f"This machine's clock says {now()}, which is before entry {last.seq} of {last.time}. One of the two is "
+            "wrong: check the clock before you add an entry."
+        )
+    return remarks
+
+
+def _sharing_remarks(keeper: Keeper) -> list[str]:
+    """What a keeper that several machines use cannot settle by itself."""
+    remarks = []
+    if locks.reach(keeper.folder) == locks.LOCAL:
+        remarks.append(
+            f"The keeper at {keeper.folder} is mounted so that its locks stay on this machine. Run commands on one "
+            "machine at a time, or have its locks shared."
+        )
+    for host in keeper.hosts_in_doubt():
+        remarks.append(
+            f"A command began on {host}, and the keeper's locks cannot show from here whether it has ended. Run "
+            f"`ledger status` there. If that machine has died, run `{shlex.join(['ledger', 'keeper', 'clear', host])}`."
+        )
+    for host, folders in keeper.scratch_left().items():
+        remarks.append(
+            f"A command was killed on {host}, and may have left decrypted samples in {some(folders)}. Run "
+            "`ledger status` there to remove them. If that machine is gone, run "
+            f"`{shlex.join(['ledger', 'keeper', 'clear', host])}`."
+        )
+    return remarks
+
+
+def _next_step(study: Study) -> tuple[str, str]:
+    sealed = [samples for samples in study.sets if samples.sealed]
+    if running := [look for look in study.looks if look.status == "unfinished"]:
+        return "ledger status", f"Look {running[0].id} has not ended."
+    if not study.sets:
+        return "ledger data add train FOLDER", "Register the training data, so that overlap can be checked."
+    if not any(samples.was_sealed for samples in study.sets):
+        return "ledger seal FOLDER", "Seal the test set before anyone works with it."
+    if sealed and not study.plans:
+        return "ledger plan new round1", "Write down what you expect, then register it with `ledger plan add`."
+    if sealed and not study.freezes:
+        return "ledger freeze MODEL", "When the model is ready, freeze it."
+    for samples in sealed:
+        able = list(islice(rules.candidates(study, samples), 2))
+        if len(able) > 1:
+            command = shlex.join(["ledger", "look", samples.name, "--freeze", "NAME"])
+            return command, "More than one freeze can look. Name the one that your plan puts first."
+        for freeze in able:
+            command = shlex.join(["ledger", "look", samples.name, "--freeze", freeze.name])
+            if any(look.freeze is freeze for look in samples.looks):
+                return f"{command} --resume", "Its look failed, and used no allowance."
+            return command, "This freeze can have its one look."
+    if sealed and not any(samples.looks for samples in sealed):
+        return "ledger freeze MODEL", "No freeze is bound to the latest text of a plan that covers the sealed set."
+    if sealed and any(rules.looks_left(study, plan) for plan in study.current_plans()):
+        return "ledger freeze MODEL", "A plan has a look left. A model frozen after a result is adaptive."
+    more = " Another round needs a new plan, and will be adaptive." if sealed else ""
+    return "ledger report -o CLAIMS.md", f"No look is left to take.{more}"
