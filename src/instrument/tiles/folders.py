@@ -103,7 +103,9 @@ def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp
     except (InputError, VerificationError) as error:
         project = ledger.Project(path)
         known = project.keeper.memory.places().get(project.path)
-        sized = {of for of, entry in project.keeper.memory.of_kind("open") if entry.data["mpp"]}
+        from ledger.protocol import payloads
+
+        sized = {of for of, entry in project.keeper.memory.of_kind(payloads.SetOpened) if entry.data.mpp}
         # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
         if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
             raise type(error)(f"{path} may record the pixel size of these images, but {error}") from None

@@ -22,3 +22,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 def plain(text: object) -> str:
     """``text`` with its control characters spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def when(time: str) -> str:
+    """Return an entry's time to the minute, as in ``2026-03-01 14:05``."""
+    return f"{time[:10]} {time[11:16]}"

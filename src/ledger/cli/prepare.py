@@ -74,7 +74,7 @@ def add_plan(
         plan_summary(plan),
         f"Registered the plan {plan.name}, version {plan.version}: {count(len(plan.terms.predictions), 'prediction')}, "
         f"{count(plan.terms.looks, 'look')}.",
-        f"SHA-256 {plan.data['document']}",
+        f"SHA-256 {plan.data.document}",
     )
 
 

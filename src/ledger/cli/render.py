@@ -32,7 +32,7 @@ def print_look(result: LookResult) -> None:
 
 def print_analysis(result: AnalysisResult) -> None:
     analysis = result.analysis
-    say(f"Analysis {analysis.id} ({analysis.status}): {result.standing}", shlex.join(analysis.data["command"]))
+    say(f"Analysis {analysis.id} ({analysis.status}): {result.standing}", shlex.join(analysis.data.command))
     if result.figures:
         say("")
         say_table(("Figure", "Value"), result.figures.items(), right=("Value",))

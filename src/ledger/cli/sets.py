@@ -274,8 +274,8 @@ def _summary(project: "ledger.Project", name: str) -> dict[str, object]:
 
 
 def _size(samples: "ledger.SampleSet") -> str:
-    sizes = [count(samples.data["samples"], "sample"), count(len(samples.classes), "class", "classes")]
-    groups = count(samples.data["groups"], "group") if samples.data["groups"] else "no groups"
+    sizes = [count(samples.data.samples, "sample"), count(len(samples.classes), "class", "classes")]
+    groups = count(samples.data.groups, "group") if samples.data.groups else "no groups"
     return f"{samples.name}: {', '.join(sizes)}, {groups}"
 
 

@@ -73,15 +73,16 @@ def log(as_json: AsJson = False) -> None:
     Example:
       ledger log
     """
-    from ledger.findings.summaries import in_a_line
+    from ledger.protocol import kinds
 
     study = ledger.Project.find().study()
     if as_json:
         say_json([entry.to_json() for entry in study.entries])
         return
     width = len(str(len(study.entries) - 1))
-    for entry in study.entries:
-        line = " ".join(in_a_line(study, entry).split())
+    for record in study.records:
+        entry = record.entry
+        line = " ".join(kinds.kind_of(entry).line(study, record).split())
         say(f"{entry.seq:>{width}}  {entry.hash[:12]}  {entry.time}  {entry.kind:<11}  {line}")
 
 
@@ -107,8 +108,7 @@ def show(
     import json
 
     from ledger.cli.render import print_analysis, print_look
-    from ledger.findings.summaries import in_a_line
-    from ledger.protocol import rules
+    from ledger.protocol import kinds, rules
 
     project = ledger.Project.find()
     study = project.study()
@@ -120,7 +120,7 @@ def show(
         if look is None:
             raise UsageError("only a look has a log. Name one as SET:NUMBER, as in `ledger show sealed:0 --log`.")
         rules.may_read_log(look.look)
-        if rules.log_discloses(look.look) and any(step.data.get("log") for step in look.look.steps):
+        if rules.log_discloses(look.look) and look.look.log:
             confirm(
                 f"the log of look {look.look.id} can hold sealed samples, so reading it counts as a result: no model "
                 "frozen afterwards can be confirmatory.",
@@ -132,7 +132,11 @@ def show(
         result = look or analysis
         say_json({**entry.to_json(), "result": result.to_json() if result else None})
     else:
-        say(f"Entry {entry.seq}, {entry.kind}: {in_a_line(study, entry)}", f"{entry.time}  {entry.hash}", "")
+        say(
+            f"Entry {entry.seq}, {entry.kind}: {kinds.kind_of(entry).line(study, study.records[entry.seq])}",
+            f"{entry.time}  {entry.hash}",
+            "",
+        )
         if look:
             print_look(look)
         elif analysis:

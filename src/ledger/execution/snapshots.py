@@ -1,10 +1,9 @@
 """The exact files of a freeze: which they are, their digests, and what has changed since."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ledger.base import lfs
 from ledger.base.hashing import FrozenFile, describe
@@ -28,16 +27,10 @@ class Snapshot:
     folders: list[str]
     """Folders with nothing frozen in them. A model may need one, so the frozen copy has them too."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Snapshot":
-        for name in [*stored["files"], *stored["roots"], *stored["folders"]]:
+    def __post_init__(self) -> None:
+        for name in [*self.files, *self.roots, *self.folders]:
             if name.startswith("/") or ".." in name.split("/"):
                 raise InputError(f"the freeze names {name}, which is outside the project. Freeze the model again.")
-        files = {name: FrozenFile(**file) for name, file in stored["files"].items()}
-        return cls(files, list(stored["roots"]), list(stored["left_out"]), list(stored["folders"]))
 
 
 def take(project: Path, paths: Sequence[str | Path], *, excluding: Iterable[Path] = ()) -> Snapshot:

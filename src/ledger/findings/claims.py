@@ -11,9 +11,9 @@ from ledger.findings import proofreading, references
 from ledger.findings.hypotheses import Predicted, predictions_made
 from ledger.findings.ranks import Rank, Ranking
 from ledger.findings.references import Reference, Source
-from ledger.log.entries import Entry
 from ledger.manuscripts import documents, markdown
-from ledger.protocol.records import Look
+from ledger.protocol import payloads
+from ledger.protocol.records import Look, Record
 from ledger.protocol.standings import Standing, standing, weakest
 from ledger.protocol.study import Study
 from ledger.tasks.metrics import Metric, Undefined, shown
@@ -23,7 +23,7 @@ _BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]
 
 @dataclass(frozen=True)
 class Wording:
-    entry: Entry
+    record: Record[payloads.Statement]
     text: str
     """With its references filled in."""
     typed: list[str]
@@ -31,8 +31,13 @@ class Wording:
     quoted: list[tuple[Source, Metric]]
     """The figure behind each of its references."""
 
+    @property
+    def reason(self) -> str | None:
+        """Why an erratum was needed. None for the original wording."""
+        return self.record.data.reason if isinstance(self.record.data, payloads.ClaimCorrected) else None
+
     def to_json(self) -> Json:
-        return {"entry": self.entry.seq, "time": self.entry.time, "text": self.text, "typed_figures": self.typed}
+        return {"entry": self.record.seq, "time": self.record.time, "text": self.text, "typed_figures": self.typed}
 
 
 @dataclass
@@ -42,7 +47,7 @@ class Claim:
     """The original, then each erratum's correction."""
     sources: list[Source] = field(default_factory=list)
     predictions: list[Predicted] = field(default_factory=list)
-    withdrawal: Entry | None = None
+    withdrawal: Record[payloads.ClaimWithdrawn] | None = None
     standing: Standing = "exploratory"
     ranks: list[Rank] = field(default_factory=list)
     """Where each look that it cites stands among those that were fixed in advance with it."""
@@ -79,9 +84,9 @@ class Claim:
             "typed_figures": self.wordings[-1].typed,
             "ranks": [rank.to_json() for rank in self.ranks],
             "original": original.to_json(),
-            "errata": [{**erratum.to_json(), "reason": erratum.entry.data["reason"]} for erratum in errata],
+            "errata": [{**erratum.to_json(), "reason": erratum.reason} for erratum in errata],
             "withdrawal": withdrawal
-            and {"entry": withdrawal.seq, "time": withdrawal.time, "reason": withdrawal.data["reason"]},
+            and {"entry": withdrawal.seq, "time": withdrawal.time, "reason": withdrawal.data.reason},
         }
 
 
@@ -89,34 +94,36 @@ def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
     """True if ``metric`` is an end of Wilson's interval, which an older plan still means, on samples in groups."""
     if not isinstance(source, Look) or metric.name not in ("accuracy.low", "accuracy.high"):
         return False
-    score = references.score_of(source)
+    score = source.score
     return score.intervals == "sample" and score.by_group
 
 
 def claims_of(study: Study) -> list[Claim]:
-    entries = study.of_kind("claim", "erratum", "withdrawal")
-    if not entries:
+    records = [each for each in study.records if isinstance(each.data, payloads.Statement | payloads.ClaimWithdrawn)]
+    if not records:
         return []
     sources = {source.hash: source for source in references.results(study)}
     predicted = {(each.versions[0].hash, each.prediction.id): each for each in predictions_made(study)}
     claims: dict[str, Claim] = {}
-    for entry in entries:
+    for record in records:
+        data: payloads.ClaimMade | payloads.ClaimCorrected | payloads.ClaimWithdrawn = record.data
         try:
-            if entry.kind == "claim":
-                cited = [predicted[each["plan"], each["id"]] for each in entry.data["predictions"]]
-                claims[entry.hash] = Claim(f"C{len(claims) + 1}", predictions=cited)
-            claim = claims[entry.data.get("of", entry.hash)]
-            if entry.kind == "withdrawal":
-                claim.withdrawal = entry
+            if isinstance(data, payloads.ClaimMade):
+                cited = [predicted[each.plan, each.id] for each in data.predictions]
+                claim = claims[record.hash] = Claim(f"C{len(claims) + 1}", predictions=cited)
+            else:
+                claim = claims[data.of]
+            if isinstance(data, payloads.ClaimWithdrawn):
+                claim.withdrawal = record
                 continue
-            named = {text: sources[key] for text, key in entry.data["references"].items()}
-            claim.sources += [*named.values(), *(sources[key] for key in entry.data["evidence"])]
-            typed = [finding.written for finding in _typed(study, entry.data["text"], claim.sources)]
-            typed += [found["quoted"] for found in _BRACES.finditer(entry.data["text"]) if found["quoted"]]
+            named = {text: sources[key] for text, key in data.references.items()}
+            claim.sources += [*named.values(), *(sources[key] for key in data.evidence)]
+            typed = [finding.written for finding in _typed(study, data.text, claim.sources)]
+            typed += [found["quoted"] for found in _BRACES.finditer(data.text) if found["quoted"]]
             quoted = [(source, Reference.parse(text).metric) for text, source in named.items()]
-            claim.wordings.append(Wording(entry, _filled(entry.data["text"], named), typed, quoted))
-        except (KeyError, TypeError, AttributeError, InputError):
-            raise VerificationError(f"entry {entry.seq} cites a claim or a result that is not there.") from None
+            claim.wordings.append(Wording(record, _filled(data.text, named), typed, quoted))
+        except (KeyError, InputError):
+            raise VerificationError(f"entry {record.seq} cites a claim or a result that is not there.") from None
     ranking = Ranking(study)
     for claim in claims.values():
         claim.ranks = _ranks(ranking, claim)

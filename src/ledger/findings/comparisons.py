@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 
 from ledger.base.types import Json
-from ledger.findings import references
 from ledger.protocol.records import Look
 from ledger.tasks import statistics
 from ledger.tasks.classification.score import Score
@@ -57,7 +56,7 @@ class Comparison:
 
 
 def compared(earlier: Look, later: Look) -> Comparison | None:
-    before, after = references.score_of(earlier), references.score_of(later)
+    before, after = earlier.score, later.score
     paired = _against(after.counts["versus"], earlier)
     if paired is None or earlier.set is not later.set:
         return None

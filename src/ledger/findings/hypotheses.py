@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ledger.base.types import Json
-from ledger.findings.references import Source, figures_of, results, score_of
+from ledger.findings.references import Source, figures_of, results
 from ledger.protocol import verdicts
 from ledger.protocol.plans import Prediction
 from ledger.protocol.records import Analysis, Look, PlanVersion
@@ -68,7 +68,7 @@ def predictions_made(study: Study) -> list[Predicted]:
             if isinstance(source, Analysis) and prediction.of_analysis:
                 predicted.tests.append((source, verdicts.figure_verdicts([prediction], figures_of(source))[0]))
             elif isinstance(source, Look) and prediction.when and not prediction.of_analysis:
-                predicted.tests.append((source, verdicts.verdicts([prediction], score_of(source))[0]))
+                predicted.tests.append((source, verdicts.verdicts([prediction], source.score)[0]))
                 if not source.sealed and study.shared(source.set, source.freeze):
                     predicted.in_training.add(source)
     return list(found.values())

@@ -3,19 +3,24 @@
 from dataclasses import dataclass
 
 from ledger.base.types import Json
-from ledger.log.entries import Entry
+from ledger.protocol import payloads
+from ledger.protocol.records import Record
 from ledger.protocol.study import Study
 
 
-@dataclass(frozen=True)
-class Note:
+@dataclass(eq=False)
+class Note(Record[payloads.NoteAdded]):
+    """A lab-book note."""
+
     id: str
-    entry: Entry
+    """Its name in commands and reports, such as ``N1``."""
 
     def to_json(self) -> Json:
-        said = {key: self.entry.data[key] for key in ("title", "text", "attachments")}
-        return {"id": self.id, "entry": self.entry.seq, "time": self.entry.time, **said}
+        """Return the note as ``--json`` prints it."""
+        return {"id": self.id, "entry": self.seq, "time": self.time} | self.data.to_json()
 
 
 def notes_of(study: Study) -> list[Note]:
-    return [Note(f"N{number}", entry) for number, entry in enumerate(study.of_kind("note"), 1)]
+    return [
+        Note(each.entry, each.data, f"N{number}") for number, each in enumerate(study.of_kind(payloads.NoteAdded), 1)
+    ]

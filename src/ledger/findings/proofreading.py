@@ -114,7 +114,7 @@ class _Proofreader:
         self.words = phrasing.Vocabulary(self.known.keys() - {*WORDS, INTERVAL, SPECIFICITY, ""})
         looks = [source for source in sources if isinstance(source, Look)]
         self.look_numbers = {look.number for look in looks}
-        self.sizes = {references.score_of(look).n for look in looks}
+        self.sizes = {look.score.n for look in looks}
         self.classes = {known.of_class for known in self.known.get("recall", []) if known.of_class}
 
     def judge(self, figure: Figure) -> Finding | None:
@@ -245,7 +245,7 @@ def _within(most: Fraction, figure: Figure, candidates: Sequence[_Known]) -> lis
 
 
 def _of_look(look: Look) -> Iterator[_Known]:
-    score = references.score_of(look)
+    score = look.score
     metrics = [
         Metric(name) for name in (*WORDS, "accuracy.low", "accuracy.high") if name not in ("recall", "precision")
     ]

@@ -10,7 +10,6 @@ from fractions import Fraction
 
 from ledger.base import figures
 from ledger.base.types import Json
-from ledger.findings import references
 from ledger.findings.hypotheses import Predicted
 from ledger.protocol import standings
 from ledger.protocol.records import Look, SampleSet
@@ -78,7 +77,7 @@ class Ranking:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._scores = {
-            look: references.score_of(look)
+            look: look.score
             for look in study.looks
             if look.result and standings.standing(study, look) in ("confirmatory", "pre-specified")
         }
@@ -123,11 +122,9 @@ class Ranking:
         kin = self._study.kin(samples)
         later = [each.result.seq for each in self._fixed if each.result and each.set in kin]
         return [
-            Fraction(event["correct"], event["n"])
+            Fraction(event.correct, event.n)
             for event in self._study.carried.get(samples.hash, {}).values()
-            if event["sealed"]
-            and event.get("correct") is not None
-            and event["disclosed_after"] <= max(later, default=0)
+            if event.sealed and event.correct is not None and (event.disclosed_after or 0) <= max(later, default=0)
         ]
 
     def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Predicted]) -> bool:

@@ -9,7 +9,6 @@ from ledger.errors import InputError
 from ledger.protocol.records import Analysis, Look
 from ledger.protocol.study import Study
 from ledger.tasks import metrics
-from ledger.tasks.classification import score as scoring
 from ledger.tasks.metrics import Metric
 
 Source = Look | Analysis
@@ -65,19 +64,14 @@ def results(study: Study) -> list[Source]:
     return sorted(filter(has_result, sources), key=lambda source: source.seq)
 
 
-def score_of(look: Look) -> scoring.Score:
-    assert look.result
-    return scoring.Score(look.result.data["counts"], look.freeze.plan.terms.intervals)
-
-
 def figures_of(analysis: Analysis) -> dict[str, str]:
-    return dict(sorted(analysis.outcome.data["figures"].items())) if analysis.outcome else {}
+    return dict(sorted(analysis.outcome.data.figures.items())) if analysis.outcome else {}
 
 
 def value_of(source: Source, metric: Metric) -> metrics.Value:
     if isinstance(source, Analysis):
         return metrics.figure_value(metric, figures_of(source))
-    score = score_of(source)
+    score = source.score
     if unknown := [name for name in metric.arguments if name not in score.classes and not metric.of_analysis]:
         return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(score.classes, 12)}")
     return score.value(metric)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ledger.base.types import Json
 from ledger.findings import references
-from ledger.protocol import standings
+from ledger.protocol import payloads, standings
 from ledger.protocol.records import Analysis, Look, SampleSet
 from ledger.protocol.standings import Place, Standing
 from ledger.protocol.study import Study
@@ -16,7 +16,7 @@ from ledger.tasks.classification.score import Score
 
 def measure_of(samples: SampleSet) -> str:
     """Matching readers' opinions is agreement, not accuracy."""
-    return "accuracy" if samples.data["labelled_by"] == "truth" else "agreement"
+    return "accuracy" if samples.data.labelled_by == "truth" else "agreement"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class LookResult:
 
     @cached_property
     def score(self) -> Score | None:
-        return references.score_of(self.look) if self.look.result else None
+        return self.look.score if self.look.result else None
 
     @cached_property
     def standing(self) -> Standing | None:
@@ -39,7 +39,7 @@ class LookResult:
 
     @property
     def standing_in_words(self) -> str:
-        return f"{self.standing}, {self.place.k} of {self.place.n}" if self.place else self.standing or "no score"
+        return standings.in_words(self.study, self.look) if self.look.result else "no score"
 
     @property
     def measure(self) -> str:
@@ -56,27 +56,27 @@ class LookResult:
     def checks(self) -> Json:
         """What a reader needs beside the standing (rule 11)."""
         look = self.look
-        samples, training = look.set.data, look.freeze.data["training"]
+        samples, training = look.set.data, look.freeze.data.training
         releases = [each.release for each in self.study.sets if each.release and each.release.seq < look.seq]
-        entries = [*(each.entry for each in self.study.sets), look.freeze.entry, *releases]
-        accepted = [entry.data["accepted"] for entry in entries if entry.data["accepted"]]
+        accepted = [each.data.accepted for each in self.study.sets]
+        accepted += [look.freeze.data.accepted, *(each.data.accepted for each in releases)]
         return {
             "originals_kept": look.set.originals_kept if look.set.was_sealed else None,
-            "earlier_use": samples.get("earlier_use"),
+            "earlier_use": look.set.earlier_use,
             "training_overlap_checked": training is not None,
-            "groups_checked": bool(training and training["grouped"] and not samples["ungrouped"]),
+            "groups_checked": bool(training and training.grouped and not samples.ungrouped),
             "trained_on_samples": self.study.shared(look.set, look.freeze),
-            "accepted_overlap": accepted if look.set.was_sealed else [],
-            "accepted_versions": [each.data["accepted"] for each in look.attempts if each.data["accepted"]],
-            "sandboxed": all(each.data["sandbox"] for each in look.attempts),
-            "sandboxes": list(dict.fromkeys(each.data["sandbox"] for each in look.attempts)),
-            "as_frozen": list(dict.fromkeys(change for each in look.attempts for change in each.data["as_frozen"])),
-            "rehearsed": look.entry.data["rehearsed_on"] is not None,
+            "accepted_overlap": [each.to_json() for each in accepted if each] if look.set.was_sealed else [],
+            "accepted_versions": [each.data.accepted.to_json() for each in look.attempts if each.data.accepted],
+            "sandboxed": all(each.data.sandbox for each in look.attempts),
+            "sandboxes": list(dict.fromkeys(each.data.sandbox for each in look.attempts)),
+            "as_frozen": list(dict.fromkeys(change for each in look.attempts for change in each.data.as_frozen)),
+            "rehearsed": look.data.rehearsed_on is not None,
         }
 
     def to_json(self) -> Json:
         look = self.look
-        failures = [step for step in look.steps if step.kind == "failure"]
+        failures = look.steps_of(payloads.LookFailed)
         return {
             "id": look.id,
             "look": look.number,
@@ -86,7 +86,7 @@ class LookResult:
             "plan": look.plan.name if look.plan else None,
             "plan_version": look.plan.version if look.plan else None,
             "entry": look.hash,
-            "time": look.entry.time,
+            "time": look.time,
             "status": look.status,
             "standing": self.standing,
             "place": self.place._asdict() if self.place else None,
@@ -94,10 +94,10 @@ class LookResult:
             **(self.score.summary() if self.score else {}),
             "verdicts": self.verdicts,
             "failures": [
-                {"time": each.time, **{key: each.data[key] for key in ("reason", "exit_status", "exception")}}
+                {"time": each.time, **{key: each.data.to_json()[key] for key in ("reason", "exit_status", "exception")}}
                 for each in failures
             ],
-            "log_reads": sum(step.kind == "log-read" for step in look.steps),
+            "log_reads": len(look.steps_of(payloads.LogRead)),
             "checks": self.checks,
         }
 
@@ -125,20 +125,20 @@ class AnalysisResult:
 
     def to_json(self) -> Json:
         analysis = self.analysis
-        outcome = analysis.outcome.data if analysis.outcome else {}
+        outcome = analysis.outcome.data.to_json() if analysis.outcome else {}
         return {
             "id": analysis.id,
             "entry": analysis.hash,
-            "time": analysis.entry.time,
+            "time": analysis.time,
             "plan": analysis.plan.name if analysis.plan else None,
             "plan_version": analysis.plan.version if analysis.plan else None,
-            "command": analysis.data["command"],
+            "command": analysis.data.command,
             "status": analysis.status,
             "standing": self.standing,
             "exit_status": outcome.get("exit_status"),
             "failure": outcome.get("failure"),
-            "inputs": analysis.data["inputs"],
-            "code": analysis.data["code"],
+            "inputs": [file.to_json() for file in analysis.data.inputs],
+            "code": [file.to_json() for file in analysis.data.code],
             "outputs": outcome.get("outputs", []),
             "figures": {name: float(Fraction(value)) for name, value in self.figures.items()},
             "verdicts": self.verdicts,

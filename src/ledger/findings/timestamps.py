@@ -8,7 +8,8 @@ from pathlib import Path
 from ledger.base.types import Json
 from ledger.errors import VerificationError
 from ledger.log import checkpoints
-from ledger.log.entries import Entry
+from ledger.protocol import payloads
+from ledger.protocol.records import Record
 from ledger.protocol.study import Study
 
 
@@ -25,16 +26,16 @@ class Timestamp:
 
 
 def timestamps_of(study: Study) -> list[Timestamp]:
-    return [_read(entry) for entry in study.of_kind("timestamp")]
+    return [_read(entry) for entry in study.of_kind(payloads.CheckpointDated)]
 
 
-def _read(entry: Entry) -> Timestamp:
-    return Timestamp(entry.seq, entry.data["covers"], entry.data["time"], entry.data["authority"])
+def _read(entry: Record[payloads.CheckpointDated]) -> Timestamp:
+    return Timestamp(entry.seq, entry.data.covers, entry.data.time, entry.data.authority)
 
 
 def check(study: Study, certificates: Sequence[str | Path] = ()) -> list[Timestamp]:
     """Check that each token dates what its entry says. Only ``certificates`` can show that an authority signed it."""
-    entries = study.of_kind("timestamp")
+    entries = study.of_kind(payloads.CheckpointDated)
     if not entries and not certificates:
         return []
     from ledger.log import authority
@@ -42,9 +43,9 @@ def check(study: Study, certificates: Sequence[str | Path] = ()) -> list[Timesta
     trusted = authority.read_certificates(certificates)
     for entry in entries:
         try:
-            note, token = entry.data["checkpoint"], base64.b64decode(entry.data["token"])
+            note, token = entry.data.checkpoint, base64.b64decode(entry.data.token)
             covers = checkpoints.check(study.entries[: entry.seq], note)
-            if (covers, authority.time_of(token, note.encode())) != (entry.data["covers"], entry.data["time"]):
+            if (covers, authority.time_of(token, note.encode())) != (entry.data.covers, entry.data.time):
                 raise VerificationError("its token gives another time, or dates other entries")
             if trusted:
                 authority.check_signer(token, note.encode(), trusted)

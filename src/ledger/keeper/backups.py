@@ -155,7 +155,7 @@ def _merge(keeper: Keeper, unpacked: Path, path: Path) -> Restoration:
 
     added, set_aside = _merge_memory(keeper.folder / FILE_NAME, theirs, unpacked / "rebuilt.db")
     keeper.memory.note_backup(file.name for file in files if file.parent.name == "objects")
-    sound = {entry.data["fingerprints"] for entry in keeper.memory.sealed_now().values()}
+    sound = {entry.data.fingerprints for entry in keeper.memory.sealed_now().values()}
     for guarded in (keeper.folder / keeper_home.GUARDED).iterdir():
         if hashing.digest_of(chunks_of(guarded)) not in sound:
             guarded.unlink()

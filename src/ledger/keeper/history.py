@@ -4,9 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict
 
+import msgspec
+
 from ledger.base.types import Json
 from ledger.keeper.memory import Moment
 from ledger.log import clocks
+from ledger.protocol import kinds, payloads
 from ledger.protocol.records import Analysis, Event, Look, SampleSet
 from ledger.protocol.study import Study, events_of
 from ledger.workflow.project import Writer
@@ -21,9 +24,13 @@ def carry(writer: Writer, holder: SampleSet | Analysis) -> None:
 def not_carried(writer: Writer, holder: SampleSet | Analysis) -> list[Json]:
     known = writer.study.carried.get(holder.hash, {})
     # A keeper from an older backup may know less than the ledger does, and a disclosure is never taken back.
-    settled = {key for key, event in known.items() if event["disclosed_after"] is not None}
+    settled = {key for key, event in known.items() if event.disclosed_after is not None}
     found = dict(_elsewhere(writer, holder))
-    return [event for key, event in found.items() if key not in settled and known.get(key) != event]
+    return [
+        event
+        for key, event in found.items()
+        if key not in settled and known.get(key) != msgspec.convert(event, payloads.CarriedEvent)
+    ]
 
 
 def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:
@@ -41,7 +48,7 @@ def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[s
         return min(bisect_left(our_moments, moment.order), by_clock)
 
     for ledger in memory.ledgers():
-        other = study if ledger == study.id else Study(memory.entries(ledger))
+        other = study if ledger == study.id else kinds.replay(memory.entries(ledger))
         moments = [Moment(*pair) for pair in zip(memory.moments(ledger), (e.time for e in other.entries), strict=True)]
         holders: list[SampleSet | Analysis] = [*other.sets, *other.analyses]
         for theirs in holders:
@@ -50,7 +57,7 @@ def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[s
                 events.append(Event("retirement", theirs.hash, 0))
             if not events:
                 continue
-            shared = matching(prints(holder.data["fingerprints"]), prints(theirs.data["fingerprints"]))
+            shared = matching(prints(holder.data.fingerprints), prints(theirs.data.fingerprints))
             groups = 0
             if isinstance(holder, SampleSet) and isinstance(theirs, SampleSet):
                 groups = holder.shared_groups(theirs)
@@ -68,12 +75,10 @@ def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[s
 
 def _details(other: Study, event: Event) -> Json:
     """What a report says of it."""
-    from ledger.tasks.classification.score import Score
-
     details: Json = {"time": next(entry.time for entry in other.entries if entry.hash == event.key)}
     if event.what == "look":
         look = other.cited(Look, event.key)
-        score = Score(look.result.data["counts"]) if look.result else None
-        details |= {"number": look.number, "status": look.status, "n": look.set.data["samples"]}
+        score = look.score if look.result else None
+        details |= {"number": look.number, "status": look.status, "n": look.set.data.samples}
         details["correct"] = score.correct if score else None
     return details

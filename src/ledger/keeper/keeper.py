@@ -188,7 +188,7 @@ class Keeper:
             if not sealed.pop(path.name, None):
                 path.unlink()
         for name, entry in sealed.items():
-            durable.write(folder / name, self.memory.blob(entry.data["fingerprints"]), 0o600)
+            durable.write(folder / name, self.memory.blob(entry.data.fingerprints), 0o600)
 
 
 def _scratch_of(note: Path) -> Path:

@@ -13,7 +13,6 @@ from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError
 from ledger.execution import sandbox as sandboxes
-from ledger.execution.snapshots import Snapshot
 from ledger.findings.results import LookResult
 from ledger.keeper import archives, history, manifests, model_runs
 from ledger.keeper.keeper import Workspace
@@ -122,7 +121,7 @@ def _sandbox_kind(samples: SampleSet, freeze: Freeze) -> sandboxes.Kind | None:
     try:
         return sandboxes.choose()
     except RefusedError:
-        if samples.sealed and not freeze.data["runner"]:
+        if samples.sealed and not freeze.data.runner:
             raise
         return None
 
@@ -136,7 +135,7 @@ def _expected(study: Study, samples: SampleSet, freeze: Freeze) -> Expected:
     merged = merged_names(_merge(samples, freeze))
     ours = {*samples.classes, *merged}
     # Where another set or the runner spells one of this set's classes differently, this set's spelling stands.
-    declared = set(respellings(freeze.data["classes"] or (), ours).values())
+    declared = set(respellings(freeze.data.classes or (), ours).values())
     others = [name for each in study.sets if each is not samples and not each.sealed for name in each.classes]
     elsewhere = set(respellings(others, ours).values())
     learnt = declared or elsewhere or ours
@@ -171,17 +170,17 @@ class _Attempt:
         if frozen.plan.covers(self.samples) and (self.samples.sealed or frozen.plan.terms.set):
             planning.check_classes(self.study, frozen.plan.terms, [self.samples])
         if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
-            freezing.refuse_sealed_files(self.project, self.study, Snapshot.from_json(frozen.data["snapshot"]))
+            freezing.refuse_sealed_files(self.project, self.study, frozen.data.snapshot)
         self._check_names_agree()
-        if classes := frozen.data["classes"]:
+        if classes := frozen.data.classes:
             self._check_could_be_right(classes)
         if not self.samples.was_sealed and (lost := [path for path, _ in self._open_files() if not path.is_file()]):
             raise InputError(
                 f"files of the open set {self.samples.name!r} are missing: {some(lost, 3)}. "
                 "Put them back, or say where the set is now with --folder."
             )
-        commits = [commit for each in self.samples.looks if (commit := each.last("commit"))]
-        compared = filter(self._vault.holds, (commit.data["called"] for commit in commits))
+        commits = [commit for each in self.samples.looks if (commit := each.commit)]
+        compared = filter(self._vault.holds, (commit.data.called for commit in commits))
         for name in (*self.samples.entry.objects, *frozen.entry.objects, *compared):
             self._vault.check(name)
 
@@ -194,7 +193,7 @@ class _Attempt:
             raise InputError("the keeper has lost the open sets, so none can be rehearsed on. Run `ledger data add`.")
         kinds = set(manifests.origin(self._vault, self.samples).suffixes)
         chosen = max(reversed(origins), key=lambda each: not kinds.isdisjoint(origins[each].rehearsal))
-        fill = partial(archives.unpack, self._vault, chosen.data["archive"])
+        fill = partial(archives.unpack, self._vault, chosen.data.archive)
         try:
             suffixes = origins[chosen].rehearsal
             calls, _ = self.model.run(self.workspace, suffixes, fill, self._variables(chosen), sealed=False)
@@ -210,9 +209,9 @@ class _Attempt:
 
     def calls(self, look: Look) -> list[Call]:
         """Rule 7: the model runs blind, and its calls are on record before any label is read."""
-        if look.last("commit"):
+        if look.commit:
             return manifests.stored_calls(self._vault, look)
-        fill = partial(archives.unpack, self._vault, self.samples.data["archive"])
+        fill = partial(archives.unpack, self._vault, self.samples.data.archive)
         suffixes = manifests.origin(self._vault, self.samples).suffixes
         with self.workspace.token() as token:
             variables = {**self._variables(self.samples), guard.TOKEN_VARIABLE: token}
@@ -249,7 +248,7 @@ class _Attempt:
 
     def _earlier_labels(self, look: Look) -> Iterator[tuple[int, list[str]]]:
         scored = [each for each in look.set.looks if each.result]
-        for each in sorted(scored, key=lambda each: (each.result or each.entry).seq):
+        for each in sorted(scored, key=lambda each: (each.result or each).seq):
             if (labels := manifests.stored_labels(self._vault, each)) is not None:
                 yield each.number, labels
 
@@ -269,7 +268,7 @@ class _Attempt:
 
     def _variables(self, samples: SampleSet) -> dict[str, str]:
         variables = {} if self.model.sandbox else {"LEDGER_HOME": str(self.project.keeper.folder)}
-        return variables | ({guard.MPP_VARIABLE: str(samples.data["mpp"])} if samples.data["mpp"] else {})
+        return variables | ({guard.MPP_VARIABLE: str(samples.data.mpp)} if samples.data.mpp else {})
 
     def _open_files(self) -> list[tuple[Path, str]]:
         folder = self.moved_to or self.project.folder / manifests.origin(self._vault, self.samples).folder

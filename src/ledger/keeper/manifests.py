@@ -53,7 +53,7 @@ def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
 
 
 def origin(vault: Vault, samples: SampleSet) -> Origin:
-    return Origin(**vault.open_json(samples.data["origin"]))
+    return Origin(**vault.open_json(samples.data.origin))
 
 
 def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path]:
@@ -63,17 +63,17 @@ def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path
 
 
 def rows(vault: Vault, samples: SampleSet) -> list[Row]:
-    lines = csv.reader(io.StringIO(vault.open_bytes(samples.data["labels"]).decode(), newline=""))
+    lines = csv.reader(io.StringIO(vault.open_bytes(samples.data.labels).decode(), newline=""))
     next(lines)
     return [Row(*line) for line in lines]
 
 
 def stored_calls(vault: Vault, look: Look) -> list[Call]:
     """A look's calls, in the order of its set's rows."""
-    commit = look.last("commit")
+    commit = look.commit
     if commit is None:
         raise InputError(f"look {look.id} made no predictions. `ledger status` lists the looks that did.")
-    return [Call(*fields) for fields in vault.open_json(commit.data["predictions"])]
+    return [Call(*fields) for fields in vault.open_json(commit.data.calls)]
 
 
 def stored_labels(vault: Vault, look: Look) -> list[str] | None:
@@ -81,10 +81,10 @@ def stored_labels(vault: Vault, look: Look) -> list[str] | None:
 
     Returns None if the keeper lacks them, as when it was restored from a backup that is older than the look.
     """
-    commit = look.last("commit")
-    if commit is None or not vault.holds(commit.data["called"]):
+    commit = look.commit
+    if commit is None or not vault.holds(commit.data.called):
         return None
-    return [fields[0] for fields in vault.open_json(commit.data["called"])]
+    return [fields[0] for fields in vault.open_json(commit.data.called)]
 
 
 def encoded(listed: Sequence[Row]) -> Iterator[bytes]:

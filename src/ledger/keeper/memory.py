@@ -11,6 +11,8 @@ from ledger.base.hashing import digest
 from ledger.base.sqlite import Database
 from ledger.errors import LedgerError, NewerFormatError, VerificationError
 from ledger.log.entries import Entry, check_chain, now
+from ledger.protocol import kinds, payloads
+from ledger.protocol.records import P, Record
 
 FORMAT = 2
 """A format 1 keeper is read as it is. It becomes format 2 with its next entry, which older releases cannot read."""
@@ -167,16 +169,17 @@ class Memory:
     def cited_objects(self) -> set[str]:
         return {name for ledger in self.ledgers() for entry in self.entries(ledger) for name in entry.objects}
 
-    def of_kind(self, *kinds: str) -> list[tuple[str, Entry]]:
-        """Entries of every ledger, each after its ledger's id."""
-        query = sa.select(_entries).where(_entries.c.kind.in_(kinds)).order_by(_entries.c.moment)
-        return [(row.ledger, self._entry(row)) for row in self._ask(query)]
+    def of_kind(self, *payload_types: type[P]) -> list[tuple[str, Record[P]]]:
+        """Return the records of these kinds in every ledger, oldest first, each after its ledger's id."""
+        by_kind = {each.kind: each for each in payload_types}
+        rows = self._ask(sa.select(_entries).where(_entries.c.kind.in_(by_kind)).order_by(_entries.c.moment))
+        found = [(row.ledger, self._entry(row)) for row in rows]
+        return [(ledger, Record(entry, kinds.read(entry, by_kind[entry.kind]))) for ledger, entry in found]
 
-    def sealed_now(self) -> dict[str, Entry]:
-        """The ``seal`` entry of each set that is neither released nor retired, by its hash."""
-        entries = [entry for _, entry in self.of_kind("seal", "release")]
-        opened = {entry.data["set"] for entry in entries if entry.kind == "release"} | set(self.retired())
-        return {entry.hash: entry for entry in entries if entry.kind == "seal" and entry.hash not in opened}
+    def sealed_now(self) -> dict[str, Record[payloads.SetSealed]]:
+        """Return each set that is neither released nor retired, by its entry's hash."""
+        opened = {record.data.set for _, record in self.of_kind(payloads.SetReleased)} | set(self.retired())
+        return {record.hash: record for _, record in self.of_kind(payloads.SetSealed) if record.hash not in opened}
 
     def ledgers(self) -> list[str]:
         return [row.ledger for row in self._ask(sa.select(_entries).filter_by(seq=0).order_by(_entries.c.moment))]

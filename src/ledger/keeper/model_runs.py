@@ -18,7 +18,6 @@ from ledger.errors import InputError
 from ledger.execution import commands, process, tracebacks
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
-from ledger.execution.snapshots import Snapshot
 from ledger.keeper.keeper import Workspace
 from ledger.keeper.vault import Vault
 from ledger.protocol.records import Freeze
@@ -73,8 +72,8 @@ class FrozenModel:
             fill(progress.track((box / "inputs" / name for name in names), "Unpacking", len(names)))
             output = box / "output" / "calls.csv"
             env = {guard.LOOK_VARIABLE: "1", **self.environment.variables, **self.secret_values, **variables}
-            if runner := self.freeze.data["runner"]:
-                env |= runners.named(runner["name"]).prepare(box / "home")
+            if runner := self.freeze.data.runner:
+                env |= runners.named(runner.name).prepare(box / "home")
             argv = commands.fill(self.environment.argv, {"inputs": box / "inputs", "output": output})
             with progress.waiting(f"Running {self.freeze.name} on {count(len(names), 'sample')}"):
                 outcome = process.run(
@@ -111,7 +110,7 @@ class FrozenModel:
     def _unaltered(self, folder: Path) -> list[str]:
         """The frozen scripts that are as they were. The model could have written samples into any other."""
         found = []
-        for name, file in Snapshot.from_json(self.freeze.data["snapshot"]).files.items():
+        for name, file in self.freeze.data.snapshot.files.items():
             path = folder / name
             with suppress(OSError):
                 plain = path.suffix in (".py", "") and os.path.realpath(path) == str(path) and path.is_file()
@@ -121,14 +120,14 @@ class FrozenModel:
 
     def holds(self, text: str) -> bool:
         """Return True if ``text`` is in the frozen command or files, and so was written before any look."""
-        files = sorted(Snapshot.from_json(self.freeze.data["snapshot"]).files.values(), key=lambda file: file.size)
-        in_command = any(text in word for word in self.freeze.data["command"])
+        files = sorted(self.freeze.data.snapshot.files.values(), key=lambda file: file.size)
+        in_command = any(text in word for word in self.freeze.data.command)
         return in_command or any(file.size and self.vault.contains(file.sha256, text.encode()) for file in files)
 
 
 def write_files(vault: Vault, freeze: Freeze, folder: Path) -> None:
     """Write a freeze's files and empty folders under ``folder``."""
-    snapshot = Snapshot.from_json(freeze.data["snapshot"])
+    snapshot = freeze.data.snapshot
     for name in snapshot.folders:
         (folder / name).mkdir(parents=True, exist_ok=True)
     for name, file in snapshot.files.items():
@@ -143,7 +142,7 @@ def write_files(vault: Vault, freeze: Freeze, folder: Path) -> None:
 def with_safe_routes(calls: Sequence[Call], model: FrozenModel, rehearsed: Collection[str]) -> list[Call]:
     """Rule 8. A route keeps its name only if that existed before the look, and so cannot spell out a sealed sample."""
     used = Counter(call.route for call in calls if call.route)
-    allowed = {*model.freeze.data["routes"], *rehearsed}
+    allowed = {*model.freeze.data.routes, *rehearsed}
     names = {}
     for rank, (route, _) in enumerate(used.most_common(), 1):
         plausible = rank <= MAX_ROUTES and _ROUTE.fullmatch(route)

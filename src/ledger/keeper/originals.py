@@ -51,7 +51,7 @@ def without_backup(project: Project, samples: SampleSet, ledger: str | None = No
     """
     if not samples.was_sealed or project.keeper.memory.backed_up().issuperset(samples.entry.objects):
         return []
-    if samples.data["remove_originals"]:
+    if samples.seal and samples.seal.remove_originals:
         copy = f"the only copy of {samples.name!r}"
     elif ledger and _source_is_gone(project, ledger, samples):
         copy = f"what may be the only copy of {samples.name!r}, whose originals have been moved or deleted"
@@ -77,7 +77,7 @@ def remove(project: Project, vault: Vault, samples: SampleSet) -> Json:
     folder = project.folder / origin.folder
     expected = {folder / row.file: row.sha256 for row in rows}
     try:
-        read_back = _read_back(vault, samples.data["archive"], len(rows))
+        read_back = _read_back(vault, samples.data.archive, len(rows))
         if [each.found.hexdigest() for each in read_back] != [row.sha256 for row in rows]:
             raise VerificationError("the archive does not hold the samples that were sealed.")
         if origin.label_file and origin.label_file_copy:

@@ -15,11 +15,12 @@ from ledger.data.samples import Sample
 from ledger.keeper import manifests
 from ledger.keeper.keeper import Keeper
 from ledger.keeper.vault import Vault
-from ledger.log.entries import Entry
-from ledger.protocol import rules
+from ledger.protocol import payloads, rules
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 from ledger.runners import salted_tag
+
+Listing = payloads.SetAdded | payloads.ModelFrozen | payloads.AnalysisBegun
 
 
 @dataclass(frozen=True)
@@ -114,19 +115,19 @@ class Survey:
 
     def before_sealing(self, batch: Batch) -> Overlap:
         overlap = Overlap()
-        for entry, description in self._holders("open", "freeze", "analysis"):
-            overlap.add_samples(batch, self.prints(entry.data["fingerprints"]), description)
+        for key, description in self._holders(payloads.SetOpened, payloads.ModelFrozen, payloads.AnalysisBegun):
+            overlap.add_samples(batch, self.prints(key), description)
         for samples in self.held_sets:
             # Released samples that are sealed again share their groups of course, and bring their history instead.
-            again = samples.release and matching(batch.fingerprints, self.prints(samples.data["fingerprints"]))
+            again = samples.release and matching(batch.fingerprints, self.prints(samples.data.fingerprints))
             if not (samples.sealed or again):
                 groups, pattern = self._groups_of(samples, batch.pattern)
                 overlap.add_groups(batch.groups(pattern), groups, f"the {samples.state} set {samples.name!r}")
         # Only a freeze with training data has groups, and a keeper from an older backup has lost those of later ones.
-        for freeze in (each for each in self._study.freezes if each.data["training"]):
-            vault, private = self._keeper.vault(self._study.id), freeze.data["private"]
+        for freeze in (each for each in self._study.freezes if each.data.training):
+            vault, private = self._keeper.vault(self._study.id), freeze.data.private
             groups = Groups(**vault.open_json(private)["groups"]) if vault.holds(private) else Groups()
-            overlap.add_groups(batch.groups(None), groups, _described(freeze.entry))
+            overlap.add_groups(batch.groups(None), groups, _described(freeze.data))
         return overlap
 
     def before_opening(self, batch: Batch) -> Overlap:
@@ -135,9 +136,9 @@ class Survey:
         for samples in self.held_sets:
             if samples.sealed:
                 groups, pattern = self._groups_of(samples, None)
-                overlap.add_groups(batch.groups(pattern), groups, _described(samples.entry))
+                overlap.add_groups(batch.groups(pattern), groups, _described(samples.data))
                 if shared := {name for name in groups.names if name in batch.training_groups}:
-                    overlap.note_groups(shared, _described(samples.entry))
+                    overlap.note_groups(shared, _described(samples.data))
         return overlap
 
     def before_releasing(self, released: SampleSet) -> Overlap:
@@ -148,7 +149,7 @@ class Survey:
             if samples.sealed and not self._study.shared(samples, released):
                 theirs, _ = self._groups_of(samples, None)
                 if shared := {name for name in theirs.names if name in ours}:
-                    overlap.note_groups(shared, _described(samples.entry))
+                    overlap.note_groups(shared, _described(samples.data))
         return overlap
 
     def sealed_files(self, files: Mapping[str, Path]) -> Overlap:
@@ -162,19 +163,19 @@ class Survey:
     def _add_sealed_samples(self, overlap: Overlap, batch: Batch) -> None:
         own = [samples for samples in self._study.sets if samples.sealed]
         sealed = {*self._keeper.memory.sealed_now(), *(samples.hash for samples in own)}
-        for entry, description in self._holders("seal", among=sealed):
-            overlap.add_samples(batch, self.prints(entry.data["fingerprints"]), description)
+        for key, description in self._holders(payloads.SetSealed, among=sealed):
+            overlap.add_samples(batch, self.prints(key), description)
         for samples in (each for each in self.held_sets if each.sealed and batch.samples):
             labels = manifests.origin(self._keeper.vault(self._study.id), samples).label_file_identity
             for sample, fingerprint in zip(batch.samples, batch.prints, strict=True):
                 if fingerprint.identity.hex() == labels:
-                    overlap.certain.append(f"{sample.name} is the label file of {_described(samples.entry)}")
+                    overlap.certain.append(f"{sample.name} is the label file of {_described(samples.data)}")
 
     def before_using(self, batch: Batch) -> Overlap:
         """For training or an analysis. What the open sets share with a sealed one has been accepted on record."""
-        if any(samples.data["accepted"] for samples in self._study.sets):
+        if any(samples.data.accepted for samples in self._study.sets):
             for samples in (each for each in self._study.sets if not each.was_sealed):
-                prints = self.prints(samples.data["fingerprints"])
+                prints = self.prints(samples.data.fingerprints)
                 batch = batch.only([at for at, each in enumerate(batch.prints) if each not in prints])
             if not batch.prints:
                 return Overlap()
@@ -182,22 +183,23 @@ class Survey:
 
     def shares(self, ours: Fingerprints) -> list[Json]:
         """How far other lists of fingerprints in this ledger overlap, so that standing needs only the entries."""
-        holders = self._study.of_kind("open", "seal", "freeze", "analysis")
+        holders = self._study.holders
         found = []
-        for key in sorted({entry.data["fingerprints"] for entry in holders} - {None, ours.digest}):
+        for key in sorted({each.data.fingerprints for each in holders if each.data.fingerprints} - {ours.digest}):
             if shared := matching(ours, self.prints(key)):
                 found.append({"fingerprints": key, "ours": shared, "theirs": matching(self.prints(key), ours)})
         return found
 
-    def _holders(self, *kinds: str, among: set[str] | None = None) -> Iterator[tuple[Entry, str]]:
+    def _holders(self, *kinds: type[Listing], among: set[str] | None = None) -> Iterator[tuple[str, str]]:
         """Each list of fingerprints once, with words for where it is."""
         places = {ledger: path.parent for path, ledger in self._keeper.memory.places().items()}
-        seen = {None}
+        seen = set()
         for ledger, entry in sorted(self._keeper.memory.of_kind(*kinds), key=lambda row: row[1].hash not in self._own):
-            if entry.data["fingerprints"] not in seen and (among is None or entry.hash in among):
-                seen.add(entry.data["fingerprints"])
+            key = entry.data.fingerprints
+            if key and key not in seen and (among is None or entry.hash in among):
+                seen.add(key)
                 elsewhere = f" of the ledger in {places[ledger]}" if ledger in places else " of an earlier ledger"
-                yield entry, _described(entry) + ("" if entry.hash in self._own else elsewhere)
+                yield key, _described(entry.data) + ("" if entry.hash in self._own else elsewhere)
 
     def _groups_of(self, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
         return groups_of(self._keeper.vault(self._study.id), samples, pattern)
@@ -206,7 +208,7 @@ class Survey:
         """The groups of those samples that lie in an open set's folder."""
         vault, paths = self._keeper.vault(self._study.id), {each.path.resolve(): each.name for each in batch.samples}
         found = {}
-        for samples in (each for each in self.held_sets if not each.was_sealed and each.data["groups"]):
+        for samples in (each for each in self.held_sets if not each.was_sealed and each.data.groups):
             folder = project / manifests.origin(vault, samples).folder
             for row in manifests.rows(vault, samples):
                 if row.group and folder / row.file in paths:
@@ -228,11 +230,11 @@ def matching(ours: Fingerprints, other: Fingerprints) -> int:
     return int((found.same | found.alike).sum())
 
 
-def _described(entry: Entry) -> str:
-    if entry.kind == "analysis":
+def _described(data: Listing) -> str:
+    if isinstance(data, payloads.AnalysisBegun):
         return "the inputs of a logged analysis"
-    what = {"open": "the open set", "seal": "the sealed set", "freeze": "the training data of the freeze"}[entry.kind]
-    return f"{what} {entry.data['name']!r}"
+    what = {"open": "the open set", "seal": "the sealed set", "freeze": "the training data of the freeze"}[data.kind]
+    return f"{what} {data.name!r}"
 
 
 ADD_AS_A_SET = (

@@ -11,7 +11,7 @@ from ledger.errors import InputError, LedgerError, RefusedError, UsageError
 from ledger.keeper.keeper import Keeper
 from ledger.log.database import Log
 from ledger.log.entries import ledger_id, public_key_of
-from ledger.protocol.study import Study
+from ledger.protocol import kinds
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,20 @@ def remembered_sets() -> list[RememberedSet]:
         places = {ledger: path for path, ledger in keeper.memory.places().items()}
         sealed, retired = keeper.memory.sealed_now(), keeper.memory.retired()
         for ledger in keeper.memory.ledgers():
-            study = Study(keeper.memory.entries(ledger))
+            study = kinds.replay(keeper.memory.entries(ledger))
             path, objects = places.get(ledger), keeper.vault(study.id).folder
             for samples in (each for each in study.sets if each.was_sealed and each.hash not in found):
                 found[samples.hash] = RememberedSet(
                     samples.hash,
                     samples.name,
                     "sealed" if samples.hash in sealed else "retired" if samples.hash in retired else "released",
-                    samples.data["samples"],
+                    samples.data.samples,
                     len(samples.looks),
-                    samples.entry.time,
+                    samples.time,
                     study.id,
                     str(path.parent) if path and _holds(path, ledger) else None,
-                    str(objects / samples.data["archive"]),
-                    str(objects / samples.data["labels"]),
+                    str(objects / samples.data.archive),
+                    str(objects / samples.data.labels),
                     str(keeper.identity_path(study.id)),
                 )
     return list(found.values())

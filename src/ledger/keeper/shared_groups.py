@@ -13,7 +13,7 @@ from ledger.data.fingerprints import Fingerprints
 from ledger.keeper import manifests
 from ledger.keeper.keeper import Keeper
 from ledger.keeper.overlap import Batch, groups_of, matching
-from ledger.protocol import rules
+from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 
@@ -39,7 +39,7 @@ def group_shares(keeper: Keeper, study: Study, batch: Batch, same_groups: bool |
         theirs, pattern = groups_of(keeper.vault(owner.id), samples, batch.pattern)
         ours = {group for group in batch.groups(pattern) if group}
         shared = {loose(group): group for group in ours if group in theirs}
-        key = samples.data["fingerprints"]
+        key = samples.data.fingerprints
         if not shared or key in shares:
             continue
         names_suffice = owner is study and not (_merely_numbered(ours) and _merely_numbered(theirs.names))
@@ -54,20 +54,20 @@ def group_shares(keeper: Keeper, study: Study, batch: Batch, same_groups: bool |
 
 def remarks(study: Study, samples: SampleSet) -> list[str]:
     """Return a sentence for each set with which the newly sealed ``samples`` share groups, and so their history."""
-    names = {each.data["fingerprints"]: f"the set {each.name!r}" for each in study.sets if each is not samples}
+    names = {each.data.fingerprints: f"the set {each.name!r}" for each in study.sets if each is not samples}
     return [
-        f"It shares {count(share['groups'], 'group')} with "
-        f"{names.get(share['fingerprints'], 'a set of another ledger')}, so the two share their history: a look at "
+        f"It shares {count(share.groups, 'group')} with "
+        f"{names.get(share.fingerprints, 'a set of another ledger')}, so the two share their history: a look at "
         "either counts for both, and only the first result can be confirmatory."
         for share in samples.group_shares
-        if share["same"]
+        if share.same
     ]
 
 
 def _sealed_sets(keeper: Keeper, study: Study) -> Iterator[tuple[Study, SampleSet]]:
     """Each set that is or was sealed and whose groups the keeper can read, with its study. Ours come first."""
-    others = dict.fromkeys(ledger for ledger, _ in keeper.memory.of_kind("seal") if ledger != study.id)
-    for owner in (study, *(Study(keeper.memory.entries(ledger)) for ledger in others)):
+    others = dict.fromkeys(ledger for ledger, _ in keeper.memory.of_kind(payloads.SetSealed) if ledger != study.id)
+    for owner in (study, *(kinds.replay(keeper.memory.entries(ledger)) for ledger in others)):
         if keeper.has_keys(owner.id):
             held = manifests.held(keeper.vault(owner.id), owner.sets)
             yield from ((owner, samples) for samples in held if samples.was_sealed)

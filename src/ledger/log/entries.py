@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic_core import from_json
 
 from ledger.base.hashing import digest
 from ledger.base.types import Json
 from ledger.errors import InputError, VerificationError
 from ledger.log import merkle
-from ledger.protocol import upgrades
 
 FORMAT = 2
 
@@ -37,10 +36,7 @@ class Entry(NamedTuple):
     @classmethod
     def read(cls, body: bytes, signature: bytes, position: int) -> "Entry":
         try:
-            fields = from_json(body)  # every command reads every entry, and this takes 40% of the time of json.loads
-            data = dict(fields["data"])
-            if fields["format"] == 1:
-                data = upgrades.from_format_1(fields["kind"], data)
+            fields = msgspec.json.decode(body)  # every command reads every entry, and this is quicker than json.loads
             return cls(
                 body,
                 signature,
@@ -50,7 +46,7 @@ class Entry(NamedTuple):
                 fields["kind"],
                 fields["time"],
                 fields["previous"],
-                data,
+                dict(fields["data"]),
                 list(fields["blobs"]),
                 list(fields["objects"]),
             )

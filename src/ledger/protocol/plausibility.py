@@ -33,8 +33,8 @@ def _faults(study: Study, look: Look, counts: Json) -> Iterator[str]:
     if not all(type(number) is int and number >= 0 for number in _numbers(counts)):
         yield "a count is not a whole number of samples"
     score = Score(counts)
-    if score.n != look.set.data["samples"]:
-        yield f"it counts {score.n:,} samples, and the set has {look.set.data['samples']:,}"
+    if score.n != look.set.data.samples:
+        yield f"it counts {score.n:,} samples, and the set has {look.set.data.samples:,}"
     yield from _class_faults(study, look, score)
     yield from _earlier_faults(look, score)
     yield from _route_faults(score)
@@ -68,7 +68,7 @@ def _class_faults(study: Study, look: Look, score: Score) -> Iterator[str]:
     counted = {*score.totals, *score.counts["abstained"], *score.counts["invalid"]}
     if counted != labelled or set(score.totals) != labelled or not all(score.totals.values()):
         yield "its classes are not the set's"
-    known = {*merged, *(look.freeze.data["classes"] or ()), *(name for each in study.sets for name in each.classes)}
+    known = {*merged, *(look.freeze.data.classes or ()), *(name for each in study.sets for name in each.classes)}
     if not known.issuperset(score.classes):
         yield "it counts calls of a class that the ledger does not know"
 
@@ -76,13 +76,13 @@ def _class_faults(study: Study, look: Look, score: Score) -> Iterator[str]:
 def _earlier_faults(look: Look, score: Score) -> Iterator[str]:
     earlier = {each.number: each for each in look.set.looks if each.result}
     alike = {number: each.result for number, each in earlier.items() if each.result and _merged(each) == _merged(look)}
-    if alike and Score(next(iter(alike.values())).data["counts"]).totals != score.totals:
+    if alike and Score(next(iter(alike.values())).data.counts).totals != score.totals:
         yield "its classes have other sizes than in an earlier look"
     for paired in score.counts["versus"]:
         if paired["look"] not in earlier or not _is_possible(paired, score.n, score.correct):
             yield f"its comparison with look {paired['look']} is impossible"
         if paired["look"] in alike:
-            before = alike[paired["look"]].data["counts"]["confusion"]
+            before = alike[paired["look"]].data.counts["confusion"]
             if (
                 sum(row.get(name, 0) for name, row in before.items()) + paired["gained"] - paired["lost"]
                 != score.correct
@@ -124,9 +124,9 @@ def _sum(tables: Iterable[Mapping[str, int]]) -> Counter[str]:
 def _group_faults(look: Look, score: Score) -> Iterator[str]:
     groups = score.counts["groups"]
     spread = score.counts["spread"]
-    if (groups["count"] if groups else None) != look.set.data["groups"]:
+    if (groups["count"] if groups else None) != look.set.data.groups:
         yield "its number of groups is not the set's"
-    units = (look.set.data["groups"] or 0) + look.set.data["ungrouped"]
+    units = (look.set.data.groups or 0) + look.set.data.ungrouped
     if (spread is None and units < score.n) or (spread and spread["groups"] > units):
         yield "its interval does not rest on the set's groups"
     if groups:

@@ -7,7 +7,7 @@ the output elsewhere, does not change it.
 import re
 from pathlib import PurePosixPath
 
-from ledger.base.types import Json
+from ledger.protocol import payloads
 from ledger.protocol.records import Analysis
 from ledger.protocol.study import Study
 
@@ -33,7 +33,7 @@ def on_same_data(study: Study, analysis: Analysis, earlier: Analysis) -> bool:
     if not (_data(analysis) and _data(earlier)):  # data that a command does not name could be any
         return True
     same_plan = analysis.plan and earlier.plan and analysis.plan.name == earlier.plan.name
-    same_figures = _outcome(analysis, "figures") & _outcome(earlier, "figures")
+    same_figures = _figures(analysis) & _figures(earlier)
     return bool(_data(analysis) & (_data(earlier) | _written(earlier)) or (same_plan and same_figures))
 
 
@@ -49,8 +49,8 @@ def _repeats(study: Study, analysis: Analysis, earlier: Analysis) -> bool:
 
 def _recipe(analysis: Analysis, written: set[str], *, any_data: bool) -> tuple[list[str], set[str]]:
     """The command's words with each file's name replaced by its content, and the contents of all its files."""
-    inputs = [(file["name"], "data" if any_data else file["sha256"]) for file in analysis.data["inputs"]]
-    code = [(file["name"], file["sha256"]) for file in analysis.data["code"]]
+    inputs = [(file.name, "data" if any_data else file.sha256) for file in analysis.data.inputs]
+    code = [(file.name, file.sha256) for file in analysis.data.code]
     read = [(name, content) for name, content in (*inputs, *code) if name not in written]
     by_name = dict(read) | dict.fromkeys(sorted(written), "output")
     by_last_part = {PurePosixPath(name).name: content for name, content in by_name.items()}
@@ -61,21 +61,21 @@ def _recipe(analysis: Analysis, written: set[str], *, any_data: bool) -> tuple[l
     def replaced(word: str) -> str:
         return by_name.get(word) or _PATH.sub(lambda found: content_of(found[0]) or found[0], word)
 
-    return [replaced(word) for word in analysis.data["command"]], {content for _, content in read}
+    return [replaced(word) for word in analysis.data.command], {content for _, content in read}
 
 
 def _data(analysis: Analysis) -> set[str]:
     """The names of its inputs, without settings files and its own outputs."""
-    return _names(analysis.data["inputs"]) - _names(analysis.data["code"]) - _written(analysis)
+    return _names(analysis.data.inputs) - _names(analysis.data.code) - _written(analysis)
 
 
 def _written(analysis: Analysis) -> set[str]:
-    return _outcome(analysis, "written") | _names(analysis.outcome.data["outputs"] if analysis.outcome else [])
+    return {*analysis.outcome.data.written, *_names(analysis.outcome.data.outputs)} if analysis.outcome else set()
 
 
-def _outcome(analysis: Analysis, field: str) -> set[str]:
-    return set(analysis.outcome.data.get(field, ())) if analysis.outcome else set()
+def _figures(analysis: Analysis) -> set[str]:
+    return set(analysis.outcome.data.figures) if analysis.outcome else set()
 
 
-def _names(files: list[Json]) -> set[str]:
-    return {file["name"] for file in files}
+def _names(files: list[payloads.NamedDigest]) -> set[str]:
+    return {file.name for file in files}

@@ -2,167 +2,250 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from ledger.base.types import Json
 from ledger.errors import InputError
 from ledger.log.entries import Entry
+from ledger.protocol import payloads
 from ledger.protocol.plans import Plan
+from ledger.tasks.classification.score import Score
 
-Status = Literal["scored", "failed", "unfinished"]
+P = TypeVar("P", bound=payloads.Payload)
+P_co = TypeVar("P_co", bound=payloads.Payload, covariant=True)
 
 
 @dataclass(eq=False)
-class Record:
+class Record(Generic[P_co]):
+    """An entry with its data in typed form."""
+
     entry: Entry
+    data: P_co
 
     @property
     def hash(self) -> str:
+        """The entry's hash, by which other entries cite it."""
         return self.entry.hash
 
     @property
     def seq(self) -> int:
+        """The entry's place in the ledger, from 0."""
         return self.entry.seq
 
     @property
-    def data(self) -> Json:
-        return self.entry.data
+    def time(self) -> str:
+        """When the entry was written, in UTC by the author's clock."""
+        return self.entry.time
 
 
 @dataclass(eq=False)
-class Named(Record):
-    @property
-    def name(self) -> str:
-        return str(self.data["name"])
+class SampleSet(Record[payloads.SetAdded]):
+    """An open or a sealed set, with what has happened to it."""
 
-
-@dataclass(eq=False)
-class SampleSet(Named):
-    """From an ``open`` or a ``seal`` entry."""
-
-    release: Entry | None = None
-    removal: Entry | None = None
-    declarations: list[Entry] = field(default_factory=list)
+    release: Record[payloads.SetReleased] | None = None
+    removal: Record[payloads.OriginalsRemoved] | None = None
+    declarations: list[Record[payloads.LooksDeclared]] = field(default_factory=list)
     looks: list["Look"] = field(default_factory=list)
 
     @property
+    def name(self) -> str:
+        """The name that the user gave it."""
+        return self.data.name
+
+    @property
+    def seal(self) -> payloads.SetSealed | None:
+        """The terms on which it was sealed, or None for an open set."""
+        return self.data if isinstance(self.data, payloads.SetSealed) else None
+
+    @property
     def was_sealed(self) -> bool:
-        return self.entry.kind == "seal"
+        """True for a set that is sealed, or was until its release."""
+        return self.seal is not None
 
     @property
     def sealed(self) -> bool:
+        """True for a set that is sealed now."""
         return self.was_sealed and self.release is None
 
     @property
     def state(self) -> Literal["open", "sealed", "released"]:
+        """Whether it is open, sealed or released."""
         return "sealed" if self.sealed else "released" if self.release else "open"
 
     @property
     def classes(self) -> list[str]:
-        return list(self.data["classes"])
+        """The names of its classes, sorted."""
+        return list(self.data.classes)
 
     @property
-    def group_shares(self) -> list[Json]:
-        """The earlier sealed sets, of any ledger, whose groups have some of the same names.
+    def independent_units(self) -> int:
+        """The number of its groups, where each sample with no group counts as one."""
+        return (self.data.groups or 0) + self.data.ungrouped
 
-        Each gives that set's ``fingerprints``, the number of ``groups``, and whether they are the ``same`` groups.
-        """
-        return list(self.data.get("group_shares", ()))
+    @property
+    def budget(self) -> int | None:
+        """The most scored looks that it was sealed with. ``rules.budget`` also heeds sets with the same samples."""
+        return self.seal.budget if self.seal else None
+
+    @property
+    def earlier_use(self) -> payloads.EarlierUse | None:
+        """The author's statement on whether its samples were used before, or None for an open set."""
+        return self.seal.earlier_use if self.seal else None
+
+    @property
+    def group_shares(self) -> list[payloads.GroupShare]:
+        """The earlier sealed sets, of any ledger, whose groups have some of the same names."""
+        return self.seal.group_shares if self.seal else []
 
     def shared_groups(self, other: "SampleSet") -> int:
-        """How many groups this set has in common with another sealed set, whichever was sealed first."""
+        """Return how many groups this set has in common with another sealed set, whichever was sealed first."""
         counts = [
-            share["groups"]
+            share.groups
             for later, earlier in ((self, other), (other, self))
             for share in later.group_shares
-            if share["same"] and share["fingerprints"] == earlier.data["fingerprints"]
+            if share.same and share.fingerprints == earlier.data.fingerprints
         ]
-        return int(max(counts, default=0))
+        return max(counts, default=0)
 
     @property
     def originals_kept(self) -> bool:
-        return self.removal is None or self.removal.data["left"] > 0
+        """True if any of the readable files that it was made from remain."""
+        return self.removal is None or self.removal.data.left > 0
 
 
 @dataclass(eq=False)
-class PlanVersion(Named):
+class PlanVersion(Record[payloads.PlanRegistered]):
+    """A plan as it was registered, or one of its amendments."""
+
+    @property
+    def name(self) -> str:
+        """The plan's name, which all its versions share."""
+        return self.data.name
+
     @property
     def version(self) -> int:
-        return int(self.data["version"])
+        """1 for the first text, and one more for each amendment."""
+        return self.data.version
 
     @cached_property
     def terms(self) -> Plan:
-        return Plan.from_json(self.data["terms"])
+        """What its front matter says."""
+        return Plan.from_json(self.data.terms)
 
     def covers(self, samples: SampleSet) -> bool:
+        """Return True if the plan names the set ``samples``, or names none."""
         return self.terms.set is None or self.terms.set.casefold() == samples.name.casefold()
 
 
 @dataclass(eq=False)
-class Freeze(Named):
+class Freeze(Record[payloads.ModelFrozen]):
+    """One version of a model, with the version of the plan that it is bound to."""
+
     plan: PlanVersion
+
+    @property
+    def name(self) -> str:
+        """The name that the user gave it."""
+        return self.data.name
 
     @property
     def identity(self) -> str:
         """The model by its content: the same whatever the freeze or its files are called."""
-        return str(self.data["identity"])
+        return self.data.identity
 
 
 @dataclass(eq=False)
-class Look(Record):
+class Look(Record[payloads.LookBegun]):
+    """One freeze's look at one set, with everything that followed its beginning."""
+
     set: SampleSet
     freeze: Freeze
-    steps: list[Entry] = field(default_factory=list)
-    """Its ``resume``, ``commit``, ``result``, ``failure`` and ``log-read`` entries, in order."""
+    steps: list[Record[Any]] = field(default_factory=list)
+    """Its resumptions, commit, result, failures and readings of its log, in order."""
+
+    def add_step(self, step: Record[P]) -> Record[P]:
+        """Add ``step`` to ``steps``, and return it."""
+        self.steps.append(step)
+        return step
+
+    def steps_of(self, payload: type[P]) -> list[Record[P]]:
+        """Return its steps whose data is a ``payload``, in order."""
+        return [step for step in self.steps if isinstance(step.data, payload)]
 
     @property
     def number(self) -> int:
-        return int(self.data["number"])
+        """How many looks at the same samples came before it, in any ledger."""
+        return self.data.number
 
     @property
     def id(self) -> str:
+        """Its name in commands and reports, such as ``sealed:0``."""
         return f"{self.set.name}:{self.number}"
 
     @property
     def sealed(self) -> bool:
-        """Whether the set was still sealed when this look gave its score, or is now."""
+        """True if the set was still sealed when this look gave its score, or is now."""
         release = self.set.release
-        return self.set.was_sealed and (release is None or (self.result or self.entry).seq < release.seq)
+        return self.set.was_sealed and (release is None or (self.result or self).seq < release.seq)
 
     @property
     def plan(self) -> PlanVersion | None:
-        """The plan that covers this look, if the freeze's plan does."""
+        """The freeze's plan if that covers the set, and otherwise None."""
         return self.freeze.plan if self.freeze.plan.covers(self.set) else None
 
-    def last(self, *kinds: str) -> Entry | None:
-        return next((step for step in reversed(self.steps) if step.kind in kinds), None)
+    @property
+    def commit(self) -> Record[payloads.CallsCommitted] | None:
+        """The entry that stored its calls, if the model got that far."""
+        return next(iter(self.steps_of(payloads.CallsCommitted)), None)
 
     @property
-    def result(self) -> Entry | None:
-        return self.last("result")
+    def result(self) -> Record[payloads.LookScored] | None:
+        """The entry that disclosed its score, if it has one."""
+        return next(iter(self.steps_of(payloads.LookScored)), None)
 
     @property
-    def attempts(self) -> list[Entry]:
-        return [self.entry, *(step for step in self.steps if step.kind == "resume")]
+    def log(self) -> str | None:
+        """The keeper's object with what the model printed in its latest run, if any was kept."""
+        runs = [
+            step.data for step in self.steps if isinstance(step.data, payloads.CallsCommitted | payloads.LookFailed)
+        ]
+        return next((run.log for run in reversed(runs) if run.log), None)
+
+    @cached_property
+    def score(self) -> Score:
+        """Its figures. Only a look with a ``result`` has any."""
+        if self.result is None:
+            raise InputError(f"look {self.id} has no score: it is {self.status}.")
+        return Score(self.result.data.counts, self.freeze.plan.terms.intervals)
 
     @property
-    def status(self) -> Status:
-        step = self.last("result", "failure", "resume")
-        return "unfinished" if not step or step.kind == "resume" else "scored" if step.kind == "result" else "failed"
+    def attempts(self) -> list[Record[payloads.Attempt]]:
+        """Its beginning, and each resumption."""
+        return [self, *self.steps_of(payloads.LookResumed)]
+
+    @property
+    def status(self) -> Literal["scored", "failed", "unfinished"]:
+        """How its latest attempt stands."""
+        if self.result:
+            return "scored"
+        return "failed" if len(self.steps_of(payloads.LookFailed)) == len(self.attempts) else "unfinished"
 
 
 @dataclass(eq=False)
-class Analysis(Record):
+class Analysis(Record[payloads.AnalysisBegun]):
+    """A logged analysis, with its plan and its end."""
+
     id: str
+    """Its name in commands and reports, such as ``A1``."""
     plan: PlanVersion | None
-    outcome: Entry | None = None
+    outcome: Record[payloads.AnalysisEnded] | None = None
 
     @property
     def status(self) -> Literal["done", "failed", "unfinished"]:
-        return "unfinished" if not self.outcome else "failed" if self.outcome.data["failure"] else "done"
+        """Whether it has ended, and how."""
+        return "unfinished" if not self.outcome else "failed" if self.outcome.data.failure else "done"
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=Record[Any])
 
 
 @dataclass(frozen=True)
@@ -174,6 +257,11 @@ class Recorded(Generic[R]):
 
 
 def valid_name(name: str, noun: str) -> str:
+    """Return ``name`` if it can name a ``noun``, such as a set.
+
+    Raises:
+        InputError: If it is empty or too long, or has a character that references and paths need.
+    """
     if not (0 < len(name) <= 100 and name == name.strip() and name.isprintable()) or set(name) & set(":/\\{}"):
         raise InputError(f"{name!r} cannot name a {noun}. Use up to 100 printable characters other than : / \\ {{ }}.")
     return name
@@ -183,7 +271,7 @@ def valid_name(name: str, noun: str) -> str:
 class Event:
     """Something that happened to some of a set's samples, in this ledger or another."""
 
-    what: Literal["look", "declared", "release", "retirement", "analysis", "log"]
+    what: payloads.EventKind
     key: str
     """The hash of the entry that began it."""
     disclosed_after: int | None

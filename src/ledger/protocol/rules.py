@@ -28,43 +28,9 @@ from ledger.base.hashing import digest
 from ledger.base.wording import count, some
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.log.entries import Entry
-from ledger.protocol.records import Analysis, Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol import payloads
+from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
-
-
-def check(study: Study, entry: Entry) -> None:
-    """May ``entry`` follow the entries of ``study``?"""
-    data = entry.data
-    if (entry.kind == "init") != (not study.entries):
-        raise RefusedError(1, "a ledger begins once.")
-    match entry.kind:
-        case "open" | "seal":
-            name_is_free(study, SampleSet, data["name"])
-        case "plan":
-            _check_plan(study, entry)
-        case "freeze":
-            name_is_free(study, Freeze, data["name"])
-            plan_is_current(study, study.cited(PlanVersion, data["plan"]))
-        case "look":
-            samples, freeze = study.cited(SampleSet, data["set"]), study.cited(Freeze, data["freeze"])
-            _check_attempt(study, samples, freeze, entry)
-            if data["number"] != next_number(study, samples):
-                raise RefusedError(5, "a look takes the next number.")
-        case "resume":
-            look = study.cited(Look, data["look"])
-            may_resume(look)
-            _check_attempt(study, look.set, look.freeze, entry)
-        case "commit" | "result" | "failure":
-            _check_step(study, study.cited(Look, data["look"]), entry)
-        case "log-read":
-            may_read_log(study.cited(Look, data["look"]))
-        case "release":
-            may_release(study.cited(SampleSet, data["set"]))
-        case "declaration" if data["looks"] < 1:
-            raise RefusedError(11, "declared history can only lower a standing: declare one look or more.")
-        case "outcome" if study.cited(Analysis, data["analysis"]).outcome:
-            raise RefusedError(1, "an analysis ends once.")
-
 
 # Rule 1
 
@@ -80,18 +46,20 @@ def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> Non
 
 def disclosed(study: Study) -> list[str]:
     """The results that an amendment made now would follow."""
-    entries = study.of_kind("result", "outcome", "log-read")
-    return [entry.hash for entry in entries if entry.kind != "log-read" or entry.data["discloses"]]
+    reads = [read for read in study.of_kind(payloads.LogRead) if read.data.discloses]
+    results = [*study.of_kind(payloads.LookScored), *study.of_kind(payloads.AnalysisEnded), *reads]
+    return [record.hash for record in sorted(results, key=lambda record: record.seq)]
 
 
-def _check_plan(study: Study, entry: Entry) -> None:
-    data, earlier = entry.data, study.named(PlanVersion, entry.data["name"])
-    if earlier and not (data["reason"] or "").strip():
+def may_register(study: Study, data: payloads.PlanRegistered) -> None:
+    """Refuse a change to a plan that gives no reason, or that hides a result which came before it."""
+    earlier = study.named(PlanVersion, data.name)
+    if earlier and not (data.reason or "").strip():
         raise RefusedError(
             2, f"the plan {earlier.name!r} is registered with other text. To change it, add --amend REASON."
         )
     follows = (earlier.hash, earlier.version + 1, disclosed(study)) if earlier else (None, 1, [])
-    if (data["amends"], data["version"], data["disclosed"]) != follows:
+    if (data.amends, data.version, data.disclosed) != follows:
         raise RefusedError(2, "an amendment follows the latest version, and lists every result disclosed before it.")
 
 
@@ -175,7 +143,7 @@ def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
 def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
     """The freezes that could look next, latest first. One whose plan was since amended must be asked for by name."""
     for freeze in reversed(study.freezes):
-        if study.plan(freeze.plan.name).data["text"] == freeze.plan.data["text"] and _can_look(study, samples, freeze):
+        if study.plan(freeze.plan.name).data.text == freeze.plan.data.text and _can_look(study, samples, freeze):
             yield freeze
 
 
@@ -188,14 +156,14 @@ def looks_left(study: Study, plan: PlanVersion) -> int:
 
 def budget(study: Study, samples: SampleSet) -> int | None:
     """The most scored looks that a set may have, or None. Sealing its samples or groups again does not lift it."""
-    limits = [each.data.get("budget") for each in study.kin(samples)]
+    limits = [each.budget for each in study.kin(samples) if isinstance(each, SampleSet)]
     limits += [event.budget for event in study.history(samples) if event.sealed]
     return min((limit for limit in limits if limit is not None), default=None)
 
 
 def once_key(look: Look) -> str | None:
     """Unique among a ledger's results, which the database enforces too."""
-    return digest(f"{look.set.data['fingerprints']} {look.freeze.identity}".encode()) if look.set.sealed else None
+    return digest(f"{look.set.data.fingerprints} {look.freeze.identity}".encode()) if look.set.sealed else None
 
 
 def scored_looks(history: Sequence[Event]) -> list[Event]:
@@ -233,32 +201,22 @@ def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> N
         )
 
 
-def _check_attempt(study: Study, samples: SampleSet, freeze: Freeze, entry: Entry) -> None:
+def may_attempt(study: Study, samples: SampleSet, freeze: Freeze, attempt: payloads.Attempt) -> None:
+    """Refuse to begin or resume a look unless rules 3 to 7 allow it."""
     may_look(study, samples, freeze)
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
-    sandbox_as_planned(samples, freeze, entry.data["sandbox"] is not None)
-    if accepted := entry.data["accepted"]:
-        nothing_changed(freeze, [], accepted["changes"], accepted["reason"])
-    if rehearsal_sets(study, samples) and not entry.data["rehearsed_on"]:
+    sandbox_as_planned(samples, freeze, attempt.sandbox is not None)
+    if accepted := attempt.accepted:
+        nothing_changed(freeze, [], accepted.changes, accepted.reason)
+    if rehearsal_sets(study, samples) and not attempt.rehearsed_on:
         raise RefusedError(6, "the frozen model must first be rehearsed on an open set. Run the command again.")
 
 
-def _check_step(study: Study, look: Look, entry: Entry) -> None:
+def unfinished(look: Look) -> Look:
+    """Return ``look``, or refuse if it has ended."""
     if look.status != "unfinished":
         raise RefusedError(5, f"look {look.id} has ended.")
-    if entry.kind == "commit" and look.last("commit"):
-        raise RefusedError(7, f"the predictions of look {look.id} are already committed.")
-    if entry.kind == "result":
-        if not look.last("commit"):
-            raise RefusedError(7, "predictions are committed before the labels are opened.")
-        may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
-        if entry.data["once"] != once_key(look):
-            raise RefusedError(4, "a result names the samples and the model that it spends.")
-        from ledger.protocol.plausibility import (
-            check_result,  # here, since commands that only read need no scoring code
-        )
-
-        check_result(study, look, entry.data["counts"])
+    return look
 
 
 def may_read_log(look: Look) -> None:

@@ -18,7 +18,7 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     """How many entries came before anything else was disclosed from the same samples, if that preceded this result."""
     holder, end = (of.set, (of.result or study.entries[-1]).seq) if isinstance(of, Look) else (of, of.seq)
     own = {of.hash}
-    if isinstance(of, Look) and not any(attempt.data["accepted"] for attempt in of.attempts[1:]):
+    if isinstance(of, Look) and not any(attempt.data.accepted for attempt in of.attempts[1:]):
         # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
         own.update(step.hash for step in of.steps)
     moments = [event.disclosed_after for event in study.history(holder) if event.key not in own]
@@ -27,7 +27,7 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
 
 def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
     """True if an analysis's code, arguments or settings were first recorded after a result from the same data."""
-    if not analysis.data["code_counts"]:
+    if not analysis.data.code_counts:
         return False
     recorded = recipes.first_run(study, analysis)
     earlier = (each for each in study.analyses if each.seq < recorded.seq)
@@ -35,7 +35,7 @@ def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
         return True
     sets = [samples for samples in study.sets if study.shared(analysis, samples)]
     moments = [event.disclosed_after for samples in sets for event in events_of(samples)]
-    moments += [event["disclosed_after"] for event in study.carried.get(analysis.hash, {}).values()]
+    moments += [event.disclosed_after for event in study.carried.get(analysis.hash, {}).values()]
     return any(moment is not None and moment <= recorded.seq for moment in moments)
 
 
@@ -77,3 +77,9 @@ def place(study: Study, look: Look) -> Place | None:
 
 def weakest(standings: Sequence[Standing]) -> Standing:
     return max(standings, key=STANDINGS.index, default="exploratory")
+
+
+def in_words(study: Study, of: Look | Analysis) -> str:
+    """Return a standing as reports give it, such as ``pre-specified, 2 of 5``."""
+    found = place(study, of) if isinstance(of, Look) else None
+    return f"{standing(study, of)}, {found.k} of {found.n}" if found else standing(study, of)

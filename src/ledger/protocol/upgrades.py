@@ -7,10 +7,16 @@ verdict and standing as the earlier release gave it.
 from typing import Any
 
 from ledger.base import figures
+from ledger.log.entries import Entry
 from ledger.tasks import statistics
 
 
-def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
+def current_data(entry: Entry) -> dict[str, Any]:
+    """Return the data of ``entry`` as the present format would hold it."""
+    return _from_format_1(entry.kind, entry.data) if entry.format == 1 else entry.data
+
+
+def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     """Return the data of a format 1 entry of this ``kind`` with the fields of format 2."""
     match kind:
         case "plan":
@@ -21,20 +27,16 @@ def from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "freeze":
             return data | {"secrets": [], "snapshot": data["snapshot"] | {"folders": []}}
         case "look" | "resume":
-            sandbox = "bubblewrap" if data.pop("sandboxed") else None
+            sandbox = "bubblewrap" if data["sandboxed"] else None
             return data | {"sandbox": sandbox, "as_frozen": []}
         case "commit":
             return data | {"called": data["predictions"]}
         case "result":
             return data | {"counts": data["counts"] | {"spread": _spread(data["counts"]["groups"])}}
-        case "failure":
-            return data | {"exception": None}
         case "log-read":
             return data | {"discloses": False}
         case "analysis":
             return data | {"code_counts": False}
-        case "outcome":
-            return data | {"written": []}
     return data
 
 

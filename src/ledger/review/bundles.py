@@ -53,19 +53,19 @@ def _stored_files(study: Study) -> dict[str, str]:
     """Every stored file by its digest, and plans and attachments again under names that a reader can open."""
     stored = {f"blobs/{key}": key for entry in study.entries for key in entry.blobs}
     for plan in study.plans:
-        name = f"{plan.name}.v{plan.version}{PurePosixPath(plan.data['filename']).suffix}"
-        stored[_safe("plans", name)] = plan.data["document"]
+        name = f"{plan.name}.v{plan.version}{PurePosixPath(plan.data.filename).suffix}"
+        stored[_safe("plans", name)] = plan.data.document
     for note in notes_of(study):
-        for number, attached in enumerate(note.entry.data["attachments"], 1):
-            stored[_safe("attachments", f"{note.id}.{number}.{attached['name']}")] = attached["sha256"]
+        for number, attached in enumerate(note.data.attachments, 1):
+            stored[_safe("attachments", f"{note.id}.{number}.{attached.name}")] = attached.sha256
     return stored
 
 
 def _frozen_files(study: Study) -> dict[str, str]:
     return {
-        _safe("frozen", freeze.name, *name.split("/")): file["sha256"]
+        _safe("frozen", freeze.name, *name.split("/")): file.sha256
         for freeze in study.freezes
-        for name, file in freeze.data["snapshot"]["files"].items()
+        for name, file in freeze.data.snapshot.files.items()
     }
 
 

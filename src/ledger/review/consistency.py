@@ -7,13 +7,12 @@ for the counts of a look's result.
 import re
 from collections.abc import Callable
 
-from ledger.base.types import Json
 from ledger.data.fingerprints import Fingerprints
 from ledger.errors import VerificationError
 from ledger.log.entries import Entry
-from ledger.protocol import plans
+from ledger.protocol import kinds, payloads, plans, rules
 from ledger.protocol.records import SampleSet
-from ledger.protocol.study import Study
+from ledger.protocol.study import Holder, Study
 
 Prints = Callable[[str], Fingerprints]
 
@@ -33,81 +32,86 @@ def check(study: Study, entry: Entry, blob: Callable[[str], bytes], prints: Prin
     Raises:
         VerificationError: If no honest command could have written the entry.
     """
-    data = entry.data
-    match entry.kind:
-        case "open" | "seal":
-            _check_fingerprints(study, entry, prints)
-            _check_set(study, SampleSet(entry))
-        case "freeze" | "analysis" if data["fingerprints"]:
-            _check_fingerprints(study, entry, prints)
-        case "plan":
-            _check_plan(data, blob(data["document"]))
-        case "history":
-            _check_history(study, entry)
-        case "outcome":
-            _require(all(map(_FIGURE.fullmatch, data["figures"].values())), "a figure is not a number")
-            failed = data["failure"] or data["exit_status"]
-            _require(not (failed and data["figures"]), "an analysis that failed has figures")
-        case "declaration":
-            _require(_is_count(data["looks"]), "its looks are not a whole number")
-        case "removal":
-            _require(_is_count(data["left"]), "the originals that are left are not a whole number")
+    match data := kinds.read(entry, kinds.kind_of(entry).payload):
+        case payloads.SetAdded():
+            _check_fingerprints(study, data, prints)
+            _check_set(study, SampleSet(entry, data))
+        case payloads.ModelFrozen() | payloads.AnalysisBegun():
+            _check_fingerprints(study, data, prints)
+        case payloads.PlanRegistered():
+            _check_plan(data, blob(data.document))
+        case payloads.HistoryCarried():
+            _check_history(study, data)
+        case payloads.AnalysisEnded():
+            _require(all(map(_FIGURE.fullmatch, data.figures.values())), "a figure is not a number")
+            _require(not ((data.failure or data.exit_status) and data.figures), "an analysis that failed has figures")
+        case payloads.OriginalsRemoved():
+            _require(_is_count(data.left), "the originals that are left are not a whole number")
 
 
-def _check_fingerprints(study: Study, entry: Entry, prints: Prints) -> None:
+def _check_fingerprints(
+    study: Study, data: payloads.SetAdded | payloads.ModelFrozen | payloads.AnalysisBegun, prints: Prints
+) -> None:
     """Standing is computed from ``distinct`` and ``shares``, so both must agree with the stored fingerprints."""
-    data = entry.data
-    ours = prints(data["fingerprints"])
-    _require(data["distinct"] == len(ours), f"it counts {data['distinct']} distinct samples, and stores {len(ours)}")
-    earlier = {each.data["fingerprints"] for each in study.of_kind("open", "seal", "freeze", "analysis")}
-    stated = {share["fingerprints"]: share for share in data["shares"]}
+    if not data.fingerprints:
+        return
+    ours = prints(data.fingerprints)
+    _require(data.distinct == len(ours), f"it counts {data.distinct} distinct samples, and stores {len(ours)}")
+    sealing = isinstance(data, payloads.SetSealed)
+    sealed = [samples for samples in study.sets if samples.sealed]
+    used = [each for each in study.holders if not isinstance(each.data, payloads.SetSealed)]
+    for key in {each.data.fingerprints for each in (used if sealing else sealed) if each.data.fingerprints}:
+        if any(each in ours for each in prints(key)):
+            rules.unseen(["a sample is both sealed and in open or training data"], [], None, "")
+    earlier = {each.data.fingerprints for each in study.holders if each.data.fingerprints}
+    stated = {share.fingerprints: share for share in data.shares}
     _require(stated.keys() <= earlier, "it shares samples with a list that is not in the ledger")
-    for key in earlier - {None, data["fingerprints"]}:
+    for key in earlier - {data.fingerprints}:
         theirs = prints(key)
-        share = stated.get(key, {"ours": 0, "theirs": 0})
+        share = stated.get(key, payloads.Share(key, 0, 0))
         fewer, more = sorted((ours, theirs), key=len)
         identical = sum(each in more for each in fewer)  # altered copies count too, so a share can be larger
-        fits = _is_count(share["ours"], identical, len(ours)) and _is_count(share["theirs"], identical, len(theirs))
+        fits = _is_count(share.ours, identical, len(ours)) and _is_count(share.theirs, identical, len(theirs))
         _require(fits, "the samples that it shares with an earlier entry are not those that their fingerprints show")
 
 
 def _check_set(study: Study, samples: SampleSet) -> None:
     data = samples.data
-    size = data["samples"]
-    _require(_is_count(size, max(data["distinct"], 1)), "it has fewer samples than fingerprints")
+    size = data.samples
+    _require(_is_count(size, max(data.distinct, 1)), "it has fewer samples than fingerprints")
     _require(len(set(samples.classes)) == len(samples.classes) <= size, "its classes repeat, or outnumber its samples")
-    _require(_is_count(data["ungrouped"], 0, size), "its samples without a group do not fit its size")
-    grouped = size - data["ungrouped"]
-    _require(_is_count(data["groups"] or 0, 0, grouped), "its groups do not fit its size")
-    _require(_is_count(data["dropped"]), "its dropped samples are not a whole number")
-    _require(data.get("budget") is None or _is_count(data["budget"], 1), "its budget is not a number of looks")
+    _require(_is_count(data.ungrouped, 0, size), "its samples without a group do not fit its size")
+    grouped = size - data.ungrouped
+    _require(_is_count(data.groups or 0, 0, grouped), "its groups do not fit its size")
+    _require(_is_count(data.dropped), "its dropped samples are not a whole number")
+    _require(samples.budget is None or _is_count(samples.budget, 1), "its budget is not a number of looks")
     for share in samples.group_shares:
-        sizes = [each.data["samples"] for each in study.sets if each.data["fingerprints"] == share["fingerprints"]]
+        sizes = [each.data.samples for each in study.sets if each.data.fingerprints == share.fingerprints]
         most = min(size, max(sizes, default=size))
-        _require(_is_count(share["groups"], 1, most), "it shares more groups than there can be, or none")
+        _require(_is_count(share.groups, 1, most), "it shares more groups than there can be, or none")
 
 
-def _check_plan(data: Json, document: bytes) -> None:
+def _check_plan(data: payloads.PlanRegistered, document: bytes) -> None:
     """Verdicts come from ``terms``, while a reader sees the document."""
-    _require(data["text"] == plans.text_digest(document), "the digest of its text is not that of its stored document")
-    written = plans.parse(document, data["filename"])
-    recorded = plans.Plan.from_json(data["terms"])
+    _require(data.text == plans.text_digest(document), "the digest of its text is not that of its stored document")
+    written = plans.parse(document, data.filename)
+    recorded = plans.Plan.from_json(data.terms)
     for term in _PLAN_TERMS:
         _require(getattr(written, term) == getattr(recorded, term), f"its stored document gives other terms ({term})")
 
 
-def _check_history(study: Study, entry: Entry) -> None:
-    holders = {each.hash: each for each in (*study.sets, *study.analyses)}
-    distinct = holders[entry.data["of"]].data["distinct"]
-    known = study.carried.get(entry.data["of"], {})
-    for event in entry.data["events"]:
-        _require(_is_count(event["looks"]), "a carried number of looks is not a whole number")
-        _require(_is_count(event["shared"], 0, distinct), "it carries more shared samples than there are")
-        _require(_is_count(event["disclosed_after"] or 0, 0, entry.seq), "it carries a result from the future")
-        if event.get("correct") is not None:
-            _require(_is_count(event["correct"], 0, event["n"]), "a carried look has more correct than samples")
-            _require(event["disclosed_after"] is not None, "a carried look has a score, yet disclosed nothing")
-        settled = known.get(event["key"], {}).get("disclosed_after") is not None
+def _check_history(study: Study, data: payloads.HistoryCarried) -> None:
+    holders: dict[str, Holder] = {each.hash: each for each in study.holders}
+    distinct = holders[data.of].data.distinct
+    known = study.carried.get(data.of, {})
+    for event in data.events:
+        _require(_is_count(event.looks), "a carried number of looks is not a whole number")
+        _require(_is_count(event.shared, 0, distinct), "it carries more shared samples than there are")
+        _require(_is_count(event.disclosed_after or 0, 0, len(study.entries)), "it carries a result from the future")
+        if event.correct is not None:
+            _require(_is_count(event.correct, 0, event.n or 0), "a carried look has more correct than samples")
+            _require(event.disclosed_after is not None, "a carried look has a score, yet disclosed nothing")
+        settled = event.key in known and known[event.key].disclosed_after is not None
         _require(not settled, "it rewrites a result that was already carried")
 
 

@@ -14,7 +14,7 @@ from ledger.log import checkpoints as notes
 from ledger.log import clocks
 from ledger.log.entries import Entry, check_chain, check_tip
 from ledger.log.signed_notes import Verifier
-from ledger.protocol import rules
+from ledger.protocol import kinds
 from ledger.protocol.study import Study
 from ledger.review import consistency
 
@@ -57,8 +57,7 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
             for name in set(entry.blobs) - seen:
                 blob(name)
             seen.update(entry.blobs)
-            rules.check(result.study, entry)
-            _check_unseen(result.study, entry, prints)
+            kinds.check(result.study, entry)
             consistency.check(result.study, entry, blob, prints)
         except NewerFormatError:
             raise
@@ -66,7 +65,7 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
             raise VerificationError(f"entry {entry.seq} does not verify: {error}") from None
         except (KeyError, TypeError, AttributeError, ValueError):
             raise VerificationError(f"entry {entry.seq} lacks a field, or cites an entry that is not there.") from None
-        result.study.apply(entry)
+        kinds.apply(result.study, entry)
     result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
     result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
     result.unchecked += clocks.went_backwards(entries)
@@ -112,17 +111,3 @@ def check_against(
         result.unchecked.append(f"Who signed the {count(len(stamps), 'timestamp')}: give --certificate.")
     if not stamps:
         result.unchecked.append("When anything was written: there is no timestamp, only the author's clock.")
-
-
-def _check_unseen(study: Study, entry: Entry, prints: consistency.Prints) -> None:
-    """Rule 9, as far as a ledger alone can show it: no identical sample is both sealed and used."""
-    if entry.kind == "seal":
-        others = study.of_kind("open", "freeze", "analysis")
-    elif entry.kind in ("open", "freeze", "analysis") and entry.data["fingerprints"]:
-        others = [samples.entry for samples in study.sets if samples.sealed]
-    else:
-        return
-    if keys := {other.data["fingerprints"] for other in others} - {None}:
-        ours = prints(entry.data["fingerprints"])
-        shared = any(each in ours for key in keys for each in prints(key))
-        rules.unseen(["a sample is both sealed and in open or training data"] if shared else [], [], None, "")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ledger.errors import InputError, UsageError, VerificationError
-from ledger.findings.timestamps import Timestamp, _read
+from ledger.findings.timestamps import Timestamp, timestamps_of
 from ledger.log.checkpoints import Checkpoint, signed
 from ledger.workflow.project import Project
 
@@ -46,4 +46,5 @@ def timestamp(
         "authority": host,
     }
     with project.writing() as writer:
-        return _read(writer.append("timestamp", data))
+        writer.append("timestamp", data)
+        return timestamps_of(writer.study)[-1]

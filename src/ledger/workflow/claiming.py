@@ -10,6 +10,7 @@ from ledger.findings import references
 from ledger.findings.claims import _BRACES, Claim, _filled, _typed, claim_named, claims_of
 from ledger.findings.hypotheses import Predicted, predictions_made
 from ledger.findings.references import Reference, Source
+from ledger.protocol import payloads
 from ledger.protocol.study import Study
 from ledger.workflow.project import Project
 
@@ -31,7 +32,7 @@ def add_claim(
         cited = [predicted for name in predictions for predicted in _predictions_named(study, name)]
         data = _statement(study, text, [*sources, *(source for each in cited for source, _ in each.decisive)])
         data["predictions"] = [{"plan": each.versions[0].hash, "id": each.prediction.id} for each in cited]
-        writer.append("claim", {**data, "id": f"C{len(study.of_kind('claim')) + 1}"})
+        writer.append("claim", {**data, "id": f"C{len(study.of_kind(payloads.ClaimMade)) + 1}"})
         return claims_of(study)[-1]
 
 
@@ -40,7 +41,7 @@ def correct_claim(project: Project, claim: str, text: str, *, reason: str) -> Cl
     with project.writing() as writer:
         study = writer.study
         found = _not_withdrawn(study, claim)
-        given = [source for source in found.sources if source.hash in found.wordings[0].entry.data["evidence"]]
+        given = [source for source in found.sources if source.hash in found.wordings[0].record.data.evidence]
         data = _statement(study, text, given or found.evidence)
         writer.append("erratum", {**data, **_about(found, reason)})
         return claim_named(study, claim)
@@ -62,7 +63,7 @@ def _not_withdrawn(study: Study, name: str) -> Claim:
 
 
 def _about(claim: Claim, reason: str) -> Json:
-    return {"of": claim.wordings[0].entry.hash, "claim": claim.id, "reason": _given(reason, "reason")}
+    return {"of": claim.wordings[0].record.hash, "claim": claim.id, "reason": _given(reason, "reason")}
 
 
 def _given(text: str, what: str) -> str:

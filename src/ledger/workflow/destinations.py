@@ -54,11 +54,11 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
     """
     inputs = {project.path: "the ledger itself"}
     for freeze in () if over_frozen else _protected(study):
-        inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data["snapshot"]["files"]}
-    inputs |= {project.folder / plan.data["path"]: "a registered plan" for plan in study.plans if plan.data["path"]}
+        inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data.snapshot.files}
+    inputs |= {project.folder / plan.data.path: "a registered plan" for plan in study.plans if plan.data.path}
     vault = project.keeper.vault(study.id)
     if path.is_file() and project.keeper.has_keys(study.id):
-        outside = [plan for plan in study.plans if plan.data["private"] and vault.holds(plan.data["private"])]
+        outside = [plan for plan in study.plans if plan.data.private and vault.holds(plan.data.private)]
         inputs |= {planning.location(project, study, plan): "a registered plan" for plan in outside}
         for samples in manifests.held(vault, study.sets):
             origin = manifests.origin(vault, samples)
@@ -78,4 +78,4 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
 def _protected(study: Study) -> list[Freeze]:
     """A freeze of the whole project holds the last round's report too, which may be replaced once its look is over."""
     waiting = {freeze for samples in study.sets if samples.sealed for freeze in rules.candidates(study, samples)}
-    return [freeze for freeze in study.freezes if freeze in waiting or "." not in freeze.data["snapshot"]["roots"]]
+    return [freeze for freeze in study.freezes if freeze in waiting or "." not in freeze.data.snapshot.roots]

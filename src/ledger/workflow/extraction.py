@@ -52,10 +52,9 @@ def read_log(project: Project, look: str) -> str:
     with project.writing() as writer:
         found = writer.study.look(look)
         rules.may_read_log(found)
-        logs = [step.data["log"] for step in found.steps if step.data.get("log")]
-        if not logs:
+        if not found.log:
             raise InputError(f"look {found.id} ended before its model's output could be kept, so it has no log.")
-        log = writer.vault.open_bytes(logs[-1])  # first, so that a log which is lost costs no standing
+        log = writer.vault.open_bytes(found.log)  # first, so that a log which is lost costs no standing
         if rules.log_discloses(found):
             writer.append("log-read", {"look": found.hash, "discloses": True})
         return log.decode(errors="replace")
@@ -100,9 +99,9 @@ def _place(folder: Path, name: str) -> Path:
 
 
 def _write_plan(project: Project, plan: PlanVersion, folder: Path) -> None:
-    path = _place(folder, plan.data["path"] or plan.data["filename"])
+    path = _place(folder, plan.data.path or plan.data.filename)
     if not path.exists():  # it may be one of the frozen files
-        path.write_bytes(project.blob(plan.data["document"]))
+        path.write_bytes(project.blob(plan.data.document))
 
 
 def _write_set(vault: Vault, samples: SampleSet, folder: Path) -> None:
@@ -111,7 +110,7 @@ def _write_set(vault: Vault, samples: SampleSet, folder: Path) -> None:
         raise InputError(f"{samples.name!r} is an open set. The keeper holds no copy; its files are where they were.")
     rows, origin = manifests.rows(vault, samples), manifests.origin(vault, samples)
     paths = (_place(folder, f"samples/{row.file}") for row in rows)
-    archives.unpack(vault, samples.data["archive"], progress.track(paths, "Unpacking", len(rows)))
+    archives.unpack(vault, samples.data.archive, progress.track(paths, "Unpacking", len(rows)))
     with writing_csv(folder / "labels.csv", ("file", "label", "group")) as writer:
         writer.writerows(sorted((row.file, row.label, row.group) for row in rows))
     if origin.label_file and origin.label_file_copy:

@@ -107,7 +107,7 @@ def freeze(
         data = {
             "name": name,
             "plan": bound.hash,
-            "snapshot": snapshot.to_json(),
+            "snapshot": asdict(snapshot),
             "command": commands.public(words),
             "secrets": secrets,
             "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
@@ -117,7 +117,7 @@ def freeze(
             "private": workspace.deposit.encrypt_json({"command": words, "groups": groups}),
         }
         with project.writing() as writer:
-            data["identity"] = _earlier_identity(writer.study, data) or _identity(found, snapshot)
+            data["identity"] = _earlier_identity(writer.study, snapshot, data) or _identity(found, snapshot)
             data |= training.checked(Survey(project.keeper, writer.study), accept_overlap) if training else NOT_STATED
             blobs = [training.everything.fingerprints.to_bytes()] if training else []
             frozen = writer.study.cited(Freeze, writer.append("freeze", data, blobs, workspace.deposit).hash)
@@ -143,17 +143,17 @@ def check_unchanged(
     Raises:
         RefusedError: Something has changed that neither ``reason`` nor ``as_frozen`` covers.
     """
-    snapshot = Snapshot.from_json(frozen.data["snapshot"])
+    snapshot = frozen.data.snapshot
     moved_on = snapshots.changes(project.folder, snapshot)
     unwanted = [] if as_frozen else moved_on
     changes = planning.changes(project, study, frozen.plan)
-    words = project.keeper.vault(study.id).open_json(frozen.data["private"])["command"]
+    words = project.keeper.vault(study.id).open_json(frozen.data.private)["command"]
     try:
         found = environment.record(_with_python(words), project.folder, _kept_copies(project, study, snapshot))
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
-    differences = environment.differences(frozen.data["environment"], found.public)
+    differences = environment.differences(frozen.data.environment, found.public)
     changes += [each.text for each in differences if not each.acceptable]
     versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
     try:
@@ -173,7 +173,7 @@ def secret_values(frozen: Freeze) -> dict[str, str]:
     Raises:
         InputError: One of them is not set.
     """
-    return credentials.values_of(frozen.data["secrets"])
+    return credentials.values_of(frozen.data.secrets)
 
 
 def _with_python(words: Sequence[str]) -> list[str]:
@@ -182,8 +182,8 @@ def _with_python(words: Sequence[str]) -> list[str]:
 
 def _changed_runners(frozen: Freeze) -> list[str]:
     """A sentence for each runner that the model uses, and whose code is not what it was."""
-    runner = frozen.data["runner"]
-    recorded = {runner["name"]: runner["code"]} if runner else frozen.data["environment"].get("runners", {})
+    runner = frozen.data.runner
+    recorded = {runner.name: runner.code} if runner else frozen.data.environment.get("runners", {})
     return [
         f"the installed code of the {name} has changed"
         for name, code in recorded.items()
@@ -222,14 +222,13 @@ def _identity(found: Environment, snapshot: Snapshot) -> str:
     return digest(canonical({"files": files, "editable": editable, "arguments": arguments}))
 
 
-def _earlier_identity(study: Study, data: Json) -> str | None:
+def _earlier_identity(study: Study, snapshot: Snapshot, data: Json) -> str | None:
     """The identity of an earlier freeze of the same model, so that no upgrade or added package earns a second look."""
-    snapshot = Snapshot.from_json(data["snapshot"])
     digests = {file.sha256 for file in snapshot.files.values()}
     command = commands.by_content(data["command"], snapshot)
     latest = {each.identity: each for each in study.freezes}  # it knows of the editable installs added since the first
     for earlier in latest.values():
-        then = Snapshot.from_json(earlier.data["snapshot"])
+        then = earlier.data.snapshot
         # An earlier freeze may hold key files, which are no part of the model.
         kept = {
             name: file
@@ -238,11 +237,11 @@ def _earlier_identity(study: Study, data: Json) -> str | None:
         }
         if {file.sha256 for file in kept.values()} != digests:
             continue
-        if data["runner"] and earlier.data["runner"]:  # a runner's command is its own, and may change with it
+        if data["runner"] and earlier.data.runner:  # a runner's command is its own, and may change with it
             return earlier.identity
-        words = commands.without_variables(earlier.data["command"], data["secrets"])  # since moved to --secret
+        words = commands.without_variables(earlier.data.command, data["secrets"])  # since moved to --secret
         same_command = commands.by_content(words, replace(then, files=kept)) == command
-        if same_command and not environment.editable_changes(earlier.data["environment"], data["environment"]):
+        if same_command and not environment.editable_changes(earlier.data.environment, data["environment"]):
             return earlier.identity
     return None
 
@@ -262,7 +261,7 @@ def _runners_used(project: Project, words: Sequence[str], snapshot: Snapshot) ->
 def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> list[Path]:
     """``ledger freeze .`` takes no set, whose samples it would list by name, and no plan, which is no new model."""
     held = [project.folder / "plans"]
-    held += [project.folder / plan.data["path"] for plan in study.plans if plan.data["path"]]
+    held += [project.folder / plan.data.path for plan in study.plans if plan.data.path]
     held += manifests.sources(project.folder, project.keeper.vault(study.id), study.sets)
     unasked = [place for place in held if not any(path.resolve().is_relative_to(place) for path in asked)]
     return [project.keeper.folder, project.path, *unasked]
@@ -291,7 +290,7 @@ def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot)
             f"Left out files of keys or passwords: {some(keys, 20)}. If the model needs one, pass it as a variable, "
             "with --secret NAME."
         )
-    if unset := [name for name in frozen.data["secrets"] if not os.environ.get(name)]:
+    if unset := [name for name in frozen.data.secrets if not os.environ.get(name)]:
         remarks.append(f"Set {some(unset)} before `ledger look`, which passes each --secret to the model.")
     if all(samples.was_sealed for samples in study.sets):
         remarks.append(
@@ -300,6 +299,6 @@ def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot)
         )
     if twins := [each.name for each in study.freezes if each.identity == frozen.identity and each is not frozen]:
         remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
-    if frozen.data["training"] is None:
+    if frozen.data.training is None:
         remarks.append("Without --trained-on, reports will say that training overlap was not checked.")
     return remarks

@@ -60,14 +60,14 @@ def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
         return []
     project, study = own
     vault = project.keeper.vault(study.id)
-    sized = [each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data["mpp"]]
+    sized = [each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data.mpp]
     if not sized:
         return []
     paths, found = {sample.path.resolve(): sample.path for sample in samples}, []
     for each in sized:
         folder = (project.folder / manifests.origin(vault, each).folder).resolve()
         if files := {paths[path] for row in manifests.rows(vault, each) if (path := folder / row.file) in paths}:
-            found.append(RecordedMpp(f"the open set {each.name!r}", float(each.data["mpp"]), files))
+            found.append(RecordedMpp(f"the open set {each.name!r}", each.data.mpp or 0, files))
     return found
 
 

@@ -39,7 +39,7 @@ def add_plan(
     with project.writing() as writer, project.keeper.workspace(writer.study.id) as workspace:
         study = writer.study
         earlier = study.named(PlanVersion, name)
-        if earlier and earlier.data["text"] == text:
+        if earlier and earlier.data.text == text:
             if location(project, study, earlier).is_file():
                 return Recorded(earlier, ["This text was already registered, so nothing was added."])
             amend = amend or "The file was moved."
@@ -69,7 +69,7 @@ def add_plan(
     notes = []
     if terms.set and not covered:
         notes.append(f"There is no set {terms.set!r} yet. The plan's classes will be checked once there is.")
-    if earlier and earlier.data["text"] != text and any(freeze.plan is earlier for freeze in study.freezes):
+    if earlier and earlier.data.text != text and any(freeze.plan is earlier for freeze in study.freezes):
         notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
     return Recorded(plan, notes)
 
@@ -101,30 +101,27 @@ def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
 
 def independent_units(samples: SampleSet) -> int:
     """Return the number of a set's groups, where each sample with no group counts as one."""
-    return int((samples.data["groups"] or 0) + samples.data["ungrouped"])
+    return int((samples.data.groups or 0) + samples.data.ungrouped)
 
 
 def _lacks_an_interval(samples: SampleSet) -> bool:
-    return independent_units(samples) < min(FEWEST_GROUPS, int(samples.data["samples"]))
+    return independent_units(samples) < min(FEWEST_GROUPS, int(samples.data.samples))
 
 
 def location(project: Project, study: Study, plan: PlanVersion) -> Path:
-    outside = plan.data["path"] is None
-    stored: str = (
-        project.keeper.vault(study.id).open_json(plan.data["private"])["path"] if outside else plan.data["path"]
-    )
+    stored: str = plan.data.path or project.keeper.vault(study.id).open_json(plan.data.private or "")["path"]
     return project.folder / stored
 
 
 def changes(project: Project, study: Study, plan: PlanVersion) -> list[str]:
     """A sentence if the plan's file is not the registered text."""
     latest = study.plan(plan.name)
-    amended = latest.data["text"] != plan.data["text"]
+    amended = latest.data.text != plan.data.text
     path = location(project, study, plan if amended else latest)
     shown = path.relative_to(project.folder) if path.is_relative_to(project.folder) else path
     if not path.is_file():
         return [f"the plan {shown} is missing"]
-    if plans.text_digest(_read(path)) == plan.data["text"]:
+    if plans.text_digest(_read(path)) == plan.data.text:
         return []
     return [f"the plan {shown} " + ("was amended after the freeze" if amended else "has changed")]
 

@@ -16,7 +16,7 @@ from ledger.log import clocks, merkle
 from ledger.log import entries as signed
 from ledger.log.database import Log
 from ledger.log.entries import Entry
-from ledger.protocol import rules
+from ledger.protocol import kinds, rules
 from ledger.protocol.study import Study
 
 
@@ -66,7 +66,7 @@ class Project:
     def study(self) -> Study:
         """Read the ledger. This needs no keeper; where there is one, the ledger must not be behind it."""
         if not self.keeper.exists:
-            return Study(_read(self.log())[0])
+            return kinds.replay(_read(self.log())[0])
         with self.keeper.lock():
             writer = self._open()
             if not self.keeper.has_keys(writer.study.id):
@@ -103,7 +103,7 @@ class Project:
         self._catch_up(log, ledger, entries, tree)
         with suppress(OSError):  # tidying is tried again by the next command
             self.keeper.tidy()
-        return Writer(self, log, Study(entries), tree)
+        return Writer(self, log, kinds.replay(entries), tree)
 
     def _catch_up(self, log: Log, ledger: str, entries: list[Entry], tree: merkle.Tree) -> None:
         """Complete an append that was killed between the two stores, and refuse any other gap in ``ledger.db``."""
@@ -128,7 +128,7 @@ class Project:
                 memory.settle(ledger, tip.entry.seq)
         if news := entries[known:]:  # the keeper is from an older backup
             signed.check_chain(entries)
-            Study(entries)  # an entry from a newer release would stop every ledger that this keeper serves
+            kinds.replay(entries)  # an entry from a newer release would stop every ledger that this keeper serves
             memory.remember(ledger, news, {name: log.blob(name) for entry in news for name in entry.blobs})
 
 
@@ -154,7 +154,7 @@ class Writer:
         stored = {hashing.digest(blob): blob for blob in blobs}
         objects = deposit.names if deposit else ()
         entry = signed.make(len(self.study.entries), self._tree.root(), kind, data, self.sign, stored, objects)
-        rules.check(self.study, entry)
+        kinds.check(self.study, entry)
         ledger, memory = self.study.id, self.keeper.memory
         added: list[Path] = []
         try:
@@ -173,7 +173,7 @@ class Writer:
                 self.keeper.guard_sealed_sets()
             raise
         self._tree.append(bytes.fromhex(entry.hash))
-        self.study.apply(entry)
+        kinds.apply(self.study, entry)
         progress.remark(*clocks.went_backwards(self.study.entries[-2:]))
         with suppress(InputError):  # it is in both stores, and the next command settles it
             memory.settle(ledger, entry.seq)
@@ -209,7 +209,12 @@ class Writer:
                 ending: Json = {"failure": "killed", "exit_status": None, "figures": {}, "outputs": []}
                 self.append("outcome", {"analysis": analysis.hash, **ending})
         for samples in self.study.sets:
-            if samples.data.get("remove_originals") and not samples.removal and not self.keeper.busy(samples.hash):
+            if (
+                samples.seal
+                and samples.seal.remove_originals
+                and not samples.removal
+                and not self.keeper.busy(samples.hash)
+            ):
                 from ledger.keeper.originals import remove
 
                 self.append("removal", remove(self.project, self.vault, samples))

@@ -14,6 +14,7 @@ from ledger.keeper.vault import Vault
 from ledger.log import checkpoints as notes
 from ledger.log import signed_notes
 from ledger.log.entries import check_chain
+from ledger.protocol import kinds
 from ledger.protocol.study import Study
 from ledger.review.bundles import FORMAT, _frozen_files, _safe, _software, _stored_files, _written
 from ledger.review.reports.content import Content
@@ -56,7 +57,7 @@ def verify(
     entries = log.entries()
     check_chain(entries)
     log.check_columns(entries)
-    known = project.keeper.exists and project.keeper.memory.tip(Study(entries[:1]).id) is not None
+    known = project.keeper.exists and project.keeper.memory.tip(kinds.replay(entries[:1]).id) is not None
     result = verify_entries(project.study().entries, log.blob, chain_checked=len(entries))
     check_against(result, public_key, checkpoints, certificates)
     if known:
@@ -121,8 +122,8 @@ def _without_key_files(study: Study, vault: Vault) -> dict[str, str]:
     """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
     found = _frozen_files(study)
     for freeze in study.freezes:
-        for name, file in freeze.data["snapshot"]["files"].items():
-            if is_key_file(name, next(vault.read(file["sha256"]), b"")):
+        for name, file in freeze.data.snapshot.files.items():
+            if is_key_file(name, next(vault.read(file.sha256), b"")):
                 del found[_safe("frozen", freeze.name, *name.split("/"))]
                 remark(f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password.")
     return found

@@ -9,6 +9,7 @@ from ledger.findings.comparisons import Comparison, compared
 from ledger.findings.proofreading import Finding, proofread
 from ledger.log.entries import Entry
 from ledger.manuscripts import documents
+from ledger.protocol import payloads
 from ledger.protocol.records import Freeze, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow.project import Project
@@ -23,7 +24,7 @@ def compare(project: Project, first: str, second: str) -> Comparison:
     for look in looks:
         if not look.result:
             raise InputError(f"look {look.id} has no score to compare: it is {look.status}.")
-    earlier, later = sorted(looks, key=lambda look: (look.result or look.entry).seq)
+    earlier, later = sorted(looks, key=lambda look: (look.result or look).seq)
     if comparison := compared(earlier, later):
         return comparison
     raise InputError(f"{earlier.id} and {later.id} are not looks at one set, so their calls cannot be paired.")
@@ -44,10 +45,15 @@ def find_entry(study: Study, text: str) -> Entry:
         return study.entries[int(text)]
     if ":" in text:
         return study.look(text).entry
-    records: list[Record | None] = [study.named(kind, text) for kind in (SampleSet, PlanVersion, Freeze)]
+    records: list[Record[payloads.Payload] | None] = [
+        study.named(SampleSet, text),
+        study.named(PlanVersion, text),
+        study.named(Freeze, text),
+    ]
     records += [analysis for analysis in study.analyses if analysis.id == text.upper()]
     found = [record.entry for record in records if record]
-    found = found or [entry for entry in study.entries if entry.data.get("id") == text.upper()]
+    found = found or [each.entry for each in study.of_kind(payloads.ClaimMade) if each.data.id == text.upper()]
+    found = found or [each.entry for each in study.of_kind(payloads.NoteAdded) if each.data.id == text.upper()]
     found = found or [entry for entry in study.entries if len(text) >= 4 and entry.hash.startswith(text.lower())]
     if not found:
         raise InputError(f"no entry has the number, name or hash {text!r}. `ledger log` lists them.")

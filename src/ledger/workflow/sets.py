@@ -20,7 +20,7 @@ from ledger.errors import InputError, UsageError
 from ledger.keeper import archives, history, manifests, originals, shared_groups
 from ledger.keeper.overlap import Batch, Overlap, Survey
 from ledger.keeper.vault import Deposit
-from ledger.protocol import rules
+from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
 from ledger.tasks.classification.class_names import check_classes, check_one_label_each
@@ -244,7 +244,7 @@ def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
     keeper = project.keeper
     with keeper.lock():
         study, surveyed = project.study(), keeper.memory.latest_moment()
-        first_seal = draft.sealing and not study.of_kind("seal")
+        first_seal = draft.sealing and not study.of_kind(payloads.SetSealed)
     findings = check_overlap(project, study, draft)
     with ExitStack() as stack:
         deposit = stack.enter_context(keeper.workspace(study.id)).deposit
@@ -338,16 +338,16 @@ def _few(members: Sequence[archives.Member]) -> Sequence[archives.Member]:
 
 def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
     remarks = shared_groups.remarks(study, samples)
-    if repeats := samples.data["samples"] - samples.data["distinct"]:
+    if repeats := samples.data.samples - samples.data.distinct:
         remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
         earlier = count(rules.next_number(study, samples), "earlier look")
         remarks.append(f"These samples bring their history ({earlier}), so no look at them can be confirmatory.")
-    if samples.removal and samples.removal.data["left"]:
+    if samples.removal and samples.removal.data.left:
         remarks.append(
-            f"{count(samples.removal.data['left'], 'original')} remain readable: changed, copied or not removable."
+            f"{count(samples.removal.data.left, 'original')} remain readable: changed, copied or not removable."
         )
-    if samples.sealed and not samples.data["groups"]:
+    if samples.sealed and not samples.data.groups:
         remarks.append("With no groups (--groups), reports will say that shared patients or slides were not checked.")
     remarks += originals.without_backup(project, samples)
     if first_seal:

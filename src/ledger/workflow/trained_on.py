@@ -41,7 +41,7 @@ class Training:
                 new += found
         newcomers = Batch([each.fingerprint for each in scan([each.path for each in new], damaged_too=True)], new)
 
-        lists = [Fingerprints.from_bytes(project.blob(samples.data["fingerprints"])) for samples in sets]
+        lists = [Fingerprints.from_bytes(project.blob(samples.data.fingerprints)) for samples in sets]
         prints = newcomers.fingerprints.union(*lists, *([known.training] if known else []))
         # An open set's groups are checked as the set's own, but those of a set that was sealed never have been.
         names = [group for samples in sets if samples.was_sealed for group in manifests.origin(vault, samples).groups]
@@ -65,10 +65,10 @@ class Training:
         }
 
     def _grouped(self, survey: Survey) -> bool:
-        if any(samples.data["ungrouped"] for samples in self.sets) or None in self.newcomers.groups(None):
+        if any(samples.data.ungrouped for samples in self.sets) or None in self.newcomers.groups(None):
             return False
         if self.known is None or self.known.grouped:
             return True
-        grouped = [each for each in survey.held_sets if not (each.was_sealed or each.data["ungrouped"])]
-        lists = [survey.prints(each.data["fingerprints"]) for each in grouped]
+        grouped = [each for each in survey.held_sets if not (each.was_sealed or each.data.ungrouped)]
+        lists = [survey.prints(each.data.fingerprints) for each in grouped]
         return all(any(each in prints for prints in lists) for each in self.known.training)

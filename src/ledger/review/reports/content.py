@@ -13,7 +13,7 @@ from ledger.findings.hypotheses import Predicted, predictions_made
 from ledger.findings.results import AnalysisResult, LookResult, measure_of
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.findings.timestamps import Timestamp
-from ledger.protocol import standings
+from ledger.protocol import payloads, standings
 from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.metrics import Undefined
@@ -51,9 +51,9 @@ class SetHistory:
         return measure_of(self.samples)
 
     @property
-    def carried(self) -> list[Json]:
+    def carried(self) -> list[payloads.CarriedEvent]:
         """What the keeper knew of these samples from other ledgers."""
-        return sorted(self.study.carried.get(self.samples.hash, {}).values(), key=lambda e: (e["time"], e["key"]))
+        return sorted(self.study.carried.get(self.samples.hash, {}).values(), key=lambda e: (e.time, e.key))
 
     @property
     def relatives(self) -> list[SampleSet]:
@@ -108,15 +108,15 @@ class SetHistory:
             "measure": self.measure,
             "look_counts": self.tally,
             "outlook": self.outlook,
-            "earlier_use": samples.data.get("earlier_use"),
+            "earlier_use": samples.earlier_use,
             "originals_kept": samples.originals_kept if samples.was_sealed else None,
             "shares_samples_with": [each.name for each in self.relatives if each not in self.sharing_groups],
             "shares_groups_with": [each.name for each in self.sharing_groups],
             "declared": [
-                {"entry": each.seq, "time": each.time, "looks": each.data["looks"], "statement": each.data["statement"]}
+                {"entry": each.seq, "time": each.time, "looks": each.data.looks, "statement": each.data.statement}
                 for each in samples.declarations
             ],
-            "carried": self.carried,
+            "carried": [event.to_json() for event in self.carried],
         }
 
 
@@ -166,13 +166,13 @@ class Content:
         return next((stamp for stamp in self.timestamps if entry < stamp.covers and stamp.entry < look.seq), None)
 
     def plan_text(self, plan: PlanVersion) -> str | None:
-        return text_of(self.blob(plan.data["document"]))
+        return text_of(self.blob(plan.data.document))
 
     def difference(self, plan: PlanVersion) -> str | None:
         """What an amendment changed. None for a first version, or where either text cannot be compared."""
-        if not plan.data["amends"]:
+        if not plan.data.amends:
             return None
-        earlier = self.study.cited(PlanVersion, plan.data["amends"])
+        earlier = self.study.cited(PlanVersion, plan.data.amends)
         old, new = self.plan_text(earlier), self.plan_text(plan)
         if old is None or new is None or max(old.count("\n"), new.count("\n")) > _LINES_COMPARED:
             return None
@@ -184,8 +184,8 @@ class Content:
         ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
         ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
         for look in self.study.looks:
-            ends |= {step.hash: f"the log of {look.id}" for step in look.steps if step.kind == "log-read"}
-        known = [ends[key] for key in plan.data["disclosed"]]
+            ends |= {step.hash: f"the log of {look.id}" for step in look.steps_of(payloads.LogRead)}
+        known = [ends[key] for key in plan.data.disclosed]
         return known if self._whole else known[-_RESULTS_LISTED:]
 
     def to_json(self) -> Json:
@@ -208,7 +208,7 @@ class Content:
             "predictions": [self._prediction(predicted) for predicted in self.predictions],
             "plans": [self._plan(plan) for plan in study.plans],
             "freezes": [
-                {**freeze_summary(freeze), "time": freeze.entry.time, "environment": freeze.data["environment"]}
+                {**freeze_summary(freeze), "time": freeze.time, "environment": freeze.data.environment}
                 for freeze in study.freezes
             ],
             "never_scored": [freeze.name for freeze in self.unscored],
@@ -242,10 +242,10 @@ class Content:
         }
 
     def _plan(self, plan: PlanVersion) -> Json:
-        amendment = plan.data["amends"] and {
-            "reason": plan.data["reason"],
+        amendment = plan.data.amends and {
+            "reason": plan.data.reason,
             "after_results": self.known_when_amended(plan),
-            "results_known": len(plan.data["disclosed"]),
+            "results_known": len(plan.data.disclosed),
             "difference": self.difference(plan),
         }
-        return {**plan_summary(plan), "time": plan.entry.time, "amendment": amendment}
+        return {**plan_summary(plan), "time": plan.time, "amendment": amendment}

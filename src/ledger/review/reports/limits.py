@@ -6,7 +6,7 @@ from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.findings.results import LookResult
-from ledger.protocol import standings
+from ledger.protocol import payloads, standings
 from ledger.review.reports.content import Content, SetHistory
 
 PROMISE = (
@@ -84,10 +84,10 @@ def ignoring_groups(content: Content) -> Iterator[str]:
 def other_groups(history: SetHistory) -> Iterator[str]:
     """Yield a sentence for each sealed set whose groups have the same names, but are said to be others."""
     for share in history.samples.group_shares:
-        if not share["same"]:
+        if not share.same:
             yield (
                 f"The author states that “{history.samples.name}” and another sealed set have only the names of "
-                f"{count(share['groups'], 'group')} in common, so the two do not share their history."
+                f"{count(share.groups, 'group')} in common, so the two do not share their history."
             )
 
 
@@ -105,25 +105,25 @@ def overlap_in_words(accepted: Json) -> str:
 
 def _of_set(history: SetHistory) -> Iterator[str]:
     samples, data = history.samples, history.samples.data
-    if data["labelled_by"] in READERS and (samples.was_sealed or history.results):
-        yield f"the labels are the opinions of {READERS[data['labelled_by']]}, so figures are agreement, not accuracy."
+    if data.labelled_by in READERS and (samples.was_sealed or history.results):
+        yield f"the labels are the opinions of {READERS[data.labelled_by]}, so figures are agreement, not accuracy."
     if not samples.was_sealed:
         return
     if samples.originals_kept:
         yield "readable originals were kept outside the keeper, and the ledger cannot tell whether they were opened."
     yield (
-        f"{EARLIER_USE[data['earlier_use']]}."
-        if data["earlier_use"] != "none"
+        f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
+        if samples.earlier_use != "none"
         else ("that the samples had not been used before sealing is the author's statement.")
     )
     if declared := history.tally["declared"]:
         yield f"the {count(declared, 'declared look')} and what came of them are the author's statement."
-    if any(event["what"] == "retirement" for event in history.carried):
+    if any(event.what == "retirement" for event in history.carried):
         yield "these samples were retired from an earlier ledger, after which the instrument would read them."
-    if data["groups"] is None:
+    if data.groups is None:
         yield "with no groups, shared patients or slides were not checked, and samples count as independent."
-    elif data["ungrouped"]:
-        yield f"{count(data['ungrouped'], 'sample')} had no group, so their patients or slides were not checked."
+    elif data.ungrouped:
+        yield f"{count(data.ungrouped, 'sample')} had no group, so their patients or slides were not checked."
     for reason in history.why_no_interval:
         yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
 
@@ -131,18 +131,18 @@ def _of_set(history: SetHistory) -> Iterator[str]:
 def _accepted(content: Content) -> Iterator[str]:
     for noun, records in (("set", content.study.sets), ("freeze", content.study.freezes)):
         for record in records:
-            if accepted := record.data["accepted"]:
-                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted)}."
+            if accepted := record.data.accepted:
+                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted.to_json())}."
     for samples in content.study.sets:
-        if samples.release and (accepted := samples.release.data["accepted"]):
-            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted)}."
+        if samples.release and (accepted := samples.release.data.accepted):
+            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted.to_json())}."
     for result in content.looks:
         for accepted in result.checks["accepted_versions"]:
             yield (
                 f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted['changes'])}), "
                 f"with the reason “{accepted['reason']}”."
             )
-        if reads := sum(step.kind == "log-read" for step in result.look.steps):
+        if reads := len(result.look.steps_of(payloads.LogRead)):
             yield (
                 f"The author read the model's log of look {result.look.id} ({count(reads, 'time')}) while the set was "
                 "sealed. A log can show what the model saw."

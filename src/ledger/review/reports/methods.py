@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ledger.base import figures
 from ledger.base.wording import count
 from ledger.findings.results import LookResult
+from ledger.protocol import payloads
 from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED
 from ledger.review.reports import intervals, limits
 from ledger.review.reports.content import Content, SetHistory
@@ -47,19 +48,19 @@ def paragraph(content: Content) -> str:
 
 def _of_set(history: SetHistory) -> Iterator[str]:
     samples, data = history.samples, history.samples.data
-    size = f"{count(data['samples'], 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
-    size += f" from {count(data['groups'], 'group')}" if data["groups"] else ""
+    size = f"{count(data.samples, 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
+    size += f" from {count(data.groups, 'group')}" if data.groups else ""
     originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
     yield (
-        f"The test set “{samples.name}” ({size}) was encrypted on {samples.entry.time[:10]}; {originals}, and "
-        f"{EARLIER_USE[data['earlier_use']]}."
+        f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]}; {originals}, and "
+        f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
     )
-    if data["labelled_by"] in READERS:
-        yield f"Its labels came from {READERS[data['labelled_by']]}, so results are reported as agreement."
+    if data.labelled_by in READERS:
+        yield f"Its labels came from {READERS[data.labelled_by]}, so results are reported as agreement."
     for other in history.sharing_groups:
         groups = count(samples.shared_groups(other), "group")
         yield f"It shares {groups} with the set “{other.name}”, and so shares its history of looks."
-    if any(event.get("groups") for event in history.carried):
+    if any(event.groups for event in history.carried):
         yield "It shares groups with a sealed set of another ledger, and so shares its history of looks."
     yield from limits.other_groups(history)
     if not history.tally["total"]:
@@ -75,7 +76,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
     yield from _of_logs(history.results)
     if as_frozen := [str(result.look.number) for result in history.results if result.checks["as_frozen"]]:
         yield f"The working files had changed since the freeze, and the frozen copy was run (look {listed(as_frozen)})."
-    if secrets := sorted({name for result in history.results for name in result.look.freeze.data["secrets"]}):
+    if secrets := sorted({name for result in history.results for name in result.look.freeze.data.secrets}):
         yield f"The model was given secret variables ({listed(secrets)}), whose values were not recorded."
     if lenient := [str(each.look.number) for each in history.scored if _counted_unknown_calls(each)]:
         yield f"Calls that named no known class counted as wrong (look {listed(lenient)})."
@@ -87,11 +88,11 @@ def _of_set(history: SetHistory) -> Iterator[str]:
 
 
 def _of_logs(results: list[LookResult]) -> Iterator[str]:
-    reads = [(result.look, step) for result in results for step in result.look.steps if step.kind == "log-read"]
+    reads = [(result.look, step) for result in results for step in result.look.steps_of(payloads.LogRead)]
     if reads:
         numbers = list(dict.fromkeys(str(look.number) for look, _ in reads))
         yield f"The author read the log of a failed attempt (look {listed(numbers)}) while the set was sealed."
-    if any(step.data["discloses"] for _, step in reads):
+    if any(step.data.discloses for _, step in reads):
         yield "A log can hold samples, so reading it counted as a result for any model frozen afterwards."
 
 
@@ -140,8 +141,8 @@ def _of_plans(content: Content) -> Iterator[str]:
         for each in mixed:
             tests = [f"{said['verdict']} by {source.id}" for source, said in each.decisive]
             yield f"Prediction {each.id} was {listed(tests)}."
-    if amendments := [plan for plan in content.study.plans if plan.data["amends"]]:
-        late = sum(bool(plan.data["disclosed"]) for plan in amendments)
+    if amendments := [plan for plan in content.study.plans if plan.data.amends]:
+        late = sum(bool(plan.data.disclosed) for plan in amendments)
         yield f"Plans had {count(len(amendments), 'amendment')}, {late:,} of them after a result was known."
     dated = [look.id for look in content.study.looks if look.plan and content.dated_before(look, look.plan.seq)]
     if dated:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from ledger.base import figures
-from ledger.base.types import Json
-from ledger.base.wording import count
+from ledger.base.wording import count, when
 from ledger.findings import comparisons
 from ledger.findings.results import LookResult
-from ledger.log.entries import Entry
+from ledger.protocol import payloads
+from ledger.protocol.records import Record
 from ledger.review.reports import intervals, limits
 from ledger.review.reports.blocks import (
     Block,
@@ -26,7 +26,6 @@ from ledger.review.reports.blocks import (
     tag,
 )
 from ledger.review.reports.content import Content, SetHistory
-from ledger.review.reports.timeline import when
 from ledger.tasks import metrics, statistics
 from ledger.tasks.classification.score import Score
 from ledger.tasks.metrics import Metric, Undefined, Value
@@ -58,23 +57,23 @@ def section(content: Content) -> Iterator[Block]:
 
 def described(history: SetHistory) -> str:
     data = history.samples.data
-    parts = [count(data["samples"], "sample"), count(len(data["classes"]), "class", "classes")]
-    return ", ".join([*parts, count(data["groups"], "group") if data["groups"] else "no groups"])
+    parts = [count(data.samples, "sample"), count(len(data.classes), "class", "classes")]
+    return ", ".join([*parts, count(data.groups, "group") if data.groups else "no groups"])
 
 
 def _outside(history: SetHistory) -> Iterator[str]:
     """What happened to the same samples outside this set's own looks."""
     for samples in (history.samples, *history.relatives):
         for entry in samples.declarations:
-            said = f": “{entry.data['statement']}”" if entry.data["statement"] else "."
-            yield f"The author's statement, of {count(entry.data['looks'], 'earlier look')} outside the ledger{said}"
+            said = f": “{entry.data.statement}”" if entry.data.statement else "."
+            yield f"The author's statement, of {count(entry.data.looks, 'earlier look')} outside the ledger{said}"
     for other in history.relatives:
         shared = _in_common(history.study.shared(history.samples, other), history.samples.shared_groups(other))
         yield f"It shares {shared} with the set {other.name}, which has had {count(len(other.looks), 'look')}."
     for event in history.carried:
         yield (
-            f"Carried over from ledger {event['ledger'][:8]} ({when(event['time'])}, "
-            f"{_in_common(event['shared'], event.get('groups', 0))} in common): {carried_in_words(event)}."
+            f"Carried over from ledger {event.ledger[:8]} ({when(event.time)}, "
+            f"{_in_common(event.shared, event.groups)} in common): {carried_in_words(event)}."
         )
     yield from limits.other_groups(history)
 
@@ -83,15 +82,15 @@ def _in_common(samples: int, groups: int) -> str:
     return count(samples, "sample") if samples else count(groups, "group")
 
 
-def carried_in_words(event: Json) -> str:
-    if event["what"] == "look":
-        score = event["status"] if event["correct"] is None else f"{event['correct']:,} of {event['n']:,} correct"
-        return f"look {event['number']}, {score}"
-    if event["what"] == "declared":
-        return f"{count(event['looks'], 'look')} that the author declared"
-    if event["what"] == "log":
+def carried_in_words(event: payloads.CarriedEvent) -> str:
+    if event.what == "look":
+        score = event.status if event.correct is None else f"{event.correct:,} of {event.n:,} correct"
+        return f"look {event.number}, {score}"
+    if event.what == "declared":
+        return f"{count(event.looks, 'look')} that the author declared"
+    if event.what == "log":
         return "the log of a look that gave no score was read"
-    return {"release": "the set was released", "retirement": "the set was retired"}.get(event["what"], "an analysis")
+    return {"release": "the set was released", "retirement": "the set was retired"}.get(event.what, "an analysis")
 
 
 def _chart(history: SetHistory) -> Chart:
@@ -186,9 +185,9 @@ def _stored(score: Score, name: str) -> str:
     return "undefined for one class" if isinstance(value, Undefined) else metrics.shown(Metric(name), value)
 
 
-def _failure(step: Entry) -> str:
-    cause = step.data["reason"]
-    if exception := step.data["exception"]:
+def _failure(step: Record[payloads.LookFailed]) -> str:
+    cause = step.data.reason
+    if exception := step.data.exception:
         places = [f" at {each['file']}, line {each['line']}" for each in exception["lines"][-1:]]
         cause += f": {exception['type']}{''.join(places)}"
     return f"{when(step.time)} ({cause})"
@@ -198,9 +197,9 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     look, checks = result.look, result.checks
     plan = f"under plan {look.plan.name}, version {look.plan.version}" if look.plan else "whose plan is for another set"
     yield "Model", f"{look.freeze.name}, {plan}"
-    if failures := [step for step in look.steps if step.kind == "failure"]:
+    if failures := look.steps_of(payloads.LookFailed):
         yield "Failed", "; ".join(map(_failure, failures))
-    if reads := sum(step.kind == "log-read" for step in look.steps):
+    if reads := len(look.steps_of(payloads.LogRead)):
         yield "Log read", f"{count(reads, 'time')}, while the set was sealed"
     run = [
         f"sandboxed by {limits.sandboxes([result])}" if checks["sandboxed"] else "not sandboxed",

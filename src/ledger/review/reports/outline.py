@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ledger.base.types import Json
-from ledger.base.wording import count, some
+from ledger.base.wording import count, some, when
 from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.protocol import standings
 from ledger.protocol.records import Freeze, SampleSet
@@ -28,7 +28,6 @@ from ledger.review.reports.blocks import (
     tag,
 )
 from ledger.review.reports.content import Content, SetHistory
-from ledger.review.reports.timeline import when
 
 _FILES_SHOWN = 12
 
@@ -127,19 +126,19 @@ def _plans(content: Content) -> Iterator[Block]:
         allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}" + (
             ", in the sandbox" if terms.sandbox else ""
         )
-        facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data["document"]))]
+        facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]
         if terms.invalid == "wrong":
             facts.append(("Unknown calls", "count as wrong"))
-        if plan.data["amends"]:
+        if plan.data.amends:
             known = content.known_when_amended(plan)
-            if len(plan.data["disclosed"]) > len(known):
+            if len(plan.data.disclosed) > len(known):
                 known = ["earlier ones", *known]
-            facts.append(("Amended because", plan.data["reason"]))
+            facts.append(("Amended because", plan.data.reason or ""))
             facts.append(("Results known then", Span(", ".join(known), "strong") if known else "none"))
         yield Facts(facts)
         if difference := content.difference(plan):
             yield Listing(difference, is_difference=True)
-        elif plan.data["amends"]:
+        elif plan.data.amends:
             yield Text("These versions cannot be compared line by line. The exported archive holds both.")
         if text := content.plan_text(plan):
             yield Folded("The plan as registered", [Listing(text.rstrip())])
@@ -172,27 +171,27 @@ def _records(content: Content) -> Iterator[Block]:
 def _set_remarks(history: SetHistory) -> str:
     data = history.samples.data
     remarks = [outcomes.described(history)]
-    remarks += [f"{data['mpp']} µm per pixel"] if data["mpp"] else []
-    remarks += [f"labelled by {limits.READERS[data['labelled_by']]}"] if data["labelled_by"] in limits.READERS else []
-    remarks += [f"{count(data['dropped'], 'overlapping sample')} dropped"] if data["dropped"] else []
+    remarks += [f"{data.mpp} µm per pixel"] if data.mpp else []
+    remarks += [f"labelled by {limits.READERS[data.labelled_by]}"] if data.labelled_by in limits.READERS else []
+    remarks += [f"{count(data.dropped, 'overlapping sample')} dropped"] if data.dropped else []
     return "; ".join(remarks)
 
 
 def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]]:
     data = freeze.data
-    yield "Frozen", f"{when(freeze.entry.time)}, under plan {freeze.plan.name}, version {freeze.plan.version}"
-    yield "Command", code(shlex.join(data["command"]))
-    files = sorted(data["snapshot"]["files"].items())
-    shown = [_file(name, file["sha256"]) for name, file in files[:_FILES_SHOWN]]
+    yield "Frozen", f"{when(freeze.time)}, under plan {freeze.plan.name}, version {freeze.plan.version}"
+    yield "Command", code(shlex.join(data.command))
+    files = sorted(data.snapshot.files.items())
+    shown = [_file(name, file.sha256) for name, file in files[:_FILES_SHOWN]]
     more = len(files) - len(shown)
     yield "Files", _joined([*shown, [f"and {more:,} more, listed in the JSON report"]] if more else shown)
-    if data["training"]:
-        sets = some([content.study.cited(SampleSet, key).name for key in data["training"]["sets"]], 12)
-        yield "Trained on", count(data["distinct"], "distinct sample") + (f" ({sets})" if sets else "")
+    if data.training:
+        sets = some([content.study.cited(SampleSet, key).name for key in data.training.sets], 12)
+        yield "Trained on", count(data.distinct, "distinct sample") + (f" ({sets})" if sets else "")
     else:
         yield "Trained on", "not stated"
-    if data["secrets"]:
-        yield "Secrets", f"{', '.join(data['secrets'])}: passed to the command, and not recorded"
+    if data.secrets:
+        yield "Secrets", f"{', '.join(data.secrets)}: passed to the command, and not recorded"
     if not any(result.look.freeze is freeze for result in content.looks):
         yield "Looks", "none"
 
@@ -201,18 +200,18 @@ def _notes(content: Content) -> Iterator[Block]:
     if content.notes:
         yield Heading(2, "Notes")
     for note in content.notes:
-        data = note.entry.data
-        yield Heading(3, [f"{note.id} {data['title']}".strip(), quiet(f" {when(note.entry.time)}")])
-        yield from (Text(paragraph.strip()) for paragraph in data["text"].split("\n\n") if paragraph.strip())
-        for attached in data["attachments"]:
-            yield Picture(attached["name"], content.blob(attached["sha256"]))
-            if table := attached["table"]:
-                caption = "" if table["whole"] else "The first rows and columns"
-                yield Table(table["cells"][0], table["cells"][1:], caption=caption, kind="grid")
+        data = note.data
+        yield Heading(3, [f"{note.id} {data.title}".strip(), quiet(f" {when(note.time)}")])
+        yield from (Text(paragraph.strip()) for paragraph in data.text.split("\n\n") if paragraph.strip())
+        for attached in data.attachments:
+            yield Picture(attached.name, content.blob(attached.sha256))
+            if table := attached.table:
+                caption = "" if table.whole else "The first rows and columns"
+                yield Table(table.cells[0], table.cells[1:], caption=caption, kind="grid")
             yield Text(
                 [
-                    quiet(f"Attached: {attached['name']}, {count(attached['size'], 'byte')}, "),
-                    code(attached["sha256"][:12]),
+                    quiet(f"Attached: {attached.name}, {count(attached.size, 'byte')}, "),
+                    code(attached.sha256[:12]),
                 ]
             )
 

@@ -42,16 +42,16 @@ def _history(content: Content) -> Iterator[Json]:
     for history in content.sets:
         name = history.samples.name
         for entry in history.samples.declarations:
-            text = f"{entry.data['looks']} earlier, by the author's statement. {entry.data['statement']}".strip()
+            text = f"{entry.data.looks} earlier, by the author's statement. {entry.data.statement}".strip()
             yield {"record": "declared", "set": name, "time": entry.time, "text": text}
         for event in history.carried:
-            yield {"record": "carried", "set": name, "time": event["time"], "text": outcomes.carried_in_words(event)}
+            yield {"record": "carried", "set": name, "time": event.time, "text": outcomes.carried_in_words(event)}
         text = f"{history.looks_in_words}. {history.outlook}"
         yield {
             "record": "set",
             "set": name,
             "status": history.samples.state,
-            "n": history.samples.data["samples"],
+            "n": history.samples.data.samples,
             "text": text,
         }
     for result in content.analyses:
@@ -69,8 +69,8 @@ def _statements(content: Content) -> Iterator[Json]:
     for claim in content.claims:
         row = {"id": claim.id, "standing": claim.standing, "evidence": "; ".join(each.id for each in claim.evidence)}
         for wording in claim.wordings:
-            entry, status = wording.entry, claim.status if wording is claim.wordings[-1] else "superseded"
-            told = {"time": entry.time, "text": wording.text, "reason": entry.data.get("reason")}
+            entry, status = wording.record.entry, claim.status if wording is claim.wordings[-1] else "superseded"
+            told = {"time": entry.time, "text": wording.text, "reason": wording.reason}
             if wording is claim.wordings[-1]:
                 told["rank"] = ". ".join(map(str, claim.ranks))
             yield {**row, "record": entry.kind, "status": status, **told}
@@ -79,7 +79,7 @@ def _statements(content: Content) -> Iterator[Json]:
                 "record": "withdrawal",
                 "id": claim.id,
                 "time": claim.withdrawal.time,
-                "reason": claim.withdrawal.data["reason"],
+                "reason": claim.withdrawal.data.reason,
             }
     for limit in (*limits.limits(content), limits.PROMISE):
         yield {"record": "limit", "text": limit}

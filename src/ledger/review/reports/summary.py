@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from ledger.base import figures
-from ledger.base.wording import count
+from ledger.base.wording import count, when
 from ledger.findings.claims import Claim
-from ledger.protocol import rules, standings
+from ledger.protocol import payloads, rules, standings
 from ledger.review.reports import intervals, limits, outcomes
 from ledger.review.reports.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
 from ledger.review.reports.content import Content, SetHistory
-from ledger.review.reports.timeline import when
 
 TITLE = "Claim ledger"
 _EARLIER_USE = {"none": "none, the author states", "used": "used, the author states", "unstated": "unstated"}
@@ -54,10 +53,10 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
     if typed := claim.wordings[-1].typed:
         facts.append(("Typed figures", f"{', '.join(typed)}: the author's, not the ledger's"))
     for before, erratum in zip(claim.wordings, claim.wordings[1:], strict=False):
-        facts.append(("Erratum", [erratum.entry.data["reason"], quiet(f" ({erratum.entry.time[:10]})")]))
+        facts.append(("Erratum", [erratum.reason or "", quiet(f" ({erratum.record.time[:10]})")]))
         facts.append(("It had read", Span(before.text, "struck")))
     if withdrawal := claim.withdrawal:
-        facts.append(("Withdrawn", [withdrawal.data["reason"], quiet(f" ({withdrawal.time[:10]})")]))
+        facts.append(("Withdrawn", [withdrawal.data.reason, quiet(f" ({withdrawal.time[:10]})")]))
     yield Facts(facts)
 
 
@@ -78,7 +77,7 @@ def _card(history: SetHistory) -> Iterator[Block]:
         ("Looks", [Span(history.looks_in_words, "strong"), counted, f"; budget {budget:,}" if budget else ""]),
         ("Size", outcomes.described(history)),
         ("Originals", "kept, and readable" if samples.originals_kept else "removed"),
-        ("Earlier use", _EARLIER_USE[samples.data["earlier_use"]]),
+        ("Earlier use", _EARLIER_USE[samples.earlier_use or "unstated"]),
     ]
     yield Facts([*facts, *_conduct(history)])
     yield Text(history.outlook)
@@ -97,7 +96,7 @@ def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:
     taken = {
         "overlap accepted": any(each["accepted_overlap"] for each in checks),
         "changed packages accepted": any(each["accepted_versions"] for each in checks),
-        "a model's log was read": any(look.last("log-read") for look in looks),
+        "a model's log was read": any(look.steps_of(payloads.LogRead) for look in looks),
         "a look was not sandboxed": not all(each["sandboxed"] for each in checks),
     }
     if exceptions := [words for words, happened in taken.items() if happened]:

@@ -33,6 +33,11 @@ class Score:
         self.correct = sum(self.confused(name, name) for name in self.totals)
         self.accuracy = Fraction(self.correct, self.n)
 
+    @property
+    def in_brief(self) -> str:
+        """The result in a few words, such as ``636 of 741``."""
+        return f"{self.correct:,} of {self.n:,}"
+
     @cached_property
     def classes(self) -> list[str]:
         """The labelled classes, then those that were only called."""

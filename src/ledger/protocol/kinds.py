@@ -1,0 +1,435 @@
+"""Each kind of entry in one place: how it is checked, how it changes a study, and how it is described.
+
+To add a kind, give it a type in ``payloads`` and a class here, listed in ``_ALL``.
+``check`` is asked before every append, and again by ``verify``.
+"""
+
+import shlex
+import textwrap
+from collections.abc import Iterable
+from typing import Any, Generic, NamedTuple
+
+import msgspec
+
+from ledger.base.wording import count, when
+from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
+from ledger.log.entries import FORMAT, Entry
+from ledger.protocol import payloads, plausibility, rules, standings, upgrades
+from ledger.protocol.records import Analysis, Freeze, Look, P, PlanVersion, Record, SampleSet
+from ledger.protocol.study import Study
+
+
+class Story(NamedTuple):
+    """An entry in words, for a report's timeline."""
+
+    subject: str
+    event: str
+    tag: str | None = None
+    """A standing or a status to set apart after the words."""
+
+
+class EntryKind(Generic[P]):
+    """What the ledger does with entries whose data is a ``P``. By default, anything may follow and nothing changes."""
+
+    def __init__(self, payload: type[P]) -> None:
+        self.payload = payload
+
+    def check(self, study: Study, data: P) -> None:
+        """Raise a ``LedgerError`` unless the rules let ``data`` follow the entries of ``study``."""
+
+    def apply(self, study: Study, entry: Entry, data: P) -> Record[P]:
+        """Return the entry's record, joined to the records that it cites."""
+        return Record(entry, data)
+
+    def line(self, study: Study, record: Record[P]) -> str:
+        """Return the entry in a few words, for ``ledger log``."""
+        raise NotImplementedError
+
+    def story(self, study: Study, record: Record[P]) -> Story | None:
+        """Return the entry as a report's timeline tells it, or None to leave it out."""
+        raise NotImplementedError
+
+
+class _Init(EntryKind[payloads.LedgerBegun]):
+    def line(self, study: Study, record: Record[payloads.LedgerBegun]) -> str:
+        return f"ledger {study.id}"
+
+    def story(self, study: Study, record: Record[payloads.LedgerBegun]) -> Story:
+        return Story("Ledger", "begun")
+
+
+class _Set(EntryKind[payloads.SetAdded]):
+    def check(self, study: Study, data: payloads.SetAdded) -> None:
+        rules.name_is_free(study, SampleSet, data.name)
+
+    def apply(self, study: Study, entry: Entry, data: payloads.SetAdded) -> SampleSet:
+        return study.add_holder(study.sets, SampleSet(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.SetAdded]) -> str:
+        return f"{record.data.name}: {count(record.data.samples, 'sample')}"
+
+    def story(self, study: Study, record: Record[payloads.SetAdded]) -> Story:
+        done = "sealed" if isinstance(record.data, payloads.SetSealed) else "added as open"
+        return Story(f"Set “{record.data.name}”", f"{done}, with {count(record.data.samples, 'sample')}")
+
+
+class _Removal(EntryKind[payloads.OriginalsRemoved]):
+    def apply(self, study: Study, entry: Entry, data: payloads.OriginalsRemoved) -> Record[payloads.OriginalsRemoved]:
+        record = study.cited(SampleSet, data.set).removal = Record(entry, data)
+        return record
+
+    def line(self, study: Study, record: Record[payloads.OriginalsRemoved]) -> str:
+        return f"originals of {study.cited(SampleSet, record.data.set).name}, {record.data.left:,} left"
+
+    def story(self, study: Study, record: Record[payloads.OriginalsRemoved]) -> Story:
+        left = f", but for {record.data.left:,}" if record.data.left else ""
+        return Story(_set(study, record.data.set), f"had its originals removed{left}")
+
+
+class _Declaration(EntryKind[payloads.LooksDeclared]):
+    def check(self, study: Study, data: payloads.LooksDeclared) -> None:
+        if data.looks < 1:
+            raise RefusedError(11, "declared history can only lower a standing: declare one look or more.")
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LooksDeclared) -> Record[payloads.LooksDeclared]:
+        record = Record(entry, data)
+        study.cited(SampleSet, data.set).declarations.append(record)
+        return record
+
+    def line(self, study: Study, record: Record[payloads.LooksDeclared]) -> str:
+        return f"{study.cited(SampleSet, record.data.set).name}: {count(record.data.looks, 'earlier look')}"
+
+    def story(self, study: Study, record: Record[payloads.LooksDeclared]) -> Story:
+        return Story(_set(study, record.data.set), f"had {count(record.data.looks, 'earlier look')}, the author states")
+
+
+class _Release(EntryKind[payloads.SetReleased]):
+    def check(self, study: Study, data: payloads.SetReleased) -> None:
+        rules.may_release(study.cited(SampleSet, data.set))
+
+    def apply(self, study: Study, entry: Entry, data: payloads.SetReleased) -> Record[payloads.SetReleased]:
+        record = study.cited(SampleSet, data.set).release = Record(entry, data)
+        return record
+
+    def line(self, study: Study, record: Record[payloads.SetReleased]) -> str:
+        return study.cited(SampleSet, record.data.set).name
+
+    def story(self, study: Study, record: Record[payloads.SetReleased]) -> Story:
+        return Story(_set(study, record.data.set), "released")
+
+
+class _History(EntryKind[payloads.HistoryCarried]):
+    def apply(self, study: Study, entry: Entry, data: payloads.HistoryCarried) -> Record[payloads.HistoryCarried]:
+        study.carried[data.of].update((event.key, event) for event in data.events)
+        return Record(entry, data)
+
+    def line(self, study: Study, record: Record[payloads.HistoryCarried]) -> str:
+        return f"{count(len(record.data.events), 'event')} with the same samples, outside this ledger"
+
+    def story(self, study: Study, record: Record[payloads.HistoryCarried]) -> Story:
+        return Story("History", f"carried over from the keeper: {count(len(record.data.events), 'event')}")
+
+
+class _Plan(EntryKind[payloads.PlanRegistered]):
+    def check(self, study: Study, data: payloads.PlanRegistered) -> None:
+        rules.may_register(study, data)
+
+    def apply(self, study: Study, entry: Entry, data: payloads.PlanRegistered) -> PlanVersion:
+        study.plans.append(plan := PlanVersion(entry, data))
+        return plan
+
+    def line(self, study: Study, record: Record[payloads.PlanRegistered]) -> str:
+        data = record.data
+        return f"{data.name}, version {data.version}" + (f": {data.reason}" if data.reason else "")
+
+    def story(self, study: Study, record: Record[payloads.PlanRegistered]) -> Story:
+        data = record.data
+        return Story(f"Plan {data.name}", f"amended to version {data.version}" if data.amends else "registered")
+
+
+class _Freeze(EntryKind[payloads.ModelFrozen]):
+    def check(self, study: Study, data: payloads.ModelFrozen) -> None:
+        rules.name_is_free(study, Freeze, data.name)
+        rules.plan_is_current(study, study.cited(PlanVersion, data.plan))
+
+    def apply(self, study: Study, entry: Entry, data: payloads.ModelFrozen) -> Freeze:
+        return study.add_holder(study.freezes, Freeze(entry, data, study.cited(PlanVersion, data.plan)))
+
+    def line(self, study: Study, record: Record[payloads.ModelFrozen]) -> str:
+        return f"{record.data.name}, under the plan {study.cited(PlanVersion, record.data.plan).name}"
+
+    def story(self, study: Study, record: Record[payloads.ModelFrozen]) -> Story:
+        plan = study.cited(PlanVersion, record.data.plan)
+        return Story(f"Model {record.data.name}", f"frozen under plan {plan.name}, version {plan.version}")
+
+
+class _Look(EntryKind[payloads.LookBegun]):
+    def check(self, study: Study, data: payloads.LookBegun) -> None:
+        samples = study.cited(SampleSet, data.set)
+        rules.may_attempt(study, samples, study.cited(Freeze, data.freeze), data)
+        if data.number != rules.next_number(study, samples):
+            raise RefusedError(5, "a look takes the next number.")
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LookBegun) -> Look:
+        look = Look(entry, data, study.cited(SampleSet, data.set), study.cited(Freeze, data.freeze))
+        study.looks.append(look)
+        look.set.looks.append(look)
+        return look
+
+    def line(self, study: Study, record: Record[payloads.LookBegun]) -> str:
+        look = study.cited(Look, record.hash)
+        return f"{look.id}, by {look.freeze.name}"
+
+    def story(self, study: Study, record: Record[payloads.LookBegun]) -> Story:
+        look = study.cited(Look, record.hash)
+        return Story(f"Look {look.id}", f"begun, with the model “{look.freeze.name}”")
+
+
+class _Resume(EntryKind[payloads.LookResumed]):
+    def check(self, study: Study, data: payloads.LookResumed) -> None:
+        look = study.cited(Look, data.look)
+        rules.may_resume(look)
+        rules.may_attempt(study, look.set, look.freeze, data)
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LookResumed) -> Record[payloads.LookResumed]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.LookResumed]) -> str:
+        return study.cited(Look, record.data.look).id
+
+    def story(self, study: Study, record: Record[payloads.LookResumed]) -> Story:
+        return Story(_look(study, record.data.look), "resumed")
+
+
+class _Commit(EntryKind[payloads.CallsCommitted]):
+    def check(self, study: Study, data: payloads.CallsCommitted) -> None:
+        look = rules.unfinished(study.cited(Look, data.look))
+        if look.commit:
+            raise RefusedError(7, f"the calls of look {look.id} are already committed.")
+
+    def apply(self, study: Study, entry: Entry, data: payloads.CallsCommitted) -> Record[payloads.CallsCommitted]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.CallsCommitted]) -> str:
+        return study.cited(Look, record.data.look).id
+
+    def story(self, study: Study, record: Record[payloads.CallsCommitted]) -> None:
+        return None  # every result has one just before it
+
+
+class _Result(EntryKind[payloads.LookScored]):
+    def check(self, study: Study, data: payloads.LookScored) -> None:
+        look = rules.unfinished(study.cited(Look, data.look))
+        if not look.commit:
+            raise RefusedError(7, "calls are committed before the labels are opened.")
+        rules.may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
+        if data.once != rules.once_key(look):
+            raise RefusedError(4, "a result names the samples and the model that it spends.")
+        plausibility.check_result(study, look, data.counts)
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LookScored) -> Record[payloads.LookScored]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.LookScored]) -> str:
+        look = study.cited(Look, record.data.look)
+        return f"{look.id}: {look.score.in_brief}, {standings.in_words(study, look)}"
+
+    def story(self, study: Study, record: Record[payloads.LookScored]) -> Story:
+        look = study.cited(Look, record.data.look)
+        return Story(f"Look {look.id}", f"scored {look.score.in_brief}", standings.in_words(study, look))
+
+
+class _Failure(EntryKind[payloads.LookFailed]):
+    def check(self, study: Study, data: payloads.LookFailed) -> None:
+        rules.unfinished(study.cited(Look, data.look))
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LookFailed) -> Record[payloads.LookFailed]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.LookFailed]) -> str:
+        return f"{study.cited(Look, record.data.look).id}: {record.data.reason}"
+
+    def story(self, study: Study, record: Record[payloads.LookFailed]) -> Story:
+        return Story(_look(study, record.data.look), f"gave no score ({record.data.reason})", "failed")
+
+
+class _LogRead(EntryKind[payloads.LogRead]):
+    def check(self, study: Study, data: payloads.LogRead) -> None:
+        rules.may_read_log(study.cited(Look, data.look))
+
+    def apply(self, study: Study, entry: Entry, data: payloads.LogRead) -> Record[payloads.LogRead]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[payloads.LogRead]) -> str:
+        return study.cited(Look, record.data.look).id
+
+    def story(self, study: Study, record: Record[payloads.LogRead]) -> Story:
+        return Story(_look(study, record.data.look), "had its model's log read by the author")
+
+
+class _Analysis(EntryKind[payloads.AnalysisBegun]):
+    def apply(self, study: Study, entry: Entry, data: payloads.AnalysisBegun) -> Analysis:
+        plan = study.cited(PlanVersion, data.plan) if data.plan else None
+        return study.add_holder(study.analyses, Analysis(entry, data, f"A{len(study.analyses) + 1}", plan))
+
+    def line(self, study: Study, record: Record[payloads.AnalysisBegun]) -> str:
+        return f"{study.cited(Analysis, record.hash).id}: {shlex.join(record.data.command)}"
+
+    def story(self, study: Study, record: Record[payloads.AnalysisBegun]) -> Story:
+        return Story(f"Analysis {study.cited(Analysis, record.hash).id}", "begun")
+
+
+class _Outcome(EntryKind[payloads.AnalysisEnded]):
+    def check(self, study: Study, data: payloads.AnalysisEnded) -> None:
+        if study.cited(Analysis, data.analysis).outcome:
+            raise RefusedError(1, "an analysis ends once.")
+
+    def apply(self, study: Study, entry: Entry, data: payloads.AnalysisEnded) -> Record[payloads.AnalysisEnded]:
+        record = study.cited(Analysis, data.analysis).outcome = Record(entry, data)
+        return record
+
+    def line(self, study: Study, record: Record[payloads.AnalysisEnded]) -> str:
+        return f"{study.cited(Analysis, record.data.analysis).id}: {record.data.failure or 'done'}"
+
+    def story(self, study: Study, record: Record[payloads.AnalysisEnded]) -> Story:
+        analysis = study.cited(Analysis, record.data.analysis)
+        tag = "failed" if record.data.failure else standings.standing(study, analysis)
+        return Story(f"Analysis {analysis.id}", "ended", tag)
+
+
+class _Claim(EntryKind[payloads.ClaimMade]):
+    def line(self, study: Study, record: Record[payloads.ClaimMade]) -> str:
+        return _shortened(record.data.id, record.data.text)
+
+    def story(self, study: Study, record: Record[payloads.ClaimMade]) -> Story:
+        return Story(f"Claim {record.data.id}", "added")
+
+
+class _Erratum(EntryKind[payloads.ClaimCorrected]):
+    def line(self, study: Study, record: Record[payloads.ClaimCorrected]) -> str:
+        return _shortened(record.data.claim, record.data.text, record.data.reason)
+
+    def story(self, study: Study, record: Record[payloads.ClaimCorrected]) -> Story:
+        return Story(f"Claim {record.data.claim}", "corrected")
+
+
+class _Withdrawal(EntryKind[payloads.ClaimWithdrawn]):
+    def line(self, study: Study, record: Record[payloads.ClaimWithdrawn]) -> str:
+        return _shortened(record.data.claim, record.data.reason)
+
+    def story(self, study: Study, record: Record[payloads.ClaimWithdrawn]) -> Story:
+        return Story(f"Claim {record.data.claim}", "withdrawn")
+
+
+class _Note(EntryKind[payloads.NoteAdded]):
+    def line(self, study: Study, record: Record[payloads.NoteAdded]) -> str:
+        return _shortened(record.data.id, record.data.text)
+
+    def story(self, study: Study, record: Record[payloads.NoteAdded]) -> Story:
+        return Story(f"Note {record.data.id}", "added")
+
+
+class _Timestamp(EntryKind[payloads.CheckpointDated]):
+    def line(self, study: Study, record: Record[payloads.CheckpointDated]) -> str:
+        return f"{record.data.time}, by {record.data.authority}"
+
+    def story(self, study: Study, record: Record[payloads.CheckpointDated]) -> Story:
+        data = record.data
+        said = f"existed by {when(data.time)}, says the authority {data.authority}"
+        return Story(f"Entries 0 to {data.covers - 1}", said, "dated")
+
+
+_ALL: tuple[EntryKind[Any], ...] = (
+    _Init(payloads.LedgerBegun),
+    _Set(payloads.SetOpened),
+    _Set(payloads.SetSealed),
+    _Removal(payloads.OriginalsRemoved),
+    _Declaration(payloads.LooksDeclared),
+    _Release(payloads.SetReleased),
+    _History(payloads.HistoryCarried),
+    _Plan(payloads.PlanRegistered),
+    _Freeze(payloads.ModelFrozen),
+    _Look(payloads.LookBegun),
+    _Resume(payloads.LookResumed),
+    _Commit(payloads.CallsCommitted),
+    _Result(payloads.LookScored),
+    _Failure(payloads.LookFailed),
+    _LogRead(payloads.LogRead),
+    _Analysis(payloads.AnalysisBegun),
+    _Outcome(payloads.AnalysisEnded),
+    _Claim(payloads.ClaimMade),
+    _Erratum(payloads.ClaimCorrected),
+    _Withdrawal(payloads.ClaimWithdrawn),
+    _Note(payloads.NoteAdded),
+    _Timestamp(payloads.CheckpointDated),
+)
+KINDS = {kind.payload.kind: kind for kind in _ALL}
+
+
+def kind_of(entry: Entry) -> EntryKind[Any]:
+    """Return the kind of ``entry``.
+
+    Raises:
+        NewerFormatError: If a later release wrote it.
+    """
+    if entry.format not in range(1, FORMAT + 1):
+        raise NewerFormatError(f"entry {entry.seq}")
+    if entry.kind not in KINDS:
+        raise NewerFormatError(f"entry {entry.seq} ({entry.kind})")
+    return KINDS[entry.kind]
+
+
+def read(entry: Entry, payload: type[P]) -> P:
+    """Return the data of ``entry`` as a ``payload``, with its present meaning whatever its format.
+
+    Raises:
+        VerificationError: If a field is missing or has the wrong type.
+    """
+    try:
+        return msgspec.convert(upgrades.current_data(entry), payload)
+    except (ArithmeticError, InputError, LookupError, TypeError, ValueError) as error:
+        raise VerificationError(f"entry {entry.seq} lacks a field, or has a wrong one: {error}") from None
+
+
+def check(study: Study, entry: Entry) -> None:
+    """Raise a ``LedgerError`` unless the rules let ``entry`` follow the entries of ``study``."""
+    if (entry.kind == payloads.LedgerBegun.kind) != (not study.entries):
+        raise RefusedError(1, "a ledger begins once.")
+    kind = kind_of(entry)
+    kind.check(study, read(entry, kind.payload))
+
+
+def apply(study: Study, entry: Entry) -> Record[Any]:
+    """Add ``entry`` to ``study`` without asking the rules, and return its record.
+
+    Raises:
+        NewerFormatError: If a later release wrote it.
+        VerificationError: If it lacks a field, or cites an entry that is not there.
+    """
+    kind = kind_of(entry)
+    try:
+        record = kind.apply(study, entry, read(entry, kind.payload))
+    except KeyError:
+        raise VerificationError(f"entry {entry.seq} cites an entry that is not there.") from None
+    study.add(record)
+    return record
+
+
+def replay(entries: Iterable[Entry]) -> Study:
+    """Return the study that ``entries`` add up to. It raises as ``apply`` does."""
+    study = Study()
+    for entry in entries:
+        apply(study, entry)
+    return study
+
+
+def _set(study: Study, entry_hash: str) -> str:
+    return f"Set “{study.cited(SampleSet, entry_hash).name}”"
+
+
+def _look(study: Study, entry_hash: str) -> str:
+    return f"Look {study.cited(Look, entry_hash).id}"
+
+
+def _shortened(*words: str) -> str:
+    return textwrap.shorten(" ".join(words), 100, placeholder="…")
