@@ -91,3 +91,14 @@ def test_shipped_model_is_the_one_that_the_study_froze_and_the_report_is_current
     assert hashlib.sha256(shipped_model().read_bytes()).hexdigest() == frozen["sha256"]
     assert frozen["size"] < 5_000_000
     assert ledger.report(project, "md") == (DOCS.parent / "CLAIMS.md").read_text(), "run: ledger report -o CLAIMS.md"
+
+
+def test_readme_shows_what_the_study_prints(cli):
+    shutil.copy(DOCS.parent / "ledger.db", ".")
+    readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
+    shown = [cli("ledger", "show", f"sealed:{number}").stdout for number in (0, 1)]
+    example = readme.split("$ ledger look sealed --freeze default\n")[1]
+    assert set(example.splitlines()) <= set(shown[0].splitlines())
+    by_slide = re.findall(r"\d+ of \d\d+", readme.partition("## Figures")[2])
+    assert by_slide == re.findall(r"\((\d+ of \d+)\)", "".join(shown)) != []
+    cli("ledger", "check", str(DOCS.parent / "README.md"), "--strict")
