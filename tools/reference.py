@@ -6,6 +6,7 @@ Each page keeps what stands above its marker. Everything below the marker is rep
 import dataclasses
 import inspect
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -31,10 +32,9 @@ def commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from commands(child, f"{name} {word}")
 
 
-def command_section(name: str, command: Any) -> str:
-    """What a command does, its example, and a line for each argument and option."""
-    summary, _, example = command.help.partition("\b\nExample:\n")
-    lines = [f"### `{name}`", "", summary.strip(), "", "```sh", inspect.cleandoc("\n" + example), "```", ""]
+def parameter_lines(command: Any) -> dict[str, str]:
+    """The line of the manual for each argument and option of a command, by its first spelling."""
+    lines = {}
     for parameter in command.params:
         words = [*parameter.opts, *parameter.secondary_opts]
         if not words[0].startswith("-"):
@@ -46,8 +46,29 @@ def command_section(name: str, command: Any) -> str:
             meaning += " Required."
         elif parameter.default is not None and not isinstance(parameter.default, bool):
             meaning += f" Default: `{parameter.default}`."
-        meaning = re.sub(r"([<*])(?=[^`]*(?:`[^`]*`[^`]*)*$)", r"\\\1", meaning)  # markup, outside code
-        lines.append(f"- `{'`, `'.join(words)}`: {meaning}")
+        lines[parameter.opts[0]] = f"- `{'`, `'.join(words)}`: {meaning}"
+    return lines
+
+
+def common_options(found: dict[str, Any]) -> dict[str, str]:
+    """The lines of the options that mean the same in three commands or more, so that each is printed once."""
+    counts = Counter(pair for command in found.values() for pair in parameter_lines(command).items())
+    common: dict[str, str] = {}
+    for (option, line), count in counts.most_common():
+        if count >= 3 and option.startswith("-") and "`, `" not in line:  # one with two spellings stays in place
+            common.setdefault(option, line)
+    return common
+
+
+def command_section(name: str, command: Any, common: dict[str, str]) -> str:
+    """What a command does, its example, and its arguments and options."""
+    summary, _, example = command.help.partition("\b\nExample:\n")
+    lines = [f"### `{name}`", "", summary.strip(), "", "```sh", inspect.cleandoc("\n" + example), "```", ""]
+    own = parameter_lines(command)
+    shared = [option for option, line in own.items() if common.get(option) == line]
+    lines += [line for option, line in own.items() if option not in shared]
+    if shared:
+        lines.append(f"- `{'`, `'.join(shared)}`: [common](#{name.split()[0]}).")
     return "\n".join(lines).strip()
 
 
@@ -56,8 +77,9 @@ def command_reference() -> str:
     parts = []
     for package in (ledger, instrument):
         found = dict(commands(typer.main.get_command(package.cli.app), package.__name__))
-        parts.append(f"## {package.__name__}")
-        parts += [command_section(name, found[name]) for name in sorted(found)]
+        common = common_options(found)
+        parts += [f"## {package.__name__}", "Common options:", "\n".join(sorted(common.values()))]
+        parts += [command_section(name, found[name], common) for name in sorted(found)]
     return "\n\n".join(parts)
 
 
