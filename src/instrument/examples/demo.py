@@ -25,7 +25,7 @@ predictions:
     when: ["accuracy >= 0.70"]
   - id: P2
     text: The model is all but perfect.
-    when: ["accuracy.low >= 0.99"]
+    when: ["accuracy >= 0.99"]
 ---
 Fit the instrument on the training slides, freeze it, and look once.
 """
@@ -63,7 +63,8 @@ def play_demo(
     if tiles is None:
         player.show("# The tiles are synthetic: drawn just now, so the score says nothing about real tissue.")
         synthetic.write_tiles(folder / "tiles" / "train", slides=(1, 2, 3), per_class=8)
-        synthetic.write_tiles(folder / "tiles" / "test", slides=(4, 5), per_class=15)
+        # Six test slides, since a result from fewer than five groups has no interval.
+        synthetic.write_tiles(folder / "tiles" / "test", slides=range(4, 10), per_class=5)
         groups = ["--groups", synthetic.GROUPS]
         train, test = ["tiles/train", *groups], ["tiles/test", *groups, "--remove-originals", "--earlier-use", "none"]
     else:
