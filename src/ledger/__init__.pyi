@@ -6,7 +6,7 @@ from .errors import RefusedError as RefusedError
 from .errors import UsageError as UsageError
 from .errors import VerificationError as VerificationError
 from .findings.claims import Claim as Claim
-from .findings.comparisons import Comparison as Comparison
+from .tasks.classification.comparison import Comparison as Comparison
 from .findings.notes import Note as Note
 from .findings.proofreading import Finding as Finding
 from .findings.results import AnalysisResult as AnalysisResult

@@ -8,10 +8,10 @@ from PIL import Image
 import ledger
 from instrument.examples.synthetic import draw_tile
 from ledger.base.tables import read_table
+from ledger.data.class_names import check_classes
 from ledger.data.samples import Sample
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
-from ledger.tasks.classification.class_names import check_classes
 from ledger.workflow.open_sets import newcomers
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12345\n"

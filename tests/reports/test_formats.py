@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import ledger
+from ledger.base.blocks import Bullets, Facts, Heading, Table, Text
 from ledger.execution import environment
 from ledger.review.reports import markdown
-from ledger.review.reports.blocks import Bullets, Facts, Heading, Table, Text
 from ledger.review.reports.formats import FORMATS
 from support.bench import GROUPS, write_set
 from support.tutorials import DOCS

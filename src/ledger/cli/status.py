@@ -24,7 +24,6 @@ def status(as_json: AsJson = False) -> None:
     Example:
       ledger status
     """
-    from ledger.base import figures
     from ledger.findings.summaries import set_summary
 
     found = ledger.status(ledger.Project.find())
@@ -47,7 +46,7 @@ def status(as_json: AsJson = False) -> None:
             each.look.freeze.name,
             each.look.status,
             each.standing_in_words,
-            f"{each.measure} {figures.percent(each.score.accuracy)}" if each.score else "",
+            f"{each.measure} {each.score.headline.shown(each.score.figure)}" if each.score else "",
         )
         for each in found.looks[-_MOST_ROWS:]
     ]

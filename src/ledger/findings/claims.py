@@ -16,7 +16,7 @@ from ledger.protocol import payloads
 from ledger.protocol.records import Look, Record
 from ledger.protocol.standings import Standing, standing, weakest
 from ledger.protocol.study import Study
-from ledger.tasks.metrics import Metric, Undefined, shown
+from ledger.tasks.metrics import Metric, Undefined
 
 _BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]*)\}')
 
@@ -92,10 +92,10 @@ class Claim:
 
 def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
     """True if ``metric`` is an end of Wilson's interval, which an older plan still means, on samples in groups."""
-    if not isinstance(source, Look) or metric.name not in ("accuracy.low", "accuracy.high"):
+    if not isinstance(source, Look) or metric.end is None:
         return False
     score = source.score
-    return score.intervals == "sample" and score.by_group
+    return score.scoring.intervals == "sample" and score.by_group
 
 
 def claims_of(study: Study) -> list[Claim]:
@@ -158,7 +158,7 @@ def _filled(text: str, named: Mapping[str, Source]) -> str:
         value = references.value_of(source, reference.metric)
         if isinstance(value, Undefined):
             raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
-        return shown(reference.metric, value, reference.places)
+        return reference.metric.shown(value, reference.places)
 
     return _BRACES.sub(fill, text)
 

@@ -18,7 +18,7 @@ from ledger.manuscripts.documents import Figure
 from ledger.manuscripts.phrasing import FOREIGN, INTERVAL, SPECIFICITY, WORDS
 from ledger.protocol.records import Analysis, Look
 from ledger.protocol.study import Study
-from ledger.tasks.metrics import PLACES_STORED, Metric, Undefined
+from ledger.tasks.metrics import PLACES_SHOWN, Undefined
 
 _ROUNDED, _SLIPPED = Fraction(1, 2), Fraction(3, 2)
 """How many units of its last digit a figure may be off, as a correct rounding and as a slip of one."""
@@ -75,7 +75,7 @@ class _Known:
     def units_from(self, figure: Figure) -> Fraction:
         scale, unit = self.scale(figure), Fraction(10) ** figure.exponent
         if self.name in ("auroc", "log_loss"):  # an author's own script knows more digits than a look keeps
-            unit = max(unit, Fraction(scale, 10**PLACES_STORED))
+            unit = max(unit, Fraction(scale, 10**PLACES_SHOWN))
         return abs(self.value * scale - Fraction(figure.value)) / unit
 
     def written_like(self, figure: Figure) -> str:
@@ -235,7 +235,7 @@ def _untied(figure: Figure, remark: str | None = None) -> Finding:
 def _within(most: Fraction, figure: Figure, candidates: Sequence[_Known]) -> list[_Known]:
     # Floats rule out nearly every candidate, which spares the exact arithmetic.
     written = float(figure.value)
-    reach = 2 * float(f"1e{max(figure.exponent, 2 - PLACES_STORED)}") + abs(written) * 1e-12
+    reach = 2 * float(f"1e{max(figure.exponent, 2 - PLACES_SHOWN)}") + abs(written) * 1e-12
     return [
         known
         for known in candidates
@@ -246,28 +246,27 @@ def _within(most: Fraction, figure: Figure, candidates: Sequence[_Known]) -> lis
 
 def _of_look(look: Look) -> Iterator[_Known]:
     score = look.score
-    metrics = [
-        Metric(name) for name in (*WORDS, "accuracy.low", "accuracy.high") if name not in ("recall", "precision")
-    ]
-    metrics += [Metric(name, (each,)) for name in ("recall", "precision", "correct") for each in score.classes]
+    metrics = [*score.all_metrics(), replace(score.headline, end="low"), replace(score.headline, end="high")]
+    two_classes = sum(each.name == "recall" and isinstance(score.value(each), Fraction) for each in metrics) == 2
     for metric in metrics:
         if isinstance(value := score.value(metric), Undefined):
             continue
-        family = INTERVAL if metric.name.startswith("accuracy.") else metric.name
+        family = INTERVAL if metric.end else metric.name
         of_class = metric.arguments[0] if metric.arguments else None
         known = _Known(look, family, str(metric), value, metric.kind, of_class, metric.kind != "count" or not of_class)
         yield known
         if family in ("accuracy", "recall"):  # as in "94.3% were called correctly"
             yield replace(known, family="correct", headline=not of_class)
-        if family == "recall" and len(score.totals) == 2:
+        if family == "recall" and two_classes:
             yield replace(known, family=SPECIFICITY, of_class=None)
     for family in ("correct", "changed"):  # the total, as in "5,073 correct of 5,380"
         yield _Known(look, family, "n", Fraction(score.n), "count", headline=False)
-    for end in () if isinstance(score.group_ci, Undefined) else score.group_ci:
-        yield _Known(look, INTERVAL, "interval by groups", end, "proportion")
-    for route in score.counts["routes"]:
-        name = f"correct on the route {route['route'] or 'other'}"
-        yield _Known(look, "correct", name, Fraction(sum(route["correct"].values())), "count", headline=False)
+    if isinstance(score.interval, Undefined):  # reports give each group's figure in its place
+        for group in score.group_figures()[0]:
+            yield _Known(look, "accuracy", "accuracy of a group", group.value, "proportion", headline=False)
+    elif score.by_group:
+        yield from (_Known(look, INTERVAL, "interval by groups", end, "proportion") for end in score.interval)
+    yield from (_Known(look, *quotable, headline=False) for quotable in score.quotables())
 
 
 def _of_analysis(analysis: Analysis) -> Iterator[_Known]:

@@ -15,13 +15,7 @@ from ledger.protocol import standings
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks import statistics
-from ledger.tasks.classification.score import Score
-from ledger.tasks.metrics import Metric, Undefined, shown
-
-_ACCURACY = Metric("accuracy")
-_FORMS_OF_ACCURACY = (Metric("accuracy.low"), Metric("accuracy.high"), Metric("correct"))
-_UNRANKED = ("n", "baseline", "gained", "lost", "changed", "p", "figure")
-"""These describe the set or a pair of looks, not one model."""
+from ledger.tasks.metrics import Metric, Undefined
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Rank:
         else:
             interval = f"its 95% interval, widened for {self.widened_for:,}, is {figures.interval(*self.interval)}"
         name = "balanced accuracy" if self.metric.name == "balanced_accuracy" else self.metric
-        figure = f"{name} {shown(self.metric, self.value)}"
+        figure = f"{name} {self.metric.shown(self.value)}"
         return f"{self.look.id}, with {figure}, is the {place} of {self.of:,} looks fixed in advance{tie}; {interval}"
 
     def to_json(self) -> Json:
@@ -100,20 +94,22 @@ class Ranking:
         kin = self._study.kin(look.set)
         rivals = [each for each in self._scores if each is not look and each.set in kin]
         elsewhere = self._accuracies_elsewhere(look.set)
-        cited = _ranked([*metrics, *(when.metric for each in predictions for when in each.prediction.when)])
+        cited = _ranked(
+            [*metrics, *(when.metric for each in predictions for when in each.prediction.when)], look.score.headline
+        )
         if not (rivals or elsewhere) or self._is_primary(look, cited, predictions):
             return []
         among = max(1 + len(rivals) + len(elsewhere), *(self._fixed.get(each, 0) for each in (look, *rivals)))
         score = self._scores[look]
         ranks = []
-        for metric in dict.fromkeys([*cited, _ACCURACY]):
+        for metric in dict.fromkeys([*cited, look.score.headline]):
             value = score.value(metric)
             others = [each for rival in rivals if isinstance(each := self._scores[rival].value(metric), Fraction)]
-            if metric == _ACCURACY:
+            if metric == look.score.headline:
                 others += elsewhere
             if isinstance(value, Fraction) and others:
                 rank = 1 + sum(other > value for other in others)
-                interval = _widened(score, metric, among)
+                interval = score.interval_of(metric, among)
                 ranks.append(Rank(look, metric, value, rank, others.count(value), 1 + len(others), among, interval))
         return ranks
 
@@ -132,24 +128,15 @@ class Ranking:
         if standings.standing(self._study, look) != "confirmatory" or not look.freeze.plan.terms.predictions:
             return False
         primary = look.freeze.plan.terms.predictions[0]
-        predicted = _ranked([condition.metric for condition in primary.when])
-        return all(each.prediction == primary for each in predictions) and {*(cited or [_ACCURACY])} <= {*predicted}
+        predicted = _ranked([condition.metric for condition in primary.when], look.score.headline)
+        return all(each.prediction == primary for each in predictions) and {*(cited or [look.score.headline])} <= {
+            *predicted
+        }
 
 
-def _ranked(metrics: Sequence[Metric]) -> list[Metric]:
-    return [_ACCURACY if each in _FORMS_OF_ACCURACY else each for each in metrics if each.name not in _UNRANKED]
-
-
-def _widened(score: Score, metric: Metric, among: int) -> statistics.Interval | Undefined:
-    if metric == _ACCURACY:
-        return score.interval_for(among)
-    if metric.name in ("recall", "precision") and not score.by_group:
-        name = metric.arguments[0]
-        called = sum(score.confused(label, name) for label in score.totals)
-        return statistics.wilson(
-            score.confused(name, name), score.totals[name] if metric.name == "recall" else called, among
-        )
-    return Undefined("the ledger gives none for this metric")
+def _ranked(metrics: Sequence[Metric], headline: Metric) -> list[Metric]:
+    """The metrics to rank by. The number of correct calls ranks models as the headline does."""
+    return [headline if str(each) == "correct" else each.itself for each in metrics if each.spec.of_model]
 
 
 def _ordinal(number: int) -> str:

@@ -10,6 +10,7 @@ from ledger.protocol.records import Analysis, Look
 from ledger.protocol.study import Study
 from ledger.tasks import metrics
 from ledger.tasks.metrics import Metric
+from ledger.tasks.registry import parse_metric
 
 Source = Look | Analysis
 
@@ -27,7 +28,7 @@ class Reference:
         found = _REFERENCE.fullmatch(" ".join(text.split()))
         if not found:
             raise InputError("a reference is empty. Name a metric, as in sealed:0 accuracy.")
-        return cls(found["source"], Metric.parse(found["metric"]), int(found["places"]) if found["places"] else None)
+        return cls(found["source"], parse_metric(found["metric"]), int(found["places"]) if found["places"] else None)
 
     def resolve(self, study: Study, candidates: list[Source]) -> Source:
         """The look or analysis that it names, or else the only one among ``candidates`` that could be meant."""
@@ -71,7 +72,7 @@ def figures_of(analysis: Analysis) -> dict[str, str]:
 def value_of(source: Source, metric: Metric) -> metrics.Value:
     if isinstance(source, Analysis):
         return metrics.figure_value(metric, figures_of(source))
-    score = source.score
-    if unknown := [name for name in metric.arguments if name not in score.classes and not metric.of_analysis]:
-        return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(score.classes, 12)}")
-    return score.value(metric)
+    known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))
+    if unknown := [name for name in metric.arguments if name not in known and not metric.of_analysis]:
+        return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(known, 12)}")
+    return source.score.value(metric)

@@ -11,7 +11,7 @@ from ledger.protocol.records import Analysis, Look, SampleSet
 from ledger.protocol.standings import Place, Standing
 from ledger.protocol.study import Study
 from ledger.protocol.verdicts import figure_verdicts, verdicts
-from ledger.tasks.classification.score import Score
+from ledger.tasks.result import Result
 
 
 def measure_of(samples: SampleSet) -> str:
@@ -25,7 +25,7 @@ class LookResult:
     look: Look
 
     @cached_property
-    def score(self) -> Score | None:
+    def score(self) -> Result | None:
         return self.look.score if self.look.result else None
 
     @cached_property
@@ -74,7 +74,8 @@ class LookResult:
             "rehearsed": look.data.rehearsed_on is not None,
         }
 
-    def to_json(self) -> Json:
+    def to_json(self, *, whole: bool = True) -> Json:
+        """Return the look as ``--json`` prints it. ``whole`` is as in ``Result.summary``."""
         look = self.look
         failures = look.steps_of(payloads.LookFailed)
         return {
@@ -91,7 +92,7 @@ class LookResult:
             "standing": self.standing,
             "place": self.place._asdict() if self.place else None,
             "measure": self.measure,
-            **(self.score.summary() if self.score else {}),
+            **(self.score.summary(whole=whole) if self.score else {}),
             "verdicts": self.verdicts,
             "failures": [
                 {"time": each.time, **{key: each.data.to_json()[key] for key in ("reason", "exit_status", "exception")}}

@@ -1,4 +1,4 @@
-"""Metrics such as ``recall[MUS]``, and conditions of the form ``metric op number``. Parsed, never run as code."""
+"""Conditions of the form ``metric op number``. They are parsed, and never run as code."""
 
 import operator
 import re
@@ -8,7 +8,8 @@ from fractions import Fraction
 from typing import Self
 
 from ledger.errors import InputError
-from ledger.tasks.metrics import Metric, tidied
+from ledger.tasks.metrics import Metric
+from ledger.tasks.registry import parse_metric, tidied
 
 _OPERATORS: dict[str, Callable[[Fraction, Fraction], bool]] = {
     ">=": operator.ge,
@@ -25,6 +26,8 @@ _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?|\d+/[1-9]\
 
 @dataclass(frozen=True)
 class Condition:
+    """A metric, a comparison and a number, such as ``accuracy >= 0.94``."""
+
     text: str
     metric: Metric
     op: str
@@ -32,6 +35,7 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a condition as a plan writes it. Raises ``InputError`` if it is not one."""
         text = tidied(text)
         found = _CONDITION.fullmatch(text)
         if not found or re.search(r"[<>=≥≤≠]", re.sub(r"\[.*\]", "", found[1])):
@@ -39,10 +43,11 @@ class Condition:
                 f"{text!r} is not one condition. Write a metric, one of {' '.join(_OPERATORS)} and a number, "
                 "such as accuracy >= 0.94, and give each condition an item of its own."
             )
-        metric = Metric.parse(found[1])
+        metric = parse_metric(found[1])
         return cls(text, metric, _OTHER_SPELLINGS.get(found[2], found[2]), _threshold(found[3], metric))
 
     def holds(self, value: Fraction) -> bool:
+        """Return True if the metric meets the condition at this ``value``."""
         return _OPERATORS[self.op](value, self.threshold)
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ from ledger.errors import InputError
 from ledger.protocol import front_matter
 from ledger.protocol.conditions import Condition
 from ledger.tasks.classification.tallies import merged_names
-from ledger.tasks.metrics import Intervals
+from ledger.tasks.result import Intervals
 
 MAX_BYTES = 16 * 2**20
 

@@ -1,18 +1,9 @@
-"""Whether a result's counts are ones that its set could have given. ``verify`` asks this of every result."""
-
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from fractions import Fraction
+"""Whether a result is one that its set could have given. Every append and ``verify`` ask this."""
 
 from ledger.base.types import Json
 from ledger.errors import VerificationError
 from ledger.protocol.records import Look
 from ledger.protocol.study import Study
-from ledger.tasks.classification.score import Score
-from ledger.tasks.classification.tallies import merged_names
-
-_LARGEST_LOG_LOSS = 37  # no probability counts as less than 2⁻⁵², whose logarithm is −36.04
 
 
 def check_result(study: Study, look: Look, counts: Json) -> None:
@@ -21,117 +12,10 @@ def check_result(study: Study, look: Look, counts: Json) -> None:
     Raises:
         VerificationError: Naming the first count that does not fit the set, its earlier results or the other counts.
     """
+    known = [*(look.freeze.data.classes or ()), *(name for each in study.sets for name in each.classes)]
     try:
-        fault = next(_faults(study, look, counts), None)
+        fault = next(look.set.task.result(counts, look.scoring).faults(known, look.set.scores), None)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         fault = "its counts are incomplete"
     if fault:
         raise VerificationError(f"the set {look.set.name!r} could not have given this result: {fault}.")
-
-
-def _faults(study: Study, look: Look, counts: Json) -> Iterator[str]:
-    if not all(type(number) is int and number >= 0 for number in _numbers(counts)):
-        yield "a count is not a whole number of samples"
-    score = Score(counts)
-    if score.n != look.set.data.samples:
-        yield f"it counts {score.n:,} samples, and the set has {look.set.data.samples:,}"
-    yield from _class_faults(study, look, score)
-    yield from _earlier_faults(look, score)
-    yield from _route_faults(score)
-    yield from _group_faults(look, score)
-    spread = counts["spread"] or {"standard_error": None}
-    limits = {"auroc": 1, "log_loss": _LARGEST_LOG_LOSS, "standard_error": 1}
-    for name, most in limits.items():
-        text = {**counts, **spread}[name]
-        if text is not None and not (re.fullmatch(r"\d{1,2}(\.\d{1,399})?", text) and Fraction(text) <= most):
-            yield f"its {name} is not a decimal from 0 to {most}"
-
-
-def _numbers(counts: Json) -> Iterator[object]:
-    tables = [*counts["confusion"].values(), counts["abstained"], counts["invalid"], *counts["versus"]]
-    for route in counts["routes"]:
-        tables += [route["total"], route["correct"], *route["versus"]]
-    for table in tables:
-        yield from table.values()
-    if groups := counts["groups"]:
-        for pair in (*groups["each"], groups["pooled"]):
-            yield from pair
-
-
-def _merged(look: Look) -> dict[str, str]:
-    return merged_names(look.plan.terms.classes) if look.plan else {}
-
-
-def _class_faults(study: Study, look: Look, score: Score) -> Iterator[str]:
-    merged = _merged(look)
-    labelled = {merged.get(name, name) for name in look.set.classes}
-    counted = {*score.totals, *score.counts["abstained"], *score.counts["invalid"]}
-    if counted != labelled or set(score.totals) != labelled or not all(score.totals.values()):
-        yield "its classes are not the set's"
-    known = {*merged, *(look.freeze.data.classes or ()), *(name for each in study.sets for name in each.classes)}
-    if not known.issuperset(score.classes):
-        yield "it counts calls of a class that the ledger does not know"
-
-
-def _earlier_faults(look: Look, score: Score) -> Iterator[str]:
-    earlier = {each.number: each for each in look.set.looks if each.result}
-    alike = {number: each.result for number, each in earlier.items() if each.result and _merged(each) == _merged(look)}
-    if alike and Score(next(iter(alike.values())).data.counts).totals != score.totals:
-        yield "its classes have other sizes than in an earlier look"
-    for paired in score.counts["versus"]:
-        if paired["look"] not in earlier or not _is_possible(paired, score.n, score.correct):
-            yield f"its comparison with look {paired['look']} is impossible"
-        if paired["look"] in alike:
-            before = alike[paired["look"]].data.counts["confusion"]
-            if (
-                sum(row.get(name, 0) for name, row in before.items()) + paired["gained"] - paired["lost"]
-                != score.correct
-            ):
-                yield f"its gains and losses do not lead from look {paired['look']} to its own score"
-
-
-def _is_possible(paired: Mapping[str, int], n: int, correct: int) -> bool:
-    gained = paired["gained"]
-    lost = paired["lost"]
-    return gained <= correct and lost <= n - correct and gained + lost <= paired["changed"] <= n
-
-
-def _route_faults(score: Score) -> Iterator[str]:
-    routes = score.counts["routes"]
-    if not routes:
-        return
-    correct = Counter({name: score.confused(name, name) for name in score.totals})
-    if _sum(route["total"] for route in routes) != Counter(score.totals):
-        yield "its routes do not add up to its samples"
-    if _sum(route["correct"] for route in routes) != correct:
-        yield "its routes do not add up to its score"
-    for route in routes:
-        n = sum(route["total"].values())
-        right = sum(route["correct"].values())
-        if not Counter(route["correct"]) <= Counter(route["total"]):
-            yield "a route has more correct calls than samples"
-        if not all(_is_possible(paired, n, right) for paired in route["versus"]):
-            yield "a route's comparison with an earlier look is impossible"
-
-
-def _sum(tables: Iterable[Mapping[str, int]]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for table in tables:
-        total.update(table)
-    return total
-
-
-def _group_faults(look: Look, score: Score) -> Iterator[str]:
-    groups = score.counts["groups"]
-    spread = score.counts["spread"]
-    if (groups["count"] if groups else None) != look.set.data.groups:
-        yield "its number of groups is not the set's"
-    units = (look.set.data.groups or 0) + look.set.data.ungrouped
-    if (spread is None and units < score.n) or (spread and spread["groups"] > units):
-        yield "its interval does not rest on the set's groups"
-    if groups:
-        pairs = [*groups["each"], groups["pooled"]]
-        if [sum(column) for column in zip(*pairs, strict=True)] != [score.n, score.correct]:
-            yield "its groups do not add up to its score"
-        if len(groups["each"]) > groups["count"] or any(right > n for n, right in pairs):
-            yield "a group's counts are impossible"

@@ -8,7 +8,9 @@ from ledger.errors import InputError
 from ledger.log.entries import Entry
 from ledger.protocol import payloads
 from ledger.protocol.plans import Plan
-from ledger.tasks.classification.score import Score
+from ledger.tasks.registry import TASKS
+from ledger.tasks.result import Result, Scoring
+from ledger.tasks.task import Task
 
 P = TypeVar("P", bound=payloads.Payload)
 P_co = TypeVar("P_co", bound=payloads.Payload, covariant=True)
@@ -77,9 +79,27 @@ class SampleSet(Record[payloads.SetAdded]):
         return list(self.data.classes)
 
     @property
-    def independent_units(self) -> int:
-        """The number of its groups, where each sample with no group counts as one."""
-        return (self.data.groups or 0) + self.data.ungrouped
+    def task(self) -> Task:
+        """What kind of target its samples have."""
+        return TASKS["classification"]
+
+    def scoring(self, plan: "PlanVersion") -> Scoring:
+        """Return how a freeze under ``plan`` is scored on this set."""
+        data = self.data
+        return Scoring(
+            samples=data.samples,
+            classes=data.classes,
+            groups=data.groups,
+            ungrouped=data.ungrouped,
+            by_readers=data.labelled_by != "truth",
+            merge=plan.terms.classes if plan.covers(self) else {},
+            intervals=plan.terms.intervals,
+        )
+
+    @property
+    def scores(self) -> dict[int, Result]:
+        """The figures of each scored look, by its number."""
+        return {look.number: look.score for look in self.looks if look.result}
 
     @property
     def budget(self) -> int | None:
@@ -210,12 +230,17 @@ class Look(Record[payloads.LookBegun]):
         ]
         return next((run.log for run in reversed(runs) if run.log), None)
 
+    @property
+    def scoring(self) -> Scoring:
+        """How it is scored."""
+        return self.set.scoring(self.freeze.plan)
+
     @cached_property
-    def score(self) -> Score:
+    def score(self) -> Result:
         """Its figures. Only a look with a ``result`` has any."""
         if self.result is None:
             raise InputError(f"look {self.id} has no score: it is {self.status}.")
-        return Score(self.result.data.counts, self.freeze.plan.terms.intervals)
+        return self.set.task.result(self.result.data.counts, self.scoring)
 
     @property
     def attempts(self) -> list[Record[payloads.Attempt]]:

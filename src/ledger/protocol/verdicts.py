@@ -1,24 +1,26 @@
 """Whether a plan's predictions held."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
 from ledger.base import figures
 from ledger.protocol.conditions import Condition
 from ledger.protocol.plans import Prediction
-from ledger.tasks.classification.score import Score
-from ledger.tasks.metrics import Metric, Undefined, Value, figure_value, shown
+from ledger.tasks.metrics import Metric, Undefined, Value, figure_value
+from ledger.tasks.result import Result
 
-SUPPORTED, NOT_SUPPORTED, UNTESTED = "supported", "not supported", "untested"
+SUPPORTED = "supported"
+NOT_SUPPORTED = "not supported"
+UNTESTED = "untested"
 
 
-def verdicts(predictions: Sequence[Prediction], score: Score) -> list[dict[str, Any]]:
+def verdicts(predictions: Sequence[Prediction], score: Result) -> list[dict[str, Any]]:
     """A look's verdict on each prediction, with the value behind each condition."""
     return [_verdict(prediction, score.value) for prediction in predictions]
 
 
-def figure_verdicts(predictions: Sequence[Prediction], figures: Mapping[str, str]) -> list[dict[str, Any]]:
+def figure_verdicts(predictions: Sequence[Prediction], figures: dict[str, str]) -> list[dict[str, Any]]:
     """A logged analysis's verdict on each prediction."""
     return [_verdict(prediction, lambda metric: figure_value(metric, figures)) for prediction in predictions]
 
@@ -53,8 +55,8 @@ def _tested(condition: Condition, value: Value) -> dict[str, Any]:
 def _beside_threshold(condition: Condition, value: Fraction) -> str:
     """With as many decimals as it takes not to print 94.0% beside "accuracy >= 0.94: not supported"."""
     if condition.metric.kind != "proportion":
-        return shown(condition.metric, value)
+        return condition.metric.shown(value)
     for places in range(1, 12):
         if condition.holds(Fraction(figures.decimal(value, places + 2))) == condition.holds(value):
             break
-    return shown(condition.metric, value, places)
+    return condition.metric.shown(value, places)

@@ -1,9 +1,12 @@
 """Intervals and tests on counts, in exact arithmetic, so that every machine and release gives the same digits."""
 
+import hashlib
 import math
+import struct
 import sys
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import groupby
 
 from ledger.base import figures
@@ -11,6 +14,7 @@ from ledger.base import figures
 Interval = tuple[Fraction, Fraction]
 
 _Z = Fraction("1.959963984540054")  # the normal distribution's 97.5% point
+FORMER_RESAMPLES = 2000
 _ROOT_SCALE = 10**40
 _QUANTILE_DIGITS = 7  # libraries and processors agree on far more
 
@@ -80,6 +84,21 @@ def sign_test(gained: int, lost: int) -> Fraction:
         ways = ways * (n - k) // (k + 1)
         tail += ways
     return min(Fraction(1), Fraction(2 * tail, 2**n))
+
+
+@lru_cache(maxsize=1024)
+def percentile_interval(*groups: tuple[int, int]) -> Interval:
+    """Return release 0.1's interval by group, to check its archives. Groups, each (total, correct), are resampled."""
+    totals, corrects = zip(*sorted(groups), strict=True)
+    words = struct.Struct(f"<{len(groups)}Q")
+    accuracies = []
+    for resample in range(FORMER_RESAMPLES):
+        stream = hashlib.shake_256(f"look-ledger groups {resample}".encode()).digest(words.size)
+        drawn = [word % len(groups) for word in words.unpack(stream)]
+        accuracies.append(Fraction(sum(corrects[i] for i in drawn), sum(totals[i] for i in drawn)))
+    accuracies.sort()
+    tail = FORMER_RESAMPLES // 40
+    return accuracies[tail - 1], accuracies[-tail]
 
 
 def auroc(scores: Sequence[tuple[float, ...]], positive: Sequence[bool]) -> Fraction:

@@ -2,7 +2,6 @@
 
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
-from ledger.findings import comparisons
 from ledger.protocol import rules
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
@@ -14,7 +13,7 @@ from ledger.workflow.project import Project
 def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[object]]]:
     """A header, and a row for each sample of a look, or of the only scored look at the set called ``name``."""
     look = _look_named(project.study(), name)
-    listed, merged = predictions_of(project, look.id), merged_names(comparisons.merges(look))
+    listed, merged = predictions_of(project, look.id), merged_names(look.scoring.merge)
     classes = sorted({name for each in listed for name in each.probabilities or ()})
     header = ["file", "label", "group", "call", "correct", "route", *(f"p_{name}" for name in classes)]
     rows: list[list[object]] = []

@@ -10,8 +10,7 @@ from ledger.protocol import plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
-from ledger.tasks.classification.score import too_few_groups
-from ledger.tasks.classification.tallies import FEWEST_GROUPS
+from ledger.tasks.result import Scoring
 from ledger.workflow.project import Project
 
 
@@ -88,24 +87,18 @@ def check_classes(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> No
 
 
 def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
-    conditions = [(each, when) for each in terms.predictions for when in each.when if when.metric.of_interval]
-    if conditions and terms.intervals == "group" and all(map(_lacks_an_interval, covered)):
+    conditions = [(each, when) for each in terms.predictions for when in each.when if when.metric.end]
+    reasons = [
+        Scoring(each.data.samples, (), each.data.groups, each.data.ungrouped).why_no_interval for each in covered
+    ]
+    if conditions and terms.intervals == "group" and all(reasons):
         prediction, condition = conditions[0]
         samples = covered[0]
         raise InputError(
             f"prediction {prediction.id} ({condition}) could never be tested on {samples.name!r}, which has no "
-            f"interval: {too_few_groups(independent_units(samples))}. Test the figure itself, as in accuracy >= 0.8, "
+            f"interval: {reasons[0]}. Test the figure itself, as in accuracy >= 0.8, "
             "or use a set with more groups."
         )
-
-
-def independent_units(samples: SampleSet) -> int:
-    """Return the number of a set's groups, where each sample with no group counts as one."""
-    return int((samples.data.groups or 0) + samples.data.ungrouped)
-
-
-def _lacks_an_interval(samples: SampleSet) -> bool:
-    return independent_units(samples) < min(FEWEST_GROUPS, int(samples.data.samples))
 
 
 def location(project: Project, study: Study, plan: PlanVersion) -> Path:

@@ -5,13 +5,14 @@ from pathlib import Path
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.findings import references
-from ledger.findings.comparisons import Comparison, compared
+from ledger.findings.comparisons import compared
 from ledger.findings.proofreading import Finding, proofread
 from ledger.log.entries import Entry
 from ledger.manuscripts import documents
 from ledger.protocol import payloads
 from ledger.protocol.records import Freeze, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
+from ledger.tasks.classification.comparison import Comparison
 from ledger.workflow.project import Project
 
 

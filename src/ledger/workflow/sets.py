@@ -12,6 +12,7 @@ from ledger import progress
 from ledger.base.hashing import chunks_of
 from ledger.base.types import Json
 from ledger.base.wording import count
+from ledger.data.class_names import check_classes, check_one_label_each
 from ledger.data.fingerprints import Scanned, scan
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.samples import Collection
@@ -23,7 +24,6 @@ from ledger.keeper.vault import Deposit
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
-from ledger.tasks.classification.class_names import check_classes, check_one_label_each
 from ledger.workflow.project import Project
 
 REHEARSAL_SAMPLES = 8

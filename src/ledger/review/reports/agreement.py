@@ -11,15 +11,11 @@ Whoever changes a report must keep this true. The tests check it on the archives
 """
 
 import csv
-import hashlib
 import html
 import io
 import json
 import re
-import struct
 from collections.abc import Iterator
-from fractions import Fraction
-from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -29,15 +25,13 @@ from ledger.findings.results import LookResult
 from ledger.protocol import standings
 from ledger.review.reports.content import Content
 from ledger.tasks import statistics
-from ledger.tasks.classification.tallies import FEWEST_GROUPS
 
 _JUDGEMENTS = (*standings.STANDINGS, "not supported", "supported", "untested", "failed", "unfinished", "withdrawn")
 _JUDGEMENT = re.compile(rf"\b(?:{'|'.join(_JUDGEMENTS)})\b", re.IGNORECASE)
 _FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\d(?:,?\d)* of \d(?:,?\d)*|\w*\d(?:[.,]?\w)*%?")
 """An interval, a count out of a total, or any word with a digit in it."""
 _SENTENCE_END = re.compile(r"\n|[.;] | [|&] ")
-_RESAMPLES = 2000
-_CONSTANTS = {"5", f"{_RESAMPLES:,}"}
+_CONSTANTS = {"5", f"{statistics.FORMER_RESAMPLES:,}"}
 """What release 0.1 said of its own methods: the smallest group, and the number of resamples."""
 _NEARBY = 12
 """A look's intervals follow its accuracy within this many figures."""
@@ -68,34 +62,6 @@ def disagreement(content: Content, format: str, theirs: str, ours: str) -> str |
     else:
         found = _in_document(content, _without_markup(theirs, format), _without_markup(ours, format))
     return next(found, None)
-
-
-def _former_intervals(result: LookResult) -> dict[str, statistics.Interval]:
-    """The intervals that were shown before the interval by group replaced both, under their names in the JSON."""
-    score = result.score
-    if score is None or score.intervals != "sample":
-        return {}
-    found = {"accuracy_ci": score.accuracy_ci}
-    groups = score.counts["groups"]
-    if groups and len(groups["each"]) >= FEWEST_GROUPS:
-        drawn = [(n, correct) for n, correct in (*groups["each"], groups["pooled"]) if n]
-        found["group_ci"] = _percentile_interval(*drawn)
-    return found
-
-
-@lru_cache(maxsize=1024)
-def _percentile_interval(*groups: tuple[int, int]) -> statistics.Interval:
-    """Release 0.1's interval by group: whole groups, each (total, correct), are drawn with replacement."""
-    totals, corrects = zip(*sorted(groups), strict=True)
-    words = struct.Struct(f"<{len(groups)}Q")
-    accuracies = []
-    for resample in range(_RESAMPLES):
-        stream = hashlib.shake_256(f"look-ledger groups {resample}".encode()).digest(words.size)
-        drawn = [word % len(groups) for word in words.unpack(stream)]
-        accuracies.append(Fraction(sum(corrects[i] for i in drawn), sum(totals[i] for i in drawn)))
-    accuracies.sort()
-    tail = _RESAMPLES // 40
-    return accuracies[tail - 1], accuracies[-tail]
 
 
 # Prose
@@ -139,12 +105,12 @@ def _in_prose(content: Content, theirs: str, ours: str) -> Iterator[str]:
     our_sentences = list(_sentences(ours))
     our_wordings = {wording for wording, _ in our_sentences}
     our_figures = [figure for _, found in our_sentences for figure in found]
-    known = _CONSTANTS | set(our_figures) | _group_counts(content)
+    scores = [result.score for result in content.looks if result.score]
+    known = _CONSTANTS | set(our_figures) | {each for result in scores for each in result.former_counts()}
     former = {
-        (figures.percent(result.score.accuracy), figures.interval(*interval))
-        for result in content.looks
-        for interval in _former_intervals(result).values()
-        if result.score
+        (figures.percent(score.figure), figures.interval(*interval))
+        for score in scores
+        for interval in score.former_intervals().values()
     }
     remaining = iter(our_figures)
     passed: list[str] = []
@@ -157,15 +123,6 @@ def _in_prose(content: Content, theirs: str, ours: str) -> Iterator[str]:
             if not (is_former_interval or is_reworded_count or figure in remaining):
                 yield f"the entries do not give its figures at or before “{' … '.join([*passed[-3:], figure])}”"
             passed.append(figure)
-
-
-def _group_counts(content: Content) -> set[str]:
-    found = set()
-    for result in content.looks:
-        if result.score and (groups := result.score.counts["groups"]):
-            found.add(f"{groups['count']:,}")
-            found.update(f"{correct:,} of {n:,}" for n, correct in (*groups["each"], groups["pooled"]))
-    return found
 
 
 # Fields
@@ -188,7 +145,7 @@ def _in_json(content: Content, theirs: str, ours: str) -> Iterator[str]:
 
 def _allow_for_version(result: LookResult, ours: Json, theirs: Json) -> None:
     """Put the former interval by group in our look, if that is what theirs has."""
-    former = _former_intervals(result)
+    former = result.score.former_intervals() if result.score else {}
     if former and theirs.get("group_ci") in (None, [float(end) for end in former.get("group_ci", ())]):
         ours["group_ci"] = theirs.get("group_ci")
 
@@ -230,7 +187,7 @@ def _in_csv(content: Content, theirs: str, ours: str) -> Iterator[str]:
         return
     given = _table(ours)
     for result, row, their_row in zip(content.looks, given["rows"], said["rows"], strict=False):
-        former = _former_intervals(result)
+        former = result.score.former_intervals() if result.score else {}
         for name, prefix in (("accuracy_ci", "accuracy"), ("group_ci", "groups")):
             columns = [f"{prefix}_low", f"{prefix}_high"]
             ends = [their_row.get(column) for column in columns]

@@ -221,11 +221,8 @@ class Content:
         plan = self.dated_before(look, look.plan.seq) if look.plan else None
         freeze = self.dated_before(look, look.freeze.seq)
         dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
-        told = {**result.to_json(), "independently_dated": dated}
-        if result.score and len(self.looks) > _RESULTS_LISTED and not self._whole:
-            for paired in (told, *told["routes"]):
-                paired["versus"] = paired["versus"][-1:]
-        return told
+        whole = self._whole or len(self.looks) <= _RESULTS_LISTED
+        return {**result.to_json(whole=whole), "independently_dated": dated}
 
     def _prediction(self, predicted: Predicted) -> Json:
         return {

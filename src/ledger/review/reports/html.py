@@ -9,10 +9,10 @@ from pathlib import PurePath
 
 import jinja2
 
+from ledger.base import blocks as parts
 from ledger.base import figures
+from ledger.base.blocks import Block, Chart, Heading, Panel, Picture
 from ledger.base.wording import plain
-from ledger.review.reports import blocks as parts
-from ledger.review.reports.blocks import Block, Chart, Heading, Panel, Picture
 from ledger.review.reports.summary import MEANINGS, TITLE
 
 _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}

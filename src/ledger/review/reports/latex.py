@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from ledger.base.wording import plain
-from ledger.review.reports.blocks import (
+from ledger.base.blocks import (
     Block,
     Bullets,
     Facts,
@@ -20,6 +19,7 @@ from ledger.review.reports.blocks import (
     text_in,
     with_bracketed_tags,
 )
+from ledger.base.wording import plain
 
 _PREAMBLE = r"""\documentclass[10pt,a4paper]{article}
 \usepackage{iftex}

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ledger.base.wording import plain
-from ledger.review.reports.blocks import (
+from ledger.base.blocks import (
     Block,
     Bullets,
     Facts,
@@ -18,6 +17,7 @@ from ledger.review.reports.blocks import (
     spans,
     with_bracketed_tags,
 )
+from ledger.base.wording import plain
 
 # An underscore between two letters or digits, as in 01_TUMOR, never starts emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])")

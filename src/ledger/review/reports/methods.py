@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ledger.base import figures
 from ledger.base.wording import count
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
 from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED
-from ledger.review.reports import intervals, limits
+from ledger.review.reports import limits
 from ledger.review.reports.content import Content, SetHistory
 from ledger.review.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.tasks.metrics import Undefined
@@ -97,7 +96,7 @@ def _of_logs(results: list[LookResult]) -> Iterator[str]:
 
 
 def _counted_unknown_calls(result: LookResult) -> bool:
-    return result.look.freeze.plan.terms.invalid == "wrong" or bool(result.score and result.score.counts["invalid"])
+    return result.look.freeze.plan.terms.invalid == "wrong" or "unknown calls" in result.look.score.conventions()
 
 
 def _overlap(results: list[LookResult]) -> Iterator[str]:
@@ -121,12 +120,7 @@ def _of_result(result: LookResult) -> str:
     score, place = result.score, result.place
     assert score and result.standing
     role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
-    return (
-        f"Look {result.look.number} {role}: {result.measure} {figures.percent(score.accuracy)} "
-        f"({intervals.in_words(score)}; {score.correct:,} of {score.n:,}), "
-        f"balanced {result.measure} {figures.percent(score.balanced_accuracy)}, "
-        f"majority-class baseline {figures.percent(score.baseline)}."
-    )
+    return f"Look {result.look.number} {role}: {score.sentence()}."
 
 
 def _of_plans(content: Content) -> Iterator[str]:
@@ -169,5 +163,5 @@ def _of_statistics(content: Content) -> Iterator[str]:
         for reason in history.why_no_interval:
             yield f"No interval is given for “{history.samples.name}”, since {reason}."
     yield from limits.ignoring_groups(content)
-    if any(score.counts["versus"] for score in scores):
+    if any("sign test" in score.conventions() for score in scores):
         yield "Looks were compared with the exact two-sided sign test."

@@ -1,16 +1,8 @@
 """The results of each set, look by look."""
 
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Iterator
 
-from ledger.base import figures
-from ledger.base.wording import count, when
-from ledger.findings import comparisons
-from ledger.findings.results import LookResult
-from ledger.protocol import payloads
-from ledger.protocol.records import Record
-from ledger.review.reports import intervals, limits
-from ledger.review.reports.blocks import (
+from ledger.base.blocks import (
     Block,
     Bullets,
     Chart,
@@ -19,21 +11,17 @@ from ledger.review.reports.blocks import (
     Heading,
     Line,
     Panel,
-    Span,
     Table,
     Text,
-    quiet,
     tag,
 )
+from ledger.base.wording import count, when
+from ledger.findings.results import LookResult
+from ledger.protocol import payloads
+from ledger.protocol.records import Record
+from ledger.review.reports import limits
 from ledger.review.reports.content import Content, SetHistory
-from ledger.tasks import metrics, statistics
-from ledger.tasks.classification.score import Score
-from ledger.tasks.metrics import Metric, Undefined, Value
-
-_NONE = "–"
-_CLASSES_ACROSS = 10
-_LARGEST_MATRIX = 14
-_CHANGES_SHOWN, _CONFUSIONS_SHOWN = 6, 20
+from ledger.tasks.metrics import Undefined
 
 
 def section(content: Content) -> Iterator[Block]:
@@ -50,9 +38,10 @@ def section(content: Content) -> Iterator[Block]:
             yield _chart(history)
         if history.results:
             yield _looks(history)
-        yield from _recalls(history.scored)
+        if scores := {f"Look {number}": score for number, score in samples.scores.items()}:
+            yield from history.scored[0].look.score.side_by_side(scores)
         for result in history.results if samples.was_sealed else history.scored[-1:]:
-            yield Panel("look", list(_one_look(content, history, result)))
+            yield Panel("look", list(_one_look(content, result)))
 
 
 def described(history: SetHistory) -> str:
@@ -94,95 +83,42 @@ def carried_in_words(event: payloads.CarriedEvent) -> str:
 
 
 def _chart(history: SetHistory) -> Chart:
-    scores = [(result, result.score) for result in history.scored if result.score]
-    estimates = [_estimate(result, score) for result, score in scores]
-    caption = f"{history.measure.capitalize()} by look"
+    scores = [result.look.score for result in history.scored]
+    estimates = [_estimate(result) for result in history.scored]
+    caption = f"{scores[0].measure.capitalize()} by look"
     if any(each.interval for each in estimates):
-        caption += ", with its 95% interval" + (" by group" if scores[0][1].by_group else "")
+        caption += ", with its 95% interval" + (" by group" if scores[0].by_group else "")
     elif any(each.groups for each in estimates):
         caption += ", with a stroke for each group and no interval"
-    baselines = dict.fromkeys(figures.percent(score.baseline) for _, score in scores)
-    return Chart(f"{caption}. The majority-class baseline is {' or '.join(baselines)}.", estimates)
+    if baselines := list(dict.fromkeys(filter(None, (score.baseline_in_words() for score in scores)))):
+        caption += f". The majority-class baseline is {' or '.join(baselines)}"
+    return Chart(f"{caption}.", estimates)
 
 
-def _estimate(result: LookResult, score: Score) -> Estimate:
+def _estimate(result: LookResult) -> Estimate:
+    score = result.look.score
     interval = None if isinstance(score.interval, Undefined) else score.interval
-    groups = [] if interval else [Fraction(correct, n) for n, correct in score.counts["groups"]["each"]]
+    groups = [] if interval else [group.value for group in score.group_figures()[0]]
     label = f"Look {result.look.number}"
-    return Estimate(label, result.standing or "", score.accuracy, interval, groups, intervals.with_interval(score))
+    return Estimate(label, result.standing or "", score.figure, interval, groups, score.with_interval())
 
 
 def _looks(history: SetHistory) -> Table:
-    header = ["Look", "Model", "Standing", "Correct", f"{history.measure.capitalize()} (95% interval)", "Balanced"]
+    cells = [result.score.cells() if result.score else {} for result in history.results]
+    columns = list(dict.fromkeys(name for each in cells for name in each))
     rows: list[list[Line]] = []
-    for result in history.results:
-        look, score = result.look, result.score
-        row: list[Line] = [f"Look {look.number}", look.freeze.name]
-        if score is None:
-            rows.append([*row, tag(look.status), *[_NONE] * 5])
-            continue
-        paired = score.counts["versus"][-1:]
-        row += [tag(result.standing_in_words), f"{score.correct:,}"]
-        row += [intervals.with_interval(score), figures.percent(score.balanced_accuracy)]
-        row += [figures.percent(score.baseline), "".join(f"+{p['gained']:,} −{p['lost']:,}" for p in paired) or _NONE]
-        rows.append(row)
-    return Table([*header, "Baseline", "Paired change"], rows, 3)
+    for result, figures in zip(history.results, cells, strict=True):
+        standing = tag(result.standing_in_words if result.score else result.look.status)
+        row: list[Line] = [f"Look {result.look.number}", result.look.freeze.name, standing]
+        rows.append([*row, *(figures.get(name, "–") for name in columns)])
+    return Table(["Look", "Model", "Standing", *columns], rows, 3)
 
 
-def _recalls(results: Sequence[LookResult]) -> Iterator[Table]:
-    scores = [(f"Look {result.look.number}", result.score) for result in results if result.score]
-    classes = sorted({name for _, score in scores for name in score.totals})
-    for start in range(0, len(classes), _CLASSES_ACROSS):
-        names = classes[start : start + _CLASSES_ACROSS]
-        rows = [[label, *(_decimal(score.recall(name)) for name in names)] for label, score in scores]
-        yield Table(["Recall", *names], rows, 1, "Recall by class", "grid")
-
-
-def _decimal(value: Value) -> str:
-    return _NONE if isinstance(value, Undefined) else figures.decimal(value, 3)
-
-
-def _percent(value: Value) -> str:
-    return _NONE if isinstance(value, Undefined) else figures.percent(value)
-
-
-def _one_look(content: Content, history: SetHistory, result: LookResult) -> Iterator[Block]:
-    look, score = result.look, result.score
-    yield Heading(3, [f"Look {look.id} ", tag(result.standing_in_words if score else look.status)])
-    scored = list(_score_facts(history, result, score)) if score else []
-    yield Facts([*scored, *_conduct(content, result)])
-    if score:
-        yield _matrix(score) if len(score.classes) <= _LARGEST_MATRIX else _largest_confusions(score)
-        if score.counts["routes"]:
-            yield _routes(score)
-
-
-def _score_facts(history: SetHistory, result: LookResult, score: Score) -> Iterator[tuple[str, Line]]:
-    headline = Span(intervals.with_interval(score), "strong")
-    baseline = figures.percent(score.baseline)
-    yield (
-        result.measure.capitalize(),
-        [headline, f", {score.correct:,} of {score.n:,}; majority-class baseline {baseline}"],
-    )
-    if groups := score.counts["groups"]:
-        yield f"By {count(groups['count'], 'group')}", intervals.of_groups(score)
-    if score.counts["log_loss"]:
-        yield "Probabilities", f"AUROC {_stored(score, 'auroc')}; log loss {_stored(score, 'log_loss')}"
-    if merged := comparisons.merges(result.look):
-        yield "Merged classes", "; ".join(f"{name} = {' + '.join(members)}" for name, members in merged.items())
-    for paired in score.counts["versus"][-1:]:
-        p = figures.p_value(statistics.sign_test(paired["gained"], paired["lost"]))
-        counts = f"{paired['gained']:,} gained, {paired['lost']:,} lost, {paired['changed']:,} changed"
-        yield f"Against look {paired['look']}", f"{counts}; sign test p = {p}"
-        earlier = next(each.look for each in history.scored if each.look.number == paired["look"])
-        if (comparison := comparisons.compared(earlier, result.look)) and comparison.confusions:
-            changes = comparison.confusions[:_CHANGES_SHOWN]
-            yield "Largest changes", "; ".join(f"{c.label} → {c.called} {c.before:,} to {c.after:,}" for c in changes)
-
-
-def _stored(score: Score, name: str) -> str:
-    value = score.value(Metric(name))
-    return "undefined for one class" if isinstance(value, Undefined) else metrics.shown(Metric(name), value)
+def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
+    look = result.look
+    yield Heading(3, [f"Look {look.id} ", tag(result.standing_in_words if result.score else look.status)])
+    yield Facts([*(result.score.facts(look.set.scores) if result.score else ()), *_conduct(content, result)])
+    yield from result.score.tables() if result.score else ()
 
 
 def _failure(step: Record[payloads.LookFailed]) -> str:
@@ -220,40 +156,3 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
         yield "Timestamp", f"{what} independently dated before this look: {when(stamp.time)} UTC, by {stamp.authority}"
     elif content.timestamps:
         yield "Timestamp", "none dates its plan before this look"
-
-
-def _matrix(score: Score) -> Table:
-    others = [kind for kind in ("abstained", "invalid") if score.counts[kind]]
-    rows: list[list[Line]] = []
-    for label, total in score.totals.items():
-        cells = [(score.confused(label, call), call == label) for call in score.classes]
-        cells += [(score.counts[kind].get(label, 0), False) for kind in others]
-        shaded = [Span(f"{n:,}", "right" if right else "wrong", n / total) for n, right in cells]
-        rows.append([label, *shaded, f"{total:,}", _percent(score.recall(label))])
-    rows.append(
-        ["Precision", *(quiet(_percent(score.precision(name))) for name in score.classes), *[""] * (len(others) + 2)]
-    )
-    header = ["Label", *score.classes, *(f"({kind})" for kind in others), "Total", "Recall"]
-    return Table(header, rows, 1, "Confusion matrix (columns are calls)", "matrix")
-
-
-def _largest_confusions(score: Score) -> Table:
-    cells = sorted(comparisons.errors(score).items(), key=lambda cell: (-cell[1], cell[0]))
-    rows = [[label, call, f"{n:,}"] for (label, call), n in cells[:_CONFUSIONS_SHOWN]]
-    return Table(("Label", "Called", "Samples"), rows, 2, "Largest confusions; the JSON report has them all", "grid")
-
-
-def _routes(score: Score) -> Table:
-    rows: list[list[Line]] = []
-    for route in score.counts["routes"]:
-        n, correct = sum(route["total"].values()), sum(route["correct"].values())
-        classes = ", ".join(
-            f"{name} {route['correct'].get(name, 0):,}/{k:,}" for name, k in sorted(route["total"].items())
-        )
-        rows.append([route["route"] or "(other)", quiet(classes), f"{n:,}", f"{correct:,}"])
-        for paired in route["versus"][-1:]:
-            rows[-1] += [f"{correct - paired['gained'] + paired['lost']:,}", f"{paired['changed']:,}"]
-    header = ["Route", "Right calls by class", "Samples", "Correct"]
-    for paired in score.counts["versus"][-1:]:
-        header += [f"Correct in look {paired['look']}", "Changed"]
-    return Table(header, rows, 2, "Routes")

@@ -3,14 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ledger.base.types import Json
-from ledger.base.wording import count, some, when
-from ledger.findings.claims import is_end_that_ignores_groups
-from ledger.protocol import standings
-from ledger.protocol.records import Freeze, SampleSet
-from ledger.protocol.verdicts import UNTESTED
-from ledger.review.reports import limits, methods, outcomes, summary, timeline
-from ledger.review.reports.blocks import (
+from ledger.base.blocks import (
     Block,
     Bullets,
     Facts,
@@ -27,6 +20,13 @@ from ledger.review.reports.blocks import (
     quiet,
     tag,
 )
+from ledger.base.types import Json
+from ledger.base.wording import count, some, when
+from ledger.findings.claims import is_end_that_ignores_groups
+from ledger.protocol import standings
+from ledger.protocol.records import Freeze, SampleSet
+from ledger.protocol.verdicts import UNTESTED
+from ledger.review.reports import limits, methods, outcomes, summary, timeline
 from ledger.review.reports.content import Content, SetHistory
 
 _FILES_SHOWN = 12

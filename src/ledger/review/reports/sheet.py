@@ -6,7 +6,7 @@ from ledger.base.tables import csv_text
 from ledger.base.types import Json
 from ledger.base.wording import plain
 from ledger.findings.results import LookResult
-from ledger.review.reports import intervals, limits, outcomes
+from ledger.review.reports import limits, outcomes
 from ledger.review.reports.content import Content
 
 _COLUMNS = (
@@ -24,18 +24,12 @@ def render(content: Content) -> str:
 
 
 def _look(result: LookResult) -> Json:
-    told = result.to_json()
+    told = result.to_json(whole=False)
     row = told | {"record": "look", "failures": len(told["failures"]), "sandboxed": told["checks"]["sandboxed"]}
     if not result.score:
         return row | {"reason": "; ".join(failure["reason"] for failure in told["failures"])}
-    paired = dict(told["versus_previous"] or {"look": None})
-    row |= {"standing": result.standing_in_words, "versus": paired.pop("look"), **paired}
-    row["accuracy_low"], row["accuracy_high"] = told["interval"] or (None, None)
-    if not told["interval"]:
-        row["each_group"] = intervals.each_group(result.score)
-    row["groups_low"], row["groups_high"] = told["group_ci"] or (None, None)
-    row["groups"] = told["groups"] and told["groups"]["count"]
-    return row | {f"recall[{name}]": value for name, value in told["recall"].items()}
+    each_group = None if told["interval"] else result.score.each_group()
+    return row | result.score.row() | {"standing": result.standing_in_words, "each_group": each_group}
 
 
 def _history(content: Content) -> Iterator[Json]:

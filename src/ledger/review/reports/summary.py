@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ledger.base import figures
+from ledger.base.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
 from ledger.base.wording import count, when
 from ledger.findings.claims import Claim
 from ledger.protocol import payloads, rules, standings
-from ledger.review.reports import intervals, limits, outcomes
-from ledger.review.reports.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
+from ledger.review.reports import limits, outcomes
 from ledger.review.reports.content import Content, SetHistory
 
 TITLE = "Claim ledger"
@@ -66,11 +65,12 @@ def _card(history: SetHistory) -> Iterator[Block]:
     # The latest result never hides a confirmatory one.
     for result in history.scored:
         if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
-            value = Span(figures.percent(score.accuracy), "large")
-            yield Text([value, f" {history.measure} ", tag(result.standing_in_words)])
+            value = Span(score.headline.shown(score.figure), "large")
+            yield Text([value, f" {score.measure} ", tag(result.standing_in_words)])
             which = f"Look {result.look.number}, model “{result.look.freeze.name}”"
             yield Text(quiet(which))
-            yield Text(quiet(f"{intervals.in_words(score)}; baseline {figures.percent(score.baseline)}"))
+            baseline = score.baseline_in_words()
+            yield Text(quiet(score.interval_in_words() + (f"; baseline {baseline}" if baseline else "")))
     budget = rules.budget(history.study, samples)
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
     facts: list[tuple[str, Line]] = [

@@ -1,8 +1,8 @@
 """The entries in their signed order, a sentence each."""
 
+from ledger.base.blocks import Block, Heading, Line, Span, Table, Text, quiet, tag
 from ledger.base.wording import when
 from ledger.protocol import kinds
-from ledger.review.reports.blocks import Block, Heading, Line, Span, Table, Text, quiet, tag
 from ledger.review.reports.content import Content
 
 

@@ -8,12 +8,9 @@ from typing import Any
 
 from ledger.base import figures
 from ledger.tasks import statistics
+from ledger.tasks.result import FEWEST_GROUPS, SMALLEST_SHOWN
 
 MAX_ROUTES = 8
-SMALLEST_SHOWN = 10
-"""No route or group of fewer samples is disclosed, and none can be found by subtracting the others from the total."""
-FEWEST_GROUPS = 5
-"""With fewer groups there is no interval."""
 
 _ABSTAINED, _INVALID = "", None
 _Called = str | None

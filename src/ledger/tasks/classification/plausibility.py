@@ -1,0 +1,114 @@
+"""Whether a classification's counts are ones that its set could have given."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+
+from ledger.base.types import Json
+from ledger.tasks.classification.counts import Counts
+from ledger.tasks.classification.tallies import merged_names
+from ledger.tasks.result import Scoring
+
+Earlier = Mapping[int, Counts | None]
+"""The counts of each earlier look by its number, or None where it merged classes differently."""
+
+_LARGEST_LOG_LOSS = 37  # no probability counts as less than 2⁻⁵², whose logarithm is −36.04
+
+
+def faults(score: Counts, scoring: Scoring, known: Sequence[str], earlier: Earlier) -> Iterator[str]:
+    """Yield each count that does not fit the set, its ``earlier`` results or the other counts."""
+    counts = score.counts
+    if not all(type(number) is int and number >= 0 for number in _numbers(counts)):
+        yield "a count is not a whole number of samples"
+    if score.n != scoring.samples:
+        yield f"it counts {score.n:,} samples, and the set has {scoring.samples:,}"
+    yield from _class_faults(score, scoring, known)
+    yield from _earlier_faults(score, earlier)
+    yield from _route_faults(score)
+    yield from _group_faults(score, scoring)
+    spread = counts["spread"] or {"standard_error": None}
+    limits = {"auroc": 1, "log_loss": _LARGEST_LOG_LOSS, "standard_error": 1}
+    for name, most in limits.items():
+        text = {**counts, **spread}[name]
+        if text is not None and not (re.fullmatch(r"\d{1,2}(\.\d{1,399})?", text) and Fraction(text) <= most):
+            yield f"its {name} is not a decimal from 0 to {most}"
+
+
+def _numbers(counts: Json) -> Iterator[object]:
+    tables = [*counts["confusion"].values(), counts["abstained"], counts["invalid"], *counts["versus"]]
+    for route in counts["routes"]:
+        tables += [route["total"], route["correct"], *route["versus"]]
+    for table in tables:
+        yield from table.values()
+    if groups := counts["groups"]:
+        for pair in (*groups["each"], groups["pooled"]):
+            yield from pair
+
+
+def _class_faults(score: Counts, scoring: Scoring, known: Sequence[str]) -> Iterator[str]:
+    merged = merged_names(scoring.merge)
+    labelled = {merged.get(name, name) for name in scoring.classes}
+    counted = {*score.totals, *score.counts["abstained"], *score.counts["invalid"]}
+    if counted != labelled or set(score.totals) != labelled or not all(score.totals.values()):
+        yield "its classes are not the set's"
+    if not {*merged, *scoring.classes, *known}.issuperset(score.classes):
+        yield "it counts calls of a class that the ledger does not know"
+
+
+def _earlier_faults(score: Counts, earlier: Earlier) -> Iterator[str]:
+    alike = {number: each for number, each in earlier.items() if each}
+    if alike and next(iter(alike.values())).totals != score.totals:
+        yield "its classes have other sizes than in an earlier look"
+    for paired in score.counts["versus"]:
+        if paired["look"] not in earlier or not _is_possible(paired, score.n, score.correct):
+            yield f"its comparison with look {paired['look']} is impossible"
+        before = alike.get(paired["look"])
+        if before and before.correct + paired["gained"] - paired["lost"] != score.correct:
+            yield f"its gains and losses do not lead from look {paired['look']} to its own score"
+
+
+def _is_possible(paired: Mapping[str, int], n: int, correct: int) -> bool:
+    gained = paired["gained"]
+    lost = paired["lost"]
+    return gained <= correct and lost <= n - correct and gained + lost <= paired["changed"] <= n
+
+
+def _route_faults(score: Counts) -> Iterator[str]:
+    routes = score.counts["routes"]
+    if not routes:
+        return
+    correct = Counter({name: score.confused(name, name) for name in score.totals})
+    if _sum(route["total"] for route in routes) != Counter(score.totals):
+        yield "its routes do not add up to its samples"
+    if _sum(route["correct"] for route in routes) != correct:
+        yield "its routes do not add up to its score"
+    for route in routes:
+        n = sum(route["total"].values())
+        right = sum(route["correct"].values())
+        if not Counter(route["correct"]) <= Counter(route["total"]):
+            yield "a route has more correct calls than samples"
+        if not all(_is_possible(paired, n, right) for paired in route["versus"]):
+            yield "a route's comparison with an earlier look is impossible"
+
+
+def _sum(tables: Iterable[Mapping[str, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for table in tables:
+        total.update(table)
+    return total
+
+
+def _group_faults(score: Counts, scoring: Scoring) -> Iterator[str]:
+    groups = score.counts["groups"]
+    spread = score.counts["spread"]
+    if (groups["count"] if groups else None) != scoring.groups:
+        yield "its number of groups is not the set's"
+    if (spread is None and scoring.units < score.n) or (spread and spread["groups"] > scoring.units):
+        yield "its interval does not rest on the set's groups"
+    if groups:
+        pairs = [*groups["each"], groups["pooled"]]
+        if [sum(column) for column in zip(*pairs, strict=True)] != [score.n, score.correct]:
+            yield "its groups do not add up to its score"
+        if len(groups["each"]) > groups["count"] or any(right > n for n, right in pairs):
+            yield "a group's counts are impossible"

@@ -1,0 +1,59 @@
+"""Every task by its name, and every metric by the way that it is written."""
+
+import csv
+import difflib
+import re
+from typing import Literal
+
+from ledger.errors import InputError
+from ledger.tasks.classification.task import Classification
+from ledger.tasks.metrics import FIGURE, Metric, MetricSpec
+from ledger.tasks.task import Task
+
+TASKS: dict[str, Task] = {task.name: task for task in (Classification(),)}
+
+METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}
+
+_METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high))?", re.IGNORECASE)
+_LONGEST = 500
+
+
+def parse_metric(text: str) -> Metric:
+    """Read a metric as a plan or a claim writes it, such as ``recall[MUS]`` or ``accuracy.low``.
+
+    Raises:
+        InputError: If no task has such a metric, or it has the wrong arguments.
+    """
+    found = _METRIC.fullmatch(tidied(text))
+    name = found[1].lower().replace(" ", "_") if found else text
+    specs = [spec for spec in METRICS.values() if spec.name == name]
+    if not found or not specs:
+        near = difflib.get_close_matches(name, METRICS, n=1)
+        hint = f"Did you mean {near[0]}? " if near else ""
+        raise InputError(f"there is no metric {text.strip()!r}. {hint}The metrics are {', '.join(METRICS)}.")
+    arguments = _arguments(found[2], several=any(spec.arity > 1 for spec in specs))
+    spec = next((spec for spec in specs if spec.arity == len(arguments)), None)
+    if spec is None or not all(arguments):
+        raise InputError(f"{text.strip()!r} must be written as {' or '.join(spec.form for spec in specs)}.")
+    end: Literal["low", "high"] | None = None if not found[3] else "low" if found[3].lower() == "low" else "high"
+    if end and not spec.has_interval:
+        raise InputError(f"there is no metric {text.strip()!r}, since {spec.form} has no interval.")
+    return Metric(spec, arguments, end)
+
+
+def tidied(text: str) -> str:
+    """Return a metric or a condition with plain spaces, and without the quotes that a word processor adds.
+
+    Raises:
+        InputError: If it is too long to be one.
+    """
+    if len(text) > _LONGEST:
+        raise InputError(f"{text[:40]!r}… is longer than the {_LONGEST} characters that a condition may have.")
+    return re.sub(r"\s", " ", text).strip(" “”‘’")
+
+
+def _arguments(inside: str | None, *, several: bool) -> tuple[str, ...]:
+    if inside is None:
+        return ()
+    parts = next(csv.reader([inside], skipinitialspace=True), []) if several else [inside]
+    return tuple(re.sub(r"""^(["'])(.*)\1$""", r"\2", part.strip()) for part in parts)
