@@ -15,7 +15,7 @@ from ledger.review.reports.agreement import disagreement
 from ledger.review.reports.content import Content
 from ledger.review.reports.formats import FORMATS
 
-RELEASED = [Path(__file__).parent / "groups-0.1.0.zip", Path(__file__).parents[1] / "stored/1/bundle.zip"]
+RELEASED = [Path(__file__).parent / "groups-0.1.0.zip", Path(__file__).parents[2] / "stored/1/bundle.zip"]
 """The first has two looks at each of five sets: with no groups, and with 2, 7, 15 and 30 groups."""
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from ledger.base import durable
 
-STORED = Path(__file__).parents[1] / "stored/1"
+STORED = Path(__file__).parents[2] / "stored/1"
 
 AS_ON_WINDOWS = """
 import os, signal, sys

@@ -57,7 +57,7 @@ def test_one_sample_for_each_patient_is_not_warned_about(bench):
 
 
 def test_plan_of_format_1_keeps_wilsons_interval_when_it_is_amended(cli, keeper_home):
-    shutil.copytree(Path(__file__).parents[1] / "stored/1", ".", dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[2] / "stored/1", ".", dirs_exist_ok=True)
     shutil.copytree("keeper-TEST-KEYS", keeper_home)
     name = next(entry["data"]["name"] for entry in cli("ledger", "log", "--json").json() if entry["kind"] == "plan")
     Path("p.md").write_text(ON_THE_INTERVAL)

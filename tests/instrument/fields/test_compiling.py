@@ -74,7 +74,7 @@ with event.install_recorder("numba:compile") as compiled:
         fields.compute(rgb, mpp)
 print(len(compiled.buffer), "numba.np.linalg" in sys.modules)
 """
-    printed = python(script, NUMBA_CACHE_DIR=str(tmp_path / "copy"), PYTHONPATH=str(Path(__file__).parents[1]))
+    printed = python(script, NUMBA_CACHE_DIR=str(tmp_path / "copy"), PYTHONPATH=str(Path(__file__).parents[2]))
     assert printed == ["0", "False"], "nothing is compiled, and the compiler is not even loaded"
 
 
@@ -95,7 +95,7 @@ for side in range(64, 180, 5):  # every working size from 13 to 36 px
 """
     python(
         script,
-        PYTHONPATH=str(Path(__file__).parents[1]),
+        PYTHONPATH=str(Path(__file__).parents[2]),
         NUMBA_CACHE_DIR=str(tmp_path),
         NUMBA_BOUNDSCHECK="1",
         NUMBA_CPU_NAME="generic",

@@ -10,7 +10,7 @@ from PIL import Image
 from instrument.fields import FIELDS, NAMES, definitions, planes, statistics
 from support.drawing import GLASS, Canvas, lattice, tissue
 
-MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "architecture.md"
 
 
 def saved(rgb, name="tile.png"):

@@ -92,7 +92,7 @@ def test_moving_a_variable_from_the_command_to_secret_makes_no_new_model(planned
 
 
 def test_the_stored_releases_model_keeps_its_identity_and_needs_only_a_reason(cli, keeper_home, monkeypatch):
-    shutil.copytree(Path(__file__).parent.parent / "stored/1", ".", dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[2] / "stored/1", ".", dirs_exist_ok=True)
     shutil.copytree("keeper-TEST-KEYS", keeper_home)
     project = ledger.Project.find()
     study = project.study()

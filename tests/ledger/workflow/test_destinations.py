@@ -10,7 +10,7 @@ import pytest
 
 from ledger.base import own_files
 
-STORED = Path(__file__).parents[1] / "stored/1"
+STORED = Path(__file__).parents[2] / "stored/1"
 FORMATS = ["md", "json", "csv", "html", "tex"]
 COMMANDS = [f"report -o out.{format}" for format in FORMATS] + [
     "report --schema -o out.json",
