@@ -23,6 +23,6 @@ from .tools.normalising import normalise_folder as normalise_folder
 from .transport.categories import Thresholds as Thresholds
 from .transport.fieldmap import Measured as Measured
 from .transport.fieldmap import map_fields as map_fields
+from .transport.run import Source as Source
+from .transport.run import map_transport as map_transport
 from .transport.selection import select_fields as select_fields
-from .transport.study import Source as Source
-from .transport.study import map_transport as map_transport

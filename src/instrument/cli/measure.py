@@ -36,23 +36,23 @@ def measure(
     from instrument.tools.measure_folder import HEADER, measure_folder
     from ledger.base.tables import Writer
 
-    survey = measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
-    rows = ([name, *row.tolist()] for name, row in survey.rows.items())
-    remark(*survey.notes, *survey.unreadable)
+    done = measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
+    rows = ([name, *row.tolist()] for name, row in done.rows.items())
+    remark(*done.notes, *done.unreadable)
     if as_json:
         say_json(
             {
-                "measured": survey.measured,
+                "measured": done.measured,
                 "fields": len(HEADER) - 1,
-                "unreadable": [bad.to_json() for bad in survey.unreadable],
-                "notes": survey.notes,
+                "unreadable": [bad.to_json() for bad in done.unreadable],
+                "notes": done.notes,
             }
             | ({"output": str(output)} if output else {"rows": [dict(zip(HEADER, row, strict=True)) for row in rows]})
         )
     elif output:
-        say(f"Wrote {len(HEADER) - 1} fields of {count(survey.measured, 'tile')} to {output}.")
+        say(f"Wrote {len(HEADER) - 1} fields of {count(done.measured, 'tile')} to {output}.")
     else:
         Writer(sys.stdout, HEADER).writerows(rows)
-    if survey.unreadable:
-        remark(f"Error: {count(len(survey.unreadable), 'file')}, named above, could not be measured. The rest were.")
+    if done.unreadable:
+        remark(f"Error: {count(len(done.unreadable), 'file')}, named above, could not be measured. The rest were.")
         raise typer.Exit(1)

@@ -63,7 +63,7 @@ def transport(
       instrument transport train regions --external-labels agreed.csv --model model.npz \\
         --tissues 'TUM vs STR,MUS' --external-tissues 'gland vs fibrous' -o map.csv
     """
-    from instrument.transport.study import Source, map_transport
+    from instrument.transport.run import Source, map_transport
     from ledger.data.sources import parse_columns
 
     found = map_transport(

@@ -23,7 +23,7 @@ _KATHER_2018 = "Kather, Halama and Marx (2018). Zenodo record 1214456."
 
 
 @dataclass(frozen=True)
-class Archive:
+class Dataset:
     """A published collection."""
 
     name: str
@@ -36,7 +36,7 @@ class Archive:
 
 
 ARCHIVES = (
-    Archive(
+    Dataset(
         "kather2016",
         "5,000 tiles of 150 px, eight classes, not normalised",
         53169,
@@ -45,7 +45,7 @@ ARCHIVES = (
         "0ddbebfc56344752028fda72602aaade",
         _KATHER_2016,
     ),
-    Archive(
+    Dataset(
         "NCT-CRC-HE-100K",
         "100,000 tiles of 224 px, nine classes, Macenko-normalised",
         1214456,
@@ -54,7 +54,7 @@ ARCHIVES = (
         "6fd702d11df6292bc054397ae038a464",
         _KATHER_2018,
     ),
-    Archive(
+    Dataset(
         "NCT-CRC-HE-100K-NONORM",
         "100,000 tiles of 224 px, nine classes, not normalised",
         1214456,
@@ -63,7 +63,7 @@ ARCHIVES = (
         "035777cf327776a71a05c95da6d6325f",
         _KATHER_2018,
     ),
-    Archive(
+    Dataset(
         "CRC-VAL-HE-7K",
         "7,180 tiles of 224 px, nine classes, Macenko-normalised",
         1214456,
@@ -77,7 +77,7 @@ ARCHIVES = (
 
 @dataclass(frozen=True)
 class Fetched:
-    archive: Archive
+    archive: Dataset
     folder: Path
     classes: dict[str, int]
     """The number of files in each subfolder."""
@@ -108,7 +108,7 @@ def fetch(name: str, folder: str | Path | None = None, *, mirror: str | None = N
     return Fetched(archive, folder, classes)
 
 
-def _named(name: str) -> Archive:
+def _named(name: str) -> Dataset:
     for archive in ARCHIVES:
         if archive.name.lower() == name.lower().removesuffix(".zip"):
             return archive
@@ -120,7 +120,7 @@ def _md5(path: Path) -> str:
         return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _check_brought(archive: Archive, path: Path) -> None:
+def _check_brought(archive: Dataset, path: Path) -> None:
     """This file is the user's, so it is kept even if its sum is wrong."""
     found = _md5(path)
     if found != archive.md5:
@@ -129,7 +129,7 @@ def _check_brought(archive: Archive, path: Path) -> None:
         )
 
 
-def _download(archive: Archive, url: str, path: Path) -> None:
+def _download(archive: Dataset, url: str, path: Path) -> None:
     part = path.with_name(f"{path.name}.part")
     part.touch()
     try:

@@ -33,7 +33,7 @@ _KATHER_GROUPS = r"HE-(\d+)"
 
 
 @dataclass(frozen=True)
-class Step:
+class DemoStep:
     command: str
     exit_code: int
     output: str
@@ -46,7 +46,7 @@ class Demo:
     folder: Path
     keeper: Path
     synthetic: bool
-    steps: list[Step] = field(default_factory=list)
+    steps: list[DemoStep] = field(default_factory=list)
 
 
 def play_demo(
@@ -136,7 +136,7 @@ class _Player:
         )
         if done.stdout:
             self.show(done.stdout.rstrip())
-        self.demo.steps.append(Step(command, done.returncode, done.stdout))
+        self.demo.steps.append(DemoStep(command, done.returncode, done.stdout))
         if done.returncode != expected:
             raise InputError(
                 f"the demo stopped: `{command}` exited with {done.returncode}, not {expected}. "

@@ -27,7 +27,7 @@ _ROWS_A_GROUP = 2048
 
 
 @dataclass
-class Survey:
+class MeasuredFolder:
     """What ``measure_folder`` did."""
 
     measured: int
@@ -46,7 +46,7 @@ def measure_folder(
     jobs: int | None = None,
     cache: bool = True,
     scheduler: str | None = None,
-) -> Survey:
+) -> MeasuredFolder:
     """Measure a folder's images, or one file, into a ``.csv`` or ``.parquet`` file, or else into memory.
 
     ``mpp`` is the pixel size: by default as recorded, or else 0.5. Files that cannot be measured are listed in the
@@ -54,22 +54,22 @@ def measure_folder(
     """
     check_destinations([output], [source], (".csv", ".parquet"))
     folder, listing = find_tiles(source)
-    survey = Survey(0, [], listing.notes, {})
+    done = MeasuredFolder(0, [], listing.notes, {})
     collection = unlabelled(folder, listing.files)
     mpp = pixel_size(collection, mpp) or DEFAULT_MPP
     fields.check_mpp(mpp)
     paths = [sample.path for sample in collection.samples]
     results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)
     with closing(results):
-        rows = _tallied(zip(listing.files, results, strict=True), survey)
+        rows = _tallied(zip(listing.files, results, strict=True), done)
         if output is None:
-            survey.rows.update(rows)
+            done.rows.update(rows)
         elif Path(output).suffix.lower() == ".parquet":
             _write_parquet(Path(output), rows, mpp)
         else:
             with tables.writing_csv(output, HEADER) as writer:
                 writer.writerows([name, *row.tolist()] for name, row in rows)
-    return survey
+    return done
 
 
 def measure_tile(tile: Tile, mpp: float) -> NDArray[np.float64]:
@@ -77,16 +77,16 @@ def measure_tile(tile: Tile, mpp: float) -> NDArray[np.float64]:
 
 
 def _tallied(
-    results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], survey: Survey
+    results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], done: MeasuredFolder
 ) -> Iterator[tuple[str, NDArray[np.float64]]]:
     for name, result in results:
         if isinstance(result, Unreadable):
-            survey.unreadable.append(Unreadable(Path(name), result.reason))
+            done.unreadable.append(Unreadable(Path(name), result.reason))
         else:
-            survey.measured += 1
+            done.measured += 1
             yield name, result
-    if not survey.measured:  # an empty table must not take the place of an earlier one
-        raise InputError(f"no file could be measured. {some(survey.unreadable)}.")
+    if not done.measured:  # an empty table must not take the place of an earlier one
+        raise InputError(f"no file could be measured. {some(done.unreadable)}.")
 
 
 def _write_parquet(output: Path, rows: Rows, mpp: float) -> None:

@@ -12,7 +12,7 @@ from instrument.classifier.model import Model
 from instrument.colour.recolour import tinted
 from instrument.fields import NAMES
 from instrument.transport.results import GateRate
-from instrument.transport.study import map_transport
+from instrument.transport.run import map_transport
 from ledger.data.images import read_image
 from support.classifier import read_rows, save, tile
 
