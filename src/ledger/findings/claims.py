@@ -8,7 +8,7 @@ from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, VerificationError
 from ledger.findings import proofreading, references
-from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.ranks import Rank, Ranking
 from ledger.findings.references import Reference, Source
 from ledger.manuscripts import documents, markdown
@@ -18,7 +18,7 @@ from ledger.protocol.standings import Standing, standing, weakest
 from ledger.protocol.study import Study
 from ledger.tasks.metrics import Metric, Undefined
 
-_BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]*)\}')
+BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]*)\}')
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Claim:
     wordings: list[Wording] = field(default_factory=list)
     """The original, then each erratum's correction."""
     sources: list[Source] = field(default_factory=list)
-    predictions: list[Predicted] = field(default_factory=list)
+    predictions: list[Hypothesis] = field(default_factory=list)
     withdrawal: Record[payloads.ClaimWithdrawn] | None = None
     standing: Standing = "exploratory"
     ranks: list[Rank] = field(default_factory=list)
@@ -103,7 +103,7 @@ def claims_of(study: Study) -> list[Claim]:
     if not records:
         return []
     sources = {source.hash: source for source in references.results(study)}
-    predicted = {(each.versions[0].hash, each.prediction.id): each for each in predictions_made(study)}
+    predicted = {(each.versions[0].hash, each.prediction.id): each for each in hypotheses_of(study)}
     claims: dict[str, Claim] = {}
     for record in records:
         data: payloads.ClaimMade | payloads.ClaimCorrected | payloads.ClaimWithdrawn = record.data
@@ -118,10 +118,10 @@ def claims_of(study: Study) -> list[Claim]:
                 continue
             named = {text: sources[key] for text, key in data.references.items()}
             claim.sources += [*named.values(), *(sources[key] for key in data.evidence)]
-            typed = [finding.written for finding in _typed(study, data.text, claim.sources)]
-            typed += [found["quoted"] for found in _BRACES.finditer(data.text) if found["quoted"]]
+            typed = [finding.written for finding in typed_figures(study, data.text, claim.sources)]
+            typed += [found["quoted"] for found in BRACES.finditer(data.text) if found["quoted"]]
             quoted = [(source, Reference.parse(text).metric) for text, source in named.items()]
-            claim.wordings.append(Wording(record, _filled(data.text, named), typed, quoted))
+            claim.wordings.append(Wording(record, fill_references(data.text, named), typed, quoted))
         except (KeyError, InputError):
             raise VerificationError(f"entry {record.seq} cites a claim or a result that is not there.") from None
     ranking = Ranking(study)
@@ -150,7 +150,7 @@ def claim_named(study: Study, name: str) -> Claim:
     raise InputError(f"there is no claim {name!r}. The claims are: {some(list(claims), 12) or 'none'}.")
 
 
-def _filled(text: str, named: Mapping[str, Source]) -> str:
+def fill_references(text: str, named: Mapping[str, Source]) -> str:
     def fill(found: re.Match[str]) -> str:
         if found["reference"] is None:
             return found["quoted"] or found[0][0]
@@ -160,13 +160,13 @@ def _filled(text: str, named: Mapping[str, Source]) -> str:
             raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
         return reference.metric.shown(value, reference.places)
 
-    return _BRACES.sub(fill, text)
+    return BRACES.sub(fill, text)
 
 
-def _typed(study: Study, text: str, sources: Sequence[Source]) -> list[proofreading.Finding]:
+def typed_figures(study: Study, text: str, sources: Sequence[Source]) -> list[proofreading.Finding]:
     """The figures outside braces that do not agree with ``sources``."""
     # A stand-in keeps a metric's name with its reference, and away from the next figure. No markup hides a figure here.
-    plain = _BRACES.sub(" 0.0x ", text).replace("<!--", " ")
+    plain = BRACES.sub(" 0.0x ", text).replace("<!--", " ")
     written = documents.figures_in(markdown.printed(plain))
     findings = proofreading.proofread(study, sources, written) if written else []
     return [finding for finding in findings if finding.status != "agrees"]

@@ -11,7 +11,7 @@ from ledger.protocol.study import Study
 
 
 @dataclass(eq=False)
-class Predicted:
+class Hypothesis:
     """One prediction, through all the versions of its plan that left it unchanged."""
 
     prediction: Prediction
@@ -49,15 +49,15 @@ class Predicted:
         return ", then ".join(dict.fromkeys(verdict["verdict"] for _, verdict in self.decisive)) or verdicts.UNTESTED
 
 
-def predictions_made(study: Study) -> list[Predicted]:
+def hypotheses_of(study: Study) -> list[Hypothesis]:
     """Every prediction that any version of a plan has made, tested or not."""
-    found: dict[object, Predicted] = {}
-    made_by: dict[str, list[Predicted]] = {}
+    found: dict[object, Hypothesis] = {}
+    made_by: dict[str, list[Hypothesis]] = {}
     for plan in study.plans:
         terms = plan.terms
         for prediction in terms.predictions:
             same = (plan.name, prediction, terms.set, tuple(sorted(terms.classes.items())))
-            predicted = found.setdefault(same, Predicted(prediction))
+            predicted = found.setdefault(same, Hypothesis(prediction))
             predicted.versions.append(plan)
             covered = any(samples.was_sealed and plan.covers(samples) for samples in study.sets)
             predicted.for_a_test_set = covered and not prediction.of_analysis

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from ledger.base import figures
 from ledger.base.types import Json
-from ledger.findings.hypotheses import Predicted
+from ledger.findings.hypotheses import Hypothesis
 from ledger.protocol import standings
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
@@ -77,7 +77,7 @@ class Ranking:
         }
         self._fixed = {look: place.n for look in self._scores if (place := standings.place(study, look))}
 
-    def of(self, look: Look, metrics: Sequence[Metric], predictions: Sequence[Predicted]) -> list[Rank]:
+    def of(self, look: Look, metrics: Sequence[Metric], predictions: Sequence[Hypothesis]) -> list[Rank]:
         """Rank a look that a claim cites.
 
         Args:
@@ -123,7 +123,7 @@ class Ranking:
             if event.sealed and event.correct is not None and (event.disclosed_after or 0) <= max(later, default=0)
         ]
 
-    def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Predicted]) -> bool:
+    def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Hypothesis]) -> bool:
         """True if the claim says no more than the plan's first prediction, as the confirmatory look tested it."""
         if standings.standing(self._study, look) != "confirmatory" or not look.freeze.plan.terms.predictions:
             return False

@@ -7,8 +7,8 @@ from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError
 from ledger.findings import references
-from ledger.findings.claims import _BRACES, Claim, _filled, _typed, claim_named, claims_of
-from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.claims import BRACES, Claim, claim_named, claims_of, fill_references, typed_figures
+from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.references import Reference, Source
 from ledger.protocol import payloads
 from ledger.protocol.study import Study
@@ -74,9 +74,9 @@ def _given(text: str, what: str) -> str:
     return text.strip()
 
 
-def _predictions_named(study: Study, name: str) -> list[Predicted]:
+def _predictions_named(study: Study, name: str) -> list[Hypothesis]:
     """By ``plan:id``, by the id alone, or by a plan's name for all that it predicts."""
-    everything, wanted = predictions_made(study), name.casefold()
+    everything, wanted = hypotheses_of(study), name.casefold()
     current = study.current_plans()
     if whole := [p for p in everything if p.versions[-1] in current and p.versions[-1].name.casefold() == wanted]:
         return whole
@@ -92,17 +92,17 @@ def _predictions_named(study: Study, name: str) -> list[Predicted]:
 def _statement(study: Study, text: str, evidence: Sequence[Source]) -> Json:
     """Pin each reference to its result, so that a later look cannot change what the statement says."""
     text = _given(text, "claim")
-    if re.search("[{}]", _BRACES.sub("", text)):
+    if re.search("[{}]", BRACES.sub("", text)):
         raise InputError("a brace in the claim has no partner. Close the reference, or double a brace that is meant.")
     cited = list(dict.fromkeys(evidence))
     named = {
         found["reference"]: Reference.parse(found["reference"]).resolve(study, cited or references.results(study))
-        for found in _BRACES.finditer(text)
+        for found in BRACES.finditer(text)
         if found["reference"] is not None
     }
-    _filled(text, named)  # an undefined figure is refused before it is recorded
+    fill_references(text, named)  # an undefined figure is refused before it is recorded
     compared = list(dict.fromkeys([*cited, *named.values()])) or references.results(study)
-    if wrong := [str(each) for each in _typed(study, text, compared) if each.right]:
+    if wrong := [str(each) for each in typed_figures(study, text, compared) if each.right]:
         raise VerificationError(
             f"the claim disagrees with the ledger: {'; '.join(wrong)}. Nothing was recorded. "
             'Write the reference in braces to have it filled in, or mark a figure from elsewhere, as in {"94%"}.'

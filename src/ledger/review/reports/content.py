@@ -9,7 +9,7 @@ from ledger.base.text import text_of
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.findings import claims, notes, references, timestamps
-from ledger.findings.hypotheses import Predicted, predictions_made
+from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.findings.timestamps import Timestamp
@@ -142,7 +142,7 @@ class Content:
             for samples in sorted(study.sets, key=lambda samples: not samples.was_sealed)
         ]
         self.claims = claims.claims_of(study)
-        self.predictions = predictions_made(study)
+        self.predictions = hypotheses_of(study)
         self.notes = notes.notes_of(study)
         self.timestamps = timestamps.timestamps_of(study)
 
@@ -224,7 +224,7 @@ class Content:
         whole = self._whole or len(self.looks) <= _RESULTS_LISTED
         return {**result.to_json(whole=whole), "independently_dated": dated}
 
-    def _prediction(self, predicted: Predicted) -> Json:
+    def _prediction(self, predicted: Hypothesis) -> Json:
         return {
             "id": predicted.id,
             "plan": predicted.versions[0].name,

@@ -6,20 +6,20 @@ from importlib.resources import files
 from pathlib import Path
 
 from ledger.errors import UsageError
-from ledger.review.reports import html, latex, limits, markdown, methods, sheet
+from ledger.review.reports import caveats, csv_report, html, latex, markdown, methods
 from ledger.review.reports.content import Content
 from ledger.review.reports.outline import outline
 
 
 def _json(content: Content) -> str:
-    told = {"not_checked": limits.limits(content), "promise": limits.PROMISE, "methods": methods.paragraph(content)}
+    told = {"not_checked": caveats.caveats(content), "promise": caveats.PROMISE, "methods": methods.paragraph(content)}
     return json.dumps(content.to_json() | told, indent=2, allow_nan=False) + "\n"
 
 
 FORMATS: dict[str, Callable[[Content], str]] = {
     "md": lambda content: markdown.render(outline(content)),
     "json": _json,
-    "csv": sheet.render,
+    "csv": csv_report.render,
     "html": lambda content: html.render(outline(content)),
     "tex": lambda content: latex.render(outline(content)),
 }

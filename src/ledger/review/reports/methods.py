@@ -7,9 +7,9 @@ from ledger.base.wording import count
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
 from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED
-from ledger.review.reports import limits
+from ledger.review.reports import caveats
+from ledger.review.reports.caveats import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.review.reports.content import Content, SetHistory
-from ledger.review.reports.limits import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.tasks.metrics import Undefined
 
 _ROLES = {
@@ -31,7 +31,7 @@ def paragraph(content: Content) -> str:
     if looks := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
         sentences.append(f"Open sets had {count(looks, 'look')}.")
     if content.unscored:
-        sentences.append(limits.never_scored(content))
+        sentences.append(caveats.never_scored(content))
     if content.analyses:
         planned = sum(result.standing == "planned" for result in content.analyses)
         logged = count(len(content.analyses), "analysis", "analyses")
@@ -61,7 +61,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"It shares {groups} with the set “{other.name}”, and so shares its history of looks."
     if any(event.groups for event in history.carried):
         yield "It shares groups with a sealed set of another ledger, and so shares its history of looks."
-    yield from limits.other_groups(history)
+    yield from caveats.other_groups(history)
     if not history.tally["total"]:
         yield "It has had no look."
     else:
@@ -113,7 +113,7 @@ def _overlap(results: list[LookResult]) -> Iterator[str]:
     if unboxed := [str(result.look.number) for result in results if not result.checks["sandboxed"]]:
         yield f"The model ran outside the sandbox (look {listed(unboxed)})."
     if boxed := [result for result in results if result.checks["sandboxed"]]:
-        yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({limits.sandboxes(boxed)})."
+        yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({caveats.sandboxes(boxed)})."
 
 
 def _of_result(result: LookResult) -> str:
@@ -162,6 +162,6 @@ def _of_statistics(content: Content) -> Iterator[str]:
     for history in content.sets:
         for reason in history.why_no_interval:
             yield f"No interval is given for “{history.samples.name}”, since {reason}."
-    yield from limits.ignoring_groups(content)
+    yield from caveats.ignoring_groups(content)
     if any("sign test" in score.conventions() for score in scores):
         yield "Looks were compared with the exact two-sided sign test."

@@ -26,7 +26,7 @@ from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.protocol import standings
 from ledger.protocol.records import Freeze, SampleSet
 from ledger.protocol.verdicts import UNTESTED
-from ledger.review.reports import limits, methods, outcomes, summary, timeline
+from ledger.review.reports import caveats, methods, results, summary, timeline
 from ledger.review.reports.content import Content, SetHistory
 
 _FILES_SHOWN = 12
@@ -36,7 +36,7 @@ def outline(content: Content) -> list[Block]:
     sections = (
         _predictions,
         timeline.section,
-        outcomes.section,
+        results.section,
         _analyses,
         _plans,
         _limits,
@@ -65,7 +65,7 @@ def _predictions(content: Content) -> Iterator[Block]:
         for source, verdict in predicted.tests:
             conditions = _joined([_tested(each) for each in verdict["conditions"]])
             if any(is_end_that_ignores_groups(source, each.metric) for each in predicted.prediction.when):
-                conditions += ["\n", quiet(limits.IGNORES_GROUPS)]
+                conditions += ["\n", quiet(caveats.IGNORES_GROUPS)]
             by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
             if verdict["verdict"] != UNTESTED and source not in dict(predicted.decisive):
                 samples = "Training" if source in predicted.in_training else "Open"
@@ -146,8 +146,8 @@ def _plans(content: Content) -> Iterator[Block]:
 
 def _limits(content: Content) -> Iterator[Block]:
     yield Heading(2, "What could not be checked")
-    yield Bullets(limits.limits(content))
-    yield Text(limits.PROMISE)
+    yield Bullets(caveats.caveats(content))
+    yield Text(caveats.PROMISE)
 
 
 def _methods(content: Content) -> Iterator[Block]:
@@ -170,9 +170,9 @@ def _records(content: Content) -> Iterator[Block]:
 
 def _set_remarks(history: SetHistory) -> str:
     data = history.samples.data
-    remarks = [outcomes.described(history)]
+    remarks = [results.described(history)]
     remarks += [f"{data.mpp} µm per pixel"] if data.mpp else []
-    remarks += [f"labelled by {limits.READERS[data.labelled_by]}"] if data.labelled_by in limits.READERS else []
+    remarks += [f"labelled by {caveats.READERS[data.labelled_by]}"] if data.labelled_by in caveats.READERS else []
     remarks += [f"{count(data.dropped, 'overlapping sample')} dropped"] if data.dropped else []
     return "; ".join(remarks)
 

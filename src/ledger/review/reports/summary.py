@@ -6,7 +6,7 @@ from ledger.base.blocks import Block, Facts, Heading, Line, Panel, Span, Text, c
 from ledger.base.wording import count, when
 from ledger.findings.claims import Claim
 from ledger.protocol import payloads, rules, standings
-from ledger.review.reports import limits, outcomes
+from ledger.review.reports import caveats, results
 from ledger.review.reports.content import Content, SetHistory
 
 TITLE = "Claim ledger"
@@ -35,7 +35,7 @@ def section(content: Content) -> Iterator[Block]:
     nothing = Text(quiet("No claim has been recorded."))
     cards = [Panel("card", list(_card(history))) for history in content.test_sets]
     if content.unscored:
-        cards.append(Panel("card", [Text(limits.never_scored(content))]))
+        cards.append(Panel("card", [Text(caveats.never_scored(content))]))
     yield Panel("summary", [Panel("claims", [Heading(2, "Claims"), *(claims or [nothing])]), Panel("cards", cards)])
 
 
@@ -48,7 +48,7 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
     facts += [("Prediction", [f"{predicted.id} ", tag(predicted.verdict)]) for predicted in claim.predictions]
     facts += [("Rank", str(rank)) for rank in claim.ranks]
     if claim.ignores_groups:
-        facts.append(("Interval", limits.IGNORES_GROUPS))
+        facts.append(("Interval", caveats.IGNORES_GROUPS))
     if typed := claim.wordings[-1].typed:
         facts.append(("Typed figures", f"{', '.join(typed)}: the author's, not the ledger's"))
     for before, erratum in zip(claim.wordings, claim.wordings[1:], strict=False):
@@ -75,7 +75,7 @@ def _card(history: SetHistory) -> Iterator[Block]:
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
     facts: list[tuple[str, Line]] = [
         ("Looks", [Span(history.looks_in_words, "strong"), counted, f"; budget {budget:,}" if budget else ""]),
-        ("Size", outcomes.described(history)),
+        ("Size", results.described(history)),
         ("Originals", "kept, and readable" if samples.originals_kept else "removed"),
         ("Earlier use", _EARLIER_USE[samples.earlier_use or "unstated"]),
     ]

@@ -19,7 +19,7 @@ from ledger.base.wording import count, when
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
 from ledger.protocol.records import Record
-from ledger.review.reports import limits
+from ledger.review.reports import caveats
 from ledger.review.reports.content import Content, SetHistory
 from ledger.tasks.metrics import Undefined
 
@@ -64,7 +64,7 @@ def _outside(history: SetHistory) -> Iterator[str]:
             f"Carried over from ledger {event.ledger[:8]} ({when(event.time)}, "
             f"{_in_common(event.shared, event.groups)} in common): {carried_in_words(event)}."
         )
-    yield from limits.other_groups(history)
+    yield from caveats.other_groups(history)
 
 
 def _in_common(samples: int, groups: int) -> str:
@@ -138,7 +138,7 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     if reads := len(look.steps_of(payloads.LogRead)):
         yield "Log read", f"{count(reads, 'time')}, while the set was sealed"
     run = [
-        f"sandboxed by {limits.sandboxes([result])}" if checks["sandboxed"] else "not sandboxed",
+        f"sandboxed by {caveats.sandboxes([result])}" if checks["sandboxed"] else "not sandboxed",
         "rehearsed" if checks["rehearsed"] else "not rehearsed",
     ]
     yield "Run", ", ".join(run if look.sealed else [run[0], "on open samples"])
@@ -150,7 +150,7 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
         checked = "samples and groups checked" if checks["groups_checked"] else "samples checked, groups not checked"
         yield "Training overlap", checked if checks["training_overlap_checked"] else "not checked"
     for accepted in checks["accepted_overlap"]:
-        yield "Accepted overlap", limits.overlap_in_words(accepted)
+        yield "Accepted overlap", caveats.overlap_in_words(accepted)
     if look.plan and (stamp := content.dated_before(look, look.plan.seq)):
         what = "Plan and freeze" if look.freeze.seq < stamp.covers else "Plan"
         yield "Timestamp", f"{what} independently dated before this look: {when(stamp.time)} UTC, by {stamp.authority}"

@@ -6,7 +6,7 @@ from ledger.base.tables import csv_text
 from ledger.base.types import Json
 from ledger.base.wording import plain
 from ledger.findings.results import LookResult
-from ledger.review.reports import limits, outcomes
+from ledger.review.reports import caveats, results
 from ledger.review.reports.content import Content
 
 _COLUMNS = (
@@ -39,7 +39,7 @@ def _history(content: Content) -> Iterator[Json]:
             text = f"{entry.data.looks} earlier, by the author's statement. {entry.data.statement}".strip()
             yield {"record": "declared", "set": name, "time": entry.time, "text": text}
         for event in history.carried:
-            yield {"record": "carried", "set": name, "time": event.time, "text": outcomes.carried_in_words(event)}
+            yield {"record": "carried", "set": name, "time": event.time, "text": results.carried_in_words(event)}
         text = f"{history.looks_in_words}. {history.outlook}"
         yield {
             "record": "set",
@@ -75,5 +75,5 @@ def _statements(content: Content) -> Iterator[Json]:
                 "time": claim.withdrawal.time,
                 "reason": claim.withdrawal.data.reason,
             }
-    for limit in (*limits.limits(content), limits.PROMISE):
+    for limit in (*caveats.caveats(content), caveats.PROMISE):
         yield {"record": "limit", "text": limit}

@@ -25,7 +25,7 @@ IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was 
 _SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
 
 
-def limits(content: Content) -> list[str]:
+def caveats(content: Content) -> list[str]:
     found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
     found += [sentence for history in content.sets for sentence in other_groups(history)]
     found += _accepted(content)
