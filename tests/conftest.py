@@ -89,7 +89,7 @@ def keeper_home(tmp_path_factory, tmp_path, monkeypatch):
 def waits(monkeypatch):
     """The seconds that the HTTP client would have waited between requests. It does not wait."""
     seconds = []
-    monkeypatch.setattr("ledger.network.time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    monkeypatch.setattr("ledger.base.network.time", SimpleNamespace(sleep=seconds.append, time=time.time))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     return seconds
 

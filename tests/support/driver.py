@@ -180,10 +180,10 @@ def _warm_up():
 
     own = [module.name for module in pkgutil.walk_packages(ledger.__path__, "ledger.")]
     for name in ["alembic.command", "pyrage", "rfc8785", "rich.table", "sqlalchemy.dialects.sqlite", "yaml", *own]:
-        if not name.startswith(("ledger.__main__", "ledger.migrations", "ledger.figures")):
+        if not name.startswith(("ledger.__main__", "ledger.migrations")):
             importlib.import_module(name)
     with suppress(ledger.errors.RefusedError):
-        ledger.sandbox.choose()
+        ledger.execution.sandbox.choose()
     # Typer would build the commands, and a validator for each option, again in every process.
     typer.main.get_command = functools.cache(typer.main.get_command)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):

@@ -19,9 +19,9 @@ def upgrade():
     op.execute("INSERT INTO copies SELECT body || zeroblob(4000) FROM entries")
 """
 NEXT_RELEASE = """
-import ledger.log
+import ledger.log.database
 from alembic.config import Config
-ledger.log.REVISIONS += ("next",)
+ledger.log.database.REVISIONS += ("next",)
 Config.set_main_option = lambda self, name, value, real=Config.set_main_option: real(self, name, {folder!r})
 """
 
