@@ -30,7 +30,7 @@ _MOST_STROKES = 64
 
 @dataclass(frozen=True)
 class Inspection:
-    """What the picture shows."""
+    """The share of tissue, and the numbers of objects, that the picture shows."""
 
     tissue_fraction: float
     nuclei: int
@@ -39,8 +39,22 @@ class Inspection:
 
 
 def inspect(tile: str | Path, output: str | Path, mpp: float | None = None) -> Inspection:
-    """Write a PNG picture of what is measured in the image file ``tile``."""
-    tile, output = Path(tile), Path(output)
+    """Draw what is measured in a tile: tissue, stains, nuclei, fibres and lumens.
+
+    Args:
+        tile: An image file.
+        output: The PNG file to write.
+        mpp: Micrometres per pixel. By default as recorded, or else 0.5.
+
+    Returns:
+        The share of tissue, and the numbers of nuclei, lumens and fat vacuoles.
+
+    Raises:
+        InputError: If the image cannot be read.
+        RefusedError: If an image is sealed.
+    """
+    tile = Path(tile)
+    output = Path(output)
     check_destinations([output], [tile], (".png",))
     rgb, mpp = on_working_grid(read_tile(tile), pixel_size(one_image(tile), mpp) or DEFAULT_MPP)
     planes = Planes(rgb, mpp)
@@ -59,7 +73,7 @@ def inspect(tile: str | Path, output: str | Path, mpp: float | None = None) -> I
 
 
 def _show(axes: Axes, picture: NDArray[np.generic], planes: Planes) -> None:
-    """Every panel is in pixels of the 1 µm planes."""
+    """Show a picture in one panel. Every panel's axes are in pixels of the 1 µm planes."""
     height, width = planes.tissue.shape
     axes.imshow(picture, extent=(0, width, height, 0))
     axes.set(xticks=[], yticks=[], xlim=(0, width), ylim=(height, 0))
@@ -80,7 +94,7 @@ def _draw_nuclei(axes: Axes, rgb: NDArray[np.uint8], planes: Planes) -> int:
 
 
 def _draw_fibres(axes: Axes, rgb: NDArray[np.uint8], planes: Planes) -> None:
-    """A stroke along the fibres of each cell, as long as they are coherent."""
+    """Draw a stroke along the fibres of each cell. The better the fibres line up, the longer it is."""
     cell = 4
     while max(planes.tissue.shape) > _MOST_STROKES * cell:
         cell *= 2
@@ -93,7 +107,8 @@ def _draw_fibres(axes: Axes, rgb: NDArray[np.uint8], planes: Planes) -> None:
     angle = np.arctan2(sin, cos) / 2 + np.pi / 2
     # The floor shortens the strokes on glass, whose direction is only the noise's.
     reach = 0.6 * cell * np.hypot(cos, sin) / np.maximum(size, FAINT * SLOPE)
-    middle, half = np.stack([x, y], -1), reach[..., None] * np.stack([np.cos(angle), np.sin(angle)], -1)
+    middle = np.stack([x, y], -1)
+    half = reach[..., None] * np.stack([np.cos(angle), np.sin(angle)], -1)
     _show(axes, 127 + rgb // 2, planes)
     strokes = np.stack([middle - half, middle + half], -2).reshape(-1, 2, 2)
     axes.add_collection(LineCollection(list(strokes), colors="#10306b", linewidths=1.2))
@@ -108,7 +123,8 @@ def _draw_spaces(axes: Axes, planes: Planes) -> tuple[int, int]:
     if spaces := find_spaces(planes):
         lumen_labels, lumens = keep(spaces.labels, spaces.is_lumen)
         vacuole_labels, vacuoles = keep(spaces.labels, spaces.is_vacuole)
-        picture[lumen_labels > 0], picture[vacuole_labels > 0] = (150, 205, 255), (255, 220, 140)
+        picture[lumen_labels > 0] = (150, 205, 255)
+        picture[vacuole_labels > 0] = (255, 220, 140)
         _outline(axes, lumen_labels, "#0060c0", 1.2)
         _outline(axes, vacuole_labels, "#c07000", 1.2)
     _show(axes, picture, planes)

@@ -9,4 +9,5 @@ for module in (examples, measure, fields, classifier, tools, transport, slides):
 
 
 def main() -> None:
+    """Run the ``instrument`` command, and exit with its code."""
     terminal.run(app, "instrument")

@@ -1,4 +1,4 @@
-"""Commands that fit and use a model."""
+"""Commands that fit and use a model: fit, predict, derive and normalise."""
 
 import sys
 from pathlib import Path
@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import instrument
 from instrument.cli import options
 from instrument.cli.fit_options import Fitting, with_fitting
+from ledger.base.figures import percent
 from ledger.base.wording import count
 from ledger.errors import UsageError
-from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 if TYPE_CHECKING:
     from instrument.classifier.prediction import Predictions
 
 app = commands()
 
-NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+NewModel = Annotated[Path, options.output("The model file to write.")]
 
 
 @app.command()
@@ -34,31 +36,27 @@ def fit(
     Example:
       instrument fit tiles/train --groups 'HE-(\\d+)' -o model.npz
     """
-    from instrument.classifier import training
     from instrument.output.destinations import check_destinations
-    from instrument.tools import description
 
     check_destinations([output], folders, (".npz",))
-    model = training.fit(folders, **fitting.keywords(), remark=remark)
+    model = instrument.fit(folders, **fitting.keywords(), remark=remark)
     model.save(output)
-    if as_json:
-        return say_json({"output": str(output)} | description.describe(model))
-    tiles, classes = count(sum(model.class_counts), "tile"), count(len(model.classes), "class", "classes")
-    return say(f"Fitted {classes} on {tiles} and {count(len(model.fields), 'field')}, and wrote {output}.")
+    tiles = count(sum(model.class_counts), "tile")
+    classes = count(len(model.classes), "class", "classes")
+    said = f"Fitted {classes} on {tiles} and {count(len(model.fields), 'field')}, and wrote {output}."
+    show(as_json, {"output": str(output)} | instrument.describe(model), said)
 
 
 @app.command()
 def predict(
     source: options.Images,
     model_file: options.ModelFile = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A CSV file. Without it, CSV is printed.")
-    ] = None,
-    crops: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write the call of each crop.")] = None,
-    summary: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write the counts by group.")] = None,
+    output: Annotated[Path | None, options.output("A CSV file. Without it, CSV is printed.")] = None,
+    crops: Annotated[Path | None, options.table("Also write the call of each crop.")] = None,
+    summary: Annotated[Path | None, options.table("Also write the counts by group.")] = None,
     mpp: options.Mpp = None,
     groups: options.Groups = None,
-    labels: Annotated[Path | None, typer.Option(metavar="CSV", help="The files to read, and their groups.")] = None,
+    labels: Annotated[Path | None, options.table("The files to read, and their groups.")] = None,
     columns: options.Columns = None,
     encoding: options.Encoding = None,
     gates: options.OtherGateRule = None,
@@ -76,37 +74,33 @@ def predict(
     Example:
       instrument predict tiles/new --model model.npz -o calls.csv
     """
-    from instrument.classifier import prediction
-    from instrument.classifier.model import Model
-    from ledger.data.sources import parse_columns
     from ledger.guard import in_look
 
-    found = prediction.predict(
+    found = instrument.predict(
         source,
-        Model.load(model_file).derived(macenko=macenko, gates=gates),
+        instrument.Model.load(model_file).derived(macenko=macenko, gates=gates),
         output,
         crops=crops,
         summary=summary,
         mpp=mpp,
         groups=groups,
         labels=labels,
-        columns=parse_columns(columns),
+        columns=columns,
         encoding=encoding,
         jobs=jobs,
         cache=not no_cache,
         scheduler=scheduler,
     )
     remark(*found.notes, *found.unreadable)
-    _show_predictions(found, output, as_json)
+    _show_calls(found, output, as_json)
     remark(*found.gate_warnings())
     if found.unreadable and not in_look():  # in a look, an empty label is an abstention, which the ledger reports
         remark(f"Error: {count(len(found.unreadable), 'file')}, named above, could not be classified. The rest were.")
         raise typer.Exit(1)
 
 
-def _show_predictions(found: "Predictions", output: Path | None, as_json: bool) -> None:
+def _show_calls(found: "Predictions", output: Path | None, as_json: bool) -> None:
     from instrument.classifier.prediction import call_header
-    from ledger.base.figures import percent
     from ledger.base.tables import Writer
 
     if as_json:
@@ -136,27 +130,22 @@ def derive(
     Example:
       instrument derive model.npz --macenko -o normalised.npz
     """
-    from instrument.classifier.model import Model
     from instrument.output.destinations import check_destinations
-    from instrument.tools import description
 
     if macenko is None and gates is None:
         raise UsageError("nothing would change. Give --macenko, --no-macenko or --gates.")
     check_destinations([output], [model_file], (".npz",))
-    model = Model.load(model_file).derived(macenko=macenko, gates=gates)
+    model = instrument.Model.load(model_file).derived(macenko=macenko, gates=gates)
     model.save(output)
-    if as_json:
-        return say_json({"output": str(output)} | description.describe(model))
     normalisation = "on" if model.settings.macenko else "off"
-    return say(
-        f"Wrote {output}: the same readouts, Macenko normalisation {normalisation}, gates {model.settings.gates}."
-    )
+    said = f"Wrote {output}: the same readouts, Macenko normalisation {normalisation}, gates {model.settings.gates}."
+    show(as_json, {"output": str(output)} | instrument.describe(model), said)
 
 
 @app.command()
 def normalise(
     source: options.Images,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the PNG images.")],
+    output: Annotated[Path, options.output("A new folder for the PNG images.")],
     model_file: options.ModelFile = None,
     jobs: options.Jobs = None,
     as_json: AsJson = False,
@@ -169,21 +158,16 @@ def normalise(
     Example:
       instrument normalise tiles/new --model model.npz -o normalised
     """
-    from instrument.tools.normalising import normalise_folder
-
-    done = normalise_folder(source, output, model_file, jobs=jobs)
+    done = instrument.normalise_folder(source, output, model_file, jobs=jobs)
     remark(*done.notes, *(f"{name} is unchanged: {reason}" for name, reason in done.refused.items()), *done.unreadable)
-    if as_json:
-        say_json(
-            {
-                "output": str(output),
-                "normalised": done.normalised,
-                "refused": [{"file": name, "reason": reason} for name, reason in done.refused.items()],
-                "unreadable": [bad.to_json() for bad in done.unreadable],
-            }
-        )
-    else:
-        say(f"Wrote {count(done.normalised, 'normalised image')} and {len(done.refused):,} unchanged to {output}.")
+    result = {
+        "output": str(output),
+        "normalised": done.normalised,
+        "refused": [{"file": name, "reason": reason} for name, reason in done.refused.items()],
+        "unreadable": [bad.to_json() for bad in done.unreadable],
+    }
+    said = f"Wrote {count(done.normalised, 'normalised image')} and {len(done.refused):,} unchanged to {output}."
+    show(as_json, result, said)
     if done.unreadable:
         remark(f"Error: {count(len(done.unreadable), 'file')}, named above, could not be read. The rest were.")
         raise typer.Exit(1)

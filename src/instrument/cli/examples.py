@@ -1,11 +1,14 @@
 """Commands for a first study: the demo and public data."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import instrument
+from instrument.cli import options
 from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, say, say_json, say_table
 
@@ -26,15 +29,12 @@ def demo(
     Example:
       instrument demo first-study
     """
-    from dataclasses import asdict
-
-    from instrument.examples.demo import play_demo
 
     def show(text: str) -> None:
         say(text)
         sys.stdout.flush()  # keeps its place among what the commands write to stderr
 
-    played = play_demo(folder, tiles, show=None if as_json else show)
+    played = instrument.play_demo(folder, tiles, show=None if as_json else show)
     if as_json:
         say_json(asdict(played) | {"folder": str(played.folder), "keeper": str(played.keeper)})
 
@@ -42,7 +42,7 @@ def demo(
 @app.command()
 def fetch(
     name: Annotated[str | None, typer.Argument(help="The collection. Without it, they are listed.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A new folder.  [default: NAME]")] = None,
+    output: Annotated[Path | None, options.output("A new folder.  [default: NAME]")] = None,
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="A web folder that holds a copy of the publisher's archive.")
     ] = None,
@@ -54,8 +54,6 @@ def fetch(
     Example:
       instrument fetch CRC-VAL-HE-7K
     """
-    from dataclasses import asdict
-
     from instrument.examples import datasets
 
     if name is None:
@@ -70,7 +68,8 @@ def fetch(
         found = {"licence": datasets.LICENCE, "folder": str(fetched.folder), "classes": fetched.classes}
         say_json(asdict(fetched.archive) | found)
         return
-    tiles, classes = sum(fetched.classes.values()), len(fetched.classes)
+    tiles = sum(fetched.classes.values())
+    classes = len(fetched.classes)
     say(
         f"{count(tiles, 'tile')} of {count(classes, 'class', 'classes')} are in {fetched.folder}.",
         f"Licence: {datasets.LICENCE}",

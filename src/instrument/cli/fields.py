@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+import instrument
 from instrument.cli import options
 from ledger.base.wording import count
 from ledger.errors import UsageError
-from ledger.terminal import AsJson, commands, say, say_json, say_table
+from ledger.terminal import AsJson, commands, say, say_json, say_table, show
 
 app = commands()
 
@@ -44,7 +45,7 @@ def fields(
 @app.command()
 def inspect(
     tile: Annotated[Path, typer.Argument(metavar="TILE", help="An image file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path("inspection.png"),
+    output: Annotated[Path, options.output("The PNG file to write.")] = Path("inspection.png"),
     mpp: options.MeasuredMpp = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,13 +55,10 @@ def inspect(
     Example:
       instrument inspect tiles/TUMOR/a.png -o a-inspected.png
     """
-    from instrument import inspection
-
-    found = inspection.inspect(tile, output, mpp)
-    if as_json:
-        say_json({"output": str(output), **asdict(found)})
-    else:
-        say(
-            f"Wrote {output}: {found.tissue_fraction:.0%} tissue, {count(found.nuclei, 'nucleus', 'nuclei')}, "
-            f"{count(found.lumens, 'lumen')}, {count(found.vacuoles, 'fat vacuole')}."
-        )
+    found = instrument.inspect(tile, output, mpp)
+    show(
+        as_json,
+        {"output": str(output), **asdict(found)},
+        f"Wrote {output}: {found.tissue_fraction:.0%} tissue, {count(found.nuclei, 'nucleus', 'nuclei')}, "
+        f"{count(found.lumens, 'lumen')}, {count(found.vacuoles, 'fat vacuole')}.",
+    )

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+import instrument
 from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.cli import options
 from ledger.errors import UsageError
@@ -16,6 +17,8 @@ from ledger.errors import UsageError
 
 @dataclass(frozen=True)
 class Fitting:
+    """The values of the options that ``fit`` and ``cv`` share."""
+
     labels: options.Labels = None
     columns: options.Columns = None
     encoding: options.Encoding = None
@@ -41,21 +44,18 @@ class Fitting:
     no_cache: options.NoCache = False
 
     def keywords(self) -> dict[str, Any]:
-        """As ``fit`` and ``cross_validate`` take them."""
-        from instrument.transport.selection import select_fields
-        from ledger.data.sources import parse_columns
+        """Return the options as keyword arguments for ``instrument.fit`` and ``instrument.cross_validate``."""
 
         if self.fields is None and self.map_file is not None:
             raise UsageError("--map needs --fields to say which categories to keep, as in --fields holds.")
         return {name: value for name, value in vars(self).items() if name not in ("map_file", "no_cache")} | {
-            "columns": parse_columns(self.columns),
-            "fields": None if self.fields is None else select_fields(self.fields, self.map_file),
+            "fields": None if self.fields is None else instrument.select_fields(self.fields, self.map_file),
             "cache": not self.no_cache,
         }
 
 
 def with_fitting(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the options of ``Fitting`` in the place of a command's first parameter, which gets their values."""
+    """Give a command the options of ``Fitting``. Its first parameter receives their values, as one object."""
     shared = inspect.signature(Fitting).parameters
     _, *own = inspect.signature(command).parameters.values()
 

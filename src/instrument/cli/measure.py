@@ -1,4 +1,4 @@
-"""Commands that measure tiles."""
+"""The command that measures tiles."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import instrument
 from instrument.cli import options
 from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, remark, say, say_json
@@ -16,9 +17,7 @@ app = commands()
 @app.command()
 def measure(
     source: options.Images,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .csv or .parquet file. Without it, CSV is printed.")
-    ] = None,
+    output: Annotated[Path | None, options.output("A .csv or .parquet file. Without it, CSV is printed.")] = None,
     mpp: options.MeasuredMpp = None,
     jobs: options.Jobs = None,
     no_cache: options.NoCache = False,
@@ -33,10 +32,10 @@ def measure(
     Example:
       instrument measure tiles -o fields.csv
     """
-    from instrument.tools.measure_folder import HEADER, measure_folder
+    from instrument.tools.measure_folder import HEADER
     from ledger.base.tables import Writer
 
-    done = measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
+    done = instrument.measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
     rows = ([name, *row.tolist()] for name, row in done.rows.items())
     remark(*done.notes, *done.unreadable)
     if as_json:

@@ -1,17 +1,39 @@
-"""Options that the commands of the classifier share."""
+"""Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from instrument.classifier.settings import GateRule
 
+
+def output(meaning: str) -> Any:
+    """Return the option ``--output``, or ``-o``, with ``meaning`` as its help."""
+    return typer.Option("--output", "-o", help=meaning)
+
+
+def table(meaning: str) -> Any:
+    """Return an option that names a CSV file, with ``meaning`` as its help."""
+    return typer.Option(metavar="CSV", help=meaning)
+
+
+def columns(meaning: str) -> Any:
+    """Return an option that gives a label file's own headers. The command receives them as a dictionary."""
+    return typer.Option(metavar="HEADERS", help=meaning, parser=_parse_columns)
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    from ledger.data.sources import parse_columns
+
+    return parse_columns(text)
+
+
 Folders = Annotated[list[Path], typer.Argument(metavar="TILES...", help="Folders with a subfolder for each class.")]
 Images = Annotated[Path, typer.Argument(metavar="TILES", help="A folder of images, at any depth, or one image.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file.  [default: the built-in model]")]
-Labels = Annotated[Path | None, typer.Option(metavar="CSV", help="A table of file, label and optionally group.")]
-Columns = Annotated[str | None, typer.Option(help="That table's own headers, as in file=path,group=patient_id.")]
+Labels = Annotated[Path | None, table("A table of file, label and optionally group.")]
+Columns = Annotated[dict[str, str] | None, columns("That table's own headers, as in file=path,group=patient_id.")]
 Encoding = Annotated[str | None, typer.Option(help="A table's encoding if it is not UTF-8, such as windows-1250.")]
 Groups = Annotated[str | None, typer.Option(metavar="REGEX", help="Finds the slide or patient in a file's name.")]
 MeasuredMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or 0.5]")]

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import instrument
 from instrument.classifier.settings import DEFAULT_MPP
 from instrument.cli import options
 from ledger.base.figures import decimal, percent
 from ledger.base.wording import count
-from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 if TYPE_CHECKING:
     from instrument.readers.merging import Merged
@@ -22,7 +23,7 @@ readers = commands("Have regions labelled by blinded readers, and keep those on 
 app.add_typer(slide, name="slide")
 app.add_typer(readers, name="readers")
 
-NewFolder = Annotated[Path, typer.Option("--output", "-o", help="A new folder to write.")]
+NewFolder = Annotated[Path, options.output("A new folder to write.")]
 SlideMpp = Annotated[float | None, typer.Option(help="The slide's own micrometres per pixel, if it records none.")]
 OverrideMpp = Annotated[bool, typer.Option("--override-mpp", help="Use --mpp even where a slide records another.")]
 MinTissue = Annotated[float, typer.Option(help="The least share of a square that must be stained.")]
@@ -48,9 +49,7 @@ def sample(
     Example:
       instrument slide sample slides -o regions --regions 32 --groups 'patient-(\\d+)'
     """
-    from instrument.slides.sampling import sample_slides
-
-    drawn = sample_slides(
+    drawn = instrument.sample_slides(
         slides,
         output,
         regions=regions,
@@ -64,16 +63,15 @@ def sample(
     )
     remark(*drawn.notes)
     total = sum(drawn.regions.values())
-    if as_json:
-        return say_json({"regions": total, "slides": drawn.regions, "table": str(drawn.table), "notes": drawn.notes})
     what = f"{count(total, 'region')} of {size} px at {region_mpp:g} µm"
-    return say(f"Drew {what} from {count(len(drawn.regions), 'slide')}. They are listed in {drawn.table}.")
+    said = f"Drew {what} from {count(len(drawn.regions), 'slide')}. They are listed in {drawn.table}."
+    show(as_json, {"regions": total, "slides": drawn.regions, "table": str(drawn.table), "notes": drawn.notes}, said)
 
 
 @slide.command("map")
 def map_(
     path: Annotated[Path, typer.Argument(metavar="SLIDE", help="One slide.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder, or that of an earlier map.")],
+    output: Annotated[Path, options.output("A new folder, or that of an earlier map.")],
     model_file: options.ModelFile = None,
     mpp: SlideMpp = None,
     override_mpp: OverrideMpp = False,
@@ -87,19 +85,20 @@ def map_(
     Example:
       instrument slide map case-12.svs --model model.npz -o case-12
     """
-    from instrument.slides.mapping import map_slide
-
-    found = map_slide(path, output, model_file, mpp=mpp, override_mpp=override_mpp, min_tissue=min_tissue, jobs=jobs)
+    found = instrument.map_slide(
+        path, output, model_file, mpp=mpp, override_mpp=override_mpp, min_tissue=min_tissue, jobs=jobs
+    )
     remark(*found.notes)
     if as_json:
-        return say_json(asdict(found) | {"files": [str(file) for file in found.files]})
+        say_json(asdict(found) | {"files": [str(file) for file in found.files]})
+        return
     numbers = ["Tiles", "Area, mm²", "Share", "Stained, mm²"]
     rows = (
         [area.label, f"{area.tiles:,}", decimal(area.area_mm2, 3), percent(area.share), decimal(area.stained_mm2, 3)]
         for area in found.areas
     )
     say_table(["Class", *numbers], rows, right=numbers)
-    return say("", f"Wrote {', '.join(file.name for file in found.files)} in {output}.")
+    say("", f"Wrote {', '.join(file.name for file in found.files)} in {output}.")
 
 
 @readers.command()
@@ -110,9 +109,7 @@ def pack(
     classes: Annotated[str, typer.Option(help="The labels to choose from, with commas.")],
     labelled_by: Annotated[Literal["people", "models"], typer.Option(help="What the readers are.")],
     regions: Annotated[int | None, typer.Option("--regions", "-n", help="How many to draw.  [default: all]")] = None,
-    table: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="The files to use, and their groups.  [default: regions.csv]")
-    ] = None,
+    table: Annotated[Path | None, options.table("The files to use, and their groups.  [default: regions.csv]")] = None,
     columns: options.Columns = None,
     encoding: options.Encoding = None,
     groups: options.Groups = None,
@@ -126,10 +123,7 @@ def pack(
       instrument readers pack regions -o pack --readers first,second --labelled-by people \\
         --classes gland,fibrous,other
     """
-    from instrument.readers.packing import pack_regions
-    from ledger.data.sources import parse_columns
-
-    packed = pack_regions(
+    packed = instrument.pack_regions(
         folder,
         output,
         readers=[name.strip() for name in names.split(",")],
@@ -137,7 +131,7 @@ def pack(
         labelled_by=labelled_by,
         regions=regions,
         table=table,
-        columns=parse_columns(columns),
+        columns=columns,
         encoding=encoding,
         groups=groups,
         seed=seed,
@@ -145,8 +139,9 @@ def pack(
     remark(*packed.notes)
     folders = {reader: str(path) for reader, path in packed.folders.items()}
     if as_json:
-        return say_json({"regions": packed.regions, "folders": folders, "key": str(packed.key), "notes": packed.notes})
-    return say(
+        say_json({"regions": packed.regions, "folders": folders, "key": str(packed.key), "notes": packed.notes})
+        return
+    say(
         f"Packed {count(packed.regions, 'region')}. Send each reader one folder: {', '.join(folders.values())}.",
         f"Keep {packed.key} from them. When the forms are back, run `instrument readers merge`.",
     )
@@ -156,7 +151,7 @@ def pack(
 def merge(
     folder: Annotated[Path, typer.Argument(metavar="PACK", help="The folder that `readers pack` made.")],
     forms: Annotated[list[Path] | None, typer.Argument(help="Filled forms.  [default: those in the pack]")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The label file to write.")] = Path("agreed.csv"),
+    output: Annotated[Path, options.output("The label file to write.")] = Path("agreed.csv"),
     encoding: options.Encoding = None,
     as_json: AsJson = False,
 ) -> None:
@@ -166,14 +161,13 @@ def merge(
     Example:
       instrument readers merge pack first.csv second.csv -o agreed.csv
     """
-    from instrument.readers.merging import merge_forms
-
-    merged = merge_forms(folder, output, forms or (), encoding=encoding)
+    merged = instrument.merge_forms(folder, output, forms or (), encoding=encoding)
     remark(*merged.notes)
     if as_json:
-        return say_json(merged.to_json() | {"output": str(output)})
+        say_json(merged.to_json() | {"output": str(output)})
+        return
     _say_agreement(merged)
-    return say(
+    say(
         f"Wrote {output}: {', '.join(f'{name} {n:,}' for name, n in merged.agreed.items())}. "
         f"These labels are the opinions of {merged.labelled_by}, not ground truth. To record them as such:",
         f"  {merged.command}",
@@ -191,7 +185,8 @@ def _say_agreement(merged: "Merged") -> None:
         if len(merged.pairs) > 1:
             say(f"These two agree on {pair.agreed:,} of {pair.compared:,}; Cohen's kappa is {kappa(pair.kappa)}.")
         say("")
-    agreed, whose = sum(merged.agreed.values()), "Cohen's" if len(merged.pairs) == 1 else "Fleiss'"
+    agreed = sum(merged.agreed.values())
+    whose = "Cohen's" if len(merged.pairs) == 1 else "Fleiss'"
     say(
         f"The readers agree on {agreed:,} of {count(merged.compared, 'region')} "
         f"({percent(Fraction(agreed, merged.compared))}); {whose} kappa is {kappa(merged.kappa)}."

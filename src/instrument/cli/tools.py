@@ -1,15 +1,18 @@
-"""Commands for a round of development."""
+"""Commands that help to improve a model on open tiles: cv, explain, sheet and describe."""
 
 import textwrap
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import instrument
 from instrument.cli import options
 from instrument.cli.fit_options import Fitting, with_fitting
+from ledger.base.figures import percent
 from ledger.base.wording import count
-from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 if TYPE_CHECKING:
     from instrument.classifier.validation import Validation
@@ -23,9 +26,7 @@ app = commands()
 def cv(
     fitting: Fitting,
     folders: options.Folders,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write each tile's held-out call as CSV.")
-    ] = None,
+    output: Annotated[Path | None, options.output("Write each tile's held-out call as CSV.")] = None,
     folds: Annotated[int, typer.Option(help="With at most this many groups, each is left out alone.")] = 10,
     as_json: AsJson = False,
 ) -> None:
@@ -35,11 +36,10 @@ def cv(
     Example:
       instrument cv tiles/train --groups 'HE-(\\d+)' -o held-out.csv
     """
-    from instrument.classifier.validation import cross_validate
     from instrument.output.destinations import check_destinations
 
     check_destinations([output], [*folders, fitting.labels, fitting.map_file])
-    result = cross_validate(folders, folds=folds, **fitting.keywords(), remark=remark)
+    result = instrument.cross_validate(folders, folds=folds, **fitting.keywords(), remark=remark)
     if output:
         result.write(output)
     if as_json:
@@ -49,9 +49,9 @@ def cv(
 
 
 def _show_validation(result: "Validation") -> None:
-    from ledger.base.figures import percent
 
-    overall, confusion = result.overall, result.confusion
+    overall = result.overall
+    confusion = result.confusion
     unit = "whole groups" if result.by_group else "tiles"
     say(
         f"Accuracy {percent(overall.accuracy)} ({overall.correct:,} of {overall.n:,}), balanced "
@@ -89,12 +89,11 @@ def explain(
     Example:
       instrument explain tiles/new/a.png --model model.npz
     """
-    from instrument.tools import explanation
-
-    found = explanation.explain(tile, model_file, mpp=mpp, against=against)
+    found = instrument.explain(tile, model_file, mpp=mpp, against=against)
     if not as_json:
-        return _show_explanation(found, top)
-    return say_json(
+        _show_explanation(found, top)
+        return
+    say_json(
         {
             "label": found.call.label,
             "route": found.call.route,
@@ -122,9 +121,10 @@ def _driver_json(driver: "Driver") -> dict[str, Any]:
 
 
 def _show_explanation(found: "Explanation", top: int) -> None:
-    from ledger.base.figures import percent
 
-    call, rival, drivers = found.call, found.rival, found.drivers[:top]
+    call = found.call
+    rival = found.rival
+    drivers = found.drivers[:top]
     chances = [f"{name} ({percent(call.probabilities[name])})" for name in (call.label, rival)]
     say(f"{chances[0]} rather than {chances[1]}, by the {call.route} route.")
     if len(call.crops) > 1:
@@ -160,7 +160,7 @@ def _show_explanation(found: "Explanation", top: int) -> None:
 @app.command()
 def sheet(
     source: options.Images,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path("sheet.png"),
+    output: Annotated[Path, options.output("The picture to write.")] = Path("sheet.png"),
     row: Annotated[
         list[str] | None,
         typer.Option(help="The tiles of a row, by label, call, route or group. Repeat it.  [default: each class]"),
@@ -168,7 +168,7 @@ def sheet(
     views: Annotated[str, typer.Option(help="Draw each row in these ways: raw, rank, tint, macenko.")] = "raw",
     per_row: Annotated[int, typer.Option(help="The most tiles in a row.")] = 8,
     model_file: options.ModelFile = None,
-    calls: Annotated[Path | None, typer.Option(metavar="CSV", help="Take the calls from `cv` or `predict`.")] = None,
+    calls: Annotated[Path | None, options.table("Take the calls from `cv` or `predict`.")] = None,
     labels: options.Labels = None,
     columns: options.Columns = None,
     encoding: options.Encoding = None,
@@ -185,12 +185,7 @@ def sheet(
       instrument sheet tiles/dev --model model.npz --row label=MUS,call=MUC --row label=MUS,call=MUS
       instrument sheet tiles/dev --model model.npz --row route=orange --views raw,rank,tint
     """
-    from dataclasses import asdict
-
-    from instrument.tools.contact_sheets import draw_sheet
-    from ledger.data.sources import parse_columns
-
-    drawn = draw_sheet(
+    drawn = instrument.draw_sheet(
         source,
         output,
         row or (),
@@ -199,7 +194,7 @@ def sheet(
         views=views.lower().replace(",", " ").split(),
         per_row=per_row,
         labels=labels,
-        columns=parse_columns(columns),
+        columns=columns,
         encoding=encoding,
         groups=groups,
         mpp=mpp,
@@ -218,9 +213,7 @@ def sheet(
 @app.command()
 def describe(
     model_file: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="[default: the built-in model]")] = None,
-    changes: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Write how far recolouring moves each field.")
-    ] = None,
+    changes: Annotated[Path | None, options.table("Write how far recolouring moves each field.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a model's classes, training data's digest, fields, gates and settings.
@@ -229,18 +222,14 @@ def describe(
     Example:
       instrument describe model.npz --changes changes.csv
     """
-    from instrument.classifier.model import Model
     from instrument.output.destinations import check_destinations
     from instrument.tools import description
 
     check_destinations([changes], [model_file])
-    model = Model.load(model_file)
+    model = instrument.Model.load(model_file)
     if changes:
         description.write_changes(model, changes)
-    if as_json:
-        say_json(description.describe(model))
-    else:
-        say(*map(_wrapped, description.sentences(model)))
+    show(as_json, instrument.describe(model), *map(_wrapped, description.sentences(model)))
 
 
 def _wrapped(line: str) -> str:

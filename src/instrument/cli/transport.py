@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import instrument
 from instrument.cli import options
+from ledger.base.figures import percent
 from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table
 
@@ -14,9 +16,7 @@ if TYPE_CHECKING:
 
 app = commands()
 
-Table = Annotated[
-    Path, typer.Option("--output", "-o", help="The CSV file to write. A page of that name goes beside it.")
-]
+Table = Annotated[Path, options.output("The CSV file to write. A page of that name goes beside it.")]
 
 
 @app.command()
@@ -46,8 +46,8 @@ def transport(
     encoding: options.Encoding = None,
     groups: options.Groups = None,
     mpp: options.Mpp = None,
-    external_labels: Annotated[Path | None, typer.Option(metavar="CSV", help="--labels, for the external.")] = None,
-    external_columns: Annotated[str | None, typer.Option(help="--columns, for the external.")] = None,
+    external_labels: Annotated[Path | None, options.table("--labels, for the external.")] = None,
+    external_columns: Annotated[dict[str, str] | None, options.columns("--columns, for the external.")] = None,
     external_groups: Annotated[str | None, typer.Option(metavar="REGEX", help="--groups, for the external.")] = None,
     external_mpp: Annotated[float | None, typer.Option(help="--mpp, for the external.")] = None,
     jobs: options.Jobs = None,
@@ -63,12 +63,9 @@ def transport(
       instrument transport train regions --external-labels agreed.csv --model model.npz \\
         --tissues 'TUM vs STR,MUS' --external-tissues 'gland vs fibrous' -o map.csv
     """
-    from instrument.transport.run import Source, map_transport
-    from ledger.data.sources import parse_columns
-
-    found = map_transport(
-        Source(training, labels, parse_columns(columns), groups, mpp, encoding),
-        Source(external, external_labels, parse_columns(external_columns), external_groups, external_mpp, encoding),
+    found = instrument.map_transport(
+        instrument.Source(training, labels, columns, groups, mpp, encoding),
+        instrument.Source(external, external_labels, external_columns, external_groups, external_mpp, encoding),
         output,
         tissues=tissues,
         external_tissues=external_tissues,
@@ -82,7 +79,8 @@ def transport(
     )
     remark(*found.notes)
     if as_json:
-        return say_json(found.to_json())
+        say_json(found.to_json())
+        return
     _say_map(found)
     for verdict in found.verdicts:
         seen = (f"{tested['condition']}, found {tested['value']:g}" for tested in verdict["conditions"])
@@ -93,11 +91,10 @@ def transport(
         say(f"Exploratory: no plan covers this map. Logged as {found.analysis}, so its regions cannot be sealed.")
     else:
         say("Exploratory: no plan covers this map, and no ledger records it.")
-    return say(f"Wrote {', '.join(map(str, found.files))}.")
+    say(f"Wrote {', '.join(map(str, found.files))}.")
 
 
 def _say_map(found: "Transport") -> None:
-    from ledger.base.figures import percent
 
     titles = [version.title for version in found.versions]
     columns = []
@@ -134,7 +131,7 @@ def stress(
         str | None, typer.Option(help="Some of density,balance,hue,blur,jpeg,scale.  [default: all]")
     ] = None,
     tiles: Annotated[int, typer.Option(help="The most tiles to draw.")] = 200,
-    labels: Annotated[Path | None, typer.Option(metavar="CSV", help="A table of the files to draw from.")] = None,
+    labels: Annotated[Path | None, options.table("A table of the files to draw from.")] = None,
     columns: options.Columns = None,
     encoding: options.Encoding = None,
     mpp: options.Mpp = None,
@@ -148,17 +145,14 @@ def stress(
     Example:
       instrument stress tiles/development --model model.npz -o stress.csv
     """
-    from instrument.stress.trial import stress_tiles
-    from ledger.data.sources import parse_columns
-
-    found = stress_tiles(
+    found = instrument.stress_tiles(
         folder,
         output,
         model_file,
         changes=changes,
         tiles=tiles,
         labels=labels,
-        columns=parse_columns(columns),
+        columns=columns,
         encoding=encoding,
         mpp=mpp,
         seed=seed,
@@ -166,7 +160,8 @@ def stress(
     )
     remark(*found.notes)
     if as_json:
-        return say_json(found.to_json())
+        say_json(found.to_json())
+        return
     numbers = ["Grade", "Fields moved", "Calls changed", "Crops gated"]
     rows = (
         [step.change.name, step.label, len(step.moved()), step.calls.total(), step.gated, step.commonest]
@@ -174,4 +169,4 @@ def stress(
     )
     say_table(["Change", *numbers, "Commonest change of call"], rows, right=numbers)
     steady = count(len(found.steady), "field")
-    return say("", f"On {count(found.tiles, 'tile')}, {steady} never moved. Wrote {', '.join(map(str, found.files))}.")
+    say("", f"On {count(found.tiles, 'tile')}, {steady} never moved. Wrote {', '.join(map(str, found.files))}.")

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import stat
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -24,7 +25,7 @@ _KATHER_2018 = "Kather, Halama and Marx (2018). Zenodo record 1214456."
 
 @dataclass(frozen=True)
 class Dataset:
-    """A published collection."""
+    """A published collection of tiles: its Zenodo record, and the name, size in bytes and sum of its archive."""
 
     name: str
     contents: str
@@ -77,6 +78,8 @@ ARCHIVES = (
 
 @dataclass(frozen=True)
 class Fetched:
+    """A collection that was downloaded, and the folder that now holds it."""
+
     archive: Dataset
     folder: Path
     classes: dict[str, int]
@@ -84,10 +87,21 @@ class Fetched:
 
 
 def fetch(name: str, folder: str | Path | None = None, *, mirror: str | None = None) -> Fetched:
-    """Download a collection into a new ``folder``, by default named after it, with a subfolder for each class.
+    """Download a public collection of tiles, check its sum and unpack it.
 
-    ``mirror`` is the address of a folder that holds the publisher's archive. An archive that already lies beside
-    ``folder`` is used instead, and kept. A broken download is taken up where it stopped.
+    A broken download goes on from where it stopped. If the archive already lies beside ``folder``, it is used and kept.
+
+    Args:
+        name: The collection, such as ``"CRC-VAL-HE-7K"``. ``instrument fetch`` lists them.
+        folder: A new folder, which gets a subfolder for each class. By default it is named after the collection.
+        mirror: The address of a web folder that holds a copy of the publisher's archive.
+
+    Returns:
+        The collection, its folder and the number of tiles in each class.
+
+    Raises:
+        UsageError: If no collection has that name.
+        InputError: If the folder is in use, the disk is too full, the download fails or its sum is wrong.
     """
     archive = _named(name)
     folder = Path(archive.name if folder is None else folder)
@@ -98,7 +112,10 @@ def fetch(name: str, folder: str | Path | None = None, *, mirror: str | None = N
     path = target.with_name(archive.file)
     brought = path.exists()
     if brought:
-        _check_brought(archive, path)
+        if (found := _md5(path)) != archive.md5:  # the file is the user's, so it is not deleted
+            raise InputError(
+                f"{path} has the MD5 sum {found}, not the publisher's {archive.md5}. Move it away or delete it."
+            )
     else:
         published = f"{HOST}/records/{archive.record}/files/{archive.file}?download=1"
         _download(archive, f"{mirror.rstrip('/')}/{archive.file}" if mirror else published, path)
@@ -118,15 +135,6 @@ def _named(name: str) -> Dataset:
 def _md5(path: Path) -> str:
     with progress.waiting(f"Checking {path.name}"), path.open("rb") as stream:
         return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-
-
-def _check_brought(archive: Dataset, path: Path) -> None:
-    """This file is the user's, so it is kept even if its sum is wrong."""
-    found = _md5(path)
-    if found != archive.md5:
-        raise InputError(
-            f"{path} has the MD5 sum {found}, not the publisher's {archive.md5}. Move it away or delete it."
-        )
 
 
 def _download(archive: Dataset, url: str, path: Path) -> None:
@@ -203,7 +211,6 @@ def _check_room(folder: Path, needed: int) -> None:
 
 def _unpack(path: Path, folder: Path) -> dict[str, int]:
     """Put the archive's one top folder at ``folder``, whole or not at all."""
-    classes: dict[str, int] = {}
     with zipfile.ZipFile(path) as zipped, durable.filling(folder) as unpacked:
         members = _tiles_of(zipped)
         _check_room(folder.parent, sum(member.file_size for member, _ in members))
@@ -211,8 +218,7 @@ def _unpack(path: Path, folder: Path) -> dict[str, int]:
             (unpacked / name).parent.mkdir(parents=True, exist_ok=True)
             with zipped.open(member) as source, (unpacked / name).open("xb") as copy:
                 shutil.copyfileobj(source, copy)
-            classes[name.parts[0]] = classes.get(name.parts[0], 0) + 1
-    return dict(sorted(classes.items()))
+    return dict(Counter(sorted(name.parts[0] for _, name in members)))
 
 
 def _tiles_of(zipped: zipfile.ZipFile) -> list[tuple[zipfile.ZipInfo, PurePosixPath]]:

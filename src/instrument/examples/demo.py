@@ -34,6 +34,8 @@ _KATHER_GROUPS = r"HE-(\d+)"
 
 @dataclass(frozen=True)
 class DemoStep:
+    """One command of the demo, with its exit code and what it printed."""
+
     command: str
     exit_code: int
     output: str
@@ -52,9 +54,20 @@ class Demo:
 def play_demo(
     folder: str | Path, tiles: str | Path | None = None, *, show: Callable[[str], None] | None = None
 ) -> Demo:
-    """Plan, seal, fit, freeze, look, be refused a second look, and report. ``show`` gets the transcript as it grows.
+    """Play a whole study: plan, seal, fit, freeze, look, be refused a second look, report and verify.
 
-    ``tiles`` holds ``train``, which stays open, and ``development``, which is sealed. Without it, tiles are drawn.
+    Args:
+        folder: A new folder for the study and its own keeper.
+        tiles: A folder that holds ``train``, which stays open, and ``development``, which is sealed. Without it,
+            synthetic tiles are drawn.
+        show: Called with each piece of the transcript as it is made.
+
+    Returns:
+        The study's folders, and each command with its output.
+
+    Raises:
+        InputError: If ``folder`` is in use, ``tiles`` lacks a subfolder, or a command fails.
+        RefusedError: If you have sealed any of ``tiles`` in a study of your own.
     """
     folder = Path(folder).absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -66,7 +79,8 @@ def play_demo(
         # Six test slides, since a result from fewer than five groups has no interval.
         synthetic.write_tiles(folder / "tiles" / "test", slides=range(4, 10), per_class=5)
         groups = ["--groups", synthetic.GROUPS]
-        train, test = ["tiles/train", *groups], ["tiles/test", *groups, "--remove-originals", "--earlier-use", "none"]
+        train = ["tiles/train", *groups]
+        test = ["tiles/test", *groups, "--remove-originals", "--earlier-use", "none"]
     else:
         train, test = _real_sets(Path(tiles).resolve(), folder.resolve())
         folder.mkdir(parents=True, exist_ok=True)
@@ -91,7 +105,9 @@ def _real_sets(tiles: Path, folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _play(player: "_Player", train: list[str], test: list[str]) -> None:
-    demo, show, run = player.demo, player.show, player.run
+    demo = player.demo
+    show = player.show
+    run = player.run
     show("# This study has a keeper of its own, so yours is not changed. A real one is kept outside the project.")
     show(f"$ cd {shlex.quote(str(demo.folder))}\n$ export LEDGER_HOME=$PWD/{demo.keeper.name}")
     run("ledger", "init")

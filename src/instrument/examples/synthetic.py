@@ -88,10 +88,8 @@ def draw_tile(label: str, seed: int, *, slide: int = 0, size: int = 128) -> NDAr
     planes = [plane.reduce(_OVERSAMPLING).filter(ImageFilter.GaussianBlur(0.6)) for plane in canvas.planes]
     amounts = np.dstack([np.asarray(plane) for plane in planes]) / 128 * random.normal(1, 0.07, (size, size, 2))
     density = amounts * np.random.default_rng(slide).uniform(0.85, 1.15, 2) @ _STAINS
-    rgb: NDArray[np.uint8] = np.clip(244 * np.exp(-density) + random.normal(0, 1.5, density.shape), 0, 255).astype(
-        np.uint8
-    )
-    return rgb
+    light = 244 * np.exp(-density) + random.normal(0, 1.5, density.shape)
+    return np.asarray(np.clip(light, 0, 255), np.uint8)
 
 
 def write_tiles(

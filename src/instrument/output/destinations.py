@@ -1,4 +1,4 @@
-"""Where results go: checked before long work starts, and in the place of nothing but our own unedited results."""
+"""Check where results go before long work starts. A result may replace only an earlier, unedited result."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ def check_destinations(
 
 
 def check_table(output: Path, inputs: Iterable[object], beside: Sequence[str]) -> None:
-    """Check a CSV file, and its companions with the suffixes ``beside``."""
+    """Check an output CSV file as ``check_destinations`` does, and the files beside it with the suffixes ``beside``."""
     sources = list(inputs)
     if output.suffix.lower() != ".csv":  # not even a pipe or a device will do, since nothing can lie beside it
         raise UsageError(f"the output {output} must end in .csv. Give it such a name.")
@@ -49,7 +49,7 @@ def check_table(output: Path, inputs: Iterable[object], beside: Sequence[str]) -
 
 
 def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = (".csv",)) -> None:
-    """All that can be checked without opening a file that is already there."""
+    """Check one output as ``check_destinations`` does, except for the contents of a file that it would replace."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give the name of a file to write.")
     for source in (Path(source) for source in inputs if isinstance(source, str | Path) and Path(source).exists()):
@@ -67,7 +67,10 @@ def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = 
 
 @contextmanager
 def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Where to write ``names``, which become a new ``folder``, or replace an earlier run's, if the block succeeds."""
+    """Yield a scratch folder in which to write the files ``names``.
+
+    If the block succeeds, they move into ``folder``, which is new or holds the results of an earlier run.
+    """
     if not any((folder / name).is_file() for name in names):
         with durable.filling(folder) as new:
             yield new
@@ -82,10 +85,10 @@ def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
 @contextmanager
 def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
-    """A way to write each file of a new ``folder``, which appears if the block succeeds.
+    """Yield a function that writes a file, given its name and bytes. ``folder`` appears if the block succeeds.
 
-    Labels, forms and sets refer to such images, so none is ever replaced. A command that is run again succeeds as long
-    as the folder already holds what it would write.
+    Labels, forms and sets refer to such images, so none is ever replaced. If ``folder`` already has files, the function
+    only checks that each is what it would write, so that a command can be run again.
     """
 
     def compare(name: str, data: bytes) -> None:
@@ -107,7 +110,7 @@ def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
 
 
 def _check_against_the_ledger(path: Path) -> None:
-    """A registered sample, label file or plan is never replaced. But the instrument needs no readable ledger."""
+    """Refuse to replace a registered sample, label file or plan. A ledger that cannot be read is passed over."""
     from ledger import Project
     from ledger.workflow import destinations
 

@@ -10,6 +10,7 @@ from ledger.base import durable
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    """Write ``figure`` as a PNG file that names this program as its maker."""
     with durable.replacing(path) as stream, warnings.catch_warnings():
         # A file or a class can be named in a script that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from", UserWarning)

@@ -17,10 +17,12 @@ _PICTURE_PIXELS = 256
 
 
 def page(template: str, **values: object) -> bytes:
+    """Fill the template of this name with ``values``, and return the page as UTF-8."""
     return _environment().get_template(template).render(values).encode()
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
+    """Fill the template of this name with ``values``, and write the page to ``path``."""
     durable.write(path, page(template, **values))
 
 
@@ -39,8 +41,9 @@ def _environment() -> jinja2.Environment:
 
 
 def embedded(rgb: Pixels) -> str:
-    """A small copy of an image, as the address of an ``img``."""
-    picture, stream = Image.fromarray(rgb), io.BytesIO()
+    """Return a small JPEG copy of an image as a ``data:`` address, for the ``src`` of an ``img``."""
+    picture = Image.fromarray(rgb)
+    stream = io.BytesIO()
     picture.thumbnail((_PICTURE_PIXELS, _PICTURE_PIXELS), Image.Resampling.LANCZOS)
     picture.save(stream, "JPEG", quality=90, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -9,7 +9,8 @@ def cohen(pairs: Sequence[tuple[str, str]]) -> Fraction | None:
     """Cohen's kappa of two readers, from their two labels for each region."""
     if not pairs:
         return None
-    first, second = Counter(label for label, _ in pairs), Counter(label for _, label in pairs)
+    first = Counter(label for label, _ in pairs)
+    second = Counter(label for _, label in pairs)
     observed = Fraction(sum(one == other for one, other in pairs), len(pairs))
     return _beyond_chance(observed, Fraction(sum(first[label] * second[label] for label in first), len(pairs) ** 2))
 

@@ -16,13 +16,17 @@ UNSURE = "unsure"
 
 
 class Region(BaseModel, frozen=True):
+    """One packed region: its file, its group and its codes."""
+
     file: str
     group: str | None
     codes: dict[str, str]
-    """By reader."""
+    """The region's code in each reader's folder."""
 
 
 class Key(BaseModel, frozen=True):
+    """The contents of a pack's ``key.json``."""
+
     version: Literal[1] = 1
     folder: str
     """Where the regions are, relative to the pack."""
@@ -35,6 +39,11 @@ class Key(BaseModel, frozen=True):
 
 
 def read_key(pack: Path) -> Key:
+    """Read the key in the folder ``pack``.
+
+    Raises:
+        InputError: If it is missing, damaged or from a newer release.
+    """
     path = pack / KEY
     if not path.is_file():
         raise InputError(f"{pack} has no {KEY}. Give the folder that `instrument readers pack` made.")
@@ -48,5 +57,5 @@ def read_key(pack: Path) -> Key:
 
 
 def loosely(text: str) -> str:
-    """Text as it is compared: whatever the letter case, the spacing and the way accents are typed."""
+    """Return text in a form for comparing, which ignores letter case, spacing and how accents were typed."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -27,40 +27,48 @@ Answers = dict[str, str]
 
 @dataclass(frozen=True)
 class Pair:
+    """How far two readers agree."""
+
     readers: tuple[str, str]
     table: Counter[tuple[str, str]]
     """How often the two gave each pair of classes, on the regions to which both gave one."""
 
     @property
     def compared(self) -> int:
+        """The number of regions to which both readers gave a class."""
         return self.table.total()
 
     @property
     def agreed(self) -> int:
+        """The number of regions to which both gave the same class."""
         return sum(n for (first, second), n in self.table.items() if first == second)
 
     @property
     def kappa(self) -> Fraction | None:
-        """Cohen's."""
+        """Cohen's kappa, or None if it is undefined."""
         return kappa.cohen(list(self.table.elements()))
 
 
 @dataclass(frozen=True)
 class Merged:
+    """What ``merge_forms`` found: how far the readers agree, all together and in pairs."""
+
     labelled_by: Readers
     regions: int
     compared: int
-    """The regions to which every reader gave a class."""
+    """How many regions got a class from every reader."""
     agreed: dict[str, int]
-    """By class: the regions to which every reader gave it."""
+    """For each class, how many regions every reader put in it."""
     kappa: Fraction | None
     """Cohen's for two readers, and Fleiss' for more. None if they all used one class alone."""
     pairs: list[Pair]
     command: str
-    """Registers the agreed regions in a ledger as readers' opinions."""
+    """The command that registers the agreed regions in a ledger, as readers' opinions."""
     notes: list[str]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the result in values that JSON can hold."""
+
         def number(value: Fraction | None) -> float | None:
             return None if value is None else float(value)
 
@@ -81,11 +89,24 @@ class Merged:
 def merge_forms(
     pack: str | Path, output: str | Path, forms: Sequence[str | Path] = (), *, encoding: str | None = None
 ) -> Merged:
-    """Write the regions on which all readers agree to the label file ``output``.
+    """Merge the readers' forms into a label file of the regions on which all of them agree.
 
-    ``forms`` are the forms that came back, under any names. A reader with none is read from the form in the pack.
+    Args:
+        pack: The folder that ``pack_regions`` made.
+        output: The label file to write.
+        forms: The forms that came back, under any names. For a reader with none, the form in the pack is read.
+        encoding: The forms' encoding, if it is not UTF-8.
+
+    Returns:
+        The readers' agreement and kappa, and the command that registers the labels.
+
+    Raises:
+        InputError: If a form is empty or has an unknown code or label, or the readers agree on nothing.
+        UsageError: If ``output`` holds lines that these forms do not give, which would be lost.
     """
-    pack, output, returned = Path(pack), Path(output), [Path(form) for form in forms]
+    pack = Path(pack)
+    output = Path(output)
+    returned = [Path(form) for form in forms]
     key = read_key(pack)
     inputs = [pack / KEY, *returned, *(pack / reader / FORM for reader in key.readers)]
     folder = Path(os.path.relpath(pack.resolve() / key.folder))
@@ -102,9 +123,9 @@ def merge_forms(
             "so there are no labels to write. Check that the forms are complete."
         )
     grouped = any(group[file] for file in agreed)
-    same = {"labelled_by": key.labelled_by} | ({"mpp": str(key.mpp)} if key.mpp else {})
-    header = ["file", "label", *["group"] * grouped, *same]
-    rows = [[file, label, *[group[file] or ""] * grouped, *same.values()] for file, label in agreed.items()]
+    constant = {"labelled_by": key.labelled_by} | ({"mpp": str(key.mpp)} if key.mpp else {})
+    header = ["file", "label", *["group"] * grouped, *constant]
+    rows = [[file, label, *[group[file] or ""] * grouped, *constant.values()] for file, label in agreed.items()]
     _check_nothing_is_lost(output, header, rows)
     with writing_csv(output, header) as table:
         table.writerows(rows)
@@ -124,7 +145,7 @@ def merge_forms(
 
 
 def _check_nothing_is_lost(output: Path, header: list[str], rows: list[list[str]]) -> None:
-    """Labels may have been settled by hand since an earlier merge, and those cannot be made again."""
+    """Refuse to replace a file with lines that would be lost, such as labels settled by hand after a merge."""
     if not output.is_file():
         return
     lines = set(csv_text(header, rows).encode().splitlines())
@@ -189,6 +210,9 @@ def _pair(first: str, second: str, answers: dict[str, Answers]) -> Pair:
 
 
 def _gaps(reader: str, answers: Answers, regions: int) -> list[str]:
-    unsure, blank = sum(label == UNSURE for label in answers.values()), regions - len(answers)
-    gaps = [f"left {count(blank, 'region')} blank"] * bool(blank) + [f"was unsure of {unsure:,}"] * bool(unsure)
+    unsure = sum(label == UNSURE for label in answers.values())
+    blank = regions - len(answers)
+    gaps = [f"left {count(blank, 'region')} blank"] if blank else []
+    if unsure:
+        gaps.append(f"was unsure of {unsure:,}")
     return [f"{reader} {' and '.join(gaps)}; those are not compared."] if gaps else []

@@ -23,6 +23,8 @@ _LETTERS = "bcdfghjklmnpqrstvwxz"
 
 @dataclass(frozen=True)
 class Packed:
+    """What ``pack_regions`` made. ``key`` is the file to keep from the readers."""
+
     folders: dict[str, Path]
     """What to send to each reader."""
     key: Path
@@ -44,12 +46,33 @@ def pack_regions(
     groups: str | None = None,
     seed: int = 0,
 ) -> Packed:
-    """Pack the images of ``folder``, or a seeded draw of ``regions`` of them, into the new folder ``output``.
+    """Make a blinded, shuffled folder of regions for each reader, with a form to fill in.
 
-    ``table`` lists the files to use, and their groups. By default it is the table of ``sample_slides``, if there.
+    Args:
+        folder: A folder of images, at any depth.
+        output: A new folder for the pack.
+        readers: Two or more names.
+        classes: The labels to choose from.
+        labelled_by: What the readers are: ``"people"`` or ``"models"``.
+        regions: How many regions to draw. By default, all.
+        table: A CSV file of the files to use, and their groups. By default, the one that ``sample_slides`` wrote, if
+            any.
+        columns: That table's own headers, as in ``{"file": "path"}``.
+        encoding: That table's encoding, if it is not UTF-8.
+        groups: A regular expression that finds the slide or patient in a file's name.
+        seed: Fixes the random draw.
+
+    Returns:
+        The folder to send to each reader, and the key to keep from them.
+
+    Raises:
+        UsageError: If there are too few readers or classes, or a name cannot be used.
+        InputError: If ``output`` is in use or inside ``folder``, or there are too few images.
+        RefusedError: If an image is sealed.
     """
     _check(readers, classes, labelled_by)
-    folder, output = Path(folder), Path(output)
+    folder = Path(folder)
+    output = Path(output)
     if output.resolve().is_relative_to(folder.resolve()):
         raise InputError(
             f"{output} is inside {folder}, where its copies would count as regions. Give -o another place."
@@ -106,7 +129,7 @@ def _drawn(collection: Collection, regions: int | None, seed: int) -> list[Sampl
 
 
 def _codes(samples: list[Sample], readers: Sequence[str], seed: int) -> dict[str, dict[str, str]]:
-    """By file and reader. The letters are those of one reader of one pack, so a stray form cannot be misread."""
+    """Return each file's code for each reader. Its letters belong to one reader of one pack, to expose stray forms."""
     codes: dict[str, dict[str, str]] = {sample.name: {} for sample in samples}
     pack = lot(seed, *readers, *codes).hex()
     digits = max(3, len(str(len(samples))))

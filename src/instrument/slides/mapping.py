@@ -38,6 +38,8 @@ _MOST_THREADS = 4
 
 @dataclass(frozen=True)
 class Area:
+    """How much of a slide was called one class."""
+
     label: str
     tiles: int
     area_mm2: float
@@ -49,6 +51,8 @@ class Area:
 
 @dataclass(frozen=True)
 class SlideMap:
+    """What ``map_slide`` found: each class's area, and how many tiles took each route."""
+
     areas: list[Area]
     routes: dict[str, int]
     files: list[Path]
@@ -75,7 +79,25 @@ def map_slide(
     min_tissue: float = 0.05,
     jobs: int | None = None,
 ) -> SlideMap:
-    """Call every tile of ``slide`` that has tissue, and write ``FILES`` into the folder ``output``."""
+    """Classify all the tissue of a slide.
+
+    Args:
+        slide: A slide file.
+        output: A new folder, or that of an earlier map. It gets ``overlay.png``, ``areas.csv``, ``classes.geojson`` and
+            ``tiles.csv``.
+        model: A model or the path of its file. By default, the built-in model.
+        mpp: The slide's own micrometres per pixel, if it records none.
+        override_mpp: Use ``mpp`` even where a slide records another pixel size.
+        min_tissue: The least share of a tile that must be stained.
+        jobs: How many threads classify. By default, up to four.
+
+    Returns:
+        Each class's area, and the files that were written.
+
+    Raises:
+        InputError: If the slide cannot be read, has no known pixel size or has no tissue.
+        RefusedError: If a tile of the slide is sealed.
+    """
     check_share(min_tissue)
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}. Leave it out for the default.")
@@ -110,9 +132,7 @@ def map_slide(
     return SlideMap(areas, dict(routes), [Path(output) / name for name in FILES], notes)
 
 
-def _calls(
-    slide: Slide, grid: Grid, wanted: NDArray[np.bool_], model: Model, jobs: int | None
-) -> Generator[_Called, None, None]:
+def _calls(slide: Slide, grid: Grid, wanted: NDArray[np.bool_], model: Model, jobs: int | None) -> Generator[_Called]:
     corners = product(range(0, wanted.shape[0], _BLOCK), range(0, wanted.shape[1], _BLOCK))
     blocks = (np.argwhere(wanted[y : y + _BLOCK, x : x + _BLOCK]) + np.array([y, x]) for y, x in corners)
     guard = Guard.current()
@@ -145,13 +165,15 @@ def _tabulate(
         calls[call.row, call.column] = model.classes.index(call.label)
         routes[call.route] += 1
         gates[call.gate] += 1
-        box, tissue = found.grid.inside(call.row, call.column), round(float(found.tissue[call.row, call.column]), 3)
+        box = found.grid.inside(call.row, call.column)
+        tissue = round(float(found.tissue[call.row, call.column]), 3)
         table.writerow([*box, tissue, call.label, call.route, *(round(p, 6) for p in call.probabilities)])
     return calls, routes, gates
 
 
 def _areas(calls: NDArray[np.int16], found: TissueMap, model: Model, slide: Slide) -> list[Area]:
-    grid, called = found.grid, calls >= 0
+    grid = found.grid
+    called = calls >= 0
     sizes = grid.shares()[called] * (grid.cell_width * slide.mpp[0] * grid.cell_height * slide.mpp[1] / 1e6)
     tiles, areas, stained = (
         np.bincount(calls[called], weights, len(model.classes)).round(6).tolist()

@@ -13,7 +13,10 @@ Ring = list[Corner]
 
 
 def polygons(mask: NDArray[np.bool_]) -> Iterator[list[Ring]]:
-    """Each patch of cells joined by their sides: its outer ring and then its holes, closed, with corners only."""
+    """Yield a polygon for each patch of cells joined by their sides: its outer ring, and then its holes.
+
+    A ring lists only the corners where it turns, and ends where it starts.
+    """
     patches, _ = ndimage.label(mask)
     for number, (rows, columns) in enumerate(ndimage.find_objects(patches), 1):
         rings = _rings(patches[rows, columns] == number)
@@ -44,7 +47,9 @@ def _boundary(patch: NDArray[np.bool_]) -> dict[Corner, list[Corner]]:
 
 
 def _follow(steps: dict[Corner, list[Corner]], start: Corner) -> Ring:
-    ring, (x, y), heading = [], start, (0, 0)
+    ring = []
+    (x, y) = start
+    heading = (0, 0)
     while True:
         # Where the patch touches itself at a corner, turning left keeps to one gap, so no ring touches itself.
         left = (heading[1], -heading[0])
@@ -52,6 +57,8 @@ def _follow(steps: dict[Corner, list[Corner]], start: Corner) -> Ring:
         steps[x, y].remove(step)
         if step != heading:
             ring.append((x, y))
-        x, y, heading = x + step[0], y + step[1], step
+        x += step[0]
+        y += step[1]
+        heading = step
         if (x, y) == start:
             return [*ring, start]

@@ -22,6 +22,7 @@ _DISTINCT = ("F0E442", "56B4E9", "D55E00", "009E73", "CC79A7", "E69F00", "0072B2
 
 
 def colours(classes: int) -> list[Colour]:
+    """Return a distinct RGB colour for each of this many classes."""
     if classes <= len(_DISTINCT):
         levels = np.array([list(bytes.fromhex(code)) for code in _DISTINCT[:classes]])
     else:
@@ -32,11 +33,22 @@ def colours(classes: int) -> list[Colour]:
 def draw_overlay(
     path: Path, survey: TissueMap, calls: NDArray[np.int16], legend: Sequence[str], title: str, mpp: tuple[float, float]
 ) -> None:
-    """``calls`` holds each cell's index into ``legend``, or -1 for glass."""
+    """Write the picture of a slide's map.
+
+    Args:
+        path: The PNG file to write.
+        survey: The slide's grid and thumbnail.
+        calls: Each cell's index into ``legend``, or -1 for glass.
+        legend: The text for each class.
+        title: The picture's heading.
+        mpp: The slide's micrometres per pixel, across and down.
+    """
     palette = colours(len(legend))
     grid = survey.grid
-    across, down = mpp[0] / 1000, mpp[1] / 1000
-    width, height = grid.bounds.width * across, grid.bounds.height * down
+    across = mpp[0] / 1000
+    down = mpp[1] / 1000
+    width = grid.bounds.width * across
+    height = grid.bounds.height * down
     panel = np.maximum(np.array([width, height]) * 7.5 / max(width, height), 2)
     rows, columns = (2, 1) if width > 1.3 * height else (1, 2)
     figure = Figure(figsize=(panel[0] * columns + 3.2, max(4, panel[1] * rows + 0.6)), dpi=160, layout="constrained")

@@ -39,7 +39,7 @@ _MOST_READ = 2048
 
 
 class Box(NamedTuple):
-    """In the pixels of the slide's finest level."""
+    """A rectangle, in the pixels of the slide's finest level."""
 
     x: int
     y: int
@@ -49,25 +49,32 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Slide:
+    """A slide's file and its pixel size."""
+
     path: Path
     mpp: tuple[float, float]
-    """Across and down."""
+    """Micrometres per pixel, across and down."""
 
     @contextmanager
     def opened(self) -> Iterator["OpenedSlide"]:
+        """Open the slide for the length of a ``with`` block."""
         with _opened(self.path) as handle:
             yield OpenedSlide(self, handle)
 
 
 class OpenedSlide:
+    """A slide that is open for reading. ``Slide.opened`` makes one."""
+
     def __init__(self, slide: Slide, handle: Any) -> None:
-        self.path, self.mpp, self._handle = slide.path, slide.mpp, handle
+        self.path = slide.path
+        self.mpp = slide.mpp
+        self._handle = handle
         whole = zip(Box._fields, (0, 0, *handle.dimensions), strict=True)
         self.bounds = Box(*(int(handle.properties.get(f"openslide.bounds-{name}", value)) for name, value in whole))
         """The scanned part of the slide."""
 
     def extent(self, size: int, mpp: float) -> tuple[int, int]:
-        """The width and height here of a square of ``size`` pixels of ``mpp`` µm."""
+        """Return the width and height, in the slide's pixels, of a square of ``size`` pixels of ``mpp`` µm."""
         across, down = (size if abs(own / mpp - 1) <= SAME_SCALE else round(size * mpp / own) for own in self.mpp)
         return max(1, across), max(1, down)
 
@@ -107,9 +114,19 @@ class OpenedSlide:
 
 
 def find_slides(given: Sequence[str | Path], mpp: float | None, override: bool) -> tuple[list[Slide], list[str]]:
-    """The slides among some files and folders, each with its pixel size, and notes on what was skipped.
+    """Find the slides among some files and folders, and settle each one's pixel size.
 
-    ``mpp`` serves the slides that record no pixel size, and with ``override`` all of them.
+    Args:
+        given: Slides, or folders of them.
+        mpp: Micrometres per pixel, for the slides that record none.
+        override: Use ``mpp`` for all of them.
+
+    Returns:
+        The slides, and notes on what was skipped.
+
+    Raises:
+        InputError: If there is no slide, or one is unreadable or has no known pixel size.
+        UsageError: If ``mpp`` contradicts what the slides record.
     """
     if mpp is not None:
         check_mpp(mpp)
@@ -144,7 +161,8 @@ def scale_note(slide: Slide, mpp: float) -> list[str]:
 
 
 def _slide_files(given: list[Path]) -> tuple[list[Path], list[str]]:
-    paths, notes = [], []
+    paths = []
+    notes = []
     for path in given:
         if not path.is_dir():
             paths.append(path)

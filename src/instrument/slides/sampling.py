@@ -27,9 +27,11 @@ LARGEST_REGION = 4096
 
 @dataclass(frozen=True)
 class Sampled:
+    """What ``sample_slides`` drew. ``table`` is the CSV file that lists the regions."""
+
     table: Path
     regions: dict[str, int]
-    """How many each slide gave."""
+    """How many regions each slide gave."""
     notes: list[str]
 
 
@@ -73,10 +75,26 @@ def sample_slides(
     min_tissue: float = 0.5,
     seed: int = 0,
 ) -> Sampled:
-    """Write up to ``regions`` squares of tissue from each slide, and their table, into the new folder ``output``.
+    """Draw square regions of tissue from slides, with a table of where each came from. They do not overlap.
 
-    The squares do not overlap, and have ``size`` pixels of ``region_mpp`` µm. ``mpp`` is the slides' own pixel size,
-    for those that record none. A region's group is its slide's name, or what the pattern ``groups`` finds in that.
+    Args:
+        slides: Slides, or folders of them.
+        output: A new folder for the regions and their table.
+        regions: The most regions to draw from each slide.
+        size: A region's side, in pixels.
+        region_mpp: A region's micrometres per pixel.
+        mpp: The slides' own micrometres per pixel, for those that record none.
+        override_mpp: Use ``mpp`` even where a slide records another pixel size.
+        groups: A regular expression that finds the patient in a slide's path. By default, each slide is a group.
+        min_tissue: The least share of a region that must be stained.
+        seed: Fixes the random draw.
+
+    Returns:
+        The table's path, and how many regions each slide gave.
+
+    Raises:
+        InputError: If a slide cannot be read or has no known pixel size, or no slide has enough tissue.
+        RefusedError: If a region is sealed.
     """
     draw = _Draw(regions, size, region_mpp, min_tissue, seed)
     found, notes = find_slides([slides] if isinstance(slides, str | Path) else slides, mpp, override_mpp)

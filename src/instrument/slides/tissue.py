@@ -33,20 +33,23 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return math.ceil(self.bounds.height / self.cell_height), math.ceil(self.bounds.width / self.cell_width)
 
     def corner(self, column: int, row: int) -> tuple[int, int]:
-        """Measured from the corner of the scanned area."""
+        """Return the (x, y) of a cell's top left corner, in pixels from the corner of the scanned area."""
         return min(column * self.cell_width, self.bounds.width), min(row * self.cell_height, self.bounds.height)
 
     def box(self, row: int, column: int, rows: int = 1, columns: int = 1) -> Box:
-        """Some cells at their full size, even past the edge."""
-        x, y = self.bounds.x + column * self.cell_width, self.bounds.y + row * self.cell_height
+        """Return the box of ``rows`` by ``columns`` cells from this one on. It may reach past the slide's edge."""
+        x = self.bounds.x + column * self.cell_width
+        y = self.bounds.y + row * self.cell_height
         return Box(x, y, columns * self.cell_width, rows * self.cell_height)
 
     def inside(self, row: int, column: int) -> Box:
         """A cell's box, moved back inside the edge, so that it is read at full size with no padding."""
-        box, (x, y, width, height) = self.box(row, column), self.bounds
+        box = self.box(row, column)
+        (x, y, width, height) = self.bounds
         return box._replace(x=max(x, min(box.x, x + width - box.width)), y=max(y, min(box.y, y + height - box.height)))
 
     def shares(self) -> NDArray[np.float64]:
@@ -58,6 +61,8 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class TissueMap:
+    """Where a slide has tissue, and a small picture of the whole slide."""
+
     grid: Grid
     tissue: NDArray[np.float32]
     """The stained share of each cell."""
@@ -65,6 +70,7 @@ class TissueMap:
 
 
 def check_share(min_tissue: float) -> None:
+    """Raise ``InputError`` unless ``min_tissue`` is a share from 0 to 1."""
     if not 0 <= min_tissue <= 1:
         raise InputError(f"--min-tissue is {min_tissue:g}. Give a share from 0 to 1, such as 0.5.")
 
@@ -85,7 +91,8 @@ def survey(slide: OpenedSlide, size: int, mpp: float) -> TissueMap:
     tissue = np.zeros((rows, columns), np.float32)
     blocks = list(product(range(0, rows, step), range(0, columns, step)))
     for row, column in progress.track(blocks, "Finding tissue"):
-        down, across = min(step, rows - row), min(step, columns - column)
+        down = min(step, rows - row)
+        across = min(step, columns - column)
         box = grid.box(row, column, down, across)
         rgb = slide.read(box, (across * cell, down * cell))
         stained = (_tint(rgb) >= threshold).reshape(down, cell, across, cell)
@@ -95,7 +102,7 @@ def survey(slide: OpenedSlide, size: int, mpp: float) -> TissueMap:
 
 
 def _tint(rgb: Pixels) -> NDArray[np.float32]:
-    """High for pink and purple. Glass, dust, shadow and black, green or blue ink have little or none."""
+    """Score how pink or purple each pixel is. Glass, dust, shadow and black, green or blue ink score low."""
     red, green, blue = np.moveaxis(rgb.astype(np.float32), -1, 0)
     tint: NDArray[np.float32] = np.minimum((red + blue) / 2 - green, 4 * (red - green) + 40)
     return tint

@@ -15,13 +15,15 @@ from instrument.fields import MIN_SIDE
 
 @dataclass(frozen=True)
 class Change:
+    """One kind of change, such as blur, and the grades at which it is applied."""
+
     name: str
     meaning: str
     grades: tuple[float, ...]
     label: str
-    """A grade as it is shown, as a format."""
+    """The format string that shows a grade."""
     apply: Callable[[Pixels, float, float], Pixels]
-    """(tile, grade, µm a pixel)."""
+    """Takes a tile, a grade and the micrometres per pixel, and returns the changed tile."""
 
 
 def _density(rgb: Pixels, factor: float, _: float) -> Pixels:
@@ -33,7 +35,8 @@ def _balance(rgb: Pixels, factor: float, _: float) -> Pixels:
 
 
 def _hue(rgb: Pixels, degrees: float, _: float) -> Pixels:
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     return from_lab(to_lab(rgb) @ np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]]))
 
 

@@ -22,6 +22,10 @@ _MOST_MOVED = 6
 
 
 def write_report(table: Path, stress: Stress, drawn: Sequence[Sample], model: Model, mpp: float | None) -> list[Path]:
+    """Write the CSV file ``table``, with the calls and the page beside it, and return the three paths.
+
+    The page's example is one of the tiles ``drawn``, cropped as ``model`` reads it at ``mpp`` micrometres per pixel.
+    """
     calls, page = map(table.with_suffix, BESIDE)
     columns = [f"{step.change.name}_{step.grade:g}" for step in stress.steps]
     with writing_csv(calls, ["file", "unchanged", *columns]) as writer:
@@ -52,7 +56,7 @@ def write_report(table: Path, stress: Stress, drawn: Sequence[Sample], model: Mo
 
 
 def _detail(rgb: Pixels) -> float:
-    """A tile with much fine detail shows blur and compression best."""
+    """Score a tile's fine detail. The tile with the most shows blur and compression best."""
     return float(np.abs(np.diff(rgb.astype(int), axis=0)).mean())
 
 

@@ -32,10 +32,12 @@ class Step:
 
     @property
     def label(self) -> str:
+        """The grade as it is shown, such as ``q70``."""
         return self.change.label.format(self.grade)
 
     @property
     def commonest(self) -> str:
+        """The commonest change of call, such as ``MUS → STR (4)``. It is empty if no call changed."""
         return next((f"{old} → {new} ({n:,})" for (old, new), n in self.calls.most_common(1)), "")
 
     @property
@@ -44,15 +46,18 @@ class Step:
         return [size if math.isfinite(size) else None for size in self.movement.tolist()]
 
     def moved(self, family: str | None = None) -> list[str]:
+        """Return the names of the fields that moved by more than ``MOVES``, for one family or for all."""
         moves = zip(FIELDS, self.movement > MOVES, strict=True)
         return [field.name for field, far in moves if far and family in (None, field.family)]
 
 
 @dataclass(frozen=True)
 class Stress:
+    """What ``stress_tiles`` found in the folder ``name``, with a step for each grade of each change."""
+
     name: str
     calls: dict[str, str]
-    """By file, before any change."""
+    """The call of each file before any change."""
     crops: int
     gated: int
     """Crops that a colour gate flagged before any change."""
@@ -62,6 +67,7 @@ class Stress:
 
     @property
     def tiles(self) -> int:
+        """The number of tiles that were stressed."""
         return len(self.calls)
 
     @property
@@ -71,6 +77,7 @@ class Stress:
         return [name for name in NAMES if name not in moved]
 
     def to_json(self) -> dict[str, Any]:
+        """Return what ``instrument stress --json`` prints."""
         steps = [
             {
                 "change": step.change.name,

@@ -39,9 +39,28 @@ def stress_tiles(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Stress:
-    """Stress a seeded draw of ``tiles`` images of ``folder``, into the CSV file ``output`` and files beside it.
+    """Change the stain, hue, focus, compression and scale of tiles in steps, and find which fields and calls move.
 
-    ``changes`` names the kinds of change, by default all. ``labels`` lists the files to draw from.
+    Args:
+        folder: A folder of open tiles, at any depth.
+        output: The CSV file to write. A table of calls and a page go beside it.
+        model: A model or the path of its file. By default, the built-in model.
+        changes: Some of density, balance, hue, blur, jpeg and scale. By default, all.
+        tiles: The most tiles to draw.
+        labels: A table of the files to draw from.
+        columns: The label file's own headers, as in ``{"file": "path"}``.
+        encoding: The encoding of the tables, if it is not UTF-8.
+        mpp: Micrometres per pixel. By default as recorded, or else the model's.
+        seed: Fixes the random draw.
+        jobs: How many processes work. By default, one for each core.
+
+    Returns:
+        The fields and calls that moved at each grade of each change.
+
+    Raises:
+        UsageError: If a change is unknown.
+        InputError: If there are fewer than five tiles.
+        RefusedError: If an image is sealed.
     """
     chosen = _chosen(changes)
     if output is not None:
@@ -98,6 +117,7 @@ def _step(change: Change, grade: float, before: Sequence[Reading], after: Sequen
 
 def _movement(old: Floats, new: Floats) -> Floats:
     """Each field's median absolute change, in SDs of the unchanged tiles; infinite if a constant field moves."""
-    change, spread = np.median(np.abs(new - old), axis=0), old.std(axis=0)
+    change = np.median(np.abs(new - old), axis=0)
+    spread = old.std(axis=0)
     movement: Floats = np.divide(change, spread, out=np.where(change > 0, np.inf, 0.0), where=np.ptp(old, axis=0) > 0)
     return movement

@@ -1,1 +1,1 @@
-"""Commands that describe, explain and draw."""
+"""Tools that measure folders, describe models, explain calls and draw contact sheets."""

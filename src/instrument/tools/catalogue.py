@@ -1,4 +1,4 @@
-"""The list of fields as people read it. The manual's tables are made here."""
+"""Choose families of fields by name, and list them as the manual's tables."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,13 @@ from ledger.errors import UsageError
 
 
 def families_named(name: str | None) -> Sequence[Family]:
-    """The family of this name, in any letter case and with a space or a hyphen for ``_``; or all of them."""
+    """Return the family called ``name``, or all families if it is None.
+
+    Letter case is ignored, and a space or a hyphen may stand for ``_``.
+
+    Raises:
+        UsageError: If no family has that name.
+    """
     if name is None:
         return PANEL
     wanted = re.sub("[ -]", "_", name.strip().lower())
@@ -19,6 +25,7 @@ def families_named(name: str | None) -> Sequence[Family]:
 
 
 def as_markdown(families: Sequence[Family]) -> str:
+    """Return a heading and a table of fields for each family."""
     return "\n\n".join(_section(family) for family in families)
 
 

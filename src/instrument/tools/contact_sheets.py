@@ -28,7 +28,10 @@ from ledger.errors import InputError, UsageError
 KEYS = ("label", "call", "route", "group")
 MOST_ROWS = 100
 MOST_A_ROW = 40
-_SIDE, _GAP, _TITLE, _CAPTION = 150, 6, 26, 30
+_SIDE = 150
+_GAP = 6
+_TITLE = 26
+_CAPTION = 30
 
 Facts = dict[str, str | None]
 """A tile's label, call, route and group."""
@@ -36,7 +39,14 @@ Facts = dict[str, str | None]
 
 @dataclass(frozen=True)
 class SheetRow:
-    """One row as drawn."""
+    """One row of a contact sheet.
+
+    Attributes:
+        wanted: What its tiles were chosen by, such as ``{"label": "MUS"}``.
+        view: How they are shown: raw, rank, tint or macenko.
+        matches: How many tiles fit ``wanted``.
+        files: The tiles that were drawn, from left to right.
+    """
 
     wanted: dict[str, str]
     view: str
@@ -45,6 +55,7 @@ class SheetRow:
 
     @property
     def title(self) -> str:
+        """The heading that stands above the row."""
         chosen = ", ".join(f"{key} {value}" for key, value in self.wanted.items()) or "all tiles"
         return f"{chosen} ({self.view}): {len(self.files):,} of {self.matches:,}"
 
@@ -67,11 +78,35 @@ def draw_sheet(
     jobs: int | None = None,
     remark: Remark = lambda note: None,
 ) -> list[SheetRow]:
-    """Draw a PNG with a seeded sample of tiles for each of ``rows``, such as ``label=MUS,call=MUC``, in each view.
+    """Draw a contact sheet: rows of tiles chosen by label, call, route or group.
 
-    Calls and routes come from the CSV file ``calls``, or else from ``model``. Without rows, each class gets one.
+    Args:
+        folder: A folder of open tiles.
+        output: The PNG file to write.
+        rows: The tiles of each row, such as ``"label=MUS,call=MUC"``. By default, each class gets a row.
+        model: The model, or its file, that gives the calls and the recoloured views. By default, the built-in model.
+        calls: A CSV file from ``predict`` or ``cv``, to take the calls and routes from instead.
+        views: The ways to draw each row: some of raw, rank, tint and macenko.
+        per_row: The most tiles in a row.
+        labels: A label file. By default, the subfolders give the labels.
+        columns: The label file's own headers, as in ``{"file": "path"}``.
+        encoding: The encoding of the tables, if it is not UTF-8.
+        groups: A regular expression that finds the slide or patient in a file's name.
+        mpp: Micrometres per pixel. By default as recorded, or else the model's.
+        seed: Fixes the random draw.
+        jobs: How many processes work. By default, one for each core.
+        remark: Called with each note for the user.
+
+    Returns:
+        The rows, from top to bottom.
+
+    Raises:
+        UsageError: If a row or a view cannot be understood, or there would be too many.
+        InputError: If a row names a label, call, route or group that does not exist.
+        RefusedError: If an image is sealed.
     """
-    rows, views = ([each] if isinstance(each, str) else each for each in (rows, views))
+    rows = [rows] if isinstance(rows, str) else rows
+    views = [views] if isinstance(views, str) else views
     _check_request(views, per_row)
     check_destinations([output], [folder, calls, labels, None if isinstance(model, Model) else model], (".png",))
     wanted = [_parse_row(row) for row in rows]
@@ -89,7 +124,8 @@ def draw_sheet(
         raise UsageError(f"the sheet would have more than {MOST_ROWS} rows. Choose some with --row.")
     _check_values(wanted, facts)
 
-    drawn, strips = [], []
+    drawn = []
+    strips = []
     for row in wanted:
         matches = [sample for sample, known in facts.items() if row.items() <= known.items()]
         chosen = _readable(random.Random(seed).sample(matches, min(per_row, len(matches))), remark)
@@ -155,7 +191,7 @@ def _values(facts: dict[Sample, Facts], key: str) -> list[str]:
 
 
 def _check_values(wanted: list[dict[str, str]], facts: dict[Sample, Facts]) -> None:
-    """An empty row is a finding, but a mistyped name is not."""
+    """Refuse a value that no tile could have. A row of known values may still be empty, which is worth seeing."""
     possible = {key: _values(facts, key) for key in KEYS}
     possible["call"] = sorted({*possible["call"], *possible["label"]})
     possible["route"] = [route_name(gate, refused) for refused in (False, True) for gate in (None, *GATES)]
@@ -176,8 +212,9 @@ def _readable(samples: list[Sample], remark: Remark) -> dict[Sample, Pixels]:
 
 
 def _caption(known: Facts) -> str:
-    """The label and the call, and under them the group. A long one leaves room for the others."""
-    label, call = known["label"] or "", _fitted(known["call"] or "", _SIDE / 2 if known["label"] else _SIDE)
+    """Return the label and the call, with the group below. Long names are shortened to fit the tile."""
+    label = known["label"] or ""
+    call = _fitted(known["call"] or "", _SIDE / 2 if known["label"] else _SIDE)
     if label and call:
         call = f" → {call}"
     return f"{_fitted(label, _SIDE - _font(10).getlength(call))}{call}\n{_fitted(known['group'] or '', _SIDE)}"
@@ -205,7 +242,7 @@ def _strip(title: str, pictures: list[Pixels], captions: list[str], per_row: int
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Pillow's own font lacks accented letters."""
+    """Return matplotlib's font, since Pillow's own lacks accented letters."""
     return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", size)
 
 

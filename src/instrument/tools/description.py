@@ -1,4 +1,4 @@
-"""What a model is, as plain data."""
+"""Describe a model, as plain data or as lines of text."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -15,7 +15,14 @@ _FAMILY = {field.name: field.family for field in FIELDS}
 
 
 def describe(model: Model | str | Path | None = None) -> dict[str, Any]:
-    """The classes, the training data's digest, the fields, the gates and the settings."""
+    """Describe a model in values that JSON can hold.
+
+    Args:
+        model: A model or the path of its file. By default, the built-in model.
+
+    Returns:
+        Its classes, tile size, training data's digest, fields, gates, routes, Macenko target and settings.
+    """
     model = as_model(model)
     return {
         "classes": dict(zip(model.classes, model.class_counts, strict=True)),
@@ -38,8 +45,9 @@ def describe(model: Model | str | Path | None = None) -> dict[str, Any]:
 
 
 def sentences(model: Model) -> list[str]:
-    """The same, as lines for a person. A star marks a field of the colour-robust readout."""
-    settings, robust = model.settings, set(model.robust.fields if model.robust else ())
+    """Describe a model in lines for a person. A star marks a field of the colour-robust readout."""
+    settings = model.settings
+    robust = set(model.robust.fields if model.robust else ())
     groups = count(len(model.group_tags), "group") if model.grouped else "groups not all known"
     lines = [
         "Classes: " + ", ".join(f"{name} ({n:,})" for name, n in zip(model.classes, model.class_counts, strict=True)),
@@ -64,7 +72,7 @@ def sentences(model: Model) -> list[str]:
 
 
 def write_changes(model: Model, path: str | Path) -> None:
-    """A CSV file of how far rank recolouring moves each field, in training SDs, from least to most."""
+    """Write a CSV file of how far rank recolouring moves each field, in training SDs, from least to most."""
     robust = set(model.robust.fields if model.robust else ())
     with tables.writing_csv(path, ["field", "family", "median_change_sd", "robust"]) as writer:
         for change, name in sorted(zip(model.changes.tolist(), model.fields, strict=True)):

@@ -35,6 +35,8 @@ class Driver:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Why an image got its ``call`` and not the class ``rival``."""
+
     call: Call
     rival: str
     crop: CropCall
@@ -46,8 +48,24 @@ class Explanation:
 def explain(
     tile: str | Path, model: Model | str | Path | None = None, *, mpp: float | None = None, against: str | None = None
 ) -> Explanation:
-    """Explain an image's call against the class ``against``, by default the runner-up."""
-    model, opened = as_model(model), open_tile(tile)
+    """Find which fields drove an image's call.
+
+    Args:
+        tile: An image file.
+        model: A model or the path of its file. By default, the built-in model.
+        mpp: Micrometres per pixel. By default as recorded, or else the model's.
+        against: The class to compare the call with. By default, the runner-up.
+
+    Returns:
+        The call, the rival class, and each field's push towards one or the other.
+
+    Raises:
+        InputError: If the image cannot be classified.
+        UsageError: If ``against`` is the call itself, or no class of the model.
+        RefusedError: If an image is sealed.
+    """
+    model = as_model(model)
+    opened = open_tile(tile)
     mpp = pixel_size(one_image(tile), mpp)
     try:
         call = call_tile(model, mpp, opened)

@@ -1,4 +1,4 @@
-"""The panel as a scikit-learn transformer."""
+"""The fields as a scikit-learn transformer."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -23,10 +23,15 @@ Tiles = Iterable[str | os.PathLike[str] | NDArray[np.uint8]]
 
 
 class FieldExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turns tiles, given as paths or as (H, W, 3) uint8 arrays, into rows of named fields. It learns nothing.
+    """A scikit-learn transformer that turns tiles into rows of named fields. It learns nothing.
 
-    ``fields`` lists names of fields or families, and defaults to all. Paths are measured on ``n_jobs`` cores
-    (scikit-learn's convention: None is one, -1 is all) and through the cache; arrays in this process, uncached.
+    A tile is a path or an (H, W, 3) uint8 array. Arrays are measured in this process, without the cache.
+
+    Args:
+        fields: Names of fields or families. By default, all fields.
+        mpp: The tiles' micrometres per pixel.
+        n_jobs: How many processes measure paths. As in scikit-learn, None is one and -1 is one for each core.
+        cache: Whether to use and keep earlier measurements.
     """
 
     def __init__(
@@ -43,12 +48,17 @@ class FieldExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.cache = cache
 
     def fit(self, X: Tiles, y: object = None) -> Self:
+        """Check the settings and return this extractor. ``X`` and ``y`` are not used."""
         self._columns()
         check_mpp(self.mpp)
         return self
 
     def transform(self, X: Tiles) -> NDArray[np.float64]:
-        """An array of shape (tiles, fields)."""
+        """Measure the tiles ``X``, and return an array of shape (tiles, fields).
+
+        Raises:
+            InputError: If ``X`` is not a list of tiles, or one cannot be measured.
+        """
         from joblib import effective_n_jobs
 
         self.fit(X)
@@ -69,6 +79,7 @@ class FieldExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(rows, np.float64).reshape(len(tiles), len(NAMES))[:, self._columns()]
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """Return the names of the columns that ``transform`` gives. ``input_features`` is not used."""
         return np.array(NAMES, object)[self._columns()]
 
     def _columns(self) -> list[int]:

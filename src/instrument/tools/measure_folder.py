@@ -1,7 +1,7 @@
 """Measure every tile of a folder, into a table with a row for each."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -47,10 +47,22 @@ def measure_folder(
     cache: bool = True,
     scheduler: str | None = None,
 ) -> MeasuredFolder:
-    """Measure a folder's images, or one file, into a ``.csv`` or ``.parquet`` file, or else into memory.
+    """Measure every field of every image in a folder.
 
-    ``mpp`` is the pixel size: by default as recorded, or else 0.5. Files that cannot be measured are listed in the
-    result. If a tile is sealed, nothing is written.
+    Args:
+        source: A folder of images, at any depth, or one image.
+        output: A ``.csv`` or ``.parquet`` file to write. Without it, the rows are returned.
+        mpp: Micrometres per pixel. By default as recorded, or else 0.5.
+        jobs: How many processes work. By default, one for each core.
+        cache: Whether to use and keep earlier measurements.
+        scheduler: The address of a Dask cluster to work on.
+
+    Returns:
+        How many files were measured, those that could not be, and the rows if there is no ``output``.
+
+    Raises:
+        InputError: If no file could be measured.
+        RefusedError: If an image is sealed. Nothing is then written.
     """
     check_destinations([output], [source], (".csv", ".parquet"))
     folder, listing = find_tiles(source)
@@ -73,12 +85,11 @@ def measure_folder(
 
 
 def measure_tile(tile: Tile, mpp: float) -> NDArray[np.float64]:
+    """Return all the fields of one tile. Worker processes run this."""
     return tile.measure(tile.rgb, mpp)
 
 
-def _tallied(
-    results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], done: MeasuredFolder
-) -> Iterator[tuple[str, NDArray[np.float64]]]:
+def _tallied(results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], done: MeasuredFolder) -> Rows:
     for name, result in results:
         if isinstance(result, Unreadable):
             done.unreadable.append(Unreadable(Path(name), result.reason))

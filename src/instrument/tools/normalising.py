@@ -30,12 +30,28 @@ class Normalised:
 def normalise_folder(
     source: str | Path, output: str | Path, model: Model | str | Path | None = None, *, jobs: int | None = None
 ) -> Normalised:
-    """Write each image as a PNG in the new folder ``output``, under the same subfolders."""
+    """Write a copy of each image with its stains normalised to a model's Macenko target.
+
+    Args:
+        source: A folder of images, at any depth, or one image.
+        output: A new folder. It gets a PNG for each image, under the same subfolders.
+        model: A model or the path of its file. By default, the built-in model.
+        jobs: How many processes work. By default, one for each core.
+
+    Returns:
+        How many images were normalised, which were written unchanged, and which could not be read.
+
+    Raises:
+        UsageError: If ``output`` lies inside ``source``.
+        InputError: If no file could be read, or ``output`` holds other files.
+        RefusedError: If an image is sealed.
+    """
     if Path(output).resolve().is_relative_to(Path(source).resolve()):
         raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
     folder, listing = find_tiles(source)
     done = Normalised(listing.notes)
-    work, paths = partial(_normalised_png, as_model(model).target), [folder / name for name in listing.files]
+    work = partial(_normalised_png, as_model(model).target)
+    paths = [folder / name for name in listing.files]
     new_names = _png_names(listing.files)
     table = _table_of_copies(folder, listing.files, new_names)
     with folder_of_images(Path(output)) as write:
@@ -58,7 +74,7 @@ def normalise_folder(
 
 
 def _table_of_copies(folder: Path, names: list[str], new_names: list[str]) -> bytes | None:
-    """Without a record of their own, the copies would be read at the wrong pixel size."""
+    """Return a table that records the copies' pixel size, or None if that of the originals is not recorded."""
     if (folder / REGIONS_TABLE).is_file() and names == new_names:
         return (folder / REGIONS_TABLE).read_bytes()
     mpp = pixel_size(unlabelled(folder, names), None)
@@ -74,7 +90,6 @@ def _png_names(names: list[str]) -> list[str]:
 
 def _normalised_png(target: macenko.Stains, tile: Tile) -> tuple[bytes, str | None]:
     try:
-        rgb, refusal = macenko.normalise(tile.rgb, target), None
+        return png_of(macenko.normalise(tile.rgb, target), compression=1), None
     except macenko.StainError as error:
-        rgb, refusal = tile.rgb, str(error)
-    return png_of(rgb, compression=1), refusal
+        return png_of(tile.rgb, compression=1), str(error)

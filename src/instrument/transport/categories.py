@@ -10,6 +10,8 @@ CHANCE = Fraction(1, 2)
 
 
 class Category(StrEnum):
+    """What became of a field in the external collection. ``categorise`` has the rules."""
+
     HOLDS = "holds"
     SHIFTED = "shifted"
     BREAKS = "breaks"
@@ -28,14 +30,22 @@ INFORMATIVE = (Category.HOLDS, Category.SHIFTED, Category.BREAKS)
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The limits that put a field in a category.
+
+    Args:
+        informative: A training AUC this near to 0.5, or nearer, is not informative.
+        separation: An external AUC nearer to 0.5 than this has broken.
+        shift: A level that moves by this many robust SDs, or more, has shifted.
+        min_regions: A tissue with fewer regions gets no AUC and no shift.
+
+    Raises:
+        InputError: If a limit is out of its range.
+    """
+
     informative: Fraction = Fraction("0.15")
-    """A training AUC this near to 0.5, or nearer, is not informative."""
     separation: Fraction = Fraction("0.10")
-    """An external AUC nearer to 0.5 than this has broken."""
     shift: Fraction = Fraction(1)
-    """A level that moves by this many robust SDs, or more, has shifted."""
     min_regions: int = 5
-    """A tissue with fewer regions gets no AUC and no shift."""
 
     def __post_init__(self) -> None:
         for name, right, wanted in (
@@ -64,7 +74,7 @@ class Shift:
 
     @property
     def magnitude(self) -> Fraction | float:
-        """For comparing and sorting only: it can be infinite."""
+        """The size without its sign, for comparing and sorting. It is infinite where ``size`` is None."""
         size = self.size
         return float("inf") if size is None else abs(size)
 
@@ -72,7 +82,14 @@ class Shift:
 def categorise(
     training: Fraction | None, external: Fraction | None, shift: Shift | None, thresholds: Thresholds
 ) -> Category:
-    """The first rule that fits the two AUCs and the larger shift. None stands for "too few regions"."""
+    """Return a field's category, by the first rule that fits.
+
+    Args:
+        training: Its AUC in the training collection. Here and below, None means that there were too few regions.
+        external: Its AUC in the external collection.
+        shift: The larger of its two tissues' shifts.
+        thresholds: The limits of the rules.
+    """
     if training is None:
         return Category.UNDETERMINED
     if abs(training - CHANCE) <= thresholds.informative:

@@ -29,7 +29,11 @@ _FEW_GROUPS = 5
 def compare(
     training: Side, external: Side, tissues: list[Tissue], design: Design, model: Model, jobs: int | None, cache: bool
 ) -> tuple[Transport, Fingerprints]:
-    """The map, and the fingerprints of every tile and crop that was measured for it."""
+    """Measure both collections, and map the external one as it is and after each treatment of ``design``.
+
+    Returns:
+        The map, and the fingerprints of every tile and crop that was measured for it.
+    """
     treatments = (RAW, *design.treatments)
     reader = model.for_workers().derived(macenko=False)
     # The external tiles go first: they are the likelier to be sealed or unreadable, and usually the fewer.
@@ -37,7 +41,8 @@ def compare(
     theirs, readings = zip(*over_all(work, external.samples, "Measuring the external", jobs, cache), strict=True)
     measure = partial(read_training, reader, training.mpp)
     ours, rows = zip(*over_all(measure, training.samples, "Measuring the training", jobs, cache), strict=True)
-    training, external = _cleared(training, ours), _cleared(external, theirs)
+    training = _cleared(training, ours)
+    external = _cleared(external, theirs)
 
     home = _measured(training, rows)
     versions = []
@@ -66,7 +71,7 @@ def compare(
 
 
 def _cleared(side: Side, prints: Sequence[list[Fingerprint]]) -> Side:
-    """Check rule 9, and add the groups that the ledger knows."""
+    """Refuse samples that a sealed set holds (rule 9), and return ``side`` with the groups that the ledger knows."""
     learnt = ledger.check_unseen(side.samples, [own for own, *_ in prints])
 
     def grouped(samples: list[Sample]) -> list[Sample]:
@@ -92,6 +97,7 @@ def _gate_rates(model: Model, readings: Sequence[Reading]) -> list[GateRate]:
 
 
 def _limits(side: Side, tissues: list[Tissue], least: int) -> list[str]:
+    """Return notes on tissues that have too few regions or groups."""
     notes = []
     for part in side.parts:
         name = "+".join(sorted({str(sample.label) for sample in part})) if tissues else "any tissue"

@@ -9,9 +9,9 @@ from typing import Any
 
 from instrument.classifier.treatments import TREATMENTS
 from instrument.transport.categories import Thresholds
+from ledger import Plan
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
-from ledger.protocol.plans import Plan
 
 CHOICES = ("tissues", "external_tissues", "calls", "after")
 """The settings of a plan that an option can also give."""
@@ -21,6 +21,8 @@ _VERSUS = re.compile(r"\s+(?:vs\.?|versus|against)\s+", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Tissue:
+    """One of the two tissues that a map compares, with its names in each collection and in the model."""
+
     name: str
     training: tuple[str, ...]
     """Its labels in the training collection."""
@@ -31,6 +33,8 @@ class Tissue:
 
 @dataclass(frozen=True)
 class Design:
+    """The settings of one map. ``choices`` holds those of ``CHOICES`` that were given, as they were written."""
+
     choices: dict[str, str]
     thresholds: Thresholds
     merged: Mapping[str, tuple[str, ...]]
@@ -39,17 +43,29 @@ class Design:
 
     @property
     def is_labelled(self) -> bool:
+        """Whether two tissues were named. If not, only the fields' levels are compared."""
         return "tissues" in self.choices
 
     @property
     def treatments(self) -> tuple[str, ...]:
+        """The treatments, such as ``macenko``, after which the external collection is mapped again."""
         names = list(dict.fromkeys(re.split(r"[,\s]+", self.choices.get("after", "macenko").casefold().strip(", "))))
         if names != ["none"] and not set(names) <= set(TREATMENTS):
             raise UsageError(f"--after is {self.choices['after']!r}. Give some of {', '.join(TREATMENTS)}, or none.")
         return () if names == ["none"] else tuple(names)
 
     def tissues(self, training: Collection[str], external: Collection[str], model: Collection[str]) -> list[Tissue]:
-        """The two tissues, or none, given the labels of each collection and the model's classes."""
+        """Return the two tissues, or an empty list if none were named.
+
+        Args:
+            training: The labels of the training collection.
+            external: The labels of the external collection.
+            model: The model's classes.
+
+        Raises:
+            InputError: If a tissue names a class that is not among these.
+            UsageError: If a class is in both tissues.
+        """
         if not self.is_labelled:
             return []
         ours = self.choices["tissues"]
@@ -87,7 +103,12 @@ class Design:
 
 
 def settle(options: Mapping[str, str | None], plan: Plan | None) -> Design:
-    """Join the options named in ``CHOICES`` to the plan's settings. An option may not contradict the plan."""
+    """Join the options named in ``CHOICES`` to the plan's settings.
+
+    Raises:
+        UsageError: If an option contradicts the plan.
+        InputError: If a setting of the plan is mistyped or out of range.
+    """
     settings, notes = _settings(plan.settings if plan else {})
     choices = {name: value.strip() for name, value in options.items() if value is not None}
     for name in CHOICES:
@@ -104,7 +125,8 @@ def settle(options: Mapping[str, str | None], plan: Plan | None) -> Design:
 
 
 def _settings(written: Mapping[str, Any]) -> tuple[dict[str, str], list[str]]:
-    settings, unused = {}, []
+    settings = {}
+    unused = []
     for spelt, value in written.items():
         name = re.sub("[- ]", "_", spelt.casefold())
         if name in (*CHOICES, *_THRESHOLDS):

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from instrument.colour.spaces import Floats
 from instrument.transport.categories import INFORMATIVE, Category, Shift, Thresholds, categorise
-from instrument.transport.separation import Floats, Separation, separations
+from instrument.transport.separation import Separation, separations
 from ledger.errors import InputError
 
 SD_PER_MAD = Fraction("1.4826")
@@ -18,12 +19,19 @@ SD_PER_MAD = Fraction("1.4826")
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """One collection's fields, a row for each region."""
+    """One collection's fields, as ``map_fields`` takes them.
+
+    Args:
+        values: An array of shape (regions, fields).
+        is_first: For each region, True if it is of the first tissue and False if of the second. None if unlabelled.
+        groups: Each region's slide or patient. By default, each region is a group of its own.
+
+    Raises:
+        InputError: If a value is not finite, or the lengths differ.
+    """
 
     values: Floats
-    """(regions, fields)."""
     is_first: NDArray[np.bool_] | None = None
-    """Whether each row is of the first tissue or of the second; None for an unlabelled collection."""
     groups: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
@@ -34,15 +42,17 @@ class Measured:
 
     @cached_property
     def parts(self) -> list[NDArray[np.bool_]]:
-        """The rows of each tissue, or all rows as one part."""
+        """A mask of the rows of each tissue. Without labels, one mask of all rows."""
         return [np.ones(len(self.values), bool)] if self.is_first is None else [self.is_first, ~self.is_first]
 
     @cached_property
     def sizes(self) -> list[int]:
+        """The number of regions in each of ``parts``."""
         return [int(part.sum()) for part in self.parts]
 
     @cached_property
     def separations(self) -> list[Separation]:
+        """For each field, how well it tells the two tissues apart. It needs ``is_first``."""
         assert self.is_first is not None
         return separations(self.values, self.is_first, self.groups)
 
@@ -61,26 +71,33 @@ class FieldRow:
 
     @property
     def shift(self) -> Shift | None:
+        """The larger of ``shifts``, or None if a tissue has too few regions."""
         return _larger(self.shifts)
 
 
 @dataclass(frozen=True)
 class FieldMap:
+    """A row for each field, and the thresholds that gave their categories."""
+
     rows: tuple[FieldRow, ...]
     thresholds: Thresholds
 
     @property
     def families(self) -> list[str]:
+        """The families of the fields, in the order of the rows."""
         return list(dict.fromkeys(row.family for row in self.rows))
 
     def of(self, family: str | None) -> list[FieldRow]:
+        """Return the rows of one family, or all rows if ``family`` is None."""
         return [row for row in self.rows if family in (None, row.family)]
 
     def counts(self, family: str | None = None) -> dict[Category, int]:
+        """Count the fields in each category, for one family or for all."""
         found = Counter(row.category for row in self.of(family))
         return {category: found[category] for category in Category}
 
     def informative(self, family: str | None = None) -> int:
+        """Count the fields that hold, shift or break, for one family or for all."""
         return sum(row.category in INFORMATIVE for row in self.of(family))
 
     def moved(self, family: str | None = None) -> int:
@@ -93,14 +110,27 @@ class FieldMap:
         return all(row.shift for row in self.rows)
 
     def changes(self, after: "FieldMap") -> list[tuple[FieldRow, FieldRow]]:
-        """The fields whose category is another in ``after``."""
+        """Return the row here and the row in ``after`` of each field whose category differs."""
         return [(old, new) for old, new in zip(self.rows, after.rows, strict=True) if old.category != new.category]
 
 
 def map_fields(
     training: Measured, external: Measured, fields: Sequence[tuple[str, str]], thresholds: Thresholds | None = None
 ) -> FieldMap:
-    """Compare two collections whose columns are ``fields``, each a name and a family."""
+    """Find which fields hold, shift or break between two tables of measurements, which may be your own.
+
+    Args:
+        training: The training collection.
+        external: The collection from another laboratory, with the same columns.
+        fields: The name and the family of each column.
+        thresholds: The limits of the categories. By default, ``Thresholds()``.
+
+    Returns:
+        Each field's AUCs, shifts and category.
+
+    Raises:
+        InputError: If only one collection has labels, or the numbers of columns differ.
+    """
     thresholds = thresholds or Thresholds()
     labelled = training.is_first is not None
     if labelled != (external.is_first is not None):
@@ -120,7 +150,9 @@ def map_fields(
     ]
     rows = []
     for index, (name, family) in enumerate(fields):
-        before, after, shifts = home[index], away[index], tuple(tissue[index] for tissue in by_tissue)
+        before = home[index]
+        after = away[index]
+        shifts = tuple(tissue[index] for tissue in by_tissue)
         category = categorise(_auc(before), _auc(after), _larger(shifts), thresholds) if labelled else None
         rows.append(FieldRow(name, family, before, after, shifts, category))
     return FieldMap(tuple(rows), thresholds)

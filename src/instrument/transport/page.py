@@ -16,8 +16,8 @@ from instrument.tiles.tile import open_tile
 from instrument.transport.categories import INFORMATIVE, Category
 from instrument.transport.fieldmap import FieldMap
 from instrument.transport.results import Side, Transport, Version, remark_on
+from ledger import Plan
 from ledger.data.samples import Sample
-from ledger.protocol.plans import Plan
 
 _EXAMPLES = 8
 _LARGEST_SHIFTS = 12
@@ -25,6 +25,8 @@ _LARGEST_SHIFTS = 12
 
 @dataclass(frozen=True)
 class Example:
+    """A region's picture on the page. ``agrees`` says whether its call fits its label, if both are known."""
+
     picture: str
     caption: str
     agrees: bool | None
@@ -39,6 +41,7 @@ class Mark:
 
 
 def write_map_page(path: Path, transport: Transport, plan: Plan | None) -> None:
+    """Write the map's HTML page. The thresholds that ``plan`` predicts are marked on the bars of agreement."""
     shifts = _largest_shifts(transport.map)
     sizes = [
         shift.size for version in transport.versions for at in shifts for shift in version.map.rows[at].shifts if shift
@@ -85,7 +88,7 @@ def _changes(before: FieldMap, after: FieldMap) -> list[tuple[Category | None, C
 
 
 def _marks(transport: Transport, plan: Plan) -> dict[tuple[str, str | None], list[Mark]]:
-    """By treatment and tissue, with None for both tissues together."""
+    """Return the predicted thresholds, keyed by treatment and tissue. The tissue None means both together."""
     regions: dict[str | None, int] = {part.tissue.name: part.regions for part in transport.versions[0].agreement}
     regions[None] = sum(regions.values())
     bars = {
@@ -117,7 +120,8 @@ def _examples(transport: Transport, part: int) -> list[tuple[str, list[Example]]
         theirs = sorted(in_turn[:_EXAMPLES], key=lambda each: calls[each.name] in agreeing)
 
     def example(sample: Sample, version: Version) -> Example:
-        picture, call = _picture(transport, transport.external, sample, version.treatment), version.calls[sample.name]
+        picture = _picture(transport, transport.external, sample, version.treatment)
+        call = version.calls[sample.name]
         return Example(picture, call, call in agreeing if agreeing else None)
 
     home = [Example(_picture(transport, transport.training, each, RAW), each.label or "", None) for each in ours]

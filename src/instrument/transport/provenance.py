@@ -22,19 +22,23 @@ _VERSION = 1
 
 
 def write_record(path: Path, prints: Fingerprints, groups: Collection[str]) -> str:
-    """Write the record, and return its name."""
+    """Write the fingerprints and groups behind a map to ``path``, and return the name that the map's rows cite."""
     encoded = base64.b64encode(prints.to_bytes()).decode()
     # One line with no line end, which a checkout on Windows would change.
     data = json.dumps({"version": _VERSION, "groups": sorted(groups), "fingerprints": encoded}).encode()
     durable.write(path, data)
-    with suppress(OSError):  # the copy is a convenience, and its absence is never silent
+    with suppress(OSError):  # without the copy, `read_record` asks for the file beside the map
         _copies().mkdir(mode=0o700, parents=True, exist_ok=True)
         durable.write(_copies() / f"{_name(data)}{SUFFIX}", data)
     return _name(data)
 
 
 def read_record(table: Path, name: str) -> tuple[Fingerprints, list[str]]:
-    """The fingerprints and the groups behind the map ``table``, whose rows name the record."""
+    """Return the fingerprints and the groups in the record ``name``, which the map's CSV file ``table`` cites.
+
+    Raises:
+        InputError: If the record is missing, altered or from a newer release.
+    """
     if not re.fullmatch(r"tiles-[0-9a-f]{24}", name):
         raise InputError(f"{table} has {name!r} in its column 'tiles'. Keep that column as the map wrote it.")
     for path in (_copies() / f"{name}{SUFFIX}", *sorted(table.parent.glob(f"*{SUFFIX}"))):

@@ -8,9 +8,9 @@ from instrument.classifier.treatments import RAW
 from instrument.fields import FAMILIES
 from instrument.transport.design import Design, Tissue
 from instrument.transport.results import Figure, Side, Transport, figure_names
+from ledger import Plan
 from ledger.base.wording import some
 from ledger.errors import InputError
-from ledger.protocol.plans import Plan
 from ledger.protocol.verdicts import figure_verdicts
 
 
@@ -20,7 +20,13 @@ def _predicted(plan: Plan) -> list[str]:
 
 
 def check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str]:
-    """A mistyped figure is an error before the map: afterwards, a correction could no longer count as a prediction."""
+    """Check that the map will give the figures that the plan predicts, and return notes on any others.
+
+    This is done before the map is made, since a name that is corrected afterwards no longer counts as a prediction.
+
+    Raises:
+        InputError: If a figure's name looks mistyped, or the map gives none of them.
+    """
     names = figure_names([RAW, *design.treatments], tissues)
     others = [name for name in _predicted(plan) if name not in names]
     for name in others:
@@ -38,7 +44,7 @@ def check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str
 
 
 def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, Figure]:
-    """The ledger takes the totals, and of the families' many counts only those that were predicted."""
+    """Return the figures to log: all totals, and those counts by family that the plan predicts."""
     predicted = _predicted(plan) if plan else []
     return {
         name: value
@@ -54,6 +60,7 @@ def verdicts(plan: Plan, figures: Mapping[str, Figure]) -> list[dict[str, Any]]:
 
 
 def command_of(training: Side, external: Side, design: Design) -> Sequence[str]:
+    """Return the command that the ledger records for this map, with each option that can change a figure."""
     options = design.choices | {"mpp": f"{training.mpp:g}", "external_mpp": f"{external.mpp:g}"}
     words = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
     return ["instrument", "transport", training.name, external.name, *words]

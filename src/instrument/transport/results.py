@@ -1,4 +1,4 @@
-"""A finished map with all that goes with it, and the same as named figures and as JSON."""
+"""A finished map, with its named figures and its JSON form."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -29,6 +29,8 @@ MIX_CAUTION = (
 
 @dataclass(frozen=True)
 class GateRate:
+    """How many external crops one colour gate flagged, and the share that it flagged in training."""
+
     gate: str
     flagged: int
     crops: int
@@ -36,11 +38,12 @@ class GateRate:
 
     @property
     def rate(self) -> Fraction:
+        """The share of the external crops that the gate flagged."""
         return Fraction(self.flagged, self.crops)
 
     @property
     def times(self) -> str:
-        """Against the training rate, in words."""
+        """The rate against the training rate in words, such as "12 times". It is empty if nothing was flagged."""
         if not self.flagged:
             return ""
         if not self.training_rate:
@@ -50,25 +53,31 @@ class GateRate:
 
     @property
     def differs(self) -> bool:
+        """Whether the rate is far from the training rate."""
         return differs_greatly(self.flagged, self.crops, self.training_rate)
 
 
 @dataclass(frozen=True)
 class Agreement:
+    """How far the model's calls agree with the external labels of one tissue."""
+
     tissue: Tissue
     calls: Counter[str]
     """What the model called the regions of this tissue."""
 
     @property
     def agreed(self) -> int:
+        """The number of regions whose call agrees with the tissue."""
         return sum(self.calls[name] for name in self.tissue.calls)
 
     @property
     def regions(self) -> int:
+        """The number of external regions of the tissue."""
         return self.calls.total()
 
     @property
     def share(self) -> Fraction:
+        """The share of the regions whose call agrees."""
         return Fraction(self.agreed, self.regions)
 
 
@@ -79,24 +88,25 @@ class Version:
     treatment: str
     map: FieldMap
     calls: dict[str, str]
-    """By file."""
+    """The model's call of each file."""
     agreement: list[Agreement]
     gates: list[GateRate]
     refused: int
 
     @property
     def title(self) -> str:
+        """The version's heading in tables and on the page."""
         return TITLES[self.treatment]
 
     @property
     def prefix(self) -> str:
-        """Of its figures' names."""
+        """What the names of its figures start with, such as ``macenko.``. It is empty without a treatment."""
         return _prefix(self.treatment)
 
 
 @dataclass(frozen=True)
 class Side:
-    """One collection, as far as the map used it."""
+    """The training or the external collection, with only the samples that the map measures."""
 
     name: str
     mpp: float
@@ -107,6 +117,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Transport:
+    """What ``map_transport`` found. ``analysis`` is its id in the ledger, if it was logged."""
+
     training: Side
     external: Side
     tissues: list[Tissue]
@@ -123,6 +135,7 @@ class Transport:
 
     @property
     def map(self) -> FieldMap:
+        """The map of the external collection as it is, with no treatment."""
         return self.versions[0].map
 
     def weights(self) -> dict[str, dict[Category, float]]:
@@ -138,7 +151,7 @@ class Transport:
         }
 
     def figures(self) -> dict[str, Figure]:
-        """Everything that a plan can predict, by the names of ``figure_names``. None is undefined."""
+        """Return each figure that a plan can predict, by name. A figure that is undefined is None."""
         figures: dict[str, Figure] = {}
         for version in self.versions:
             own: dict[str, Figure] = {f"gate.{rate.gate}": rate.rate for rate in version.gates}
@@ -155,6 +168,7 @@ class Transport:
         return {name: figures.get(name) for name in names}
 
     def to_json(self) -> dict[str, Any]:
+        """Return what ``instrument transport --json`` prints."""
         thresholds = {name: float(value) for name, value in asdict(self.map.thresholds).items()}
         return {
             "standing": self.standing,
@@ -166,7 +180,7 @@ class Transport:
             "regions": {"training": [*map(len, self.training.parts)], "external": [*map(len, self.external.parts)]},
             "maps": {version.treatment: self._version_json(version) for version in self.versions},
             "weights": {name: _keyed(shares) for name, shares in self.weights().items()},
-            "figures": {name: plain(value) for name, value in self.figures().items()},
+            "figures": {name: float(n) if isinstance(n, Fraction) else n for name, n in self.figures().items()},
             "notes": self.notes,
             "files": [str(path) for path in self.files],
         }
@@ -191,7 +205,7 @@ class Transport:
 
 
 def figure_names(treatments: list[str], tissues: list[Tissue]) -> list[str]:
-    """The figures of a map, which are known before it is computed."""
+    """Return the names of a map's figures. They are known before it is computed, so a plan can be checked first."""
     counts = [*(kind.key for kind in (*INFORMATIVE, Category.NOT_INFORMATIVE)), "informative", "holds_share"]
     counts = [*(counts if tissues else []), "moved"]
     names = [*counts, *(f"{family}.{name}" for family in FAMILIES for name in counts)]
@@ -203,6 +217,7 @@ def figure_names(treatments: list[str], tissues: list[Tissue]) -> list[str]:
 
 
 def size_of(shift: Shift | None) -> float | None:
+    """Return a shift in robust SDs, or None if it is unknown or the field had no spread."""
     return None if shift is None or shift.size is None else float(shift.size)
 
 
@@ -224,17 +239,14 @@ def _prefix(treatment: str) -> str:
 def _counts(field_map: FieldMap, family: str | None) -> dict[str, Figure]:
     if not field_map.is_complete:
         return {}
-    counts, informative = field_map.counts(family), field_map.informative(family)
+    counts = field_map.counts(family)
+    informative = field_map.informative(family)
     share = Fraction(counts[Category.HOLDS], informative) if informative else None
     return _keyed(counts) | {"informative": informative, "holds_share": share, "moved": field_map.moved(family)}
 
 
 def _keyed(by_category: dict[Category, Any]) -> dict[str, Any]:
     return {category.key: value for category, value in by_category.items()}
-
-
-def plain(value: Figure) -> float | None:
-    return float(value) if isinstance(value, Fraction) else value
 
 
 def _row_json(row: FieldRow) -> dict[str, Any]:

@@ -17,24 +17,31 @@ from instrument.transport.design import Tissue, settle
 from instrument.transport.page import write_map_page
 from instrument.transport.results import Side, Transport
 from instrument.transport.table import write_table
+from ledger import Plan
 from ledger.data.fingerprints import Fingerprints
 from ledger.data.samples import Collection
 from ledger.errors import InputError
-from ledger.protocol.plans import Plan
 
 
 @dataclass(frozen=True)
 class Source:
-    """A collection: a folder, and how its labels, its groups and its pixel size are known."""
+    """A collection for ``map_transport``: a folder, and how its labels, groups and pixel size are known.
+
+    Args:
+        folder: A folder of images.
+        labels: A label file. By default, the subfolders give the labels.
+        columns: The label file's own headers, as in ``{"file": "path"}``.
+        groups: A regular expression that finds the slide or patient in a file's name.
+        mpp: Micrometres per pixel. By default as recorded, or else the model's.
+        encoding: The label file's encoding, if it is not UTF-8.
+    """
 
     folder: str | Path
     labels: str | Path | None = None
     columns: Mapping[str, str] | None = None
     groups: str | None = None
     mpp: float | None = None
-    """By default, as recorded, or else the model's."""
     encoding: str | None = None
-    """The label file's encoding, if it is not UTF-8."""
 
 
 def map_transport(
@@ -52,15 +59,36 @@ def map_transport(
     cache: bool = True,
     remark: Remark = lambda note: None,
 ) -> Transport:
-    """Map every field from ``training`` to ``external``, into the CSV file ``output`` and a page beside it.
+    """Find which fields hold, shift or break between the training collection and another.
 
-    ``tissues``, ``external_tissues`` and ``calls`` are written like ``"TUM vs STR,MUS"``; without them, only levels are
-    compared. ``after`` lists the treatments (``"macenko"``). ``model`` defaults to one fitted on ``training``.
-    The map is logged in the nearest ledger, if there is one: under the plan named ``plan``, or else as exploratory.
-    Its external regions can then never be sealed, which ``remark`` is told before any is measured.
+    The map is logged in the nearest ledger, if there is one. Its external regions can then never be sealed, and
+    ``remark`` is told so before any is measured.
+
+    Args:
+        training: The training collection: a folder or a ``Source``.
+        external: The collection from another laboratory: a folder or a ``Source``.
+        output: The CSV file to write. A page and a record of the tiles go beside it.
+        tissues: The two tissues' training labels, as in ``"TUM vs STR,MUS"``. Without them, only levels are compared.
+        external_tissues: Their labels in the external collection. By default, as ``tissues``.
+        calls: The model's classes that agree with each. By default, as ``tissues``.
+        after: Treatments to map again after: some of macenko, rank and tint, or ``"none"``. By default, macenko.
+        model: A model or the path of its file. By default, one is fitted on ``training``.
+        plan: The name of the plan that covers the map. Without it, the map is exploratory.
+        jobs: How many processes work. By default, one for each core.
+        cache: Whether to use and keep earlier measurements.
+        remark: Called with each note for the user.
+
+    Returns:
+        The map of each version of the external collection, with its standing and verdicts.
+
+    Raises:
+        UsageError: If an argument cannot be understood, or contradicts the plan.
+        InputError: If a collection lacks a class, or the plan predicts a figure that the map cannot give.
+        RefusedError: If an image is sealed.
     """
     home, away = (side if isinstance(side, Source) else Source(side) for side in (training, external))
-    regions, reference = _paths(away.folder, away.labels), _paths(home.folder, home.labels, model)
+    regions = _paths(away.folder, away.labels)
+    reference = _paths(home.folder, home.labels, model)
     table = None if output is None else Path(output)
     if table:
         check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
@@ -71,7 +99,8 @@ def map_transport(
         project = ledger.Project.find()
         planned = ledger.plan_of(project, plan)
     design = settle({"tissues": tissues, "external_tissues": external_tissues, "calls": calls, "after": after}, planned)
-    ours, theirs = _collected(home, design.is_labelled or model is None), _external(away, design.is_labelled)
+    ours = _collected(home, design.is_labelled or model is None)
+    theirs = _external(away, design.is_labelled)
     home_mpp = pixel_size(ours, home.mpp, home.labels)
     away_mpp = pixel_size(theirs, away.mpp, away.labels, "--external-mpp")
     given = None if model is None else as_model(model)
@@ -98,7 +127,8 @@ def map_transport(
     else:
         # Rule 11: a map with no plan is a result too, and a plan that follows it is adaptive. But it is logged only
         # once it is made, since one that fails has shown nothing.
-        made, command = None if planned else make(), recording.command_of(*sides, design)
+        made = None if planned else make()
+        command = recording.command_of(*sides, design)
         # The predictions are about the external regions, so they alone set the standing. The training tiles and the
         # model are recorded as what did the measuring: a map to one laboratory does not make the next one adaptive.
         with ledger.analysis(project, plan=plan, inputs=[theirs, *regions[1:]], code=reference, command=command) as run:
@@ -155,7 +185,8 @@ def _sides(
     """Of the training collection, only the two tissues are measured. Every external region counts for the gates."""
     ours = [[sample for sample in training.samples if sample.label in tissue.training] for tissue in tissues]
     theirs = [[sample for sample in external.samples if sample.label in tissue.external] for tissue in tissues]
-    ours, theirs = ours or [training.samples], theirs or [external.samples]
+    ours = ours or [training.samples]
+    theirs = theirs or [external.samples]
     paths = training.folder.resolve(), external.folder.resolve()
     first, second = (
         f"{path.parent.name}/{path.name}" if paths[0].name == paths[1].name else path.name for path in paths
@@ -169,7 +200,8 @@ def _sides(
 def _written(transport: Transport, seen: Fingerprints, table: Path | None, plan: Plan | None) -> Transport:
     if table is None:
         return transport
-    page, record = table.with_suffix(".html"), table.with_suffix(provenance.SUFFIX)
+    page = table.with_suffix(".html")
+    record = table.with_suffix(provenance.SUFFIX)
     groups = {sample.group for side in (transport.training, transport.external) for sample in side.samples}
     name = provenance.write_record(record, seen, {group for group in groups if group})
     write_table(table, transport, name)

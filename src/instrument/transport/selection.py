@@ -20,9 +20,19 @@ _LARGEST_MAP = 16 << 20
 
 
 def select_fields(spec: str, map_file: str | Path | None = None) -> Selection:
-    """The fields that any item of ``spec`` names, such as ``fibre,nuclei``, ``holds`` or ``macenko.holds``.
+    """Choose the fields for ``fit`` by family, by name or by their category in a transport map.
 
-    With a map, its tiles count as having chosen the fields, whatever the items are.
+    Args:
+        spec: Items with commas between them, such as ``fibre,nuclei``, ``holds`` or ``macenko.holds``.
+        map_file: The CSV file of a map. Its tiles then count as training data, whatever ``spec`` names.
+
+    Returns:
+        The fields that any item names, with the fingerprints and groups of the map's tiles.
+
+    Raises:
+        UsageError: If an item is unknown, or is a category and there is no map.
+        InputError: If no field is chosen, or the map or its record of tiles is damaged.
+        RefusedError: If a tile behind the map is sealed.
     """
     items = [_key(item) for item in spec.split(",") if item.strip()]
     if not items:

@@ -14,12 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from instrument.colour.spaces import Floats
+
 Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Separation:
+    """One field's AUC between the two tissues, with its 95% interval."""
+
     auc: Fraction
     interval: tuple[float, float] | None
     """None where a tissue comes from one group only, so that nothing is known of how groups differ."""
@@ -27,7 +30,7 @@ class Separation:
 
 def separations(values: Floats, is_first: NDArray[np.bool_], groups: Sequence[str] | None = None) -> list[Separation]:
     """One separation for each column of ``values`` (regions, fields). Both tissues must be present."""
-    design = _Design(is_first, groups)
+    design = _Groups(is_first, groups)
     wins, variances = zip(*(design.compare(np.ascontiguousarray(column)) for column in values.T), strict=True)
     aucs = [Fraction(twice, 2 * design.firsts * design.seconds) for twice in wins]
     if not design.has_intervals:
@@ -36,7 +39,7 @@ def separations(values: Floats, is_first: NDArray[np.bool_], groups: Sequence[st
     return [Separation(auc, (float(low), float(high))) for auc, low, high in zip(aucs, lows, highs, strict=True)]
 
 
-class _Design:
+class _Groups:
     """Which tissue and which group each region belongs to. Without groups, each region is a group of its own."""
 
     def __init__(self, is_first: NDArray[np.bool_], groups: Sequence[str] | None) -> None:
@@ -45,7 +48,8 @@ class _Design:
         self.n_groups = int(self.group.max()) + 1
         self.firsts_in = np.bincount(self.group[is_first], minlength=self.n_groups)
         self.seconds_in = np.bincount(self.group[~is_first], minlength=self.n_groups)
-        self.firsts, self.seconds = int(self.firsts_in.sum()), int(self.seconds_in.sum())
+        self.firsts = int(self.firsts_in.sum())
+        self.seconds = int(self.seconds_in.sum())
         self.groups_of = int(np.count_nonzero(self.firsts_in)), int(np.count_nonzero(self.seconds_in))
         self.has_intervals = min(self.groups_of) >= 2
         self.has_mixed_groups = bool((self.firsts_in * self.seconds_in).any())
@@ -86,7 +90,8 @@ class _Design:
             for _ in range(50):
                 middle = (inside + outside) / 2
                 plausible = (middle - aucs) ** 2 <= reach * _variance(middle, firsts, seconds)
-                inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
+                inside = np.where(plausible, middle, inside)
+                outside = np.where(plausible, outside, middle)
             return inside
 
         return limit(np.zeros_like(aucs)), limit(np.ones_like(aucs))

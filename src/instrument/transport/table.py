@@ -7,11 +7,12 @@ from instrument.transport.results import Transport, remark_on, size_of
 from instrument.transport.separation import Separation
 from ledger.base.tables import writing_csv
 
-TILES_COLUMN = "tiles"
-
 
 def write_table(path: Path, transport: Transport, tiles: str) -> None:
-    """``tiles`` names the record of the tiles behind the map. Every row has it, so filtering rows cannot lose it."""
+    """Write the map as a CSV file.
+
+    ``tiles`` names the record of the tiles behind the map. Every row has it, so that filtering rows cannot lose it.
+    """
     rows = []
     for versions in zip(*(version.map.rows for version in transport.versions), strict=True):
         raw = versions[0]
@@ -24,7 +25,7 @@ def write_table(path: Path, transport: Transport, tiles: str) -> None:
                 own["changed"] = "no" if row.category == raw.category else "yes"
             own["note"] = remark_on(row)
             cells |= {version.prefix.replace(".", "_") + name: value for name, value in own.items()}
-        rows.append(cells | {TILES_COLUMN: tiles})
+        rows.append(cells | {"tiles": tiles})
     with writing_csv(path, list(rows[0])) as table:
         table.writerows(row.values() for row in rows)
 
