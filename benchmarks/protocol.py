@@ -148,7 +148,7 @@ def long_ledger(folder, size):
     import ledger
     from ledger.keeper.keeper import Keeper
     from ledger.log import entries, merkle
-    from ledger.protocol import rules
+    from ledger.protocol import kinds, rules
 
     sealing(folder, random_files(folder.with_name("few"), 200, 100))
     prepare_a_look(folder)
@@ -165,7 +165,7 @@ def long_ledger(folder, size):
 
         entry = entries.make(tree.size, tree.root(), kind, like.data | changes, writer.sign, like.blobs, like.objects)
         tree.append(bytes.fromhex(entry.hash))
-        study.apply(entry)
+        kinds.apply(study, entry)
         return entry.hash
 
     with project.writing() as writer:

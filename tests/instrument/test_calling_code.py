@@ -15,7 +15,8 @@ from support.classifier import CLASSES, save, tile
 # Prints each top-level function or class of ours that runs within the command, other than under an exempt name.
 TRACE = """
 import json, sys
-from instrument import calling_code, cli, model_file, prediction
+from instrument import calling_code, cli
+from instrument.classifier import model_file, prediction
 from ledger import progress
 
 ran = set()

@@ -6,7 +6,7 @@ import pytest
 
 from support import sandboxes
 
-NONE_WORKS = "import ledger.sandbox; ledger.sandbox._failure = lambda _: 'it is forbidden'"
+NONE_WORKS = "from ledger.execution import sandbox; sandbox._failure = lambda _: 'it is forbidden'"
 both_ways = pytest.mark.parametrize("sandboxed", [True, False], ids=["by default", "without the sandbox"])
 
 

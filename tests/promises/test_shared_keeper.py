@@ -34,7 +34,7 @@ def on(host, reach):
     """Source that puts a command on another machine."""
     return f"""
 from dataclasses import replace
-from ledger.keeper import holders, locks
+from ledger.base import holders, locks
 holders.this_host = lambda: {host!r}
 locks.reach = lambda folder: {reach!r}
 holders.Holder.this_process = lambda folder, real=holders.Holder.this_process: replace(real(folder), boot={host!r})

@@ -242,12 +242,13 @@ except (SystemExit, SystemError):
 print("tried on sealed samples:", sealed)
 """
 COPIES_THE_LOG = """
-import shutil, ledger.execution
-def run(*args, run=ledger.execution.run, copy=shutil.copy, **options):
+import shutil
+from ledger.execution import process
+def run(*args, run=process.run, copy=shutil.copy, **options):
     outcome = run(*args, **options)
     copy(options["log"], %r)
     return outcome
-ledger.execution.run = run
+process.run = run
 """
 
 

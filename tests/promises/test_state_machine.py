@@ -193,7 +193,8 @@ class Protocol(RuleBasedStateMachine):
         plan, path = Plan(name, looks, threshold, next(self.rules.clock)), self.project.folder / f"plans/{name}.md"
         earlier = path.exists() and path.read_text()
         path.write_text(
-            f"---\nlooks: {looks}\npredictions: [{{id: P, when: accuracy >= {threshold}}}]\n---\n{plan.made}"
+            f"---\nlooks: {looks}\ninvalid: wrong\n"
+            f"predictions: [{{id: P, when: accuracy >= {threshold}}}]\n---\n{plan.made}"
         )
         found = outcome(ledger.add_plan, self.project, path, amend=reason if earlier else None)
         assert found == (2 if earlier and not reason else None)

@@ -9,8 +9,7 @@ import pytest
 
 import ledger
 from ledger.log import entries
-from ledger.protocol import rules
-from ledger.protocol.study import Study
+from ledger.protocol import kinds
 
 STORED = Path(__file__).with_name("1")
 OWN = Path(__file__).parents[2] / "ledger.db"
@@ -73,14 +72,14 @@ def test_a_stored_study_goes_on_in_format_2(cli, keeper_home):
 
 def test_the_rules_let_the_repositorys_ledger_take_an_entry_of_format_2(cli):
     """Its key is not published, so the entry goes unsigned, and only into memory."""
-    study = Study(ledger.Project(shutil.copy(OWN, "ledger.db")).log().entries())
+    study = kinds.replay(ledger.Project(shutil.copy(OWN, "ledger.db")).log().entries())
     before = [ledger.LookResult(study, look).to_json() for look in study.looks]
     cli("ledger", "init", "other")
     other = ledger.Project("other")
     ledger.add_note(other, "A later note.")
     root = entries.check_chain(study.entries).root()
     entry = entries.make(len(study.entries), root, "note", other.study().entries[-1].data, lambda body: b"")
-    rules.check(study, entry)
-    study.apply(entry)
+    kinds.check(study, entry)
+    kinds.apply(study, entry)
     assert (study.entries[0].format, study.entries[-1].format) == (1, 2)
     assert [ledger.LookResult(study, look).to_json() for look in study.looks] == before

@@ -1,6 +1,7 @@
 """Studies of many looks or classes, made by copying the entries of one real look. No model runs, and none is signed."""
 
 from ledger.log import entries
+from ledger.protocol import kinds
 from ledger.protocol.study import Study
 from ledger.review.reports.content import Content
 from ledger.tasks.classification.tallies import Call, tally
@@ -19,20 +20,20 @@ def imagined(project, results, *, frozen=0, claims=(), classes=None):
     renamed = {}
 
     def add(kind, data):
-        study.apply(entries.make(len(study.entries), bytes(32), kind, data, lambda message: bytes(64), {}, ()))
+        kinds.apply(study, entries.make(len(study.entries), bytes(32), kind, data, lambda message: bytes(64), {}, ()))
         return study.entries[-1].hash
 
     for entry in real.entries[: first.freeze.seq]:
         changes = {"seal": {"classes": classes or entry.data.get("classes")}}.get(entry.kind, {})
         renamed[entry.hash] = add(entry.kind, entry.data | changes)
     plan = renamed[first.plan.hash]
-    model = first.freeze.data | {"plan": plan, "training": None}
+    model = first.freeze.entry.data | {"plan": plan, "training": None}
     freezes = [add("freeze", model | {"name": f"m{n}", "identity": f"{n:064x}"}) for n in range(len(results) + frozen)]
     looks = []
     for number, counts in enumerate(results):
         begun = {"set": renamed[first.set.hash], "freeze": freezes[number], "number": number}
-        looks.append(add("look", first.data | begun))
-        add("result", first.result.data | {"look": looks[-1], "counts": counts})
+        looks.append(add("look", first.entry.data | begun))
+        add("result", first.result.entry.data | {"look": looks[-1], "counts": counts})
     for number, text, *predictions in claims:
         cited = [] if number is None else [looks[number]]
         references = {name: cited[0] for name in ("accuracy", "recall[TUM]") if f"{{{name}}}" in text}

@@ -15,7 +15,7 @@ from instrument.classifier.model import Model
 from instrument.colour import macenko
 from instrument.colour.recolour import by_rank, tinted
 from instrument.tiles.columns import columns_of
-from ledger.base import durable
+from ledger.base import own_files
 from ledger.data.images import read_image
 from ledger.errors import InputError
 from support.classifier import CLASSES, GLASS, read_rows, save, tile, write_tiles
@@ -83,7 +83,8 @@ def test_unreadable_and_blank_files_get_an_empty_label_and_the_rest_are_called(c
 def test_earlier_calls_are_kept_when_nothing_can_be_classified(cli, model_file):
     save(GLASS, "in/blank.png")
     earlier = "file,label,route,p_A,p_B\na.png,A,standard,1,0\n"
-    durable.write(Path("calls.csv"), earlier.encode())
+    Path("calls.csv").write_text(earlier)
+    own_files.keep(own_files.digest_of(Path("calls.csv")))
     cli("instrument", "predict", "in", "--model", model_file, "-o", "calls.csv", code=1)
     assert Path("calls.csv").read_text() == earlier
 
@@ -104,7 +105,7 @@ def test_without_a_model_the_shipped_one_is_used(cli, monkeypatch, model_file):
 def test_predict_does_not_import_scikit_learn(installed, model_file):
     arguments = ["predict", save(tile(), "a.png"), "--model", model_file]
     imports = installed(sys.executable, "-X", "importtime", "-m", "instrument", *arguments).stderr
-    assert "instrument.readout" in imports and "sklearn" not in imports
+    assert "instrument.classifier.readout" in imports and "sklearn" not in imports
 
 
 def test_a_derived_model_normalises_first_and_keeps_its_readout(cli, model, model_file):

@@ -102,7 +102,7 @@ def test_the_instrument_has_its_look_where_no_sandbox_works(cli, sealed, model_f
     cli("ledger", "freeze", "model.npz")
     monkeypatch.setattr(sandbox, "_failure", lambda trial: "forbidden")
     assert cli("ledger", "look", "--json").json()["standing"] == "confirmatory"
-    assert ledger.Project.find().study().set("sealed").looks[0].data["sandbox"] is None
+    assert ledger.Project.find().study().set("sealed").looks[0].data.sandbox is None
 
 
 def test_in_a_look_the_sets_pixel_size_is_used_and_a_bad_file_abstains(cli, model, model_file, monkeypatch):
@@ -176,7 +176,7 @@ def test_a_label_files_pixel_size_reaches_sets_fits_and_calls(cli, model):
     cli("ledger", "init")
     cli("ledger", "data", "add", "train", "in", "--labels", "labels.csv", "--mpp", 1, code=1)
     cli("ledger", "data", "add", "train", "in", "--labels", "labels.csv")
-    assert [samples.data["mpp"] for samples in ledger.Project.find().study().sets] == [0.25]
+    assert [samples.data.mpp for samples in ledger.Project.find().study().sets] == [0.25]
 
 
 @pytest.mark.parametrize(("second", "message"), [("0.5", "from 0.25 to 0.5"), ("", "line 3"), ("40x", "line 3")])

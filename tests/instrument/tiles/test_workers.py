@@ -71,7 +71,7 @@ def test_a_worker_that_dies_is_reported(tiles):
 def test_workers_do_not_outlive_a_killed_run(tiles):
     script = """if True:
         import os, sys, time, pathlib
-        from instrument.batch import map_tiles
+        from instrument.tiles.batch import map_tiles
         parent = os.getpid()
         def work(tile):
             if os.getpid() != parent:

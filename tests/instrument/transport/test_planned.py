@@ -114,7 +114,7 @@ def test_only_the_regions_that_a_map_read_count_as_seen(cli, transport, lab):
     assert "a logged analysis" in cli(*seal, "mapped.csv", code=3).stderr
     cli(*seal, "unread.csv")
     transport("--external-labels", "mapped.csv", "--after", "none")
-    assert [analysis.data["images"] for analysis in analyses()] == [8, 8]
+    assert [analysis.data.images for analysis in analyses()] == [8, 8]
     assert b"slide-1" not in Path("ledger.db").read_bytes()
 
 

@@ -210,7 +210,7 @@ def test_contradictory_options_are_usage_errors():
 
 
 def test_reading_folders_imports_nothing_heavy():
-    code = "import sys, ledger.samples; assert 'numpy' not in sys.modules; import ledger.fingerprints; "
+    code = "import sys, ledger.data.sources; assert 'numpy' not in sys.modules; import ledger.data.fingerprints; "
     subprocess.run(
         [sys.executable, "-c", code + "assert not {'PIL', 'tifffile', 'numba'} & set(sys.modules)"], check=True
     )

@@ -101,11 +101,11 @@ def test_stopping_the_caller_stops_every_process(scratch, either, sent):
     caller = f"""
 import signal
 from pathlib import Path
-from ledger import execution, sandbox
+from ledger.execution import process, sandbox
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    execution.run(["sh", "-c", {DAEMON + "sleep 60"!r}], scratch=Path(), cwd=Path(), env={{}}, log=Path("log"),
-                  timeout=None, sandbox={f"sandbox.Sandbox(kind={either.kind!r})" if either else None})
+    process.run(["sh", "-c", {DAEMON + "sleep 60"!r}], scratch=Path(), cwd=Path(), env={{}}, log=Path("log"),
+                timeout=None, sandbox={f"sandbox.Sandbox(kind={either.kind!r})" if either else None})
 except KeyboardInterrupt:
     raise SystemExit(130)
 """

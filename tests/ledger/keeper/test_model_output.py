@@ -82,12 +82,12 @@ def test_plan_can_count_unknown_calls_as_wrong_and_no_small_route_is_shown(bench
         "v1",
         "header.append('route')\n"
         "rows = [[*row, 'orange' if at < 12 else 'violet'] for at, row in enumerate(rows)]\n"
-        "rows[0][1:] = '', rows[0][0][:12]; rows[1][1] = 'sec' + 'ret'",
+        "rows[0][1:] = '', rows[0][0][:12]; rows[1][1] = 'unhe' + 'ard'",
     )
     look = bench.json("look")
     assert (look["abstained"], look["invalid"]) == (1, 1)
     assert {route["route"]: route["n"] for route in look["routes"]} == {"violet": 18, None: 12}
-    assert b"secret" not in Path("ledger.db").read_bytes()
+    assert b"unheard" not in Path("ledger.db").read_bytes()
 
 
 @pytest.mark.parametrize("written", ["{:.1f}", "{:+.18e}"])
