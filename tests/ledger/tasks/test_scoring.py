@@ -13,7 +13,9 @@ from ledger.protocol.plans import Prediction
 from ledger.protocol.verdicts import figure_verdicts, verdicts
 from ledger.tasks.classification.score import Score
 from ledger.tasks.classification.tallies import Call, tally
-from ledger.tasks.metrics import METRICS, Metric, Undefined
+from ledger.tasks.metrics import Undefined
+from ledger.tasks.registry import METRICS, parse_metric
+from ledger.tasks.result import Scoring
 
 
 def counted(labels, calls, groups=None, known=(), merge=None, earlier=()):
@@ -21,6 +23,11 @@ def counted(labels, calls, groups=None, known=(), merge=None, earlier=()):
     groups = groups or [None] * len(calls)
     counts = tally(list(labels), calls, groups, known=known, merge=merge or {}, earlier=earlier)
     return json.loads(entries.canonical(counts))
+
+
+def scored(counts, intervals="group"):
+    samples = sum(sum(row.values()) for row in counts["confusion"].values())
+    return Score(counts, Scoring(samples, intervals=intervals))
 
 
 def predicting(*conditions):
@@ -37,7 +44,7 @@ def test_every_figure_agrees_with_scikit_learn(seed):
     rows = [[row.count(name) / 16 for name in classes] for row in rows]
     called = classes + [generator.choice([*classes, label]) for label in labels[len(classes) :]]
     calls = [Call(call, None, dict(zip(classes, row, strict=True))) for call, row in zip(called, rows, strict=True)]
-    found = Score(counted(labels, calls)).summary()
+    found = scored(counted(labels, calls)).summary()
     assert found["accuracy"] == pytest.approx(metrics.accuracy_score(labels, called))
     assert found["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, called))
     assert list(found["recall"].values()) == pytest.approx(metrics.recall_score(labels, called, average=None))
@@ -52,7 +59,7 @@ def test_every_figure_agrees_with_scikit_learn(seed):
 
 def test_unknown_calls_and_abstentions_are_wrong_and_leave_no_text():
     counts = counted(["invalid", "invalid", "b", "b"], ["invalid", "secret", "", "c"], known=["c"])
-    found = Score(counts).summary()
+    found = scored(counts).summary()
     assert "secret" not in json.dumps(counts)
     assert (found["n"], found["correct"], found["invalid"], found["abstained"]) == (4, 1, 1, 1)
     assert found["precision"] == {"b": None, "invalid": 1, "c": 0}
@@ -65,7 +72,7 @@ def test_one_invalid_call_is_no_change_from_another():
         {"look": 0, "gained": 1, "lost": 1, "changed": 2},
         {"look": 2, "gained": 0, "lost": 0, "changed": 0},
     ]
-    assert Score(counts).summary()["versus_previous"]["look"] == 2
+    assert scored(counts).summary()["versus_previous"]["look"] == 2
 
 
 def test_merging_applies_to_labels_calls_probabilities_and_earlier_looks():
@@ -80,7 +87,7 @@ def test_merging_applies_to_labels_calls_probabilities_and_earlier_looks():
 
 
 def test_a_label_that_no_merge_names_stays_its_own_class():
-    assert Score(counted(["TUM", "ADI"], ["NORM", "ADI"], merge={"gland": ["TUM", "NORM"]})).correct == 2
+    assert scored(counted(["TUM", "ADI"], ["NORM", "ADI"], merge={"gland": ["TUM", "NORM"]})).correct == 2
 
 
 @pytest.mark.parametrize(("routes", "named"), [(8, 8), (9, 7), (40, 7)])
@@ -113,8 +120,8 @@ def test_groups_are_unnamed_unordered_and_pooled_under_ten():
 
 def test_conditions_of_a_format_1_plan_test_wilsons_interval():
     counts = counted("a" * 40, "a" * 35 + "b" * 5, "xy" * 20)
-    assert verdicts(predicting("accuracy.low > 0.7"), Score(counts, "sample"))[0]["verdict"] == "supported"
-    assert verdicts(predicting("accuracy.low > 0.7"), Score(counts))[0]["verdict"] == "untested"
+    assert verdicts(predicting("accuracy.low > 0.7"), scored(counts, "sample"))[0]["verdict"] == "supported"
+    assert verdicts(predicting("accuracy.low > 0.7"), scored(counts))[0]["verdict"] == "untested"
 
 
 @pytest.mark.parametrize("columns", ["b", "ab"])
@@ -125,13 +132,13 @@ def test_tiny_probabilities_that_rank_perfectly_have_an_auroc_of_one(columns):
 
 def test_confusion_of_many_classes_leaves_out_noughts():
     labels = [f"c{number}" for number in range(51)]
-    assert Score(counted(labels, labels)).summary()["confusion"]["c7"] == {"c7": 1}
-    assert len(Score(counted(labels[:50], labels[:50])).summary()["confusion"]["c7"]) == 50
+    assert scored(counted(labels, labels)).summary()["confusion"]["c7"] == {"c7": 1}
+    assert len(scored(counted(labels[:50], labels[:50])).summary()["confusion"]["c7"]) == 50
 
 
 def test_slides_that_differ_give_a_wider_interval_than_their_tiles():
     groups = [str(index // 50) for index in range(500)]
-    found = Score(counted("a" * 500, "a" * 350 + "b" * 150, groups)).summary()
+    found = scored(counted("a" * 500, "a" * 350 + "b" * 150, groups)).summary()
     assert found["group_ci"][0] < found["accuracy_ci"][0] - 0.1
     assert found["group_ci"][1] > found["accuracy_ci"][1] + 0.1
 
@@ -148,7 +155,7 @@ def test_a_binary_model_may_give_one_probability():
 @pytest.mark.parametrize("missing", [None, {"a": float("nan")}, {"a": -1.0}])
 def test_a_sample_without_usable_probabilities_leaves_their_predictions_untested(missing):
     counts = counted("ab", [Call("a", None, {"a": 1.0}), Call("b", None, missing)])
-    [verdict] = verdicts(predicting("accuracy >= 0.5", "auroc > 0.5"), Score(counts))
+    [verdict] = verdicts(predicting("accuracy >= 0.5", "auroc > 0.5"), scored(counts))
     assert (verdict["verdict"], verdict["reason"]) == (
         "untested",
         "the model did not give probabilities for every sample",
@@ -157,22 +164,22 @@ def test_a_sample_without_usable_probabilities_leaves_their_predictions_untested
 
 def test_every_metric_of_a_look_has_a_value():
     calls = [Call(label, None, {label: 1.0}) for label in "ABC"]
-    score = Score(counted("ABC", calls, earlier=[(0, "AAA")]))
-    assert [form for form in METRICS if isinstance(score.value(Metric.parse(form)), Undefined)] == ["figure[NAME]"]
-    assert score.value(Metric.parse("p")) == Fraction(1, 2)
+    score = scored(counted("ABC", calls, earlier=[(0, "AAA")]))
+    assert [form for form in METRICS if isinstance(score.value(parse_metric(form)), Undefined)] == ["figure[NAME]"]
+    assert score.value(parse_metric("p")) == Fraction(1, 2)
 
 
 def test_verdicts_compare_exact_values_and_show_enough_digits_to_see_why():
     counts = counted("a" * 5380, "a" * 5057 + "b" * 323)
-    [verdict] = verdicts(predicting("accuracy >= 0.94"), Score(counts))
+    [verdict] = verdicts(predicting("accuracy >= 0.94"), scored(counts))
     assert (verdict["verdict"], verdict["conditions"][0]["shown"]) == ("not supported", "93.996%")
-    assert verdicts(predicting("accuracy == 0.3"), Score(counted("a" * 10, "aaabbbbbbb")))[0]["verdict"] == "supported"
+    assert verdicts(predicting("accuracy == 0.3"), scored(counted("a" * 10, "aaabbbbbbb")))[0]["verdict"] == "supported"
 
 
 def test_the_transport_notes_prediction_is_not_supported():
     labels = ["gland"] * 47 + ["fibrous"] * 64
     counts = counted(labels, ["gland"] * 15 + ["fibrous"] * (32 + 41) + ["gland"] * 23)
-    [verdict] = verdicts(predicting("correct[gland] >= 19", "correct[fibrous] >= 52"), Score(counts))
+    [verdict] = verdicts(predicting("correct[gland] >= 19", "correct[fibrous] >= 52"), scored(counts))
     assert verdict["verdict"] == "not supported"
     assert [condition["value"] for condition in verdict["conditions"]] == [15, 41]
 
