@@ -6,7 +6,6 @@ from .errors import RefusedError as RefusedError
 from .errors import UsageError as UsageError
 from .errors import VerificationError as VerificationError
 from .findings.claims import Claim as Claim
-from .tasks.classification.comparison import Comparison as Comparison
 from .findings.notes import Note as Note
 from .findings.proofreading import Finding as Finding
 from .findings.results import AnalysisResult as AnalysisResult
@@ -34,6 +33,7 @@ from .review.bundles import report_of_bundle as report_of_bundle
 from .review.bundles import verify_bundle as verify_bundle
 from .review.reports.formats import report_schema as report_schema
 from .review.verification import Verification as Verification
+from .tasks.classification.comparison import Comparison as Comparison
 from .tasks.classification.score import Score as Score
 from .workflow.analyses import RunningAnalysis as RunningAnalysis
 from .workflow.analyses import analysis as analysis

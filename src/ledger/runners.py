@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
 
-from ledger.base.spelling import loose
+from ledger.base.text import loose
 from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError
 

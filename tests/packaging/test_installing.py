@@ -19,8 +19,11 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def wheel(pytestconfig, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=pytestconfig.rootpath)
-    [built] = folder.iterdir()
+    run(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=pytestconfig.rootpath)
+    [sdist] = folder.iterdir()
+    run("tar", "-xzf", sdist, "--strip-components=1", cwd=folder)  # so the sdist must be whole too
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=folder)
+    [built] = folder.glob("dist/*.whl")
     return built
 
 
@@ -28,6 +31,8 @@ def test_the_wheel_holds_both_packages_whole_and_nothing_else(wheel, pytestconfi
     source = pytestconfig.rootpath / "src"
     files = [path for package in ("ledger", "instrument") for path in (source / package).rglob("*") if path.is_file()]
     expected = {path.relative_to(source).as_posix() for path in files if "__pycache__" not in path.parts}
+    root = pytestconfig.rootpath
+    expected |= {f"ledger/{path.relative_to(root).as_posix()}" for path in root.glob("migrations/**/*.py")}
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
         [entry_points] = [
@@ -39,6 +44,17 @@ def test_the_wheel_holds_both_packages_whole_and_nothing_else(wheel, pytestconfi
     assert all(
         line in entry_points for line in ("ledger = ledger.cli:", "instrument = instrument.cli:", "[ledger.runners]")
     )
+
+
+def test_a_ledger_is_made_with_the_migrations_inside_the_wheel(wheel, tmp_path):
+    site = tmp_path / "100% installed"
+    shutil.unpack_archive(wheel, site, "zip")
+    program = (
+        "from pathlib import Path; from ledger.log.database import Log, migrations_folder; "
+        "print(Log.create(Path('ledger.db')).entries(), migrations_folder())"
+    )
+    printed = run(sys.executable, "-c", program, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)})
+    assert printed.strip() == f"[] {site.resolve() / 'ledger/migrations'}"
 
 
 @pytest.fixture

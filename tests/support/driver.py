@@ -180,7 +180,7 @@ def _warm_up():
 
     own = [module.name for module in pkgutil.walk_packages(ledger.__path__, "ledger.")]
     for name in ["alembic.command", "pyrage", "rfc8785", "rich.table", "sqlalchemy.dialects.sqlite", "yaml", *own]:
-        if not name.startswith(("ledger.__main__", "ledger.migrations")):
+        if not name.startswith("ledger.__main__"):
             importlib.import_module(name)
     with suppress(ledger.errors.RefusedError):
         ledger.execution.sandbox.choose()

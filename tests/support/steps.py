@@ -3,9 +3,8 @@
 import json
 import shutil
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import ledger
+from ledger.log.database import migrations_folder
 from support.lab import RUN, contents
 
 # No release has needed a second schema yet, so the tests bring one, to be run by the product's own upgrade.
@@ -88,7 +87,7 @@ def reach(lab, name, padding=0):
         return Step(lab, ["release", "sealed", "--yes"], "release")
     lab.plan()
     if name == "migration":
-        folder = shutil.copytree(Path(ledger.__file__).with_name("migrations"), lab.root / "migrations")
+        folder = shutil.copytree(migrations_folder(), lab.root / "migrations")
         ((head,),) = lab.sql("SELECT version_num FROM alembic_version")
         (folder / "versions/next.py").write_text(NEXT_SCHEMA.format(head=head))
         return Step(lab, ["status"], "plan", {"before": NEXT_RELEASE.format(folder=str(folder))})

@@ -59,7 +59,7 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
 
     Args:
         path: The file to write. A pipe or a device is written to directly.
-        mode: Its permissions. An ordinary file leaves a receipt (see ``receipts``), and a private one does not.
+        mode: Its permissions. An ordinary file leaves a footprint (see ``own_files``), and a private one does not.
     """
     if is_stream(path):
         with naming(path), path.open("ab") as direct:

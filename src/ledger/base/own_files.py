@@ -1,7 +1,7 @@
 """Tell a file that this program wrote, and that nobody has edited, from every other file.
 
-Each output leaves a receipt: an empty file, named by the digest of the output's content, in the account's state folder.
-So nothing is put beside the output or inside it, and an output may be moved. A lost receipt only causes a refusal.
+Each output leaves a footprint: an empty file, named by the digest of the output's content, in the account's state folder.
+So nothing is put beside the output or inside it, and an output may be moved. A lost footprint only causes a refusal.
 """
 
 import hashlib
@@ -14,8 +14,8 @@ _BLOCK_BYTES = 2**20
 
 
 def folder() -> Path:
-    """Where this account's receipts are. It is apart from the keeper, which a reviewer does not have."""
-    return platformdirs.user_state_path("look-ledger-receipts", appauthor=False)
+    """Where this account's footprints are. It is apart from the keeper, which a reviewer does not have."""
+    return platformdirs.user_state_path("look-ledger-outputs", appauthor=False)
 
 
 def digest_of(path: Path) -> str:
@@ -28,7 +28,7 @@ def digest_of(path: Path) -> str:
 
 
 def keep(digest: str) -> None:
-    """Store a receipt for ``digest``, if the account has somewhere to put it."""
+    """Store a footprint for ``digest``, if the account has somewhere to put it."""
     with suppress(OSError, RuntimeError):  # an account may have no home folder
         if folder().is_absolute():
             folder().mkdir(0o700, parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def keep(digest: str) -> None:
 
 
 def exists(digest: str) -> bool:
-    """True if this account has a receipt for ``digest``."""
+    """True if this account has a footprint for ``digest``."""
     try:
         return (folder() / digest).exists()
     except (OSError, RuntimeError):

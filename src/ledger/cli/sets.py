@@ -237,7 +237,7 @@ def _set_options(
     drop: Drop,
     accept: Accept,
 ) -> "SetOptions":
-    from ledger.data.sources import parse_columns
+    from ledger.data.label_files import parse_columns
 
     return {
         "labels": labels,

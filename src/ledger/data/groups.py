@@ -2,9 +2,12 @@
 
 import posixpath
 import re
+from dataclasses import replace
 
 from ledger.base.text import tidy
-from ledger.errors import UsageError
+from ledger.base.wording import count, some
+from ledger.data.samples import Sample
+from ledger.errors import InputError, UsageError
 
 
 def group_of(name: str, pattern: str) -> str | None:
@@ -19,3 +22,13 @@ def group_of(name: str, pattern: str) -> str | None:
         return None
     captured = next(filter(None, found.groups() or [found[0]]), "")
     return tidy(captured) or None
+
+
+def with_groups(samples: list[Sample], pattern: str) -> list[Sample]:
+    samples = [replace(sample, group=group_of(sample.name, pattern)) for sample in samples]
+    if missed := [sample.name for sample in samples if sample.group is None]:
+        raise InputError(
+            f"--groups '{pattern}' finds no group in {len(missed):,} of {count(len(samples), 'name')}: "
+            f"{some(missed, 3)}. Change the pattern, or give the groups in a label file."
+        )
+    return samples

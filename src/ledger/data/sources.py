@@ -1,44 +1,23 @@
 """A folder as samples: each file with its label, from a subfolder or a label file, and its group."""
 
-import math
 import posixpath
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from ledger.base.folders import list_files, skipped
-from ledger.base.tables import MissingColumnsError, Row, Table, read_table
 from ledger.base.text import tidy
 from ledger.base.wording import count, some
-from ledger.data.file_finder import FileFinder
-from ledger.data.groups import group_of
-from ledger.data.label_columns import PARTS, check_label_file
-from ledger.data.pixel_size import SAME_MPP
-from ledger.data.samples import Collection, Readers, Sample
+from ledger.data.groups import with_groups
+from ledger.data.label_checks import PARTS, check_label_file
+from ledger.data.label_files import listed_samples, read_label_file, stated_mpp, stated_readers
+from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError, UsageError
 
-COLUMNS = ("file", "label", "group")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
-_PERHAPS_MISSING = {"na", "n/a", "<na>", "nan", "null"}
-_DOCUMENTS = {
-    ".txt",
-    ".md",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".xml",
-    ".yaml",
-    ".yml",
-    ".log",
-    ".pdf",
-    ".docx",
-    ".xlsx",
-    ".html",
-}
+_DOCUMENT = re.compile(r"\.(txt|md|csv|tsv|json|xml|ya?ml|log|pdf|docx|xlsx|html)")
 
 
 def collect(
@@ -75,14 +54,16 @@ def collect(
     listing = list_files(folder)
     if not listing.files:
         raise InputError(" ".join([f"{folder} holds no samples.", *listing.notes, "Give the folder that holds them."]))
-    labelled_by = mpp = None
+    labelled_by = None
+    mpp = None
     if labels is not None:
-        table = _read_labels(Path(labels), columns, encoding, labelled)
+        labels = Path(labels)
+        table = read_label_file(labels, columns, encoding, labelled)
         if becomes:
-            check_label_file(Path(labels), table, sealing=becomes == "sealed")
-        samples, notes = _from_label_file(folder, listing.files, Path(labels), table, labelled)
-        labelled_by = _readers(Path(labels), table)
-        mpp = _pixel_size(Path(labels), table)
+            check_label_file(labels, table, sealing=becomes == "sealed")
+        samples, notes = listed_samples(folder, listing.files, labels, table, labelled)
+        labelled_by = stated_readers(labels, table)
+        mpp = stated_mpp(labels, table)
     elif labelled:
         samples, notes = _from_subfolders(folder, listing.files)
         filled = {sample.name.split("/")[0] for sample in samples}
@@ -93,25 +74,10 @@ def collect(
     if groups is not None:
         if any(sample.group for sample in samples):
             raise UsageError(f"both --groups and a column of {labels} give the groups. Use one of them.")
-        samples = _grouped(samples, groups)
+        samples = with_groups(samples, groups)
     _check_spelling("classes", (sample.label for sample in samples))
     _check_spelling("groups", (sample.group for sample in samples))
     return Collection(folder, samples, listing.notes + notes, labelled_by, mpp)
-
-
-def parse_columns(text: str | None) -> dict[str, str]:
-    """``file=path,group=patient_id`` as a mapping from our names to a label file's own."""
-    columns: dict[str, str] = {}
-    for pair in filter(str.strip, (text or "").split(",")):
-        ours, _, theirs = pair.partition("=")
-        ours = ours.strip().lower()
-        if ours not in COLUMNS or ours in columns or not theirs.strip():
-            raise UsageError(
-                f"--columns cannot use {pair.strip()!r}. Name each of file, label and group at most once, "
-                "as in --columns file=path,group=patient_id."
-            )
-        columns[ours] = theirs.strip()
-    return columns
 
 
 def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list[str]]:
@@ -137,115 +103,12 @@ def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list
 
 def _stray_documents(names: list[str]) -> set[str]:
     """Notes and tables that lie among images. In a set of documents, none is stray."""
-    documents = {name for name in names if posixpath.splitext(name)[1].lower() in _DOCUMENTS}
+    documents = {name for name in names if _DOCUMENT.fullmatch(posixpath.splitext(name)[1].lower())}
     if not 0 < 2 * len(documents) < len(names):
         return set()
     from ledger.data.images import is_image
 
     return documents if all(is_image(name) for name in names if name not in documents) else set()
-
-
-def _read_labels(labels: Path, columns: Mapping[str, str] | None, encoding: str | None, labelled: bool) -> Table:
-    try:
-        table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns, encoding=encoding)
-    except MissingColumnsError as error:
-        raise InputError(
-            f"{error} Other names can be given as in --columns file=path,label=diagnosis. "
-            "The classes must be in one column, not in a column each."
-        ) from error
-    if not table.rows:
-        raise InputError(f"{labels} has a header but no rows. Add a row for each file.")
-    return table
-
-
-def _readers(labels: Path, table: Table) -> Readers | None:
-    """If a model gave any label, the set as a whole cannot be called labelled by people."""
-    kinds = [(row.get("labelled_by") or "").lower() for row in table.rows]
-    if not any(kinds):
-        return None
-    others = [row for row, kind in zip(table.rows, kinds, strict=True) if kind not in ("people", "models")]
-    _refuse_rows(labels, others, "whose labelled_by is not people or models", "Write one, or rename the column.")
-    return "models" if "models" in kinds else "people"
-
-
-def _pixel_size(labels: Path, table: Table) -> float | None:
-    cells = [(row.get("mpp") or "").replace(",", ".") for row in table.rows]
-    if not any(cells):
-        return None
-    sizes = [float(cell) if re.fullmatch(r"\d*\.?\d+([eE][-+]?\d\d?)?", cell) else 0.0 for cell in cells]
-    odd = [row for row, size in zip(table.rows, sizes, strict=True) if not size]
-    _refuse_rows(labels, odd, "whose mpp is not a pixel size", "Write micrometres per pixel, such as 0.5.")
-    if not math.isclose(min(sizes), max(sizes), rel_tol=SAME_MPP):
-        raise InputError(
-            f"{labels} gives pixel sizes from {min(sizes):g} to {max(sizes):g} µm, and a set has one. "
-            "Resample the images, or make a label file for each size."
-        )
-    return sizes[0]
-
-
-def _from_label_file(
-    folder: Path, files: list[str], labels: Path, table: Table, labelled: bool
-) -> tuple[list[Sample], list[str]]:
-    finder = FileFinder(folder, files)
-    found = [(finder.find(row["file"]), row) for row in table.rows]
-    _refuse_rows(labels, [row for _, row in found if not row["file"]], "with no file", "Fill in or remove each.")
-    way_out = " ".join(["Give each path relative to that folder, or remove the row.", *table.notes])
-    _refuse_rows(labels, [row for names, row in found if not names], f"naming no file inside {folder}", way_out)
-    _refuse_rows(labels, [row for names, row in found if len(names) > 1], f"fitting several files of {folder}", way_out)
-    if labelled:
-        _refuse_rows(
-            labels, [row for row in table.rows if not row["label"]], "with no label", "Fill in or remove each."
-        )
-    for column in COLUMNS[1:]:
-        failed = [row for row in table.rows if _SPREADSHEET_ERROR.fullmatch(row.get(column) or "")]
-        _refuse_rows(labels, failed, f"with a spreadsheet's error for a {column}", "Fill in or remove each.")
-    samples = _one_each(folder, labels, [(names[0], row) for names, row in found])
-
-    itself = finder.find(str(labels.absolute()))
-    notes = skipped([name for name in files if name not in samples and name not in itself], "file", f" not in {labels}")
-    notes += table.notes
-    if unused := table.unused([*COLUMNS, "labelled_by", "mpp"]):
-        notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
-    if repeats := len(found) - len(samples):
-        notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
-    if "group" in table and (bare := [name for name, sample in samples.items() if sample.group is None]):
-        notes.append(f"No group is given for {count(len(bare), 'sample')}, so none is checked: {some(bare, 3)}.")
-    for column in COLUMNS[1:]:
-        for value, n in Counter(getattr(sample, column) or "" for sample in samples.values()).items():
-            if value.casefold() in _PERHAPS_MISSING:
-                notes.append(f"Took {value!r} as the {column} of {count(n, 'sample')}, not as a missing value.")
-    return [samples[name] for name in sorted(samples)], notes
-
-
-def _refuse_rows(labels: Path, rows: list[Row], fault: str, way_out: str) -> None:
-    if rows:
-        examples = [f"{row['file']} (line {row.line})" if row["file"] else f"line {row.line}" for row in rows]
-        raise InputError(f"{labels} has {count(len(rows), 'row')} {fault}: {some(examples)}. {way_out}")
-
-
-def _one_each(folder: Path, labels: Path, rows: list[tuple[str, Row]]) -> dict[str, Sample]:
-    samples: dict[str, Sample] = {}
-    for name, row in rows:
-        sample = Sample(name, folder / name, tidy(row.get("label") or "") or None, tidy(row.get("group") or "") or None)
-        first = samples.setdefault(name, sample)
-        if first != sample:
-            what = "label" if first.label != sample.label else "group"
-            first_line = next(other.line for other_name, other in rows if other_name == name)
-            raise InputError(
-                f"{labels} gives {name} two {what}s: {getattr(first, what) or ''!r} on line {first_line} and "
-                f"{getattr(sample, what) or ''!r} on line {row.line}. Keep one of the rows."
-            )
-    return samples
-
-
-def _grouped(samples: list[Sample], pattern: str) -> list[Sample]:
-    samples = [replace(sample, group=group_of(sample.name, pattern)) for sample in samples]
-    if missed := [sample.name for sample in samples if sample.group is None]:
-        raise InputError(
-            f"--groups '{pattern}' finds no group in {len(missed):,} of {count(len(samples), 'name')}: "
-            f"{some(missed, 3)}. Change the pattern, or give the groups in a label file."
-        )
-    return samples
 
 
 def _check_spelling(what: str, values: Iterable[str | None]) -> None:

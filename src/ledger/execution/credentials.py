@@ -120,12 +120,16 @@ def is_key_file(name: str, head: bytes = b"") -> bool:
     return bool(_KEY_FILE.fullmatch(name) or _PRIVATE_KEY.search(text) or _TOKEN.fullmatch(text.strip()))
 
 
+def holds_secret(name: str, value: str) -> bool:
+    """Return True if an environment variable is a secret by its name, or has a token or password in its value."""
+    return _is_secret(name, value) or any(kind.search(value) for kind in (_TOKEN, _PRIVATE_KEY, _PASSWORD_IN_URL))
+
+
 def _secrets_in(words: Sequence[str], variables: set[str]) -> Iterator[str]:
     """Describe each secret in a command, without its value."""
     text = " ".join(words)
     for name, value in os.environ.items():
-        is_secret = name in variables or _is_secret(name, value)
-        if is_secret and len(value) >= _SHORTEST_KNOWN_VALUE and value in text:
+        if (name in variables or _is_secret(name, value)) and len(value) >= _SHORTEST_KNOWN_VALUE and value in text:
             yield f"the value of the variable {name}"
     if _TOKEN.search(text) or _PRIVATE_KEY.search(text) or _AUTHORIZATION.search(text):
         yield "an access token or a private key"
@@ -155,6 +159,8 @@ def _is_secret(name: str, value: str) -> bool:
     joined = "_".join(words)
     if not value or _NO_VALUE.fullmatch(value):
         return False
+    if joined.startswith("tf_token_"):  # Terraform's tokens, which share TensorFlow's prefix
+        return True
     if _SECRET_ENDING.search(joined) and not _INNOCENT.search(joined):
         return True
     runs = _LONG_RUN.findall(value)

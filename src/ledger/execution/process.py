@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ledger.execution import credentials
 from ledger.execution.sandbox import Sandbox
 
 LOG_LIMIT = 8 << 20
@@ -72,6 +73,7 @@ def _stated_environment(scratch: Path) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name.startswith(_GPU_SETTINGS + _LIBRARY_SETTINGS) or name.endswith("_THREADS")
+        if not credentials.holds_secret(name, value)  # such as NVIDIA_API_KEY, which only --secret passes
     }
     for name in _SEARCH_PATHS:
         if folders := [folder for folder in os.environ.get(name, "").split(os.pathsep) if Path(folder).is_absolute()]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ledger import guard
 from ledger.base import hashing
-from ledger.base.spelling import may_be_one_name, respellings
+from ledger.base.text import may_be_one_name, respellings
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError

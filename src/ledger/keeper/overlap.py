@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
-from ledger.base.spelling import loose
+from ledger.base.text import loose
 from ledger.base.types import Json
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprint, Fingerprints, scan

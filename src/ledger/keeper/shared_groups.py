@@ -6,7 +6,7 @@ sets belong to different ledgers. A wrong guess would flatter one study or spoil
 
 from collections.abc import Collection, Iterator
 
-from ledger.base.spelling import loose
+from ledger.base.text import loose
 from ledger.base.types import Json
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprints

@@ -18,6 +18,12 @@ _entries = sa.table("entries", *map(sa.column, ("seq", "kind", "hash", "once", "
 _blobs = sa.table("blobs", sa.column("digest"), sa.column("data"))
 
 
+def migrations_folder() -> Path:
+    """Return the folder of Alembic scripts. A wheel has it inside the package, and a checkout has it at its top."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "migrations" if (package / "migrations/env.py").exists() else package.parents[1] / "migrations"
+
+
 class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -55,7 +61,7 @@ class Log:
         from alembic.config import Config
 
         config = Config()
-        config.set_main_option("script_location", "ledger:migrations")
+        config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))  # % is special there
         with self._database.transaction(write=True) as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

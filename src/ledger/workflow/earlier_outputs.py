@@ -1,4 +1,4 @@
-"""Recognise a report or an archive that came without a receipt, as one does in a fresh clone of a project.
+"""Recognise a report or an archive that came without a footprint, as one does in a fresh clone of a project.
 
 Both can be checked against the ledger. One that passes may be replaced like any other output of ours.
 """
@@ -33,7 +33,7 @@ _LATER_WORDING = re.compile(r'sandboxed by |"never_scored"|,each_group,')
 
 
 def check_report(project: Project | None, path: Path, format: str) -> Path | None:
-    """Check that a report may replace ``path``: it has a receipt, or is the report of this ledger as it once stood.
+    """Check that a report may replace ``path``: it has a footprint, or is the report of this ledger as it once stood.
 
     Args:
         project: The project, if there is one.
@@ -92,7 +92,7 @@ def note_report(path: Path) -> None:
 
 
 def recognise_archive(project: Project, path: Path) -> None:
-    """Give ``path`` a receipt if it is an export of this ledger as it once stood, with every file as it was signed."""
+    """Give ``path`` a footprint if it is an export of this ledger as it once stood, with every file as it was signed."""
     from ledger.review.bundles import verify_bundle
 
     if destinations.is_replaceable(path):

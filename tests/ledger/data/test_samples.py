@@ -9,7 +9,8 @@ import pytest
 
 from ledger.base.folders import list_files
 from ledger.data.groups import group_of
-from ledger.data.sources import collect, parse_columns
+from ledger.data.label_files import parse_columns
+from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.log.database import APPLICATION_ID, REVISIONS, Log
+from ledger.log.database import APPLICATION_ID, REVISIONS, Log, migrations_folder
 from ledger.protocol import rules
 from support.bench import write_plan
 
@@ -105,5 +105,5 @@ def test_schema_that_is_behind_is_migrated_to_the_latest_revision():
 
     sql(f"PRAGMA application_id = {APPLICATION_ID}")
     assert Log.open(Path("ledger.db")).entries() == []
-    scripts = ScriptDirectory(str(Path(ledger.__file__).with_name("migrations")))
+    scripts = ScriptDirectory(str(migrations_folder()))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == REVISIONS

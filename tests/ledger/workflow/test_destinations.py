@@ -20,7 +20,7 @@ COMMANDS = [f"report -o out.{format}" for format in FORMATS] + [
 
 
 @pytest.fixture(autouse=True)
-def own_receipts(tmp_path, monkeypatch):
+def own_footprints(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
@@ -74,7 +74,7 @@ def test_in_a_fresh_clone_an_earlier_report_is_replaced_unless_it_was_edited(sco
     assert not (scored.root / "no keeper").exists()
 
 
-def test_without_a_receipt_an_earlier_archive_is_replaced_unless_it_was_added_to(bench):
+def test_without_a_footprint_an_earlier_archive_is_replaced_unless_it_was_added_to(bench):
     bench("export", "-o", "one.zip")
     shutil.copy("one.zip", "added.zip")
     with zipfile.ZipFile("added.zip", "a") as archive:
@@ -120,7 +120,7 @@ def test_standard_output_may_be_a_pipe_or_a_file(bench, installed):
     bench("report", "-o", os.devnull)
 
 
-def test_an_account_with_nowhere_for_receipts_still_gets_its_reports(bench, monkeypatch):
+def test_an_account_with_nowhere_for_footprints_still_gets_its_reports(bench, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("ledger.db").absolute()))
     bench("report", "-o", "CLAIMS.md")
     bench("note", "Later.")

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from ledger.base.hashing import chunks_of
-from ledger.base.spelling import respellings
 from ledger.base.tables import Row, Table, read_table
+from ledger.base.text import respellings
 from ledger.base.wording import count, some
 from ledger.errors import InputError
 from ledger.tasks.classification.tallies import Call

@@ -1,1 +1,0 @@
-"""Alembic migrations of ``ledger.db``. Add each new revision to ``ledger.log.REVISIONS``."""

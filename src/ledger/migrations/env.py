@@ -1,6 +1,0 @@
-"""Runs inside the caller's transaction, so a migration that is killed leaves the old schema whole."""
-
-from alembic import context
-
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
-context.run_migrations()
