@@ -39,15 +39,10 @@ def measure(
     rows = ([name, *row.tolist()] for name, row in done.rows.items())
     remark(*done.notes, *done.unreadable)
     if as_json:
-        say_json(
-            {
-                "measured": done.measured,
-                "fields": len(HEADER) - 1,
-                "unreadable": [bad.to_json() for bad in done.unreadable],
-                "notes": done.notes,
-            }
-            | ({"output": str(output)} if output else {"rows": [dict(zip(HEADER, row, strict=True)) for row in rows]})
-        )
+        counts = {"measured": done.measured, "fields": len(HEADER) - 1}
+        problems = {"unreadable": [bad.to_json() for bad in done.unreadable], "notes": done.notes}
+        table = {"output": str(output)} if output else {"rows": [dict(zip(HEADER, row, strict=True)) for row in rows]}
+        say_json({**counts, **problems, **table})
     elif output:
         say(f"Wrote {len(HEADER) - 1} fields of {count(done.measured, 'tile')} to {output}.")
     else:

@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -90,34 +90,10 @@ def explain(
       instrument explain tiles/new/a.png --model model.npz
     """
     found = instrument.explain(tile, model_file, mpp=mpp, against=against)
-    if not as_json:
+    if as_json:
+        say_json(found.to_json(top))
+    else:
         _show_explanation(found, top)
-        return
-    say_json(
-        {
-            "label": found.call.label,
-            "route": found.call.route,
-            "probabilities": found.call.probabilities,
-            "against": found.rival,
-            "crop": dict(zip(("x", "y", "width", "height"), found.crop.box, strict=True)),
-            "fields": [_driver_json(driver) for driver in found.drivers[:top]],
-        }
-    )
-
-
-def _driver_json(driver: "Driver") -> dict[str, Any]:
-    from instrument.classifier.model import PERCENTILES
-
-    return {
-        "name": driver.field.name,
-        "family": driver.field.family,
-        "unit": driver.field.unit,
-        "definition": driver.field.definition,
-        "value": driver.value,
-        "push": driver.push,
-        "typical_of": driver.typical_of,
-        "percentiles": {name: dict(zip(PERCENTILES, row, strict=True)) for name, row in driver.ranges.items()},
-    }
 
 
 def _show_explanation(found: "Explanation", top: int) -> None:

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 app = commands()
 
-Table = Annotated[Path, options.output("The CSV file to write. A page of that name goes beside it.")]
+NewTable = Annotated[Path, options.output("The CSV file to write. A page of that name goes beside it.")]
 
 
 @app.command()
 def transport(
     training: Annotated[Path, typer.Argument(help="The training collection.")],
     external: Annotated[Path, typer.Argument(help="Tiles or regions from another laboratory.")],
-    output: Table = Path("map.csv"),
+    output: NewTable = Path("map.csv"),
     tissues: Annotated[
         str | None, typer.Option(metavar="'A vs B,C'", help="The two tissues. Without them, only levels are compared.")
     ] = None,
@@ -126,7 +126,7 @@ def _say_map(found: "Transport") -> None:
 def stress(
     folder: Annotated[Path, typer.Argument(metavar="TILES", help="A folder of open tiles, at any depth.")],
     model_file: options.ModelFile = None,
-    output: Table = Path("stress.csv"),
+    output: NewTable = Path("stress.csv"),
     changes: Annotated[
         str | None, typer.Option(help="Some of density,balance,hue,blur,jpeg,scale.  [default: all]")
     ] = None,

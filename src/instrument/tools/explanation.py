@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from instrument.classifier.calling import call_tile
-from instrument.classifier.model import Call, CropCall, Model, as_model
+from instrument.classifier.model import PERCENTILES, Call, CropCall, Model, as_model
 from instrument.colour.spaces import Floats
 from instrument.fields import FIELDS, Field
 from instrument.tiles.folders import one_image, pixel_size
@@ -32,6 +33,19 @@ class Driver:
         """The classes whose middle half holds the value."""
         return [name for name, (_, low, _, high, _) in self.ranges.items() if low <= self.value <= high]
 
+    def to_json(self) -> dict[str, Any]:
+        """Return the field and its part in the call, in values that JSON can hold."""
+        return {
+            "name": self.field.name,
+            "family": self.field.family,
+            "unit": self.field.unit,
+            "definition": self.field.definition,
+            "value": self.value,
+            "push": self.push,
+            "typical_of": self.typical_of,
+            "percentiles": {name: dict(zip(PERCENTILES, row, strict=True)) for name, row in self.ranges.items()},
+        }
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -43,6 +57,17 @@ class Explanation:
     """The crop that is explained: of a region's, the one that most favours the call."""
     drivers: list[Driver]
     """Every field that the route's readout uses, the largest push first."""
+
+    def to_json(self, top: int) -> dict[str, Any]:
+        """Return what ``instrument explain --json`` prints, with the ``top`` fields that pushed most."""
+        return {
+            "label": self.call.label,
+            "route": self.call.route,
+            "probabilities": self.call.probabilities,
+            "against": self.rival,
+            "crop": dict(zip(("x", "y", "width", "height"), self.crop.box, strict=True)),
+            "fields": [driver.to_json() for driver in self.drivers[:top]],
+        }
 
 
 def explain(

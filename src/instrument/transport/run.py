@@ -167,16 +167,8 @@ def _labels(collection: Collection) -> set[str]:
 
 
 def _fitted(source: Source, jobs: int | None, cache: bool) -> Model:
-    return fit(
-        source.folder,
-        labels=source.labels,
-        columns=source.columns,
-        encoding=source.encoding,
-        groups=source.groups,
-        mpp=source.mpp,
-        jobs=jobs,
-        cache=cache,
-    )
+    how_to_read = {name: value for name, value in vars(source).items() if name != "folder"}
+    return fit(source.folder, **how_to_read, jobs=jobs, cache=cache)
 
 
 def _sides(
