@@ -1,0 +1,93 @@
+"""What docs/architecture.md says of the source, apart from its layers, which import-linter holds."""
+
+import ast
+import inspect
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+import instrument
+import ledger
+
+SOURCE = Path(__file__).resolve().parents[1] / "src"
+MOST_TOP_MODULES = 8
+MAY_READ_RAW_DATA = ("ledger/log/", "ledger/protocol/upgrades.py")
+RAW_DATA = re.compile(r"(entry|entries\[[^]]*\])\.data\b|\.data(\[|\.get\()")
+
+
+@pytest.fixture(scope="module")
+def modules():
+    """Each module's syntax tree, by its path from src."""
+    return {path.relative_to(SOURCE).as_posix(): ast.parse(path.read_text()) for path in sorted(SOURCE.rglob("*.py"))}
+
+
+@pytest.mark.parametrize("package", ["ledger", "instrument"])
+def test_few_modules_lie_at_the_top_of_a_package(package):
+    names = [path.name for path in (SOURCE / package).glob("*.py")]
+    assert "__init__.py" in names
+    assert len(names) <= MOST_TOP_MODULES, names
+
+
+def type_names(module):
+    """Classes, and aliases such as `Standing = Literal[...]`. Type variables and private names are local matters."""
+    for node in module.body:
+        if isinstance(node, ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Assign) and not ast.unparse(node.value).startswith("TypeVar"):
+            yield ast.unparse(node.targets[0])
+
+
+def test_no_type_name_is_defined_twice(modules):
+    homes = defaultdict(list)
+    for path, module in modules.items():
+        for name in type_names(module):
+            if re.fullmatch(r"[A-Z][a-z]\w*", name):
+                homes[name].append(path)
+    assert "Study" in homes
+    twice = [f"{name}: {', '.join(paths)}" for name, paths in homes.items() if len(paths) > 1]
+    assert not twice, "\n".join(twice)
+
+
+def undocumented(parent):
+    """The public classes and functions in a module or class that have no docstring."""
+    for node in parent.body:
+        if not isinstance(node, ast.ClassDef | ast.FunctionDef) or node.name.startswith("_"):
+            continue
+        is_overload = any(ast.unparse(each) == "overload" for each in node.decorator_list)
+        if not (ast.get_docstring(node) or is_overload):
+            yield node.name
+        if isinstance(node, ast.ClassDef):
+            yield from (f"{node.name}.{name}" for name in undocumented(node))
+
+
+def test_every_public_name_has_a_docstring(modules):
+    missing = [f"{path}: the module" for path, module in modules.items() if not ast.get_docstring(module)]
+    missing += [f"{path}: {name}" for path, module in modules.items() for name in undocumented(module)]
+    assert not missing, "\n".join(missing)
+
+
+@pytest.mark.parametrize("package", [ledger, instrument], ids=["ledger", "instrument"])
+def test_an_exported_functions_docstring_names_every_argument(package):
+    functions = [each for name in package.__all__ if inspect.isfunction(each := getattr(package, name))]
+    assert functions
+    missing = [
+        f"{function.__module__}.{function.__name__}: {name}"
+        for function in functions
+        for name in inspect.signature(function).parameters
+        if not re.search(rf"^\s+\**{name}:|``{name}``", function.__doc__ or "", re.MULTILINE)
+    ]
+    assert not missing, "\n".join(missing)
+
+
+def test_an_entrys_data_is_read_only_through_its_type():
+    """Write `record.data.field`, which mypy checks. The name `entry` is kept for what the log holds."""
+    reads = [
+        f"{name}:{number}: {line.strip()}"
+        for path in sorted(SOURCE.rglob("*.py"))
+        if not (name := path.relative_to(SOURCE).as_posix()).startswith(MAY_READ_RAW_DATA)
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if RAW_DATA.search(line)
+    ]
+    assert not reads, "\n".join(reads)
