@@ -1,8 +1,10 @@
 """Fixtures for every test: a keeper of its own, the shared tiles, and the installed commands."""
 
+import functools
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import time
@@ -10,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import typer.main
 from hypothesis import settings
 
 from support.bench import Bench
@@ -73,6 +76,26 @@ def away_from_the_users_files(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
         patch.chdir(tmp_path_factory.mktemp("elsewhere"))
+        yield
+
+
+class Unsynced(sqlite3.Connection):
+    """A connection that does not wait for the disk, whatever it is told."""
+
+    def execute(self, statement, *values):
+        if statement.startswith("PRAGMA synchronous"):
+            statement = "PRAGMA synchronous = OFF"
+        return super().execute(statement, *values)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_commands(pytestconfig):
+    """Spare a quick run two costs of every command in this process: waiting for the disk, and building its options."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not pytestconfig.getoption("--long"):
+            patch.setattr(os, "fsync", lambda descriptor: None)
+            patch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Unsynced))
+            patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
         yield
 
 

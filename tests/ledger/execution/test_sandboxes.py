@@ -28,7 +28,7 @@ def landlock_with(tmp_path, monkeypatch):
     return change
 
 
-@pytest.fixture(params=[*sandboxes.KINDS, *OLD_KERNELS])
+@pytest.fixture(params=[*sandboxes.KINDS, *(pytest.param(name, marks=pytest.mark.long) for name in OLD_KERNELS)])
 def run(request, tmp_path, needs, landlock_with):
     """run(code): what Python prints. It may read tmp_path, apart from the keeper and the originals beneath it."""
     kind = request.param.split()[0]
