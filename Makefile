@@ -17,8 +17,10 @@ docs: .venv/base  ## Write the command, Python and field references from the cod
 test: .venv/dev  ## The quick tests, with a seeded sample of the long ones
 	$(BIN)/pytest -n auto --dist worksteal $(TEST_OPTIONS)
 
-test-long: .venv/dev  ## Every test, with every case
+test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs LaTeX where it is missing
+	.ci/install pdflatex:texlive-latex-base lwarpmk:texlive-latex-recommended pdftotext:poppler-utils
 	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
+	$(BIN)/python tests/mutants.py
 
 study: .venv/base  ## Verify this repository's own ledger, and the README's figures against it
 	$(BIN)/ledger verify --checkpoint plans/checkpoint-before-looks.txt --checkpoint plans/checkpoint.txt

@@ -2,8 +2,9 @@
 
     python tests/mutants.py [part of a name ...]
 
-Every `raise` in rules.py must be listed in CHECKS, by words of its message, with a test that notices its removal.
-The rules that are a way of computing are broken by hand in BREAKS. Each test is first seen to pass unchanged.
+Every refusal in rules.py and kinds.py must be listed in REFUSALS, by words of its message, with the test that notices
+its removal. Other checks are broken by hand in BREAKS. Each test is first seen to pass with nothing removed.
+Code and tests are found by their text, so either may move. test_mutants.py fails if one can no longer be found.
 """
 
 import ast
@@ -12,147 +13,246 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parent.parent
-MACHINE = "promises/test_state_machine.py"
-LOOKS, STANDING = "protocol/test_looks.py::test_", "protocol/test_standing.py::test_"
-SHORTCUTS = "promises/test_shortcuts.py::test_"
+TESTS = Path(__file__).resolve().parent
+PACKAGE = TESTS.parent / "src/ledger"
 
+MACHINE = "random_commands_obey_the_thirteen_rules"
+FORGED = "well_signed_history_that_breaks_a_rule_does_not_verify"
+LEAK = "model_that_spells_out_samples_discloses_only_summaries"
+FAULTY = "faulty_output_spends_nothing"
 
-def forged(name):
-    return f"promises/test_tampering.py::test_well_signed_history_that_breaks_a_rule_does_not_verify[{name}]"
-
-
-CHECKS = {
-    "begins once": forged("begun again"),
-    "ends once": forged("an analysis ended again"),
-    "already used": forged("a name used again"),
+REFUSALS = {
+    "begins once": f"{FORGED}[begun again]",
+    "ends once": f"{FORGED}[an analysis ended again]",
+    "already used": f"{FORGED}[a name used again]",
     "registered with other text": MACHINE,
-    "lists every result": forged("an amendment that hides a result"),
-    "amended meanwhile": forged("a freeze under a superseded plan"),
-    "since it was registered": SHORTCUTS + "plan_edited_after_it_was_registered_takes_no_freeze",
-    "a freeze needs a plan": STANDING + "freeze_needs_a_plan",
-    "is for the set": LOOKS + "plan_for_another_set_cannot_spend_a_look",
-    "a look needs a freeze": LOOKS + "look_without_a_freeze_is_refused",
+    "lists every result": f"{FORGED}[an amendment that hides a result]",
+    "amended meanwhile": f"{FORGED}[a freeze under a superseded plan]",
+    "since it was registered": "plan_edited_after_it_was_registered_takes_no_freeze",
+    "a freeze needs a plan": "freeze_needs_a_plan",
+    "is for the set": "plan_for_another_set_cannot_spend_a_look",
+    "a look needs a freeze": "look_without_a_freeze_is_refused",
     "no longer matches": MACHINE,
-    "is a copy": SHORTCUTS + "copy_that_would_hide_a_look_is_not_reported_or_changed",
-    "requires the sandbox": "promises/test_sandbox.py::test_plan_can_require_the_sandbox_and_reports_show_it",
+    "is a copy": "copy_that_would_hide_a_look_is_not_reported_or_changed",
+    "requires the sandbox": "plan_can_require_the_sandbox_and_reports_show_it",
     "has had its look": MACHINE,
-    "none is left": LOOKS + "plan_allowance_and_set_budget",
-    "used their budget": SHORTCUTS + "sealing_again_lifts_no_budget",
-    "is running": forged("two looks at once"),
-    "that it spends": forged("a result that spends nothing"),
-    "next number": forged("a look out of turn"),
-    "can be resumed": SHORTCUTS + "scored_look_cannot_be_resumed",
-    "has ended": forged("scored again"),
-    "must first be rehearsed": forged("no rehearsal"),
-    "already committed": forged("committed again"),
-    "committed before": forged("scored before the commit"),
-    "output from look": SHORTCUTS + "scored_looks_log_and_predictions_stay_encrypted_until_release",
-    "labels and predictions of": MACHINE,
-    "nothing to release": forged("released again"),
+    "none is left": "plan_allowance_and_set_budget",
+    "used their budget": "sealing_again_lifts_no_budget",
+    "is running": f"{FORGED}[two looks at once]",
+    "that it spends": f"{FORGED}[a result that spends nothing]",
+    "next number": f"{FORGED}[a look out of turn]",
+    "can be resumed": "scored_look_cannot_be_resumed",
+    "has ended": f"{FORGED}[scored again]",
+    "must first be rehearsed": f"{FORGED}[no rehearsal]",
+    "already committed": f"{FORGED}[committed again]",
+    "committed before": f"{FORGED}[scored before the commit]",
+    "output from look": "scored_looks_log_and_predictions_stay_encrypted_until_release",
+    "the samples, labels and": MACHINE,
+    "nothing to release": f"{FORGED}[released again]",
     "must be unseen": MACHINE,
-    "only lower a standing": forged("looks declared away"),
+    "the same patients or slides": "patients_that_are_merely_numbered_are_asked_about",
+    "only lower a standing": f"{FORGED}[looks declared away]",
     "is an older copy": MACHINE,
-    "signed in its place": "promises/test_keeper.py::test_looks_on_two_machines_both_count_when_they_meet[recover]",
+    "signed in its place": "looks_on_two_machines_both_count_when_they_meet[recover]",
 }
 
-BLIND = SHORTCUTS + "model_is_handed_no_name_label_or_order"
-LEAK = SHORTCUTS + "model_that_spells_out_samples_discloses_only_summaries"
-TILES = "promises/test_sealed_tiles.py::test_"
+# A name: (text that occurs once in the package, what takes its place, the test that notices).
 BREAKS = {
     "rule 1, signatures": (
-        "entries.py",
         "if not entry.signed_by(public_key_of(entries[0])):",
         "if False:",
-        "promises/test_tampering.py::test_edited_rows_are_named_with_or_without_the_keeper_and_can_be_recovered",
+        "edited_rows_are_named_with_or_without_the_keeper_and_can_be_recovered",
     ),
-    "rule 5, a killed look": (
-        "project.py",
-        'look.status == "unfinished" and',
-        "False and",
-        "promises/test_kills.py::test_kill_during_the_tidying_after_a_kill",
+    "rule 1, impossible results": (
+        "plausibility.check_result(study, look, data.counts)",
+        "pass",
+        "numbers_and_terms_that_cannot_be_true_do_not_verify",
+    ),
+    "rule 1, impossible entries": (
+        "consistency.check(result.study, entry, blob, prints)",
+        "pass",
+        "numbers_and_terms_that_cannot_be_true_do_not_verify",
+    ),
+    "rule 5, a killed look": ('look.status == "unfinished" and', "False and", "kill_during_the_tidying_after_a_kill"),
+    "rule 5, a log that was read": (
+        "return look.set.sealed\n",
+        "return False\n",
+        "read_log_is_a_result_that_uses_no_allowance",
     ),
     "rule 6, the rehearsal": (
-        "rules.py",
         "if not each.was_sealed] if samples.sealed",
         "if False] if samples.sealed",
-        LOOKS + "failed_rehearsal_spends_nothing",
+        "failed_rehearsal_spends_nothing",
     ),
-    "rule 7, opaque names": ("model_runs.py", "secrets.token_hex(10)", "'case' + secrets.token_hex(10)", BLIND),
-    "rule 8, routes": ("model_runs.py", "route if known else", "route if True else", LEAK + "[route]"),
+    "rule 6, a misspelt column": (
+        "if spelling[name] not in expected.known:",
+        "if False:",
+        f"{FAULTY}[extra-at the look]",
+    ),
+    "rule 6, a missing column": (
+        "    _check_none_is_missing(columns, expected)",
+        "    pass",
+        "class_without_a_column_is_not_given_probability_nought_in_silence",
+    ),
+    "rule 6, a probability": ("if not 0 <= value <= 1 + 1e-6:", "if False:", f"{FAULTY}[infinite-at the look]"),
+    "rule 6, an unknown call": (
+        "if unknown and (none_is_known or not expected.invalid_is_wrong):",
+        "if False:",
+        f"{FAULTY}[label-at the look]",
+    ),
+    "rule 7, opaque names": (
+        "secrets.token_hex(10)",
+        "'case' + secrets.token_hex(10)",
+        "model_is_handed_no_name_label_or_order",
+    ),
+    "rule 7, Landlock": (
+        'return "landlock"',
+        "pass",
+        "landlock_follows_bubblewrap_and_then_both_causes_are_given",
+    ),
+    "rule 8, routes": ("route if known else", "route if True else", f"{LEAK}[route]"),
     "rule 8, labels": (
-        "tallies.py",
         "scored_as.get(call.label, _INVALID)",
         "scored_as.get(call.label, call.label)",
-        LEAK + "[label]",
+        f"{LEAK}[label]",
+    ),
+    "rule 8, secrets": (
+        "if found := next(_secrets_in(",
+        "if found := False and next(_secrets_in(",
+        "freeze_refuses_a_secret_and_stores_nothing",
+    ),
+    "rule 8, labels that are no classes": (
+        "check_classes(collection.samples)",
+        "pass",
+        "patients_folders_are_neither_recorded_nor_shown_until_called_classes",
     ),
     "rule 10, the guard": (
-        "guard.py",
         "if self.sealed is None or",
         "if True or",
-        TILES + "instrument_refuses_a_disguised_copy_from_another_folder_and_from_python",
+        "instrument_refuses_a_disguised_copy_from_another_folder_and_from_python",
     ),
     "rule 10, the token": (
-        "guard.py",
-        " and home.in_use(workspace)",
+        " and keeper_home.in_use(workspace)",
         "",
-        TILES + "token_set_by_hand_or_kept_from_a_look_is_refused[killed]",
+        "token_set_by_hand_or_kept_from_a_look_is_refused[killed]",
     ),
-    "rule 11, adaptive": ("rules.py", "if first is not None and fixed >= first:", "if False:", MACHINE),
+    "rule 11, adaptive": ("if first is not None and fixed >= first:", "if False:", MACHINE),
+    "rule 11, changed code": (
+        "and code_followed_a_result(study, of):",
+        "and False:",
+        "other_arguments_or_inline_code_are_adaptive",
+    ),
+    "rule 11, the best of several": (
+        "score.interval_of(metric, among)",
+        "score.interval_of(metric, 1)",
+        "every_format_gives_the_rank_the_widened_interval_and_the_unscored",
+    ),
     "rule 12, other ledgers": (
-        "project.py",
         "writer.carry_news()",
         "pass",
-        SHORTCUTS + "look_in_a_side_ledger_after_the_main_one_shows_in_its_report",
+        "look_in_a_side_ledger_after_the_main_one_shows_in_its_report",
     ),
-    "rule 13, exact fractions": (
-        "conditions.py",
-        "(value, self.threshold)",
-        "(float(value), float(self.threshold))",
-        MACHINE,
+    "rule 12, the same patients": (
+        "for each in self.sets if of.shared_groups(each)}",
+        "for each in ()}",
+        "same_patients_sealed_after_a_result_are_adaptive",
+    ),
+    "rule 13, exact fractions": ("(value, self.threshold)", "(float(value), float(self.threshold))", MACHINE),
+    "a user's file": (
+        "return own_files.exists(own_files.digest_of(path))",
+        "return True",
+        "a_users_file_and_an_edited_result_are_kept_and_our_own_is_replaced",
+    ),
+    "a bundle's report": (
+        "if fault := _disagreement(",
+        "if fault := False and _disagreement(",
+        "another_version_may_word_its_reports_otherwise_but_brings_no_file_of_its_own",
     ),
 }
 
 
-def mutants(package):
-    source = (package / "rules.py").read_text()
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Raise):
-            names = [words for words in CHECKS if words in ast.unparse(node)]
-            if len(names) != 1:
-                sys.exit(f"The check at rules.py:{node.lineno} needs exactly one line in CHECKS.")
-            yield names[0], "rules.py", ast.get_source_segment(source, node), "pass", CHECKS[names[0]]
-    for name, mutation in BREAKS.items():
-        yield name, *mutation
+class Mutant(NamedTuple):
+    name: str
+    old: str
+    new: str
+    test: str
+
+
+@cache
+def texts(folder, pattern):
+    return {path.relative_to(folder): path.read_text() for path in sorted(folder.rglob(pattern))}
+
+
+def the_file_with(text, folder, pattern="*.py"):
+    """The one file that holds `text`, relative to `folder`."""
+    found = [path for path, source in texts(folder, pattern).items() for _ in range(source.count(text))]
+    if len(found) != 1:
+        raise LookupError(f"{text!r} occurs {len(found)} times in {folder.name}, not once. Mend tests/mutants.py.")
+    return found[0]
+
+
+def node_id(test):
+    """What pytest calls a test that is named in this file."""
+    function = test.partition("[")[0]
+    file = the_file_with(f"def test_{function}(", TESTS, "test_*.py")
+    return f"{file}::test_{test}"
+
+
+def refusals():
+    """The source of each `raise` that enforces a rule. The others in kinds.py reject unreadable entries."""
+    for name, raised in (("rules.py", "raise "), ("kinds.py", "raise RefusedError")):
+        source = (PACKAGE / "protocol" / name).read_text()
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Raise) and ast.unparse(node).startswith(raised):
+                yield ast.get_source_segment(source, node), ast.unparse(node)
+
+
+def mutants():
+    for source, message in refusals():
+        names = [words for words in REFUSALS if words in message]
+        if len(names) != 1:
+            raise LookupError(f"This check needs exactly one line in REFUSALS of tests/mutants.py: {message}")
+        yield Mutant(names[0], source, "pass", REFUSALS[names[0]])
+    for name, (old, new, test) in BREAKS.items():
+        yield Mutant(name, old, new, test)
 
 
 def pytest(source, *tests):
     command = [sys.executable, "-m", "pytest", "-qx", "--long", "--tb=no", "-p", "no:cacheprovider", *tests]
-    env = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": "1"}
-    return subprocess.run(command, cwd=ROOT / "tests", env=env, capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": str(source)}
+    return subprocess.run(command, cwd=TESTS, env=env, capture_output=True, text=True)
+
+
+def is_noticed(mutant, copy):
+    """Run the mutant's test on `copy`, a copy of the package, with the mutant's change made for the while."""
+    file = copy / the_file_with(mutant.old, PACKAGE)
+    source = file.read_text()
+    file.write_text(source.replace(mutant.old, mutant.new))
+    said = pytest(copy.parent, node_id(mutant.test)).stdout
+    file.write_text(source)
+    return "\nFAILED " in said
 
 
 def main():
+    chosen = [each for each in mutants() if any(part in each.name for part in sys.argv[1:] or [""])]
+    if not chosen:
+        sys.exit("No mutant has such a name.")
     with tempfile.TemporaryDirectory() as folder:
-        package = shutil.copytree(ROOT / "src/ledger", Path(folder, "ledger"), ignore=lambda *_: ["__pycache__"])
-        chosen = [each for each in mutants(package) if any(part in each[0] for part in sys.argv[1:] or [""])]
-        if (unchanged := pytest(folder, *{test for *_, test in chosen})).returncode:
-            sys.exit(f"These tests fail with nothing removed:\n{unchanged.stdout}")
-        survivors = 0
-        for name, file, old, new, test in chosen:
-            source = (package / file).read_text()
-            if source.count(old) != 1:
-                sys.exit(f"{name}: {old!r} is not in {file} exactly once.")
-            (package / file).write_text(source.replace(old, new))
-            said = pytest(folder, test).stdout
-            (package / file).write_text(source)
-            noticed = "\nFAILED " in said
-            survivors += not noticed
-            print(f"{'noticed' if noticed else 'MISSED '}  {name:28}  {test}", flush=True)
-    print(f"{len(chosen) - survivors} of {len(chosen)} removals were noticed.")
-    sys.exit(survivors > 0)
+        copy = shutil.copytree(PACKAGE, Path(folder, "ledger"), ignore=shutil.ignore_patterns("__pycache__"))
+        unchanged = pytest(folder, *sorted({node_id(each.test) for each in chosen}))
+        if unchanged.returncode:
+            sys.exit(f"These tests fail with nothing removed:\n{unchanged.stdout}{unchanged.stderr}")
+        missed = 0
+        for mutant in chosen:
+            noticed = is_noticed(mutant, copy)
+            missed += not noticed
+            print(f"{'noticed' if noticed else 'MISSED '}  {mutant.name:36}  {mutant.test}", flush=True)
+    print(f"{len(chosen) - missed} of {len(chosen)} removals were noticed.")
+    sys.exit(missed > 0)
 
 
 if __name__ == "__main__":

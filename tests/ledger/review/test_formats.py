@@ -150,9 +150,9 @@ def test_no_text_can_become_markdown(text):
         assert re.sub(r"[\s;]", "", words_of(page)).endswith(re.sub(r"[\s;]", "", text))
 
 
+@pytest.mark.long
 def test_the_latex_compiles_and_prints_users_words(busy):
-    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
-        pytest.skip("pdflatex and pdftotext are not installed")
+    assert shutil.which("pdflatex") and shutil.which("pdftotext"), "`make test-long` installs these"
     Path("report.tex").write_text(ledger.report(busy, "tex"))
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "-no-shell-escape", "report.tex"], capture_output=True, input=b""
