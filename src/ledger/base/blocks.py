@@ -1,6 +1,6 @@
 """The parts of a report. They hold plain text, which each format escapes in one place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -8,63 +8,81 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Span:
+    """A piece of text in one style."""
+
     text: str
     style: Literal["strong", "large", "quiet", "code", "struck", "tag", "right", "wrong"]
     """A tag is a standing, a verdict or a status. Right and wrong are cells of a confusion matrix."""
     shade: float = 0.0
+    """How dark a cell of a confusion matrix is drawn, from 0 to 1."""
 
 
 Line = str | Span | Sequence[str | Span]
 
 
 def spans(line: Line) -> Sequence[str | Span]:
+    """Return the pieces of a line, even if it has only one."""
     return [line] if isinstance(line, str | Span) else line
 
 
 def text_in(line: Line) -> str:
+    """Return the text of a line, without its styles."""
     return "".join(part if isinstance(part, str) else part.text for part in spans(line))
 
 
 def with_bracketed_tags(line: Line) -> Line:
-    """For a heading in a format that has no other way to set a tag apart."""
+    """Return the line with each tag as text in brackets, for a heading that is already bold."""
     return [f"({part.text})" if isinstance(part, Span) and part.style == "tag" else part for part in spans(line)]
 
 
 def tag(text: str) -> Span:
+    """Return a standing, a verdict or a status, which a page shows as a coloured label."""
     return Span(text, "tag")
 
 
 def code(text: str) -> Span:
+    """Return text to be set in a fixed-width font."""
     return Span(text, "code")
 
 
 def quiet(text: str) -> Span:
+    """Return text of less importance, which a page shows in grey."""
     return Span(text, "quiet")
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of the report (level 1), of a section (2) or of a part of one (3)."""
+
     level: Literal[1, 2, 3]
     line: Line
 
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     line: Line
 
 
 @dataclass(frozen=True)
 class Bullets:
+    """A bulleted list."""
+
     items: Sequence[Line]
 
 
 @dataclass(frozen=True)
 class Facts:
+    """A list of names, each with its value."""
+
     items: Sequence[tuple[str, Line]]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table with one row of headings."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[Line]]
     figures_from: int | None = None
@@ -74,18 +92,21 @@ class Table:
     """On a narrow screen, records are stacked. A grid or a matrix scrolls."""
 
     def is_figure(self, column: int) -> bool:
+        """True if this column, counted from 0, holds figures and so is aligned on the right."""
         return self.figures_from is not None and column >= self.figures_from
 
 
 @dataclass(frozen=True)
-class Listing:
+class Verbatim:
+    """Text that keeps its lines and spaces, such as a plan or the difference between two plans."""
+
     text: str
     is_difference: bool = False
 
 
 @dataclass(frozen=True)
 class Picture:
-    """Shown where a format can hold it. Its name and digest are given beside it in every format."""
+    """An attached file, which only the HTML report shows, and only if it is an image."""
 
     name: str
     content: bytes
@@ -93,6 +114,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Estimate:
+    """One row of a chart: a look's headline figure with its interval."""
+
     label: str
     standing: str
     value: Fraction
@@ -105,7 +128,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Chart:
-    """Drawn where a format can. A table beside it gives the same figures."""
+    """A chart of estimates, which only the HTML report draws. A table beside it gives the same figures."""
 
     caption: str
     estimates: Sequence[Estimate]
@@ -113,7 +136,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Folded:
-    """Long source material that only a page on a screen has room for."""
+    """Long material that the HTML report shows when its summary is clicked. Other formats leave it out."""
 
     summary: str
     blocks: Sequence["Block"]
@@ -127,4 +150,10 @@ class Panel:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Text | Bullets | Facts | Table | Listing | Picture | Chart | Folded | Panel
+Block = Heading | Text | Bullets | Facts | Table | Verbatim | Picture | Chart | Folded | Panel
+
+
+def flattened(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the blocks in reading order, with each panel replaced by what it holds."""
+    for block in blocks:
+        yield from flattened(block.blocks) if isinstance(block, Panel) else [block]

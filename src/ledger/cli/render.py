@@ -6,17 +6,20 @@ from ledger.base.blocks import Table, Text, text_in
 from ledger.base.types import Json
 from ledger.execution import tracebacks
 from ledger.findings.results import AnalysisResult, LookResult
+from ledger.protocol import payloads
 from ledger.terminal import say, say_table
 
 
 def print_look(result: LookResult) -> None:
-    look, summary = result.look, result.to_json()
+    """Print a look's standing, its failed attempts, its figures and its verdicts."""
+    look = result.look
     say(f"Look {look.number} at {look.set.name}, by {look.freeze.name}: {result.standing_in_words}")
-    for failure in summary["failures"]:
-        say(f"Failed at {failure['time']}: {failure['reason']}")
-        if failure["exit_status"]:
-            exception = f": {tracebacks.describe(failure['exception'])}" if failure["exception"] else ""
-            say(f"  Exit status {failure['exit_status']}{exception}")
+    for failure in look.steps_of(payloads.LookFailed):
+        data = failure.data
+        say(f"Failed at {failure.time}: {data.reason}")
+        if data.exit_status:
+            exception = f": {tracebacks.describe(data.exception)}" if data.exception else ""
+            say(f"  Exit status {data.exit_status}{exception}")
     for block in result.score.printout() if result.score else ():
         say("")
         if isinstance(block, Table):
@@ -27,6 +30,7 @@ def print_look(result: LookResult) -> None:
 
 
 def print_analysis(result: AnalysisResult) -> None:
+    """Print a logged analysis's standing, its command, its figures and its verdicts."""
     analysis = result.analysis
     say(f"Analysis {analysis.id} ({analysis.status}): {result.standing}", shlex.join(analysis.data.command))
     if result.figures:

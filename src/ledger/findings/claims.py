@@ -19,10 +19,13 @@ from ledger.protocol.study import Study
 from ledger.tasks.metrics import Metric, Undefined
 
 BRACES = re.compile(r'\{\{|\}\}|\{"(?P<quoted>[^{}"]+)"\}|\{(?P<reference>[^{}]*)\}')
+"""Matches a doubled brace, a typed figure such as ``{"92%"}``, or a reference such as ``{accuracy}``."""
 
 
 @dataclass(frozen=True)
 class Wording:
+    """The text of a claim, as it was first made or as an erratum corrected it."""
+
     record: Record[payloads.Statement]
     text: str
     """With its references filled in."""
@@ -37,33 +40,42 @@ class Wording:
         return self.record.data.reason if isinstance(self.record.data, payloads.ClaimCorrected) else None
 
     def to_json(self) -> Json:
+        """Return the wording as a claim's JSON gives it."""
         return {"entry": self.record.seq, "time": self.record.time, "text": self.text, "typed_figures": self.typed}
 
 
 @dataclass
 class Claim:
+    """A statement by the author, with its evidence and all its corrections."""
+
     id: str
+    """Its name in commands and reports, such as ``C1``."""
     wordings: list[Wording] = field(default_factory=list)
     """The original, then each erratum's correction."""
     sources: list[Source] = field(default_factory=list)
+    """The looks and analyses that it cites."""
     predictions: list[Hypothesis] = field(default_factory=list)
+    """The predictions that it cites."""
     withdrawal: Record[payloads.ClaimWithdrawn] | None = None
     standing: Standing = "exploratory"
+    """The weakest standing of its evidence."""
     ranks: list[Rank] = field(default_factory=list)
     """Where each look that it cites stands among those that were fixed in advance with it."""
 
     @property
     def text(self) -> str:
+        """Its latest wording, with the figures filled in."""
         return self.wordings[-1].text
 
     @property
     def status(self) -> str:
+        """One of ``stands``, ``corrected`` and ``withdrawn``."""
         return "withdrawn" if self.withdrawal else "corrected" if len(self.wordings) > 1 else "stands"
 
     @property
     def evidence(self) -> list[Source]:
         """The results that it cites, and those that tested the predictions that it cites."""
-        tests = [source for predicted in self.predictions for source, _ in predicted.decisive]
+        tests = [source for each in self.predictions for source, _ in each.decisive]
         return sorted({*self.sources, *tests}, key=lambda source: source.seq)
 
     @property
@@ -72,6 +84,7 @@ class Claim:
         return any(is_end_that_ignores_groups(source, metric) for source, metric in self.wordings[-1].quoted)
 
     def to_json(self) -> Json:
+        """Return the claim as ``--json`` prints it."""
         original, *errata = self.wordings
         withdrawal = self.withdrawal
         return {
@@ -80,7 +93,7 @@ class Claim:
             "status": self.status,
             "standing": self.standing,
             "evidence": [source.id for source in self.evidence],
-            "predictions": [{"id": predicted.id, "verdict": predicted.verdict} for predicted in self.predictions],
+            "predictions": [{"id": each.id, "verdict": each.verdict} for each in self.predictions],
             "typed_figures": self.wordings[-1].typed,
             "ranks": [rank.to_json() for rank in self.ranks],
             "original": original.to_json(),
@@ -91,26 +104,34 @@ class Claim:
 
 
 def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
-    """True if ``metric`` is an end of Wilson's interval, which an older plan still means, on samples in groups."""
+    """True if ``metric`` is an end of an interval that ignores the groups of a look's samples.
+
+    That happens only under a plan from release 0.1, where ``.low`` and ``.high`` mean Wilson's interval.
+    """
     if not isinstance(source, Look) or metric.end is None:
         return False
-    score = source.score
-    return score.scoring.intervals == "sample" and score.by_group
+    return source.score.scoring.intervals == "sample" and source.score.by_group
 
 
 def claims_of(study: Study) -> list[Claim]:
+    """Return every claim of a study, oldest first, with its figures, standing and ranks.
+
+    Raises:
+        VerificationError: If an entry cites a claim or a result that is not there.
+    """
     records = [each for each in study.records if isinstance(each.data, payloads.Statement | payloads.ClaimWithdrawn)]
     if not records:
         return []
     sources = {source.hash: source for source in references.results(study)}
-    predicted = {(each.versions[0].hash, each.prediction.id): each for each in hypotheses_of(study)}
+    hypotheses = {(each.versions[0].hash, each.prediction.id): each for each in hypotheses_of(study)}
     claims: dict[str, Claim] = {}
     for record in records:
         data: payloads.ClaimMade | payloads.ClaimCorrected | payloads.ClaimWithdrawn = record.data
         try:
             if isinstance(data, payloads.ClaimMade):
-                cited = [predicted[each.plan, each.id] for each in data.predictions]
-                claim = claims[record.hash] = Claim(f"C{len(claims) + 1}", predictions=cited)
+                cited = [hypotheses[each.plan, each.id] for each in data.predictions]
+                claim = Claim(f"C{len(claims) + 1}", predictions=cited)
+                claims[record.hash] = claim
             else:
                 claim = claims[data.of]
             if isinstance(data, payloads.ClaimWithdrawn):
@@ -144,6 +165,11 @@ def _ranks(ranking: Ranking, claim: Claim) -> list[Rank]:
 
 
 def claim_named(study: Study, name: str) -> Claim:
+    """Return the claim that a user named as ``C2``, ``c2`` or ``2``.
+
+    Raises:
+        InputError: If there is none.
+    """
     claims = {claim.id: claim for claim in claims_of(study)}
     if found := claims.get("C" + name.upper().removeprefix("C")):
         return found
@@ -151,10 +177,21 @@ def claim_named(study: Study, name: str) -> Claim:
 
 
 def fill_references(text: str, named: Mapping[str, Source]) -> str:
+    """Return a claim's text with each reference replaced by its figure.
+
+    Args:
+        text: The claim as the author wrote it.
+        named: The look or analysis that each reference means, by the text between its braces.
+
+    Raises:
+        InputError: If a reference cannot be read, or its figure is undefined.
+    """
+
     def fill(found: re.Match[str]) -> str:
         if found["reference"] is None:
             return found["quoted"] or found[0][0]
-        reference, source = Reference.parse(found["reference"]), named[found["reference"]]
+        reference = Reference.parse(found["reference"])
+        source = named[found["reference"]]
         value = references.value_of(source, reference.metric)
         if isinstance(value, Undefined):
             raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
@@ -164,8 +201,9 @@ def fill_references(text: str, named: Mapping[str, Source]) -> str:
 
 
 def typed_figures(study: Study, text: str, sources: Sequence[Source]) -> list[proofreading.Finding]:
-    """The figures outside braces that do not agree with ``sources``."""
-    # A stand-in keeps a metric's name with its reference, and away from the next figure. No markup hides a figure here.
+    """Return the figures that ``text`` gives outside braces, and that match no figure of ``sources``."""
+    # Each reference becomes a dummy figure, so that a metric named beside it is not taken to describe the next figure.
+    # Comments are opened up, so that no figure can hide in one.
     plain = BRACES.sub(" 0.0x ", text).replace("<!--", " ")
     written = documents.figures_in(markdown.printed(plain))
     findings = proofreading.proofread(study, sources, written) if written else []

@@ -12,63 +12,77 @@ from ledger.protocol.study import Study
 
 @dataclass(eq=False)
 class Hypothesis:
-    """One prediction, through all the versions of its plan that left it unchanged."""
+    """One prediction of a plan, with the results that have tested it.
+
+    It lasts through every version of the plan that left it unchanged.
+    """
 
     prediction: Prediction
     versions: list[PlanVersion] = field(default_factory=list)
     tests: list[tuple[Source, Json]] = field(default_factory=list)
     """Each result under one of those versions, with its verdict."""
     for_a_test_set: bool = False
-    """Whether its plan covers a set that is or was sealed."""
+    """True if its plan covers a set that is or was sealed."""
     in_training: set[Source] = field(default_factory=set)
     """The looks among ``tests`` whose model was trained on some of their samples."""
 
     @property
     def id(self) -> str:
+        """Its name in commands and reports, such as ``round1:P1``."""
         return f"{self.versions[0].name}:{self.prediction.id}"
 
     @property
     def decisive(self) -> list[tuple[Source, Json]]:
-        """Open samples do not decide what was predicted of sealed ones, and training samples decide nothing."""
+        """The tests that count towards its verdict.
+
+        A look at a model's own training samples never counts. If the plan covers a test set, only looks at a test set
+        count, and looks taken after its release count only if none was taken while it was sealed.
+        """
         tested = [
-            test for test in self.tests if test[1]["verdict"] != verdicts.UNTESTED and test[0] not in self.in_training
+            (source, verdict)
+            for source, verdict in self.tests
+            if verdict["verdict"] != verdicts.UNTESTED and source not in self.in_training
         ]
         if not self.for_a_test_set:
             return tested
         on_test_sets = [(look, verdict) for look, verdict in tested if isinstance(look, Look) and look.set.was_sealed]
-        return [*(test for test in on_test_sets if test[0].sealed)] or [*on_test_sets]
+        while_sealed = [(look, verdict) for look, verdict in on_test_sets if look.sealed]
+        return [*(while_sealed or on_test_sets)]
 
     @property
     def awaits_a_test(self) -> bool:
-        """Whether it is untested, and none of ``tests`` says so."""
+        """True if the report needs an extra "untested" row for this prediction."""
         return not self.decisive and all(verdict["verdict"] != verdicts.UNTESTED for _, verdict in self.tests)
 
     @property
     def verdict(self) -> str:
-        """Where its tests disagree, a later success does not undo a failure, nor the reverse (rule 2)."""
+        """The verdict of its decisive tests. If they disagree, both are given in order (rule 2).
+
+        For example, a failure and a later success give ``not supported, then supported``.
+        """
         return ", then ".join(dict.fromkeys(verdict["verdict"] for _, verdict in self.decisive)) or verdicts.UNTESTED
 
 
 def hypotheses_of(study: Study) -> list[Hypothesis]:
-    """Every prediction that any version of a plan has made, tested or not."""
+    """Return every prediction that any version of a plan has made, tested or not."""
     found: dict[object, Hypothesis] = {}
     made_by: dict[str, list[Hypothesis]] = {}
     for plan in study.plans:
         terms = plan.terms
         for prediction in terms.predictions:
             same = (plan.name, prediction, terms.set, tuple(sorted(terms.classes.items())))
-            predicted = found.setdefault(same, Hypothesis(prediction))
-            predicted.versions.append(plan)
+            hypothesis = found.setdefault(same, Hypothesis(prediction))
+            hypothesis.versions.append(plan)
             covered = any(samples.was_sealed and plan.covers(samples) for samples in study.sets)
-            predicted.for_a_test_set = covered and not prediction.of_analysis
-            made_by.setdefault(plan.hash, []).append(predicted)
+            hypothesis.for_a_test_set = covered and not prediction.of_analysis
+            made_by.setdefault(plan.hash, []).append(hypothesis)
     for source in results(study):
-        for predicted in made_by.get(source.plan.hash, []) if source.plan else []:
-            prediction = predicted.prediction
+        for hypothesis in made_by.get(source.plan.hash, []) if source.plan else []:
+            prediction = hypothesis.prediction
             if isinstance(source, Analysis) and prediction.of_analysis:
-                predicted.tests.append((source, verdicts.figure_verdicts([prediction], figures_of(source))[0]))
+                hypothesis.tests.append((source, verdicts.figure_verdicts([prediction], figures_of(source))[0]))
             elif isinstance(source, Look) and prediction.when and not prediction.of_analysis:
-                predicted.tests.append((source, verdicts.verdicts([prediction], source.score)[0]))
+                hypothesis.tests.append((source, verdicts.verdicts([prediction], source.score)[0]))
                 if not source.sealed and study.shared(source.set, source.freeze):
-                    predicted.in_training.add(source)
+                    hypothesis.in_training.add(source)
     return list(found.values())

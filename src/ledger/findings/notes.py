@@ -21,6 +21,6 @@ class Note(Record[payloads.NoteAdded]):
 
 
 def notes_of(study: Study) -> list[Note]:
-    return [
-        Note(each.entry, each.data, f"N{number}") for number, each in enumerate(study.of_kind(payloads.NoteAdded), 1)
-    ]
+    """Return every note of a study, oldest first."""
+    records = study.of_kind(payloads.NoteAdded)
+    return [Note(each.entry, each.data, f"N{number}") for number, each in enumerate(records, 1)]

@@ -26,6 +26,18 @@ _ROUNDED, _SLIPPED = Fraction(1, 2), Fraction(3, 2)
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of comparing one figure in a document with the ledger.
+
+    Args:
+        line: The line that holds the figure.
+        written: The figure as the document writes it.
+        status: ``agrees``, ``wrong``, or ``untied`` if it could not be tied to any figure of the ledger.
+        reference: The ledger's figure that it was compared with, such as ``sealed:0 accuracy``.
+        right: The ledger's value, written to the same number of digits.
+        remark: Why the figure is untied, or could not be checked.
+        file: The document, or the included file, that holds ``line``.
+    """
+
     line: int
     written: str
     status: Literal["agrees", "wrong", "untied"]
@@ -45,11 +57,14 @@ class Finding:
         return f"{self.written} {said}" + (f": {self.remark}" if self.remark else "")
 
     def to_json(self) -> Json:
+        """Return the finding as ``--json`` prints it."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
 class _Known:
+    """One figure of the ledger that a document may quote."""
+
     source: Source
     family: str
     name: str
@@ -64,21 +79,24 @@ class _Known:
 
     @cached_property
     def rough(self) -> float:
+        """The value as a float, for ruling out candidates quickly."""
         return float(self.value)
 
     def scale(self, figure: Figure) -> int:
-        """100 where ``figure`` is a percentage, whose sign may be in a header."""
+        """Return 100 if ``figure`` gives this value as a percentage, even with no % sign, and otherwise 1."""
         if self.kind == "proportion":
             return 100 if figure.percent or figure.value > 1 else 1
         return 100 if figure.percent and abs(self.value) <= 1 else 1
 
     def units_from(self, figure: Figure) -> Fraction:
+        """Return how far ``figure`` is from this value, in units of its last digit."""
         scale, unit = self.scale(figure), Fraction(10) ** figure.exponent
         if self.name in ("auroc", "log_loss"):  # an author's own script knows more digits than a look keeps
             unit = max(unit, Fraction(scale, 10**PLACES_SHOWN))
         return abs(self.value * scale - Fraction(figure.value)) / unit
 
     def written_like(self, figure: Figure) -> str:
+        """Return this value in the notation of ``figure``, with as many digits."""
         value = self.value * self.scale(figure)
         if re.search("[eE×x]", figure.written.partition("per")[0]):
             return f"{figures.significant(value, figure.digits):e}"
@@ -89,22 +107,31 @@ class _Known:
         return figures.decimal(value, -figure.exponent) + ("%" if figure.percent else "")
 
     def vanishes_in(self, figure: Figure) -> bool:
-        """Nobody rounds a p value to nought, so 0.001 is no slip for 0.000."""
+        """True for a p value that would round to nought at the digits of ``figure``, which nobody writes."""
         return self.name == "p" and self.value < Fraction(10) ** figure.exponent / 2
 
     def finding(self, figure: Figure, status: Literal["agrees", "wrong"]) -> Finding:
+        """Return the finding that ``figure`` agrees with this value, or is wrong about it."""
         return Finding(figure.line, figure.written, status, str(self), self.written_like(figure), file=figure.file)
 
     def is_of_look(self, numbers: Collection[int | None]) -> bool:
+        """True if it comes from a look with one of these numbers."""
         return isinstance(self.source, Look) and self.source.number in numbers
 
 
 def proofread(study: Study, sources: Sequence[Source], written: Sequence[Figure]) -> list[Finding]:
+    """Compare the figures ``written`` in a document with those of the looks and analyses in ``sources``.
+
+    Returns:
+        A finding for each figure, except those marked ``ignore`` and whole numbers that seem to be no result.
+    """
     reader = _Proofreader(study, list(sources))
     return [finding for figure in written if (finding := reader.judge(figure))]
 
 
 class _Proofreader:
+    """Decides which figure of the ledger each written figure is meant to be."""
+
     def __init__(self, study: Study, sources: list[Source]) -> None:
         self.study, self.sources = study, sources
         self.known: dict[str, list[_Known]] = defaultdict(list)
@@ -118,6 +145,7 @@ class _Proofreader:
         self.classes = {known.of_class for known in self.known.get("recall", []) if known.of_class}
 
     def judge(self, figure: Figure) -> Finding | None:
+        """Return the finding for one figure, or None if it is not to be checked."""
         if figure.reference:
             return None if figure.reference.lower() == "ignore" else self._by_reference(figure, figure.reference)
         named = self.words.beside(figure)

@@ -30,8 +30,9 @@ class Rank:
     tied: int
     """How many other looks have the same figure."""
     of: int
+    """How many looks were ranked, including this one."""
     widened_for: int
-    """More than ``of`` where further models were fixed in advance, since the author chose when to stop."""
+    """How many results the interval allows for. Models that were fixed in advance but never scored count too."""
     interval: statistics.Interval | Undefined
 
     def __str__(self) -> str:
@@ -94,18 +95,17 @@ class Ranking:
         kin = self._study.kin(look.set)
         rivals = [each for each in self._scores if each is not look and each.set in kin]
         elsewhere = self._accuracies_elsewhere(look.set)
-        cited = _ranked(
-            [*metrics, *(when.metric for each in predictions for when in each.prediction.when)], look.score.headline
-        )
+        score = look.score
+        predicted = [condition.metric for each in predictions for condition in each.prediction.when]
+        cited = _ranked([*metrics, *predicted], score.headline)
         if not (rivals or elsewhere) or self._is_primary(look, cited, predictions):
             return []
         among = max(1 + len(rivals) + len(elsewhere), *(self._fixed.get(each, 0) for each in (look, *rivals)))
-        score = self._scores[look]
         ranks = []
-        for metric in dict.fromkeys([*cited, look.score.headline]):
+        for metric in dict.fromkeys([*cited, score.headline]):
             value = score.value(metric)
             others = [each for rival in rivals if isinstance(each := self._scores[rival].value(metric), Fraction)]
-            if metric == look.score.headline:
+            if metric == score.headline:
                 others += elsewhere
             if isinstance(value, Fraction) and others:
                 rank = 1 + sum(other > value for other in others)
@@ -114,7 +114,7 @@ class Ranking:
         return ranks
 
     def _accuracies_elsewhere(self, samples: SampleSet) -> list[Fraction]:
-        """Of the looks that other ledgers took at the same sealed samples, before this ledger's last rival."""
+        """Return the accuracies that other ledgers found on these sealed samples before our last ranked result."""
         kin = self._study.kin(samples)
         later = [each.result.seq for each in self._fixed if each.result and each.set in kin]
         return [
@@ -129,13 +129,12 @@ class Ranking:
             return False
         primary = look.freeze.plan.terms.predictions[0]
         predicted = _ranked([condition.metric for condition in primary.when], look.score.headline)
-        return all(each.prediction == primary for each in predictions) and {*(cited or [look.score.headline])} <= {
-            *predicted
-        }
+        quotes_no_more = all(metric in predicted for metric in cited or [look.score.headline])
+        return quotes_no_more and all(each.prediction == primary for each in predictions)
 
 
 def _ranked(metrics: Sequence[Metric], headline: Metric) -> list[Metric]:
-    """The metrics to rank by. The number of correct calls ranks models as the headline does."""
+    """Return the metrics to rank by. ``correct`` gives the same order as the headline, so that replaces it."""
     return [headline if str(each) == "correct" else each.itself for each in metrics if each.spec.of_model]
 
 

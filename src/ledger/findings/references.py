@@ -13,25 +13,39 @@ from ledger.tasks.metrics import Metric
 from ledger.tasks.registry import parse_metric
 
 Source = Look | Analysis
+"""Whatever can give a figure."""
 
 _REFERENCE = re.compile(r"(?:(?P<source>[^\[\]]+:\d+|[Aa]?\d+) +)?(?P<metric>.+?)(?: *\| *(?P<places>\d))?")
 
 
 @dataclass(frozen=True)
 class Reference:
+    """The name of one figure, written as ``[SOURCE] METRIC [| DECIMALS]``."""
+
     source: str | None
+    """The look or analysis as it was written, or None if it was left out."""
     metric: Metric
     places: int | None
+    """The number of decimals to print, if it was given."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a reference such as ``sealed:5 recall[MUS] | 2``.
+
+        Raises:
+            InputError: If it is empty, or names no metric.
+        """
         found = _REFERENCE.fullmatch(" ".join(text.split()))
         if not found:
             raise InputError("a reference is empty. Name a metric, as in sealed:0 accuracy.")
         return cls(found["source"], parse_metric(found["metric"]), int(found["places"]) if found["places"] else None)
 
     def resolve(self, study: Study, candidates: list[Source]) -> Source:
-        """The look or analysis that it names, or else the only one among ``candidates`` that could be meant."""
+        """Return the look or analysis that it names. If it names none, return the one candidate that fits.
+
+        Raises:
+            InputError: If the named one has no result, or if no candidate fits or several do.
+        """
         if self.source:
             return source_named(study, self.source)
         fitting = [each for each in candidates if isinstance(each, Analysis) == self.metric.of_analysis]
@@ -42,7 +56,11 @@ class Reference:
 
 
 def source_named(study: Study, name: str) -> Source:
-    """A look that has a score, or an analysis that ran to its end."""
+    """Return the look or analysis that a user named, as in ``sealed:0`` or ``A1``.
+
+    Raises:
+        InputError: If there is none, or it has no result.
+    """
     source: Source
     if re.fullmatch(r"[Aa]\d+", name):
         analyses = {analysis.id: analysis for analysis in study.analyses}
@@ -57,19 +75,23 @@ def source_named(study: Study, name: str) -> Source:
 
 
 def has_result(source: Source) -> bool:
+    """True for a look that has a score, and for an analysis that ran to its end."""
     return source.status in ("scored", "done")
 
 
 def results(study: Study) -> list[Source]:
+    """Return every look and analysis that has a result, in the order in which they began."""
     sources: list[Source] = [*study.looks, *study.analyses]
     return sorted(filter(has_result, sources), key=lambda source: source.seq)
 
 
 def figures_of(analysis: Analysis) -> dict[str, str]:
+    """Return the figures that an analysis wrote, as text, sorted by name."""
     return dict(sorted(analysis.outcome.data.figures.items())) if analysis.outcome else {}
 
 
 def value_of(source: Source, metric: Metric) -> metrics.Value:
+    """Return the exact value of ``metric`` for a look or an analysis, or the reason why it has none."""
     if isinstance(source, Analysis):
         return metrics.figure_value(metric, figures_of(source))
     known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))

@@ -15,67 +15,112 @@ from ledger.tasks.result import Result
 
 
 def measure_of(samples: SampleSet) -> str:
-    """Matching readers' opinions is agreement, not accuracy."""
+    """Return ``accuracy``, or ``agreement`` for a set whose labels are readers' opinions."""
     return "accuracy" if samples.data.labelled_by == "truth" else "agreement"
+
+
+class LookChecks(payloads.Part, frozen=True):
+    """What was checked for a look and which exceptions were taken. Reports give it beside the standing (rule 11)."""
+
+    originals_kept: bool | None
+    """True if readable copies of the sealed samples were kept. None for a set that was never sealed."""
+    earlier_use: payloads.EarlierUse | None
+    """The author's statement on whether the samples were used before they were sealed."""
+    training_overlap_checked: bool
+    """True if the freeze said what the model was trained on."""
+    groups_checked: bool
+    """True if every training sample and every sample of the set had a group."""
+    trained_on_samples: int
+    """How many of the set's samples the model was trained on."""
+    accepted_overlap: list[payloads.AcceptedOverlap]
+    accepted_versions: list[payloads.AcceptedVersions]
+    sandboxed: bool
+    """True if every attempt ran in a sandbox."""
+    sandboxes: list[str | None]
+    """The sandboxes that its attempts ran in. None stands for an attempt without one."""
+    as_frozen: list[str]
+    """Changes to the working files since the freeze. The frozen copy was run, so they had no effect."""
+    rehearsed: bool
 
 
 @dataclass(frozen=True)
 class LookResult:
+    """A look with its figures, its standing and its verdicts.
+
+    Args:
+        study: The study that holds the look.
+        look: The look's record.
+    """
+
     study: Study
     look: Look
 
     @cached_property
     def score(self) -> Result | None:
+        """Its figures, or None if it failed or is unfinished."""
         return self.look.score if self.look.result else None
 
     @cached_property
     def standing(self) -> Standing | None:
-        """None for a look that gave no score."""
+        """How much its result can show, such as ``confirmatory``. None if it has no score."""
         return standings.standing(self.study, self.look) if self.look.result else None
 
     @property
     def place(self) -> Place | None:
+        """Its place among the looks that were fixed in advance, if it is one of them."""
         return standings.place(self.study, self.look)
 
     @property
     def standing_in_words(self) -> str:
+        """Its standing as reports print it, or ``no score``."""
         return standings.in_words(self.study, self.look) if self.look.result else "no score"
 
     @property
     def measure(self) -> str:
+        """``accuracy``, or ``agreement`` if the labels are readers' opinions."""
         return measure_of(self.look.set)
 
     @cached_property
     def verdicts(self) -> list[Json]:
+        """Its verdict on each prediction that its plan makes about looks, as JSON. Empty if it has no score."""
         plan = self.look.plan
         if plan is None or self.score is None:
             return []
         return verdicts([p for p in plan.terms.predictions if not p.of_analysis], self.score)
 
-    @property
-    def checks(self) -> Json:
-        """What a reader needs beside the standing (rule 11)."""
+    @cached_property
+    def checks(self) -> LookChecks:
+        """What was checked for this look, and which exceptions were taken."""
         look = self.look
-        samples, training = look.set.data, look.freeze.data.training
+        training = look.freeze.data.training
         releases = [each.release for each in self.study.sets if each.release and each.release.seq < look.seq]
         accepted = [each.data.accepted for each in self.study.sets]
         accepted += [look.freeze.data.accepted, *(each.data.accepted for each in releases)]
-        return {
-            "originals_kept": look.set.originals_kept if look.set.was_sealed else None,
-            "earlier_use": look.set.earlier_use,
-            "training_overlap_checked": training is not None,
-            "groups_checked": bool(training and training.grouped and not samples.ungrouped),
-            "trained_on_samples": self.study.shared(look.set, look.freeze),
-            "accepted_overlap": [each.to_json() for each in accepted if each] if look.set.was_sealed else [],
-            "accepted_versions": [each.data.accepted.to_json() for each in look.attempts if each.data.accepted],
-            "sandboxed": all(each.data.sandbox for each in look.attempts),
-            "sandboxes": list(dict.fromkeys(each.data.sandbox for each in look.attempts)),
-            "as_frozen": list(dict.fromkeys(change for each in look.attempts for change in each.data.as_frozen)),
-            "rehearsed": look.data.rehearsed_on is not None,
-        }
+        return LookChecks(
+            originals_kept=look.set.originals_kept if look.set.was_sealed else None,
+            earlier_use=look.set.earlier_use,
+            training_overlap_checked=training is not None,
+            groups_checked=bool(training and training.grouped and not look.set.data.ungrouped),
+            trained_on_samples=self.study.shared(look.set, look.freeze),
+            accepted_overlap=[each for each in accepted if each] if look.set.was_sealed else [],
+            accepted_versions=[each.data.accepted for each in look.attempts if each.data.accepted],
+            sandboxed=all(each.data.sandbox for each in look.attempts),
+            sandboxes=list(dict.fromkeys(each.data.sandbox for each in look.attempts)),
+            as_frozen=list(dict.fromkeys(change for each in look.attempts for change in each.data.as_frozen)),
+            rehearsed=look.data.rehearsed_on is not None,
+        )
+
+    @property
+    def log_reads(self) -> int:
+        """How many times the author read the model's log while the set was sealed."""
+        return len(self.look.steps_of(payloads.LogRead))
 
     def to_json(self, *, whole: bool = True) -> Json:
-        """Return the look as ``--json`` prints it. ``whole`` is as in ``Result.summary``."""
+        """Return the look as ``--json`` prints it.
+
+        Args:
+            whole: Compare it with every earlier look at its set. If false, compare it only with the previous one.
+        """
         look = self.look
         failures = look.steps_of(payloads.LookFailed)
         return {
@@ -98,33 +143,43 @@ class LookResult:
                 {"time": each.time, **{key: each.data.to_json()[key] for key in ("reason", "exit_status", "exception")}}
                 for each in failures
             ],
-            "log_reads": len(look.steps_of(payloads.LogRead)),
-            "checks": self.checks,
+            "log_reads": self.log_reads,
+            "checks": self.checks.to_json(),
         }
 
 
 @dataclass(frozen=True)
 class AnalysisResult:
+    """A logged analysis with its figures, its standing and its verdicts.
+
+    Args:
+        study: The study that holds the analysis.
+        analysis: The analysis's record.
+    """
+
     study: Study
     analysis: Analysis
 
     @property
     def standing(self) -> Standing:
+        """How much its result can show, such as ``planned``."""
         return standings.standing(self.study, self.analysis)
 
     @property
     def figures(self) -> dict[str, str]:
-        """As decimal text."""
+        """The figures that it wrote, by name, as text such as ``0.83``."""
         return references.figures_of(self.analysis)
 
     @property
     def verdicts(self) -> list[Json]:
+        """Its verdict on each prediction that its plan makes about analyses, as JSON. Empty unless it is done."""
         plan = self.analysis.plan
         if plan is None or self.analysis.status != "done":
             return []
         return figure_verdicts([p for p in plan.terms.predictions if p.of_analysis], self.figures)
 
     def to_json(self) -> Json:
+        """Return the analysis as ``--json`` prints it."""
         analysis = self.analysis
         outcome = analysis.outcome.data.to_json() if analysis.outcome else {}
         return {

@@ -1,4 +1,4 @@
-"""Where a study stands and what to type next, and its entries in a line each."""
+"""Sets, plans and freezes as JSON, for the commands that add them, ``ledger status`` and the report."""
 
 from ledger.base.types import Json
 from ledger.protocol import rules
@@ -7,6 +7,7 @@ from ledger.protocol.study import Study
 
 
 def set_summary(study: Study, samples: SampleSet) -> Json:
+    """Return a set's size, classes and state, with the looks that it has had and may have."""
     data = samples.data.to_json()
     shown = ("name", "samples", "classes", "groups", "mpp", "labelled_by", "dropped", "accepted")
     return {
@@ -19,11 +20,13 @@ def set_summary(study: Study, samples: SampleSet) -> Json:
 
 
 def plan_summary(plan: PlanVersion) -> Json:
+    """Return the name, digest and terms of one version of a plan."""
     about = {"name": plan.name, "version": plan.version, "sha256": plan.data.document, "entry": plan.hash}
     return about | dict(plan.data.terms)
 
 
 def freeze_summary(freeze: Freeze) -> Json:
+    """Return a frozen model's name, plan, files and command."""
     return {
         "name": freeze.name,
         "plan": freeze.plan.name,

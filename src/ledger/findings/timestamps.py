@@ -2,39 +2,49 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ledger.base.types import Json
 from ledger.errors import VerificationError
 from ledger.log import checkpoints
 from ledger.protocol import payloads
-from ledger.protocol.records import Record
 from ledger.protocol.study import Study
 
 
 @dataclass(frozen=True)
 class Timestamp:
+    """An authority's signed statement that the ledger's first entries existed by a certain time."""
+
     entry: int
+    """The number of the entry that holds the token."""
     covers: int
     """How many entries existed by ``time``. Every entry after ``entry`` was written later than ``time``."""
     time: str
     authority: str
+    """The authority that gave the token."""
 
     def to_json(self) -> Json:
-        return {"entry": self.entry, "covers": self.covers, "time": self.time, "authority": self.authority}
+        """Return the timestamp as ``--json`` prints it."""
+        return asdict(self)
 
 
 def timestamps_of(study: Study) -> list[Timestamp]:
-    return [_read(entry) for entry in study.of_kind(payloads.CheckpointDated)]
-
-
-def _read(entry: Record[payloads.CheckpointDated]) -> Timestamp:
-    return Timestamp(entry.seq, entry.data.covers, entry.data.time, entry.data.authority)
+    """Return every timestamp of a study, oldest first, without checking its token."""
+    entries = study.of_kind(payloads.CheckpointDated)
+    return [Timestamp(each.seq, each.data.covers, each.data.time, each.data.authority) for each in entries]
 
 
 def check(study: Study, certificates: Sequence[str | Path] = ()) -> list[Timestamp]:
-    """Check that each token dates what its entry says. Only ``certificates`` can show that an authority signed it."""
+    """Check that each token dates what its entry says, and return the timestamps.
+
+    Args:
+        study: The study.
+        certificates: The certificate files of trusted authorities. Without any, who signed a token is not checked.
+
+    Raises:
+        VerificationError: If a token cannot be read, dates something else, or has a signer that is not trusted.
+    """
     entries = study.of_kind(payloads.CheckpointDated)
     if not entries and not certificates:
         return []
@@ -43,7 +53,8 @@ def check(study: Study, certificates: Sequence[str | Path] = ()) -> list[Timesta
     trusted = authority.read_certificates(certificates)
     for entry in entries:
         try:
-            note, token = entry.data.checkpoint, base64.b64decode(entry.data.token)
+            note = entry.data.checkpoint
+            token = base64.b64decode(entry.data.token)
             covers = checkpoints.check(study.entries[: entry.seq], note)
             if (covers, authority.time_of(token, note.encode())) != (entry.data.covers, entry.data.time):
                 raise VerificationError("its token gives another time, or dates other entries")

@@ -1,7 +1,12 @@
-"""What leaves the laboratory. The same ledger always gives the same bytes.
+"""The report of a ledger, in five formats. The same ledger always gives the same bytes.
 
-``content`` gathers everything that a report says from a verified ledger; ``limits`` and ``methods`` put some of it
-into words. ``outline`` arranges it as ``blocks``, with sections from ``summary``, ``timeline`` and ``outcomes``.
-``markdown``, ``html`` and ``latex`` turn blocks into text, ``sheet`` is the CSV, and ``formats`` lists them all.
-``intervals`` words a look's interval for all of them, and ``agreement`` checks a report that another version wrote.
+A report is made in three steps:
+
+1. ``content`` gathers what it says from a verified ledger. ``caveats`` and ``methods`` put some of that into sentences.
+2. ``outline`` arranges it as blocks (``ledger.base.blocks``), with sections from ``summary``, ``timeline`` and
+   ``results``.
+3. ``markdown``, ``html`` and ``latex`` turn the blocks into text.
+
+The JSON report and ``csv_report`` are written straight from the content. ``formats`` lists all five, and ``agreement``
+checks a report that another version wrote.
 """

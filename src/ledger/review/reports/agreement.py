@@ -96,7 +96,7 @@ def _letters(text: str) -> str:
 
 
 def _sentences(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each sentence's wording, and the figures in it. A name with a digit, such as a look's, counts as a figure."""
+    """Yield each sentence's wording and the figures in it. A name with a digit, such as a look's, is a figure."""
     for sentence in _SENTENCE_END.split(re.sub(r"\b95% (CI|interval)", "", text)):
         yield _letters(_FIGURE.sub("0", sentence)), _FIGURE.findall(sentence)
 
@@ -144,7 +144,7 @@ def _in_json(content: Content, theirs: str, ours: str) -> Iterator[str]:
 
 
 def _allow_for_version(result: LookResult, ours: Json, theirs: Json) -> None:
-    """Put the former interval by group in our look, if that is what theirs has."""
+    """Copy their interval by group into our look, if it is the one that an earlier release would have given."""
     former = result.score.former_intervals() if result.score else {}
     if former and theirs.get("group_ci") in (None, [float(end) for end in former.get("group_ci", ())]):
         ours["group_ci"] = theirs.get("group_ci")

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.findings.claims import is_end_that_ignores_groups
-from ledger.findings.results import LookResult
+from ledger.findings.results import LookChecks, LookResult
 from ledger.protocol import payloads, standings
+from ledger.protocol.study import Study
 from ledger.review.reports.content import Content, SetHistory
 
 PROMISE = (
@@ -22,38 +22,27 @@ EARLIER_USE = {
 }
 READERS = {"people": "readers who were people", "models": "readers that were models"}
 IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was registered when that was the rule"
+_DATED = (
+    "Who signed each timestamp: that takes the authority's certificate, given to ledger verify. "
+    "All other times are by the author's clock."
+)
+_UNDATED = "Every time is by the author's clock. The order of entries is signed, but none was dated independently."
 _SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
 
 
 def caveats(content: Content) -> list[str]:
-    found = [f"Set “{history.samples.name}”: {limit}" for history in content.sets for limit in _of_set(history)]
+    """Return a sentence for each thing that the ledger could not check, and for each exception that was taken."""
+    found = [f"Set “{history.samples.name}”: {caveat}" for history in content.sets for caveat in _of_set(history)]
     found += [sentence for history in content.sets for sentence in other_groups(history)]
     found += _accepted(content)
     found += _of_looks(content.looks)
     if content.unscored:
         found.append(never_scored(content))
-    found += ignoring_groups(content)
-    if unfinished := [each.analysis.id for each in content.analyses if each.analysis.status != "done"]:
-        found.append(f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}.")
-    if late := [each.id for each in content.study.analyses if standings.code_followed_a_result(content.study, each)]:
-        found.append(f"The code, arguments or settings of {listed(late)} followed a result from the same data.")
-    if content.analyses:
-        found.append(
-            "The figures of a logged analysis are those that its command wrote. The ledger did not score them."
-        )
-    if content.timestamps:
-        found.append(
-            "Who signed each timestamp: that takes the authority's certificate, given to ledger verify. "
-            "All other times are by the author's clock."
-        )
-    else:
-        found.append(
-            "Every time is by the author's clock. The order of entries is signed, but none was dated independently."
-        )
-    return found
+    return [*found, *ignoring_groups(content), *_of_analyses(content.study), _DATED if content.timestamps else _UNDATED]
 
 
 def listed(items: Sequence[str]) -> str:
+    """Return the items as in ``a, b and c``."""
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
@@ -68,12 +57,12 @@ def never_scored(content: Content) -> str:
 def ignoring_groups(content: Content) -> Iterator[str]:
     """Yield a sentence that names the predictions and claims which use Wilson's interval on samples in groups."""
     names = [
-        predicted.id
-        for predicted in content.predictions
+        hypothesis.id
+        for hypothesis in content.hypotheses
         if any(
             is_end_that_ignores_groups(source, condition.metric)
-            for source, _ in predicted.tests
-            for condition in predicted.prediction.when
+            for source, _ in hypothesis.tests
+            for condition in hypothesis.prediction.when
         )
     ]
     names += [claim.id for claim in content.claims if claim.ignores_groups]
@@ -93,29 +82,30 @@ def other_groups(history: SetHistory) -> Iterator[str]:
 
 def sandboxes(results: Sequence[LookResult]) -> str:
     """Return the names of the sandboxes that these looks ran in, as in ``bubblewrap and Landlock``."""
-    used = {name for result in results for name in result.checks["sandboxes"]}
+    used = {name for result in results for name in result.checks.sandboxes}
     return listed([words for name, words in _SANDBOXES.items() if name in used])
 
 
-def overlap_in_words(accepted: Json) -> str:
-    shared = [count(accepted["groups"], "shared group")] if accepted["groups"] else []
-    shared += [count(accepted["alike"], "look-alike sample")] if accepted["alike"] else []
-    return f"{listed(shared) or 'an overlap'}, with the reason “{accepted['reason']}”"
+def overlap_in_words(accepted: payloads.AcceptedOverlap) -> str:
+    """Return an accepted overlap as in ``2 shared groups, with the reason “…”``."""
+    shared = [count(accepted.groups, "shared group")] if accepted.groups else []
+    shared += [count(accepted.alike, "look-alike sample")] if accepted.alike else []
+    return f"{listed(shared) or 'an overlap'}, with the reason “{accepted.reason}”"
 
 
 def _of_set(history: SetHistory) -> Iterator[str]:
-    samples, data = history.samples, history.samples.data
+    samples = history.samples
+    data = samples.data
     if data.labelled_by in READERS and (samples.was_sealed or history.results):
         yield f"the labels are the opinions of {READERS[data.labelled_by]}, so figures are agreement, not accuracy."
     if not samples.was_sealed:
         return
     if samples.originals_kept:
         yield "readable originals were kept outside the keeper, and the ledger cannot tell whether they were opened."
-    yield (
-        f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
-        if samples.earlier_use != "none"
-        else ("that the samples had not been used before sealing is the author's statement.")
-    )
+    if samples.earlier_use == "none":
+        yield "that the samples had not been used before sealing is the author's statement."
+    else:
+        yield f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
     if declared := history.tally["declared"]:
         yield f"the {count(declared, 'declared look')} and what came of them are the author's statement."
     if any(event.what == "retirement" for event in history.carried):
@@ -128,49 +118,57 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
 
 
+def _of_analyses(study: Study) -> Iterator[str]:
+    if unfinished := [each.id for each in study.analyses if each.status != "done"]:
+        yield f"An analysis that did not finish may still have shown its author a result: {listed(unfinished)}."
+    if late := [each.id for each in study.analyses if standings.code_followed_a_result(study, each)]:
+        yield f"The code, arguments or settings of {listed(late)} followed a result from the same data."
+    if study.analyses:
+        yield "The figures of a logged analysis are those that its command wrote. The ledger did not score them."
+
+
 def _accepted(content: Content) -> Iterator[str]:
     for noun, records in (("set", content.study.sets), ("freeze", content.study.freezes)):
         for record in records:
             if accepted := record.data.accepted:
-                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted.to_json())}."
+                yield f"For the {noun} “{record.name}”, the author accepted {overlap_in_words(accepted)}."
     for samples in content.study.sets:
         if samples.release and (accepted := samples.release.data.accepted):
-            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted.to_json())}."
+            yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted)}."
     for result in content.looks:
-        for accepted in result.checks["accepted_versions"]:
+        for accepted in result.checks.accepted_versions:
             yield (
-                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted['changes'])}), "
-                f"with the reason “{accepted['reason']}”."
+                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted.changes)}), "
+                f"with the reason “{accepted.reason}”."
             )
-        if reads := len(result.look.steps_of(payloads.LogRead)):
+        if reads := result.log_reads:
             yield (
                 f"The author read the model's log of look {result.look.id} ({count(reads, 'time')}) while the set was "
                 "sealed. A log can show what the model saw."
             )
-        if trained := result.checks["trained_on_samples"]:
+        if trained := result.checks.trained_on_samples:
             yield f"The model of look {result.look.id} was trained on {count(trained, 'sample')} of that set."
 
 
 def _of_looks(results: Sequence[LookResult]) -> Iterator[str]:
-    sealed = [(result, result.checks) for result in results if result.look.sealed]
-    tests: list[tuple[Callable[[Json], bool], str]] = [
+    tests: list[tuple[Callable[[LookChecks], bool], str]] = [
         (
-            lambda checks: not checks["training_overlap_checked"],
+            lambda checks: not checks.training_overlap_checked,
             "Training overlap was not checked for {}: the freeze did not say what the model was trained on.",
         ),
         (
-            lambda checks: checks["training_overlap_checked"] and not checks["groups_checked"],
+            lambda checks: checks.training_overlap_checked and not checks.groups_checked,
             "Shared groups were not checked for {}: not every training and sealed sample had a group.",
         ),
         (
-            lambda checks: not checks["sandboxed"],
+            lambda checks: not checks.sandboxed,
             "The model was not sandboxed in {}, so it could have read other files or kept a copy of its inputs.",
         ),
         (
-            lambda checks: "landlock" in checks["sandboxes"],
+            lambda checks: "landlock" in checks.sandboxes,
             "The sandbox in {} was Landlock, which limits less than bubblewrap does.",
         ),
     ]
     for applies, sentence in tests:
-        if looks := [result.look.id for result, checks in sealed if applies(checks)]:
+        if looks := [result.look.id for result in results if result.look.sealed and applies(result.checks)]:
             yield sentence.format(f"{'look' if len(looks) == 1 else 'looks'} {listed(looks)}")

@@ -31,13 +31,16 @@ class SetHistory:
     study: Study
     samples: SampleSet
     results: list[LookResult]
+    """The looks that this ledger took at this set."""
 
     @cached_property
     def events(self) -> list[Event]:
+        """Everything that has happened to these samples, in this ledger or another."""
         return self.study.history(self.samples)
 
     @property
     def scored(self) -> list[LookResult]:
+        """Those of ``results`` that have a score."""
         return [result for result in self.results if result.score]
 
     @property
@@ -47,8 +50,11 @@ class SetHistory:
         return list(dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)))
 
     @property
-    def measure(self) -> str:
-        return measure_of(self.samples)
+    def size_in_words(self) -> str:
+        """Its size, as in ``120 samples, 2 classes, no groups``."""
+        data = self.samples.data
+        groups = count(data.groups, "group") if data.groups else "no groups"
+        return f"{count(data.samples, 'sample')}, {count(len(data.classes), 'class', 'classes')}, {groups}"
 
     @property
     def carried(self) -> list[payloads.CarriedEvent]:
@@ -58,17 +64,17 @@ class SetHistory:
     @property
     def relatives(self) -> list[SampleSet]:
         """Other sets of this ledger that hold some of the same samples or groups."""
-        return [
-            each for each in self.study.kin(self.samples) if isinstance(each, SampleSet) and each is not self.samples
-        ]
+        kin = self.study.kin(self.samples)
+        return [each for each in kin if isinstance(each, SampleSet) and each is not self.samples]
 
     @property
     def sharing_groups(self) -> list[SampleSet]:
         """The relatives that have some of the same groups, and none of the same samples."""
         return [each for each in self.relatives if not self.study.shared(self.samples, each)]
 
-    @property
+    @cached_property
     def tally(self) -> dict[str, int]:
+        """The number of looks at these samples: in all, and of each kind."""
         total = sum(event.looks for event in self.events)
         declared = sum(event.looks for event in self.events if event.what == "declared")
         return {
@@ -81,10 +87,12 @@ class SetHistory:
 
     @property
     def looks_in_words(self) -> str:
+        """The total of ``tally``, as in ``6 looks in all``."""
         return f"{count(self.tally['total'], 'look')} in all"
 
     @property
     def tally_in_words(self) -> str:
+        """The rest of ``tally``, as in ``2 scored here, 4 declared by the author``."""
         words = {
             "scored": "scored here",
             "without_score": "failed or unfinished",
@@ -95,6 +103,7 @@ class SetHistory:
 
     @property
     def outlook(self) -> str:
+        """A sentence on whether a further look at these samples could be confirmatory."""
         if not self.samples.was_sealed:
             return "These samples are open, so no look at them can be confirmatory."
         if any(event.disclosed_after is not None for event in self.events):
@@ -102,10 +111,11 @@ class SetHistory:
         return "No result has been disclosed from these samples, so the first can be confirmatory."
 
     def to_json(self) -> Json:
+        """Return the set as the JSON report gives it."""
         samples = self.samples
         return {
             **set_summary(self.study, samples),
-            "measure": self.measure,
+            "measure": measure_of(samples),
             "look_counts": self.tally,
             "outlook": self.outlook,
             "earlier_use": samples.earlier_use,
@@ -142,12 +152,13 @@ class Content:
             for samples in sorted(study.sets, key=lambda samples: not samples.was_sealed)
         ]
         self.claims = claims.claims_of(study)
-        self.predictions = hypotheses_of(study)
+        self.hypotheses = hypotheses_of(study)
         self.notes = notes.notes_of(study)
         self.timestamps = timestamps.timestamps_of(study)
 
     @property
     def test_sets(self) -> list[SetHistory]:
+        """The sets that are or were sealed."""
         return [history for history in self.sets if history.samples.was_sealed]
 
     @cached_property
@@ -157,30 +168,39 @@ class Content:
         return [freeze for freeze in self.study.freezes if freeze not in scored]
 
     def standing_in_words(self, source: references.Source) -> str:
+        """Return the standing of a look or an analysis, as reports print it."""
         if isinstance(source, Look):
             return LookResult(self.study, source).standing_in_words
         return standings.standing(self.study, source)
 
     def dated_before(self, look: Look, entry: int) -> Timestamp | None:
-        """The first token that covers ``entry`` and was itself in the ledger before the look began."""
+        """Return the first timestamp that dates the entry numbered ``entry`` and was recorded before ``look``."""
         return next((stamp for stamp in self.timestamps if entry < stamp.covers and stamp.entry < look.seq), None)
 
     def plan_text(self, plan: PlanVersion) -> str | None:
+        """Return the plan as it was registered, or None if its file is not text."""
         return text_of(self.blob(plan.data.document))
 
     def difference(self, plan: PlanVersion) -> str | None:
-        """What an amendment changed. None for a first version, or where either text cannot be compared."""
+        """Return what an amendment changed, as a unified diff.
+
+        Returns None for a plan's first version, and where either version is not text or is too long to compare.
+        """
         if not plan.data.amends:
             return None
         earlier = self.study.cited(PlanVersion, plan.data.amends)
-        old, new = self.plan_text(earlier), self.plan_text(plan)
+        old = self.plan_text(earlier)
+        new = self.plan_text(plan)
         if old is None or new is None or max(old.count("\n"), new.count("\n")) > _LINES_COMPARED:
             return None
         lines = difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=2)
         return "\n".join(list(lines)[2:])
 
     def known_when_amended(self, plan: PlanVersion) -> list[str]:
-        """The looks and analyses whose results an amendment followed. In a long study, only the latest."""
+        """Return the names of the results that were known when the plan was amended.
+
+        In a long study, only the latest are returned.
+        """
         ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
         ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
         for look in self.study.looks:
@@ -189,7 +209,7 @@ class Content:
         return known if self._whole else known[-_RESULTS_LISTED:]
 
     def to_json(self) -> Json:
-        """All but the limits and the methods paragraph, which are written from this."""
+        """Return the JSON report, except for the caveats and the methods paragraph, which ``formats`` adds."""
         study = self.study
         return {
             "format": FORMAT,
@@ -205,7 +225,7 @@ class Content:
             "sets": [history.to_json() for history in self.sets],
             "looks": [self._look(result) for result in self.looks],
             "analyses": [result.to_json() for result in self.analyses],
-            "predictions": [self._prediction(predicted) for predicted in self.predictions],
+            "predictions": [self._prediction(hypothesis) for hypothesis in self.hypotheses],
             "plans": [self._plan(plan) for plan in study.plans],
             "freezes": [
                 {**freeze_summary(freeze), "time": freeze.time, "environment": freeze.data.environment}
@@ -224,17 +244,17 @@ class Content:
         whole = self._whole or len(self.looks) <= _RESULTS_LISTED
         return {**result.to_json(whole=whole), "independently_dated": dated}
 
-    def _prediction(self, predicted: Hypothesis) -> Json:
+    def _prediction(self, hypothesis: Hypothesis) -> Json:
         return {
-            "id": predicted.id,
-            "plan": predicted.versions[0].name,
-            "plan_versions": [plan.version for plan in predicted.versions],
-            "text": predicted.prediction.text,
-            "when": [str(condition) for condition in predicted.prediction.when],
-            "verdict": predicted.verdict,
+            "id": hypothesis.id,
+            "plan": hypothesis.versions[0].name,
+            "plan_versions": [plan.version for plan in hypothesis.versions],
+            "text": hypothesis.prediction.text,
+            "when": [str(condition) for condition in hypothesis.prediction.when],
+            "verdict": hypothesis.verdict,
             "tests": [
                 {**verdict, "by": source.id, "standing": standings.standing(self.study, source)}
-                for source, verdict in predicted.tests
+                for source, verdict in hypothesis.tests
             ],
         }
 

@@ -23,15 +23,21 @@ FORMATS: dict[str, Callable[[Content], str]] = {
     "html": lambda content: html.render(outline(content)),
     "tex": lambda content: latex.render(outline(content)),
 }
+"""The function that writes each format, by the format's file extension."""
 _OTHER_NAMES = {"markdown": "md", "latex": "tex", "htm": "html"}
 
 
 def report_schema() -> str:
-    """The JSON Schema of the JSON report."""
+    """Return the JSON Schema of the JSON report, as text."""
     return files("ledger.review.reports").joinpath("report.schema.json").read_text(encoding="utf-8")
 
 
 def format_named(name: str) -> str:
+    """Return the key in ``FORMATS`` for a name such as ``md`` or ``LaTeX``.
+
+    Raises:
+        UsageError: If there is no such format.
+    """
     format = _OTHER_NAMES.get(name.lower(), name.lower())
     if format not in FORMATS:
         raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join(FORMATS)}.")
@@ -39,6 +45,10 @@ def format_named(name: str) -> str:
 
 
 def format_for(name: str | None, output: Path | None) -> str:
-    """The format that was asked for, or else the one that the output's extension implies."""
+    """Return the format called ``name``, or else the one that the extension of ``output`` implies, or else ``md``.
+
+    Raises:
+        UsageError: If there is no such format.
+    """
     suffix = output.suffix[1:] if output else ""
     return format_named(name or ("md" if suffix.lower() in ("", "txt") else suffix))

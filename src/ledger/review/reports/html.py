@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import PurePath
@@ -11,7 +11,7 @@ import jinja2
 
 from ledger.base import blocks as parts
 from ledger.base import figures
-from ledger.base.blocks import Block, Chart, Heading, Panel, Picture
+from ledger.base.blocks import Block, Chart, Heading, Picture
 from ledger.base.wording import plain
 from ledger.review.reports.summary import MEANINGS, TITLE
 
@@ -26,6 +26,7 @@ _TICK_STEPS = [Fraction(thousandths, 1000) for thousandths in (1, 2, 5, 10, 20, 
 
 
 def render(blocks: Sequence[Block]) -> str:
+    """Return the blocks as an HTML page. The first block is its header."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ledger.review.reports", "page"),
         autoescape=True,
@@ -34,7 +35,7 @@ def render(blocks: Sequence[Block]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    sections = list(_sections(blocks))
+    sections = [block for block in parts.flattened(blocks) if isinstance(block, Heading) and block.level == 2]
     page = environment.get_template("report.html").render(
         title=TITLE,
         blocks=blocks,
@@ -52,29 +53,26 @@ def render(blocks: Sequence[Block]) -> str:
     return plain(page)
 
 
-def _sections(blocks: Sequence[Block]) -> Iterator[Heading]:
-    for block in blocks:
-        if isinstance(block, Panel):
-            yield from _sections(block.blocks)
-        elif isinstance(block, Heading) and block.level == 2:
-            yield block
-
-
 def _tone(tag: str) -> str:
+    """Return the CSS class that gives a tag its colour."""
     return next((tone for tone, words in _TONES.items() if tag.startswith(words)), "plain")
 
 
 def _address(picture: Picture) -> str | None:
+    """Return a picture as a data URL, or None if browsers cannot show its kind of file."""
     kind = _PICTURES.get(PurePath(picture.name).suffix.lower())
     return kind and f"data:image/{kind};base64,{base64.b64encode(picture.content).decode()}"
 
 
 @dataclass(frozen=True)
 class _Axis:
+    """The horizontal axis of a chart."""
+
     ticks: list[Fraction]
 
     @classmethod
     def of(cls, chart: Chart) -> "_Axis":
+        """Return an axis of at most five round steps that spans every estimate of the chart."""
         ends = [end for each in chart.estimates for end in (each.value, *(each.interval or each.groups))]
         if min(ends) == max(ends):
             ends = [Fraction(0), Fraction(1)]
@@ -82,7 +80,9 @@ class _Axis:
         return cls([step * tick for tick in range(min(ends) // step, math.ceil(max(ends) / step) + 1)])
 
     def at(self, value: Fraction) -> str:
+        """Return the position of ``value`` as a percentage of the axis's length."""
         return figures.percent((value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
     def label(self, tick: Fraction) -> str:
+        """Return a tick's label, with a decimal only if some tick needs one."""
         return figures.percent(tick, 0 if all((100 * each).denominator == 1 for each in self.ticks) else 1)

@@ -10,11 +10,11 @@ from ledger.base.blocks import (
     Facts,
     Heading,
     Line,
-    Listing,
-    Panel,
     Span,
     Table,
     Text,
+    Verbatim,
+    flattened,
     spans,
     text_in,
     with_bracketed_tags,
@@ -96,11 +96,12 @@ _LINE = 112
 
 
 def render(blocks: Sequence[Block]) -> str:
+    """Return the blocks as a whole LaTeX document. Pictures, charts and folded material are left out."""
     return "\n\n".join([_PREAMBLE, *_blocks(blocks), "\\end{document}\n"])
 
 
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
+    for block in flattened(blocks):
         match block:
             case Heading(level, line):
                 yield _HEADINGS[level] % _line(with_bracketed_tags(line))
@@ -113,11 +114,9 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield "\n".join(["\\begin{longtable}{L{0.2}L{0.8}}", *rows, "\\end{longtable}"])
             case Table():
                 yield _table(block)
-            case Listing(text):
+            case Verbatim(text):
                 lines = ["\\mbox{}" + _escaped(line).replace(" ", "\\ ") + "\\par" for line in text.split("\n")]
                 yield "\n".join(["{\\ttfamily\\small\\raggedright\\setlength{\\parskip}{0pt}", *lines, "}"])
-            case Panel(_, inner):
-                yield from _blocks(inner)
 
 
 def _table(table: Table) -> str:
@@ -125,17 +124,15 @@ def _table(table: Table) -> str:
         f"{'R' if table.is_figure(column) else 'L'}{{{width:.3f}}}" for column, width in enumerate(_widths(table))
     )
     header, *rows = (" & ".join(map(_line, row)) + " \\\\" for row in (table.header, *table.rows))
-    caption = (
-        [f"\\multicolumn{{{len(table.header)}}}{{l}}{{\\itshape {_line(table.caption)}}} \\\\"] if table.caption else []
-    )
-    head = [*caption, "\\toprule", header, "\\midrule", "\\endhead"]
-    return "\n".join(
-        [f"{{\\footnotesize\\begin{{longtable}}{{{columns}}}", *head, *rows, "\\bottomrule", "\\end{longtable}}"]
-    )
+    lines = [f"{{\\footnotesize\\begin{{longtable}}{{{columns}}}"]
+    if table.caption:
+        lines.append(f"\\multicolumn{{{len(table.header)}}}{{l}}{{\\itshape {_line(table.caption)}}} \\\\")
+    lines += ["\\toprule", header, "\\midrule", "\\endhead", *rows, "\\bottomrule", "\\end{longtable}}"]
+    return "\n".join(lines)
 
 
 def _widths(table: Table) -> list[float]:
-    """As shares of the line. Short columns keep their width, and long ones share what is left."""
+    """Return each column's share of the line. Short columns keep their width, and long ones share what is left."""
     wanted = []
     for name, *cells in zip(table.header, *table.rows, strict=True):
         pieces = [*text_in(name).split(), *(line for cell in cells for line in text_in(cell).split("\n"))]
@@ -155,6 +152,7 @@ def _span(span: Span) -> str:
 
 def _escaped(text: str) -> str:
     text = unicodedata.normalize("NFC", plain(text))
+    # A zero-width space lets a line break inside a digest, a long path or a name such as 01_TUMOR.
     text = re.sub(r"\S{25,}", lambda word: "\u200b".join(re.findall(".{1,8}", word[0])), text)
     text = re.sub(r"(?<=[^\W_]_)(?=[A-Z])", "\u200b", text)
     # Braces keep two hyphens, commas or quotes from being set as one sign.

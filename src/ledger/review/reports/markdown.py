@@ -9,11 +9,11 @@ from ledger.base.blocks import (
     Facts,
     Heading,
     Line,
-    Listing,
-    Panel,
     Span,
     Table,
     Text,
+    Verbatim,
+    flattened,
     spans,
     with_bracketed_tags,
 )
@@ -27,11 +27,12 @@ _AROUND = {"strong": "**", "large": "**", "tag": "**", "right": "**", "struck": 
 
 
 def render(blocks: Sequence[Block]) -> str:
+    """Return the blocks as Markdown. Pictures, charts and folded material are left out."""
     return "\n\n".join(_blocks(blocks)) + "\n"
 
 
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
+    for block in flattened(blocks):
         match block:
             case Heading(level, line):
                 yield f"{'#' * level} {_line(with_bracketed_tags(line), ' ')}"
@@ -44,11 +45,9 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
             case Table():
                 yield from [f"*{_escaped(block.caption)}*"] if block.caption else []
                 yield _table(block)
-            case Listing(text, is_difference):
+            case Verbatim(text, is_difference):
                 fence = _fence(text, 3)
                 yield f"{fence}{'diff' if is_difference else ''}\n{plain(text)}\n{fence}"
-            case Panel(_, inner):
-                yield from _blocks(inner)
 
 
 def _table(table: Table) -> str:
@@ -68,14 +67,16 @@ def _line(line: Line, line_end: str, *, in_table: bool = False) -> str:
 
 def _span(span: Span, in_table: bool) -> str:
     if span.style == "code":
-        text, fence = " ".join(plain(span.text).split()), _fence(span.text, 1)
+        text = " ".join(plain(span.text).split())
+        fence = _fence(span.text, 1)
         pad = " " if "`" in text else ""
-        return f"{fence}{pad}{text.replace('|', chr(92) + '|') if in_table else text}{pad}{fence}"
+        return fence + pad + (text.replace("|", "\\|") if in_table else text) + pad + fence
     around = _AROUND.get(span.style, "")
     return f"{around}{_escaped(span.text)}{around}"
 
 
 def _fence(text: str, shortest: int) -> str:
+    """Return a run of backticks that is longer than any in ``text``, and at least ``shortest`` long."""
     return "`" * max(shortest, max(map(len, re.findall("`+", text)), default=0) + 1)
 
 

@@ -1,7 +1,7 @@
 """A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ledger.base.wording import count
 from ledger.findings.results import LookResult
@@ -22,7 +22,7 @@ _ROLES = {
 
 
 def paragraph(content: Content) -> str:
-    study = content.study
+    """Return the methods paragraph: the test sets, their looks, the plans and the statistics."""
     sentences = ["The evaluation was recorded with look-ledger in a signed, append-only ledger."]
     for history in content.test_sets:
         sentences += _of_set(history)
@@ -39,14 +39,14 @@ def paragraph(content: Content) -> str:
     sentences += _of_plans(content)
     sentences += _of_ranks(content)
     sentences += _of_statistics(content)
-    sentences.append(
-        f"The ledger has {count(len(study.entries), 'entry', 'entries')}, with Merkle root {content.root}."
-    )
+    entries = count(len(content.study.entries), "entry", "entries")
+    sentences.append(f"The ledger has {entries}, with Merkle root {content.root}.")
     return " ".join(sentences)
 
 
 def _of_set(history: SetHistory) -> Iterator[str]:
-    samples, data = history.samples, history.samples.data
+    samples = history.samples
+    data = samples.data
     size = f"{count(data.samples, 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
     size += f" from {count(data.groups, 'group')}" if data.groups else ""
     originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
@@ -73,25 +73,28 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         )
         yield from _overlap(sealed)
     yield from _of_logs(history.results)
-    if as_frozen := [str(result.look.number) for result in history.results if result.checks["as_frozen"]]:
-        yield f"The working files had changed since the freeze, and the frozen copy was run (look {listed(as_frozen)})."
+    if as_frozen := _numbers(result for result in history.results if result.checks.as_frozen):
+        yield f"The working files had changed since the freeze, and the frozen copy was run (look {as_frozen})."
     if secrets := sorted({name for result in history.results for name in result.look.freeze.data.secrets}):
         yield f"The model was given secret variables ({listed(secrets)}), whose values were not recorded."
-    if lenient := [str(each.look.number) for each in history.scored if _counted_unknown_calls(each)]:
-        yield f"Calls that named no known class counted as wrong (look {listed(lenient)})."
-    if changed := [str(result.look.number) for result in history.results if result.checks["accepted_versions"]]:
-        yield f"Package versions changed after the freeze, and the author accepted this (look {listed(changed)})."
+    if lenient := _numbers(each for each in history.scored if _counted_unknown_calls(each)):
+        yield f"Calls that named no known class counted as wrong (look {lenient})."
+    if changed := _numbers(result for result in history.results if result.checks.accepted_versions):
+        yield f"Package versions changed after the freeze, and the author accepted this (look {changed})."
     yield from map(_of_result, history.scored)
     if samples.release:
         yield f"The set was released on {samples.release.time[:10]}."
 
 
+def _numbers(results: Iterable[LookResult]) -> str:
+    """Return the numbers of these looks, as in ``0, 1 and 4``. With no looks, it is empty."""
+    return listed([str(result.look.number) for result in results])
+
+
 def _of_logs(results: list[LookResult]) -> Iterator[str]:
-    reads = [(result.look, step) for result in results for step in result.look.steps_of(payloads.LogRead)]
-    if reads:
-        numbers = list(dict.fromkeys(str(look.number) for look, _ in reads))
-        yield f"The author read the log of a failed attempt (look {listed(numbers)}) while the set was sealed."
-    if any(step.data.discloses for _, step in reads):
+    if numbers := _numbers(result for result in results if result.log_reads):
+        yield f"The author read the log of a failed attempt (look {numbers}) while the set was sealed."
+    if any(step.data.discloses for result in results for step in result.look.steps_of(payloads.LogRead)):
         yield "A log can hold samples, so reading it counted as a result for any model frozen afterwards."
 
 
@@ -101,37 +104,35 @@ def _counted_unknown_calls(result: LookResult) -> bool:
 
 def _overlap(results: list[LookResult]) -> Iterator[str]:
     checks = [result.checks for result in results]
-    if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each["accepted_overlap"])):
+    if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each.accepted_overlap)):
         yield f"The author accepted {'; and '.join(accepted)}."
-    if not all(each["training_overlap_checked"] for each in checks):
-        some = any(each["training_overlap_checked"] for each in checks)
+    if not all(each.training_overlap_checked for each in checks):
+        some = any(each.training_overlap_checked for each in checks)
         yield f"Overlap with the training data was not checked{' for every model' if some else ''}."
-    elif not all(each["groups_checked"] for each in checks):
+    elif not all(each.groups_checked for each in checks):
         yield "The declared training data shared no sample with it; shared groups could not be checked."
     elif not accepted:
         yield "The declared training data shared no sample and no group with it."
-    if unboxed := [str(result.look.number) for result in results if not result.checks["sandboxed"]]:
-        yield f"The model ran outside the sandbox (look {listed(unboxed)})."
-    if boxed := [result for result in results if result.checks["sandboxed"]]:
+    if unboxed := _numbers(result for result in results if not result.checks.sandboxed):
+        yield f"The model ran outside the sandbox (look {unboxed})."
+    if boxed := [result for result in results if result.checks.sandboxed]:
         yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({caveats.sandboxes(boxed)})."
 
 
 def _of_result(result: LookResult) -> str:
-    score, place = result.score, result.place
-    assert score and result.standing
+    place = result.place
+    assert result.standing
     role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
-    return f"Look {result.look.number} {role}: {score.sentence()}."
+    return f"Look {result.look.number} {role}: {result.look.score.sentence()}."
 
 
 def _of_plans(content: Content) -> Iterator[str]:
-    if content.predictions:
-        mixed = [each for each in content.predictions if len({said["verdict"] for _, said in each.decisive}) > 1]
-        verdicts = Counter(each.verdict for each in content.predictions if each not in mixed)
-        told = [
-            f"{verdicts[verdict]:,} {verdict}" for verdict in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[verdict]
-        ]
+    if content.hypotheses:
+        mixed = [each for each in content.hypotheses if len({said["verdict"] for _, said in each.decisive}) > 1]
+        verdicts = Counter(each.verdict for each in content.hypotheses if each not in mixed)
+        told = [f"{verdicts[each]:,} {each}" for each in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[each]]
         told += [f"{len(mixed):,} with mixed verdicts"] if mixed else []
-        yield f"The plans made {count(len(content.predictions), 'prediction')}: {listed(told)}."
+        yield f"The plans made {count(len(content.hypotheses), 'prediction')}: {listed(told)}."
         for each in mixed:
             tests = [f"{said['verdict']} by {source.id}" for source, said in each.decisive]
             yield f"Prediction {each.id} was {listed(tests)}."

@@ -10,12 +10,12 @@ from ledger.base.blocks import (
     Folded,
     Heading,
     Line,
-    Listing,
     Panel,
     Picture,
     Span,
     Table,
     Text,
+    Verbatim,
     code,
     quiet,
     tag,
@@ -33,48 +33,52 @@ _FILES_SHOWN = 12
 
 
 def outline(content: Content) -> list[Block]:
-    sections = (
-        _predictions,
-        timeline.section,
-        results.section,
-        _analyses,
-        _plans,
-        _limits,
-        _methods,
-        _records,
-        _notes,
-        _checking,
-    )
-    return [*summary.section(content), *(block for section in sections for block in section(content))]
+    """Return every block of the report, in reading order."""
+    return [
+        *summary.section(content),
+        *_predictions(content),
+        *timeline.section(content),
+        *results.section(content),
+        *_analyses(content),
+        *_plans(content),
+        Heading(2, "What could not be checked"),
+        Bullets(caveats.caveats(content)),
+        Text(caveats.PROMISE),
+        Heading(2, "Methods"),
+        Panel("methods", [Text(methods.paragraph(content))]),
+        *_records(content),
+        *_notes(content),
+        *_checking(content),
+    ]
 
 
 def _predictions(content: Content) -> Iterator[Block]:
     yield Heading(2, "Predictions")
-    if not content.predictions:
+    if not content.hypotheses:
         yield Text("No plan makes a checkable prediction.")
         return
     rows: list[list[Line]] = []
-    first_made = {each.id: place for place, each in reversed(list(enumerate(content.predictions)))}
-    for predicted in sorted(content.predictions, key=lambda each: first_made[each.id]):
-        last = predicted.versions[-1]
-        name: list[str | Span] = [Span(predicted.id, "strong"), f" {predicted.prediction.text}"]
+    first_made = {each.id: place for place, each in reversed(list(enumerate(content.hypotheses)))}
+    for hypothesis in sorted(content.hypotheses, key=lambda each: first_made[each.id]):
+        last = hypothesis.versions[-1]
+        name: list[str | Span] = [Span(hypothesis.id, "strong"), f" {hypothesis.prediction.text}"]
         if content.study.plan(last.name) is not last:
             name += ["\n", quiet(f"Changed or dropped in version {last.version + 1} of the plan")]
-        elif (first := predicted.versions[0].version) > 1:
+        elif (first := hypothesis.versions[0].version) > 1:
             name += ["\n", quiet(f"New in version {first} of the plan")]
-        for source, verdict in predicted.tests:
+        for source, verdict in hypothesis.tests:
             conditions = _joined([_tested(each) for each in verdict["conditions"]])
-            if any(is_end_that_ignores_groups(source, each.metric) for each in predicted.prediction.when):
+            if any(is_end_that_ignores_groups(source, each.metric) for each in hypothesis.prediction.when):
                 conditions += ["\n", quiet(caveats.IGNORES_GROUPS)]
             by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
-            if verdict["verdict"] != UNTESTED and source not in dict(predicted.decisive):
-                samples = "Training" if source in predicted.in_training else "Open"
+            if verdict["verdict"] != UNTESTED and source not in dict(hypothesis.decisive):
+                samples = "Training" if source in hypothesis.in_training else "Open"
                 by += ["\n", quiet(f"{samples} samples do not decide it")]
             rows.append([name, tag(verdict["verdict"]), conditions, by])
-            name = [quiet(predicted.id)]
-        if predicted.awaits_a_test:
-            conditions = _joined([[code(str(condition))] for condition in predicted.prediction.when])
-            why = "no result yet from held-out samples" if predicted.tests else "no result yet"
+            name = [quiet(hypothesis.id)]
+        if hypothesis.awaits_a_test:
+            conditions = _joined([[code(str(condition))] for condition in hypothesis.prediction.when])
+            why = "no result yet from held-out samples" if hypothesis.tests else "no result yet"
             rows.append([name, tag("untested"), conditions or "in words alone", why if conditions else "–"])
     yield Table(("Prediction", "Verdict", "Conditions", "Tested by"), rows)
 
@@ -90,6 +94,7 @@ def _file(name: str, sha256: str) -> list[str | Span]:
 
 
 def _joined(lines: list[list[str | Span]]) -> list[str | Span]:
+    """Return several lines as one, with a line break between each and the next."""
     return [part for line in lines for part in ("\n", *line)][1:]
 
 
@@ -97,7 +102,8 @@ def _analyses(content: Content) -> Iterator[Block]:
     if content.analyses:
         yield Heading(2, "Logged analyses")
     for result in content.analyses:
-        analysis, told = result.analysis, result.to_json()
+        analysis = result.analysis
+        told = result.to_json()
         status: list[str | Span] = [] if analysis.status == "done" else [" ", tag(analysis.status)]
         yield Heading(3, [f"Analysis {analysis.id} ", tag(result.standing), *status])
         facts: list[tuple[str, Line]] = [
@@ -123,9 +129,8 @@ def _plans(content: Content) -> Iterator[Block]:
         terms = plan.terms
         title = "" if terms.title == plan.name else f": {terms.title}"
         yield Heading(3, f"{plan.name}, version {plan.version}{title}")
-        allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}" + (
-            ", in the sandbox" if terms.sandbox else ""
-        )
+        sandbox = ", in the sandbox" if terms.sandbox else ""
+        allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}{sandbox}"
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]
         if terms.invalid == "wrong":
             facts.append(("Unknown calls", "count as wrong"))
@@ -137,22 +142,11 @@ def _plans(content: Content) -> Iterator[Block]:
             facts.append(("Results known then", Span(", ".join(known), "strong") if known else "none"))
         yield Facts(facts)
         if difference := content.difference(plan):
-            yield Listing(difference, is_difference=True)
+            yield Verbatim(difference, is_difference=True)
         elif plan.data.amends:
             yield Text("These versions cannot be compared line by line. The exported archive holds both.")
         if text := content.plan_text(plan):
-            yield Folded("The plan as registered", [Listing(text.rstrip())])
-
-
-def _limits(content: Content) -> Iterator[Block]:
-    yield Heading(2, "What could not be checked")
-    yield Bullets(caveats.caveats(content))
-    yield Text(caveats.PROMISE)
-
-
-def _methods(content: Content) -> Iterator[Block]:
-    yield Heading(2, "Methods")
-    yield Panel("methods", [Text(methods.paragraph(content))])
+            yield Folded("The plan as registered", [Verbatim(text.rstrip())])
 
 
 def _records(content: Content) -> Iterator[Block]:
@@ -170,7 +164,7 @@ def _records(content: Content) -> Iterator[Block]:
 
 def _set_remarks(history: SetHistory) -> str:
     data = history.samples.data
-    remarks = [results.described(history)]
+    remarks = [history.size_in_words]
     remarks += [f"{data.mpp} µm per pixel"] if data.mpp else []
     remarks += [f"labelled by {caveats.READERS[data.labelled_by]}"] if data.labelled_by in caveats.READERS else []
     remarks += [f"{count(data.dropped, 'overlapping sample')} dropped"] if data.dropped else []
@@ -208,12 +202,8 @@ def _notes(content: Content) -> Iterator[Block]:
             if table := attached.table:
                 caption = "" if table.whole else "The first rows and columns"
                 yield Table(table.cells[0], table.cells[1:], caption=caption, kind="grid")
-            yield Text(
-                [
-                    quiet(f"Attached: {attached.name}, {count(attached.size, 'byte')}, "),
-                    code(attached.sha256[:12]),
-                ]
-            )
+            about = f"Attached: {attached.name}, {count(attached.size, 'byte')}, "
+            yield Text([quiet(about), code(attached.sha256[:12])])
 
 
 def _checking(content: Content) -> Iterator[Block]:
@@ -230,18 +220,10 @@ def _checking(content: Content) -> Iterator[Block]:
             ", shows that nothing before it was rewritten or cut off.",
         ]
     )
-    study = content.study
-    yield Facts(
-        [
-            ("Entries", f"{len(study.entries):,}"),
-            ("Root", code(content.root)),
-            ("Public key", code(study.public_key.hex())),
-        ]
-    )
-    caption = (
+    entries = f"{len(content.study.entries):,}"
+    key = content.study.public_key.hex()
+    yield Facts([("Entries", entries), ("Root", code(content.root)), ("Public key", code(key))])
+    yield Text(
         "Standing is computed, never chosen. A claim has the weakest standing of its evidence. From the strongest:"
     )
-    yield Text(caption)
-    yield Table(
-        ("Standing", "Meaning"), [[tag(standing), summary.MEANINGS[standing]] for standing in standings.STANDINGS]
-    )
+    yield Table(("Standing", "Meaning"), [[tag(each), summary.MEANINGS[each]] for each in standings.STANDINGS])

@@ -2,19 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger.base.blocks import (
-    Block,
-    Bullets,
-    Chart,
-    Estimate,
-    Facts,
-    Heading,
-    Line,
-    Panel,
-    Table,
-    Text,
-    tag,
-)
+from ledger.base.blocks import Block, Bullets, Chart, Estimate, Facts, Heading, Line, Panel, Table, Text, tag
 from ledger.base.wording import count, when
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
@@ -25,13 +13,14 @@ from ledger.tasks.metrics import Undefined
 
 
 def section(content: Content) -> Iterator[Block]:
+    """Yield a section for each test set, and for each open set that has had a look."""
     for history in content.sets:
         samples = history.samples
         if not (samples.was_sealed or history.tally["total"]):
             continue
         yield Heading(2, f"Looks at “{samples.name}”")
         counted = f": {history.tally_in_words}" if history.tally["total"] else ""
-        yield Text(f"{described(history)}. {history.looks_in_words}{counted}. {history.outlook}")
+        yield Text(f"{history.size_in_words}. {history.looks_in_words}{counted}. {history.outlook}")
         if outside := list(_outside(history)):
             yield Bullets(outside)
         if history.scored:
@@ -44,14 +33,8 @@ def section(content: Content) -> Iterator[Block]:
             yield Panel("look", list(_one_look(content, result)))
 
 
-def described(history: SetHistory) -> str:
-    data = history.samples.data
-    parts = [count(data.samples, "sample"), count(len(data.classes), "class", "classes")]
-    return ", ".join([*parts, count(data.groups, "group") if data.groups else "no groups"])
-
-
 def _outside(history: SetHistory) -> Iterator[str]:
-    """What happened to the same samples outside this set's own looks."""
+    """Yield a sentence for each thing that happened to the same samples, apart from this set's own looks."""
     for samples in (history.samples, *history.relatives):
         for entry in samples.declarations:
             said = f": “{entry.data.statement}”" if entry.data.statement else "."
@@ -72,6 +55,7 @@ def _in_common(samples: int, groups: int) -> str:
 
 
 def carried_in_words(event: payloads.CarriedEvent) -> str:
+    """Return what another ledger did with the same samples, as in ``look 0, 10 of 12 correct``."""
     if event.what == "look":
         score = event.status if event.correct is None else f"{event.correct:,} of {event.n:,} correct"
         return f"look {event.number}, {score}"
@@ -130,27 +114,27 @@ def _failure(step: Record[payloads.LookFailed]) -> str:
 
 
 def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]:
-    look, checks = result.look, result.checks
+    """Yield the facts about how a look was run."""
+    look = result.look
+    checks = result.checks
     plan = f"under plan {look.plan.name}, version {look.plan.version}" if look.plan else "whose plan is for another set"
     yield "Model", f"{look.freeze.name}, {plan}"
     if failures := look.steps_of(payloads.LookFailed):
         yield "Failed", "; ".join(map(_failure, failures))
-    if reads := len(look.steps_of(payloads.LogRead)):
+    if reads := result.log_reads:
         yield "Log read", f"{count(reads, 'time')}, while the set was sealed"
-    run = [
-        f"sandboxed by {caveats.sandboxes([result])}" if checks["sandboxed"] else "not sandboxed",
-        "rehearsed" if checks["rehearsed"] else "not rehearsed",
-    ]
-    yield "Run", ", ".join(run if look.sealed else [run[0], "on open samples"])
-    if checks["as_frozen"]:
-        yield "Run as frozen", f"The frozen copy ran, not the working files: {'; '.join(checks['as_frozen'])}"
-    for accepted in checks["accepted_versions"]:
-        yield "Accepted change", f"{'; '.join(accepted['changes'])}, with the reason “{accepted['reason']}”"
+    sandbox = f"sandboxed by {caveats.sandboxes([result])}" if checks.sandboxed else "not sandboxed"
+    rehearsal = "rehearsed" if checks.rehearsed else "not rehearsed"
+    yield "Run", f"{sandbox}, {rehearsal if look.sealed else 'on open samples'}"
+    if checks.as_frozen:
+        yield "Run as frozen", f"The frozen copy ran, not the working files: {'; '.join(checks.as_frozen)}"
+    for accepted in checks.accepted_versions:
+        yield "Accepted change", f"{'; '.join(accepted.changes)}, with the reason “{accepted.reason}”"
     if look.sealed:
-        checked = "samples and groups checked" if checks["groups_checked"] else "samples checked, groups not checked"
-        yield "Training overlap", checked if checks["training_overlap_checked"] else "not checked"
-    for accepted in checks["accepted_overlap"]:
-        yield "Accepted overlap", caveats.overlap_in_words(accepted)
+        checked = "samples and groups checked" if checks.groups_checked else "samples checked, groups not checked"
+        yield "Training overlap", checked if checks.training_overlap_checked else "not checked"
+    for overlap in checks.accepted_overlap:
+        yield "Accepted overlap", caveats.overlap_in_words(overlap)
     if look.plan and (stamp := content.dated_before(look, look.plan.seq)):
         what = "Plan and freeze" if look.freeze.seq < stamp.covers else "Plan"
         yield "Timestamp", f"{what} independently dated before this look: {when(stamp.time)} UTC, by {stamp.authority}"

@@ -1,12 +1,13 @@
 """The first screen: what is claimed, its standing, how many looks the set has had, and whether the ledger verifies."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ledger.base.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
 from ledger.base.wording import count, when
 from ledger.findings.claims import Claim
-from ledger.protocol import payloads, rules, standings
-from ledger.review.reports import caveats, results
+from ledger.protocol import rules, standings
+from ledger.review.reports import caveats
 from ledger.review.reports.content import Content, SetHistory
 
 TITLE = "Claim ledger"
@@ -21,6 +22,7 @@ MEANINGS: dict[standings.Standing, str] = {
 
 
 def section(content: Content) -> Iterator[Block]:
+    """Yield the report's header, then its claims beside a card for each test set."""
     study = content.study
     signed = count(len(study.entries), "signed entry", "signed entries")
     looks = [f"“{history.samples.name}” has had {history.looks_in_words}" for history in content.test_sets]
@@ -45,13 +47,13 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
     yield Panel("statement", [Text(Span(claim.text, "struck") if claim.withdrawal else claim.text)])
     evidence = [f"{source.id} ({content.standing_in_words(source)})" for source in claim.evidence]
     facts: list[tuple[str, Line]] = [("Evidence", "; ".join(evidence) or "none")]
-    facts += [("Prediction", [f"{predicted.id} ", tag(predicted.verdict)]) for predicted in claim.predictions]
+    facts += [("Prediction", [f"{hypothesis.id} ", tag(hypothesis.verdict)]) for hypothesis in claim.predictions]
     facts += [("Rank", str(rank)) for rank in claim.ranks]
     if claim.ignores_groups:
         facts.append(("Interval", caveats.IGNORES_GROUPS))
     if typed := claim.wordings[-1].typed:
         facts.append(("Typed figures", f"{', '.join(typed)}: the author's, not the ledger's"))
-    for before, erratum in zip(claim.wordings, claim.wordings[1:], strict=False):
+    for before, erratum in pairwise(claim.wordings):
         facts.append(("Erratum", [erratum.reason or "", quiet(f" ({erratum.record.time[:10]})")]))
         facts.append(("It had read", Span(before.text, "struck")))
     if withdrawal := claim.withdrawal:
@@ -62,7 +64,7 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
 def _card(history: SetHistory) -> Iterator[Block]:
     samples = history.samples
     yield Heading(3, f"Test set “{samples.name}”" + (" (released)" if samples.release else ""))
-    # The latest result never hides a confirmatory one.
+    # Show the confirmatory result as well as the latest, so that a later round cannot hide it.
     for result in history.scored:
         if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
             value = Span(score.headline.shown(score.figure), "large")
@@ -75,7 +77,7 @@ def _card(history: SetHistory) -> Iterator[Block]:
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
     facts: list[tuple[str, Line]] = [
         ("Looks", [Span(history.looks_in_words, "strong"), counted, f"; budget {budget:,}" if budget else ""]),
-        ("Size", results.described(history)),
+        ("Size", history.size_in_words),
         ("Originals", "kept, and readable" if samples.originals_kept else "removed"),
         ("Earlier use", _EARLIER_USE[samples.earlier_use or "unstated"]),
     ]
@@ -84,20 +86,20 @@ def _card(history: SetHistory) -> Iterator[Block]:
 
 
 def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:
-    looks = [result.look for result in history.results if result.look.sealed]
-    checks = [result.checks for result in history.results if result.look.sealed]
+    sealed = [result for result in history.results if result.look.sealed]
+    checks = [result.checks for result in sealed]
     if not checks:
         return
-    if not all(each["training_overlap_checked"] for each in checks):
-        some = any(each["training_overlap_checked"] for each in checks)
+    if not all(each.training_overlap_checked for each in checks):
+        some = any(each.training_overlap_checked for each in checks)
         yield "Overlap", "not checked" + (" for every model" if some else "")
     else:
-        yield "Overlap", "checked" + ("" if all(each["groups_checked"] for each in checks) else ", but not by group")
+        yield "Overlap", "checked" + ("" if all(each.groups_checked for each in checks) else ", but not by group")
     taken = {
-        "overlap accepted": any(each["accepted_overlap"] for each in checks),
-        "changed packages accepted": any(each["accepted_versions"] for each in checks),
-        "a model's log was read": any(look.steps_of(payloads.LogRead) for look in looks),
-        "a look was not sandboxed": not all(each["sandboxed"] for each in checks),
+        "overlap accepted": any(each.accepted_overlap for each in checks),
+        "changed packages accepted": any(each.accepted_versions for each in checks),
+        "a model's log was read": any(result.log_reads for result in sealed),
+        "a look was not sandboxed": not all(each.sandboxed for each in checks),
     }
     if exceptions := [words for words, happened in taken.items() if happened]:
         yield "Exceptions", Span("; ".join(exceptions), "strong")

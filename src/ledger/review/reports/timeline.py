@@ -7,6 +7,7 @@ from ledger.review.reports.content import Content
 
 
 def section(content: Content) -> list[Block]:
+    """Return the timeline, with a row for each entry that tells a reader something."""
     rows: list[list[Line]] = []
     for record in content.study.records:
         if story := kinds.kind_of(record.entry).story(content.study, record):
