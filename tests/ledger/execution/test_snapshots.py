@@ -1,8 +1,8 @@
 import hashlib
-import json
 import os
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ledger.errors import InputError
@@ -23,7 +23,7 @@ def test_every_byte_is_hashed_and_the_snapshot_survives_json(project):
     assert taken.roots == ["predict.py", "weights"]
     assert taken.files["weights/a.bin"].sha256 == hashlib.sha256(b"\0\r\n" * 1_000_000).hexdigest()
     assert taken.files["weights/a.bin"].size == 3_000_000
-    assert snapshots.Snapshot.from_json(json.loads(json.dumps(taken.to_json()))) == taken
+    assert msgspec.json.decode(msgspec.json.encode(taken), type=snapshots.Snapshot) == taken
     assert snapshots.changes(project, taken) == []
 
 
@@ -96,7 +96,7 @@ def test_a_frozen_file_swapped_for_a_link_out_is_a_change(project):
 
 @pytest.mark.parametrize("name", ["../x", "/x", "a/../../x"])
 def test_a_stored_snapshot_cannot_name_a_file_outside(project, name):
-    stored = snapshots.take(project, ["predict.py"]).to_json()
+    stored = msgspec.to_builtins(snapshots.take(project, ["predict.py"]))
     stored["files"][name] = stored["files"]["predict.py"]
     with pytest.raises(InputError, match="outside the project"):
-        snapshots.Snapshot.from_json(stored)
+        msgspec.convert(stored, snapshots.Snapshot)

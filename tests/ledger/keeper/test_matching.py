@@ -30,7 +30,7 @@ def test_as_frozen_is_offered_runs_the_frozen_copy_and_is_recorded(planned):
     assert "add --as-frozen" in planned("look", code=3).stderr
     look = planned.json("look", "--as-frozen")
     assert (look["correct"], look["standing"]) == (10, "confirmatory")
-    assert last_look()["as_frozen"] == ["predict.py has changed"]
+    assert last_look().as_frozen == ["predict.py has changed"]
 
 
 @pytest.mark.parametrize("now", [None, "#!/bin/sh\nexit 1\n"])
@@ -69,7 +69,7 @@ def test_a_script_that_uses_the_instrument_notices_its_upgrade(planned, monkeypa
     monkeypatch.setattr(InstrumentRunner, "code_digest", lambda self: "a later release")
     assert "--accept-versions" in planned("look", "--freeze", "uses", code=3).stderr
     assert planned.json("look", "--freeze", "uses", "--accept-versions", "upgraded")["standing"] == "confirmatory"
-    assert last_look()["accepted"]["changes"] == ["the installed code of the instrument has changed"]
+    assert last_look().accepted.changes == ["the installed code of the instrument has changed"]
     planned("look", "--freeze", "plain")
 
 
@@ -98,7 +98,7 @@ def test_the_stored_releases_model_keeps_its_identity_and_needs_only_a_reason(cl
     study = project.study()
     stored = study.freeze("v1")
     monkeypatch.setattr(freezing.planning, "changes", lambda *_: [])  # the plan's file was not stored
-    stored.data["environment"].update(interpreter=freezing.environment.record(["python"], Path()).public["interpreter"])
+    stored.data.environment.update(interpreter=freezing.environment.record(["python"], Path()).public["interpreter"])
     checked = freezing.check_unchanged(project, study, stored, "upgraded", as_frozen=False)
     assert "the installed code of the instrument has changed" in checked.accepted["changes"]
     assert ledger.freeze(project, "model.npz", name="again").record.identity == stored.identity

@@ -193,10 +193,10 @@ def test_one_change_to_a_report_of_the_release_is_found(released, format, old, n
 
 
 def test_the_software_is_named_by_its_subpackages_too(tmp_path, monkeypatch):
-    (tmp_path / "reports").mkdir()
-    monkeypatch.setattr(bundles, "__file__", str(tmp_path / "bundles.py"))
+    (tmp_path / "findings").mkdir()
+    monkeypatch.setattr(bundles, "__file__", str(tmp_path / "review/bundles.py"))
     before = bundles._software()
-    (tmp_path / "reports/outline.py").write_text("changed")
+    (tmp_path / "findings/claims.py").write_text("changed")
     assert bundles._software() != before
 
 
