@@ -101,12 +101,12 @@ def predict(
 
 def _show_calls(found: "Predictions", output: Path | None, as_json: bool) -> None:
     from instrument.classifier.prediction import call_header
-    from ledger.base.tables import Writer
+    from ledger.base.tables import CsvWriter
 
     if as_json:
         say_json(found.as_json() | ({"output": str(output)} if output else {"rows": found.records()}))
     elif output is None:
-        Writer(sys.stdout, call_header(found.model)).writerows(found.rows())
+        CsvWriter(sys.stdout, call_header(found.model)).writerows(found.rows())
         remark(*found.gate_lines())
     else:
         say(f"Wrote the calls of {count(found.total.calls.total(), 'image')} to {output}.", "")

@@ -33,7 +33,7 @@ def measure(
       instrument measure tiles -o fields.csv
     """
     from instrument.tools.measure_folder import HEADER
-    from ledger.base.tables import Writer
+    from ledger.base.tables import CsvWriter
 
     done = instrument.measure_folder(source, output, mpp=mpp, jobs=jobs, cache=not no_cache, scheduler=scheduler)
     rows = ([name, *row.tolist()] for name, row in done.rows.items())
@@ -46,7 +46,7 @@ def measure(
     elif output:
         say(f"Wrote {len(HEADER) - 1} fields of {count(done.measured, 'tile')} to {output}.")
     else:
-        Writer(sys.stdout, HEADER).writerows(rows)
+        CsvWriter(sys.stdout, HEADER).writerows(rows)
     if done.unreadable:
         remark(f"Error: {count(len(done.unreadable), 'file')}, named above, could not be measured. The rest were.")
         raise typer.Exit(1)

@@ -14,7 +14,7 @@ from instrument.output.destinations import check_place
 from instrument.readers import kappa
 from instrument.readers.key import FORM, KEY, UNSURE, Key, loosely, read_key
 from instrument.tiles.folders import REGIONS_TABLE
-from ledger.base.tables import Row, csv_text, read_table, writing_csv
+from ledger.base.tables import CsvRow, csv_text, read_table, writing_csv
 from ledger.base.wording import count, some
 from ledger.data.samples import Readers
 from ledger.errors import InputError, UsageError
@@ -194,11 +194,11 @@ def _read_form(path: Path, key: Key, encoding: str | None, notes: list[str]) -> 
     return reader, answers
 
 
-def _code(row: Row) -> str:
+def _code(row: CsvRow) -> str:
     return loosely(row["region"]).removesuffix(".png")
 
 
-def _refuse(path: Path, rows: list[Row], column: str, fault: str) -> None:
+def _refuse(path: Path, rows: list[CsvRow], column: str, fault: str) -> None:
     if rows:
         examples = some([f"{row[column]!r} (line {row.line})" for row in rows])
         raise InputError(f"{path} has {count(len(rows), 'row')} whose {column} {fault}: {examples}. Correct the form.")

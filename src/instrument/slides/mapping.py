@@ -24,7 +24,7 @@ from instrument.tiles.crops import Crop
 from ledger import progress
 from ledger.base import durable
 from ledger.base.figures import decimal, percent
-from ledger.base.tables import Writer, writing_csv
+from ledger.base.tables import CsvWriter, writing_csv
 from ledger.data.fingerprints import of_pixels
 from ledger.errors import InputError, UsageError
 from ledger.guard import Guard
@@ -155,7 +155,7 @@ def _call_block(slide: Slide, grid: Grid, cells: list[list[int]], model: Model, 
 
 
 def _tabulate(
-    each: Iterator[_Called], found: TissueMap, model: Model, table: Writer
+    each: Iterator[_Called], found: TissueMap, model: Model, table: CsvWriter
 ) -> tuple[NDArray[np.int16], Counter[str], Counter[str | None]]:
     """Write each tile's row. Returns each cell's class (-1 for glass), and the counts of routes and of gates."""
     calls = np.full(found.grid.shape, -1, np.int16)

@@ -101,11 +101,11 @@ def _is_grey(rgb: NDArray[np.uint8]) -> bool:
     return bool((rgb == rgb[..., :1]).all())
 
 
-def find_tiles(source: str | Path) -> tuple[Path, folders.Listing]:
+def find_tiles(source: str | Path) -> tuple[Path, folders.FileListing]:
     """The images of a folder, at any depth, or one file; and the folder that their names are relative to."""
     source = Path(source)
     if source.is_file():
-        return source.parent, folders.Listing([source.name], [])
+        return source.parent, folders.FileListing([source.name], [])
     listing = folders.list_files(source)
     names = [name for name in listing.files if images.is_image(name)]
     others = [name for name in listing.files if not images.is_image(name)]
@@ -114,4 +114,4 @@ def find_tiles(source: str | Path) -> tuple[Path, folders.Listing]:
         raise InputError(
             " ".join([f"{source} holds no images.", *notes, f"Tiles end in {', '.join(images.SUFFIXES)}."])
         )
-    return source, folders.Listing(names, notes)
+    return source, folders.FileListing(names, notes)

@@ -9,7 +9,7 @@ from instrument.fields import FAMILIES, NAMES
 from instrument.tiles.columns import Selection, named
 from instrument.transport.categories import Category
 from instrument.transport.provenance import read_record
-from ledger.base.tables import Table, read_table
+from ledger.base.tables import CsvTable, read_table
 from ledger.base.wording import some
 from ledger.data.fingerprints import Fingerprints
 from ledger.data.samples import Sample
@@ -62,7 +62,7 @@ def _key(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().casefold())
 
 
-def _categorised(item: str, table: Table | None, path: Path | None) -> list[str]:
+def _categorised(item: str, table: CsvTable | None, path: Path | None) -> list[str]:
     treatment, _, category = item.rpartition(".")
     if category not in _CATEGORIES:
         near = difflib.get_close_matches(item, [*FAMILIES, *_CATEGORIES, *NAMES], n=1)

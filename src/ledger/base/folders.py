@@ -11,7 +11,7 @@ _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__",
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileListing:
     files: list[str]
     """Sorted names, relative to the folder, with forward slashes."""
     notes: list[str]
@@ -20,7 +20,7 @@ class Listing:
     """The sorted names of the folders directly inside, even those that hold no file."""
 
 
-def list_files(folder: str | Path) -> Listing:
+def list_files(folder: str | Path) -> FileListing:
     """List ``folder``. A link that leads out of it is an error: leaving it out would quietly shrink a set."""
     folder = Path(folder)
     if not folder.is_dir():
@@ -55,12 +55,14 @@ def list_files(folder: str | Path) -> Listing:
         )
     _check_names(folder, files)
     notes = skipped(litter, "hidden or system file") + skipped(special, "folder link or special file")
-    return Listing(sorted(files), notes, sorted(subfolders))
+    return FileListing(sorted(files), notes, sorted(subfolders))
 
 
 def reachable_files(folder: Path) -> list[str]:
     """The sorted names of what a script would find in ``folder``. Unlike a set's listing, this follows links out."""
-    root, followed, names = folder.resolve(), set(), []
+    root = folder.resolve()
+    followed = set()
+    names = []
     for parent, subfolders, files in os.walk(folder, followlinks=True):
         kept = []
         for path in (Path(parent, name) for name in sorted(subfolders) if not _is_litter(name)):

@@ -1,7 +1,6 @@
 """SHA-256 of bytes, streams and files."""
 
 import hashlib
-import os
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,12 +8,12 @@ from pathlib import Path
 
 from ledger.errors import InputError
 
+CHUNK = 1 << 20
+"""How many bytes of a file are read at a time."""
+
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-CHUNK = 1 << 20
 
 
 def chunks_of(path: Path) -> Iterator[bytes]:
@@ -40,9 +39,6 @@ def digest_of(chunks: Iterable[bytes]) -> str:
     return found.hexdigest()
 
 
-_CHUNK = 1 << 20
-
-
 @dataclass(frozen=True)
 class FrozenFile:
     sha256: str
@@ -54,17 +50,19 @@ class FrozenFile:
 
 def describe(path: Path) -> FrozenFile:
     """Hash one file, in a single pass."""
-    exact, as_text, size, held = hashlib.sha256(), hashlib.sha256(), 0, b""
+    exact = hashlib.sha256()
+    as_text = hashlib.sha256()
+    size = 0
+    held = b""
     binary = False
-    with path.open("rb") as stream:
-        executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
-        while chunk := stream.read(_CHUNK):
-            exact.update(chunk)
-            size += len(chunk)
-            binary = binary or b"\0" in chunk
-            if not binary:
-                text = (held + chunk).replace(b"\r\n", b"\n")
-                held = b"\r" if text.endswith(b"\r") else b""  # its LF may open the next chunk
-                as_text.update(text.removesuffix(b"\r"))
+    executable = bool(path.stat().st_mode & stat.S_IXUSR)
+    for chunk in chunks_of(path):
+        exact.update(chunk)
+        size += len(chunk)
+        binary = binary or b"\0" in chunk
+        if not binary:
+            text = (held + chunk).replace(b"\r\n", b"\n")
+            held = b"\r" if text.endswith(b"\r") else b""  # its LF may open the next chunk
+            as_text.update(text.removesuffix(b"\r"))
     as_text.update(held)
     return FrozenFile(exact.hexdigest(), size, executable, (exact if binary else as_text).hexdigest())

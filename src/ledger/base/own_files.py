@@ -4,13 +4,12 @@ Each output leaves a footprint: an empty file, named by the digest of the output
 So nothing is put beside the output or inside it, and an output may be moved. A lost footprint only causes a refusal.
 """
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
-_BLOCK_BYTES = 2**20
+from ledger.base import hashing
 
 
 def folder() -> Path:
@@ -20,11 +19,7 @@ def folder() -> Path:
 
 def digest_of(path: Path) -> str:
     """The SHA-256 of a file without its carriage returns, since a checkout that changes line ends is not an edit."""
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            digest.update(block.replace(b"\r", b""))
-    return digest.hexdigest()
+    return hashing.digest_of(chunk.replace(b"\r", b"") for chunk in hashing.chunks_of(path))
 
 
 def keep(digest: str) -> None:

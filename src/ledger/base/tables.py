@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TextIO
 
 from ledger.base import durable, lfs
+from ledger.base.hashing import CHUNK
 from ledger.base.wording import count, some
 from ledger.errors import InputError, UsageError
 
 MAX_BYTES = 256 << 20
 MAX_COLUMNS = 16_384
-_BLOCK_BYTES = 1 << 20
 _LINES_SEARCHED = 50
 _SEPARATORS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -44,7 +44,7 @@ class _Layout:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class CsvRow:
     line: int
     cells: list[str]
     """One for each name of the header, without the spaces around it."""
@@ -63,9 +63,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     header: list[str]
-    rows: list[Row]
+    rows: list[CsvRow]
     encoding: str
     """What the file was decoded as."""
     guessed: bool
@@ -103,7 +103,7 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
     max_bytes: int = MAX_BYTES,
-) -> Table:
+) -> CsvTable:
     """Read a table whose header has the ``required`` names.
 
     The header is the first line that holds those names, which also settles the separator. Titles above it, empty rows
@@ -133,14 +133,14 @@ def read_table(
     for position, name in enumerate(header):
         positions.setdefault(_key(name), []).append(position)
     layout = _Layout(path, positions | {ours: positions[theirs] for ours, theirs in aliases.items()})
-    rows = [Row(line, cells, layout) for line, cells in _rows(path, lines, separator, header, header_line)]
+    rows = [CsvRow(line, cells, layout) for line, cells in _rows(path, lines, separator, header, header_line)]
     guessed = encoding is None and not used.startswith("utf")
     notes = []
     if guessed:
         notes.append(f"{path} is not UTF-8, so {used} was assumed. If letters come out wrong, give --encoding.")
     elif encoding is None and used != "utf-8":
         notes.append(f"Read {path} as {used}, as its byte order mark says.")
-    return Table(header, rows, used, guessed, notes, layout)
+    return CsvTable(header, rows, used, guessed, notes, layout)
 
 
 def _key(name: str) -> str:
@@ -151,7 +151,7 @@ def _read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as stream:
             # In blocks, since a pipe has no size, and one read would reserve memory for the whole limit.
-            blocks = itertools.islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), max_bytes // _BLOCK_BYTES + 1)
+            blocks = itertools.islice(iter(lambda: stream.read(CHUNK), b""), max_bytes // CHUNK + 1)
             data = b"" if path.stat().st_size > max_bytes else b"".join(blocks)
         too_large = max(len(data), path.stat().st_size) > max_bytes
     except OSError as error:
@@ -244,7 +244,7 @@ def _cell(written: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-class Writer:
+class CsvWriter:
     """Writes rows in which no text can be taken for a formula: such a cell gets a leading apostrophe."""
 
     def __init__(self, stream: TextIO, header: Sequence[str]) -> None:
@@ -270,17 +270,17 @@ def _written(cell: object) -> str:
 
 
 @contextmanager
-def writing_csv(path: str | Path, header: Sequence[str]) -> Iterator[Writer]:
+def writing_csv(path: str | Path, header: Sequence[str]) -> Iterator[CsvWriter]:
     """Write a UTF-8 CSV file that appears only if the block succeeds."""
     with durable.replacing(Path(path)) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         try:
-            yield Writer(text, header)
+            yield CsvWriter(text, header)
         finally:
             text.detach()
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    Writer(text, header).writerows(rows)
+    CsvWriter(text, header).writerows(rows)
     return text.getvalue()

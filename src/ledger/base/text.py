@@ -24,8 +24,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,3})?", re.ASCII)
 
 def loose(name: str) -> str:
     """Equal for ``TUM`` and ``tum``, and for ``007``, ``7`` and ``7.0``."""
-    text = " ".join(unicodedata.normalize("NFC", name).casefold().split())
-    return re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", text)
+    return re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", tidy(name).casefold())
 
 
 def respellings(written: Iterable[str], known: Collection[str]) -> dict[str, str]:

@@ -2,10 +2,11 @@
 
 import os
 import posixpath
-import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+
+from ledger.base.text import tidy
 
 
 class FileFinder:
@@ -47,5 +48,4 @@ class FileFinder:
 
 
 def _loose(path: str) -> str:
-    tidy = " ".join(unicodedata.normalize("NFC", path).split())
-    return posixpath.normpath(tidy.casefold().replace("\\", "/"))
+    return posixpath.normpath(tidy(path).casefold().replace("\\", "/"))

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -91,9 +92,8 @@ def _scanning(paths: Sequence[Path], damaged_too: bool) -> Iterator[Scanned | im
     running: deque[Future[list[Scanned | images.ImageError]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for start in range(0, len(paths), _FILES_A_TASK):
-            running.append(
-                pool.submit(list, map(partial(_scan_file, damaged_too), paths[start : start + _FILES_A_TASK]))
-            )
+            batch = paths[start : start + _FILES_A_TASK]
+            running.append(pool.submit(list, map(partial(_scan_file, damaged_too), batch)))
             if len(running) > 2 * workers:  # a short queue keeps memory flat, and Ctrl-C prompt
                 yield from running.popleft().result()
         for task in running:
@@ -120,7 +120,7 @@ def _scan_file(damaged_too: bool, path: Path) -> Scanned | images.ImageError:
 class Fingerprints:
     """A set of fingerprints, tied to no name, label or group. It iterates in the order of their identities."""
 
-    def __init__(self, prints: Iterable[Fingerprint] = ()) -> None:
+    def __init__(self, prints: Iterable[tuple[bytes, bytes | None]] = ()) -> None:
         self._sketches: dict[bytes, bytes | None] = dict(prints)
 
     def __len__(self) -> int:
@@ -163,24 +163,16 @@ class Fingerprints:
         middle = _HEADER.size + sketched * (_IDENTITY_BYTES + likeness.SKETCH_BYTES)
         if len(blob) != middle + bare * _IDENTITY_BYTES:
             raise InputError("stored fingerprints are damaged: their length is wrong. Restore the file from a copy.")
-        prints = cls()
-        prints._sketches.update(
-            struct.iter_unpack(f"{_IDENTITY_BYTES}s{likeness.SKETCH_BYTES}s", blob[_HEADER.size : middle])
-        )
-        prints._sketches.update(
-            (identity, None) for (identity,) in struct.iter_unpack(f"{_IDENTITY_BYTES}s", blob[middle:])
-        )
-        return prints
+        with_sketch = struct.iter_unpack(f"{_IDENTITY_BYTES}s{likeness.SKETCH_BYTES}s", blob[_HEADER.size : middle])
+        without = ((identity, None) for (identity,) in struct.iter_unpack(f"{_IDENTITY_BYTES}s", blob[middle:]))
+        return cls(chain(with_sketch, without))
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def union(self, *others: "Fingerprints") -> "Fingerprints":
-        united = Fingerprints()
-        for prints in (self, *others):
-            united._sketches.update(prints._sketches)
-        return united
+        return Fingerprints(chain.from_iterable(prints._sketches.items() for prints in (self, *others)))
 
     def match(self, prints: "Sequence[Fingerprint] | Fingerprints") -> Matches:
         """Which of ``prints`` are held here, exactly or as an altered, turned or mirrored copy."""

@@ -178,7 +178,8 @@ def _from_samples(samples: NDArray[Any], mode: str, faithful: bool) -> NDArray[n
 
 
 def _to_eight_bits(samples: NDArray[np.uint16], colours: int, faithful: bool) -> NDArray[np.uint8]:
-    high, low = (samples >> 8).astype(np.uint8), samples.astype(np.uint8)
+    high = (samples >> 8).astype(np.uint8)
+    low = samples.astype(np.uint8)
     if np.array_equal(high, low) or not low.any():  # widened from 8 bits, by 257 or by 256
         return high
     if colours == 1:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ledger.base.tables import Table
+from ledger.base.tables import CsvTable
 from ledger.base.wording import some
 from ledger.errors import InputError
 
@@ -28,7 +28,7 @@ _ONE = {"1", "1.0", "1,0", "true"}
 _ZERO = {"0", "0.0", "0,0", "false", ""}
 
 
-def check_label_file(labels: Path, table: Table, sealing: bool) -> None:
+def check_label_file(labels: Path, table: CsvTable, sealing: bool) -> None:
     """Refuse a label file that would be recorded as something that its author did not mean.
 
     Args:
@@ -47,7 +47,7 @@ def check_label_file(labels: Path, table: Table, sealing: bool) -> None:
         _check_not_one_hot(labels, table, others)
 
 
-def _check_letters(labels: Path, table: Table) -> None:
+def _check_letters(labels: Path, table: CsvTable) -> None:
     if not table.guessed:
         return
     for row in table.rows:
@@ -66,7 +66,7 @@ def _mixes_parts(values: Iterable[str], sealing: bool) -> bool:
     return len(parts) > 1 and (sealing or "test" in parts)
 
 
-def _check_one_part(labels: Path, table: Table, others: list[tuple[str, list[str]]], sealing: bool) -> None:
+def _check_one_part(labels: Path, table: CsvTable, others: list[tuple[str, list[str]]], sealing: bool) -> None:
     way_out = "All would go into one set, for good. Give a copy of the file that has only the rows of one part."
     for name, cells in others:
         values = sorted(set(cells) - {""})
@@ -89,7 +89,7 @@ def _marked(cells: list[str]) -> set[int] | None:
     return {at for at, cell in enumerate(cells) if cell.casefold() in _ONE}
 
 
-def _check_not_one_hot(labels: Path, table: Table, others: list[tuple[str, list[str]]]) -> None:
+def _check_not_one_hot(labels: Path, table: CsvTable, others: list[tuple[str, list[str]]]) -> None:
     chosen = _marked([row["label"] for row in table.rows])
     if chosen is None:
         return

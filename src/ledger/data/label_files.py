@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ledger.base.folders import skipped
-from ledger.base.tables import MissingColumnsError, Row, Table, read_table
+from ledger.base.tables import CsvRow, CsvTable, MissingColumnsError, read_table
 from ledger.base.text import tidy
 from ledger.base.wording import count, some
 from ledger.data.file_finder import FileFinder
@@ -37,7 +37,7 @@ def parse_columns(text: str | None) -> dict[str, str]:
     return columns
 
 
-def read_label_file(labels: Path, columns: Mapping[str, str] | None, encoding: str | None, labelled: bool) -> Table:
+def read_label_file(labels: Path, columns: Mapping[str, str] | None, encoding: str | None, labelled: bool) -> CsvTable:
     try:
         table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns, encoding=encoding)
     except MissingColumnsError as error:
@@ -50,7 +50,7 @@ def read_label_file(labels: Path, columns: Mapping[str, str] | None, encoding: s
     return table
 
 
-def stated_readers(labels: Path, table: Table) -> Readers | None:
+def stated_readers(labels: Path, table: CsvTable) -> Readers | None:
     """If a model gave any label, the set as a whole cannot be called labelled by people."""
     kinds = [(row.get("labelled_by") or "").lower() for row in table.rows]
     if not any(kinds):
@@ -60,7 +60,7 @@ def stated_readers(labels: Path, table: Table) -> Readers | None:
     return "models" if "models" in kinds else "people"
 
 
-def stated_mpp(labels: Path, table: Table) -> float | None:
+def stated_mpp(labels: Path, table: CsvTable) -> float | None:
     cells = [(row.get("mpp") or "").replace(",", ".") for row in table.rows]
     if not any(cells):
         return None
@@ -76,7 +76,7 @@ def stated_mpp(labels: Path, table: Table) -> float | None:
 
 
 def listed_samples(
-    folder: Path, files: list[str], labels: Path, table: Table, labelled: bool
+    folder: Path, files: list[str], labels: Path, table: CsvTable, labelled: bool
 ) -> tuple[list[Sample], list[str]]:
     finder = FileFinder(folder, files)
     found = [(finder.find(row["file"]), row) for row in table.rows]
@@ -85,9 +85,8 @@ def listed_samples(
     _refuse_rows(labels, [row for names, row in found if not names], f"naming no file inside {folder}", way_out)
     _refuse_rows(labels, [row for names, row in found if len(names) > 1], f"fitting several files of {folder}", way_out)
     if labelled:
-        _refuse_rows(
-            labels, [row for row in table.rows if not row["label"]], "with no label", "Fill in or remove each."
-        )
+        unlabelled = [row for row in table.rows if not row["label"]]
+        _refuse_rows(labels, unlabelled, "with no label", "Fill in or remove each.")
     for column in COLUMNS[1:]:
         failed = [row for row in table.rows if _SPREADSHEET_ERROR.fullmatch(row.get(column) or "")]
         _refuse_rows(labels, failed, f"with a spreadsheet's error for a {column}", "Fill in or remove each.")
@@ -109,13 +108,13 @@ def listed_samples(
     return [samples[name] for name in sorted(samples)], notes
 
 
-def _refuse_rows(labels: Path, rows: list[Row], fault: str, way_out: str) -> None:
+def _refuse_rows(labels: Path, rows: list[CsvRow], fault: str, way_out: str) -> None:
     if rows:
         examples = [f"{row['file']} (line {row.line})" if row["file"] else f"line {row.line}" for row in rows]
         raise InputError(f"{labels} has {count(len(rows), 'row')} {fault}: {some(examples)}. {way_out}")
 
 
-def _one_each(folder: Path, labels: Path, rows: list[tuple[str, Row]]) -> dict[str, Sample]:
+def _one_each(folder: Path, labels: Path, rows: list[tuple[str, CsvRow]]) -> dict[str, Sample]:
     samples: dict[str, Sample] = {}
     for name, row in rows:
         sample = Sample(name, folder / name, tidy(row.get("label") or "") or None, tidy(row.get("group") or "") or None)

@@ -6,7 +6,7 @@ which the usual perceptual hash takes, cannot tell apart tiles of fat or glass w
 same place. A mirror flips a known half of the signs and a transposition swaps the two blocks, so one stored sketch
 stands for all eight orientations.
 
-Sketches are stored for ever: a change to ``sketch`` needs a new version of the format in ``ledger.fingerprints``.
+Sketches are stored for ever: a change to ``sketch`` needs a new version of the format in ``fingerprints.py``.
 """
 
 import hashlib
@@ -66,8 +66,11 @@ def grey_of(rgb: NDArray[np.uint8]) -> "Image":
 
 
 def is_featureless(grey: "Image") -> bool:
-    histogram, levels = np.array(grey.histogram(), np.int64), np.arange(256)
-    n, total, squares = int(histogram.sum()), int(histogram @ levels), int(histogram @ levels**2)
+    histogram = np.array(grey.histogram(), np.int64)
+    levels = np.arange(256)
+    n = int(histogram.sum())
+    total = int(histogram @ levels)
+    squares = int(histogram @ levels**2)
     return n * squares - total**2 < (FEATURELESS_SD * n) ** 2
 
 
@@ -89,7 +92,8 @@ def _cosines(length: int) -> NDArray[np.float64]:
 def _mirror_masks() -> NDArray[np.uint8]:
     """The bits that flip with no mirror, top to bottom, left to right, and both: those of the odd frequencies."""
     low, high = np.indices((BLOCK, BLOCK)).reshape(2, -1) % 2
-    down, across = np.concatenate([low, high]), np.concatenate([high, low])
+    down = np.concatenate([low, high])
+    across = np.concatenate([high, low])
     return np.packbits([0 * down, down, across, down ^ across], axis=1)
 
 
@@ -165,7 +169,8 @@ class Index:
         # One word rules out nearly every stranger, from an array small enough to stay in the processor's cache.
         rough = np.bitwise_count(self._first_words.take(members) ^ words[:, 0].take(asked))
         likely = np.flatnonzero(rough <= _MAX_DISTANCE_IN_A_WORD)
-        members, asked = members[likely], asked[likely]
+        members = members[likely]
+        asked = asked[likely]
         distances = np.bitwise_count(self._words.take(members, axis=0) ^ words.take(asked, axis=0)).sum(axis=1)
         found = np.zeros(len(words) // _ORIENTATIONS, bool)
         found[asked[distances <= MAX_DISTANCE] // _ORIENTATIONS] = True

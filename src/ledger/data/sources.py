@@ -70,7 +70,8 @@ def collect(
         if empty := [name for name in listing.subfolders if name not in filled]:
             notes.append(f"No class was made of {count(len(empty), 'subfolder')} with no samples: {some(empty, 20)}.")
     else:
-        samples, notes = [Sample(name, folder / name, None, None) for name in listing.files], []
+        samples = [Sample(name, folder / name, None, None) for name in listing.files]
+        notes = []
     if groups is not None:
         if any(sample.group for sample in samples):
             raise UsageError(f"both --groups and a column of {labels} give the groups. Use one of them.")
@@ -89,7 +90,8 @@ def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list
     documents = _stray_documents(inside)
     samples = [Sample(name, folder / name, tidy(name.split("/")[0]), None) for name in inside if name not in documents]
     notes = skipped([name for name in files if "/" not in name], "file", " in no class's subfolder")
-    tops, deeper = sorted({sample.label or "" for sample in samples}), all(each.name.count("/") > 1 for each in samples)
+    tops = sorted({sample.label or "" for sample in samples})
+    deeper = all(each.name.count("/") > 1 for each in samples)
     # This cannot be left to a note: test samples that were added as open ones can never be sealed.
     if sum(name.casefold() in PARTS for name in tops) > 1 or (deeper and len(tops) == 1):
         raise InputError(

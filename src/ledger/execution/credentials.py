@@ -39,6 +39,7 @@ _NO_VALUE = re.compile(
 _WORD_OF_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_ENDING = re.compile(
     r"(?:token|secret|password|passwd|passphrase|_pass|_pwd|_pat|(?:api|access|secret|private|auth|licen[cs]e)_?key)$"
+    r"|^tf_token_"  # Terraform's tokens, which share TensorFlow's prefix
 )
 # Language models have tokens of another kind, and a switch is followed by some other argument.
 _INNOCENT = re.compile(
@@ -159,8 +160,6 @@ def _is_secret(name: str, value: str) -> bool:
     joined = "_".join(words)
     if not value or _NO_VALUE.fullmatch(value):
         return False
-    if joined.startswith("tf_token_"):  # Terraform's tokens, which share TensorFlow's prefix
-        return True
     if _SECRET_ENDING.search(joined) and not _INNOCENT.search(joined):
         return True
     runs = _LONG_RUN.findall(value)

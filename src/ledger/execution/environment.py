@@ -82,9 +82,11 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
     public: dict[str, Any] = {}
     readable: list[Path] = []
 
-    program, arguments = first, list(argv[1:])
+    program = first
+    arguments = list(argv[1:])
     if not _PYTHON.fullmatch(first.name) and (line := _interpreter_line(copy or first)):
-        program, arguments = _find(line[0], project), [*line[1:], started, *arguments]
+        program = _find(line[0], project)
+        arguments = [*line[1:], started, *arguments]
     elif own_file and not copy and not os.access(first, os.X_OK):
         raise InputError(f"{argv[0]} is not a program. Put its interpreter before it, as in 'python {argv[0]} ...'.")
 
@@ -160,11 +162,8 @@ def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Differe
             found.append(Difference(f"the {part} was {_told(then.get(part))} and is now {_told(now.get(part))}", False))
     found += [Difference(text, False) for text in editable_changes(then, now)]
     for name, before, after in _unequal(then.get("packages", {}), now.get("packages", {})):
-        if after is None:
-            text = f"the package {name} {before} was removed"
-        else:
-            text = f"the package {name} was {before} and is now {after}"
-        found.append(Difference(text, True))
+        change = f"{before} was removed" if after is None else f"was {before} and is now {after}"
+        found.append(Difference(f"the package {name} {change}", True))
     return found
 
 

@@ -18,7 +18,7 @@ from ledger.execution.sandbox import Sandbox
 LOG_LIMIT = 8 << 20
 """Of longer output, the log keeps the first and the last half of this many bytes."""
 
-# What GPUs and thread pools are steered by. Everything else, PYTHONPATH and LD_PRELOAD above all, stays behind.
+# Settings of GPUs and thread pools. No other variable is passed on, least of all PYTHONPATH or LD_PRELOAD.
 _GPU_SETTINGS = ("CUDA_", "NVIDIA_", "CUBLAS_", "CUDNN_", "NCCL_", "HIP_", "ROCR_", "ROCM_", "HSA_", "ZE_", "ONEAPI_")
 _LIBRARY_SETTINGS = ("OMP_", "KMP_", "MKL_", "OPENBLAS_", "PYTORCH_", "TF_", "XLA_", "JAX_")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
@@ -44,7 +44,8 @@ def run(
 
     SIGTERM and SIGHUP raise KeyboardInterrupt meanwhile, so that the caller can tidy up as it does after Ctrl-C.
     """
-    scratch, cwd = scratch.absolute(), cwd.absolute()
+    scratch = scratch.absolute()
+    cwd = cwd.absolute()
     variables = {**_stated_environment(scratch), **env}
     command = sandbox.command(argv, scratch=scratch, cwd=cwd, env=variables) if sandbox else argv
     supervised = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command]
@@ -87,7 +88,10 @@ def _stated_environment(scratch: Path) -> dict[str, str]:
 def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bool:
     """Copy the start and the end of ``output`` to ``log``. Returns False if time ran out first."""
     deadline = None if timeout is None else time.monotonic() + timeout
-    half, seen, end, finished = LOG_LIMIT // 2, 0, bytearray(), False
+    half = LOG_LIMIT // 2
+    seen = 0
+    end = bytearray()
+    finished = False
     with selectors.DefaultSelector() as selector:
         selector.register(output, selectors.EVENT_READ)
         while not finished and (deadline is None or time.monotonic() < deadline):
@@ -109,7 +113,7 @@ def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bo
 def _interrupted_by_signals() -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
     requests = (signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
-    taken = [request for request in requests if signal.getsignal(request) == signal.SIG_DFL]  # nohup keeps its way
+    taken = [request for request in requests if signal.getsignal(request) == signal.SIG_DFL]  # respects nohup
     for request in taken:
         signal.signal(request, signal.default_int_handler)
     try:

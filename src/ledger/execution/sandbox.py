@@ -25,7 +25,7 @@ _HIDDEN = "hidden"
 _WRITABLE = "writable"
 _DEVICE = "device"
 
-Kind = Literal["bubblewrap", "landlock"]
+SandboxKind = Literal["bubblewrap", "landlock"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Sandbox:
 
     readable: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
-    kind: Kind = "bubblewrap"
+    kind: SandboxKind = "bubblewrap"
 
     def command(self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
         """The command that runs ``argv`` in this sandbox. It must be started in ``cwd``, with the variables ``env``."""
@@ -52,7 +52,7 @@ class Sandbox:
         return [shutil.which("bwrap") or "bwrap", *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
 
 
-def choose() -> Kind:
+def choose() -> SandboxKind:
     """Rule 7. The strongest sandbox that works here, found by running an empty command in it.
 
     Returns:

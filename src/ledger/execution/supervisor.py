@@ -1,6 +1,6 @@
 """A program that runs one command, and sees to it that no process of that command outlives it.
 
-``execution.run`` starts this file with a pipe as its stdin. The pipe closes when the caller wants the run stopped, and
+``process.run`` starts this file with a pipe as its stdin. The pipe closes when the caller wants the run stopped, and
 also when the caller is killed outright, which no signal handler of its own could deal with. This file imports
 nothing of the package, so that it starts in a few milliseconds.
 """

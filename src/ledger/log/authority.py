@@ -127,7 +127,8 @@ def _content(der: bytes, *steps: tuple[int, int]) -> tuple[int, int] | None:
 def _elements(der: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
     """Where each element begins, where its content begins, and where it ends."""
     while start + 2 <= min(end, len(der)):
-        length, content = der[start + 1], start + 2
+        length = der[start + 1]
+        content = start + 2
         if length & 0x80:
             content += length & 0x7F
             length = int.from_bytes(der[start + 2 : content])

@@ -40,7 +40,8 @@ def verifier_of(public_key: bytes) -> signed_notes.Verifier:
 
 
 def signed(entries: Sequence[Entry], sign: Callable[[bytes], bytes]) -> Checkpoint:
-    verifier, root = verifier_of(public_key_of(entries[0])), root_of(entries)
+    verifier = verifier_of(public_key_of(entries[0]))
+    root = root_of(entries)
     text = f"{verifier.name}\n{len(entries)}\n{base64.b64encode(root).decode()}\n"
     return Checkpoint(signed_notes.sign(text, verifier, sign), len(entries), root.hex(), str(verifier))
 
@@ -56,7 +57,7 @@ def read(path: str | Path) -> list[str]:
         InputError: If the file has no checkpoint, or one that is cut short.
     """
     with Path(path).open("rb") as stream:
-        text = (text_of(stream.read(MAX_BYTES)) or "").replace("\r\n", "\n")
+        text = text_of(stream.read(MAX_BYTES)) or ""
     pieces = re.split(_OPENING, text)[1:]  # the origin, the size, the root and the text that follows, for each
     notes = [_note(*pieces[start : start + 4]) for start in range(0, len(pieces), 4)]
     if not notes or not all(notes):

@@ -147,9 +147,7 @@ def check_tip(entries: list[Entry]) -> merkle.Tree:
     """Check every entry's bytes with one signature: the last one's, which covers the root of the rest."""
     if entries:
         *earlier, last = entries
-        tree = merkle.Tree()
-        for entry in earlier:
-            tree.append(bytes.fromhex(entry.hash))
+        tree = merkle.Tree(bytes.fromhex(entry.hash) for entry in earlier)
         if last.previous == tree.root().hex() and last.signed_by(public_key_of(entries[0])):
             tree.append(bytes.fromhex(last.hash))
             return tree

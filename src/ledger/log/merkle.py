@@ -25,7 +25,8 @@ class Tree:
             self.append(leaf)
 
     def append(self, leaf_hash: bytes) -> None:
-        node, carries = leaf_hash, self.size
+        node = leaf_hash
+        carries = self.size
         while carries & 1:
             node = node_hash(self.peaks.pop(), node)
             carries >>= 1

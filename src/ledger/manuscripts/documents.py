@@ -81,7 +81,7 @@ def read(path: str | Path) -> list[Figure]:
     text = plain.source_of(path)
     if not text.strip():
         raise InputError(f"{path} is empty, so nothing was checked. Save the document again.")
-    source = latex.Source()
+    source = latex.LatexSource()
     if path.suffix.lower() in (".tex", ".ltx") or text.lstrip().startswith("\\documentclass"):
         source.add(path, text)
 

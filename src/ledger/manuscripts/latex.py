@@ -65,7 +65,7 @@ _SPELLED = {command: text for text, commands in _COMMANDS_FOR.items() for comman
 
 
 @dataclass
-class Source:
+class LatexSource:
     """A document with its inputs put in, and the file and line that each of its lines came from."""
 
     lines: list[str] = field(default_factory=list)

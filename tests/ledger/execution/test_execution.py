@@ -80,6 +80,22 @@ def test_only_the_stated_environment_reaches_the_model(scratch, either, monkeypa
     assert (seen["HOME"], seen["TMPDIR"]) == (str(scratch / "home"), str(scratch / "tmp"))
 
 
+def test_a_secret_among_the_gpu_settings_reaches_the_model_only_if_it_is_named(scratch, monkeypatch):
+    secrets = {
+        "NVIDIA_API_KEY": "made-up",
+        "TF_TOKEN_app_example_org": "made-up",
+        "TF_VAR_db_password": "made-up",
+        "JAX_CACHE_URL": "https://me:made-up@example.invalid/cache",
+    }
+    settings = {"NVIDIA_VISIBLE_DEVICES": "GPU-3f2a1b4c-5d6e-7f80-91a2-b3c4d5e6f708", "TF_CPP_MIN_LOG_LEVEL": "2"}
+    for name, value in (secrets | settings).items():
+        monkeypatch.setenv(name, value)
+    seen = dict(line.split("=", 1) for line in run(["env"], scratch, None)[1].splitlines())
+    assert not seen.keys() & secrets.keys()
+    assert seen.items() >= settings.items()
+    assert "NVIDIA_API_KEY=named" in run(["env"], scratch, None, NVIDIA_API_KEY="named")[1]
+
+
 def test_endless_output_keeps_its_start_and_its_end(scratch):
     _, log = run(["sh", "-c", "echo first; yes | head -c 30000000; echo last"], scratch, None)
     assert log.startswith("first\n") and log.endswith("last\n") and "21,611,403 bytes left out" in log

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from ledger.base.hashing import chunks_of
-from ledger.base.tables import Row, Table, read_table
+from ledger.base.tables import CsvRow, CsvTable, read_table
 from ledger.base.text import respellings
 from ledger.base.wording import count, some
 from ledger.errors import InputError
@@ -83,7 +83,7 @@ def read_calls(output: Path, files: Sequence[str], expected: Expected, may_quote
     return calls
 
 
-def _read_table(output: Path, samples: int) -> Table:
+def _read_table(output: Path, samples: int) -> CsvTable:
     # A link would have this process, which is outside the sandbox, read what the model cannot.
     if os.path.realpath(output) != str(output) or not output.is_file():
         raise OutputError("the model wrote no file at {output}")
@@ -102,7 +102,7 @@ def _read_table(output: Path, samples: int) -> Table:
     return table
 
 
-def _one_row_each(rows: Sequence[Row], files: Sequence[str]) -> list[Row]:
+def _one_row_each(rows: Sequence[CsvRow], files: Sequence[str]) -> list[CsvRow]:
     keys = [name.lower() for name in files]
     by_stem = {key.partition(".")[0]: key for key in keys}
     written = [PureWindowsPath(row["file"]).name.lower() for row in rows]
@@ -121,7 +121,7 @@ def _one_row_each(rows: Sequence[Row], files: Sequence[str]) -> list[Row]:
     return [by_file[key] for key in keys]
 
 
-def _probability_columns(table: Table, expected: Expected, may_quote: Callable[[str], bool]) -> dict[str, int]:
+def _probability_columns(table: CsvTable, expected: Expected, may_quote: Callable[[str], bool]) -> dict[str, int]:
     """The position of each class's ``p_`` column."""
     written = {at: name[2:] for at, name in enumerate(table.header) if name.lower().startswith(("p_", "p "))}
     spelling = respellings(written.values(), expected.known)
@@ -159,7 +159,7 @@ def _check_none_is_missing(columns: Collection[str], expected: Expected) -> None
         )
 
 
-def _labels(rows: Sequence[Row], expected: Expected, may_quote: Callable[[str], bool]) -> list[str]:
+def _labels(rows: Sequence[CsvRow], expected: Expected, may_quote: Callable[[str], bool]) -> list[str]:
     """Each row's label. An empty one is an abstention."""
     written = [row["label"] for row in rows]
     spelling = respellings(set(written), expected.known)
@@ -182,7 +182,7 @@ def _labels(rows: Sequence[Row], expected: Expected, may_quote: Callable[[str], 
     return labels
 
 
-def _probabilities(row: Row, columns: Mapping[str, int], *, may_be_absent: bool) -> dict[str, float] | None:
+def _probabilities(row: CsvRow, columns: Mapping[str, int], *, may_be_absent: bool) -> dict[str, float] | None:
     """A model that abstains on a sample, such as one that it cannot read, may leave all its probabilities empty."""
     if not columns or (may_be_absent and all(row.cells[at] in _NO_VALUE for at in columns.values())):
         return None
