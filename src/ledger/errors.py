@@ -1,8 +1,12 @@
-"""One error class for each exit code. A message names the cause and the way out."""
+"""One error class for each exit code. A message names the cause and how to put it right."""
 
 
 class LedgerError(Exception):
-    """Something that a command reports in a sentence, with no traceback."""
+    """The base of every error that a command reports in a sentence, with no traceback.
+
+    Attributes:
+        exit_code: The status with which the command ends.
+    """
 
     exit_code = 1
 
@@ -12,7 +16,7 @@ class InputError(LedgerError):
 
 
 class NewerFormatError(InputError):
-    """Something was stored by a later release."""
+    """A file was stored by a later release. The one argument names that file."""
 
     def __str__(self) -> str:
         return f"{self.args[0]} is from a newer version of look-ledger. Upgrade look-ledger to use it."
@@ -25,7 +29,12 @@ class UsageError(LedgerError):
 
 
 class RefusedError(LedgerError):
-    """The protocol forbids the request. ``rule`` is the number of the rule that does."""
+    """The protocol forbids the request.
+
+    Args:
+        rule: The number of the rule that forbids it.
+        message: What was refused, and what to do instead.
+    """
 
     exit_code = 3
 

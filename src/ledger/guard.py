@@ -1,4 +1,4 @@
-"""Rule 10: a model that asks before it reads a tile is told whether the tile is sealed."""
+"""Rule 10: a model asks here before it reads a tile, and is refused if the tile is sealed."""
 
 import os
 from collections.abc import Iterable
@@ -17,7 +17,12 @@ MPP_VARIABLE = "LEDGER_MPP"
 
 @dataclass(frozen=True)
 class Guard:
-    """It can be pickled, and so sent to workers that see no keeper."""
+    """Refuses sealed tiles. It can be pickled, and so sent to workers that cannot see the keeper.
+
+    Attributes:
+        sealed: The fingerprints of every sealed set, or None if nothing is sealed. The guard is then false.
+        passing: The sealed samples that this process may read, because it is the model of a look at them.
+    """
 
     sealed: Fingerprints | None = None
     passing: Fingerprints | None = None
@@ -25,6 +30,7 @@ class Guard:
 
     @classmethod
     def current(cls) -> "Guard":
+        """Return the guard for the sets that this account's keeper holds sealed now."""
         keeper = keeper_home.locate()
         try:
             names = sorted(
@@ -39,7 +45,15 @@ class Guard:
         return self.sealed is not None
 
     def check(self, named: Iterable[tuple[Fingerprint, str]]) -> None:
-        """Refuse the first tile that is sealed. ``named`` is not read if nothing is, so it may fingerprint lazily."""
+        """Check that no tile is sealed, or is an altered copy of a sealed one.
+
+        Args:
+            named: Each tile's fingerprint, with a name for the message. It is not read if nothing is sealed, so a
+                generator saves the work of fingerprinting.
+
+        Raises:
+            RefusedError: For the first tile that is.
+        """
         if self.sealed is None or not (tiles := [tile for tile in named if tile[0].sketch is not None]):
             return  # a featureless tile identifies nothing
         # One search for all the tiles costs little more than a search for one.
@@ -55,11 +69,12 @@ class Guard:
 
 
 def in_look() -> bool:
+    """Return True if ``ledger look`` started this process."""
     return LOOK_VARIABLE in os.environ
 
 
 def look_mpp() -> float | None:
-    """The pixel size that the set recorded, in micrometres."""
+    """Return the set's pixel size in micrometres, or None outside a look or if the set recorded none."""
     return float(os.environ[MPP_VARIABLE]) if in_look() and MPP_VARIABLE in os.environ else None
 
 
@@ -76,7 +91,7 @@ def _look_is_ours(workspace: Path) -> bool:
 
 @lru_cache(maxsize=4)
 def _load(keeper: Path, names: tuple[str, ...]) -> Fingerprints | None:
-    """A name is an entry's hash, so what it holds never changes."""
+    """Read the fingerprints of these sets. They can be cached, since a name is an entry's hash."""
     if not names:
         return None
     first, *rest = (Fingerprints.from_bytes((keeper / keeper_home.GUARDED / name).read_bytes()) for name in names)

@@ -13,7 +13,11 @@ _shown = ContextVar("shown", default=False)
 
 @contextmanager
 def shown(on: bool = True) -> Iterator[None]:
-    """Draw the bars of any long work done inside this block, where stderr is a terminal."""
+    """Show progress bars and remarks during the block. Bars are drawn only where stderr is a terminal.
+
+    Args:
+        on: False hides them instead.
+    """
     token = _shown.set(on)
     try:
         yield
@@ -33,7 +37,13 @@ def remark(*lines: str) -> None:
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Yield ``items``, drawing a bar as they pass."""
+    """Yield ``items``, drawing a bar as they pass.
+
+    Args:
+        items: The work.
+        description: The words beside the bar.
+        total: How many items there are, if ``items`` has no length.
+    """
     if not (_shown.get() and sys.stderr.isatty()):
         yield from items
         return

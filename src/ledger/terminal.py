@@ -21,17 +21,17 @@ Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking. Neede
 
 
 def commands(help: str | None = None) -> typer.Typer:
-    """A group of commands whose help is printed as it is written."""
+    """Return an empty group of commands, whose ``help`` is printed as it is written, with no markup."""
     return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
 def say(*lines: object) -> None:
-    """Print a result."""
+    """Print a result on stdout, one line for each argument, with control characters spelled out."""
     print(plain("\n".join(map(str, lines))))
 
 
 def remark(*lines: object) -> None:
-    """Print something that is not the result."""
+    """Print lines that are not the result, such as warnings, on stderr."""
     for line in lines:
         print(plain(line), file=sys.stderr)
 
@@ -55,11 +55,12 @@ def confirm(consequence: str, yes: bool) -> None:
 
 
 def say_json(result: Any) -> None:
+    """Print a result on stdout as indented JSON."""
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
 def show(as_json: bool, result: Any, *lines: object) -> None:
-    """Print a result in the form that was asked for."""
+    """Print ``result`` as JSON if ``as_json`` is true, and otherwise print ``lines``."""
     if as_json:
         say_json(result)
     else:
@@ -67,7 +68,13 @@ def show(as_json: bool, result: Any, *lines: object) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
-    """Print a table, with the columns named in ``right`` aligned to the right. Nothing is cut short."""
+    """Print a table on stdout. A cell that is too wide for the terminal is wrapped, never cut short.
+
+    Args:
+        header: The columns' names.
+        rows: The cells of each row.
+        right: The names of the columns to align to the right.
+    """
     from rich.cells import cell_len
 
     lines = [[" ".join(plain(cell).splitlines()) for cell in row] for row in (header, *rows)]
@@ -96,7 +103,14 @@ def _say_wrapped(lines: Sequence[Sequence[str]], right: Sequence[str]) -> None:
 
 
 def run(app: typer.Typer, name: str) -> None:
-    """Run a command line. ``LEDGER_TRACEBACK=1`` shows where an error came from."""
+    """Run a command line, and turn any error into a message and an exit code.
+
+    ``LEDGER_TRACEBACK=1`` shows the traceback instead.
+
+    Args:
+        app: The commands.
+        name: The program's name, for its help.
+    """
     # Commands make few cycles. Sweeping their imports and entries for them would take up to a third of a short one.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

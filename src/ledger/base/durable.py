@@ -84,14 +84,18 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
 
 
 def write(path: Path, data: bytes, mode: int = _ORDINARY_MODE) -> None:
-    """Put ``data`` at ``path`` as ``replacing`` does."""
+    """Write ``data`` to ``path``, whole or not at all. ``mode`` gives the file's permissions, as for ``replacing``."""
     with replacing(path, mode) as stream:
         stream.write(data)
 
 
 @contextmanager
 def filling(folder: Path) -> Iterator[Path]:
-    """A hidden folder to write in, which becomes ``folder`` if the block succeeds."""
+    """Yield a hidden folder to write in, which becomes ``folder`` only if the block succeeds.
+
+    Raises:
+        InputError: If ``folder`` is a file, is not empty, or is the current folder.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in the way: it already exists and is not an empty folder. Give -o a new one.")
     folder = folder.resolve()

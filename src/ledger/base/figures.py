@@ -10,12 +10,12 @@ Number = Fraction | int | float
 
 
 def exact(value: Number) -> Fraction:
-    """A float stands for the decimal that it prints as, so that 0.1235 rounds like 247/2000."""
+    """Return a number as a fraction. A float stands for the decimal that it prints as: 0.1235 is 247/2000."""
     return Fraction(str(value)) if isinstance(value, float) else Fraction(value)
 
 
 def decimal(value: Number, places: int) -> str:
-    """``decimal(Fraction(2, 3), 3)`` is ``0.667``."""
+    """Write a number with ``places`` decimal places: ``decimal(Fraction(2, 3), 3)`` is ``0.667``."""
     number = exact(value)
     units = int(abs(number) * 10**places + Fraction(1, 2))
     whole, rest = divmod(units, 10**places)
@@ -24,21 +24,22 @@ def decimal(value: Number, places: int) -> str:
 
 
 def percent(value: Number, places: int = 1) -> str:
-    """``94.3%``."""
+    """Write a share as a percentage with ``places`` decimal places, such as ``94.3%``."""
     return decimal(exact(value) * 100, places) + "%"
 
 
 def interval(low: Number, high: Number, places: int = 1) -> str:
-    """``93.6–94.9``, in per cent."""
+    """Write two shares as a range in per cent, such as ``93.6–94.9``."""
     return f"{percent(low, places)[:-1]}–{percent(high, places)[:-1]}"
 
 
 def with_interval(value: Number, low: Number, high: Number) -> str:
-    """``94.3% (93.6–94.9)``."""
+    """Write a share and its interval in per cent, such as ``94.3% (93.6–94.9)``."""
     return f"{percent(value)} ({interval(low, high)})"
 
 
 def significant(value: Number, digits: int) -> Decimal:
+    """Round a number to ``digits`` significant digits."""
     number = exact(value)
     context = Context(prec=digits, rounding=ROUND_HALF_UP, Emin=-(10**9))
     return context.divide(Decimal(number.numerator), Decimal(number.denominator))
@@ -50,6 +51,6 @@ def stored(value: Number) -> str:
 
 
 def p_value(value: Number) -> str:
-    """Two significant digits: ``0.031``, ``3.7e-9``."""
+    """Write a p-value to two significant digits, such as ``0.031`` or ``3.7e-9``."""
     rounded = significant(value, 2)
     return f"{rounded:.1e}" if 0 < rounded < Decimal("0.001") else f"{rounded:f}"

@@ -12,6 +12,8 @@ _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__",
 
 @dataclass(frozen=True)
 class FileListing:
+    """The files that were found in a folder, and what was passed over."""
+
     files: list[str]
     """Sorted names, relative to the folder, with forward slashes."""
     notes: list[str]
@@ -21,7 +23,12 @@ class FileListing:
 
 
 def list_files(folder: str | Path) -> FileListing:
-    """List ``folder``. A link that leads out of it is an error: leaving it out would quietly shrink a set."""
+    """List the files of ``folder`` at any depth, without hidden and system files.
+
+    Raises:
+        InputError: If it is not a folder, or holds a name that is not Unicode or a link that leads out of it. To skip
+            such a link would quietly shrink a set.
+    """
     folder = Path(folder)
     if not folder.is_dir():
         problem = "is a file, not a folder" if folder.exists() else "does not exist"
@@ -59,7 +66,7 @@ def list_files(folder: str | Path) -> FileListing:
 
 
 def reachable_files(folder: Path) -> list[str]:
-    """The sorted names of what a script would find in ``folder``. Unlike a set's listing, this follows links out."""
+    """Return the sorted names of the files that a script would find in ``folder``, following every link."""
     root = folder.resolve()
     followed = set()
     names = []
@@ -78,7 +85,16 @@ def reachable_files(folder: Path) -> list[str]:
 
 
 def skipped(names: list[str], noun: str, why: str = "") -> list[str]:
-    """A note that counts ``names`` and shows a few, or no note where there are none."""
+    """Word a note such as ``Skipped 2 files in no class's subfolder: a.png, b.png.``
+
+    Args:
+        names: What was skipped.
+        noun: What one of them is.
+        why: Words to follow the noun, starting with a space.
+
+    Returns:
+        A list of that one note, or an empty list if there are no names.
+    """
     return [f"Skipped {count(len(names), noun)}{why}: {some(sorted(names), 3)}."] if names else []
 
 

@@ -13,17 +13,23 @@ CHUNK = 1 << 20
 
 
 def digest(data: bytes) -> str:
+    """Return the SHA-256 of ``data``, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 
 def chunks_of(path: Path) -> Iterator[bytes]:
+    """Yield a file's bytes, at most ``CHUNK`` at a time."""
     with path.open("rb", buffering=0) as stream:
         while chunk := stream.read(CHUNK):
             yield chunk
 
 
 def checked_chunks(path: Path, sha256: str) -> Iterator[bytes]:
-    """A file's bytes, which must be the ones that were hashed earlier."""
+    """Yield a file's bytes, and check at the end that they still have the digest ``sha256``.
+
+    Raises:
+        InputError: After the last chunk, if they do not.
+    """
     found = hashlib.sha256()
     for chunk in chunks_of(path):
         found.update(chunk)
@@ -33,6 +39,7 @@ def checked_chunks(path: Path, sha256: str) -> Iterator[bytes]:
 
 
 def digest_of(chunks: Iterable[bytes]) -> str:
+    """Return the SHA-256 of a stream of chunks, in hexadecimal."""
     found = hashlib.sha256()
     for chunk in chunks:
         found.update(chunk)
@@ -41,6 +48,8 @@ def digest_of(chunks: Iterable[bytes]) -> str:
 
 @dataclass(frozen=True)
 class FrozenFile:
+    """What a freeze records of one file: its digest, its size in bytes, and whether it can be run."""
+
     sha256: str
     size: int
     executable: bool
@@ -49,7 +58,7 @@ class FrozenFile:
 
 
 def describe(path: Path) -> FrozenFile:
-    """Hash one file, in a single pass."""
+    """Return a file's digests, size and permission to run, reading it once."""
     exact = hashlib.sha256()
     as_text = hashlib.sha256()
     size = 0

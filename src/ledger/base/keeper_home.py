@@ -19,11 +19,13 @@ TOKEN = "token"
 
 
 def locate() -> Path:
+    """Return the keeper's folder: ``LEDGER_HOME``, or else one in the account's data folder. It need not exist."""
     chosen = os.environ.get("LEDGER_HOME")
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("look-ledger")
 
 
 def token_digest(token: str) -> str:
+    """Return the digest under which a look's token is stored."""
     return hashlib.sha256(os.fsencode(token)).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Where the ledger is. This imports nothing heavy, so that asking costs a command that needs none no time."""
+"""Where the project's ``ledger.db`` is. This imports nothing heavy, so any command can afford to ask."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ FILE_NAME = "ledger.db"
 
 
 def nearest_ledger() -> Path | None:
-    """What ``LEDGER_DB`` names, or else the ledger in this folder or the closest above it."""
+    """Return the path in ``LEDGER_DB``, or else the ledger in this folder or the closest above it, or None."""
     if chosen := os.environ.get("LEDGER_DB"):
         return Path(chosen).expanduser()
     here = Path.cwd()

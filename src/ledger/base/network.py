@@ -54,7 +54,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def host_of(url: str) -> str:
-    """The host of an address, without the path, which may hold an account's key.
+    """Return the host of an address. Messages show only this, since the path may hold an account's key.
 
     Raises:
         UsageError: If the address is not HTTP or HTTPS, or holds a password.

@@ -1,6 +1,6 @@
 """Tell a file that this program wrote, and that nobody has edited, from every other file.
 
-Each output leaves a footprint: an empty file, named by the digest of the output's content, in the account's state folder.
+Each output leaves a footprint: an empty file, named by the output's digest, in the account's state folder.
 So nothing is put beside the output or inside it, and an output may be moved. A lost footprint only causes a refusal.
 """
 
@@ -13,12 +13,12 @@ from ledger.base import hashing
 
 
 def folder() -> Path:
-    """Where this account's footprints are. It is apart from the keeper, which a reviewer does not have."""
+    """Return the folder of this account's footprints. It is outside the keeper, since a reviewer has none."""
     return platformdirs.user_state_path("look-ledger-outputs", appauthor=False)
 
 
 def digest_of(path: Path) -> str:
-    """The SHA-256 of a file without its carriage returns, since a checkout that changes line ends is not an edit."""
+    """Return the SHA-256 of a file without its carriage returns, since a change of line ends is not an edit."""
     return hashing.digest_of(chunk.replace(b"\r", b"") for chunk in hashing.chunks_of(path))
 
 

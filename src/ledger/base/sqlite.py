@@ -1,4 +1,4 @@
-"""SQLite as both stores need it: whole transactions, a rollback journal, and errors in plain words."""
+"""SQLite for the ledger and the keeper: whole transactions, a rollback journal, and errors in plain words."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -16,8 +16,14 @@ _NO_LOCKS = (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK, sqlite3.SQL
 
 
 class Database:
+    """An SQLite file that already exists. It is opened anew for each transaction.
+
+    Args:
+        path: The file.
+        if_damaged: Advice that ends the message if SQLite cannot read the file.
+    """
+
     def __init__(self, path: Path, if_damaged: str) -> None:
-        """``if_damaged`` ends the message about a file that SQLite cannot read."""
         self.path = path
         self._if_damaged = if_damaged
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
@@ -35,6 +41,14 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        """Yield a connection whose work is committed if the block succeeds, and rolled back if not.
+
+        Args:
+            write: True takes the write lock at once, waiting up to ``PATIENCE`` seconds for it.
+
+        Raises:
+            InputError: If the file is busy, damaged or cannot be written.
+        """
         try:
             with self._engine.connect() as connection:
                 if write:

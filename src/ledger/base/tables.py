@@ -45,6 +45,8 @@ class _Layout:
 
 @dataclass(frozen=True, slots=True)
 class CsvRow:
+    """One row of a CSV file, with the line on which it starts. ``row[name]`` is the cell in that column."""
+
     line: int
     cells: list[str]
     """One for each name of the header, without the spaces around it."""
@@ -57,13 +59,15 @@ class CsvRow:
         return cell
 
     def get(self, name: str) -> str | None:
-        """The cell under ``name``, in any letter case, or None where there is no such column."""
+        """Return the cell in the column ``name``, in any letter case, or None if there is no such column."""
         position = self._layout.position(name)
         return None if position is None else self.cells[position]
 
 
 @dataclass(frozen=True)
 class CsvTable:
+    """A CSV file as ``read_table`` read it. ``name in table`` is true if it has that column."""
+
     header: list[str]
     rows: list[CsvRow]
     encoding: str
@@ -78,7 +82,7 @@ class CsvTable:
         return self._layout.position(name) is not None
 
     def other_columns(self, used: Iterable[str]) -> list[tuple[str, list[str]]]:
-        """The name, as written, and the cells of each column other than ``used``."""
+        """Return the name, as written, and the cells of each column other than ``used``."""
         taken = {self._layout.position(name) for name in used}
         return [
             (name, [row.cells[position] for row in self.rows])
@@ -87,7 +91,7 @@ class CsvTable:
         ]
 
     def unused(self, used: Iterable[str]) -> list[str]:
-        """The names, as written, of the columns other than ``used``."""
+        """Return the names, for a message, of the columns other than ``used``. Blank columns are left out."""
         taken = {self._layout.position(name) for name in used}
         return [
             name or f"number {position + 1}, with no name"
@@ -245,16 +249,23 @@ def _cell(written: str) -> str:
 
 
 class CsvWriter:
-    """Writes rows in which no text can be taken for a formula: such a cell gets a leading apostrophe."""
+    """Writes CSV in which no text can be taken for a formula: such a cell gets a leading apostrophe.
+
+    Args:
+        stream: Where to write.
+        header: The columns' names, which are written at once.
+    """
 
     def __init__(self, stream: TextIO, header: Sequence[str]) -> None:
         self._stream = stream
         self.writerow(header)
 
     def writerow(self, cells: Iterable[object]) -> None:
+        """Write one row. None becomes an empty cell."""
         self._stream.write(",".join(map(_written, cells)) + "\n")
 
     def writerows(self, rows: Iterable[Iterable[object]]) -> None:
+        """Write several rows."""
         for cells in rows:
             self.writerow(cells)
 
@@ -271,7 +282,7 @@ def _written(cell: object) -> str:
 
 @contextmanager
 def writing_csv(path: str | Path, header: Sequence[str]) -> Iterator[CsvWriter]:
-    """Write a UTF-8 CSV file that appears only if the block succeeds."""
+    """Yield a writer for a UTF-8 CSV file with this header. The file appears only if the block succeeds."""
     with durable.replacing(Path(path)) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         try:
@@ -281,6 +292,7 @@ def writing_csv(path: str | Path, header: Sequence[str]) -> Iterator[CsvWriter]:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Return a header and rows as the text that ``CsvWriter`` writes."""
     text = io.StringIO()
     CsvWriter(text, header).writerows(rows)
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""Text as people save and type it."""
+"""Text as people save and type it: decoding a document, and deciding when two spellings are one name."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from decimal import Decimal
 
 
 def text_of(data: bytes) -> str | None:
-    """A document's text with Unix line ends, or None if it is not text. Bytes that are not UTF-8 become U+FFFD."""
+    """Decode a document, with Unix line ends. Return None if it is not text. Undecodable bytes become U+FFFD."""
     text = data.decode(json.detect_encoding(data), "replace")
     if ("\0" in text and not text.lstrip().startswith("---")) or text.startswith("%PDF"):
         return None
@@ -16,6 +16,7 @@ def text_of(data: bytes) -> str | None:
 
 
 def tidy(text: str) -> str:
+    """Return ``text`` in Unicode's composed form (NFC), with single spaces and none at the ends."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -23,14 +24,21 @@ _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,3})?", re.ASCII)
 
 
 def loose(name: str) -> str:
-    """Equal for ``TUM`` and ``tum``, and for ``007``, ``7`` and ``7.0``."""
+    """Return a key that is equal for spellings of one name: ``TUM`` and ``tum``, or ``007``, ``7`` and ``7.0``."""
     return re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", tidy(name).casefold())
 
 
 def respellings(written: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """For each written name, the one known name that it can mean, or else itself.
+    """Match names as someone wrote them to the known names that they mean.
 
     Letter case and spaces do not matter, and a number may be written in any way: ``-1``, ``-1.0`` or ``-1.00e+00``.
+
+    Args:
+        written: The names to match.
+        known: The right spellings.
+
+    Returns:
+        For each written name, the known name that fits it. If none or several fit, the written name itself.
     """
     meant: dict[str | Decimal, list[str]] = {}
     for name in known:

@@ -1,17 +1,17 @@
-"""Lists and counts as a message words them."""
+"""Wording for messages: lists, counts, times, and text that is safe to print."""
 
 import re
 from collections.abc import Sequence
 
 
 def some(names: Sequence[object], most: int = 5) -> str:
-    """A few examples for a message: ``a, b, c and 7 more``."""
+    """List the first ``most`` names and count the rest: ``a, b, c and 7 more``."""
     shown = ", ".join(str(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def count(n: int, noun: str, plural: str = "") -> str:
-    """``1 sample``, ``5,380 samples``."""
+    """Write a number with its noun: ``1 sample``, ``5,380 samples``. Give ``plural`` if it is not the noun and s."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
@@ -20,7 +20,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def plain(text: object) -> str:
-    """``text`` with its control characters spelled out."""
+    """Return ``text`` with its control characters spelled out, so that it cannot redraw a terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 

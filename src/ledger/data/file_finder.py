@@ -1,4 +1,4 @@
-"""From the way in which a label file spells a path to the file of a folder that it means."""
+"""Find the file that a label file means, however it spells the path."""
 
 import os
 import posixpath
@@ -10,7 +10,12 @@ from ledger.base.text import tidy
 
 
 class FileFinder:
-    """Finds the file that a cell means. Only listed files can be found, so no cell reaches outside the folder."""
+    """Finds the file that a cell means. Only listed files can be found, so no cell reaches outside the folder.
+
+    Args:
+        folder: The folder of samples.
+        files: Its files' names, relative to it.
+    """
 
     def __init__(self, folder: Path, files: list[str]) -> None:
         self._files = set(files)
@@ -21,7 +26,7 @@ class FileFinder:
         self._prefixes += ["/".join(steps[start:]) for steps in wholes for start in range(1, len(steps) - 1)]
 
     def find(self, cell: str) -> list[str]:
-        """The names of the files that ``cell`` fits best: one, none, or several if it is ambiguous."""
+        """Return the names of the files that ``cell`` fits best: one, none, or several if it is ambiguous."""
         exact = posixpath.normpath(cell.replace("\\", "/"))
         for name in (cell, exact):
             if name in self._files:

@@ -29,6 +29,8 @@ _MOST_THREADS = 16  # each may hold a decoded image
 
 
 class Fingerprint(NamedTuple):
+    """What a sample is known by, whatever its file's name or format."""
+
     identity: bytes
     """SHA-256 of an image's size and pixels, or of any other file's bytes (of a text's, with CRLF as LF)."""
     sketch: bytes | None
@@ -36,6 +38,8 @@ class Fingerprint(NamedTuple):
 
 
 class Scanned(NamedTuple):
+    """What ``scan`` found out about one file."""
+
     sha256: str
     """Of the file's bytes."""
     size: int
@@ -45,7 +49,11 @@ class Scanned(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """One truth value for each fingerprint asked about."""
+    """The answer of ``Fingerprints.match``. Each array has one truth value for each fingerprint asked about.
+
+    Attributes:
+        same: The set holds this very sample.
+    """
 
     same: NDArray[np.bool_]
     alike: NDArray[np.bool_]
@@ -57,13 +65,21 @@ class _PointerError(images.ImageError):
 
 
 def identity_of(rgb: NDArray[np.uint8]) -> bytes:
+    """Return the SHA-256 of the size and pixels of an (H, W, 3) image."""
     digest = hashlib.sha256(b"look-ledger pixels\0" + struct.pack(">II", *rgb.shape[:2]))
     digest.update(np.ascontiguousarray(rgb).data)
     return digest.digest()
 
 
 def of_pixels(rgb: NDArray[np.uint8]) -> Fingerprint:
-    """The fingerprint of an (H, W, 3) uint8 image."""
+    """Return the fingerprint of an image.
+
+    Args:
+        rgb: An (H, W, 3) uint8 array, as ``read_image`` gives.
+
+    Raises:
+        InputError: If it is any other kind of array.
+    """
     if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
         given = f"{rgb.dtype} with shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
         raise InputError(f"an image must be a (H, W, 3) uint8 array, not {given}. Read it with ledger.read_image.")
@@ -72,9 +88,17 @@ def of_pixels(rgb: NDArray[np.uint8]) -> Fingerprint:
 
 
 def scan(paths: Sequence[Path], *, damaged_too: bool = False) -> list[Scanned]:
-    """Hash and fingerprint files of any kind, on all cores. Damaged images and Git LFS pointers are refused.
+    """Hash and fingerprint files of any kind, on all cores.
 
-    With ``damaged_too`` they are known by their bytes instead.
+    Args:
+        paths: The files.
+        damaged_too: If True, a damaged image or a Git LFS pointer is fingerprinted by its bytes, and not refused.
+
+    Returns:
+        One result for each file, in order.
+
+    Raises:
+        InputError: If a file cannot be opened, is a damaged image or is a Git LFS pointer.
     """
     results = list(progress.track(_scanning(paths, damaged_too), "Fingerprinting", len(paths)))
     if pointers := [result.path for result in results if isinstance(result, _PointerError)]:
@@ -118,7 +142,11 @@ def _scan_file(damaged_too: bool, path: Path) -> Scanned | images.ImageError:
 
 
 class Fingerprints:
-    """A set of fingerprints, tied to no name, label or group. It iterates in the order of their identities."""
+    """A set of fingerprints, tied to no name, label or group. It iterates in the order of their identities.
+
+    Args:
+        prints: The fingerprints. Repeats count once.
+    """
 
     def __init__(self, prints: Iterable[tuple[bytes, bytes | None]] = ()) -> None:
         self._sketches: dict[bytes, bytes | None] = dict(prints)
@@ -145,6 +173,7 @@ class Fingerprints:
         return self.from_bytes, (self.to_bytes(),)  # the index is quicker to rebuild than to send
 
     def to_bytes(self) -> bytes:
+        """Return the set as it is stored. Equal sets give equal bytes."""
         return self._blob
 
     @cached_property
@@ -155,6 +184,11 @@ class Fingerprints:
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
+        """Read a set from ``blob``, the bytes that ``to_bytes`` gave.
+
+        Raises:
+            InputError: If they are damaged, or are from a newer release.
+        """
         if len(blob) < _HEADER.size or not blob.startswith(_MAGIC):
             raise InputError("stored fingerprints are damaged: their header is missing. Restore the file from a copy.")
         _, version, sketched, bare = _HEADER.unpack_from(blob)
@@ -169,13 +203,15 @@ class Fingerprints:
 
     @cached_property
     def digest(self) -> str:
+        """The SHA-256 of the stored form, in hexadecimal."""
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def union(self, *others: "Fingerprints") -> "Fingerprints":
+        """Return a new set that holds these fingerprints and those of ``others``."""
         return Fingerprints(chain.from_iterable(prints._sketches.items() for prints in (self, *others)))
 
     def match(self, prints: "Sequence[Fingerprint] | Fingerprints") -> Matches:
-        """Which of ``prints`` are held here, exactly or as an altered, turned or mirrored copy."""
+        """Find which of ``prints`` this set holds, exactly or as an altered, turned or mirrored copy."""
         asked = list(prints)
         same = np.array([identity in self._sketches for identity, _ in asked], bool)
         alike = np.zeros(len(asked), bool)

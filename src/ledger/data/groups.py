@@ -11,7 +11,18 @@ from ledger.errors import InputError, UsageError
 
 
 def group_of(name: str, pattern: str) -> str | None:
-    """What ``pattern`` captures first (or matches, if it has no brackets) in the file's name, or else in its path."""
+    """Find a sample's group in its file name, or failing that in its whole path.
+
+    Args:
+        name: The sample's path, with forward slashes.
+        pattern: A regular expression.
+
+    Returns:
+        What the pattern captures first, or the whole match if it has no brackets. None if it finds nothing.
+
+    Raises:
+        UsageError: If the pattern is not a regular expression.
+    """
     try:
         found = re.search(pattern, posixpath.basename(name)) or re.search(pattern, name)
     except re.error as error:
@@ -25,6 +36,11 @@ def group_of(name: str, pattern: str) -> str | None:
 
 
 def with_groups(samples: list[Sample], pattern: str) -> list[Sample]:
+    """Return the samples, each with the group that ``group_of`` finds for ``pattern``.
+
+    Raises:
+        InputError: If the pattern finds no group for some sample.
+    """
     samples = [replace(sample, group=group_of(sample.name, pattern)) for sample in samples]
     if missed := [sample.name for sample in samples if sample.group is None]:
         raise InputError(

@@ -56,16 +56,26 @@ class ImageError(InputError):
 
 
 class UnsuitableImageError(ImageError):
-    """A sound image that is no tile: a slide, a stack of pages, or values with no agreed white."""
+    """An image is undamaged but cannot be a tile, such as a slide or a stack of pages."""
 
 
 def is_image(name: str | Path) -> bool:
-    """Whether the extension is that of a format that ``read_image`` reads."""
+    """Return True if the name's extension is that of a format that ``read_image`` reads."""
     return PurePath(name).suffix.lower() in SUFFIXES
 
 
 def read_image(path: str | Path) -> NDArray[np.uint8]:
-    """An image as an (H, W, 3) RGB array. A grey image comes with three equal channels."""
+    """Read a PNG, JPEG, TIFF, WebP or BMP image.
+
+    Args:
+        path: The file. Its format is known by its content, not its name.
+
+    Returns:
+        An (H, W, 3) uint8 RGB array. A grey image has three equal channels.
+
+    Raises:
+        ImageError: If the file cannot be opened, is damaged, or is an image that cannot be a tile.
+    """
     try:
         with Path(path).open("rb") as stream:
             return decode(stream)

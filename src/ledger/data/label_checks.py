@@ -1,4 +1,4 @@
-"""Label files that can be read, but would put a wrong set on record: mixed parts, one-hot columns, guessed letters."""
+"""Refuse label files that can be read but would record a wrong set: mixed parts, one-hot columns, guessed letters."""
 
 import re
 from collections.abc import Iterable

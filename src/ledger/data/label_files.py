@@ -23,7 +23,14 @@ _PERHAPS_MISSING = {"na", "n/a", "<na>", "nan", "null"}
 
 
 def parse_columns(text: str | None) -> dict[str, str]:
-    """``file=path,group=patient_id`` as a mapping from our names to a label file's own."""
+    """Read the value of ``--columns``, such as ``file=path,group=patient_id``.
+
+    Returns:
+        A mapping from our names for columns to the label file's own. It is empty if ``text`` is None.
+
+    Raises:
+        UsageError: If a name is repeated, or is not file, label or group.
+    """
     columns: dict[str, str] = {}
     for pair in filter(str.strip, (text or "").split(",")):
         ours, _, theirs = pair.partition("=")
@@ -38,6 +45,17 @@ def parse_columns(text: str | None) -> dict[str, str]:
 
 
 def read_label_file(labels: Path, columns: Mapping[str, str] | None, encoding: str | None, labelled: bool) -> CsvTable:
+    """Read a label file as a table.
+
+    Args:
+        labels: The file.
+        columns: Maps our names for columns to the file's own.
+        encoding: Its encoding, if it is not UTF-8.
+        labelled: If False, it needs no label column.
+
+    Raises:
+        InputError: If it cannot be read, lacks a column or has no rows.
+    """
     try:
         table = read_table(labels, COLUMNS[:2] if labelled else COLUMNS[:1], columns=columns, encoding=encoding)
     except MissingColumnsError as error:
@@ -51,7 +69,13 @@ def read_label_file(labels: Path, columns: Mapping[str, str] | None, encoding: s
 
 
 def stated_readers(labels: Path, table: CsvTable) -> Readers | None:
-    """If a model gave any label, the set as a whole cannot be called labelled by people."""
+    """Return who gave the labels, by the ``labelled_by`` column of the file ``labels``, or None if unstated.
+
+    If a model gave any label, the whole set counts as labelled by models.
+
+    Raises:
+        InputError: If a row says something other than people or models.
+    """
     kinds = [(row.get("labelled_by") or "").lower() for row in table.rows]
     if not any(kinds):
         return None
@@ -61,6 +85,11 @@ def stated_readers(labels: Path, table: CsvTable) -> Readers | None:
 
 
 def stated_mpp(labels: Path, table: CsvTable) -> float | None:
+    """Return the micrometres per pixel in the ``mpp`` column of the file ``labels``, or None if unstated.
+
+    Raises:
+        InputError: If a row has no pixel size, or the rows disagree.
+    """
     cells = [(row.get("mpp") or "").replace(",", ".") for row in table.rows]
     if not any(cells):
         return None
@@ -78,6 +107,21 @@ def stated_mpp(labels: Path, table: CsvTable) -> float | None:
 def listed_samples(
     folder: Path, files: list[str], labels: Path, table: CsvTable, labelled: bool
 ) -> tuple[list[Sample], list[str]]:
+    """Match the rows of a label file to the files of a folder.
+
+    Args:
+        folder: The folder of samples.
+        files: Its files' names, relative to it.
+        labels: The label file's path, for messages.
+        table: Its rows.
+        labelled: If False, a row needs no label.
+
+    Returns:
+        The samples, sorted by name, and notes for the user on what was skipped or assumed.
+
+    Raises:
+        InputError: If a row fits no file or several, lacks a label, or contradicts another row.
+    """
     finder = FileFinder(folder, files)
     found = [(finder.find(row["file"]), row) for row in table.rows]
     _refuse_rows(labels, [row for _, row in found if not row["file"]], "with no file", "Fill in or remove each.")

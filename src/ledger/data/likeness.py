@@ -37,7 +37,12 @@ _CANDIDATES_AT_ONCE = 1 << 20
 
 
 def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
-    """The sketch of an (H, W, 3) image, or None if it is featureless or tiny."""
+    """Return the sketch of an image, or None if it is featureless or tiny.
+
+    Args:
+        rgb: An (H, W, 3) image.
+        identity: Its exact digest, which supplies the bits for frequencies that the image lacks.
+    """
     from PIL.Image import Resampling
 
     if min(rgb.shape[:2]) < MIN_SIDE:
@@ -60,12 +65,14 @@ def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
 
 
 def grey_of(rgb: NDArray[np.uint8]) -> "Image":
+    """Return an (H, W, 3) array as a grey Pillow image."""
     from PIL.Image import fromarray
 
     return fromarray(rgb).convert("L")
 
 
 def is_featureless(grey: "Image") -> bool:
+    """Return True if the standard deviation of the grey levels is below ``FEATURELESS_SD``, as for bare glass."""
     histogram = np.array(grey.histogram(), np.int64)
     levels = np.arange(256)
     n = int(histogram.sum())
@@ -101,7 +108,7 @@ _MIRRORS = _mirror_masks()
 
 
 def orientations(sketches: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """(n, 8, 64): the sketch of each turn and mirror of each of n images."""
+    """Return the sketches of all eight turns and mirrors of n images: (n, 64) bytes in, (n, 8, 64) out."""
     half = SKETCH_BYTES // 2
     transposed = np.concatenate([sketches[:, half:], sketches[:, :half]], axis=1)
     return np.concatenate([sketches[:, None] ^ _MIRRORS, transposed[:, None] ^ _MIRRORS], axis=1)
@@ -141,7 +148,7 @@ class Index:
         np.cumsum(self._starts, out=self._starts)
 
     def holds_alike(self, sketches: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        """For each row of ``sketches``, whether one here is near it in any orientation."""
+        """Return, for each row of ``sketches``, whether the index holds a sketch near it in any orientation."""
         starts = range(0, len(sketches), _QUERIES_AT_ONCE)
         return np.concatenate([self._search(sketches[start : start + _QUERIES_AT_ONCE]) for start in starts])
 

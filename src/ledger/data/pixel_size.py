@@ -12,7 +12,7 @@ SAME_MPP = 0.02
 
 
 class RecordedMpp(NamedTuple):
-    """The pixel size of some files, and words for where it is written."""
+    """The micrometres per pixel of some ``files``. ``source`` says where that is written, for messages."""
 
     source: str
     mpp: float
@@ -20,7 +20,14 @@ class RecordedMpp(NamedTuple):
 
 
 def agreed_mpp(stated: Mapping[str, float | None]) -> float | None:
-    """The one pixel size that some sources give, each under its name. They may be silent, but may not disagree."""
+    """Return the pixel size on which several sources agree, or None if none gives one.
+
+    Args:
+        stated: Micrometres per pixel, or None, by the name of each source.
+
+    Raises:
+        InputError: If they differ by more than rounding.
+    """
     known = {source: mpp for source, mpp in stated.items() if mpp is not None}
     first = next(iter(known.values()), None)
     if first is not None and not all(math.isclose(first, mpp, rel_tol=SAME_MPP) for mpp in list(known.values())[1:]):

@@ -9,6 +9,8 @@ Readers = Literal["people", "models"]
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """One file of a set, with its class and its group (such as a patient) where these are known."""
+
     name: str
     """Relative to the folder, with forward slashes."""
     path: Path
@@ -18,6 +20,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Collection:
+    """The samples that were found in one folder."""
+
     folder: Path
     samples: list[Sample]
     """Sorted by name, and never empty."""

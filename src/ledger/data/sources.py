@@ -1,4 +1,4 @@
-"""A folder as samples: each file with its label, from a subfolder or a label file, and its group."""
+"""Collect the samples of a folder, labelled by its subfolders or by a label file."""
 
 import posixpath
 import re
@@ -114,7 +114,7 @@ def _stray_documents(names: list[str]) -> set[str]:
 
 
 def _check_spelling(what: str, values: Iterable[str | None]) -> None:
-    """``TUM`` and ``tum`` are nearly always one class mistyped, but only the user can say so."""
+    """Refuse names such as ``TUM`` and ``tum``. They are nearly always one name mistyped, but only the user knows."""
     counts = Counter(filter(None, values))
     seen: dict[str, str] = {}
     for value in counts:

@@ -17,7 +17,15 @@ _ABSOLUTE = re.compile(r"(?:(?<![\w./}<])|(?<=\s-\w)|(?<=:///))(?:~?/|(?:\.\./)+
 
 
 def parse(command: str | Sequence[str], project: Path) -> list[str]:
-    """The words of ``command``, with paths into the project made relative, as the frozen copy needs them."""
+    """Split a model's command into words, and make paths into the project relative, as the frozen copy needs them.
+
+    Args:
+        command: A command line, or its words.
+        project: The project's folder.
+
+    Raises:
+        InputError: If it needs a shell, has unbalanced quotes, or lacks ``{inputs}`` or ``{output}``.
+    """
     try:
         words = shlex.split(command) if isinstance(command, str) else list(command)
     except ValueError as error:
@@ -35,7 +43,13 @@ def parse(command: str | Sequence[str], project: Path) -> list[str]:
 
 
 def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> list[str]:
-    """A command runs in the project's top folder, wherever it was typed, so frozen files are named from there."""
+    """Rewrite a command that was typed in a subfolder, so that it works from the project's top, where it will run.
+
+    Args:
+        words: The command.
+        project: The project's folder.
+        snapshot: The frozen files. Only the program and the paths to these are rewritten.
+    """
     here = os.path.relpath(Path.cwd(), project)
 
     def renamed(word: str) -> str:
@@ -54,7 +68,7 @@ def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> lis
 
 
 def settings(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """``env NAME=VALUE …`` if the command starts so, and the command proper."""
+    """Split a command into its leading ``env NAME=VALUE …`` words, which may be none, and the rest."""
     start = next((at for at, word in enumerate(words) if at and not _OPTION.match(word)), 0)
     plain = start and Path(words[0]).name == "env" and not any(word.startswith("-") for word in words[: start + 1])
     return (list(words[:start]), list(words[start:])) if plain else ([], list(words))
@@ -68,6 +82,7 @@ def without_variables(words: Sequence[str], names: Sequence[str]) -> list[str]:
 
 
 def frozen_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> list[Path]:
+    """Return the path in ``project`` of each file of ``snapshot`` that one of the ``arguments`` names."""
     return [project / name for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
 
 
@@ -76,7 +91,16 @@ def _is_frozen(name: str, snapshot: Snapshot) -> bool:
 
 
 def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> None:
-    """The command will see the frozen files and nothing else, so it may name no other."""
+    """Check that a command names no file that is not frozen, since it will see no other.
+
+    Args:
+        arguments: The command's words after the program.
+        project: The project's folder.
+        snapshot: The frozen files.
+
+    Raises:
+        InputError: If it names one.
+    """
     for word in arguments:
         name = os.path.normpath(argument(word))
         frozen = _is_frozen(name, snapshot)
@@ -90,7 +114,7 @@ def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> 
 
 
 def by_content(words: Sequence[str], snapshot: Snapshot) -> list[str]:
-    """The arguments with each frozen file known by its digest, so that renaming one changes nothing."""
+    """Return the words with each frozen file's name replaced by its digest, so that a rename changes nothing."""
 
     def content(word: str) -> str:
         name = os.path.normpath(argument(word))
@@ -101,12 +125,12 @@ def by_content(words: Sequence[str], snapshot: Snapshot) -> list[str]:
 
 
 def argument(word: str) -> str:
-    """The value in ``--weights=best.pt`` or ``-w./best.pt``."""
+    """Return the value in a word such as ``--weights=best.pt`` or ``-w./best.pt``, or else the whole word."""
     return word[found.end() :] if (found := _BEFORE_A_VALUE.match(word)) else word
 
 
 def public(words: Sequence[str]) -> list[str]:
-    """Without the folders of paths that lead out of the project, which often hold a user's name."""
+    """Return the command as a ledger may show it. Outside paths lose their folders, which may name a user."""
 
     def shorten(word: str) -> str:
         word = word.replace("file://", "")
@@ -124,4 +148,5 @@ def _last_part(path: Path) -> str:
 
 
 def fill(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
+    """Return the words with each ``{name}`` replaced by its value. Braces around any other name are kept."""
     return [re.sub(r"\{(\w+)\}", lambda found: str(values.get(found[1], found[0])), word) for word in words]

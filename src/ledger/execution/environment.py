@@ -35,6 +35,8 @@ _LIBRARIES = {
 
 @dataclass(frozen=True)
 class Environment:
+    """The program and packages that a model's command runs on, and what is needed to start it."""
+
     public: dict[str, Any]
     """What the ledger records. It holds no absolute path, user or host name."""
     program: Path
@@ -50,6 +52,8 @@ class Environment:
 
 
 class Difference(NamedTuple):
+    """One change between two environments: a phrase for it, and whether ``--accept-versions`` may allow it."""
+
     text: str
     acceptable: bool
 
@@ -119,7 +123,18 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
 
 
 def check_nothing_else_is_started(found: Environment, words: Sequence[str], files: Sequence[Path]) -> None:
-    """A Python that is picked while the command runs would go unrecorded, and the frozen copy cannot reach it."""
+    """Check that a command does not pick another Python as it runs, as ``uv run`` does.
+
+    That Python's packages would go unrecorded, and the frozen copy could not reach it.
+
+    Args:
+        found: The command's environment, from ``record``.
+        words: The command.
+        files: The frozen files that it names. Shell scripts among them are searched too.
+
+    Raises:
+        InputError: If it does.
+    """
     program, *arguments = commands.settings(words)[1]
     arguments = arguments if found.program.name in _LAUNCHERS else arguments[:1]
     texts = {"the model's command": " ".join([Path(program).name, *arguments])}
@@ -137,7 +152,7 @@ def check_nothing_else_is_started(found: Environment, words: Sequence[str], file
 
 
 def _is(path: Path, python: Path | None) -> bool:
-    """Virtual environments link to one binary, so the folder must be the same too."""
+    """Return True if ``path`` is this Python. Virtual environments link to one binary, so the folder must match too."""
     return python is not None and (path.parent, path.resolve()) == (python.parent, python.resolve())
 
 
@@ -152,9 +167,10 @@ def _user_libraries() -> dict[str, str]:
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Difference]:
-    """How two recorded environments differ. Only a change among the packages can be accepted (rule 3).
+    """List how the environment ``now`` differs from the one recorded ``then``. Both are ``Environment.public``.
 
-    A package or module that was only added is no change: the frozen code ran without it.
+    Only a change among the packages can be accepted (rule 3). A package or module that was only added is no change,
+    since the frozen code ran without it.
     """
     found = []
     for part in ("interpreter", "program", "script"):

@@ -34,6 +34,14 @@ print("\\n" + json.dumps({
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python installation, as ``probe`` found it.
+
+    Attributes:
+        public: What the ledger records: its version, its packages, and digests of its editable installs.
+        readable: What a sandbox must show for it to run.
+        variables: The environment variables that it needs.
+    """
+
     executable: Path
     """Inside its virtual environment, if it has one, and past any version manager's shim."""
     public: dict[str, Any]
@@ -42,6 +50,15 @@ class Interpreter:
 
 
 def probe(python: Path, project: Path) -> Interpreter:
+    """Start a Python interpreter, and describe it and its packages.
+
+    Args:
+        python: The interpreter.
+        project: The folder to start it in.
+
+    Raises:
+        InputError: If it does not start as Python 3.
+    """
     told = _ask(python, project)
     executable = Path(told["executable"])
     sites = [Path(entry) for entry in told["path"] if entry.endswith("-packages") and Path(entry).is_dir()]

@@ -236,6 +236,7 @@ class _StandIn:
         self.names = {_number(name): name for name in _CALLS}
 
     def serve(self) -> None:
+        """Answer questions until this process ends."""
         while True:
             with suppress(FileNotFoundError):  # the process that asked has ended
                 question = bytearray(80)

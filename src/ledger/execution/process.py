@@ -25,6 +25,8 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
 
 class Outcome(NamedTuple):
+    """How a command ended, and whether it was stopped because its time ran out."""
+
     exit_status: int
     """As a shell gives it: 128 plus the number of a fatal signal, and 127 if the program could not be started."""
     timed_out: bool
@@ -40,9 +42,21 @@ def run(
     timeout: float | None,
     sandbox: Sandbox | None,
 ) -> Outcome:
-    """Run ``argv`` to its end. However this call ends, every process that the command started has ended before it.
+    """Run a command to its end. However this call ends, every process that the command started has ended first.
 
-    SIGTERM and SIGHUP raise KeyboardInterrupt meanwhile, so that the caller can tidy up as it does after Ctrl-C.
+    Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, so that the caller can tidy up as it does after Ctrl-C.
+
+    Args:
+        argv: The command's words.
+        scratch: The folder that it may write. Its HOME and TMPDIR are in here.
+        cwd: The folder to start it in.
+        env: Variables to give it. Of ours it gets only search paths, and GPU and thread settings that hold no secret.
+        log: The file for what it prints.
+        timeout: The seconds that it may take, or None for no limit.
+        sandbox: The sandbox to run it in, if any.
+
+    Returns:
+        How it ended.
     """
     scratch = scratch.absolute()
     cwd = cwd.absolute()

@@ -43,7 +43,14 @@ class Sandbox:
     kind: SandboxKind = "bubblewrap"
 
     def command(self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
-        """The command that runs ``argv`` in this sandbox. It must be started in ``cwd``, with the variables ``env``."""
+        """Return the command that runs ``argv`` in this sandbox.
+
+        Args:
+            argv: The model's command.
+            scratch: The one folder that it may write.
+            cwd: The folder in which the returned command must be started.
+            env: The variables with which it must be started.
+        """
         libraries = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
         shown = [*_system(), *libraries, *(path.absolute() for path in self.readable)]
         if self.kind == "landlock":
@@ -53,7 +60,7 @@ class Sandbox:
 
 
 def choose() -> SandboxKind:
-    """Rule 7. The strongest sandbox that works here, found by running an empty command in it.
+    """Return the strongest sandbox that works here, found by running an empty command in it (rule 7).
 
     Returns:
         ``"bubblewrap"``, or else ``"landlock"``.

@@ -19,7 +19,16 @@ _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Every path is relative to the project, with forward slashes."""
+    """The files of a freeze. Every path is relative to the project, with forward slashes.
+
+    Attributes:
+        files: Each frozen file's digests, by its path.
+        roots: The files and folders that the user named.
+        left_out: What lay in those and was not frozen, such as caches and key files.
+
+    Raises:
+        InputError: If a path leads out of the project.
+    """
 
     files: dict[str, FrozenFile]
     roots: list[str]
@@ -88,7 +97,7 @@ def changes(project: Path, snapshot: Snapshot) -> list[str]:
 
 
 def is_left_out(path: Path) -> bool:
-    """Whether ``path`` is a cache or other clutter, which changes while the code stays the same."""
+    """Return True if ``path`` is a cache or other clutter, which changes while the code stays the same."""
     return path.name in _CACHES or _is_never_frozen(path)
 
 

@@ -18,6 +18,7 @@ _CANNOT_START = 127
 
 
 def main(argv: list[str]) -> int:
+    """Run the command ``argv``, kill whatever it leaves running, and return its exit status as a shell gives it."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that leaves its session and its parent becomes a child of this one
     model = os.fork()
     if model == 0:

@@ -54,7 +54,7 @@ def frozen_exception(log: bytes, model_folder: Path, files: Collection[str]) -> 
 
 
 def describe(exception: Mapping[str, Any]) -> str:
-    """A result of ``frozen_exception`` in words: ``KeyError at net.py line 4, called from predict.py line 12``."""
+    """Word a result of ``frozen_exception``: ``KeyError at net.py line 4, called from predict.py line 12``."""
     places = ", called from ".join(f"{line['file']} line {line['line']}" for line in reversed(exception["lines"]))
     return f"{exception['type']} at {places}" if places else str(exception["type"])
 

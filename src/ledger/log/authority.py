@@ -102,7 +102,10 @@ def _as_granted(reply: bytes) -> bytes:
 
 
 def _with_certificates_sorted(reply: bytes) -> bytes:
-    """OpenSSL sends a chain from the signer up, and the parser takes only DER's order. The signature covers neither."""
+    """Sort the reply's certificates into DER's order, which the parser needs and OpenSSL does not send.
+
+    No signature covers their order.
+    """
     # The reply, its token, the token's content, the signed data, and the set of certificates (RFC 5652, 5.1).
     found = _content(reply, (0, _SEQUENCE), (1, _SEQUENCE), (1, _FIRST_TAGGED), (0, _SEQUENCE), (3, _FIRST_TAGGED))
     if found is None:
@@ -137,7 +140,7 @@ def _elements(der: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]
 
 
 def _post(url: str, query: bytes, timeout: float) -> bytes:
-    """Ask again only if the authority says when to."""
+    """Send the query. Try again only if the authority says how long to wait."""
     failures = 0
     while True:
         try:
@@ -177,7 +180,11 @@ def _covers(reply: rfc3161_client.TimeStampResponse, message: bytes) -> bool:
 
 
 def time_of(token: bytes, message: bytes) -> str:
-    """The time that a token states for ``message``. Who signed it is for ``check_signer`` to say."""
+    """Return the UTC time that a token states for ``message``. Use ``check_signer`` to check who signed it.
+
+    Raises:
+        VerificationError: If the token cannot be read, or is for another message.
+    """
     try:
         reply = rfc3161_client.decode_timestamp_response(token)
         if not _covers(reply, message):
@@ -203,6 +210,11 @@ def check_signer(token: bytes, message: bytes, trusted: Sequence[x509.Certificat
 
 
 def read_certificates(paths: Sequence[str | Path]) -> list[x509.Certificate]:
+    """Read every certificate in some PEM or DER files.
+
+    Raises:
+        InputError: If a file is neither.
+    """
     certificates = []
     for path in paths:
         with Path(path).open("rb") as stream:

@@ -1,4 +1,7 @@
-"""A signed statement of a ledger's size and root (c2sp.org/tlog-checkpoint). Held elsewhere, it exposes a rewrite."""
+"""Checkpoints: signed statements of a ledger's size and root (c2sp.org/tlog-checkpoint).
+
+Someone who keeps one can later tell whether the ledger's history was rewritten.
+"""
 
 import base64
 import re
@@ -24,6 +27,8 @@ _ED25519_SIGNATURE = r"((?:[A-Za-z0-9+/][\s>]*){91}=)"
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A signed statement that a ledger had ``size`` entries, whose Merkle root was ``root`` (in hexadecimal)."""
+
     note: str
     """The signed note: what to send."""
     size: int
@@ -32,14 +37,22 @@ class Checkpoint:
     """The ledger's public key, as a verifier key."""
 
     def to_json(self) -> Json:
+        """Return the checkpoint as ``--json`` prints it."""
         return {"checkpoint": self.note, "size": self.size, "root": self.root, "key": self.key}
 
 
 def verifier_of(public_key: bytes) -> signed_notes.Verifier:
+    """Return a ledger's public key under the name that its checkpoints carry."""
     return signed_notes.Verifier(f"look-ledger/{ledger_id(public_key)}", public_key)
 
 
 def signed(entries: Sequence[Entry], sign: Callable[[bytes], bytes]) -> Checkpoint:
+    """Make a checkpoint.
+
+    Args:
+        entries: The whole ledger.
+        sign: Signs bytes with the ledger's key.
+    """
     verifier = verifier_of(public_key_of(entries[0]))
     root = root_of(entries)
     text = f"{verifier.name}\n{len(entries)}\n{base64.b64encode(root).decode()}\n"
@@ -47,11 +60,12 @@ def signed(entries: Sequence[Entry], sign: Callable[[bytes], bytes]) -> Checkpoi
 
 
 def root_of(entries: Sequence[Entry]) -> bytes:
+    """Return the Merkle root of these entries."""
     return merkle.root(bytes.fromhex(entry.hash) for entry in entries)
 
 
 def read(path: str | Path) -> list[str]:
-    """Each checkpoint in a file, which may be a whole email. Witnesses' signatures, however many, are left out.
+    """Return each checkpoint in a file, which may be a whole email. Witnesses' signatures are left out.
 
     Raises:
         InputError: If the file has no checkpoint, or one that is cut short.
@@ -76,7 +90,18 @@ def _note(origin: str, size: str, root: str, rest: str) -> str:
 
 
 def check(entries: Sequence[Entry], note: str) -> int:
-    """Prove that ``entries`` extend the checkpoint, and return how many of them it covers."""
+    """Check that a ledger begins with the entries that a checkpoint covers.
+
+    Args:
+        entries: The whole ledger.
+        note: The checkpoint, as ``read`` gives it.
+
+    Returns:
+        How many entries the checkpoint covers.
+
+    Raises:
+        VerificationError: If it is another ledger's or was altered, or the ledger is shorter or was rewritten.
+    """
     verifier = verifier_of(public_key_of(entries[0]))
     if (origin := note.partition("\n")[0]) != verifier.name:
         raise VerificationError(

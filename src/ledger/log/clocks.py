@@ -1,4 +1,4 @@
-"""Remarks on a clock that went backwards. An entry's time is its machine's word; its place in the ledger is signed."""
+"""Notice a clock that went backwards. The order of entries is proved, but their times are only what a machine said."""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -25,12 +25,19 @@ def migrations_folder() -> Path:
 
 
 class Log:
+    """The file ``ledger.db`` at ``path``. Get one with ``create`` or ``open``. It applies no protocol rule."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._database = Database(path, "If a ledger was here, `ledger recover` rebuilds it from the keeper.")
 
     @classmethod
     def create(cls, path: Path) -> "Log":
+        """Make an empty ledger file.
+
+        Raises:
+            FileExistsError: If ``path`` exists.
+        """
         path.touch(exist_ok=False)
         log = cls(path)
         with log._database.transaction(write=True) as connection:
@@ -40,6 +47,11 @@ class Log:
 
     @classmethod
     def open(cls, path: Path) -> "Log":
+        """Open a ledger file, and migrate its schema if that is an older one.
+
+        Raises:
+            InputError: If the file is not a ledger, or is from a newer release.
+        """
         log = cls(path)
         with log._database.transaction() as connection:
             if connection.exec_driver_sql("PRAGMA application_id").scalar() != APPLICATION_ID:
@@ -67,6 +79,11 @@ class Log:
             command.upgrade(config, "head")
 
     def entries(self) -> list[Entry]:
+        """Return every entry, oldest first. Use ``check_chain`` or ``check_tip`` to check their signatures.
+
+        Raises:
+            VerificationError: If one cannot be read.
+        """
         query = sa.select(_raw(_entries.c.body), _raw(_entries.c.signature)).order_by(_entries.c.seq)
         with self._database.transaction() as connection:
             rows = connection.execute(query).all()
@@ -80,7 +97,11 @@ class Log:
         return entries
 
     def check_columns(self, entries: list[Entry]) -> None:
-        """The columns beside the signed bytes are only an index, but someone who runs SQL will believe them."""
+        """Check that the table's index columns agree with ``entries``, since someone who runs SQL believes them.
+
+        Raises:
+            VerificationError: If one was edited.
+        """
         query = sa.select(_entries.c.seq, _entries.c.kind, _entries.c.hash, _entries.c.once).order_by(_entries.c.seq)
         with self._database.transaction() as connection:
             for entry, row in zip(entries, connection.execute(query).all(), strict=False):
@@ -88,6 +109,11 @@ class Log:
                     raise VerificationError(f"entry {entry.seq} was edited: its columns differ from its signed bytes.")
 
     def blob(self, wanted: str) -> bytes:
+        """Return the stored file whose SHA-256 is ``wanted``.
+
+        Raises:
+            VerificationError: If it is missing or was edited.
+        """
         with self._database.transaction() as connection:
             data: bytes | None = connection.scalar(sa.select(_raw(_blobs.c.data)).where(_blobs.c.digest == wanted))
         if data is None or digest(data) != wanted:
@@ -95,6 +121,12 @@ class Log:
         return data
 
     def append(self, entries: Iterable[Entry], blobs: Mapping[str, bytes]) -> None:
+        """Store entries and the files that they cite, in one transaction.
+
+        Args:
+            entries: The next entries, already signed.
+            blobs: Each file's bytes, by its SHA-256. A file that is already stored is passed over.
+        """
         with self._database.transaction(write=True) as connection:
             for key, data in blobs.items():
                 if connection.scalar(sa.select(_blobs.c.digest).where(_blobs.c.digest == key)) is None:
@@ -108,5 +140,5 @@ def _index(entry: Entry) -> dict[str, object]:
 
 
 def _raw(column: sa.ColumnElement[object]) -> sa.ColumnElement[bytes]:
-    """SQLite lets an edit turn bytes into text."""
+    """Read a column as bytes, even if an edit has turned its value into text."""
     return sa.cast(column, sa.LargeBinary)

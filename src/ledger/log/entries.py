@@ -17,6 +17,18 @@ FORMAT = 2
 
 
 class Entry(NamedTuple):
+    """One signed record of a ledger.
+
+    Attributes:
+        signature: The Ed25519 signature of ``body``.
+        hash: The Merkle leaf hash of ``body``, in hexadecimal. Other entries cite this one by it.
+        format: The version of the format in which it was written.
+        seq: Its place in the ledger, from 0.
+        kind: What it records, such as ``plan``.
+        time: When it was made, in UTC, by its machine's clock.
+        data: What it says, as stored. The fields depend on ``kind``.
+    """
+
     body: bytes
     """The bytes that were signed. Everything below them is read from these."""
     signature: bytes
@@ -35,6 +47,16 @@ class Entry(NamedTuple):
 
     @classmethod
     def read(cls, body: bytes, signature: bytes, position: int) -> "Entry":
+        """Parse an entry, without checking its signature.
+
+        Args:
+            body: The signed bytes.
+            signature: Their signature.
+            position: Where the entry was found, for the message.
+
+        Raises:
+            VerificationError: If the bytes are not an entry.
+        """
         try:
             fields = msgspec.json.decode(body)  # every command reads every entry, and this is quicker than json.loads
             return cls(
@@ -54,6 +76,7 @@ class Entry(NamedTuple):
             raise VerificationError(f"entry {position} is damaged: it cannot be read as an entry.") from None
 
     def signed_by(self, public_key: bytes) -> bool:
+        """Return True if the owner of this raw Ed25519 key signed the entry."""
         try:
             Ed25519PublicKey.from_public_bytes(public_key).verify(self.signature, self.body)
         except (InvalidSignature, ValueError):
@@ -61,6 +84,7 @@ class Entry(NamedTuple):
         return True
 
     def to_json(self) -> Json:
+        """Return the entry as ``--json`` prints it."""
         return {"seq": self.seq, "hash": self.hash, "kind": self.kind, "time": self.time, "data": self.data}
 
 
@@ -73,6 +97,20 @@ def make(
     blobs: Iterable[str] = (),
     objects: Iterable[str] = (),
 ) -> Entry:
+    """Make and sign an entry, dated now.
+
+    Args:
+        seq: Its place in the ledger.
+        previous: The Merkle root of all earlier entries.
+        kind: What it records.
+        data: What it says.
+        sign: Signs bytes with the ledger's key.
+        blobs: The digests of the files that ``ledger.db`` holds for it.
+        objects: The digests of the files that only the keeper holds for it.
+
+    Raises:
+        InputError: If ``data`` cannot be written as JSON.
+    """
     fields = {
         "format": FORMAT,
         "seq": seq,
@@ -88,6 +126,11 @@ def make(
 
 
 def canonical(value: Any) -> bytes:
+    """Return a value as canonical JSON (RFC 8785), so that equal values give equal bytes.
+
+    Raises:
+        InputError: If it holds something that JSON cannot, such as NaN.
+    """
     import rfc8785
 
     try:
@@ -97,16 +140,17 @@ def canonical(value: Any) -> bytes:
 
 
 def now() -> str:
+    """Return the present time as an entry writes it, such as ``2026-03-01T14:05:09Z``."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def ledger_id(public_key: bytes) -> str:
-    """A ledger has one writing key, and is named after it."""
+    """Return the identifier of the ledger that has this key: the start of the key's SHA-256."""
     return digest(public_key)[:32]
 
 
 def public_key_of(first: Entry) -> bytes:
-    """Empty where the entry gives no key, so that no signature passes."""
+    """Return the key in a ledger's first entry. If it has none, return no bytes, which no signature fits."""
     try:
         return bytes.fromhex(first.data["public_key"])
     except (KeyError, ValueError, TypeError):
@@ -114,7 +158,11 @@ def public_key_of(first: Entry) -> bytes:
 
 
 def check_chain(entries: list[Entry]) -> merkle.Tree:
-    """Check every signature and every root, and name the first entry that fails."""
+    """Check every signature and every root of a whole ledger, and return its Merkle tree.
+
+    Raises:
+        VerificationError: If the ledger is empty or an entry fails. The message names the first that does.
+    """
     if not entries:
         raise VerificationError("entry 0 is missing: the ledger is empty.")
     tree = merkle.Tree()
@@ -124,7 +172,7 @@ def check_chain(entries: list[Entry]) -> merkle.Tree:
 
 
 def sound_start(entries: list[Entry]) -> list[Entry]:
-    """The entries before the first bad one."""
+    """Return the entries before the first one that fails ``check_chain``."""
     tree = merkle.Tree()
     _extend(tree, entries)
     return entries[: tree.size]
@@ -144,7 +192,13 @@ def _extend(tree: merkle.Tree, entries: list[Entry]) -> str | None:
 
 
 def check_tip(entries: list[Entry]) -> merkle.Tree:
-    """Check every entry's bytes with one signature: the last one's, which covers the root of the rest."""
+    """Check a whole ledger quickly, and return its Merkle tree.
+
+    Only the last signature is checked. It covers the root of the other entries, and so all their bytes.
+
+    Raises:
+        VerificationError: As ``check_chain`` does.
+    """
     if entries:
         *earlier, last = entries
         tree = merkle.Tree(bytes.fromhex(entry.hash) for entry in earlier)

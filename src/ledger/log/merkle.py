@@ -8,10 +8,12 @@ from collections.abc import Iterable
 
 
 def leaf_hash(data: bytes) -> bytes:
+    """Return the hash of a leaf that holds ``data``."""
     return hashlib.sha256(b"\x00" + data).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
+    """Return the hash of an inner node, from those of its two children."""
     return hashlib.sha256(b"\x01" + left + right).digest()
 
 
@@ -25,6 +27,7 @@ class Tree:
             self.append(leaf)
 
     def append(self, leaf_hash: bytes) -> None:
+        """Add a leaf, given by its hash."""
         node = leaf_hash
         carries = self.size
         while carries & 1:
@@ -34,6 +37,7 @@ class Tree:
         self.size += 1
 
     def root(self) -> bytes:
+        """Return the root hash of the leaves so far."""
         if not self.peaks:
             return hashlib.sha256().digest()
         node = self.peaks[-1]
@@ -43,4 +47,5 @@ class Tree:
 
 
 def root(leaf_hashes: Iterable[bytes]) -> bytes:
+    """Return the root hash of the tree that has these leaves."""
     return Tree(leaf_hashes).root()

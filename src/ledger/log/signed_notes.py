@@ -23,6 +23,11 @@ class Verifier:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a verifier key from its text.
+
+        Raises:
+            InputError: If the text is not a whole Ed25519 verifier key.
+        """
         try:
             name, key_id, encoded = text.strip().split("+", 2)
             key = base64.b64decode(encoded, validate=True)
@@ -35,6 +40,7 @@ class Verifier:
 
     @property
     def key_id(self) -> bytes:
+        """The four bytes with which this key's signatures begin."""
         return hashlib.sha256(self.name.encode() + b"\n" + _ED25519 + self.public_key).digest()[:4]
 
     def __str__(self) -> str:
@@ -42,13 +48,19 @@ class Verifier:
 
 
 def sign(text: str, verifier: Verifier, signer: Callable[[bytes], bytes]) -> str:
-    """The note for ``text``, which ends with a newline."""
+    """Return a signed note.
+
+    Args:
+        text: What to sign. It must end with a newline.
+        verifier: The name and public key to sign under.
+        signer: Signs bytes with the matching private key.
+    """
     signature = base64.b64encode(verifier.key_id + signer(text.encode())).decode()
     return f"{text}\n— {verifier.name} {signature}\n"
 
 
 def signed_text(note: str, verifier: Verifier) -> str | None:
-    """The text of ``note`` if ``verifier`` signed it. Other parties' signatures are passed over."""
+    """Return the text of ``note`` if ``verifier`` signed it, or else None. Others' signatures are passed over."""
     text, _, signatures = note.rpartition("\n\n")
     text += "\n"
     signed = False

@@ -42,6 +42,8 @@ _RULE = re.compile(rf"[\s{FILLER}|:+=─━-]*")
 
 @dataclass
 class Figure:
+    """A number in a manuscript, with its line, its text as written, and its column's and row's headings in a table."""
+
     line: int
     written: str
     value: Decimal
@@ -63,10 +65,12 @@ class Figure:
 
     @property
     def digits(self) -> int:
+        """How many significant digits were written."""
         return len(self.value.as_tuple().digits)
 
     @property
     def whole(self) -> bool:
+        """True for a whole number that is not a percentage."""
         return not self.percent and self.exponent >= 0
 
 
@@ -77,6 +81,11 @@ class _StrayReference(InputError):
 
 
 def read(path: str | Path) -> list[Figure]:
+    """Return the figures of a text, Markdown or LaTeX file, and of any files that the LaTeX inputs.
+
+    Raises:
+        InputError: If it is empty, too large or not text, lacks an input, or has a reference that follows no figure.
+    """
     path = Path(path)
     text = plain.source_of(path)
     if not text.strip():
@@ -99,6 +108,7 @@ def read(path: str | Path) -> list[Figure]:
 
 
 def figures_in(document: Plain) -> list[Figure]:
+    """Return the figures of a document whose markup is already removed, in order."""
     waiting = iter(document.references)
     return [figure for passage in _passages(document.text) for figure in passage.figures(waiting)]
 

@@ -73,6 +73,16 @@ class LatexSource:
     size: int = 0
 
     def add(self, path: Path, text: str, within: tuple[Path, ...] = ()) -> None:
+        """Append a file's lines, and those of the files that it inputs.
+
+        Args:
+            path: The file.
+            text: Its content.
+            within: The files that led to it, outermost first.
+
+        Raises:
+            InputError: If an input is missing or includes itself, or the whole is too large.
+        """
         self.size += len(text) + 1
         plain.check_size(self.size, f"{(*within, path)[0]}, with its inputs,")
         lines = _typeset(text).removesuffix("\n").split("\n")
@@ -107,6 +117,7 @@ def _typeset(source: str) -> str:
 
 
 def printed(source: str) -> Plain:
+    """Return LaTeX source as plain text with the same lines."""
     text = _with_macros_put_in(_typeset(source))
     if "\\begin{document}" in text and (start := _FIRST_PROSE.search(text)):
         text = "\n" * text.count("\n", 0, start.start()) + text[start.start() :]

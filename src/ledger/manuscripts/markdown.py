@@ -20,6 +20,7 @@ _SPELLING = re.compile(r"&(?:nbsp|#160|lt|gt|ndash);|\\(?:[|,]|times|cdot|pm)|\{
 
 
 def printed(source: str) -> Plain:
+    """Return Markdown source as plain text with the same lines."""
     # A marker inside code shows how to write one, and marks nothing.
     plain = marked(_CODE.sub(lambda code: MARKER.sub(blanked, code[0]), source))
     text = _HIDDEN.sub(blanked, plain.text)

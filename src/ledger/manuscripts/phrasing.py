@@ -73,8 +73,13 @@ _OF_CALLS = re.compile(r"\b(?:tile|sample|image|patch|case|call|prediction)(?:e?
 
 
 class Vocabulary:
+    """Finds the words that name metrics. A *family* is the metrics that one word names, such as every recall.
+
+    Args:
+        own: The names that analyses gave to their figures. Each is a family too.
+    """
+
     def __init__(self, own: Iterable[str]) -> None:
-        """``own`` are the names that analyses gave to their figures. Each is a family too."""
         names = sorted(own, key=lambda name: (-len(name), name))
         words = {name: r"[\s_-]+".join(map(re.escape, re.split(r"[\s_-]+", name))) for name in names}
         words |= WORDS | _OTHER_WORDS
@@ -88,7 +93,7 @@ class Vocabulary:
         return [self._family(word) for word in self._words.finditer(text)]
 
     def nearby(self, figure: Figure) -> list[str]:
-        """The families that its sentence names."""
+        """Return the families that the figure's sentence names."""
         return self._named_in(f"{figure.before} | {figure.after}")
 
     def beside(self, figure: Figure) -> list[str]:
@@ -110,7 +115,7 @@ class Vocabulary:
         return leading or heading
 
     def doubt(self, figure: Figure) -> str | None:
-        """Why a figure that is beside a metric's name may be no value of that metric here."""
+        """Return why a figure beside a metric's name may not be this study's value of it, or None."""
         if relation(figure) or _NO_VALUE_BEFORE.search(figure.before[-40:]) or _NO_VALUE_AFTER.match(figure.after):
             return "a bound or a difference"
         since_ours = _OURS.split(figure.before)[-1]
@@ -130,39 +135,41 @@ def _ends_an_interval(figure: Figure) -> bool:
 
 
 def carries_on(figure: Figure) -> bool:
-    """Whether a metric named further off can be the figure's: not in "accuracy 94.3% and prevalence 94.2%"."""
+    """Return True if a metric named earlier can apply to the figure, unlike "accuracy 94% and prevalence 9%"."""
     return not _RESULT.search(figure.before) or bool(_CONTINUES.search(figure.before[-20:]))
 
 
 def may_end_an_interval(figure: Figure) -> bool:
+    """Return True if the figure is written as an interval's end, or follows a word such as "CI"."""
     return _ends_an_interval(figure) or bool(_OF_AN_INTERVAL.search(f"{figure.column} {figure.before[-60:]}"))
 
 
 def relation(figure: Figure) -> Callable[[Fraction, Fraction], bool] | None:
-    """For a bound such as "p < 0.001", how the true value stands to the figure."""
+    """For a bound such as "p < 0.001", return the test ``(true value, figure)`` that must hold. Otherwise None."""
     close = figure.before[-20:]
     return operator.le if _AT_MOST.search(close) else operator.ge if _AT_LEAST.search(close) else None
 
 
 def out_of(figure: Figure) -> int | None:
-    """The 5,380 of "5,073/5,380"."""
+    """Return the total that follows a count, such as the 5,380 of "5,073/5,380", or None."""
     found = _OUT_OF.match(figure.after)
     return int(found[1].replace(",", "")) if found else None
 
 
 def is_of_other_data(figure: Figure) -> bool:
-    """A training or cross-validated score is no test set's."""
+    """Return True if the figure is said to be a training, cross-validated or inter-reader score."""
     return bool(_OTHER_DATA.search(figure.before) or _OTHER_DATA.search(figure.column))
 
 
 def looks_named(figure: Figure) -> set[int]:
+    """Return the numbers of the looks that the figure's headings name, or else that its sentence names."""
     return set(
         map(int, _LOOK.findall(f"{figure.row} {figure.column}") or _LOOK.findall(f"{figure.before} {figure.after}"))
     )
 
 
 def look_meant(figure: Figure) -> int | None:
-    """The look that heads its row or column, or that its sentence plainly gives it to."""
+    """Return the number of the one look that the figure is plainly given to, or None."""
     if len(looks := looks_named(figure)) != 1:
         return None
     leading = _AT_LOOK.search(figure.before)

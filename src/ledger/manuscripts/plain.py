@@ -22,12 +22,19 @@ MARKER = re.compile(r"<!--\s*ledger:(.{1,600}?)-->|\{ledger:(.{1,600}?)\}", re.D
 
 @dataclass(frozen=True)
 class Plain:
+    """A manuscript's text without markup, and the explicit references that were taken out of it."""
+
     text: str
     references: list[str]
     """One for each ``MARK``, in order."""
 
 
 def source_of(path: Path) -> str:
+    """Return the text of a manuscript's file.
+
+    Raises:
+        InputError: If it is too large, or is not text.
+    """
     with path.open("rb") as stream:
         data = stream.read(MAX_BYTES + 1)
     check_size(len(data), path)
@@ -38,6 +45,11 @@ def source_of(path: Path) -> str:
 
 
 def check_size(size: int, what: object) -> None:
+    """Check a size in bytes against ``MAX_BYTES``. ``what`` names the thing in the message.
+
+    Raises:
+        InputError: If it is larger.
+    """
     if size > MAX_BYTES:
         raise InputError(f"{what} is over the limit of {MAX_BYTES // 2**20} MiB. Check it in parts.")
 
@@ -54,10 +66,10 @@ def marked(text: str) -> Plain:
 
 
 def blanked(found: re.Match[str]) -> str:
-    """In place of something that is not printed."""
+    """Return blank text to replace a match that is not printed. It keeps the match's line breaks and references."""
     return " " + re.sub(f"[^\n{MARK}]", "", found[0]).replace("\n", f"{FILLER}\n")
 
 
 def spanning(columns: str) -> str:
-    """What follows the text of a cell that covers several columns."""
+    """Return the placeholder cells that follow a cell which covers this many columns."""
     return (CELL + SPANNED) * (int(columns) - 1)
