@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,10 +30,25 @@ def pytest_addoption(parser):
     parser.addoption("--sample-seed", type=int, default=0, help="which cases of the long checks a quick run takes")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sample(n): a quick run takes a seeded sample of n of this test's parameters")
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--long"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    """A quick run leaves out the tests marked `long`, and all but a few cases of those marked `sample`."""
+    if config.getoption("--long"):
+        return
+    left_out = {item for item in items if item.get_closest_marker("long")}
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sample") and item not in left_out:
+            cases[item.function].append(item)
+    for function, alike in cases.items():
+        [quick] = alike[0].get_closest_marker("sample").args
+        random.Random(f"{config.getoption('--sample-seed')} {function.__name__}").shuffle(alike)
+        left_out.update(alike[quick:])
+    config.hook.pytest_deselected(items=[item for item in items if item in left_out])
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

@@ -243,6 +243,7 @@ def main():
         sys.exit("No mutant has such a name.")
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(PACKAGE, Path(folder, "ledger"), ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(TESTS.parent / "migrations", copy / "migrations")  # where a wheel has them
         unchanged = pytest(folder, *sorted({node_id(each.test) for each in chosen}))
         if unchanged.returncode:
             sys.exit(f"These tests fail with nothing removed:\n{unchanged.stdout}{unchanged.stderr}")

@@ -9,7 +9,7 @@ import pytest
 
 import ledger
 from ledger.log.database import APPLICATION_ID, REVISIONS, Log, migrations_folder
-from ledger.protocol import rules
+from ledger.protocol import kinds
 from support.bench import write_plan
 
 
@@ -82,8 +82,8 @@ def test_verify_replays_the_rules_on_entries_that_are_properly_signed(bench, mon
     bench.ready()
     bench("look")
     with monkeypatch.context() as patch, ledger.Project.find().writing() as writer:
-        patch.setattr(rules, "check", lambda study, entry: None)
-        writer.append("look", {**writer.study.looks[0].data, "number": 1})
+        patch.setattr(kinds, "check", lambda study, entry: None)
+        writer.append("look", {**writer.study.looks[0].entry.data, "number": 1})
     refusal = bench("verify", code=4).stderr
     assert "entry 8" in refusal and "rule 4" in refusal
 

@@ -14,6 +14,7 @@ from ledger.review.verification import verify_entries
 from support.bench import GROUPS
 
 CARRIED = {"what": "look", "key": "k", "looks": 1, "shared": 1, "disclosed_after": 0, "correct": 1, "n": 6}
+CARRIED |= {"sealed": True}
 
 
 def signed_again(honest, position, changes):

@@ -1,0 +1,3 @@
+from support.laboratories import lab, model_file, train
+
+__all__ = ["lab", "model_file", "train"]
