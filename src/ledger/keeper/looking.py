@@ -116,7 +116,7 @@ def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
     return failed[-1]
 
 
-def _sandbox_kind(samples: SampleSet, freeze: Freeze) -> sandboxes.Kind | None:
+def _sandbox_kind(samples: SampleSet, freeze: Freeze) -> sandboxes.SandboxKind | None:
     """Rule 7. Only a command that will see sealed samples must have a sandbox. A runner's code is not the author's."""
     try:
         return sandboxes.choose()
