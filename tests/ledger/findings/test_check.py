@@ -8,6 +8,7 @@ import pytest
 import ledger
 from ledger.findings import proofreading, references
 from ledger.manuscripts import documents, latex, markdown, plain
+from support.imagined import counts_of, imagined
 from support.tutorials import DOCS
 
 
@@ -234,3 +235,13 @@ def test_a_document_that_cannot_be_checked_does_not_pass(lab_book, content, caus
     Path("paper").write_bytes(content)
     with pytest.raises(ledger.InputError, match=cause):
         ledger.check_document(lab_book, "paper")
+
+
+@pytest.mark.usefixtures("looked")
+def test_a_groups_accuracy_is_tied_where_there_is_no_interval():
+    called = ["TUM"] * 93 + ["STR"] * 7 + ["TUM"] * 71 + ["STR"] * 29
+    counts = counts_of(["TUM"] * 200, called, ["a"] * 100 + ["b"] * 100)
+    study = imagined(ledger.Project.find(), [counts]).study
+    Path("paper.md").write_text("Accuracy was 93.0% on one slide.\n\nAccuracy was 71.0%.\n\nAccuracy was 64.0%.\n")
+    found = [(each.status, each.reference) for each in ledger.check_document(study, "paper.md")]
+    assert found == [("agrees", "sealed:0 accuracy of a group")] * 2 + [("untied", None)]

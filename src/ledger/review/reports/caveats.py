@@ -136,10 +136,10 @@ def _accepted(content: Content) -> Iterator[str]:
         if samples.release and (accepted := samples.release.data.accepted):
             yield f"In releasing “{samples.name}”, the author accepted {overlap_in_words(accepted)}."
     for result in content.looks:
-        for accepted in result.checks.accepted_versions:
+        for versions in result.checks.accepted_versions:
             yield (
-                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(accepted.changes)}), "
-                f"with the reason “{accepted.reason}”."
+                f"For look {result.look.id}, the author accepted changed packages ({'; '.join(versions.changes)}), "
+                f"with the reason “{versions.reason}”."
             )
         if reads := result.log_reads:
             yield (
