@@ -3,14 +3,18 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
+from ledger import progress
+from ledger.base import durable
 from ledger.base.wording import count, some
 from ledger.errors import InputError, VerificationError
+from ledger.execution.credentials import is_key_file
 from ledger.findings.notes import notes_of
 from ledger.log import checkpoints as notes
 from ledger.log import signed_notes
@@ -28,6 +32,70 @@ _EARLIER_SCRIPTS = (
     "a53e869c75fde9c21fcd550d7b7c42ded6cbe2ab039843ab3faeac7a496b3f7f",
 )
 """The SHA-256 of each check.py that has been published. Add to it before you change the script."""
+
+
+def write_bundle(
+    path: Path,
+    content: Content,
+    checkpoint: notes.Checkpoint,
+    sign_note: Callable[[str], str],
+    read_frozen: Callable[[str], Iterator[bytes]] | None = None,
+) -> list[str]:
+    """Write the archive that ``verify_bundle`` checks.
+
+    Args:
+        path: The ZIP file to write or replace.
+        content: What the reports say, from a ledger that has been verified.
+        checkpoint: A checkpoint of all its entries.
+        sign_note: Returns a text as a note signed with the ledger's key.
+        read_frozen: Gives the chunks of a frozen file by its digest. Without it, the models are left out.
+
+    Returns:
+        The names of the files in the archive.
+    """
+    study = content.study
+    made = {
+        **_written(content),
+        "entries.jsonl": b"".join(entry.body + b"\n" for entry in study.entries),
+        "signatures.txt": "".join(entry.signature.hex() + "\n" for entry in study.entries).encode(),
+        "checkpoint.txt": checkpoint.note.encode(),
+    }
+    with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        sums = {name: _add(archive, name, [data]) for name, data in made.items()}
+        sums |= {name: _add(archive, name, [content.blob(key)]) for name, key in _stored_files(study).items()}
+        if read_frozen:
+            models = _without_key_files(study, read_frozen)
+            for name, key in progress.track(models.items(), "Adding frozen files", len(models)):
+                sums[name] = _add(archive, name, read_frozen(key))
+        lines = [f"look-ledger archive {FORMAT}", _software(), *(f"{key}  {name}" for name, key in sums.items())]
+        _add(archive, "MANIFEST", [sign_note("\n".join(lines) + "\n").encode()])
+    return [*sums, "MANIFEST"]
+
+
+def _without_key_files(study: Study, read_frozen: Callable[[str], Iterator[bytes]]) -> dict[str, str]:
+    """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
+    found = _frozen_files(study)
+    for freeze in study.freezes:
+        for name, file in freeze.data.snapshot.files.items():
+            if is_key_file(name, next(read_frozen(file.sha256), b"")):
+                del found[_safe("frozen", freeze.name, *name.split("/"))]
+                progress.remark(
+                    f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password."
+                )
+    return found
+
+
+def _add(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> str:
+    """Write one file into the archive, and return its SHA-256."""
+    member = zipfile.ZipInfo(name)  # dated 1980, so that the same ledger gives the same bytes
+    member.compress_type = zipfile.ZIP_DEFLATED
+    member.external_attr = 0o100644 << 16
+    found = hashlib.sha256()
+    with archive.open(member, "w", force_zip64=name.startswith("frozen/")) as stream:
+        for chunk in chunks:
+            found.update(chunk)
+            stream.write(chunk)
+    return found.hexdigest()
 
 
 def _written(content: Content) -> dict[str, bytes]:

@@ -21,8 +21,10 @@ from ledger.findings.results import AnalysisResult
 from ledger.keeper import history
 from ledger.keeper.overlap import ADD_AS_A_SET, Survey
 from ledger.protocol import rules
+from ledger.protocol.plans import Plan
 from ledger.protocol.records import Analysis
 from ledger.protocol.standings import Standing
+from ledger.protocol.verdicts import figure_verdicts
 from ledger.workflow import analysis_code, analysis_files, planning
 from ledger.workflow.project import Project
 
@@ -53,6 +55,11 @@ class RunningAnalysis:
     @property
     def verdicts(self) -> list[Json]:
         return self.result.verdicts
+
+    def expected_verdicts(self, plan: Plan) -> list[Json]:
+        """Return the verdicts that ``figures``, as they now stand, will give on the predictions of ``plan``."""
+        predictions = [prediction for prediction in plan.predictions if prediction.of_analysis]
+        return figure_verdicts(predictions, _as_text(self.figures))
 
 
 @contextmanager
