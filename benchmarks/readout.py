@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 
-from instrument.classifier.ensemble import fit_readout
+from instrument.classifier.readout_fit import fit_readout
 from instrument.classifier.training import RECOLOURED_A_CLASS
 from instrument.classifier.training_set import MOST_COPIED_ROWS
 from instrument.fields import NAMES

@@ -9,7 +9,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.fields.fibre import SLOPE, tensor
 from instrument.fields.filters import Plane
 from instrument.fields.grid import on_working_grid
@@ -20,7 +19,9 @@ from instrument.fields.statistics import share
 from instrument.fields.texture import FAINT
 from instrument.output.destinations import check_destinations
 from instrument.output.figures import save_figure
-from instrument.tiles.folders import one_image, pixel_size
+from instrument.tiles.folders import one_image
+from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import read_tile
 from ledger.base.wording import count, plain
 

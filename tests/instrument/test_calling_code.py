@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from instrument import calling_code
+from instrument.runner import calling_code
 from ledger import guard
 from support.classifier import CLASSES, save, tile
 
 # Prints each top-level function or class of ours that runs within the command, other than under an exempt name.
 TRACE = """
 import json, sys
-from instrument import calling_code, cli
+from instrument import cli
+from instrument.runner import calling_code
 from instrument.classifier import model_file, prediction
 from ledger import progress
 
@@ -30,7 +31,7 @@ def note(frame, event, arg):
     if event != "call" or called in ran or not frame.f_code.co_filename.startswith(str(calling_code.SOURCE)):
         return
     stack = []
-    while frame and frame.f_code is not calling_code.predict.__code__:
+    while frame and frame.f_code is not cli.classifier.predict.__code__:
         stack.append(top(frame)[1])
         frame = frame.f_back
     if frame and exempt.isdisjoint(stack) and called[0] != progress.__name__:

@@ -1,19 +1,27 @@
 """A fitted model, and the calls that it makes."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from instrument.classifier import model_file
+from instrument.classifier.parts import ModelParts
 from instrument.classifier.readout import Readout
-from instrument.classifier.settings import GateRule, Settings
+from instrument.classifier.settings import GateRule
 from instrument.colour import macenko as stain
 from instrument.colour import recolour
 from instrument.colour.gates import GATES, Gates
-from instrument.colour.spaces import Floats, Pixels
-from instrument.tiles.tile import tile_of
+from instrument.colour.spaces import Floats, Pixels, tissue_mask
+from instrument.fields import MIN_SIDE, compute
+from instrument.tiles import crops as regions
+from instrument.tiles.columns import columns_of
+from instrument.tiles.tile import Tile, refuse_sealed_crops, tile_of
 from ledger.data.fingerprints import Fingerprints
+from ledger.data.likeness import grey_of, is_featureless
 from ledger.errors import InputError, UsageError
-
-PERCENTILES = (5, 25, 50, 75, 95)
 
 
 class BlankError(InputError):
@@ -51,49 +59,17 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(ModelParts):
     """A classifier of H&E tiles. ``instrument.fit`` makes one, and ``Model.load`` reads one."""
-
-    classes: tuple[str, ...]
-    tile_size: int
-    mpp: float
-    settings: Settings
-    readout: Readout
-    robust: Readout | None
-    """Reads orange tiles, from the fields that survive recolouring. None if none does."""
-    fitted_gates: Gates
-    lab_book_gates: Gates
-    palette: recolour.Palette
-    target: stain.Stains
-    changes: Floats
-    """For each field, its median absolute change under rank recolouring, in training SDs."""
-    ranges: Floats
-    """(classes, PERCENTILES, fields) of the training tiles."""
-    class_counts: tuple[int, ...]
-    knows_glass: bool
-    """Whether any training tile was mostly glass."""
-    training: Fingerprints
-    """Every tile that shaped the model, those that chose its fields included."""
-    group_tags: frozenset[str]
-    """Of those tiles' groups, as far as they are known."""
-    grouped: bool
-    """Whether every training tile's group was known."""
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Model":
         """Read and validate a model file; without a path, the model that ships with the package."""
-        from instrument.classifier import model_file
-
-        return model_file.read(shipped_model() if path is None else Path(path))
+        parts = model_file.read(shipped_model() if path is None else Path(path))
+        return cls(**vars(parts))
 
     def save(self, path: str | Path) -> None:
-        from instrument.classifier import model_file
-
         model_file.write(self, Path(path))
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        return self.readout.fields
 
     @property
     def gates(self) -> Gates | None:
@@ -133,7 +109,6 @@ class Model:
 
         A sealed tile is refused outside a look (rule 10).
         """
-        from instrument.classifier.calling import call_tile
 
         tile = tile_of(rgb)
         tile.check_suitable()
@@ -160,3 +135,69 @@ def shipped_model() -> Path:
     if not path.is_file():
         raise UsageError("this installation has no built-in model. Name one, or make one with `instrument fit`.")
     return path
+
+
+Measure = Callable[[Pixels, float], Floats]
+
+BLANK = 0.01
+"""A crop with a smaller share of tissue is bare glass."""
+
+
+def call_tile(model: Model, mpp: float | None, tile: Tile) -> Call:
+    crops = _callable(model, crops_of(model, tile, mpp))
+    if not crops:
+        raise BlankError("the image is blank, and the model was trained on no bare glass")
+    return _combined(model, crops, tile.measure)
+
+
+def crops_of(model: Model, tile: Tile, mpp: float | None) -> list[regions.Crop]:
+    """The crops that the model reads of an image. Rule 10 applies to each: a mosaic may hold sealed tiles."""
+    crops = regions.crops(tile.rgb, model.mpp if mpp is None else mpp, tile_size=model.tile_size, model_mpp=model.mpp)
+    height, width, _ = crops[0].rgb.shape
+    if min(height, width) < MIN_SIDE:
+        raise InputError(
+            f"at {mpp:g} µm a pixel, the image shrinks to {width} × {height} px at the model's {model.mpp:g} µm, and "
+            f"a tile needs {MIN_SIDE} each way. Check --mpp, or give a larger piece of the tissue."
+        )
+    # In a look the image itself has been let past, and its resampled copy must not be refused as a likeness.
+    if tile.guard.passing is None and crops[0].rgb is not tile.rgb:
+        refuse_sealed_crops(tile.path, crops, tile.guard)
+    return crops
+
+
+def call_crops(model: Model, crops: Sequence[regions.Crop], measure: Measure = compute) -> Call:
+    """The call of an image from its ``crops_of``, which the caller may have altered since. It never abstains."""
+    return _combined(model, _callable(model, crops) or crops, measure)
+
+
+def _callable(model: Model, crops: Sequence[regions.Crop]) -> list[regions.Crop]:
+    """A model that never saw glass would call it tissue, and blank crops would outvote a region's real ones."""
+    return [crop for crop in crops if model.knows_glass or not _is_blank(crop.rgb)]
+
+
+def _is_blank(rgb: Pixels) -> bool:
+    """Dim glass is dark enough to count as tissue, but it is featureless."""
+    return bool(tissue_mask(rgb).mean() < BLANK) or is_featureless(grey_of(rgb))
+
+
+def _combined(model: Model, crops: Sequence[regions.Crop], measure: Measure) -> Call:
+    calls = tuple(_call_crop(model, crop, measure) for crop in crops)
+    label, probabilities = _named(model, np.mean([list(call.probabilities.values()) for call in calls], axis=0))
+    routes = Counter(call.route for call in calls)
+    return Call(label, max(model.routes, key=routes.__getitem__), probabilities, calls)
+
+
+def _call_crop(model: Model, crop: regions.Crop, measure: Measure) -> CropCall:
+    rgb, unnormalised = normalised_if_possible(crop.rgb, model.target if model.settings.macenko else None)
+    gate = model.gates.fired(rgb) if model.gates else None
+    if gate:
+        rgb = model.recoloured(rgb)
+    readout = model.readout_for(gate)
+    values = measure(rgb, model.mpp)[columns_of(readout.fields)]
+    label, probabilities = _named(model, readout.probabilities(values[None])[0])
+    box = (crop.x, crop.y, crop.width, crop.height)
+    return CropCall(box, label, route_name(gate, unnormalised), gate, probabilities, values)
+
+
+def _named(model: Model, probabilities: Floats) -> tuple[str, dict[str, float]]:
+    return model.classes[probabilities.argmax()], dict(zip(model.classes, probabilities.tolist(), strict=True))

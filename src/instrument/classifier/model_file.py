@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from instrument import fields
-from instrument.classifier.model import PERCENTILES, Model
+from instrument.classifier.parts import PERCENTILES, ModelParts
 from instrument.classifier.readout import Logistic, Readout, Trees
 from instrument.classifier.settings import Settings
 from instrument.colour.gates import Gates
@@ -57,7 +57,7 @@ class _Header(_Kind):
     grouped: bool
 
 
-def write(model: Model, path: Path) -> None:
+def write(model: ModelParts, path: Path) -> None:
     """The same model gives the same bytes: members come in a fixed order, with no time, owner or path."""
     with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in _members(model):
@@ -73,7 +73,7 @@ def is_model(path: Path) -> bool:
     return start.startswith(b"PK\x03\x04") and start[30:] == HEADER.encode()
 
 
-def read(path: Path) -> Model:
+def read(path: Path) -> ModelParts:
     if not path.is_file():
         raise InputError(f"there is no model file at {path}. Check the path, or make one with `instrument fit`.")
     if not is_model(path):
@@ -104,7 +104,7 @@ def read(path: Path) -> Model:
     return model
 
 
-def _members(model: Model) -> Iterator[tuple[str, bytes]]:
+def _members(model: ModelParts) -> Iterator[tuple[str, bytes]]:
     header = _Header(
         format="instrument-model",
         version=VERSION,
@@ -137,7 +137,7 @@ def _members(model: Model) -> Iterator[tuple[str, bytes]]:
         yield f"{name}.npy", content.getvalue()
 
 
-def _model(archive: zipfile.ZipFile) -> Model:
+def _model(archive: zipfile.ZipFile) -> ModelParts:
     header = _Header.model_validate_json(archive.read(HEADER))
     classes, width = len(header.classes), len(header.fields)
     _require(len(set(header.classes)) == len(header.class_counts) == classes, "its classes do not add up")
@@ -145,7 +145,7 @@ def _model(archive: zipfile.ZipFile) -> Model:
     fields.check_mpp(header.mpp)
     training = Fingerprints.from_bytes(archive.read(FINGERPRINTS))
     _require(training.digest == header.training_digest, "its training fingerprints do not match their digest")
-    return Model(
+    return ModelParts(
         classes=header.classes,
         tile_size=header.tile_size,
         mpp=header.mpp,

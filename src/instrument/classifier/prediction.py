@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from instrument.classifier.calling import call_tile
-from instrument.classifier.model import Call, CropCall, Model, as_model
+from instrument.classifier.model import Call, CropCall, Model, as_model, call_tile
 from instrument.colour.gates import differs_greatly
 from instrument.fields import check_mpp
 from instrument.output.destinations import check_destinations
-from instrument.tiles.batch import Unreadable, map_tiles
-from instrument.tiles.folders import collect_images, one_image, pixel_size
+from instrument.tiles.batch import map_tiles
+from instrument.tiles.folders import collect_images, one_image
+from instrument.tiles.job import Unreadable
+from instrument.tiles.pixel_size import pixel_size
 from ledger.base import tables
 from ledger.base.figures import percent
 from ledger.base.wording import count, some

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from instrument.classifier.calling import call_crops, crops_of
-from instrument.classifier.model import Model
+from instrument.classifier.model import Model, call_crops, crops_of
 from instrument.classifier.treatments import treated
 from instrument.colour.spaces import Floats, Pixels
-from instrument.tiles.batch import Tile
 from instrument.tiles.crops import Crop
+from instrument.tiles.tile import Tile
 from ledger.data.fingerprints import Fingerprint, of_pixels
 
 

@@ -9,8 +9,6 @@ from ledger.errors import UsageError
 GateRule = Literal["fitted", "lab-book", "off"]
 RankAmong = Literal["training", "tile"]
 
-DEFAULT_MPP = 0.5
-"""Micrometres per pixel, where nothing says otherwise: a slide scanned at 20×."""
 MOST_COPIES = 20
 
 

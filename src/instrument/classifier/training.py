@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.classifier import augment
-from instrument.classifier.ensemble import fit_readout
-from instrument.classifier.model import PERCENTILES, Model, normalised_if_possible
+from instrument.classifier.model import Model, normalised_if_possible
+from instrument.classifier.parts import PERCENTILES
 from instrument.classifier.readout import Indices
+from instrument.classifier.readout_fit import fit_readout
 from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.classifier.training_set import Folders, Measured, Remark, TrainingSet, gather, measure_all, random_for
 from instrument.colour import gates, recolour
 from instrument.colour import macenko as stain
 from instrument.colour.spaces import Floats, Pixels
 from instrument.fields import NAMES
-from instrument.tiles.batch import Tile
 from instrument.tiles.columns import Selection, chosen_fields, columns_of
+from instrument.tiles.tile import Tile
 from ledger import progress
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprints

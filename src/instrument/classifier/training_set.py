@@ -13,12 +13,14 @@ import ledger
 from instrument import fields
 from instrument.classifier import augment
 from instrument.classifier.model import normalised_if_possible
-from instrument.classifier.settings import DEFAULT_MPP, Settings
+from instrument.classifier.settings import Settings
 from instrument.colour import gates
 from instrument.colour.macenko import Stains
 from instrument.colour.spaces import Floats, tissue_mask
-from instrument.tiles.batch import Tile
-from instrument.tiles.folders import over_all, pixel_size
+from instrument.tiles.batch import over_all
+from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.scale import DEFAULT_MPP
+from instrument.tiles.tile import Tile
 from ledger.data.fingerprints import Fingerprint, scan
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.samples import Collection, Sample

@@ -14,8 +14,8 @@ from instrument.classifier.prediction import each_call
 from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.classifier.training import fit_tiles, panel_order
 from instrument.classifier.training_set import Folders, Remark, TrainingSet, gather, measure_all
-from instrument.tiles.batch import Unreadable
 from instrument.tiles.columns import Selection
+from instrument.tiles.job import Unreadable
 from ledger.base import tables
 from ledger.base.wording import count, some
 from ledger.errors import InputError, UsageError

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import instrument
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.cli import options
+from instrument.tiles.scale import DEFAULT_MPP
 from ledger.base.figures import decimal, percent
 from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from instrument.classifier.settings import RankAmong
 from instrument.colour.spaces import LINEAR, Floats, Pixels, from_lab, tissue_mask, to_bytes, to_lab
 from ledger.errors import InputError
 
@@ -44,7 +44,7 @@ def palette_of(tiles: Iterable[Pixels]) -> Palette:
     return Palette(to_bytes(colours), np.median(to_lab(pixels)[:, 1:], axis=0))
 
 
-def by_rank(rgb: Pixels, palette: Palette, among: RankAmong = "tile") -> Pixels:
+def by_rank(rgb: Pixels, palette: Palette, among: Literal["training", "tile"] = "tile") -> Pixels:
     """Give each tissue pixel the palette's colour at its rank of brightness.
 
     Ranked among the tile's own pixels, every tile comes out as dark as average tissue, which undoes a change of

@@ -13,7 +13,7 @@ from typing import Any
 from instrument.output.destinations import check_place
 from instrument.readers import kappa
 from instrument.readers.key import FORM, KEY, UNSURE, Key, loosely, read_key
-from instrument.tiles.folders import REGIONS_TABLE
+from instrument.tiles.pixel_size import REGIONS_TABLE
 from ledger.base.tables import CsvRow, csv_text, read_table, writing_csv
 from ledger.base.wording import count, some
 from ledger.data.samples import Readers

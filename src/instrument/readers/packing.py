@@ -8,8 +8,11 @@ from pathlib import Path
 
 from instrument.output.destinations import folder_of_images
 from instrument.output.pages import page
+from instrument.output.png import png_of
 from instrument.readers.key import FORM, KEY, UNSURE, Key, Region, loosely
-from instrument.tiles.folders import REGIONS_TABLE, collect_images, lot, pixel_size, png_of, shuffled
+from instrument.tiles.draws import lot, shuffled
+from instrument.tiles.folders import collect_images
+from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
 from instrument.tiles.tile import read_tile
 from ledger import progress
 from ledger.base.tables import csv_text

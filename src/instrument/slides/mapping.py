@@ -12,8 +12,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 
-from instrument.classifier.calling import call_crops
-from instrument.classifier.model import Model, as_model
+from instrument.classifier.model import Model, as_model, call_crops
 from instrument.colour.gates import differs_greatly
 from instrument.output.destinations import folder_of_results
 from instrument.slides.outlines import polygons

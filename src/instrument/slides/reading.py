@@ -12,7 +12,7 @@ from PIL import Image
 
 from instrument.colour.spaces import Pixels
 from instrument.fields import check_mpp
-from instrument.tiles.crops import SAME_SCALE
+from instrument.tiles.scale import SAME_SCALE
 from ledger.base.folders import list_files, skipped
 from ledger.base.wording import count, some
 from ledger.errors import InputError, UsageError

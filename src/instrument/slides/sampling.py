@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.colour.spaces import Pixels
 from instrument.fields import MIN_SIDE, check_mpp
 from instrument.output.destinations import folder_of_images
+from instrument.output.png import png_of
 from instrument.slides.reading import Box, Slide, find_slides, scale_note
 from instrument.slides.tissue import check_share, survey
-from instrument.tiles.folders import REGIONS_TABLE, lot, png_of
+from instrument.tiles.draws import lot
+from instrument.tiles.pixel_size import REGIONS_TABLE
+from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile, refuse_sealed
 from ledger.base.tables import csv_text
 from ledger.base.wording import count, some

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.classifier.calling import crops_of
-from instrument.classifier.model import Model
+from instrument.classifier.model import Model, crops_of
 from instrument.colour.spaces import Pixels
 from instrument.fields import FIELDS
 from instrument.output.pages import embedded, write_page

@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from instrument.classifier.calling import crops_of
-from instrument.classifier.model import Model, as_model
+from instrument.classifier.model import Model, as_model, crops_of
 from instrument.classifier.readings import Reading, read_crops
 from instrument.colour.spaces import Floats
 from instrument.output.destinations import check_table
 from instrument.stress.changes import CHANGES, Change
 from instrument.stress.report import BESIDE, write_report
 from instrument.stress.results import Step, Stress
-from instrument.tiles.batch import Tile
-from instrument.tiles.folders import collect_images, over_all, pixel_size, shuffled
+from instrument.tiles.batch import over_all
+from instrument.tiles.draws import shuffled
+from instrument.tiles.folders import collect_images
+from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.tile import Tile
 from ledger.base.wording import count
 from ledger.errors import InputError, UsageError
 

@@ -8,82 +8,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from instrument.tiles.cache import Cache
-from instrument.tiles.tile import Tile as Tile
-from instrument.tiles.tile import refuse_sealed
+from instrument.tiles.job import Job, Tasks, Unreadable
+from instrument.tiles.tile import Tile
 from ledger import progress
-from ledger.data.images import ImageError, read_image
+from ledger.base.wording import count, some
+from ledger.data.samples import Sample
 from ledger.errors import InputError, UsageError
 from ledger.guard import Guard, in_look
 
 T = TypeVar("T")
 
 _TILES_A_TASK = 16
-_BYTES_HELD = 8 << 20
 _TASKS_A_WORKER = 3
 _TASKS_AHEAD = 64
 _WORTH_WORKERS_SECONDS = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Stands in the results for a tile that could not be read or measured."""
-
-    path: Path
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.reason}"
-
-    def to_json(self) -> dict[str, str]:
-        return {"file": self.path.as_posix(), "reason": self.reason}
-
-
-Tasks = Generator[list[T | Unreadable], None, None]
-
-
-@dataclass(frozen=True)
-class Job(Generic[T]):
-    """All that a worker needs. It carries the sealed fingerprints, since a worker may see no keeper."""
-
-    work: Callable[[Tile], T]
-    guard: Guard
-    cached: bool
-    folder: Path
-    """What relative paths start from."""
-
-    def run(self, paths: Sequence[Path]) -> list[T | Unreadable]:
-        with closing(Cache()) if self.cached else nullcontext() as cache:
-            results: list[T | Unreadable] = []
-            for group in self._read(paths, cache):
-                refuse_sealed([tile for tile in group if isinstance(tile, Tile)], self.guard)
-                results += [self._work_on(tile) if isinstance(tile, Tile) else tile for tile in group]
-            return results
-
-    def _read(self, paths: Sequence[Path], cache: Cache | None) -> Iterator[list[Tile | Unreadable]]:
-        group: list[Tile | Unreadable] = []
-        for path in paths:
-            try:
-                group.append(Tile(path, read_image(self.folder / path), cache, self.guard))
-            except ImageError as error:
-                group.append(Unreadable(path, error.reason))
-            if sum(tile.rgb.nbytes for tile in group if isinstance(tile, Tile)) > _BYTES_HELD:
-                yield group
-                group = []
-        yield group
-
-    def _work_on(self, tile: Tile) -> T | Unreadable:
-        try:
-            tile.check_suitable()
-            return self.work(tile)
-        except InputError as error:
-            return Unreadable(tile.path, error.reason if isinstance(error, ImageError) else str(error))
 
 
 def map_tiles(
@@ -193,3 +136,19 @@ def _exit_after(parent: int) -> None:
 
 def _run_in_worker(paths: Sequence[Path]) -> list[Any]:
     return _job_of_this_worker.run(paths)
+
+
+def over_all(
+    work: Callable[[Tile], T], samples: Sequence[Sample], description: str, jobs: int | None, cache: bool
+) -> Iterator[T]:
+    """``work`` on every sample. Those that cannot be read are named together at the end, in an error."""
+    unusable = []
+    for result in map_tiles(work, [sample.path for sample in samples], jobs=jobs, cache=cache, description=description):
+        if isinstance(result, Unreadable):
+            unusable.append(f"{result.path} ({result.reason.rstrip('.')})")
+        else:
+            yield result
+    if unusable:
+        raise InputError(
+            f"{count(len(unusable), 'image')} cannot be used: {some(unusable, 3)}. Replace or remove each."
+        )

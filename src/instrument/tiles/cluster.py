@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from instrument import fields
-from instrument.tiles.batch import Job, Tasks, Unreadable
+from instrument.tiles.job import Job, Tasks, Unreadable
 from ledger import progress
 from ledger.errors import InputError
 

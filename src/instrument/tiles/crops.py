@@ -7,10 +7,9 @@ from PIL import Image
 
 from instrument.colour.spaces import Pixels
 from instrument.fields import check_mpp
+from instrument.tiles.scale import SAME_SCALE
 from ledger.errors import InputError
 
-SAME_SCALE = 0.02
-"""Pixel sizes this close are not resampled: interpolation would blur more than the scale differs."""
 MOST_PIXELS = 200_000_000
 """The largest image that resampling may make."""
 

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument import fields
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.tiles import crops as regions
 from instrument.tiles.cache import Cache
-from ledger.base import folders
+from instrument.tiles.scale import DEFAULT_MPP
 from ledger.data import fingerprints, images
 from ledger.errors import InputError
 from ledger.guard import Guard
@@ -99,19 +98,3 @@ def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[regions.Crop]:
 
 def _is_grey(rgb: NDArray[np.uint8]) -> bool:
     return bool((rgb == rgb[..., :1]).all())
-
-
-def find_tiles(source: str | Path) -> tuple[Path, folders.FileListing]:
-    """The images of a folder, at any depth, or one file; and the folder that their names are relative to."""
-    source = Path(source)
-    if source.is_file():
-        return source.parent, folders.FileListing([source.name], [])
-    listing = folders.list_files(source)
-    names = [name for name in listing.files if images.is_image(name)]
-    others = [name for name in listing.files if not images.is_image(name)]
-    notes = listing.notes + folders.skipped(others, "file", " with no image's extension")
-    if not names:
-        raise InputError(
-            " ".join([f"{source} holds no images.", *notes, f"Tiles end in {', '.join(images.SUFFIXES)}."])
-        )
-    return source, folders.FileListing(names, notes)

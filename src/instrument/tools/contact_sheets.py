@@ -16,8 +16,8 @@ from instrument.classifier.treatments import RAW, TREATMENTS, treated
 from instrument.colour.gates import GATES
 from instrument.colour.spaces import Pixels
 from instrument.output.destinations import SOFTWARE, check_destinations
-from instrument.tiles.batch import Unreadable
-from instrument.tiles.folders import pixel_size
+from instrument.tiles.job import Unreadable
+from instrument.tiles.pixel_size import pixel_size
 from instrument.tiles.tile import read_tile
 from ledger.base import durable, tables
 from ledger.base.wording import count, some

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from instrument.classifier.calling import call_tile
-from instrument.classifier.model import PERCENTILES, Call, CropCall, Model, as_model
+from instrument.classifier.model import Call, CropCall, Model, as_model, call_tile
+from instrument.classifier.parts import PERCENTILES
 from instrument.colour.spaces import Floats
 from instrument.fields import FIELDS, Field
-from instrument.tiles.folders import one_image, pixel_size
+from instrument.tiles.folders import one_image
+from instrument.tiles.pixel_size import pixel_size
 from instrument.tiles.tile import open_tile
 from ledger.errors import InputError, UsageError
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.fields import NAMES, check_mpp
-from instrument.tiles.batch import Unreadable, map_tiles
+from instrument.tiles.batch import map_tiles
 from instrument.tiles.columns import chosen_fields, columns_of
+from instrument.tiles.job import Unreadable
+from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import measure
 from instrument.tools.measure_folder import measure_tile
 from ledger.base.wording import count, some

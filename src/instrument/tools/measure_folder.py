@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument import fields
-from instrument.classifier.settings import DEFAULT_MPP
 from instrument.output.destinations import check_destinations
-from instrument.tiles.batch import Unreadable, map_tiles
-from instrument.tiles.folders import pixel_size, unlabelled
-from instrument.tiles.tile import Tile, find_tiles
+from instrument.tiles.batch import map_tiles
+from instrument.tiles.folders import find_tiles, unlabelled
+from instrument.tiles.job import Unreadable
+from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.scale import DEFAULT_MPP
+from instrument.tiles.tile import Tile
 from ledger.base import durable, tables
 from ledger.base.wording import some
 from ledger.errors import InputError

@@ -8,9 +8,12 @@ from pathlib import Path, PurePosixPath
 from instrument.classifier.model import Model, as_model
 from instrument.colour import macenko
 from instrument.output.destinations import folder_of_images
-from instrument.tiles.batch import Tile, Unreadable, map_tiles
-from instrument.tiles.folders import REGIONS_TABLE, pixel_size, png_of, unlabelled
-from instrument.tiles.tile import find_tiles
+from instrument.output.png import png_of
+from instrument.tiles.batch import map_tiles
+from instrument.tiles.folders import find_tiles, unlabelled
+from instrument.tiles.job import Unreadable
+from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
+from instrument.tiles.tile import Tile
 from ledger.base.tables import csv_text
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError

@@ -13,7 +13,7 @@ from instrument.classifier.readings import Reading, read_external, read_training
 from instrument.classifier.treatments import RAW
 from instrument.colour.spaces import Floats
 from instrument.fields import FIELDS
-from instrument.tiles.folders import over_all
+from instrument.tiles.batch import over_all
 from instrument.transport.design import Design, Tissue
 from instrument.transport.fieldmap import Measured, map_fields
 from instrument.transport.results import MIX_CAUTION, Agreement, GateRate, Side, Transport, Version

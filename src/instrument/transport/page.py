@@ -7,11 +7,11 @@ from fractions import Fraction
 from itertools import zip_longest
 from pathlib import Path
 
-from instrument.classifier.calling import crops_of
+from instrument.classifier.model import crops_of
 from instrument.classifier.treatments import RAW, treated
 from instrument.fields import FIELDS
 from instrument.output.pages import embedded, write_page
-from instrument.tiles.folders import shuffled
+from instrument.tiles.draws import shuffled
 from instrument.tiles.tile import open_tile
 from instrument.transport.categories import INFORMATIVE, Category
 from instrument.transport.fieldmap import FieldMap

@@ -10,7 +10,8 @@ from instrument.classifier.model import Model, as_model
 from instrument.classifier.training import fit
 from instrument.classifier.training_set import Remark
 from instrument.output.destinations import check_table
-from instrument.tiles.folders import collect_images, pixel_size
+from instrument.tiles.folders import collect_images
+from instrument.tiles.pixel_size import pixel_size
 from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
 from instrument.transport.design import Tissue, settle

@@ -9,10 +9,10 @@ import pytest
 
 import instrument
 import ledger
-from instrument.classifier.calling import call_tile
+from instrument.classifier.model import call_tile
 from instrument.runner import InstrumentRunner
-from instrument.tiles.batch import Job
 from instrument.tiles.columns import Selection
+from instrument.tiles.job import Job
 from ledger import guard, runners
 from ledger.data.images import read_image
 from ledger.errors import InputError, RefusedError, UsageError

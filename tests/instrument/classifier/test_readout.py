@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from instrument.classifier import ensemble
+from instrument.classifier import readout_fit
 from instrument.classifier.readout import Readout, softmax
 
 
@@ -21,19 +21,19 @@ def problem(classes, n=300):
 @pytest.fixture(scope="module", params=[2, 4])
 def fitted(request):
     rows, labels = problem(request.param)
-    with ensemble.threadpool_limits(1):
-        logistic, linear = ensemble.fit_logistic(rows, labels)
-        trees, boosted = ensemble.fit_trees(rows, labels, seed=0)
+    with readout_fit.threadpool_limits(1):
+        logistic, linear = readout_fit.fit_logistic(rows, labels)
+        trees, boosted = readout_fit.fit_trees(rows, labels, seed=0)
     return rows, Readout(tuple("abcdef"), logistic, trees), linear, boosted
 
 
 def test_probabilities_equal_scikit_learns(fitted):
     rows, readout, linear, boosted = fitted
-    edges = ensemble.bin_edges(rows)
+    edges = readout_fit.bin_edges(rows)
     probes = np.vstack([rows, 3 * rows + 0.1, edges.T, np.nextafter(edges.T, np.inf)])
     halves = [
         linear.predict_proba(readout.logistic.standardised(probes)),
-        boosted.predict_proba(ensemble.binned(probes, edges)),
+        boosted.predict_proba(readout_fit.binned(probes, edges)),
     ]
     assert softmax(readout.logistic.scores(probes)) == pytest.approx(halves[0], abs=1e-12)
     assert softmax(readout.trees.scores(probes)) == pytest.approx(halves[1], abs=1e-12)
@@ -63,5 +63,5 @@ def test_a_wild_value_counts_no_more_than_the_training_extreme(fitted):
 
 def test_a_rare_class_weighs_as_much_as_a_common_one():
     labels = (np.arange(200) < 10).astype(np.int32)
-    readout = ensemble.fit_readout(np.zeros((200, 1)), labels, ["a"], seed=0)
+    readout = readout_fit.fit_readout(np.zeros((200, 1)), labels, ["a"], seed=0)
     assert readout.probabilities(np.zeros((1, 1)))[0] == pytest.approx([0.5, 0.5], abs=1e-3)

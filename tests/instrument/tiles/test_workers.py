@@ -15,7 +15,8 @@ import pytest
 
 from instrument import fields
 from instrument.tiles import batch, cluster
-from instrument.tiles.batch import Unreadable, map_tiles
+from instrument.tiles.batch import map_tiles
+from instrument.tiles.job import Unreadable
 from instrument.tools.measure_folder import measure_folder
 from ledger.errors import InputError, RefusedError
 

@@ -10,11 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import instrument
-from instrument.cli.classifier import predict
-
-SOURCE = Path(instrument.__file__).parent.parent
+SOURCE = Path(__file__).parents[2]
 """The folder that holds both packages."""
+COMMAND = ("instrument.cli.classifier", "predict")
+"""The module and the name of the function that a look runs. Its source is read, and it is never imported."""
 
 CANNOT_CHANGE_A_CALL = frozenset(
     {
@@ -22,7 +21,7 @@ CANNOT_CHANGE_A_CALL = frozenset(
         "Guard",  # only refuses sealed tiles
         "track",  # draws the progress bar
         "remark",  # prints
-        "_show_predictions",  # prints
+        "_show_calls",  # prints
         "_registered_mpp",  # a look states the pixel size itself
         "on_cluster",  # a look runs on one machine
     }
@@ -44,7 +43,7 @@ def definitions(source: Path = SOURCE) -> dict[tuple[str, str], list[str]]:
     """Return the syntax of each definition that a prediction can reach, by its module and name."""
     reader = _Reader(source)
     found: dict[tuple[str, str], list[str]] = {}
-    waiting = [(predict.__module__, predict.__name__)]
+    waiting = [COMMAND]
     while waiting:
         module, name = waiting.pop()
         if (module, name) in found or name in CANNOT_CHANGE_A_CALL:
@@ -63,7 +62,8 @@ class _Reader:
     def __init__(self, source: Path) -> None:
         self._files: dict[str, Path] = {}
         for package in _PACKAGES:
-            for file in (source / package).rglob("*.py"):
+            # A package that exports its names lazily lists them in __init__.pyi, which is read in place of __init__.py.
+            for file in [*(source / package).rglob("*.py"), *(source / package).rglob("*.pyi")]:
                 dotted = ".".join(file.relative_to(source).with_suffix("").parts)
                 self._files[dotted.removesuffix(".__init__")] = file
         self._modules: dict[str, dict[str, list[ast.stmt]]] = {}
@@ -75,7 +75,7 @@ class _Reader:
             tree = ast.parse(file.read_bytes() if file else "")
             _drop_docstrings(tree)
             self._modules[module] = defaultdict(list)
-            for statement in _one_name_an_import(tree.body):
+            for statement in _split_imports(tree.body, module):
                 for name in _defined_by(statement):
                     self._modules[module][name].append(statement)
         return self._modules[module]
@@ -119,11 +119,12 @@ def _imported(nodes: list[ast.AST] | list[ast.stmt]) -> dict[str, str]:
     return {name: path for name, path in paths.items() if path.partition(".")[0] in _PACKAGES}
 
 
-def _one_name_an_import(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+def _split_imports(body: list[ast.stmt], module: str) -> Iterator[ast.stmt]:
     """Split imports, so that adding a name to one changes nothing. Those for type checkers never run."""
     for statement in body:
         if isinstance(statement, ast.ImportFrom):
-            yield from (ast.ImportFrom(statement.module, [alias], statement.level) for alias in statement.names)
+            origin = f"{module}.{statement.module}" if statement.level else statement.module  # relative only in a stub
+            yield from (ast.ImportFrom(origin, [alias], 0) for alias in statement.names)
         elif not (isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"):
             yield statement
 

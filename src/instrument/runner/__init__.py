@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from instrument.runner import calling_code
 from ledger.base.wording import some
 from ledger.errors import UsageError
 from ledger.runners import Recognised
@@ -17,21 +18,20 @@ class InstrumentRunner:
         if not archives:
             return None
         from instrument.classifier import model_file
+        from instrument.classifier.model import Model
 
         models = [name for name in archives if model_file.is_model(project / name)]
         if not models:
             return None
         if len(models) > 1:
             raise UsageError(f"these files hold several of the instrument's models: {some(models)}. Freeze one.")
-        model = model_file.read(project / models[0])
+        model = Model.load(project / models[0])
         # -P: a frozen file named instrument.py must not take the place of the code that the digest covers.
         command = ("{python}", "-P", "-m", "instrument", "predict", "{inputs}", "--model", models[0], "-o", "{output}")
         return Recognised(command, model.training, model.group_tags, model.grouped, model.classes, model.routes)
 
     def code_digest(self) -> str:
         """Return a digest of all the installed code that can change a call, and of no other."""
-        from instrument import calling_code
-
         return calling_code.digest()
 
     def prepare(self, home: Path) -> dict[str, str]:

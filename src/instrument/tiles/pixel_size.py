@@ -1,0 +1,81 @@
+"""Find the pixel size of some images from the options and records that state it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import ledger
+from instrument.fields import check_mpp
+from instrument.tiles.scale import DEFAULT_MPP, SAME_SCALE
+from ledger.base.locations import nearest_ledger
+from ledger.base.tables import MissingColumnsError, read_table
+from ledger.base.wording import some
+from ledger.data.pixel_size import RecordedMpp, agreed_mpp
+from ledger.data.samples import Collection, Sample
+from ledger.errors import InputError, VerificationError
+from ledger.guard import in_look, look_mpp
+
+REGIONS_TABLE = "regions.csv"
+"""What ``sample_slides`` leaves beside its regions."""
+
+
+def pixel_size(collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp") -> float | None:
+    """The pixel size that ``mpp``, the label file, a table of regions and the ledger's open sets agree on, if any."""
+    if in_look():
+        return look_mpp() if mpp is None else mpp
+    if mpp is not None:
+        check_mpp(mpp)
+    stated = {option: mpp, str(labels): collection.mpp}
+    is_stated = any(stated.values())
+    records = _registered_mpp(collection.samples, needed=not is_stated) + _sampled_mpp(collection)
+    size = agreed_mpp(stated | {record.source: record.mpp for record in records})
+    if size and not is_stated and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
+        # Other images that lie beside the recorded ones need not share their scale.
+        listed = {path for record in records for path in record.files}
+        if unlisted := [sample.name for sample in collection.samples if sample.path not in listed]:
+            raise InputError(
+                f"the pixel size is {size:g} µm by {records[0].source}, which does not list {some(unlisted, 3)}. "
+                f"Keep those in another folder or, if they are the same, add {option} {size:g}."
+            )
+    return size
+
+
+def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp]:
+    """Measuring needs no ledger, so one that cannot be read is in the way only if it may hold the ``needed`` size."""
+    if (path := nearest_ledger()) is None:
+        return []
+    try:
+        return ledger.recorded_mpp(samples)
+    except (InputError, VerificationError) as error:
+        project = ledger.Project(path)
+        known = project.keeper.memory.places().get(project.path)
+        from ledger.protocol import payloads
+
+        sized = {of for of, entry in project.keeper.memory.of_kind(payloads.SetOpened) if entry.data.mpp}
+        # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
+        if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
+            raise type(error)(f"{path} may record the pixel size of these images, but {error}") from None
+        return []
+
+
+def _sampled_mpp(collection: Collection) -> list[RecordedMpp]:
+    """Regions are known by name, since they may have been sorted into subfolders or thinned out after the draw."""
+    named = defaultdict(set)
+    for sample in collection.samples:
+        named[sample.path.name].add(sample.path)
+    above = collection.folder.resolve().parent
+    folders = {above, collection.folder, *(sample.path.parent for sample in collection.samples)}
+    records: dict[float, RecordedMpp] = {}
+    for path in filter(Path.is_file, sorted(folder / REGIONS_TABLE for folder in folders)):
+        try:
+            rows = read_table(path, ("file", "mpp")).rows
+        except MissingColumnsError:  # some other table of that name
+            continue
+        for row in (row for row in rows if Path(row["file"]).name in named and row["mpp"]):
+            try:
+                size = float(row["mpp"].replace(",", "."))
+            except ValueError:
+                raise InputError(f"{path}, line {row.line}, has no number under mpp. Write one, such as 0.5.") from None
+            record = records.setdefault(size, RecordedMpp(f"{path} (line {row.line})", size, set()))
+            record.files.update(named[Path(row["file"]).name])
+    return list(records.values())
