@@ -1,8 +1,7 @@
 """A map as a logged analysis: its command, and the figures that a plan can predict."""
 
 import difflib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from instrument.classifier.treatments import RAW
 from instrument.fields import FAMILIES
@@ -11,7 +10,6 @@ from instrument.transport.results import Figure, Side, Transport, figure_names
 from ledger import Plan
 from ledger.base.wording import some
 from ledger.errors import InputError
-from ledger.protocol.verdicts import figure_verdicts
 
 
 def _predicted(plan: Plan) -> list[str]:
@@ -51,12 +49,6 @@ def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, Figure]
         for name, value in transport.figures().items()
         if name in predicted or not set(name.split(".")[:-1]) & set(FAMILIES)
     }
-
-
-def verdicts(plan: Plan, figures: Mapping[str, Figure]) -> list[dict[str, Any]]:
-    """As the ledger will give them. The page needs them first, since it is one of the recorded outputs."""
-    written = {name: str(value) for name, value in figures.items() if value is not None}
-    return figure_verdicts([prediction for prediction in plan.predictions if prediction.of_analysis], written)
 
 
 def command_of(training: Side, external: Side, design: Design) -> Sequence[str]:

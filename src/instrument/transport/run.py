@@ -134,11 +134,11 @@ def map_transport(
         # model are recorded as what did the measuring: a map to one laboratory does not make the next one adaptive.
         with ledger.analysis(project, plan=plan, inputs=[theirs, *regions[1:]], code=reference, command=command) as run:
             transport, seen = made or make()
-            figures = recording.logged_figures(transport, planned)
-            verdicts = recording.verdicts(planned, figures) if planned else []
+            run.figures.update(recording.logged_figures(transport, planned))
+            # The page shows the verdicts, and must be written before the analysis ends, to be one of its outputs.
+            verdicts = run.expected_verdicts(planned) if planned else []
             transport = replace(transport, plan=plan, analysis=run.id, standing=run.standing, verdicts=verdicts)
             transport = _written(transport, seen, table, planned)
-            run.figures.update(figures)
             run.outputs.extend(transport.files)
     return replace(transport, notes=notes + transport.notes)
 
