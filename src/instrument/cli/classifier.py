@@ -25,7 +25,7 @@ NewModel = Annotated[Path, options.output("The model file to write.")]
 @app.command()
 @with_fitting
 def fit(
-    fitting: Fitting, folders: options.Folders, output: NewModel = Path("model.npz"), as_json: AsJson = False
+    fitting: Fitting, folders: options.TileFolders, output: NewModel = Path("model.npz"), as_json: AsJson = False
 ) -> None:
     """Fit a classifier on labelled tiles: its readout, colour gates and colour-robust readout.
 
@@ -54,11 +54,11 @@ def predict(
     output: Annotated[Path | None, options.output("A CSV file. Without it, CSV is printed.")] = None,
     crops: Annotated[Path | None, options.table("Also write the call of each crop.")] = None,
     summary: Annotated[Path | None, options.table("Also write the counts by group.")] = None,
-    mpp: options.Mpp = None,
-    groups: options.Groups = None,
+    mpp: options.ModelMpp = None,
+    groups: options.GroupRegex = None,
     labels: Annotated[Path | None, options.table("The files to read, and their groups.")] = None,
-    columns: options.Columns = None,
-    encoding: options.Encoding = None,
+    columns: options.TableColumns = None,
+    encoding: options.TableEncoding = None,
     gates: options.OtherGateRule = None,
     macenko: options.OtherMacenko = None,
     jobs: options.Jobs = None,

@@ -19,10 +19,10 @@ from ledger.errors import UsageError
 class Fitting:
     """The values of the options that ``fit`` and ``cv`` share."""
 
-    labels: options.Labels = None
-    columns: options.Columns = None
-    encoding: options.Encoding = None
-    groups: options.Groups = None
+    labels: options.LabelTable = None
+    columns: options.TableColumns = None
+    encoding: options.TableEncoding = None
+    groups: options.GroupRegex = None
     mpp: options.MeasuredMpp = None
     fields: Annotated[
         str | None, typer.Option(help="Families, fields or a map's categories, with commas.  [default: all]")

@@ -29,15 +29,15 @@ def _parse_columns(text: str) -> dict[str, str]:
     return parse_columns(text)
 
 
-Folders = Annotated[list[Path], typer.Argument(metavar="TILES...", help="Folders with a subfolder for each class.")]
+TileFolders = Annotated[list[Path], typer.Argument(metavar="TILES...", help="Folders with a subfolder for each class.")]
 Images = Annotated[Path, typer.Argument(metavar="TILES", help="A folder of images, at any depth, or one image.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file.  [default: the built-in model]")]
-Labels = Annotated[Path | None, table("A table of file, label and optionally group.")]
-Columns = Annotated[dict[str, str] | None, columns("That table's own headers, as in file=path,group=patient_id.")]
-Encoding = Annotated[str | None, typer.Option(help="A table's encoding if it is not UTF-8, such as windows-1250.")]
-Groups = Annotated[str | None, typer.Option(metavar="REGEX", help="Finds the slide or patient in a file's name.")]
+LabelTable = Annotated[Path | None, table("A table of file, label and optionally group.")]
+TableColumns = Annotated[dict[str, str] | None, columns("That table's own headers, as in file=path,group=patient_id.")]
+TableEncoding = Annotated[str | None, typer.Option(help="A table's encoding if it is not UTF-8, such as windows-1250.")]
+GroupRegex = Annotated[str | None, typer.Option(metavar="REGEX", help="Finds the slide or patient in a file's name.")]
 MeasuredMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or 0.5]")]
-Mpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or the model's]")]
+ModelMpp = Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded, or the model's]")]
 Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
 OtherGateRule = Annotated[GateRule | None, typer.Option(help="The colour gates' rule.  [default: the model's]")]
 OtherMacenko = Annotated[

@@ -38,7 +38,7 @@ def sample(
     region_mpp: Annotated[float, typer.Option(help="A region's micrometres per pixel.")] = DEFAULT_MPP,
     mpp: SlideMpp = None,
     override_mpp: OverrideMpp = False,
-    groups: options.Groups = None,
+    groups: options.GroupRegex = None,
     min_tissue: MinTissue = 0.5,
     seed: options.Seed = 0,
     as_json: AsJson = False,
@@ -110,9 +110,9 @@ def pack(
     labelled_by: Annotated[Literal["people", "models"], typer.Option(help="What the readers are.")],
     regions: Annotated[int | None, typer.Option("--regions", "-n", help="How many to draw.  [default: all]")] = None,
     table: Annotated[Path | None, options.table("The files to use, and their groups.  [default: regions.csv]")] = None,
-    columns: options.Columns = None,
-    encoding: options.Encoding = None,
-    groups: options.Groups = None,
+    columns: options.TableColumns = None,
+    encoding: options.TableEncoding = None,
+    groups: options.GroupRegex = None,
     seed: options.Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -152,7 +152,7 @@ def merge(
     folder: Annotated[Path, typer.Argument(metavar="PACK", help="The folder that `readers pack` made.")],
     forms: Annotated[list[Path] | None, typer.Argument(help="Filled forms.  [default: those in the pack]")] = None,
     output: Annotated[Path, options.output("The label file to write.")] = Path("agreed.csv"),
-    encoding: options.Encoding = None,
+    encoding: options.TableEncoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Merge the readers' forms: agreement, kappa, and a label file of the regions on which all agree.

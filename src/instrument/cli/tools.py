@@ -25,7 +25,7 @@ app = commands()
 @with_fitting
 def cv(
     fitting: Fitting,
-    folders: options.Folders,
+    folders: options.TileFolders,
     output: Annotated[Path | None, options.output("Write each tile's held-out call as CSV.")] = None,
     folds: Annotated[int, typer.Option(help="With at most this many groups, each is left out alone.")] = 10,
     as_json: AsJson = False,
@@ -80,7 +80,7 @@ def explain(
     model_file: options.ModelFile = None,
     against: Annotated[str | None, typer.Option(metavar="CLASS", help="The rival.  [default: the runner-up]")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many fields to show.")] = 10,
-    mpp: options.Mpp = None,
+    mpp: options.ModelMpp = None,
     as_json: AsJson = False,
 ) -> None:
     """Say which named fields drove a tile's call, and where each lies against the training classes.
@@ -145,11 +145,11 @@ def sheet(
     per_row: Annotated[int, typer.Option(help="The most tiles in a row.")] = 8,
     model_file: options.ModelFile = None,
     calls: Annotated[Path | None, options.table("Take the calls from `cv` or `predict`.")] = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
-    encoding: options.Encoding = None,
-    groups: options.Groups = None,
-    mpp: options.Mpp = None,
+    labels: options.LabelTable = None,
+    columns: options.TableColumns = None,
+    encoding: options.TableEncoding = None,
+    groups: options.GroupRegex = None,
+    mpp: options.ModelMpp = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     as_json: AsJson = False,

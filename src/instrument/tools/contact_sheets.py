@@ -33,7 +33,7 @@ _GAP = 6
 _TITLE = 26
 _CAPTION = 30
 
-Facts = dict[str, str | None]
+TileFacts = dict[str, str | None]
 """A tile's label, call, route and group."""
 
 
@@ -155,13 +155,15 @@ def _parse_row(text: str) -> dict[str, str]:
     return row
 
 
-def _own_facts(sample: Sample, by_subfolder: bool) -> Facts:
+def _own_facts(sample: Sample, by_subfolder: bool) -> TileFacts:
     subfolder, slash, _ = sample.name.partition("/")
     label = subfolder if by_subfolder and slash else sample.label
     return {"label": label, "group": sample.group, "call": None, "route": None}
 
 
-def _add_calls(facts: dict[Sample, Facts], model: Model, mpp: float | None, jobs: int | None, remark: Remark) -> None:
+def _add_calls(
+    facts: dict[Sample, TileFacts], model: Model, mpp: float | None, jobs: int | None, remark: Remark
+) -> None:
     for sample, call in each_call(model, list(facts), mpp, jobs=jobs, cache=True):
         if isinstance(call, Unreadable):
             remark(f"Left out {call}")
@@ -171,7 +173,7 @@ def _add_calls(facts: dict[Sample, Facts], model: Model, mpp: float | None, jobs
 
 
 def _add_written_calls(
-    facts: dict[Sample, Facts], path: Path, folder: Path, encoding: str | None, remark: Remark
+    facts: dict[Sample, TileFacts], path: Path, folder: Path, encoding: str | None, remark: Remark
 ) -> None:
     table = tables.read_table(path, ["file", "label"], encoding=encoding)
     for note in table.notes:
@@ -186,11 +188,11 @@ def _add_written_calls(
         raise InputError(f"{path} holds no call for a file of {folder}. Give the folder that the calls were made on.")
 
 
-def _values(facts: dict[Sample, Facts], key: str) -> list[str]:
+def _values(facts: dict[Sample, TileFacts], key: str) -> list[str]:
     return sorted({value for known in facts.values() if (value := known[key])})
 
 
-def _check_values(wanted: list[dict[str, str]], facts: dict[Sample, Facts]) -> None:
+def _check_values(wanted: list[dict[str, str]], facts: dict[Sample, TileFacts]) -> None:
     """Refuse a value that no tile could have. A row of known values may still be empty, which is worth seeing."""
     possible = {key: _values(facts, key) for key in KEYS}
     possible["call"] = sorted({*possible["call"], *possible["label"]})
@@ -211,7 +213,7 @@ def _readable(samples: list[Sample], remark: Remark) -> dict[Sample, Pixels]:
     return pictures
 
 
-def _caption(known: Facts) -> str:
+def _caption(known: TileFacts) -> str:
     """Return the label and the call, with the group below. Long names are shortened to fit the tile."""
     label = known["label"] or ""
     call = _fitted(known["call"] or "", _SIDE / 2 if known["label"] else _SIDE)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from instrument.classifier.treatments import RAW
 from instrument.fields import FAMILIES
 from instrument.transport.design import Design, Tissue
-from instrument.transport.results import Figure, Side, Transport, figure_names
+from instrument.transport.results import MapFigure, Side, Transport, figure_names
 from ledger import Plan
 from ledger.base.wording import some
 from ledger.errors import InputError
@@ -41,7 +41,7 @@ def check_figures(plan: Plan, design: Design, tissues: list[Tissue]) -> list[str
     return [f"The plan's figures {some(others)} are not the map's, and stay untested."] if others else []
 
 
-def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, Figure]:
+def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, MapFigure]:
     """Return the figures to log: all totals, and those counts by family that the plan predicts."""
     predicted = _predicted(plan) if plan else []
     return {

@@ -19,7 +19,7 @@ from instrument.transport.separation import Separation
 from ledger.base.figures import decimal
 from ledger.data.samples import Sample
 
-Figure = int | Fraction | None
+MapFigure = int | Fraction | None
 
 MIX_CAUTION = (
     "Without labels, a shift or a gate's rate cannot be put down to the laboratory: "
@@ -150,11 +150,11 @@ class Transport:
             if sizes.any()
         }
 
-    def figures(self) -> dict[str, Figure]:
+    def figures(self) -> dict[str, MapFigure]:
         """Return each figure that a plan can predict, by name. A figure that is undefined is None."""
-        figures: dict[str, Figure] = {}
+        figures: dict[str, MapFigure] = {}
         for version in self.versions:
-            own: dict[str, Figure] = {f"gate.{rate.gate}": rate.rate for rate in version.gates}
+            own: dict[str, MapFigure] = {f"gate.{rate.gate}": rate.rate for rate in version.gates}
             for family in (None, *FAMILIES):
                 own |= {f"{family}.{name}" if family else name: n for name, n in _counts(version.map, family).items()}
             if self.tissues:
@@ -236,7 +236,7 @@ def _prefix(treatment: str) -> str:
     return "" if treatment == RAW else f"{treatment}."
 
 
-def _counts(field_map: FieldMap, family: str | None) -> dict[str, Figure]:
+def _counts(field_map: FieldMap, family: str | None) -> dict[str, MapFigure]:
     if not field_map.is_complete:
         return {}
     counts = field_map.counts(family)

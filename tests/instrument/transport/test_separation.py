@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from instrument.transport.separation import _Design, separations
+from instrument.transport.separation import _Groups, separations
 
 tied = st.lists(st.integers(0, 6), min_size=1, max_size=30)
 
@@ -25,7 +25,7 @@ def test_the_quick_jackknife_equals_leaving_out_each_group(seed):
     is_first, groups = rng.random(120) < 0.4, rng.choice(list("abcdefg"), 120)
     values = (rng.integers(0, 8, 120) + is_first).astype(float)
     left_out = [roc_auc_score(is_first[groups != name], values[groups != name]) for name in "abcdefg"]
-    assert _Design(is_first, list(groups)).compare(values)[1] == pytest.approx(6 * np.var(left_out))
+    assert _Groups(is_first, list(groups)).compare(values)[1] == pytest.approx(6 * np.var(left_out))
 
 
 def coverage(found, truth):
