@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 
 from ledger.base import locks
-from ledger.base.holders import Holder
+from ledger.base.holders import LockHolder
 from support.lab import WAITS, contents
 
 # As NFS does: a folder's lock is seen nowhere else, and a file must be open in the way that it is locked.
@@ -37,7 +37,7 @@ from dataclasses import replace
 from ledger.base import holders, locks
 holders.this_host = lambda: {host!r}
 locks.reach = lambda folder: {reach!r}
-holders.Holder.this_process = lambda folder, real=holders.Holder.this_process: replace(real(folder), boot={host!r})
+holders.LockHolder.this_process = lambda folder, real=holders.LockHolder.this_process: replace(real(folder), boot={host!r})
 """
 
 
@@ -156,7 +156,7 @@ def test_the_lock_that_the_first_release_uses_is_held_and_respected(lab):
     ],
 )
 def test_a_free_lock_of_unknown_reach_proves_an_end_only_on_this_machine(tmp_path, differences, ended):
-    asker = replace(Holder.this_process(tmp_path), reach=None)
+    asker = replace(LockHolder.this_process(tmp_path), reach=None)
     assert replace(asker, **differences).has_ended(asker) is ended
 
 

@@ -15,7 +15,7 @@ _PROCESSES = Path("/proc/self/ns/pid")
 
 
 @dataclass(frozen=True)
-class Holder:
+class LockHolder:
     """A process, and the way in which it sees the keeper."""
 
     host: str
@@ -30,7 +30,7 @@ class Holder:
     """How far that mount carries a lock: see ``locks.reach``."""
 
     @classmethod
-    def this_process(cls, workspace: Path) -> "Holder":
+    def this_process(cls, workspace: Path) -> "LockHolder":
         """Describe the calling process.
 
         Args:
@@ -45,7 +45,7 @@ class Holder:
         return cls(host, boot, processes, os.getpid(), workspace.stat().st_dev, locks.reach(workspace))
 
     @classmethod
-    def of(cls, workspace: Path) -> "Holder | None":
+    def of(cls, workspace: Path) -> "LockHolder | None":
         """Read who took a workspace.
 
         Args:
@@ -67,7 +67,7 @@ class Holder:
         """
         durable.write(workspace / FILE_NAME, json.dumps(asdict(self)).encode(), 0o600)
 
-    def has_ended(self, asker: "Holder") -> bool:
+    def has_ended(self, asker: "LockHolder") -> bool:
         """Decide what it means that this holder's lock seems free.
 
         Args:
@@ -90,7 +90,7 @@ def this_host() -> str:
     return platform.node() or "unnamed"
 
 
-def in_doubt(workspace: Path) -> Holder | None:
+def in_doubt(workspace: Path) -> LockHolder | None:
     """Find the holder of a workspace whose lock seems free, but might be held where this machine cannot see it.
 
     Args:
@@ -102,8 +102,8 @@ def in_doubt(workspace: Path) -> Holder | None:
     Raises:
         InputError: If the file system has no locks.
     """
-    holder = None if locks.is_held(workspace) else Holder.of(workspace)
-    return holder if holder and not holder.has_ended(Holder.this_process(workspace.parent)) else None
+    holder = None if locks.is_held(workspace) else LockHolder.of(workspace)
+    return holder if holder and not holder.has_ended(LockHolder.this_process(workspace.parent)) else None
 
 
 def _exists(pid: int) -> bool:

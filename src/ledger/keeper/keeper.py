@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from ledger.base import durable, holders, keeper_home, locks
 from ledger.base.durable import remove_tree
-from ledger.base.holders import Holder
+from ledger.base.holders import LockHolder
 from ledger.keeper.keys import Keys
 from ledger.keeper.memory import FILE_NAME, Memory
 from ledger.keeper.vault import ARRIVING, Deposit, Vault
@@ -102,7 +102,7 @@ class Keeper:
                 stack.callback(self._clear, folder, held)
                 held.enter_context(locks.marking(folder))
                 held.enter_context(locks.holding(folder))
-                Holder.this_process(folder).note_in(folder)
+                LockHolder.this_process(folder).note_in(folder)
             with naming_full_disk(self.folder, unnamed=False):
                 yield Workspace(folder, self._keys(ledger))
 
@@ -157,7 +157,7 @@ class Keeper:
 
     def _clear(self, workspace: Path, held: ExitStack | None = None) -> None:
         """``held`` has the workspace's locks, if it is this command's own."""
-        holder = Holder.of(workspace)
+        holder = LockHolder.of(workspace)
         for note in workspace.glob(_SCRATCH + "*"):
             if holder and holder.host != holders.this_host() and not _scratch_of(note).exists():
                 self._left_on(holder.host).mkdir(0o700, parents=True, exist_ok=True)
