@@ -5,6 +5,7 @@ import inspect
 import pytest
 
 import instrument
+from instrument import fields
 from instrument.classifier.settings import Settings
 from instrument.classifier.validation import cross_validate
 from ledger.errors import InputError
