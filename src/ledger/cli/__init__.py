@@ -30,4 +30,5 @@ def _options(
 
 
 def main() -> None:
+    """Run the ``ledger`` command."""
     terminal.run(app, "ledger")

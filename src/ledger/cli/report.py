@@ -9,7 +9,7 @@ from typer import Argument, Context, Option, Typer
 import ledger
 from ledger.base.wording import count
 from ledger.errors import UsageError
-from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
+from ledger.terminal import AsJson, commands, remark, say_json, show
 
 app = commands()
 export = Typer(rich_markup_mode=None, subcommand_metavar="[predictions]")
@@ -76,34 +76,13 @@ def compare(
     Example:
       ledger compare sealed:4 sealed:5
     """
-    from ledger.base import figures
+    from ledger.cli.comparison import print_comparison
 
     found = ledger.compare(ledger.Project.find(), first, second)
     if as_json:
-        return say_json(found.to_json())
-    header = ("", f"{found.later} right", f"{found.later} wrong")
-    paired = [
-        (f"{found.earlier} right", f"{found.both_correct:,}", f"{found.lost:,}"),
-        (f"{found.earlier} wrong", f"{found.gained:,}", f"{found.both_wrong:,}"),
-    ]
-    say_table(header, paired, right=header[1:])
-    told = f"{found.gained:,} gained, {found.lost:,} lost, {found.changed:,} of {found.n:,} calls changed"
-    say("", f"{told}; exact sign test p = {figures.p_value(found.p)}")
-    if found.routes:
-        say("")
-        columns = (f"Route in {found.later}", "Samples", "Correct before", "Correct now", "Changed")
-        routes = [
-            (r.route or "(other)", *(f"{n:,}" for n in (r.n, r.correct_before, r.correct, r.changed)))
-            for r in found.routes
-        ]
-        say_table(columns, routes, right=columns[1:])
-    if found.confusions is None:
-        say("", f"The plans merged classes differently. Both looks are scored here as {found.later} was.")
-    elif found.confusions:
-        say("")
-        cells = [(cell.label, cell.called, f"{cell.before:,}", f"{cell.after:,}") for cell in found.confusions]
-        say_table(("Label", "Called", "Before", "Now"), cells, right=("Before", "Now"))
-    return None
+        say_json(found.to_json())
+    else:
+        print_comparison(found)
 
 
 @export.callback(invoke_without_command=True)

@@ -1,68 +1,30 @@
 """Commands that bring samples into a ledger, and let sealed ones out."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 import ledger
 from ledger.base.wording import count
-from ledger.errors import UsageError
+from ledger.cli.set_options import AcceptOverlap, SealFlags, SetFlags, with_flags
 from ledger.terminal import AsJson, Yes, commands, confirm, remark, show
-
-if TYPE_CHECKING:
-    from ledger.workflow.sets import SealOptions, SetOptions
 
 app = commands()
 data_app = commands("Register open sets, for training and development.")
 app.add_typer(data_app, name="data")
 
 Folder = Annotated[Path, Argument(help="One subfolder for each class, or any layout with --labels.")]
-SetName = Annotated[str | None, Argument(metavar="[SET]", help="Needed where there is a choice.")]
 SealedName = Annotated[str, Option(help="The sealed set's name.")]
-Labels = Annotated[Path | None, Option(help="A CSV file with file, label and perhaps group.")]
-Columns = Annotated[str | None, Option(help="The label file's own headers, as in file=path,group=patient_id.")]
-Encoding = Annotated[str | None, Option(help="The label file's encoding if it is not UTF-8, such as windows-1250.")]
-Task = Annotated[
-    Literal["classification"] | None,
-    Option(help="Says that the labels are classes, where they look like measurements, text or patients."),
-]
-Groups = Annotated[str | None, Option(metavar="REGEX", help="Finds the patient or slide in a file's name.")]
-Mpp = Annotated[float | None, Option(help="Micrometres per pixel, which a look passes on.")]
-LabelledBy = Annotated[
-    Literal["truth", "people", "models"] | None,
-    Option(help="Ground truth, or readers' opinions. By default, as the label file says, or else truth."),
-]
-Drop = Annotated[bool, Option("--drop-overlap", help="Leave out samples that overlap (rule 9).")]
-Accept = Annotated[str | None, Option(metavar="REASON", help="Accept shared groups or likenesses. Reports show it.")]
-Remove = Annotated[bool, Option("--remove-originals", help="Delete the files once their archive was read back.")]
-Keep = Annotated[bool, Option("--keep-originals", help="Leave the files, even inside the project.")]
-EarlierUse = Annotated[
-    Literal["none", "used", "unstated"], Option(help="Your statement on whether these samples were used before.")
-]
-SameGroups = Annotated[
-    bool | None,
-    Option(
-        "--same-groups/--other-groups",
-        help="If asked: whether groups named as in another sealed set are the same patients or slides.",
-    ),
-]
-Budget = Annotated[int | None, Option(help="The most scored looks that these samples may ever have.")]
 
 
 @data_app.command("add")
+@with_flags
 def add_data(
     name: Annotated[str, Argument(help="The set's name.")],
     folder: Folder,
-    labels: Labels = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    task: Task = None,
-    groups: Groups = None,
-    mpp: Mpp = None,
-    labelled_by: LabelledBy = None,
-    drop_overlap: Drop = False,
-    accept_overlap: Accept = None,
+    *,
+    flags: SetFlags,
     as_json: AsJson = False,
 ) -> None:
     """Register an open set. Its files stay where they are.
@@ -72,30 +34,18 @@ def add_data(
       ledger data add train ../tiles/train --groups 'HE-(\\d+)'
     """
     project = ledger.Project.find()
-    options = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
-    added = ledger.add_data(project, name, folder, **options)
+    added = ledger.add_data(project, name, folder, **flags.keywords())
     remark(*added.notes, _made_public(added.record))
-    show(as_json, _summary(project, name), f"Added the open set {_size(added.record)}.")
+    _show_set(as_json, project, name, f"Added the open set {_size(added.record)}.")
 
 
 @app.command()
+@with_flags
 def seal(
     folder: Folder,
     name: SealedName = "sealed",
-    labels: Labels = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    task: Task = None,
-    groups: Groups = None,
-    mpp: Mpp = None,
-    labelled_by: LabelledBy = None,
-    drop_overlap: Drop = False,
-    accept_overlap: Accept = None,
-    remove_originals: Remove = False,
-    keep_originals: Keep = False,
-    earlier_use: EarlierUse = "unstated",
-    budget: Budget = None,
-    same_groups: SameGroups = None,
+    *,
+    flags: SealFlags,
     as_json: AsJson = False,
 ) -> None:
     """Encrypt a test set, so that only a look can read it.
@@ -105,18 +55,13 @@ def seal(
       ledger seal ../tiles/test --groups 'HE-(\\d+)' --earlier-use none
     """
     project = ledger.Project.find()
-    common = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
-    sealed = ledger.seal(
-        project,
-        folder,
-        name,
-        **_seal_options(common, remove_originals, keep_originals, earlier_use, budget, same_groups),
-    )
+    sealed = ledger.seal(project, folder, name, **flags.keywords())
     remark(*sealed.notes, _made_public(sealed.record))
-    show(as_json, _summary(project, name), _sealed(sealed.record))
+    _show_set(as_json, project, name, _sealed(sealed.record))
 
 
 @app.command()
+@with_flags
 def split(
     folder: Folder,
     open_to: Annotated[Path, Option(metavar="FOLDER", help="A new folder for a copy of the open part.")],
@@ -125,20 +70,8 @@ def split(
     seed: Annotated[int, Option(help="Decides which. It is recorded.")] = 0,
     open_name: Annotated[str, Option(help="The open set's name.")] = "development",
     name: SealedName = "sealed",
-    labels: Labels = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    task: Task = None,
-    groups: Groups = None,
-    mpp: Mpp = None,
-    labelled_by: LabelledBy = None,
-    drop_overlap: Drop = False,
-    accept_overlap: Accept = None,
-    remove_originals: Remove = False,
-    keep_originals: Keep = False,
-    earlier_use: EarlierUse = "unstated",
-    budget: Budget = None,
-    same_groups: SameGroups = None,
+    *,
+    flags: SealFlags,
     as_json: AsJson = False,
 ) -> None:
     """Divide a folder into an open set and a sealed one, by a seed.
@@ -148,7 +81,6 @@ def split(
       ledger split ../CRC-VAL-HE-7K --open-to ../development --per-class 200 --seed 0
     """
     project = ledger.Project.find()
-    common = _set_options(labels, columns, encoding, task, groups, mpp, labelled_by, drop_overlap, accept_overlap)
     parts = ledger.split(
         project,
         folder,
@@ -158,16 +90,16 @@ def split(
         seed=seed,
         open_name=open_name,
         name=name,
-        **_seal_options(common, remove_originals, keep_originals, earlier_use, budget, same_groups),
+        **flags.keywords(),
     )
     remark(*parts.notes, _made_public(parts.open, parts.sealed))
-    result = {"open": _summary(project, open_name), "sealed": _summary(project, name)}
+    result = _summaries(project, open=open_name, sealed=name) if as_json else None
     show(as_json, result, f"Added the open set {_size(parts.open)}, copied to {open_to}.", _sealed(parts.sealed))
 
 
 @app.command()
 def declare(
-    name: SetName = None,
+    name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where there is a choice.")] = None,
     *,
     looks: Annotated[int, Option(metavar="N", help="How many looks the set had before this ledger.")],
     statement: Annotated[str, Option(help="Where they are logged, or anything else that a reviewer needs.")] = "",
@@ -181,14 +113,14 @@ def declare(
     """
     project = ledger.Project.find()
     name = ledger.declare(project, name, looks, statement).record.name
-    summary = _summary(project, name)
+    summary = _summaries(project, set=name)["set"]
     show(as_json, summary, f"Declared {count(looks, 'earlier look')} at {name}. The next is look {summary['looks']}.")
 
 
 @app.command()
 def release(
     name: Annotated[str, Argument(metavar="SET", help="The sealed set.")],
-    accept_overlap: Accept = None,
+    accept_overlap: AcceptOverlap = None,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -207,7 +139,7 @@ def release(
         confirm(" ".join([f"releasing {name} cannot be undone.", *warnings]), yes)
     name = ledger.release(project, name, accept_overlap=accept_overlap).record.name
     way_on = f"`ledger extract {name} -o FOLDER` writes its samples, and `ledger export predictions` a look's calls."
-    show(as_json, _summary(project, name), f"Released {name}. {way_on}")
+    _show_set(as_json, project, name, f"Released {name}. {way_on}")
 
 
 @app.command()
@@ -226,51 +158,16 @@ def extract(
     show(as_json, {"folder": str(output), "files": files}, f"Wrote {count(files, 'file')} to {output}.")
 
 
-def _set_options(
-    labels: Labels,
-    columns: Columns,
-    encoding: Encoding,
-    task: Task,
-    groups: Groups,
-    mpp: Mpp,
-    labelled_by: LabelledBy,
-    drop: Drop,
-    accept: Accept,
-) -> "SetOptions":
-    from ledger.data.label_files import parse_columns
-
-    return {
-        "labels": labels,
-        "columns": parse_columns(columns),
-        "encoding": encoding,
-        "task": task,
-        "groups": groups,
-        "mpp": mpp,
-        "labelled_by": labelled_by,
-        "drop_overlap": drop,
-        "accept_overlap": accept,
-    }
+def _show_set(as_json: bool, project: "ledger.Project", name: str, sentence: str) -> None:
+    """Print ``sentence``, or the set's summary as JSON. Only the summary needs the ledger to be read again."""
+    show(as_json, _summaries(project, set=name)["set"] if as_json else None, sentence)
 
 
-def _seal_options(
-    common: "SetOptions", remove: Remove, keep: Keep, use: EarlierUse, budget: Budget, same_groups: SameGroups
-) -> "SealOptions":
-    if remove and keep:
-        raise UsageError("give only one of --remove-originals and --keep-originals.")
-    return {
-        **common,
-        "originals": "remove" if remove else "keep" if keep else None,
-        "earlier_use": use,
-        "budget": budget,
-        "same_groups": same_groups,
-    }
-
-
-def _summary(project: "ledger.Project", name: str) -> dict[str, object]:
+def _summaries(project: "ledger.Project", **names: str) -> dict[str, dict[str, object]]:
     from ledger.findings.summaries import set_summary
 
     study = project.study()
-    return set_summary(study, study.set(name))
+    return {key: set_summary(study, study.set(name)) for key, name in names.items()}
 
 
 def _size(samples: "ledger.SampleSet") -> str:

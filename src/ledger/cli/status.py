@@ -112,9 +112,11 @@ def show(
     project = ledger.Project.find()
     study = project.study()
     entry = ledger.find_entry(study, which)
-    about = entry.data.get("look") or entry.data.get("analysis") or entry.hash
-    look = next((ledger.LookResult(study, each) for each in study.looks if each.hash == about), None)
-    analysis = next((ledger.AnalysisResult(study, each) for each in study.analyses if each.hash == about), None)
+    record = study.records[entry.seq]
+    looks = (each for each in study.looks if record in (each, *each.steps))
+    look = next((ledger.LookResult(study, each) for each in looks), None)
+    analyses = (each for each in study.analyses if record in (each, each.outcome))
+    analysis = next((ledger.AnalysisResult(study, each) for each in analyses), None)
     if read_log:
         if look is None:
             raise UsageError("only a look has a log. Name one as SET:NUMBER, as in `ledger show sealed:0 --log`.")
@@ -132,7 +134,7 @@ def show(
         say_json({**entry.to_json(), "result": result.to_json() if result else None})
     else:
         say(
-            f"Entry {entry.seq}, {entry.kind}: {kinds.kind_of(entry).line(study, study.records[entry.seq])}",
+            f"Entry {entry.seq}, {entry.kind}: {kinds.kind_of(entry).line(study, record)}",
             f"{entry.time}  {entry.hash}",
             "",
         )
@@ -141,4 +143,4 @@ def show(
         elif analysis:
             print_analysis(analysis)
         else:
-            say(json.dumps(entry.data, indent=2, ensure_ascii=False))
+            say(json.dumps(record.data.to_json(), indent=2, sort_keys=True, ensure_ascii=False))

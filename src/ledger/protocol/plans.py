@@ -1,25 +1,23 @@
 """A plan: any document, and the checkable predictions in its front matter if it has some."""
 
-import difflib
 import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from ledger.base.text import text_of
+from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError
-from ledger.protocol import front_matter
+from ledger.protocol import front_matter, plan_keys
 from ledger.protocol.conditions import Condition
 from ledger.tasks.classification.tallies import merged_names
 from ledger.tasks.result import Intervals
 
 MAX_BYTES = 16 * 2**20
-
-Invalid = Literal["fail", "wrong"]
 
 TEMPLATE = """\
 ---
@@ -49,88 +47,99 @@ looks: 1          # scored looks that the plan allows at a sealed set
 ## What would change our mind
 """
 
-_KEYS = ("title", "set", "looks", "predictions", "classes", "sandbox", "invalid", "settings")
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
-_YES, _NO = ("true", "yes", "on", "required"), ("false", "no", "off", "")
 
 
 @dataclass(frozen=True)
 class Prediction:
-    id: str
-    text: str
-    when: tuple[Condition, ...]
+    """What a plan expects of a result. Each field is a key of one item under ``predictions``."""
+
+    id: plan_keys.Trimmed
+    """Its name in reports and claims. By default P1, P2 and so on."""
+    text: plan_keys.Trimmed = ""
+    when: plan_keys.Conditions = ()
     """All must hold. With none, the prediction is in words alone and stays untested."""
 
     @property
     def of_analysis(self) -> bool:
-        """Whether a logged analysis tests it, and not a look."""
+        """True if a logged analysis tests it, and False if a look does."""
         return any(condition.metric.of_analysis for condition in self.when)
 
 
 @dataclass(frozen=True)
 class Plan:
-    title: str = ""
-    set: str | None = None
-    looks: int = 1
+    """The terms of a plan. Each field but ``intervals`` is a key of its front matter."""
+
+    title: plan_keys.Trimmed = ""
+    """By default, the file's name."""
+    set: plan_keys.Trimmed | None = None
+    """The name of the set that it covers. With None it covers any."""
+    looks: plan_keys.Count = 1
+    """How many scored looks it allows at a sealed set."""
     predictions: tuple[Prediction, ...] = ()
-    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    sandbox: bool = False
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """The author's own keys. Values are text, or lists and mappings of text."""
-    invalid: Invalid = "fail"
+    classes: plan_keys.MergedClasses = field(default_factory=dict)
+    """Classes to merge before scoring: each new name, with its members."""
+    sandbox: plan_keys.Flag = False
+    """True if a look that cannot run in the sandbox is refused."""
+    invalid: Annotated[Literal["fail", "wrong"], plan_keys.ANY_CASE] = "fail"
     """Whether a call that names no known class fails the look, or counts as wrong."""
+    settings: plan_keys.OwnKeys = field(default_factory=dict)
+    """The author's own keys. Values are text, or lists and mappings of text."""
     intervals: Intervals = "group"
     """Whether conditions test the interval by group, or Wilson's. An author cannot set it, and amendments keep it."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "title": self.title,
-            "set": self.set,
-            "looks": self.looks,
-            "predictions": [{"id": p.id, "text": p.text, "when": list(map(str, p.when))} for p in self.predictions],
-            "classes": {name: list(members) for name, members in self.classes.items()},
-            "sandbox": self.sandbox,
-            "settings": dict(self.settings),
-            "invalid": self.invalid,
-            "intervals": self.intervals,
-        }
+    def to_json(self) -> Json:
+        """Return the terms as an entry stores them, with each condition as its text."""
+        text = json.dumps(self, default=lambda part: str(part) if isinstance(part, Condition) else vars(part))
+        stored: Json = json.loads(text)
+        return stored
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        predictions = tuple(
-            Prediction(p["id"], p["text"], tuple(map(Condition.parse, p["when"]))) for p in stored["predictions"]
+        """Return the plan whose ``to_json`` gave ``stored``."""
+        terms = _with_tuples(stored)
+        terms["classes"] = _with_tuples(stored["classes"])
+        terms["predictions"] = tuple(
+            Prediction(**_with_tuples({**each, "when": [Condition.parse(text) for text in each["when"]]}))
+            for each in stored["predictions"]
         )
-        classes = {name: tuple(members) for name, members in stored["classes"].items()}
-        return cls(**{**stored, "predictions": predictions, "classes": classes})
+        return cls(**terms)
+
+
+KEYS = [each.name for each in fields(Plan) if each.name != "intervals"]
+"""The keys that an author may write."""
 
 
 def parse(data: bytes, filename: str) -> Plan:
-    """Read a plan. A document with no front matter, such as a PDF, is a plan in prose with the defaults."""
+    """Read a plan. A document with no front matter, such as a PDF, is a plan in prose with the defaults.
+
+    Args:
+        data: The file's bytes.
+        filename: Its name, for messages and the default title.
+
+    Raises:
+        InputError: If the file is empty or too large, or its front matter is wrong.
+    """
     try:
         if len(data) > MAX_BYTES:
             raise InputError(f"a plan may be {MAX_BYTES // 2**20} MiB at most. Leave out its larger pictures.")
         text = text_of(data)
         if text is not None and not text.strip():
             raise InputError("the plan is empty. Write down what will be run, and what you expect.")
-        written = _mapping(front_matter.read(text or ""), "the front matter")
-        matter = _keyed({k: v for k, v in written.items() if k.lower() not in _DESCRIPTIVE}, _KEYS, "the front matter")
-        return Plan(
-            title=_text(matter.get("title", ""), "title") or PurePath(filename).stem,
-            set=_text(matter.get("set", ""), "set") or None,
-            looks=_looks(_text(matter.get("looks", ""), "looks")),
-            predictions=_predictions(matter.get("predictions") or []),
-            classes=_classes(matter.get("classes") or {}),
-            sandbox=_sandbox(_text(matter.get("sandbox", ""), "sandbox")),
-            settings=_mapping(matter.get("settings") or {}, "settings"),
-            invalid=_invalid(_text(matter.get("invalid", ""), "invalid")),
-        )
+        ours = {key: value for key, value in front_matter.read(text or "").items() if key.lower() not in _DESCRIPTIVE}
+        values = plan_keys.known_keys(ours, KEYS, "the front matter")
+        values["predictions"] = _numbered(values.get("predictions") or [])
+        plan: Plan = plan_keys.validated(Plan, values)
+        _check_predictions(plan.predictions)
+        _check_merges(plan.classes)
     except InputError as error:
         raise InputError(f"{filename}: {error}") from None
+    return replace(plan, title=plan.title or PurePath(filename).stem)
 
 
 def text_digest(data: bytes) -> str:
-    """A SHA-256 that is equal for two texts that differ only in their line ends. Other files are hashed as they are."""
+    """Return a file's SHA-256, made the same for texts that differ only in their line ends."""
     if text_of(data) is not None:
         # Latin-1 keeps every byte of a text in a one-byte encoding apart, which a replacement character would not.
         wide = json.detect_encoding(data).startswith(("utf-16", "utf-32"))
@@ -140,7 +149,13 @@ def text_digest(data: bytes) -> str:
 
 
 def check_classes(plan: Plan, known: Collection[str], in_set: Collection[str]) -> None:
-    """Refuse a condition on a class that cannot exist, given all known classes and those of the set to be scored."""
+    """Raise an ``InputError`` if a plan names a class that cannot exist.
+
+    Args:
+        plan: The plan.
+        known: The classes of every set and model in the ledger.
+        in_set: The classes of the set that will be scored.
+    """
     merged = merged_names(plan.classes)
     real = {*known, *in_set}
     left_out = {name.lower(): name for name in sorted(real) if name not in merged}
@@ -168,93 +183,40 @@ def check_classes(plan: Plan, known: Collection[str], in_set: Collection[str]) -
                 )
 
 
-def _mapping(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{what} must be made of 'key: value' lines.")
-    return value
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
 
 
-def _keyed(value: Any, keys: Sequence[str], what: str) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for written, item in _mapping(value, what).items():
-        key = written.lower()
-        if key not in keys:
-            near = difflib.get_close_matches(key, keys, n=1)
-            elsewhere = "; put your own under 'settings'" if "settings" in keys else ""
-            hint = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(keys)}{elsewhere}."
-            raise InputError(f"{what} has the unknown key {written!r}. {hint}")
-        if key in result:
-            raise InputError(f"{what} gives {key!r} twice. Keep one.")
-        result[key] = item
-    return result
-
-
-def _text(value: Any, what: str) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"{what} must be one piece of text. Put quotes round it if it holds a bracket or a colon.")
-    return value.strip()
-
-
-def _texts(value: Any, what: str) -> list[str]:
-    return [_text(item, what) for item in (value if isinstance(value, list) else [value] if value else [])]
-
-
-def _looks(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{0,6}", text) or int(text or 1) < 1:
-        raise InputError(f"looks must be a whole number from 1 to 999999, not {text!r}.")
-    return int(text or 1)
-
-
-def _sandbox(text: str) -> bool:
-    if text.lower() not in _YES + _NO:
-        raise InputError(f"sandbox must be true or false, not {text!r}.")
-    return text.lower() in _YES
-
-
-def _invalid(text: str) -> Invalid:
-    if text.lower() not in ("", "fail", "wrong"):
-        raise InputError(f"invalid must be fail or wrong, not {text!r}.")
-    return "wrong" if text.lower() == "wrong" else "fail"
-
-
-def _predictions(items: Any) -> tuple[Prediction, ...]:
-    if not isinstance(items, list):
+def _numbered(predictions: Any) -> list[dict[str, Any]]:
+    """The keys of each written prediction, with an id for any that has none."""
+    if not isinstance(predictions, list):
         raise InputError("predictions must be a list. Start each with '- id: P1'.")
-    predictions: dict[str, Prediction] = {}
-    for place, item in enumerate(items, 1):
-        prediction = _prediction(item, place)
-        if predictions.setdefault(prediction.id, prediction) is not prediction:
+    keys = [each.name for each in fields(Prediction)]
+    return [
+        {"id": f"P{place}"} | plan_keys.known_keys(written, keys, f"prediction {place}")
+        for place, written in enumerate(predictions, 1)
+    ]
+
+
+def _check_predictions(predictions: Sequence[Prediction]) -> None:
+    by_id: dict[str, Prediction] = {}
+    for prediction in predictions:
+        if not prediction.when and not prediction.text:
+            raise InputError(f"prediction {prediction.id} is empty. Give it 'text', 'when' or both.")
+        if len({condition.metric.of_analysis for condition in prediction.when}) > 1:
+            raise InputError(
+                f"prediction {prediction.id} mixes an analysis's figures with a look's metrics, so neither could test "
+                "it. Make it two predictions."
+            )
+        if by_id.setdefault(prediction.id, prediction) is not prediction:
             raise InputError(f"two predictions have the id {prediction.id!r}. Give each its own.")
-    return tuple(predictions.values())
 
 
-def _prediction(item: Any, place: int) -> Prediction:
-    keys = _keyed(item, ("id", "text", "when"), f"prediction {place}")
-    name = _text(keys.get("id", ""), "a prediction's id") or f"P{place}"
-    try:
-        when = tuple(map(Condition.parse, _texts(keys.get("when"), "each condition")))
-        prediction = Prediction(name, _text(keys.get("text", ""), "text"), when)
-    except InputError as error:
-        raise InputError(f"prediction {name}: {error}") from None
-    if not when and not prediction.text:
-        raise InputError(f"prediction {name} is empty. Give it 'text', 'when' or both.")
-    if len({condition.metric.of_analysis for condition in when}) > 1:
-        raise InputError(
-            f"prediction {name} mixes an analysis's figures with a look's metrics, so neither could test it. "
-            "Make it two predictions."
-        )
-    return prediction
-
-
-def _classes(value: Any) -> dict[str, tuple[str, ...]]:
-    classes = {name: tuple(_texts(members, f"class {name}")) for name, members in _mapping(value, "classes").items()}
+def _check_merges(classes: Mapping[str, Sequence[str]]) -> None:
     owners = {name: name for name in classes}
     for name, members in classes.items():
         if not name or not members or not all(members):
             raise InputError(f"the merged class {name!r} needs a name and members, as in gland: [TUM, NORM].")
-        if isinstance(value[name], str) and "," in value[name]:
-            raise InputError(f"put the members of {name!r} in square brackets, as in gland: [TUM, NORM].")
         for member in members:
             if owners.setdefault(member, name) != name:
                 raise InputError(f"{member!r} belongs to both {owners[member]!r} and {name!r}. Keep it in one.")
-    return classes

@@ -17,7 +17,6 @@ from ledger.protocol.study import Holder, Study
 Prints = Callable[[str], Fingerprints]
 
 _FIGURE = re.compile(r"-?\d+(\.\d+)?([Ee][-+]?\d{1,4})?|-?\d+/[1-9]\d*")
-_PLAN_TERMS = ("set", "looks", "predictions", "classes", "sandbox", "settings")
 
 
 def check(study: Study, entry: Entry, blob: Callable[[str], bytes], prints: Prints) -> None:
@@ -96,8 +95,9 @@ def _check_plan(data: payloads.PlanRegistered, document: bytes) -> None:
     _require(data.text == plans.text_digest(document), "the digest of its text is not that of its stored document")
     written = plans.parse(document, data.filename)
     recorded = plans.Plan.from_json(data.terms)
-    for term in _PLAN_TERMS:
-        _require(getattr(written, term) == getattr(recorded, term), f"its stored document gives other terms ({term})")
+    for term in plans.KEYS:
+        same = term == "title" or getattr(written, term) == getattr(recorded, term)  # no verdict depends on the title
+        _require(same, f"its stored document gives other terms ({term})")
 
 
 def _check_history(study: Study, data: payloads.HistoryCarried) -> None:

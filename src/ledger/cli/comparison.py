@@ -1,0 +1,31 @@
+"""A comparison of two looks, for the terminal."""
+
+from ledger.base import figures
+from ledger.tasks.classification.comparison import Comparison
+from ledger.terminal import say, say_table
+
+
+def print_comparison(found: Comparison) -> None:
+    """Print the paired table, the sign test, and the routes and confusions that changed."""
+    header = ("", f"{found.later} right", f"{found.later} wrong")
+    paired = [
+        (f"{found.earlier} right", f"{found.both_correct:,}", f"{found.lost:,}"),
+        (f"{found.earlier} wrong", f"{found.gained:,}", f"{found.both_wrong:,}"),
+    ]
+    say_table(header, paired, right=header[1:])
+    told = f"{found.gained:,} gained, {found.lost:,} lost, {found.changed:,} of {found.n:,} calls changed"
+    say("", f"{told}; exact sign test p = {figures.p_value(found.p)}")
+    if found.routes:
+        say("")
+        columns = (f"Route in {found.later}", "Samples", "Correct before", "Correct now", "Changed")
+        routes = [
+            (r.route or "(other)", *(f"{n:,}" for n in (r.n, r.correct_before, r.correct, r.changed)))
+            for r in found.routes
+        ]
+        say_table(columns, routes, right=columns[1:])
+    if found.confusions is None:
+        say("", f"The plans merged classes differently. Both looks are scored here as {found.later} was.")
+    elif found.confusions:
+        say("")
+        cells = [(cell.label, cell.called, f"{cell.before:,}", f"{cell.after:,}") for cell in found.confusions]
+        say_table(("Label", "Called", "Before", "Now"), cells, right=("Before", "Now"))

@@ -1,0 +1,97 @@
+"""The options that ``data add``, ``seal`` and ``split`` share. To add one to all three, add a field here."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from ledger.errors import UsageError
+
+AcceptOverlap = Annotated[
+    str | None, Option(metavar="REASON", help="Accept shared groups or likenesses. Reports show it.")
+]
+
+
+@dataclass
+class SetFlags:
+    """The options of any command that adds a set. Each is named as in ``SetOptions``."""
+
+    labels: Annotated[Path | None, Option(help="A CSV file with file, label and perhaps group.")] = None
+    columns: Annotated[str | None, Option(help="The label file's own headers, as in file=path,group=patient_id.")] = (
+        None
+    )
+    encoding: Annotated[
+        str | None, Option(help="The label file's encoding if it is not UTF-8, such as windows-1250.")
+    ] = None
+    task: Annotated[
+        Literal["classification"] | None,
+        Option(help="Says that the labels are classes, where they look like measurements, text or patients."),
+    ] = None
+    groups: Annotated[str | None, Option(metavar="REGEX", help="Finds the patient or slide in a file's name.")] = None
+    mpp: Annotated[float | None, Option(help="Micrometres per pixel, which a look passes on.")] = None
+    labelled_by: Annotated[
+        Literal["truth", "people", "models"] | None,
+        Option(help="Ground truth, or readers' opinions. By default, as the label file says, or else truth."),
+    ] = None
+    drop_overlap: Annotated[bool, Option("--drop-overlap", help="Leave out samples that overlap (rule 9).")] = False
+    accept_overlap: AcceptOverlap = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as keyword arguments for the library."""
+        from ledger.data.label_files import parse_columns
+
+        return vars(self) | {"columns": parse_columns(self.columns)}
+
+
+@dataclass
+class SealFlags(SetFlags):
+    """The options of a command that seals a set."""
+
+    remove_originals: Annotated[
+        bool, Option("--remove-originals", help="Delete the files once their archive was read back.")
+    ] = False
+    keep_originals: Annotated[bool, Option("--keep-originals", help="Leave the files, even inside the project.")] = (
+        False
+    )
+    earlier_use: Annotated[
+        Literal["none", "used", "unstated"], Option(help="Your statement on whether these samples were used before.")
+    ] = "unstated"
+    budget: Annotated[int | None, Option(help="The most scored looks that these samples may ever have.")] = None
+    same_groups: Annotated[
+        bool | None,
+        Option(
+            "--same-groups/--other-groups",
+            help="If asked: whether groups named as in another sealed set are the same patients or slides.",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as keyword arguments for the library, or raise ``UsageError`` if two conflict."""
+        options = super().keywords()
+        remove = options.pop("remove_originals")
+        keep = options.pop("keep_originals")
+        if remove and keep:
+            raise UsageError("give only one of --remove-originals and --keep-originals.")
+        return options | {"originals": "remove" if remove else "keep" if keep else None}
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a command so that typer sees each field of its ``flags`` parameter as an option of its own."""
+    parameters = list(inspect.signature(command).parameters.values())
+    place = [each.name for each in parameters].index("flags")
+    group = parameters[place].annotation
+    shared = inspect.signature(group).parameters
+    parameters[place : place + 1] = [each.replace(kind=each.KEYWORD_ONLY) for each in shared.values()]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        flags = group(**{name: given.pop(name) for name in shared})
+        command(flags=flags, **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
