@@ -75,6 +75,7 @@ def edit(source, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("constant", ["FEATURELESS_SD", "BLANK", "SAME_SCALE", "TISSUE_DENSITY"])
 def test_a_constant_that_changes_calls_changes_the_digest(source, constant):
     edit(source, f"\n{constant} = ", f"\n{constant} = 2 * ")

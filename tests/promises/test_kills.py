@@ -23,6 +23,7 @@ def test_kill_at_every_durable_step(lab, sampled, name):
         step.finish()
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(
     ("name", "kills"),
     {"seal": 30, "seal and remove": 40, "freeze": 30, "look": 60, "release": 20, "migration": 20}.items(),
@@ -57,6 +58,7 @@ def test_kill_during_the_tidying_after_a_kill(lab, sampled):
         step.finish()
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize("sandbox", ["--sandbox", "--no-sandbox"])
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
 def test_stopping_a_look_stops_the_models_children(lab, sandbox, sent):

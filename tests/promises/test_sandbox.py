@@ -35,6 +35,7 @@ def test_model_cannot_keep_a_copy_of_its_inputs(lab, sandboxed):
     assert [place.exists() for place in places] == [not sandboxed] * 4
 
 
+@pytest.mark.sample(4)
 @both_ways
 @pytest.mark.parametrize("private", ["test/A/case0.dat", "project/ledger.db", "keeper/keeper.db"])
 def test_model_cannot_read_the_originals_the_project_or_the_keeper(lab, sandboxed, private):
@@ -52,6 +53,7 @@ def test_originals_beneath_a_folder_that_the_model_needs_are_masked(lab):
     assert "libcuda.so" in seen and "case" not in seen and ".db" not in seen
 
 
+@pytest.mark.sample(2)
 @both_ways
 def test_model_cannot_reach_a_listener_on_loopback(lab, sandboxed):
     with socket.create_server(("127.0.0.1", 0)) as listener:

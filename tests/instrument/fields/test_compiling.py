@@ -83,6 +83,7 @@ def test_other_numba_code_keeps_its_own_cache():
     assert python(script, NUMBA_CACHE_DIR="") == ["''"]
 
 
+@pytest.mark.long
 def test_without_vector_instructions_and_with_bounds_checked_the_rows_are_the_same(tmp_path):
     script = """
 import numpy as np

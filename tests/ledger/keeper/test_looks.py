@@ -118,6 +118,7 @@ def test_plan_for_another_set_cannot_spend_a_look(bench):
     assert "is for the set 'train'" in bench("look", "sealed", code=3).stderr
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize(
     ("extra", "told"),
     [
