@@ -37,7 +37,8 @@ from dataclasses import replace
 from ledger.base import holders, locks
 holders.this_host = lambda: {host!r}
 locks.reach = lambda folder: {reach!r}
-holders.LockHolder.this_process = lambda folder, real=holders.LockHolder.this_process: replace(real(folder), boot={host!r})
+real_process = holders.LockHolder.this_process
+holders.LockHolder.this_process = lambda folder: replace(real_process(folder), boot={host!r})
 """
 
 
