@@ -15,7 +15,7 @@ from .keeper.backups import Backup as Backup
 from .keeper.backups import Restoration as Restoration
 from .keeper.backups import backup as backup
 from .keeper.backups import restore as restore
-from .keeper.looking import look as look
+from .workflow.looking import look as look
 from .keeper.remembered import RememberedSet as RememberedSet
 from .keeper.remembered import remembered_sets as remembered_sets
 from .keeper.remembered import retire as retire

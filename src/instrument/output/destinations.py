@@ -117,7 +117,7 @@ def _check_against_the_ledger(path: Path) -> None:
     if (project := Project.nearest()) is None:
         return
     try:
-        study = project.study()
+        study = project.bring_up_to_date()
     except (InputError, VerificationError):
         return
     destinations.check_not_needed(project, study, path, over_frozen=True)

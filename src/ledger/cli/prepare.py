@@ -29,7 +29,7 @@ def init(
       ledger init
     """
     project = ledger.init(folder, recover=recover)
-    study = project.study()
+    study = project.bring_up_to_date()
     result = {"path": str(project.path), "ledger": study.id, "public_key": study.public_key.hex()}
     done = f"Recovered {project.path.name}" if recover else f"Started {project.path.name} and plans/"
     show(as_json, result, f"{done}. `ledger status` says what to type next.")

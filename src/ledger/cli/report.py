@@ -47,7 +47,7 @@ def report(
     theirs = project_at(source) if source else None
     project = theirs or ledger.Project.nearest()
     if output and project:
-        destinations.check_not_needed(project, project.study(), output)
+        destinations.check_not_needed(project, project.bring_up_to_date(), output)
     if output and (copy := earlier_outputs.check_report(project, output, chosen)):
         remark(f"{output} is a report by version 0.1.0. In case you had reworded it, a copy is at {copy}.")
     if schema:
@@ -131,7 +131,7 @@ def predictions(
     project = ledger.Project.find()
     header, rows = ledger.prediction_table(project, look)
     if output:
-        path = destinations.checked(project, project.study(), output)
+        path = destinations.checked(project, project.bring_up_to_date(), output)
         durable.write(path, tables.csv_text(header, rows).encode())
         show(as_json, {"output": str(output), "samples": len(rows)}, f"Wrote {count(len(rows), 'sample')} to {output}.")
     elif as_json:

@@ -166,7 +166,7 @@ def _show_set(as_json: bool, project: "ledger.Project", name: str, sentence: str
 def _summaries(project: "ledger.Project", **names: str) -> dict[str, dict[str, object]]:
     from ledger.findings.summaries import set_summary
 
-    study = project.study()
+    study = project.bring_up_to_date()
     return {key: set_summary(study, study.set(name)) for key, name in names.items()}
 
 

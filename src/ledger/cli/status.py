@@ -74,7 +74,7 @@ def log(as_json: AsJson = False) -> None:
     """
     from ledger.protocol import kinds
 
-    study = ledger.Project.find().study()
+    study = ledger.Project.find().bring_up_to_date()
     if as_json:
         say_json([entry.to_json() for entry in study.entries])
         return
@@ -110,7 +110,7 @@ def show(
     from ledger.protocol import kinds, rules
 
     project = ledger.Project.find()
-    study = project.study()
+    study = project.bring_up_to_date()
     entry = ledger.find_entry(study, which)
     record = study.records[entry.seq]
     looks = (each for each in study.looks if record in (each, *each.steps))

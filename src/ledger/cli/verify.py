@@ -69,7 +69,7 @@ def check(
     from ledger.workflow.publishing import project_at
 
     project = project_at(source) if source else ledger.Project.find()
-    study = project.study() if project else ledger.verify_bundle(source or "").study
+    study = project.bring_up_to_date() if project else ledger.verify_bundle(source or "").study
     findings = [each for document in documents for each in ledger.check_document(study, document)]
     counts = {status: sum(each.status == status for each in findings) for status in ("agrees", "wrong", "untied")}
     passed = not counts["wrong"] and not (strict and counts["untied"])

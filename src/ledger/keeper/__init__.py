@@ -1,14 +1,14 @@
-"""This account's store outside the project. Whatever needs a private key or a sealed byte is in this package.
+"""This account's store outside the project. Whatever needs a private key or a sealed byte happens in this package.
 
-``home``       where it is, and what its folders hold
-``locks``      file locks, and how far they reach
-``holders``    who holds a workspace, and whether their work has ended
-``keys``       one ledger's signing and encryption keys
-``memory``     its own copy of what it signed
-``vault``      encrypted and frozen files, by content hash
-``encryption`` streams in the age format
-``archives``   a set of samples as one stream
-``interface``  ``Keeper``, which is all that the rest of the ledger uses
+The keeper takes a request and gives back entries. Code outside it imports only these modules:
 
-Nothing is imported here, so that the instrument can read ``home`` without loading a database.
+``keeper``        ``Keeper``: reading a ledger, appending to it, taking in sets and models, and looks
+``requests``      what a caller hands over: ``NewSet`` and ``LookRequest``
+``transactions``  ``Transaction``: a ledger that is held still, to check something and then append
+``holdings``      ``Holdings``: what may be known of the stored sets and models
+``overlap``       ``OverlapChecker``: what some samples share with those that the keeper remembers
+``backups``       the whole keeper as one file
+``remembered``    the sealed sets of all projects
+
+The rest is private, which import-linter enforces. To follow a look, read ``looking``.
 """

@@ -20,11 +20,11 @@ from typing import Any
 from ledger import progress
 from ledger.base import durable, hashing, keeper_home
 from ledger.base.hashing import chunks_of
+from ledger.base.locations import nearest_ledger
 from ledger.errors import InputError, LedgerError, NewerFormatError, UsageError, VerificationError
-from ledger.keeper import archives, encryption
-from ledger.keeper.keeper import Keeper, naming_full_disk
+from ledger.keeper import archives, encryption, syncing
 from ledger.keeper.memory import FILE_NAME, Memory
-from ledger.workflow.project import Project
+from ledger.keeper.store import Store, naming_full_disk
 
 FORMAT = 2
 SHORTEST_PASSPHRASE = 8
@@ -57,23 +57,24 @@ def backup(path: str | Path, passphrase: str) -> Backup:
     """Write this account's whole keeper, keys included, to a new file."""
     import pyrage
 
-    path, keeper = Path(path), Keeper()
-    if not keeper.exists:
-        raise InputError(f"there is no keeper at {keeper.folder} to back up. Check LEDGER_HOME.")
-    if os.path.lexists(path) or path.resolve().is_relative_to(keeper.folder.resolve()):
+    path = Path(path)
+    store = Store()
+    if not store.exists:
+        raise InputError(f"there is no keeper at {store.folder} to back up. Check LEDGER_HOME.")
+    if os.path.lexists(path) or path.resolve().is_relative_to(store.folder.resolve()):
         raise InputError(
             f"{path} exists or is inside the keeper. A backup replaces nothing: name a new file elsewhere."
         )
     if len(passphrase) < SHORTEST_PASSPHRASE:
         raise UsageError(f"the passphrase protects every sealed set. Give {SHORTEST_PASSPHRASE} characters or more.")
-    with keeper.workspace("") as workspace:
+    with store.workspace("") as workspace:
         # A cited file never changes, so only the memory needs the keeper to hold still.
-        with keeper.lock(), naming_full_disk(keeper.folder):
-            keeper.memory.check()
-            ledgers, cited = keeper.memory.ledgers(), keeper.memory.cited_objects()
-            memory = Path(shutil.copy(keeper.folder / FILE_NAME, workspace.folder))
-        keys = [_member(f"keys/{key.name}", key) for key in (keeper.folder / "keys").glob("[!.]*")]
-        held = [keeper.folder / "objects" / name for name in sorted(cited) if keeper.vault("").holds(name)]
+        with store.lock(), naming_full_disk(store.folder):
+            store.memory.check()
+            ledgers, cited = store.memory.ledgers(), store.memory.cited_objects()
+            memory = Path(shutil.copy(store.folder / FILE_NAME, workspace.folder))
+        keys = [_member(f"keys/{key.name}", key) for key in (store.folder / "keys").glob("[!.]*")]
+        held = [store.folder / "objects" / name for name in sorted(cited) if store.vault("").holds(name)]
         stored = [_member(f"objects/{file.name}", file) for file in progress.track(held, "Checking", len(held))]
         sound = [member for member in stored if member.sha256 == member.path.name]
         members = [each for each in (_member(FILE_NAME, memory), *keys, *sound) if _KEEPERS_FILE.fullmatch(each.name)]
@@ -87,27 +88,28 @@ def backup(path: str | Path, passphrase: str) -> Backup:
                 listed = progress.track([_member(_INDEX, index), *members], "Encrypting", len(members) + 1)
                 encryption.encrypt(archives.pack(listed), archive.write, identity)
     # The backup is whole even if the keeper's disk is too full to note it. `status` then goes on asking for one.
-    with suppress(InputError), keeper.lock():
-        keeper.memory.note_backup(member.sha256 for member in sound)
+    with suppress(InputError), store.lock():
+        store.memory.note_backup(member.sha256 for member in sound)
     return Backup(len(ledgers), len(sound), len(cited) - len(sound))
 
 
 def restore(path: str | Path, passphrase: str) -> Restoration:
     """Merge a backup into this account's keeper, mending what is damaged there. No look is ever forgotten."""
-    path, keeper = Path(path), Keeper()
+    path = Path(path)
+    store = Store()
     try:
         with zipfile.ZipFile(path) as container:
             if any(member.compress_type != zipfile.ZIP_STORED for member in container.infolist()):
                 raise _damaged(path)
             with container.open(_KEY) as key:
                 identity = _unlock(key.read(_KEY_BYTES), passphrase, path)
-            keeper.create()
-            with keeper.workspace("") as workspace, container.open(_ARCHIVE) as archive:
-                with naming_full_disk(keeper.folder), archives.Unpacker(_targets(workspace.folder, path)) as unpacker:
+            store.create()
+            with store.workspace("") as workspace, container.open(_ARCHIVE) as archive:
+                with naming_full_disk(store.folder), archives.Unpacker(_targets(workspace.folder, path)) as unpacker:
                     chunks = iter(partial(archive.read, hashing.CHUNK), b"")
                     encryption.decrypt(chunks, unpacker.write, identity, _damaged(path))
-                with keeper.lock():
-                    return _merge(keeper, workspace.folder, path)
+                with store.lock():
+                    return _merge(store, workspace.folder, path)
     except (zipfile.BadZipFile, KeyError, EOFError, RuntimeError, UnicodeError):  # zipfile raises all of these
         raise _damaged(path) from None
 
@@ -138,7 +140,7 @@ def _targets(folder: Path, path: Path) -> Iterator[archives.Target]:
         yield (folder / name).open("wb")
 
 
-def _merge(keeper: Keeper, unpacked: Path, path: Path) -> Restoration:
+def _merge(store: Store, unpacked: Path, path: Path) -> Restoration:
     theirs, files = Memory(unpacked / FILE_NAME), [*unpacked.glob("objects/*"), *unpacked.glob("keys/*")]
     theirs.check()
     for file in files:
@@ -148,24 +150,24 @@ def _merge(keeper: Keeper, unpacked: Path, path: Path) -> Restoration:
             os.fsync(stream.fileno())
     for file in files:  # before the entries that cite them
         # A key that was damaged before the backup was made must not replace a good one.
-        if file.parent.name == "objects" or not keeper.key_is_sound(file.name):
-            file.replace(keeper.folder / file.relative_to(unpacked))
+        if file.parent.name == "objects" or not store.key_is_sound(file.name):
+            file.replace(store.folder / file.relative_to(unpacked))
     for folder in ("objects", "keys"):
-        durable.sync_folder(keeper.folder / folder)
+        durable.sync_folder(store.folder / folder)
 
-    added, set_aside = _merge_memory(keeper.folder / FILE_NAME, theirs, unpacked / "rebuilt.db")
-    keeper.memory.note_backup(file.name for file in files if file.parent.name == "objects")
-    sound = {entry.data.fingerprints for entry in keeper.memory.sealed_now().values()}
-    for guarded in (keeper.folder / keeper_home.GUARDED).iterdir():
+    added, set_aside = _merge_memory(store.folder / FILE_NAME, theirs, unpacked / "rebuilt.db")
+    store.memory.note_backup(file.name for file in files if file.parent.name == "objects")
+    sound = {entry.data.fingerprints for entry in store.memory.sealed_now().values()}
+    for guarded in (store.folder / keeper_home.GUARDED).iterdir():
         if hashing.digest_of(chunks_of(guarded)) not in sound:
             guarded.unlink()
-    keeper.tidy()
+    store.tidy()
     # Each ledger that is within reach teaches the keeper what has happened since the backup.
-    for place in [*keeper.memory.places(), *(project.path for project in [Project.nearest()] if project)]:
+    for place in [*store.memory.places(), *filter(None, [nearest_ledger()])]:
         with suppress(LedgerError, OSError):
-            Project(place, keeper).study()
-    missing = sum(not keeper.vault("").holds(name) for name in keeper.memory.cited_objects())
-    return Restoration(len(keeper.memory.ledgers()), added, missing, set_aside)
+            syncing.bring_up_to_date(store, syncing.ledger_file(place))
+    missing = sum(not store.vault("").holds(name) for name in store.memory.cited_objects())
+    return Restoration(len(store.memory.ledgers()), added, missing, set_aside)
 
 
 def _merge_memory(path: Path, theirs: Memory, spare: Path) -> tuple[int, str | None]:

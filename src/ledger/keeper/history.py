@@ -1,4 +1,4 @@
-"""Looks that happened outside this ledger: those that the keeper remembers, and those that the author declares."""
+"""Looks that happened outside this ledger, as the keeper remembers them (rule 12)."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -8,39 +8,32 @@ import msgspec
 
 from ledger.base.types import Json
 from ledger.keeper.memory import Moment
+from ledger.keeper.store import Store
 from ledger.log import clocks
 from ledger.protocol import kinds, payloads
 from ledger.protocol.records import Analysis, Event, Look, SampleSet
 from ledger.protocol.study import Study, events_of
-from ledger.workflow.project import Writer
 
 
-def carry(writer: Writer, holder: SampleSet | Analysis) -> None:
-    """Enter what other ledgers have done with the same samples, so that this one shows it without the keeper."""
-    if events := not_carried(writer, holder):
-        writer.append("history", {"of": holder.hash, "events": events})
-
-
-def not_carried(writer: Writer, holder: SampleSet | Analysis) -> list[Json]:
-    known = writer.study.carried.get(holder.hash, {})
+def not_carried(store: Store, study: Study, holder: SampleSet | Analysis) -> list[payloads.CarriedEvent]:
+    """Return what other ledgers have done with the samples of ``holder``, where ``study`` does not yet show it."""
+    known = study.carried.get(holder.hash, {})
     # A keeper from an older backup may know less than the ledger does, and a disclosure is never taken back.
     settled = {key for key, event in known.items() if event.disclosed_after is not None}
-    found = dict(_elsewhere(writer, holder))
-    return [
-        event
-        for key, event in found.items()
-        if key not in settled and known.get(key) != msgspec.convert(event, payloads.CarriedEvent)
-    ]
+    found = {key: msgspec.convert(event, payloads.CarriedEvent) for key, event in _elsewhere(store, study, holder)}
+    return [event for key, event in found.items() if key not in settled and known.get(key) != event]
 
 
-def _elsewhere(writer: Writer, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:
-    study, memory = writer.study, writer.keeper.memory
+def _elsewhere(store: Store, study: Study, holder: SampleSet | Analysis) -> Iterator[tuple[str, Json]]:
+    memory = store.memory
     if memory.ledgers() == [study.id] and not memory.retired():
         return
-    from ledger.keeper.overlap import Survey, matching
+    from ledger.keeper.overlap import OverlapChecker, matching
 
-    prints = Survey(writer.keeper, study).prints
-    retired, own, our_moments = memory.retired(), {entry.hash for entry in study.entries}, memory.moments(study.id)
+    prints = OverlapChecker(store, study).prints
+    retired = memory.retired()
+    own = {entry.hash for entry in study.entries}
+    our_moments = memory.moments(study.id)
 
     def entries_before(moment: Moment) -> int:
         # A restored backup can put things out of order, and a clock can be set: the earlier answer stands.

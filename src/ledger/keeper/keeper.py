@@ -1,249 +1,196 @@
-"""``Keeper``: signing, memory, the vault, and a place for work that must not outlive its command."""
+"""``Keeper``: all that the rest of the program may ask of the keys, the keeper's database and the sealed files.
 
-import errno
-import os
-import secrets
-import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+Modules that load NumPy are imported where they are needed, so that ``ledger status`` stays quick.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote, unquote
+from typing import TYPE_CHECKING
 
-from ledger.base import durable, holders, keeper_home, locks
-from ledger.base.durable import remove_tree
-from ledger.base.holders import LockHolder
-from ledger.keeper.keys import Keys
-from ledger.keeper.memory import FILE_NAME, Memory
-from ledger.keeper.vault import ARRIVING, Deposit, Vault
+from ledger import progress
+from ledger.base.hashing import checked_chunks
+from ledger.execution.snapshots import Snapshot
+from ledger.keeper import originals, sharing, syncing
+from ledger.keeper.holdings import Holdings
+from ledger.keeper.store import Store
+from ledger.keeper.syncing import ledger_file, no_ledger, open_log
+from ledger.keeper.transactions import Transaction
+from ledger.log import checkpoints, signed_notes
+from ledger.protocol import payloads
+from ledger.protocol.records import SampleSet
+from ledger.protocol.study import Study
 
-_SCRATCH = "look-ledger-"
-_ROOM_TO_UNDO = 128 << 10
+if TYPE_CHECKING:
+    from ledger.findings.results import LookResult
+    from ledger.keeper.overlap import Batch, Groups, OverlapChecker
+    from ledger.keeper.requests import LookRequest, NewSet
+
+__all__ = ["Keeper", "ledger_file", "no_ledger", "open_log"]
 
 
 class Keeper:
+    """An account's keeper. In every method, ``path`` is the absolute path of a ``ledger.db``.
+
+    Args:
+        folder: Where it is. By default, where ``LEDGER_HOME`` says, or else in the account's data folder.
+    """
+
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or keeper_home.locate()
-        self._holder: int | None = None
+        self._store = Store(folder)
+        self.folder = self._store.folder
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "keys").is_dir()
-
-    def create(self) -> None:
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        for name in ("objects", keeper_home.GUARDED, keeper_home.WORK, "keys"):
-            (self.folder / name).mkdir(0o700, exist_ok=True)
-        durable.sync_folder(self.folder)
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Orders every read and append of this account's ledgers. It is never held while a model runs."""
-        if self._holder == threading.get_ident():
-            yield
-            return
-        with locks.holding(self.folder):
-            self._holder = threading.get_ident()
-            try:
-                yield
-            finally:
-                self._holder = None
-
-    @cached_property
-    def memory(self) -> Memory:
-        return Memory(self.folder / FILE_NAME)
-
-    def new_ledger(self) -> bytes:
-        """Make a ledger's keys, and return its public key."""
-        return Keys.create(self.folder / "keys")
-
-    def require_keys(self, ledger: str) -> None:
-        if not self.has_keys(ledger):
-            raise self._keys(ledger).lost()
+        """True once a ledger has been started with this keeper, or a backup restored to it."""
+        return self._store.exists
 
     def has_keys(self, ledger: str) -> bool:
-        return self._keys(ledger).signing_path.is_file()
+        """True if the keeper can sign for the ledger with this id."""
+        return self._store.has_keys(ledger)
 
-    def can_decrypt(self, ledger: str) -> bool:
-        """Check that a ledger's encryption key is there.
+    def remembers(self, ledger: str) -> bool:
+        """True if the keeper has its own copy of the ledger with this id."""
+        return self.exists and self._store.memory.tip(ledger) is not None
 
-        Args:
-            ledger: The ledger's id.
+    def ledger_at(self, path: Path) -> str | None:
+        """Return the id of the ledger that was last written at ``path``, if any was."""
+        return self._store.memory.places().get(path)
+
+    def ledgers_with_pixel_sizes(self) -> set[str]:
+        """Return the id of each ledger that records the pixel size of an open set."""
+        return {ledger for ledger, added in self._store.memory.of_kind(payloads.SetOpened) if added.data.mpp}
+
+    def revision(self) -> int:
+        """Return a number that grows with each entry of any ledger, to tell whether a check is still good."""
+        return self._store.memory.latest_moment()
+
+    def sharing_remarks(self) -> list[str]:
+        """Return a remark on each thing that a keeper on several machines cannot settle by itself."""
+        with self._store.lock():
+            return sharing.remarks(self._store)
+
+    def holdings(self, study: Study) -> Holdings:
+        """Return what may be known of the sets and models that are held for ``study``."""
+        return Holdings(self._store, study)
+
+    def overlap_checker(self, study: Study | None) -> "OverlapChecker":
+        """Return what compares samples with those of every ledger, and groups with those of ``study``."""
+        from ledger.keeper.overlap import OverlapChecker
+
+        return OverlapChecker(self._store, study)
+
+    def group_shares(self, study: Study, batch: "Batch", same_groups: bool | None) -> list[payloads.GroupShare]:
+        """Count the groups that samples about to be sealed share with each set that the keeper has sealed.
+
+        Raises:
+            RefusedError: If equal names may or may not mean the same groups, and ``same_groups`` does not say.
+        """
+        from ledger.keeper.shared_groups import group_shares
+
+        return group_shares(self._store, study, batch, same_groups)
+
+    def start(self, path: Path, lost: str | None = None) -> None:
+        """Write a new ledger with keys of its own at ``path``, or else the keeper's copy of the ledger ``lost``."""
+        from ledger.keeper import recovery
+
+        recovery.start(self._store, path, lost)
+
+    def recover(self, path: Path) -> tuple[int, str | None]:
+        """Make a ledger hold everything that the keeper signed.
 
         Returns:
-            True if the key's file exists. It is not read.
+            How many entries were brought back, and the new name of a file that disagreed with the keeper.
+
+        Raises:
+            InputError: If the keeper knows no ledger at ``path``.
         """
-        return self.identity_path(ledger).is_file()
+        from ledger.keeper import recovery
 
-    def key_is_sound(self, file_name: str) -> bool:
-        return self._keys(Path(file_name).stem).is_sound(self.folder / "keys" / file_name)
+        return recovery.recover(self._store, path)
 
-    def sign(self, ledger: str, message: bytes) -> bytes:
-        return self._keys(ledger).sign(message)
+    def read(self, path: Path) -> Study:
+        """Read a ledger and change nothing. Raises ``VerificationError`` if it is damaged or behind the keeper."""
+        return syncing.read(self._store, path)
 
-    def identity_path(self, ledger: str) -> Path:
-        """The key with which the ``age`` tool opens this ledger's files."""
-        return self._keys(ledger).identity_path
+    def bring_up_to_date(self, path: Path) -> Study:
+        """Finish what killed commands left, append other ledgers' looks at the same samples, and return the study."""
+        return syncing.bring_up_to_date(self._store, path)
 
-    def vault(self, ledger: str) -> Vault:
-        return Vault(self.folder / "objects", self._keys(ledger))
-
-    def _keys(self, ledger: str) -> Keys:
-        return Keys(self.folder / "keys", ledger)
+    def writing(self, path: Path) -> AbstractContextManager[Transaction]:
+        """Hold a ledger still during a ``with`` block. Raises ``InputError`` if the keeper lacks its keys."""
+        return syncing.writing(self._store, path)
 
     @contextmanager
-    def workspace(self, ledger: str, name: str | None = None) -> Iterator["Workspace"]:
-        """A folder that is this command's alone. Ask ``busy`` first, under the lock, when giving a name."""
-        folder = self.folder / keeper_home.WORK / (name or secrets.token_hex(8))
-        with ExitStack() as held, ExitStack() as stack:
-            with self.lock(), naming_full_disk(self.folder):
-                folder.mkdir(0o700, parents=True)
-                stack.callback(self._clear, folder, held)
-                held.enter_context(locks.marking(folder))
-                held.enter_context(locks.holding(folder))
-                LockHolder.this_process(folder).note_in(folder)
-            with naming_full_disk(self.folder, unnamed=False):
-                yield Workspace(folder, self._keys(ledger))
+    def adding_set(self, path: Path, ledger: str, new: "NewSet") -> Iterator[tuple[Transaction, dict[str, str]]]:
+        """Encrypt a set, and then hold the ledger still. The files are kept only if the block appends the set's entry.
 
-    def busy(self, name: str) -> bool:
-        with self.lock():
-            return keeper_home.in_use(self.folder / keeper_home.WORK / name)
+        Yields:
+            The transaction, and the entry's ``archive``, ``labels`` and ``origin``.
+        """
+        from ledger.keeper import set_storage
 
-    def tidy(self) -> None:
-        """Remove what killed commands left behind, and bring the instrument's list of sealed sets up to date."""
-        for folder in self._workspaces():
-            if not keeper_home.in_use(folder):
-                self._clear(folder)
-        for note in self._left_on(holders.this_host()).glob("*"):
-            remove_tree(_scratch_of(note))
-            note.unlink()
-        self.guard_sealed_sets()
+        with self._store.workspace(ledger) as workspace:
+            objects = set_storage.store(path.parent, workspace.deposit, new)
+            with syncing.writing(self._store, path, workspace.deposit) as transaction:
+                yield transaction, objects
 
-    def hosts_in_doubt(self) -> list[str]:
-        """Return the hosts that hold a workspace with a lock that cannot be seen from here, and so may be at work."""
-        return sorted({holder.host for holder in map(holders.in_doubt, self._workspaces()) if holder})
+    @contextmanager
+    def adding_plan(self, path: Path, outside: Path | None) -> Iterator[tuple[Transaction, str | None]]:
+        """Encrypt the path of a plan that is ``outside`` the project, if it is, and then hold the ledger still.
 
-    def scratch_left(self) -> dict[str, list[Path]]:
-        """Return, by host, the scratch folders that killed commands left on other machines."""
-        left: dict[str, list[Path]] = {}
-        for note in sorted((self.folder / keeper_home.LEFT).glob("*/*")):
-            left.setdefault(unquote(note.parent.name), []).append(_scratch_of(note))
-        return left
+        Yields:
+            The transaction, and the ``private`` of the plan's entry.
+        """
+        with self.writing(path) as first, self._store.workspace(first.study.id) as workspace:
+            private = workspace.deposit.encrypt_json({"path": str(outside)}) if outside else None
+            with syncing.writing(self._store, path, workspace.deposit) as transaction:
+                yield transaction, private
 
-    def clear_host(self, host: str) -> list[Path]:
-        """Take the user's word that a host's commands have ended. A workspace that is visibly in use is kept.
+    @contextmanager
+    def adding_model(
+        self, path: Path, ledger: str, snapshot: Snapshot, command: Sequence[str], groups: "Groups"
+    ) -> Iterator[tuple[Transaction, str]]:
+        """Copy a model's files and encrypt its whole command and its training groups, and then hold the ledger still.
 
-        Args:
-            host: The machine's name.
+        Yields:
+            The transaction, and the ``private`` of the freeze's entry.
+        """
+        with self._store.workspace(ledger) as workspace:
+            for name, file in progress.track(snapshot.files.items(), "Freezing", len(snapshot.files)):
+                workspace.deposit.store(checked_chunks(path.parent / name, file.sha256))
+            private = workspace.deposit.encrypt_json({"command": command, "groups": asdict(groups)})
+            with syncing.writing(self._store, path, workspace.deposit) as transaction:
+                yield transaction, private
+
+    def remove_originals(self, path: Path, study: Study, samples: SampleSet) -> None:
+        """Read a sealed set's archive back, delete the files that it was made from, and append a record of that."""
+        removal = originals.remove(path.parent, self._store.vault(study.id), samples)
+        with self.writing(path) as transaction:
+            if not transaction.study.cited(SampleSet, samples.hash).removal:
+                transaction.append(removal)
+
+    def look(self, path: Path, request: "LookRequest") -> "LookResult":
+        """Take a look: rehearse, record it, run the model blind, commit its calls, and only then score them.
 
         Returns:
-            The scratch folders that may remain on that machine. The keeper no longer remembers them.
+            The look's entries, as a view of the study that now holds them.
+
+        Raises:
+            RefusedError: If a rule forbids it.
+            InputError: If the model fails. A failure after the rehearsal is appended too.
         """
-        with self.lock():
-            for folder in self._workspaces():
-                holder = holders.in_doubt(folder)
-                if holder and holder.host == host:
-                    self._clear(folder)
-            left = self.scratch_left().get(host, [])
-            remove_tree(self._left_on(host))
-        return left
+        from ledger.keeper import looking
 
-    def _workspaces(self) -> list[Path]:
-        return [path for path in (self.folder / keeper_home.WORK).glob("*") if path.is_dir()]
+        return looking.look(self._store, path, request)
 
-    def _left_on(self, host: str) -> Path:
-        return self.folder / keeper_home.LEFT / quote(host, safe="")
+    def checkpoint(self, study: Study) -> checkpoints.Checkpoint:
+        """Sign the size and the root hash of ``study``. Raises ``InputError`` if the keeper lacks its keys."""
+        return checkpoints.signed(study.entries, partial(self._store.sign, study.id))
 
-    def _clear(self, workspace: Path, held: ExitStack | None = None) -> None:
-        """``held`` has the workspace's locks, if it is this command's own."""
-        holder = LockHolder.of(workspace)
-        for note in workspace.glob(_SCRATCH + "*"):
-            if holder and holder.host != holders.this_host() and not _scratch_of(note).exists():
-                self._left_on(holder.host).mkdir(0o700, parents=True, exist_ok=True)
-                note.replace(self._left_on(holder.host) / note.name)
-            else:
-                remove_tree(_scratch_of(note))
-        with self.lock():
-            if (workspace / ARRIVING).exists():
-                for name in set((workspace / ARRIVING).read_text().split()) - self.memory.cited_objects():
-                    (self.folder / "objects" / name).unlink(missing_ok=True)
-            if held:
-                held.close()  # NFS only renames a file that is deleted while open, so its folder could not be removed
-            remove_tree(workspace)
-
-    @contextmanager
-    def room_to_undo(self) -> Iterator[None]:
-        """Keep some of the disk back during the block, since even forgetting an entry takes room."""
-        with naming_full_disk(self.folder), tempfile.TemporaryFile(dir=self.folder) as ballast:
-            ballast.write(os.urandom(_ROOM_TO_UNDO))
-            ballast.flush()
-            yield
-
-    def guard_sealed_sets(self) -> None:
-        sealed = self.memory.sealed_now()
-        folder = self.folder / keeper_home.GUARDED
-        folder.mkdir(0o700, exist_ok=True)
-        for path in folder.iterdir():
-            if not sealed.pop(path.name, None):
-                path.unlink()
-        for name, entry in sealed.items():
-            durable.write(folder / name, self.memory.blob(entry.data.fingerprints), 0o600)
-
-
-def _scratch_of(note: Path) -> Path:
-    return Path(os.fsdecode(note.read_bytes())) / note.name
-
-
-@contextmanager
-def naming_full_disk(folder: Path, what: str = "the keeper", *, unnamed: bool = True) -> Iterator[None]:
-    """Make a full disk's error name a folder that the user knows, in place of a passing file or of nothing.
-
-    Args:
-        folder: Where the block writes.
-        what: What that folder is to the user.
-        unnamed: True if an error that names no file, as a failed write does not, is about this folder.
-
-    Raises:
-        OSError: Whichever the block raised.
-    """
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            named = error.filename and Path(error.filename)
-            if (named and folder in named.parents) or (unnamed and not named):
-                error.strerror = f"{os.strerror(error.errno)} for {what}"
-                error.filename = str(folder)
-        raise
-
-
-class Workspace:
-    def __init__(self, folder: Path, keys: Keys) -> None:
-        self.folder = folder
-        self.deposit = Deposit(folder, keys)
-
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A private folder for decrypted files. It is noted first, so that it is found again after a kill."""
-        parent = Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
-        parent.mkdir(parents=True, exist_ok=True)
-        name = _SCRATCH + secrets.token_hex(8)
-        durable.write(self.folder / name, os.fsencode(parent), 0o600)
-        try:
-            with naming_full_disk(parent, "the scratch folder (LEDGER_SCRATCH names another)"):
-                (parent / name).mkdir(0o700)
-                yield parent / name
-        finally:
-            remove_tree(parent / name)
-        (self.folder / name).unlink()
-
-    @contextmanager
-    def token(self) -> Iterator[str]:
-        """Lets the instrument read the set that this workspace is named after, until the block ends."""
-        token = secrets.token_urlsafe(32)
-        durable.write(self.folder / keeper_home.TOKEN, keeper_home.token_digest(token).encode(), 0o600)
-        try:
-            yield token
-        finally:
-            (self.folder / keeper_home.TOKEN).unlink()
+    def sign_note(self, study: Study, text: str) -> str:
+        """Return ``text`` as a signed note, such as the manifest of an archive of ``study``."""
+        verifier = checkpoints.verifier_of(study.public_key)
+        return signed_notes.sign(text, verifier, partial(self._store.sign, study.id))

@@ -2,31 +2,29 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.errors import InputError
 from ledger.keeper.vault import Vault
-from ledger.protocol.records import Look, SampleSet
-from ledger.tasks.classification.tallies import Call
+from ledger.protocol.records import SampleSet
 
 
-class Row(NamedTuple):
-    """One line of a set's labels file. The lines are in the shuffled order of its archive."""
+class ManifestRow(NamedTuple):
+    """One sample of a set, without its label. The rows are in the shuffled order of the set's archive."""
 
     sample: str
     """Its name in the archive."""
     file: str
-    label: str
     group: str
     sha256: str
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Holds no label, so that a look can read it before the predictions are committed."""
+    """Where a set came from. It holds no label, so a look can read it before the calls are committed."""
 
     folder: str
     """Relative to the project where it is inside it, and otherwise absolute. So is ``label_file``."""
@@ -45,6 +43,8 @@ class Origin:
     """The label file's own names for our columns."""
     encoding: str | None = None
     """The label file's encoding, where the user gave one."""
+    manifest: str | None = None
+    """The object with the rows alone. A set that lacks one has its rows only in the file of its labels."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
@@ -53,6 +53,7 @@ def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
 
 
 def origin(vault: Vault, samples: SampleSet) -> Origin:
+    """Return where a set came from."""
     return Origin(**vault.open_json(samples.data.origin))
 
 
@@ -62,40 +63,23 @@ def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path
     return [project / path for each in origins for path in (each.folder, each.label_file) if path]
 
 
-def rows(vault: Vault, samples: SampleSet) -> list[Row]:
-    lines = csv.reader(io.StringIO(vault.open_bytes(samples.data.labels).decode(), newline=""))
-    next(lines)
-    return [Row(*line) for line in lines]
+def rows(vault: Vault, samples: SampleSet) -> list[ManifestRow]:
+    """Return the name, group and hash of each sample."""
+    lines = _lines(vault, origin(vault, samples).manifest or samples.data.labels)
+    header = next(lines)
+    without_label = itemgetter(*map(header.index, ManifestRow._fields))
+    return [ManifestRow(*without_label(line)) for line in lines]
 
 
-def stored_calls(vault: Vault, look: Look) -> list[Call]:
-    """A look's calls, in the order of its set's rows."""
-    commit = look.commit
-    if commit is None:
-        raise InputError(f"look {look.id} made no predictions. `ledger status` lists the looks that did.")
-    return [Call(*fields) for fields in vault.open_json(commit.data.calls)]
+def targets(vault: Vault, samples: SampleSet) -> list[str]:
+    """Decrypt the labels, in the order of the rows. Call this only to score, or for a set that is not sealed."""
+    lines = _lines(vault, samples.data.labels)
+    column = next(lines).index("label")
+    return [line[column] for line in lines]
 
 
-def stored_labels(vault: Vault, look: Look) -> list[str] | None:
-    """Return the labels that a look called, without loading its probabilities.
-
-    Returns None if the keeper lacks them, as when it was restored from a backup that is older than the look.
-    """
-    commit = look.commit
-    if commit is None or not vault.holds(commit.data.called):
-        return None
-    return [fields[0] for fields in vault.open_json(commit.data.called)]
-
-
-def encoded(listed: Sequence[Row]) -> Iterator[bytes]:
-    text = io.StringIO()
-    csv.writer(text).writerows([Row._fields, *listed])
-    yield text.getvalue().encode()
-
-
-def located(project: Path, path: Path) -> str:
-    path = path.resolve()
-    return path.relative_to(project).as_posix() if path.is_relative_to(project) else str(path)
+def _lines(vault: Vault, name: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(vault.open_bytes(name).decode(), newline=""))
 
 
 def suffix(name: str, revealing: Iterable[str | None]) -> str:

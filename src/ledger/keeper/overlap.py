@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Self
 
 from ledger.base.text import loose
-from ledger.base.types import Json
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprint, Fingerprints, scan
 from ledger.data.groups import group_of
 from ledger.data.samples import Sample
 from ledger.keeper import manifests
-from ledger.keeper.keeper import Keeper
+from ledger.keeper.store import Store
 from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import SampleSet
@@ -94,24 +93,25 @@ class Overlap:
         self.groups |= shared
         self.doubtful.append(f"{count(len(shared), 'group')} also in {description}: {some(sorted(shared))}")
 
-    def accepted(self, reason: str | None, way_out: str) -> Json | None:
+    def accepted(self, reason: str | None, way_out: str) -> payloads.AcceptedOverlap | None:
         """Refuse, or say what the reason accepts."""
         rules.unseen(self.certain, self.doubtful, reason, way_out)
-        return {"reason": reason, "alike": len(self.alike), "groups": len(self.groups)} if self.doubtful else None
+        return payloads.AcceptedOverlap(reason or "", len(self.alike), len(self.groups)) if self.doubtful else None
 
 
-class Survey:
+class OverlapChecker:
     """Compares batches with what the keeper remembers: samples in every ledger, and groups in this one."""
 
-    def __init__(self, keeper: Keeper, study: Study | None) -> None:
-        self._keeper, self._study = keeper, study or Study()
+    def __init__(self, store: Store, study: Study | None) -> None:
+        self._store = store
+        self._study = study or Study()
         self._own = {entry.hash for entry in self._study.entries}
-        self.prints: Callable[[str], Fingerprints] = cache(lambda key: Fingerprints.from_bytes(keeper.memory.blob(key)))
+        self.prints: Callable[[str], Fingerprints] = cache(lambda key: Fingerprints.from_bytes(store.memory.blob(key)))
 
     @cached_property
     def held_sets(self) -> list[SampleSet]:
         """Those whose groups are known. A set that was lost is used only by adding it again, which checks them."""
-        return manifests.held(self._keeper.vault(self._study.id), self._study.sets) if self._study.sets else []
+        return manifests.held(self._store.vault(self._study.id), self._study.sets) if self._study.sets else []
 
     def before_sealing(self, batch: Batch) -> Overlap:
         overlap = Overlap()
@@ -125,7 +125,7 @@ class Survey:
                 overlap.add_groups(batch.groups(pattern), groups, f"the {samples.state} set {samples.name!r}")
         # Only a freeze with training data has groups, and a keeper from an older backup has lost those of later ones.
         for freeze in (each for each in self._study.freezes if each.data.training):
-            vault, private = self._keeper.vault(self._study.id), freeze.data.private
+            vault, private = self._store.vault(self._study.id), freeze.data.private
             groups = Groups(**vault.open_json(private)["groups"]) if vault.holds(private) else Groups()
             overlap.add_groups(batch.groups(None), groups, _described(freeze.data))
         return overlap
@@ -160,13 +160,17 @@ class Survey:
         self._add_sealed_samples(overlap, batch)
         return overlap
 
+    def refuse_in_model(self, files: Mapping[str, Path]) -> None:
+        """Rule 7: raise ``RefusedError`` if a model's files hold sealed samples or labels, since it is not blind."""
+        self.sealed_files(files).accepted(None, "Freeze only the model's own files.")
+
     def _add_sealed_samples(self, overlap: Overlap, batch: Batch) -> None:
         own = [samples for samples in self._study.sets if samples.sealed]
-        sealed = {*self._keeper.memory.sealed_now(), *(samples.hash for samples in own)}
+        sealed = {*self._store.memory.sealed_now(), *(samples.hash for samples in own)}
         for key, description in self._holders(payloads.SetSealed, among=sealed):
             overlap.add_samples(batch, self.prints(key), description)
         for samples in (each for each in self.held_sets if each.sealed and batch.samples):
-            labels = manifests.origin(self._keeper.vault(self._study.id), samples).label_file_identity
+            labels = manifests.origin(self._store.vault(self._study.id), samples).label_file_identity
             for sample, fingerprint in zip(batch.samples, batch.prints, strict=True):
                 if fingerprint.identity.hex() == labels:
                     overlap.certain.append(f"{sample.name} is the label file of {_described(samples.data)}")
@@ -181,20 +185,20 @@ class Survey:
                 return Overlap()
         return self.before_opening(batch)
 
-    def shares(self, ours: Fingerprints) -> list[Json]:
+    def shares(self, ours: Fingerprints) -> list[payloads.Share]:
         """How far other lists of fingerprints in this ledger overlap, so that standing needs only the entries."""
         holders = self._study.holders
         found = []
         for key in sorted({each.data.fingerprints for each in holders if each.data.fingerprints} - {ours.digest}):
             if shared := matching(ours, self.prints(key)):
-                found.append({"fingerprints": key, "ours": shared, "theirs": matching(self.prints(key), ours)})
+                found.append(payloads.Share(key, ours=shared, theirs=matching(self.prints(key), ours)))
         return found
 
     def _holders(self, *kinds: type[Listing], among: set[str] | None = None) -> Iterator[tuple[str, str]]:
         """Each list of fingerprints once, with words for where it is."""
-        places = {ledger: path.parent for path, ledger in self._keeper.memory.places().items()}
+        places = {ledger: path.parent for path, ledger in self._store.memory.places().items()}
         seen = set()
-        for ledger, entry in sorted(self._keeper.memory.of_kind(*kinds), key=lambda row: row[1].hash not in self._own):
+        for ledger, entry in sorted(self._store.memory.of_kind(*kinds), key=lambda row: row[1].hash not in self._own):
             key = entry.data.fingerprints
             if key and key not in seen and (among is None or entry.hash in among):
                 seen.add(key)
@@ -202,11 +206,11 @@ class Survey:
                 yield key, _described(entry.data) + ("" if entry.hash in self._own else elsewhere)
 
     def _groups_of(self, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
-        return groups_of(self._keeper.vault(self._study.id), samples, pattern)
+        return groups_of(self._store.vault(self._study.id), samples, pattern)
 
     def known_groups(self, batch: Batch, project: Path) -> dict[str, str]:
         """The groups of those samples that lie in an open set's folder."""
-        vault, paths = self._keeper.vault(self._study.id), {each.path.resolve(): each.name for each in batch.samples}
+        vault, paths = self._store.vault(self._study.id), {each.path.resolve(): each.name for each in batch.samples}
         found = {}
         for samples in (each for each in self.held_sets if not each.was_sealed and each.data.groups):
             folder = project / manifests.origin(vault, samples).folder

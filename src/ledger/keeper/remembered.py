@@ -8,7 +8,7 @@ from typing import Literal
 
 from ledger.base.wording import some
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError
-from ledger.keeper.keeper import Keeper
+from ledger.keeper.store import Store
 from ledger.log.database import Log
 from ledger.log.entries import ledger_id, public_key_of
 from ledger.protocol import kinds
@@ -33,18 +33,18 @@ class RememberedSet:
 
 
 def remembered_sets() -> list[RememberedSet]:
-    keeper = Keeper()
-    if not keeper.exists:
+    store = Store()
+    if not store.exists:
         return []
     found: dict[str, RememberedSet] = {}
-    with keeper.lock():
+    with store.lock():
         with suppress(OSError):  # a read-only keeper can still be listed
-            keeper.tidy()
-        places = {ledger: path for path, ledger in keeper.memory.places().items()}
-        sealed, retired = keeper.memory.sealed_now(), keeper.memory.retired()
-        for ledger in keeper.memory.ledgers():
-            study = kinds.replay(keeper.memory.entries(ledger))
-            path, objects = places.get(ledger), keeper.vault(study.id).folder
+            store.tidy()
+        places = {ledger: path for path, ledger in store.memory.places().items()}
+        sealed, retired = store.memory.sealed_now(), store.memory.retired()
+        for ledger in store.memory.ledgers():
+            study = kinds.replay(store.memory.entries(ledger))
+            path, objects = places.get(ledger), store.vault(study.id).folder
             for samples in (each for each in study.sets if each.was_sealed and each.hash not in found):
                 found[samples.hash] = RememberedSet(
                     samples.hash,
@@ -57,7 +57,7 @@ def remembered_sets() -> list[RememberedSet]:
                     str(path.parent) if path and _holds(path, ledger) else None,
                     str(objects / samples.data.archive),
                     str(objects / samples.data.labels),
-                    str(keeper.identity_path(study.id)),
+                    str(store.identity_path(study.id)),
                 )
     return list(found.values())
 
@@ -78,10 +78,10 @@ def retire(which: str) -> RememberedSet:
         raise RefusedError(
             10, f"the project of {chosen.name!r} is still in {chosen.project}. Run `ledger release` there instead."
         )
-    keeper = Keeper()
-    with keeper.lock():
-        keeper.memory.retire(chosen.id)
-        keeper.guard_sealed_sets()
+    store = Store()
+    with store.lock():
+        store.memory.retire(chosen.id)
+        store.guard_sealed_sets()
     return replace(chosen, state="retired")
 
 
@@ -99,12 +99,12 @@ def clear_host(host: str) -> list[Path]:
     Raises:
         InputError: If the keeper is waiting for nothing on that machine.
     """
-    keeper = Keeper()
-    hosts = sorted({*keeper.hosts_in_doubt(), *keeper.scratch_left()})
+    store = Store()
+    hosts = sorted({*store.hosts_in_doubt(), *store.scratch_left()})
     if host not in hosts:
         others = f" It is waiting for {some(hosts)}." if hosts else ""
-        raise InputError(f"the keeper at {keeper.folder} has nothing of the host {host!r} to clear.{others}")
-    return keeper.clear_host(host)
+        raise InputError(f"the keeper at {store.folder} has nothing of the host {host!r} to clear.{others}")
+    return store.clear_host(host)
 
 
 def _holds(path: Path, ledger: str) -> bool:

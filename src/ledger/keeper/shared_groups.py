@@ -7,22 +7,21 @@ sets belong to different ledgers. A wrong guess would flatter one study or spoil
 from collections.abc import Collection, Iterator
 
 from ledger.base.text import loose
-from ledger.base.types import Json
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprints
 from ledger.keeper import manifests
-from ledger.keeper.keeper import Keeper
 from ledger.keeper.overlap import Batch, groups_of, matching
+from ledger.keeper.store import Store
 from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 
 
-def group_shares(keeper: Keeper, study: Study, batch: Batch, same_groups: bool | None) -> list[Json]:
+def group_shares(store: Store, study: Study, batch: Batch, same_groups: bool | None) -> list[payloads.GroupShare]:
     """Compare the groups of samples that are about to be sealed with those of every set that the keeper has sealed.
 
     Args:
-        keeper: This account's keeper.
+        store: This account's keeper.
         study: The study that the samples will join.
         batch: The samples.
         same_groups: The user's answer, if any, where equal names may or may not mean the same groups.
@@ -33,43 +32,31 @@ def group_shares(keeper: Keeper, study: Study, batch: Batch, same_groups: bool |
     Raises:
         RefusedError: If an answer is needed and none was given.
     """
-    shares: dict[str, Json] = {}
+    shares: dict[str, payloads.GroupShare] = {}
     questions = []
-    for owner, samples in _sealed_sets(keeper, study):
-        theirs, pattern = groups_of(keeper.vault(owner.id), samples, batch.pattern)
+    for owner, samples in _sealed_sets(store, study):
+        theirs, pattern = groups_of(store.vault(owner.id), samples, batch.pattern)
         ours = {group for group in batch.groups(pattern) if group}
         shared = {loose(group): group for group in ours if group in theirs}
         key = samples.data.fingerprints
         if not shared or key in shares:
             continue
         names_suffice = owner is study and not (_merely_numbered(ours) and _merely_numbered(theirs.names))
-        certain = names_suffice or matching(batch.fingerprints, Fingerprints.from_bytes(keeper.memory.blob(key))) > 0
+        certain = names_suffice or matching(batch.fingerprints, Fingerprints.from_bytes(store.memory.blob(key))) > 0
         if not certain:
-            where = f"the {samples.state} set {samples.name!r}" + ("" if owner is study else _place(keeper, owner))
+            where = f"the {samples.state} set {samples.name!r}" + ("" if owner is study else _place(store, owner))
             questions.append(f"{count(len(shared), 'group')} named as in {where}: {some(sorted(shared.values()))}")
-        shares[key] = {"fingerprints": key, "groups": len(shared), "same": certain or bool(same_groups)}
+        shares[key] = payloads.GroupShare(key, groups=len(shared), same=certain or bool(same_groups))
     rules.groups_are_told_apart(questions, same_groups)
     return list(shares.values())
 
 
-def remarks(study: Study, samples: SampleSet) -> list[str]:
-    """Return a sentence for each set with which the newly sealed ``samples`` share groups, and so their history."""
-    names = {each.data.fingerprints: f"the set {each.name!r}" for each in study.sets if each is not samples}
-    return [
-        f"It shares {count(share.groups, 'group')} with "
-        f"{names.get(share.fingerprints, 'a set of another ledger')}, so the two share their history: a look at "
-        "either counts for both, and only the first result can be confirmatory."
-        for share in samples.group_shares
-        if share.same
-    ]
-
-
-def _sealed_sets(keeper: Keeper, study: Study) -> Iterator[tuple[Study, SampleSet]]:
+def _sealed_sets(store: Store, study: Study) -> Iterator[tuple[Study, SampleSet]]:
     """Each set that is or was sealed and whose groups the keeper can read, with its study. Ours come first."""
-    others = dict.fromkeys(ledger for ledger, _ in keeper.memory.of_kind(payloads.SetSealed) if ledger != study.id)
-    for owner in (study, *(kinds.replay(keeper.memory.entries(ledger)) for ledger in others)):
-        if keeper.has_keys(owner.id):
-            held = manifests.held(keeper.vault(owner.id), owner.sets)
+    others = dict.fromkeys(ledger for ledger, _ in store.memory.of_kind(payloads.SetSealed) if ledger != study.id)
+    for owner in (study, *(kinds.replay(store.memory.entries(ledger)) for ledger in others)):
+        if store.has_keys(owner.id):
+            held = manifests.held(store.vault(owner.id), owner.sets)
             yield from ((owner, samples) for samples in held if samples.was_sealed)
 
 
@@ -78,6 +65,6 @@ def _merely_numbered(groups: Collection[str]) -> bool:
     return all(name.isdecimal() and len(name) <= 4 for name in map(loose, groups))
 
 
-def _place(keeper: Keeper, owner: Study) -> str:
-    folders = {ledger: path.parent for path, ledger in keeper.memory.places().items()}
+def _place(store: Store, owner: Study) -> str:
+    folders = {ledger: path.parent for path, ledger in store.memory.places().items()}
     return f" of the ledger in {folders[owner.id]}" if owner.id in folders else " of an earlier ledger"

@@ -4,11 +4,9 @@ from pathlib import Path
 
 from ledger.base import durable, own_files
 from ledger.errors import InputError, UsageError
-from ledger.keeper import manifests
 from ledger.protocol import rules
 from ledger.protocol.records import Freeze
 from ledger.protocol.study import Study
-from ledger.workflow import planning
 from ledger.workflow.project import Project
 
 
@@ -56,16 +54,17 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
     for freeze in () if over_frozen else _protected(study):
         inputs |= {project.folder / name: f"frozen in {freeze.name!r}" for name in freeze.data.snapshot.files}
     inputs |= {project.folder / plan.data.path: "a registered plan" for plan in study.plans if plan.data.path}
-    vault = project.keeper.vault(study.id)
     if path.is_file() and project.keeper.has_keys(study.id):
-        outside = [plan for plan in study.plans if plan.data.private and vault.holds(plan.data.private)]
-        inputs |= {planning.location(project, study, plan): "a registered plan" for plan in outside}
-        for samples in manifests.held(vault, study.sets):
-            origin = manifests.origin(vault, samples)
+        holdings = project.keeper.holdings(study)
+        outside = filter(holdings.knows_plan_path, study.plans)
+        inputs |= {Path(holdings.plan_path(plan)): "a registered plan" for plan in outside}
+        for samples in holdings.sets():
+            origin = holdings.origin(samples)
+            folder = project.folder / origin.folder
             if origin.label_file:
                 inputs[project.folder / origin.label_file] = f"the label file of {samples.name!r}"
-            if path.resolve().is_relative_to(folder := project.folder / origin.folder):
-                inputs |= {folder / row.file: f"a sample of {samples.name!r}" for row in manifests.rows(vault, samples)}
+            if path.resolve().is_relative_to(folder) and holdings.is_sample(samples, folder, path):
+                inputs[path] = f"a sample of {samples.name!r}"
     if path.resolve().is_relative_to(project.keeper.folder.resolve()):
         raise InputError(f"{path} is inside the keeper. Write it somewhere else.")
     if path.is_dir():

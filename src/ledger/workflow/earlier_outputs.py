@@ -51,7 +51,7 @@ def check_report(project: Project | None, path: Path, format: str) -> Path | Non
 
     if project and not destinations.is_replaceable(path):
         text = path.read_bytes().replace(b"\r", b"").decode(errors="replace")
-        entries = project.study().entries
+        entries = project.bring_up_to_date().entries
         blob = project.log().blob
         for size in _possible_sizes(text, entries):
             then = verify_entries(entries[:size], blob, chain_checked=size)
@@ -101,7 +101,7 @@ def recognise_archive(project: Project, path: Path) -> None:
         theirs = [entry.hash for entry in verify_bundle(path).study.entries]
     except LedgerError:
         return
-    if theirs == [entry.hash for entry in project.study().entries[: len(theirs)]]:
+    if theirs == [entry.hash for entry in project.bring_up_to_date().entries[: len(theirs)]]:
         own_files.keep(own_files.digest_of(path))
 
 

@@ -4,23 +4,22 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import count as counting
 from pathlib import Path
 from typing import NamedTuple
 
 from ledger import progress, runners
-from ledger.base.hashing import checked_chunks, digest
+from ledger.base.hashing import digest
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution import commands, credentials, environment, snapshots
 from ledger.execution.environment import Environment
 from ledger.execution.snapshots import Snapshot
-from ledger.keeper import manifests
-from ledger.keeper.overlap import Groups, Survey
+from ledger.keeper.overlap import Groups
 from ledger.log.entries import canonical
-from ledger.protocol import rules
+from ledger.protocol import payloads, rules
 from ledger.protocol.records import Freeze, PlanVersion, Recorded, valid_name
 from ledger.protocol.study import Study
 from ledger.runners import Recognised
@@ -40,7 +39,7 @@ class Checked(NamedTuple):
 
     environment: Environment
     """What the model will run in."""
-    accepted: Json | None
+    accepted: payloads.AcceptedVersions | None
     """The changed versions and the reason for accepting them, if any have changed."""
     as_frozen: list[str]
     """A sentence for each change to the working files that ``--as-frozen`` passed over."""
@@ -79,8 +78,8 @@ def freeze(
     """
     secrets = credentials.checked_names([secrets] if isinstance(secrets, str) else secrets)
     credentials.refuse_secrets([run] if isinstance(run, str) else run or [], _PASS_IT_AS_A_VARIABLE, variables=secrets)
-    with project.writing() as writer:
-        study = writer.study
+    with project.writing() as transaction:
+        study = transaction.study
     name = valid_name(name, "freeze") if name is not None else _next_name(study)
     rules.name_is_free(study, Freeze, name)
     bound = _plan_for(project, study, plan)
@@ -98,30 +97,32 @@ def freeze(
     environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, project.folder, snapshot))
     commands.check_files(arguments, project.folder, snapshot)
     training = Training.of(project, study, named_sets, known) if named_sets or known else None
-    refuse_sealed_files(project, study, snapshot)
+    project.keeper.overlap_checker(study).refuse_in_model({each: project.folder / each for each in snapshot.files})
 
-    with project.keeper.workspace(study.id) as workspace:
-        for path, file in progress.track(snapshot.files.items(), "Freezing", len(snapshot.files)):
-            workspace.deposit.store(checked_chunks(project.folder / path, file.sha256))
-        groups = asdict(training.everything.training_groups if training else Groups())
-        data = {
-            "name": name,
-            "plan": bound.hash,
-            "snapshot": asdict(snapshot),
-            "command": commands.public(words),
-            "secrets": secrets,
-            "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
-            "runner": {"name": runner, "code": runners.named(runner).code_digest()} if runner else None,
-            "classes": list(known.classes) if known else None,
-            "routes": list(known.routes) if known else [],
-            "private": workspace.deposit.encrypt_json({"command": words, "groups": groups}),
-        }
-        with project.writing() as writer:
-            data["identity"] = _earlier_identity(writer.study, snapshot, data) or _identity(found, snapshot)
-            data |= training.checked(Survey(project.keeper, writer.study), accept_overlap) if training else NOT_STATED
-            blobs = [training.everything.fingerprints.to_bytes()] if training else []
-            frozen = writer.study.cited(Freeze, writer.append("freeze", data, blobs, workspace.deposit).hash)
-    return Recorded(frozen, _remarks(project, writer.study, frozen, snapshot) + (training.notes if training else []))
+    model: Json = {
+        "snapshot": snapshot,
+        "command": commands.public(words),
+        "secrets": secrets,
+        "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
+        "runner": payloads.RunnerCode(runner, runners.named(runner).code_digest()) if runner else None,
+    }
+    groups = training.everything.training_groups if training else Groups()
+    with project.keeper.adding_model(project.path, study.id, snapshot, words, groups) as (transaction, private):
+        study = transaction.study
+        learnt = training.checked(project.keeper.overlap_checker(study), accept_overlap) if training else NOT_STATED
+        payload = payloads.ModelFrozen(
+            name=name,
+            plan=bound.hash,
+            identity=_earlier_identity(study, snapshot, model) or _identity(found, snapshot),
+            classes=list(known.classes) if known else None,
+            routes=list(known.routes) if known else [],
+            private=private,
+            **model,
+            **learnt,
+        )
+        blobs = [training.everything.fingerprints.to_bytes()] if training else []
+        frozen = study.cited(Freeze, transaction.append(payload, blobs).hash)
+    return Recorded(frozen, _remarks(project, study, frozen, snapshot) + (training.notes if training else []))
 
 
 def check_unchanged(
@@ -147,9 +148,10 @@ def check_unchanged(
     moved_on = snapshots.changes(project.folder, snapshot)
     unwanted = [] if as_frozen else moved_on
     changes = planning.changes(project, study, frozen.plan)
-    words = project.keeper.vault(study.id).open_json(frozen.data.private)["command"]
+    holdings = project.keeper.holdings(study)
+    words = holdings.command(frozen)
     try:
-        found = environment.record(_with_python(words), project.folder, _kept_copies(project, study, snapshot))
+        found = environment.record(_with_python(words), project.folder, holdings.frozen_copies(snapshot))
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
@@ -164,16 +166,7 @@ def check_unchanged(
         options = "--as-frozen --accept-versions REASON" if versions and not reason else "--as-frozen"
         offer = f"To run the frozen copy and leave your files as they are, add {options}."
         raise RefusedError(3, f"{refusal.message} {offer}") from None
-    return Checked(found, {"changes": versions, "reason": reason} if versions else None, moved_on)
-
-
-def secret_values(frozen: Freeze) -> dict[str, str]:
-    """Return the present value of each variable that was named with ``freeze --secret``.
-
-    Raises:
-        InputError: One of them is not set.
-    """
-    return credentials.values_of(frozen.data.secrets)
+    return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on)
 
 
 def _with_python(words: Sequence[str]) -> list[str]:
@@ -262,22 +255,9 @@ def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> lis
     """``ledger freeze .`` takes no set, whose samples it would list by name, and no plan, which is no new model."""
     held = [project.folder / "plans"]
     held += [project.folder / plan.data.path for plan in study.plans if plan.data.path]
-    held += manifests.sources(project.folder, project.keeper.vault(study.id), study.sets)
+    held += project.keeper.holdings(study).sources(project.folder)
     unasked = [place for place in held if not any(path.resolve().is_relative_to(place) for path in asked)]
     return [project.keeper.folder, project.path, *unasked]
-
-
-def refuse_sealed_files(project: Project, study: Study, snapshot: Snapshot) -> None:
-    """Rule 7: a model that holds the test set or its labels is not blind."""
-    working = {name: project.folder / name for name in snapshot.files}
-    files = working | _kept_copies(project, study, snapshot)  # the copy is what runs, whatever the working file holds
-    Survey(project.keeper, study).sealed_files(files).accepted(None, "Freeze only the model's own files.")
-
-
-def _kept_copies(project: Project, study: Study, snapshot: Snapshot) -> dict[str, Path]:
-    """Where the keeper has each file of ``snapshot`` that it holds."""
-    vault = project.keeper.vault(study.id)
-    return {name: vault.folder / file.sha256 for name, file in snapshot.files.items() if vault.holds(file.sha256)}
 
 
 def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:

@@ -13,17 +13,17 @@ from ledger.data.pixel_size import RecordedMpp
 from ledger.data.samples import Sample
 from ledger.data.sources import collect
 from ledger.errors import InputError
-from ledger.keeper import manifests
+from ledger.keeper.holdings import Holdings
 from ledger.keeper.keeper import Keeper
-from ledger.keeper.overlap import ADD_AS_A_SET, Batch, Survey
-from ledger.keeper.vault import Vault
+from ledger.keeper.overlap import ADD_AS_A_SET, Batch
 from ledger.protocol.records import SampleSet
 from ledger.workflow.project import Project
 
 
-def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] | None:
+def newcomers(project: Path, holdings: Holdings, samples: SampleSet) -> list[Sample] | None:
     """What the set's subfolders or its label file now hold beyond its record, or None if they cannot be read again."""
-    origin, recorded = manifests.origin(vault, samples), {row.file for row in manifests.rows(vault, samples)}
+    origin = holdings.origin(samples)
+    recorded = {row.file for row in holdings.rows(samples)}
     folder = project / origin.folder
     if not folder.is_dir():
         return None
@@ -44,9 +44,10 @@ def newcomers(project: Path, vault: Vault, samples: SampleSet) -> list[Sample] |
     ]
 
 
-def replaced(project: Path, vault: Vault, samples: SampleSet) -> list[Sample]:
+def replaced(project: Path, holdings: Holdings, samples: SampleSet) -> list[Sample]:
     """Files with a recorded name and other content, as when numbered files are split again."""
-    folder, rows = project / manifests.origin(vault, samples).folder, manifests.rows(vault, samples)
+    folder = project / holdings.origin(samples).folder
+    rows = holdings.rows(samples)
     return [
         Sample(row.file, path, None, row.group or None)
         for row in progress.track(rows, f"Checking {samples.name}", len(rows))
@@ -59,14 +60,15 @@ def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
     if (own := Project.own()) is None:
         return []
     project, study = own
-    vault = project.keeper.vault(study.id)
-    sized = [each for each in manifests.held(vault, study.sets) if not each.was_sealed and each.data.mpp]
+    holdings = project.keeper.holdings(study)
+    sized = [each for each in holdings.sets() if not each.was_sealed and each.data.mpp]
     if not sized:
         return []
-    paths, found = {sample.path.resolve(): sample.path for sample in samples}, []
+    paths = {sample.path.resolve(): sample.path for sample in samples}
+    found = []
     for each in sized:
-        folder = (project.folder / manifests.origin(vault, each).folder).resolve()
-        if files := {paths[path] for row in manifests.rows(vault, each) if (path := folder / row.file) in paths}:
+        folder = (project.folder / holdings.origin(each).folder).resolve()
+        if files := {paths[path] for row in holdings.rows(each) if (path := folder / row.file) in paths}:
             found.append(RecordedMpp(f"the open set {each.name!r}", each.data.mpp or 0, files))
     return found
 
@@ -77,6 +79,7 @@ def check_unseen(samples: Sequence[Sample], prints: Sequence[Fingerprint]) -> di
     if not keeper.exists:
         return {}
     project, study = Project.own() or (None, None)
-    survey, batch = Survey(keeper, study), Batch(prints, samples)
-    survey.before_using(batch).accepted(None, ADD_AS_A_SET)
-    return survey.known_groups(batch, project.folder) if project else {}
+    checker = keeper.overlap_checker(study)
+    batch = Batch(prints, samples)
+    checker.before_using(batch).accepted(None, ADD_AS_A_SET)
+    return checker.known_groups(batch, project.folder) if project else {}

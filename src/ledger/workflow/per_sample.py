@@ -12,7 +12,7 @@ from ledger.workflow.project import Project
 
 def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[object]]]:
     """A header, and a row for each sample of a look, or of the only scored look at the set called ``name``."""
-    look = _look_named(project.study(), name)
+    look = _look_named(project.bring_up_to_date(), name)
     listed, merged = predictions_of(project, look.id), merged_names(look.scoring.merge)
     classes = sorted({name for each in listed for name in each.probabilities or ()})
     header = ["file", "label", "group", "call", "correct", "route", *(f"p_{name}" for name in classes)]

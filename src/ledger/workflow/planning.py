@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ledger.base.hashing import digest
 from ledger.errors import InputError, UsageError
-from ledger.protocol import plans, rules
+from ledger.protocol import payloads, plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
@@ -35,8 +35,10 @@ def add_plan(
     document = _read(path)
     terms, text = plans.parse(document, path.name), plans.text_digest(document)
     name = valid_name(name or path.stem, "plan")
-    with project.writing() as writer, project.keeper.workspace(writer.study.id) as workspace:
-        study = writer.study
+    place = path.resolve()
+    inside = place.is_relative_to(project.folder)
+    with project.keeper.adding_plan(project.path, None if inside else place) as (transaction, private):
+        study = transaction.study
         earlier = study.named(PlanVersion, name)
         if earlier and earlier.data.text == text:
             if location(project, study, earlier).is_file():
@@ -50,21 +52,20 @@ def add_plan(
             each for each in study.sets if (each is study.named(SampleSet, terms.set) if terms.set else each.sealed)
         ]
         check_classes(study, terms, covered)
-        inside = path.resolve().is_relative_to(project.folder)
-        data = {
-            "name": earlier.name if earlier else name,
-            "version": earlier.version + 1 if earlier else 1,
-            "document": digest(document),
-            "text": text,
-            "filename": path.name,
-            "path": path.resolve().relative_to(project.folder).as_posix() if inside else None,
-            "private": None if inside else workspace.deposit.encrypt_json({"path": str(path.resolve())}),
-            "terms": terms.to_json(),
-            "amends": earlier.hash if earlier else None,
-            "reason": amend,
-            "disclosed": rules.disclosed(study) if earlier else [],
-        }
-        plan = study.cited(PlanVersion, writer.append("plan", data, [document], workspace.deposit).hash)
+        registered = payloads.PlanRegistered(
+            name=earlier.name if earlier else name,
+            version=earlier.version + 1 if earlier else 1,
+            document=digest(document),
+            text=text,
+            filename=path.name,
+            path=place.relative_to(project.folder).as_posix() if inside else None,
+            private=private,
+            terms=terms.to_json(),
+            amends=earlier.hash if earlier else None,
+            reason=amend,
+            disclosed=rules.disclosed(study) if earlier else [],
+        )
+        plan = study.cited(PlanVersion, transaction.append(registered, [document]).hash)
     notes = []
     if terms.set and not covered:
         notes.append(f"There is no set {terms.set!r} yet. The plan's classes will be checked once there is.")
@@ -75,7 +76,7 @@ def add_plan(
 
 def plan_of(project: Project, name: str | None = None) -> Plan:
     """The terms of a plan's latest version."""
-    return project.study().plan(name).terms
+    return project.bring_up_to_date().plan(name).terms
 
 
 def check_classes(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
@@ -102,8 +103,8 @@ def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
 
 
 def location(project: Project, study: Study, plan: PlanVersion) -> Path:
-    stored: str = plan.data.path or project.keeper.vault(study.id).open_json(plan.data.private or "")["path"]
-    return project.folder / stored
+    """Return where a plan's file was when it was registered."""
+    return project.folder / project.keeper.holdings(study).plan_path(plan)
 
 
 def changes(project: Project, study: Study, plan: PlanVersion) -> list[str]:

@@ -10,9 +10,7 @@ from ledger.base import durable
 from ledger.base.locations import FILE_NAME
 from ledger.errors import InputError
 from ledger.execution.credentials import is_key_file
-from ledger.keeper.vault import Vault
-from ledger.log import checkpoints as notes
-from ledger.log import signed_notes
+from ledger.keeper.holdings import Holdings
 from ledger.log.entries import check_chain
 from ledger.protocol import kinds
 from ledger.protocol.study import Study
@@ -20,7 +18,6 @@ from ledger.review.bundles import FORMAT, _frozen_files, _safe, _software, _stor
 from ledger.review.reports.content import Content
 from ledger.review.reports.formats import FORMATS, format_named
 from ledger.review.verification import Verification, check_against, verify_entries
-from ledger.terminal import remark
 from ledger.workflow import destinations
 from ledger.workflow.project import Project
 
@@ -57,8 +54,8 @@ def verify(
     entries = log.entries()
     check_chain(entries)
     log.check_columns(entries)
-    known = project.keeper.exists and project.keeper.memory.tip(kinds.replay(entries[:1]).id) is not None
-    result = verify_entries(project.study().entries, log.blob, chain_checked=len(entries))
+    known = project.keeper.remembers(kinds.replay(entries[:1]).id)
+    result = verify_entries(project.bring_up_to_date().entries, log.blob, chain_checked=len(entries))
     check_against(result, public_key, checkpoints, certificates)
     if known:
         result.passed.append("The keeper knows no entry that the ledger lacks.")
@@ -89,43 +86,42 @@ def export(project: Project, output: str | Path, *, frozen: bool = False) -> lis
         InputError: ``output`` is not a ZIP file's name, or must not be written.
         VerificationError: The ledger does not verify.
     """
-    path = destinations.checked(project, project.study(), output)
+    path = destinations.checked(project, project.bring_up_to_date(), output)
     verified = verify(project)
     study = verified.study
     if path.suffix.lower() != ".zip":
         raise InputError(f"the archive is a ZIP file. Give {path} a name that ends in .zip.")
-    project.keeper.require_keys(study.id)
-    content, vault = Content(study, verified.root, project.log().blob), project.keeper.vault(study.id)
-
-    def sign(message: bytes) -> bytes:
-        return project.keeper.sign(study.id, message)
-
+    checkpoint = project.keeper.checkpoint(study)
+    content = Content(study, verified.root, project.log().blob)
+    holdings = project.keeper.holdings(study)
     made = {
         **_written(content),
         "entries.jsonl": b"".join(entry.body + b"\n" for entry in study.entries),
         "signatures.txt": "".join(entry.signature.hex() + "\n" for entry in study.entries).encode(),
-        "checkpoint.txt": notes.signed(study.entries, sign).note.encode(),
+        "checkpoint.txt": checkpoint.note.encode(),
     }
     with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         sums = {name: _add(archive, name, [data]) for name, data in made.items()}
         sums |= {name: _add(archive, name, [content.blob(key)]) for name, key in _stored_files(study).items()}
-        models = _without_key_files(study, vault) if frozen else {}
+        models = _without_key_files(study, holdings) if frozen else {}
         for name, key in progress.track(models.items(), "Adding frozen files", len(models)):
-            sums[name] = _add(archive, name, vault.read(key))
+            sums[name] = _add(archive, name, holdings.frozen_file(key))
         lines = [f"look-ledger archive {FORMAT}", _software(), *(f"{key}  {name}" for name, key in sums.items())]
-        manifest = signed_notes.sign("\n".join(lines) + "\n", notes.verifier_of(study.public_key), sign)
+        manifest = project.keeper.sign_note(study, "\n".join(lines) + "\n")
         _add(archive, "MANIFEST", [manifest.encode()])
     return [*sums, "MANIFEST"]
 
 
-def _without_key_files(study: Study, vault: Vault) -> dict[str, str]:
+def _without_key_files(study: Study, holdings: Holdings) -> dict[str, str]:
     """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
     found = _frozen_files(study)
     for freeze in study.freezes:
         for name, file in freeze.data.snapshot.files.items():
-            if is_key_file(name, next(vault.read(file.sha256), b"")):
+            if is_key_file(name, next(holdings.frozen_file(file.sha256), b"")):
                 del found[_safe("frozen", freeze.name, *name.split("/"))]
-                remark(f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password.")
+                progress.remark(
+                    f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password."
+                )
     return found
 
 

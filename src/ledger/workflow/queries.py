@@ -18,7 +18,7 @@ from ledger.workflow.project import Project
 
 def compare(project: Project, first: str, second: str) -> Comparison:
     """Compare two looks, such as ``sealed:4`` and ``sealed:5``, given in either order."""
-    study = project.study()
+    study = project.bring_up_to_date()
     looks = [study.look(first), study.look(second)]
     if looks[0] is looks[1]:
         raise UsageError("both names are of the same look. Give two looks.")
@@ -36,7 +36,7 @@ def check_document(project: Project | Study, document: str | Path) -> list[Findi
 
     For an exported archive, give ``verify_bundle(archive).study``.
     """
-    study = project.study() if isinstance(project, Project) else project
+    study = project.bring_up_to_date() if isinstance(project, Project) else project
     return proofread(study, references.results(study), documents.read(document))
 
 

@@ -1,15 +1,12 @@
 """Adding samples to a ledger, open or sealed, and releasing sealed ones."""
 
 import math
-import random
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
-from ledger import progress
-from ledger.base.hashing import chunks_of
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.class_names import check_classes, check_one_label_each
@@ -18,16 +15,14 @@ from ledger.data.pixel_size import agreed_mpp
 from ledger.data.samples import Collection
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
-from ledger.keeper import archives, history, manifests, originals, shared_groups
-from ledger.keeper.overlap import Batch, Overlap, Survey
-from ledger.keeper.vault import Deposit
+from ledger.keeper.overlap import Batch, Overlap
+from ledger.keeper.requests import NewSet
+from ledger.keeper.transactions import Transaction
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
+from ledger.workflow import originals
 from ledger.workflow.project import Project
-
-REHEARSAL_SAMPLES = 8
-REHEARSAL_BYTES = 64 << 20
 
 _WAY_OUT = (
     "Add --drop-overlap to leave them out. "
@@ -123,10 +118,10 @@ def release(project: Project, name: str, *, accept_overlap: str | None = None) -
         InputError: If there is no such sealed set.
         RefusedError: If a look at it is running, or it overlaps another sealed set.
     """
-    with project.writing() as writer:
-        samples = writer.study.set(name)
-        accepted = _check_release(project, writer.study, samples, accept_overlap)
-        writer.append("release", {"set": samples.hash, "accepted": accepted})
+    with project.writing() as transaction:
+        samples = transaction.study.set(name)
+        accepted = _check_release(project, transaction, samples, accept_overlap)
+        transaction.append(payloads.SetReleased(set=samples.hash, accepted=accepted))
         return Recorded(samples, [])
 
 
@@ -136,17 +131,20 @@ def release_warnings(project: Project, name: str, *, accept_overlap: str | None 
     Returns:
         A sentence for each reason to think again, such as a freeze that still waits for its look.
     """
-    with project.writing() as writer:
-        samples = writer.study.set(name)
-        _check_release(project, writer.study, samples, accept_overlap)
-        return rules.release_warnings(writer.study, samples)
+    with project.writing() as transaction:
+        samples = transaction.study.set(name)
+        _check_release(project, transaction, samples, accept_overlap)
+        return rules.release_warnings(transaction.study, samples)
 
 
-def _check_release(project: Project, study: Study, samples: SampleSet, accept_overlap: str | None) -> Json | None:
-    rules.not_running(samples, project.keeper.busy(samples.hash))
+def _check_release(
+    project: Project, transaction: Transaction, samples: SampleSet, accept_overlap: str | None
+) -> payloads.AcceptedOverlap | None:
+    transaction.require_idle(samples)
     rules.may_release(samples)
     way_out = "To release it all the same, add --accept-overlap REASON, which reports will show."
-    return Survey(project.keeper, study).before_releasing(samples).accepted(accept_overlap, way_out)
+    overlap = project.keeper.overlap_checker(transaction.study).before_releasing(samples)
+    return overlap.accepted(accept_overlap, way_out)
 
 
 def check_request(project: Project, name: str, options: SealOptions) -> None:
@@ -161,8 +159,8 @@ def check_request(project: Project, name: str, options: SealOptions) -> None:
         raise InputError("--budget must allow one look or more.")
     if (reason := options.get("accept_overlap")) is not None and not reason.strip():
         raise UsageError("--accept-overlap needs a reason, which reports will show.")
-    with project.writing() as writer:
-        rules.name_is_free(writer.study, SampleSet, valid_name(name, "set"))
+    with project.writing() as transaction:
+        rules.name_is_free(transaction.study, SampleSet, valid_name(name, "set"))
 
 
 def collected(
@@ -223,58 +221,77 @@ class Draft:
         self.notes.append(f"Dropped {count(len(unwanted), 'sample')} that overlapped.")
         return True
 
-    def accepted(self, overlap: Overlap) -> Json | None:
+    def accepted(self, overlap: Overlap) -> payloads.AcceptedOverlap | None:
         return overlap.accepted(self.options.get("accept_overlap"), _WAY_OUT)
 
 
 def check_overlap(project: Project, study: Study, draft: Draft, *, may_drop: bool = True) -> Json:
-    survey = Survey(project.keeper, study)
-    find = survey.before_sealing if draft.sealing else survey.before_opening
+    """Rule 9: compare a draft with what the keeper remembers, and return the fields of its entry that record this.
+
+    Raises:
+        RefusedError: If it overlaps in a way that the user has neither dropped nor accepted.
+    """
+    checker = project.keeper.overlap_checker(study)
+    find = checker.before_sealing if draft.sealing else checker.before_opening
     overlap = find(draft.batch)
     if may_drop and draft.settle(overlap):
         overlap = find(draft.batch)
-    findings: Json = {"accepted": draft.accepted(overlap), "shares": survey.shares(draft.batch.fingerprints)}
+    findings: Json = {"accepted": draft.accepted(overlap), "shares": checker.shares(draft.batch.fingerprints)}
     if draft.sealing:
-        same_groups = draft.options.get("same_groups")
-        findings["group_shares"] = shared_groups.group_shares(project.keeper, study, draft.batch, same_groups)
+        findings["group_shares"] = project.keeper.group_shares(study, draft.batch, draft.options.get("same_groups"))
     return findings
 
 
 def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
+    """Check a draft for overlap, hand it to the keeper, append its entry, and remove its originals if asked to."""
     keeper = project.keeper
-    with keeper.lock():
-        study, surveyed = project.study(), keeper.memory.latest_moment()
-        first_seal = draft.sealing and not study.of_kind(payloads.SetSealed)
+    with project.writing() as transaction:
+        study = transaction.study
+        checked_at = keeper.revision()
+    first_seal = draft.sealing and not study.of_kind(payloads.SetSealed)
     findings = check_overlap(project, study, draft)
+    removing = draft.sealing and draft.options.get("originals") == "remove"
     with ExitStack() as stack:
-        deposit = stack.enter_context(keeper.workspace(study.id)).deposit
-        data = _describe(draft) | _store(project, deposit, draft)
-        with project.writing() as writer:
-            if keeper.memory.latest_moment() != surveyed:
-                findings = check_overlap(project, writer.study, draft, may_drop=False)
-            kind = "seal" if draft.sealing else "open"
-            entry = writer.append(kind, data | findings, [draft.batch.fingerprints.to_bytes()], deposit)
-            samples = writer.study.cited(SampleSet, entry.hash)
-            if data.get("remove_originals"):
-                # Holding the set's name tells other commands that the removal is under way.
+        with keeper.adding_set(project.path, study.id, _new_set(draft)) as (transaction, objects):
+            study = transaction.study
+            if keeper.revision() != checked_at:
+                findings = check_overlap(project, study, draft, may_drop=False)
+            entry = transaction.append(_describe(draft, objects | findings), [draft.batch.fingerprints.to_bytes()])
+            if removing:
                 with suppress(OSError):
-                    stack.enter_context(keeper.workspace(study.id, samples.hash))
+                    stack.enter_context(transaction.running(entry))
         try:
-            removal = originals.remove(project, writer.vault, samples) if data.get("remove_originals") else None
-            with project.writing() as writer:
-                samples = writer.study.cited(SampleSet, entry.hash)
-                if removal and not samples.removal:
-                    writer.append("removal", removal)
-                history.carry(writer, samples)
+            if removing:
+                keeper.remove_originals(project.path, study, study.cited(SampleSet, entry.hash))
+            with project.writing() as transaction:
+                study = transaction.study
+                transaction.carry_history(study.cited(SampleSet, entry.hash))
         except (InputError, OSError) as error:
             draft.notes.append(f"The set is on record, and a later command will finish the rest: {error}")
-    return Recorded(samples, draft.notes + _remarks(project, writer.study, samples, first_seal))
+    samples = study.cited(SampleSet, entry.hash)
+    return Recorded(samples, draft.notes + _remarks(project, study, samples, first_seal))
 
 
-def _describe(draft: Draft) -> Json:
+def _new_set(draft: Draft) -> NewSet:
+    labels = draft.options.get("labels")
+    return NewSet(
+        sealing=draft.sealing,
+        samples=draft.batch.samples,
+        scanned=draft.scanned,
+        folder=draft.folder,
+        label_file=Path(labels) if labels else None,
+        copy_label_file=draft.options.get("originals") == "remove",
+        pattern=draft.batch.pattern,
+        columns=draft.options.get("columns"),
+        encoding=draft.options.get("encoding"),
+    )
+
+
+def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
     """What the ledger may say about a set: nothing about any one sample or group."""
-    samples, options = draft.batch.samples, draft.options
-    data: Json = {
+    samples = draft.batch.samples
+    options = draft.options
+    data = from_keeper | {
         "name": draft.name,
         "samples": len(samples),
         "distinct": len(draft.batch.fingerprints),
@@ -287,57 +304,30 @@ def _describe(draft: Draft) -> Json:
         "dropped": draft.dropped,
         "split": draft.split,
     }
-    if draft.sealing:
-        data["budget"] = options.get("budget")
-        data["earlier_use"] = options.get("earlier_use", "unstated")
-        data["remove_originals"] = options.get("originals") == "remove"
-    return data
-
-
-def _store(project: Project, deposit: Deposit, draft: Draft) -> Json:
-    listed = list(zip(draft.batch.samples, draft.scanned, strict=True))
-    random.SystemRandom().shuffle(listed)
-    suffixes = [manifests.suffix(sample.name, (sample.label, sample.group)) for sample, _ in listed]
-    members = [
-        archives.Member(f"{at:07}{suffixes[at]}", sample.path, scanned.size, scanned.sha256)
-        for at, (sample, scanned) in enumerate(listed)
-    ]
-    rows = [
-        manifests.Row(member.name, sample.name, sample.label or "", sample.group or "", member.sha256)
-        for member, (sample, _) in zip(members, listed, strict=True)
-    ]
-    archived = members if draft.sealing else _few(members)
-    label_file = Path(labels) if (labels := draft.options.get("labels")) else None
-    removing = label_file and draft.options.get("originals") == "remove"
-    origin = manifests.Origin(
-        folder=manifests.located(project.folder, draft.folder),
-        label_file=manifests.located(project.folder, label_file) if label_file else None,
-        label_file_identity=scan([label_file])[0].fingerprint.identity.hex() if label_file else None,
-        label_file_copy=deposit.encrypt(chunks_of(label_file)) if label_file and removing else None,
-        pattern=draft.batch.pattern,
-        groups=sorted({row.group for row in rows} - {""}),
-        suffixes=suffixes,
-        rehearsal=[] if draft.sealing else suffixes[: len(archived)],
-        columns=dict(draft.options.get("columns") or {}) or None,
-        encoding=draft.options.get("encoding"),
+    if not draft.sealing:
+        return payloads.SetOpened(**data)
+    return payloads.SetSealed(
+        **data,
+        budget=options.get("budget"),
+        earlier_use=options.get("earlier_use", "unstated"),
+        remove_originals=options.get("originals") == "remove",
     )
-    return {
-        "archive": deposit.encrypt(archives.pack(progress.track(archived, "Encrypting", len(archived)))),
-        "labels": deposit.encrypt(manifests.encoded(rows)),
-        "origin": deposit.encrypt_json(asdict(origin)),
-    }
 
 
-def _few(members: Sequence[archives.Member]) -> Sequence[archives.Member]:
-    """The keeper holds these of an open set, so that a rehearsal does not depend on where the set has moved."""
-    few = members[:REHEARSAL_SAMPLES]
-    while len(few) > 1 and sum(member.size for member in few) > REHEARSAL_BYTES:
-        few = few[:-1]
-    return few
+def _shared_group_remarks(study: Study, samples: SampleSet) -> list[str]:
+    """Return a sentence for each set with which the newly sealed ``samples`` share groups, and so their history."""
+    names = {each.data.fingerprints: f"the set {each.name!r}" for each in study.sets if each is not samples}
+    return [
+        f"It shares {count(share.groups, 'group')} with "
+        f"{names.get(share.fingerprints, 'a set of another ledger')}, so the two share their history: a look at "
+        "either counts for both, and only the first result can be confirmatory."
+        for share in samples.group_shares
+        if share.same
+    ]
 
 
 def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
-    remarks = shared_groups.remarks(study, samples)
+    remarks = _shared_group_remarks(study, samples)
     if repeats := samples.data.samples - samples.data.distinct:
         remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
@@ -349,7 +339,7 @@ def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: boo
         )
     if samples.sealed and not samples.data.groups:
         remarks.append("With no groups (--groups), reports will say that shared patients or slides were not checked.")
-    remarks += originals.without_backup(project, samples)
+    remarks += project.keeper.holdings(study).without_backup(project.folder, samples)
     if first_seal:
         remarks.append(
             f"The keeper at {project.keeper.folder} outlives this project: it remembers these samples and their "
@@ -365,7 +355,7 @@ def declare(project: Project, set_name: str | None, looks: int, statement: str =
     """State that a set had ``looks`` looks before this ledger began. It can only lower a standing."""
     if not 1 <= looks <= MOST_DECLARED:
         raise InputError(f"declare from 1 to {MOST_DECLARED:,} earlier looks, not {looks:,}.")
-    with project.writing() as writer:
-        samples = writer.study.set(set_name)
-        writer.append("declaration", {"set": samples.hash, "looks": looks, "statement": statement})
+    with project.writing() as transaction:
+        samples = transaction.study.set(set_name)
+        transaction.append(payloads.LooksDeclared(set=samples.hash, looks=looks, statement=statement))
         return Recorded(samples, [])

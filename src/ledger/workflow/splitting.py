@@ -11,10 +11,9 @@ from ledger import progress
 from ledger.base.tables import writing_csv
 from ledger.base.wording import count
 from ledger.errors import InputError, UsageError
-from ledger.keeper import originals
 from ledger.keeper.overlap import Groups, Overlap
 from ledger.protocol.records import SampleSet
-from ledger.workflow import sets
+from ledger.workflow import originals, sets
 from ledger.workflow.project import Project
 from ledger.workflow.sets import Draft, SealOptions
 
@@ -63,12 +62,12 @@ def split(
         between = _between(sealed, opened)
     sealed.accepted(between)
     for draft in (opened, sealed):
-        sets.check_overlap(project, project.study(), draft)
+        sets.check_overlap(project, project.bring_up_to_date(), draft)
     try:
         _copy(opened, target)
         first = sets.register(project, sealed)
     except BaseException:
-        if not any(samples.name == name for samples in project.study().sets):
+        if not any(samples.name == name for samples in project.bring_up_to_date().sets):
             shutil.rmtree(target, ignore_errors=True)
         raise
     second = sets.register(project, opened)

@@ -4,13 +4,9 @@ import shlex
 from dataclasses import dataclass, field
 from itertools import islice
 
-from ledger.base import locks
 from ledger.base.types import Json
-from ledger.base.wording import some
 from ledger.findings.results import LookResult
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
-from ledger.keeper import originals
-from ledger.keeper.keeper import Keeper
 from ledger.log import clocks
 from ledger.log.entries import now
 from ledger.protocol import rules
@@ -56,14 +52,14 @@ def status(project: Project) -> Status:
     Returns:
         The study, the next command with its reason, and remarks. If the keeper is lost, that command restores it.
     """
-    study = project.study()
+    study = project.bring_up_to_date()
     remarks = _clock_remarks(study)
-    if loss := _loss(project.keeper, study):
+    holdings = project.keeper.holdings(study)
+    if loss := holdings.loss():
         return Status(study, "ledger keeper restore BACKUP", loss, remarks)
-    with project.keeper.lock():
-        remarks += _sharing_remarks(project.keeper)
-        for samples in study.sets:
-            remarks += originals.without_backup(project, samples, study.id)
+    remarks += project.keeper.sharing_remarks()
+    for samples in study.sets:
+        remarks += holdings.without_backup(project.folder, samples)
     waiting = [samples for samples in study.sets if samples.sealed]
     if waiting and not any(rules.rehearsal_sets(study, samples) for samples in waiting):
         remarks.append(
@@ -73,28 +69,6 @@ def status(project: Project) -> Status:
     return Status(study, *_next_step(study), remarks)
 
 
-def _loss(keeper: Keeper, study: Study) -> str | None:
-    """What the keeper lacks of this study. Files are only looked for: a look reads them through."""
-    way_out = (
-        "so the ledger can be verified and reported, but not added to. If it is yours, set LEDGER_HOME to the keeper "
-        "that made it, or restore a backup. If it is someone else's, run `ledger verify`."
-    )
-    if not keeper.folder.is_dir():
-        return f"There is no keeper at {keeper.folder}, {way_out}"
-    if not keeper.has_keys(study.id):
-        return f"The keeper at {keeper.folder} does not hold this ledger's keys, {way_out}"
-    if not keeper.can_decrypt(study.id):
-        return f"The keeper has lost {keeper.identity_path(study.id)}, the key that opens this ledger's sets."
-    vault = keeper.vault(study.id)
-    lost = [each.name for each in study.sets if each.sealed and not all(map(vault.holds, each.entry.objects))]
-    if lost:
-        return (
-            f"The keeper at {keeper.folder} has lost files of {some([repr(name) for name in lost])}, so no look can be "
-            "taken there. Restore a backup that was made after the sealing."
-        )
-    return None
-
-
 def _clock_remarks(study: Study) -> list[str]:
     remarks = clocks.went_backwards(study.entries)
     last = study.entries[-1]
@@ -102,28 +76,6 @@ def _clock_remarks(study: Study) -> list[str]:
         remarks.append(
             f"This machine's clock says {now()}, which is before entry {last.seq} of {last.time}. One of the two is "
             "wrong: check the clock before you add an entry."
-        )
-    return remarks
-
-
-def _sharing_remarks(keeper: Keeper) -> list[str]:
-    """What a keeper that several machines use cannot settle by itself."""
-    remarks = []
-    if locks.reach(keeper.folder) == locks.LOCAL:
-        remarks.append(
-            f"The keeper at {keeper.folder} is mounted so that its locks stay on this machine. Run commands on one "
-            "machine at a time, or have its locks shared."
-        )
-    for host in keeper.hosts_in_doubt():
-        remarks.append(
-            f"A command began on {host}, and the keeper's locks cannot show from here whether it has ended. Run "
-            f"`ledger status` there. If that machine has died, run `{shlex.join(['ledger', 'keeper', 'clear', host])}`."
-        )
-    for host, folders in keeper.scratch_left().items():
-        remarks.append(
-            f"A command was killed on {host}, and may have left decrypted samples in {some(folders)}. Run "
-            "`ledger status` there to remove them. If that machine is gone, run "
-            f"`{shlex.join(['ledger', 'keeper', 'clear', host])}`."
         )
     return remarks
 

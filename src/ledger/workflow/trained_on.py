@@ -7,8 +7,8 @@ from typing import Self
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprints, scan
-from ledger.keeper import manifests
-from ledger.keeper.overlap import Batch, Groups, Survey
+from ledger.keeper.overlap import Batch, Groups, OverlapChecker
+from ledger.protocol import payloads
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 from ledger.runners import Recognised
@@ -31,12 +31,14 @@ class Training:
 
     @classmethod
     def of(cls, project: Project, study: Study, sets: Sequence[SampleSet], known: Recognised | None) -> Self:
-        vault, new, notes = project.keeper.vault(study.id), [], []
+        holdings = project.keeper.holdings(study)
+        new = []
+        notes = []
         for samples in (each for each in sets if not (known or each.was_sealed)):  # a runner knows exactly
-            added = open_sets.newcomers(project.folder, vault, samples)
+            added = open_sets.newcomers(project.folder, holdings, samples)
             if added is None:
                 notes.append(f"The set {samples.name} could not be read again, so it was checked as it was added.")
-            if found := (added or []) + open_sets.replaced(project.folder, vault, samples):
+            if found := (added or []) + open_sets.replaced(project.folder, holdings, samples):
                 notes.append(f"{count(len(found), 'file')} beyond the record of {samples.name} count as training data.")
                 new += found
         newcomers = Batch([each.fingerprint for each in scan([each.path for each in new], damaged_too=True)], new)
@@ -44,31 +46,32 @@ class Training:
         lists = [Fingerprints.from_bytes(project.blob(samples.data.fingerprints)) for samples in sets]
         prints = newcomers.fingerprints.union(*lists, *([known.training] if known else []))
         # An open set's groups are checked as the set's own, but those of a set that was sealed never have been.
-        names = [group for samples in sets if samples.was_sealed for group in manifests.origin(vault, samples).groups]
+        names = [group for samples in sets if samples.was_sealed for group in holdings.origin(samples).groups]
         names += sorted({sample.group for sample in new if sample.group})
         tags, salt = (sorted(known.group_tags), known.training.digest) if known else ([], "")
         return cls(sets, known, Batch(list(prints), training_groups=Groups(names, tags, salt)), newcomers, notes)
 
-    def checked(self, survey: Survey, reason: str | None) -> Json:
+    def checked(self, checker: OverlapChecker, reason: str | None) -> Json:
         """Refuse an overlap, or give the part of a ``freeze`` entry that is about training."""
         accepted = None
         if self.newcomers.samples:
             way_out = "They are not on the record of the set in --trained-on, but lie with it. Take them out"
-            accepted = survey.before_using(self.newcomers).accepted(reason, f"{way_out} and train again. {_OR_ACCEPT}")
-        overlap, prints = survey.before_using(self.everything), self.everything.fingerprints
+            accepted = checker.before_using(self.newcomers).accepted(reason, f"{way_out} and train again. {_OR_ACCEPT}")
+        overlap = checker.before_using(self.everything)
+        prints = self.everything.fingerprints
         return {
-            "training": {"sets": [samples.hash for samples in self.sets], "grouped": self._grouped(survey)},
+            "training": payloads.TrainingData([samples.hash for samples in self.sets], self._grouped(checker)),
             "fingerprints": prints.digest,
             "distinct": len(prints),
             "accepted": overlap.accepted(reason, f"Train without them. {_OR_ACCEPT}") or accepted,
-            "shares": survey.shares(prints),
+            "shares": checker.shares(prints),
         }
 
-    def _grouped(self, survey: Survey) -> bool:
+    def _grouped(self, checker: OverlapChecker) -> bool:
         if any(samples.data.ungrouped for samples in self.sets) or None in self.newcomers.groups(None):
             return False
         if self.known is None or self.known.grouped:
             return True
-        grouped = [each for each in survey.held_sets if not (each.was_sealed or each.data.ungrouped)]
-        lists = [survey.prints(each.data.fingerprints) for each in grouped]
+        grouped = [each for each in checker.held_sets if not (each.was_sealed or each.data.ungrouped)]
+        lists = [checker.prints(each.data.fingerprints) for each in grouped]
         return all(any(each in prints for prints in lists) for each in self.known.training)

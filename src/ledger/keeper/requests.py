@@ -1,0 +1,48 @@
+"""What a caller hands to the keeper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger.data.fingerprints import Scanned
+from ledger.data.samples import Sample
+from ledger.execution.environment import Environment
+from ledger.protocol import payloads
+
+
+@dataclass(frozen=True)
+class NewSet:
+    """Samples for the keeper to take in: all of a set that is being sealed, or a few of an open one."""
+
+    sealing: bool
+    samples: Sequence[Sample]
+    scanned: Sequence[Scanned]
+    """The size and hash of each sample. A file that has changed since is refused."""
+    folder: Path
+    label_file: Path | None
+    copy_label_file: bool
+    """True if the label file will be removed, so that the keeper must hold it."""
+    pattern: str | None
+    """The regular expression that found the groups."""
+    columns: Mapping[str, str] | None
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class LookRequest:
+    """One freeze to run on one set. Entries are named by their hashes, and the keeper checks the rules itself."""
+
+    set: str
+    freeze: str
+    environment: Environment
+    """What the model will run in."""
+    resumes: str | None = None
+    """The failed look to try again, if this is no new look."""
+    accepted: payloads.AcceptedVersions | None = None
+    as_frozen: Sequence[str] = ()
+    """Changes to the author's working files, which the look passes over."""
+    sandbox: bool = True
+    timeout: float | None = None
+    """The seconds that each run of the model may take."""
+    folder: Path | None = None
+    """Where an open set's files are, if they have moved."""

@@ -1,0 +1,238 @@
+"""The keeper's folder: keys, database, vault, and a place for work that must not outlive its command."""
+
+import errno
+import os
+import secrets
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from ledger.base import durable, holders, keeper_home, locks
+from ledger.base.durable import remove_tree
+from ledger.base.holders import LockHolder
+from ledger.keeper.keys import Keys
+from ledger.keeper.memory import FILE_NAME, Memory
+from ledger.keeper.vault import ARRIVING, Deposit, Vault
+
+_SCRATCH = "look-ledger-"
+_ROOM_TO_UNDO = 128 << 10
+
+
+class Store:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or keeper_home.locate()
+        self._holder: int | None = None
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "keys").is_dir()
+
+    def create(self) -> None:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        for name in ("objects", keeper_home.GUARDED, keeper_home.WORK, "keys"):
+            (self.folder / name).mkdir(0o700, exist_ok=True)
+        durable.sync_folder(self.folder)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Orders every read and append of this account's ledgers. It is never held while a model runs."""
+        if self._holder == threading.get_ident():
+            yield
+            return
+        with locks.holding(self.folder):
+            self._holder = threading.get_ident()
+            try:
+                yield
+            finally:
+                self._holder = None
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.folder / FILE_NAME)
+
+    def new_ledger(self) -> bytes:
+        """Make a ledger's keys, and return its public key."""
+        return Keys.create(self.folder / "keys")
+
+    def require_keys(self, ledger: str) -> None:
+        if not self.has_keys(ledger):
+            raise self._keys(ledger).lost()
+
+    def has_keys(self, ledger: str) -> bool:
+        return self._keys(ledger).signing_path.is_file()
+
+    def key_is_sound(self, file_name: str) -> bool:
+        return self._keys(Path(file_name).stem).is_sound(self.folder / "keys" / file_name)
+
+    def sign(self, ledger: str, message: bytes) -> bytes:
+        return self._keys(ledger).sign(message)
+
+    def identity_path(self, ledger: str) -> Path:
+        """The key with which the ``age`` tool opens this ledger's files."""
+        return self._keys(ledger).identity_path
+
+    def vault(self, ledger: str) -> Vault:
+        return Vault(self.folder / "objects", self._keys(ledger))
+
+    def _keys(self, ledger: str) -> Keys:
+        return Keys(self.folder / "keys", ledger)
+
+    @contextmanager
+    def workspace(self, ledger: str, name: str | None = None) -> Iterator["Workspace"]:
+        """A folder that is this command's alone. Ask ``busy`` first, under the lock, when giving a name."""
+        folder = self.folder / keeper_home.WORK / (name or secrets.token_hex(8))
+        with ExitStack() as held, ExitStack() as stack:
+            with self.lock(), naming_full_disk(self.folder):
+                folder.mkdir(0o700, parents=True)
+                stack.callback(self._clear, folder, held)
+                held.enter_context(locks.marking(folder))
+                held.enter_context(locks.holding(folder))
+                LockHolder.this_process(folder).note_in(folder)
+            with naming_full_disk(self.folder, unnamed=False):
+                yield Workspace(folder, self._keys(ledger))
+
+    def busy(self, name: str) -> bool:
+        with self.lock():
+            return keeper_home.in_use(self.folder / keeper_home.WORK / name)
+
+    def tidy(self) -> None:
+        """Remove what killed commands left behind, and bring the instrument's list of sealed sets up to date."""
+        for folder in self._workspaces():
+            if not keeper_home.in_use(folder):
+                self._clear(folder)
+        for note in self._left_on(holders.this_host()).glob("*"):
+            remove_tree(_scratch_of(note))
+            note.unlink()
+        self.guard_sealed_sets()
+
+    def hosts_in_doubt(self) -> list[str]:
+        """Return the hosts that hold a workspace with a lock that cannot be seen from here, and so may be at work."""
+        return sorted({holder.host for holder in map(holders.in_doubt, self._workspaces()) if holder})
+
+    def scratch_left(self) -> dict[str, list[Path]]:
+        """Return, by host, the scratch folders that killed commands left on other machines."""
+        left: dict[str, list[Path]] = {}
+        for note in sorted((self.folder / keeper_home.LEFT).glob("*/*")):
+            left.setdefault(unquote(note.parent.name), []).append(_scratch_of(note))
+        return left
+
+    def clear_host(self, host: str) -> list[Path]:
+        """Take the user's word that a host's commands have ended. A workspace that is visibly in use is kept.
+
+        Args:
+            host: The machine's name.
+
+        Returns:
+            The scratch folders that may remain on that machine. The keeper no longer remembers them.
+        """
+        with self.lock():
+            for folder in self._workspaces():
+                holder = holders.in_doubt(folder)
+                if holder and holder.host == host:
+                    self._clear(folder)
+            left = self.scratch_left().get(host, [])
+            remove_tree(self._left_on(host))
+        return left
+
+    def _workspaces(self) -> list[Path]:
+        return [path for path in (self.folder / keeper_home.WORK).glob("*") if path.is_dir()]
+
+    def _left_on(self, host: str) -> Path:
+        return self.folder / keeper_home.LEFT / quote(host, safe="")
+
+    def _clear(self, workspace: Path, held: ExitStack | None = None) -> None:
+        """``held`` has the workspace's locks, if it is this command's own."""
+        holder = LockHolder.of(workspace)
+        for note in workspace.glob(_SCRATCH + "*"):
+            if holder and holder.host != holders.this_host() and not _scratch_of(note).exists():
+                self._left_on(holder.host).mkdir(0o700, parents=True, exist_ok=True)
+                note.replace(self._left_on(holder.host) / note.name)
+            else:
+                remove_tree(_scratch_of(note))
+        with self.lock():
+            if (workspace / ARRIVING).exists():
+                for name in set((workspace / ARRIVING).read_text().split()) - self.memory.cited_objects():
+                    (self.folder / "objects" / name).unlink(missing_ok=True)
+            if held:
+                held.close()  # NFS only renames a file that is deleted while open, so its folder could not be removed
+            remove_tree(workspace)
+
+    @contextmanager
+    def room_to_undo(self) -> Iterator[None]:
+        """Keep some of the disk back during the block, since even forgetting an entry takes room."""
+        with naming_full_disk(self.folder), tempfile.TemporaryFile(dir=self.folder) as ballast:
+            ballast.write(os.urandom(_ROOM_TO_UNDO))
+            ballast.flush()
+            yield
+
+    def guard_sealed_sets(self) -> None:
+        sealed = self.memory.sealed_now()
+        folder = self.folder / keeper_home.GUARDED
+        folder.mkdir(0o700, exist_ok=True)
+        for path in folder.iterdir():
+            if not sealed.pop(path.name, None):
+                path.unlink()
+        for name, entry in sealed.items():
+            durable.write(folder / name, self.memory.blob(entry.data.fingerprints), 0o600)
+
+
+def _scratch_of(note: Path) -> Path:
+    return Path(os.fsdecode(note.read_bytes())) / note.name
+
+
+@contextmanager
+def naming_full_disk(folder: Path, what: str = "the keeper", *, unnamed: bool = True) -> Iterator[None]:
+    """Make a full disk's error name a folder that the user knows, in place of a passing file or of nothing.
+
+    Args:
+        folder: Where the block writes.
+        what: What that folder is to the user.
+        unnamed: True if an error that names no file, as a failed write does not, is about this folder.
+
+    Raises:
+        OSError: Whichever the block raised.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            named = error.filename and Path(error.filename)
+            if (named and folder in named.parents) or (unnamed and not named):
+                error.strerror = f"{os.strerror(error.errno)} for {what}"
+                error.filename = str(folder)
+        raise
+
+
+class Workspace:
+    def __init__(self, folder: Path, keys: Keys) -> None:
+        self.folder = folder
+        self.deposit = Deposit(folder, keys)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder for decrypted files. It is noted first, so that it is found again after a kill."""
+        parent = Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
+        parent.mkdir(parents=True, exist_ok=True)
+        name = _SCRATCH + secrets.token_hex(8)
+        durable.write(self.folder / name, os.fsencode(parent), 0o600)
+        try:
+            with naming_full_disk(parent, "the scratch folder (LEDGER_SCRATCH names another)"):
+                (parent / name).mkdir(0o700)
+                yield parent / name
+        finally:
+            remove_tree(parent / name)
+        (self.folder / name).unlink()
+
+    @contextmanager
+    def token(self) -> Iterator[str]:
+        """Lets the instrument read the set that this workspace is named after, until the block ends."""
+        token = secrets.token_urlsafe(32)
+        durable.write(self.folder / keeper_home.TOKEN, keeper_home.token_digest(token).encode(), 0o600)
+        try:
+            yield token
+        finally:
+            (self.folder / keeper_home.TOKEN).unlink()

@@ -1,0 +1,35 @@
+"""Asking what becomes of the readable files that a sealed set is made from."""
+
+import os
+from pathlib import Path
+
+from ledger.data.samples import Collection
+from ledger.errors import InputError, UsageError
+from ledger.workflow.project import Project
+
+
+def check_choice(project: Project, collection: Collection, labels: str | Path | None, choice: str | None) -> None:
+    """Check the user's ``choice``, to "keep" or "remove" the samples and the label file once they are sealed.
+
+    Raises:
+        UsageError: If they are inside the project, and no choice was made.
+        InputError: If they are to be removed, and cannot be.
+    """
+    readable = [Path(path) for path in (collection.folder, labels) if path]
+    inside = [path for path in readable if _inside(project.folder, path)]
+    if choice not in (None, "keep", "remove"):
+        raise UsageError(f"originals must be 'keep' or 'remove', not {choice!r}.")
+    if choice is None and inside:
+        raise UsageError(
+            f"{inside[0]} is inside the project, where the test set's labels would stay readable. Add "
+            "--remove-originals to delete the files once their archive has been read back, or --keep-originals."
+        )
+    if choice == "remove":
+        folders = {sample.path.parent for sample in collection.samples} | {path.parent for path in readable[1:]}
+        if locked := sorted(folder for folder in folders if not os.access(folder, os.W_OK)):
+            raise InputError(f"files cannot be removed from {locked[0]}. Make it writable, or use --keep-originals.")
+
+
+def _inside(project: Path, path: Path) -> bool:
+    """A link in the project makes labels as readable as a copy does."""
+    return any(each.is_relative_to(project) for each in (path.resolve(), Path(os.path.normpath(path.absolute()))))
