@@ -12,7 +12,7 @@ from ledger.base.tables import MissingColumnsError, read_table
 from ledger.base.wording import some
 from ledger.data.pixel_size import RecordedMpp, agreed_mpp
 from ledger.data.samples import Collection, Sample
-from ledger.errors import InputError, VerificationError
+from ledger.errors import InputError
 from ledger.guard import in_look, look_mpp
 
 REGIONS_TABLE = "regions.csv"
@@ -42,20 +42,7 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
 
 def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp]:
     """Measuring needs no ledger, so one that cannot be read is in the way only if it may hold the ``needed`` size."""
-    if (path := nearest_ledger()) is None:
-        return []
-    try:
-        return ledger.recorded_mpp(samples)
-    except (InputError, VerificationError) as error:
-        project = ledger.Project(path)
-        known = project.keeper.memory.places().get(project.path)
-        from ledger.protocol import payloads
-
-        sized = {of for of, entry in project.keeper.memory.of_kind(payloads.SetOpened) if entry.data.mpp}
-        # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
-        if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
-            raise type(error)(f"{path} may record the pixel size of these images, but {error}") from None
-        return []
+    return ledger.recorded_mpp(samples, needed=needed) if nearest_ledger() else []
 
 
 def _sampled_mpp(collection: Collection) -> list[RecordedMpp]:

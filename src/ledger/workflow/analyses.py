@@ -18,9 +18,8 @@ from ledger.data.images import is_image
 from ledger.errors import InputError, LedgerError, UsageError
 from ledger.execution import commands, credentials
 from ledger.findings.results import AnalysisResult
-from ledger.keeper import history
-from ledger.keeper.overlap import ADD_AS_A_SET, Survey
-from ledger.protocol import rules
+from ledger.keeper.overlap import ADD_AS_A_SET
+from ledger.protocol import payloads, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Analysis
 from ledger.protocol.standings import Standing
@@ -101,7 +100,7 @@ def analysis(
         rules.plan_is_as_registered(planning.changes(project, study, bound))
     names = analysis_files.Names(project, study)
     described, batch = analysis_files.read_inputs(project, study, names, inputs)
-    data = {
+    data: Json = {
         "plan": bound.hash if bound else None,
         "command": names.command(words),
         "inputs": described,
@@ -114,12 +113,12 @@ def analysis(
     before = analysis_files.stamps(project, words, code_files)
     with ExitStack() as stack:
         with project.writing() as writer:
-            survey = Survey(project.keeper, writer.study)
-            survey.before_using(batch).accepted(None, ADD_AS_A_SET)
-            data["shares"] = survey.shares(batch.fingerprints)
-            start = writer.append("analysis", data, [batch.fingerprints.to_bytes()])
-            stack.enter_context(project.keeper.workspace(study.id, start.hash))  # shows that it is still running
-            history.carry(writer, writer.study.cited(Analysis, start.hash))
+            checker = project.keeper.overlap_checker(writer.study)
+            checker.before_using(batch).accepted(None, ADD_AS_A_SET)
+            data["shares"] = checker.shares(batch.fingerprints)
+            start = writer.append(payloads.AnalysisBegun(**data), [batch.fingerprints.to_bytes()])
+            stack.enter_context(writer.running(start))
+            writer.carry_history(writer.study.cited(Analysis, start.hash))
         running = RunningAnalysis(AnalysisResult(writer.study, writer.study.cited(Analysis, start.hash)))
         try:
             yield running
@@ -182,9 +181,9 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _end(project: Project, running: RunningAnalysis, failure: str | None, produced: Json) -> None:
     key = running.result.analysis.hash
-    data = {"analysis": key, "failure": failure, "exit_status": running.exit_status}
+    ended = payloads.AnalysisEnded(analysis=key, failure=failure, exit_status=running.exit_status, **produced)
     with project.writing() as writer:
-        writer.append("outcome", data | produced)
+        writer.append(ended)
         running.result = AnalysisResult(writer.study, writer.study.cited(Analysis, key))
 
 

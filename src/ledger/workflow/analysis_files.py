@@ -4,9 +4,9 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
+from ledger.base import stored_paths
 from ledger.base.folders import reachable_files
 from ledger.base.hashing import chunks_of, digest, digest_of
 from ledger.base.types import Json
@@ -14,7 +14,6 @@ from ledger.data.fingerprints import scan
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError
 from ledger.execution import commands
-from ledger.keeper import manifests
 from ledger.keeper.overlap import Batch
 from ledger.log.entries import canonical
 from ledger.protocol import rules
@@ -32,12 +31,12 @@ class Names:
     """Paths as the ledger may show them. A sample's name, or its folder's, may be a patient's."""
 
     def __init__(self, project: Project, study: Study) -> None:
-        self._project, self._vault = project, project.keeper.vault(study.id)
-        self._origins = {each: manifests.origin(self._vault, each) for each in manifests.held(self._vault, study.sets)}
-        self._private = cache(self._private_paths)
+        self._project = project
+        self._holdings = project.keeper.holdings(study)
+        self._origins = {each: self._holdings.origin(each) for each in self._holdings.sets()}
 
     def path(self, path: Path) -> str:
-        return self._hidden(str(path)) or commands.public([manifests.located(self._project.folder, path)])[0]
+        return self._hidden(str(path)) or commands.public([stored_paths.located(self._project.folder, path)])[0]
 
     def command(self, words: Sequence[str]) -> list[str]:
         def hidden(word: str) -> str | None:
@@ -59,13 +58,12 @@ class Names:
         path = path.resolve()
         for samples, origin in self._origins.items():
             folder = self._project.folder / origin.folder
-            if folder in path.parents and path.relative_to(folder) in self._private(samples):
+            if folder in path.parents and self._is_private(samples, path.relative_to(folder)):
                 return f"{samples.name}/…"
         return None
 
-    def _private_paths(self, samples: SampleSet) -> set[Path]:
-        files = [Path(row.file) for row in manifests.rows(self._vault, samples)]
-        return {*files, *(folder for file in files for folder in file.parents)} - set(map(Path, samples.classes))
+    def _is_private(self, samples: SampleSet, name: Path) -> bool:
+        return name not in map(Path, samples.classes) and self._holdings.has_name(samples, name)
 
 
 def named_by(project: Project, command: Sequence[str], produced: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
@@ -143,13 +141,13 @@ def _locate(project: Project, study: Study, given: Input) -> tuple[Path, dict[st
         return Path(given), _files(Path(given))
     if samples := study.named(SampleSet, str(given)):
         rules.may_open(samples)
-        vault = project.keeper.vault(study.id)
-        origin = manifests.origin(vault, samples)
+        holdings = project.keeper.holdings(study)
+        origin = holdings.origin(samples)
         folder = project.folder / origin.folder
         if not origin.label_file:
             return folder, _files(folder)
-        names = [row.file for row in manifests.rows(vault, samples)]
-        names += [sample.name for sample in open_sets.newcomers(project.folder, vault, samples) or ()]
+        names = [row.file for row in holdings.rows(samples)]
+        names += [sample.name for sample in open_sets.newcomers(project.folder, holdings, samples) or ()]
         return folder, {name: folder / name for name in names}
     if found := _matching(str(given)):
         return Path(given), {str(file): file for path in found for file in _files(path).values()}

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from ledger.errors import InputError, UsageError, VerificationError
 from ledger.findings.timestamps import Timestamp, timestamps_of
-from ledger.log.checkpoints import Checkpoint, signed
+from ledger.log.checkpoints import Checkpoint
+from ledger.protocol import payloads
 from ledger.workflow.project import Project
 
 
 def checkpoint(project: Project) -> Checkpoint:
     """Sign the ledger as it stands. Nothing is appended."""
     with project.writing() as writer:
-        return signed(writer.study.entries, writer.sign)
+        return project.keeper.checkpoint(writer.study)
 
 
 TIMEOUT = 20.0
@@ -38,13 +39,13 @@ def timestamp(
             authority.check_signer(token, message, trusted)
         except VerificationError as error:
             raise InputError(f"{host} replied, but {error}. Nothing was recorded.") from None
-    data = {
-        "checkpoint": latest.note,
-        "covers": latest.size,
-        "token": base64.b64encode(token).decode(),
-        "time": authority.time_of(token, message),
-        "authority": host,
-    }
+    dated = payloads.CheckpointDated(
+        checkpoint=latest.note,
+        covers=latest.size,
+        token=base64.b64encode(token).decode(),
+        time=authority.time_of(token, message),
+        authority=host,
+    )
     with project.writing() as writer:
-        writer.append("timestamp", data)
+        writer.append(dated)
         return timestamps_of(writer.study)[-1]

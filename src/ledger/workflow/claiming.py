@@ -31,8 +31,9 @@ def add_claim(
         sources = [references.source_named(study, name) for name in (*looks, *analyses)]
         cited = [predicted for name in predictions for predicted in _predictions_named(study, name)]
         data = _statement(study, text, [*sources, *(source for each in cited for source, _ in each.decisive)])
-        data["predictions"] = [{"plan": each.versions[0].hash, "id": each.prediction.id} for each in cited]
-        writer.append("claim", {**data, "id": f"C{len(study.of_kind(payloads.ClaimMade)) + 1}"})
+        tested = [payloads.CitedPrediction(plan=each.versions[0].hash, id=each.prediction.id) for each in cited]
+        number = len(study.of_kind(payloads.ClaimMade)) + 1
+        writer.append(payloads.ClaimMade(**data, id=f"C{number}", predictions=tested))
         return claims_of(study)[-1]
 
 
@@ -43,7 +44,7 @@ def correct_claim(project: Project, claim: str, text: str, *, reason: str) -> Cl
         found = _not_withdrawn(study, claim)
         given = [source for source in found.sources if source.hash in found.wordings[0].record.data.evidence]
         data = _statement(study, text, given or found.evidence)
-        writer.append("erratum", {**data, **_about(found, reason)})
+        writer.append(payloads.ClaimCorrected(**data, **_about(found, reason)))
         return claim_named(study, claim)
 
 
@@ -51,7 +52,7 @@ def withdraw_claim(project: Project, claim: str, *, reason: str) -> Claim:
     """Withdraw a claim. Reports go on showing it, marked as withdrawn."""
     with project.writing() as writer:
         found = _not_withdrawn(writer.study, claim)
-        writer.append("withdrawal", _about(found, reason))
+        writer.append(payloads.ClaimWithdrawn(**_about(found, reason)))
         return claim_named(writer.study, claim)
 
 

@@ -8,6 +8,7 @@ from ledger.base.text import text_of
 from ledger.base.types import Json
 from ledger.errors import InputError, UsageError
 from ledger.findings.notes import Note, notes_of
+from ledger.protocol import payloads
 from ledger.workflow.project import Project
 
 MAX_CHARACTERS = 100_000
@@ -43,19 +44,17 @@ def add_note(
     if len(text) + len(title) > MAX_CHARACTERS or len(attach) > MAX_ATTACHMENTS:
         raise InputError(f"a note holds {MAX_CHARACTERS:,} characters and {MAX_ATTACHMENTS} files at most. Split it.")
     files = [(Path(path), _read(Path(path))) for path in attach]
-    data = {
+    data: Json = {
         "title": title.strip(),
         "text": text.strip(),
         "attachments": [_described(*file, encoding) for file in files],
     }
     with project.writing() as writer:
         if files:  # a ledger is published, and would take them with it
-            from ledger.keeper.overlap import Survey
-
-            found = Survey(project.keeper, writer.study).sealed_files({str(path): path for path, _ in files})
+            found = project.keeper.overlap_checker(writer.study).sealed_files({str(path): path for path, _ in files})
             found.accepted(None, "Leave them out of the note.")
         data["id"] = f"N{len(notes_of(writer.study)) + 1}"
-        writer.append("note", data, [content for _, content in files])
+        writer.append(payloads.NoteAdded(**data), [content for _, content in files])
         return notes_of(writer.study)[-1]
 
 

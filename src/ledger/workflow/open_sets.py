@@ -12,7 +12,7 @@ from ledger.data.images import is_image
 from ledger.data.pixel_size import RecordedMpp
 from ledger.data.samples import Sample
 from ledger.data.sources import collect
-from ledger.errors import InputError
+from ledger.errors import InputError, VerificationError
 from ledger.keeper.holdings import Holdings
 from ledger.keeper.keeper import Keeper
 from ledger.keeper.overlap import ADD_AS_A_SET, Batch
@@ -55,8 +55,29 @@ def replaced(project: Path, holdings: Holdings, samples: SampleSet) -> list[Samp
     ]
 
 
-def recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
-    """What the open sets of the nearest ledger record of the pixel size of these files."""
+def recorded_mpp(samples: Sequence[Sample], *, needed: bool = True) -> list[RecordedMpp]:
+    """Return what the open sets of the nearest ledger record of the pixel size of some files.
+
+    Args:
+        samples: The files.
+        needed: False if the size is known from elsewhere, so that a ledger which cannot be read is passed over.
+
+    Raises:
+        InputError, VerificationError: If the size is needed, and a ledger that may record it cannot be read.
+    """
+    try:
+        return _recorded_mpp(samples)
+    except (InputError, VerificationError) as error:
+        project = Project.find()
+        known = project.keeper.ledger_at(project.path)
+        sized = project.keeper.ledgers_with_pixel_sizes()
+        # At a place that the keeper does not know, a file that fails verification may be a copy of any of its ledgers.
+        if needed and (known in sized if known else sized and isinstance(error, VerificationError)):
+            raise type(error)(f"{project.path} may record the pixel size of these images, but {error}") from None
+        return []
+
+
+def _recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
     if (own := Project.own()) is None:
         return []
     project, study = own

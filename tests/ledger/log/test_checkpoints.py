@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import ledger
 from ledger.log import signed_notes
 from ledger.log.signed_notes import Verifier
+from ledger.protocol import payloads
 from support.authority import Authority, serving
 
 
@@ -120,7 +121,7 @@ def test_an_entry_that_misstates_its_tokens_time_does_not_verify(bench, authorit
     with serving(authority.reply) as url:
         ledger.timestamp(project, url)
     with project.writing() as writer:
-        writer.append("timestamp", writer.study.entries[-1].data | {"time": "2001-01-01T00:00:00Z"})
+        writer.append(payloads.CheckpointDated(**writer.study.entries[-1].data | {"time": "2001-01-01T00:00:00Z"}))
     for command in ("verify", "report"):
         assert "entry 2 is a timestamp, but its token gives another time" in bench(command, code=4).stderr
 

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import ledger
@@ -83,7 +84,7 @@ def test_verify_replays_the_rules_on_entries_that_are_properly_signed(bench, mon
     bench("look")
     with monkeypatch.context() as patch, ledger.Project.find().writing() as writer:
         patch.setattr(kinds, "check", lambda study, entry: None)
-        writer.append("look", {**writer.study.looks[0].entry.data, "number": 1})
+        writer.append(msgspec.structs.replace(writer.study.looks[0].data, number=1))
     refusal = bench("verify", code=4).stderr
     assert "entry 8" in refusal and "rule 4" in refusal
 

@@ -166,7 +166,7 @@ def test_an_open_sets_label_file_is_read_again_in_its_encoding(bench):
     labelled("file,label,group", ["a,Łódź", "b,Łódź", "b,Płock"], "cp1250")
     project = ledger.Project.find()
     study = project.study()
-    found = newcomers(project.folder, project.keeper.vault(study.id), study.set("open"))
+    found = newcomers(project.folder, project.keeper.holdings(study), study.set("open"))
     assert [each.group for each in found] == ["Płock"]
 
 
