@@ -147,6 +147,7 @@ def long_ledger(folder, size):
     """Play one real round, then sign variations of its entries until there are `size`."""
     import ledger
     from ledger.keeper.keeper import Keeper
+    from ledger.keeper.store import Store
     from ledger.log import entries, merkle
     from ledger.protocol import kinds, rules
 
@@ -156,19 +157,23 @@ def long_ledger(folder, size):
     timed(folder, LEDGER, "run", "--input", random_files(folder.with_name("open"), 200, 100), "--", "true")
     timed(folder, LEDGER, "note", "A remark on the round, of about the length of a line in a lab book.")
     project = ledger.Project(folder / "project", Keeper(folder / "keeper"))
+    store = Store(folder / "keeper")
     study = project.study()
     real, played = {entry.kind: entry for entry in study.entries}, len(study.entries)
     tree = merkle.Tree(bytes.fromhex(entry.hash) for entry in study.entries)
 
+    def sign(message):
+        return store.sign(study.id, message)
+
     def add(kind, **changes):
         like = real[kind]
 
-        entry = entries.make(tree.size, tree.root(), kind, like.data | changes, writer.sign, like.blobs, like.objects)
+        entry = entries.make(tree.size, tree.root(), kind, like.data | changes, sign, like.blobs, like.objects)
         tree.append(bytes.fromhex(entry.hash))
         kinds.apply(study, entry)
         return entry.hash
 
-    with project.writing() as writer:
+    with project.writing():
         while tree.size + 63 <= size:
             end = tree.size + 100
             for _ in range(10):

@@ -30,7 +30,7 @@ def write(vault: Vault, freeze: Freeze, folder: Path) -> None:
 
 
 def unaltered_scripts(freeze: Freeze, folder: Path) -> list[str]:
-    """Return the frozen scripts in ``folder`` that are as they were. The model could have written samples into any other."""
+    """Return the frozen scripts in ``folder`` that are unchanged. The model could have put samples in any other."""
     found = []
     for name, file in freeze.data.snapshot.files.items():
         path = folder / name

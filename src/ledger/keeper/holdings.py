@@ -150,7 +150,7 @@ class Holdings:
         return not os.path.exists(folder)  # noqa: PTH110 (an unreadable folder is no error)
 
     def loss(self) -> str | None:
-        """Say what the keeper lacks of this study, if anything. Files are only looked for: a look reads them through."""
+        """Say what the keeper lacks of this study, if anything. Files are looked for, and not read."""
         store = self._store
         study = self._study
         way_out = (

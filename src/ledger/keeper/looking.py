@@ -107,7 +107,7 @@ class _Steps:
         self.model.scorer.check_rehearsal(calls, chosen.samples)
         return chosen.samples.hash
 
-    def record(self, request: LookRequest, sandbox: sandboxes.Kind | None, rehearsed_on: str | None) -> Look:
+    def record(self, request: LookRequest, sandbox: sandboxes.SandboxKind | None, rehearsed_on: str | None) -> Look:
         """Rule 5: the look is in both stores before one sealed sample is decrypted."""
         terms = (sandbox, request.accepted, list(request.as_frozen), rehearsed_on)
         with syncing.writing(self.store, self.path) as transaction:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ledger.base.spelling import may_be_one_name, respellings
+from ledger.base.text import may_be_one_name, respellings
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError

@@ -92,7 +92,7 @@ def note_report(path: Path) -> None:
 
 
 def recognise_archive(project: Project, path: Path) -> None:
-    """Give ``path`` a footprint if it is an export of this ledger as it once stood, with every file as it was signed."""
+    """Give ``path`` a footprint if it is an export of this ledger as it once stood, with every file as signed."""
     from ledger.review.bundles import verify_bundle
 
     if destinations.is_replaceable(path):

@@ -291,7 +291,8 @@ def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
     """What the ledger may say about a set: nothing about any one sample or group."""
     samples = draft.batch.samples
     options = draft.options
-    data = from_keeper | {
+    data: Json = {
+        **from_keeper,
         "name": draft.name,
         "samples": len(samples),
         "distinct": len(draft.batch.fingerprints),

@@ -38,7 +38,7 @@ def test_faulty_output_spends_nothing(bench, monkeypatch, rehearsed, extra, told
     sealed_alone(bench)
     bench.freeze("v1", extra)
     with monkeypatch.context() as patch:
-        patch.setattr(manifests, "rows", lambda *_: pytest.fail("the labels were opened"))
+        patch.setattr(manifests, "targets", lambda *_: pytest.fail("the labels were opened"))
         assert told in bench("look", code=1).stderr
     assert ("look" in bench.kinds()) != rehearsed and "commit" not in bench.kinds()
     bench.freeze("v2", BOTH, script="mended.py")

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.log import checkpoints
 from ledger.review import bundles
 from ledger.review.received import opened
 from ledger.review.reports.agreement import disagreement
@@ -38,7 +37,6 @@ def signed_again(project, files, software=None):
     """As the author could, who holds the key."""
     study, heading = project.study(), files.pop("MANIFEST").decode().splitlines()[:2]
     lines = [heading[0], software or heading[1], *(f"{hashlib.sha256(d).hexdigest()}  {n}" for n, d in files.items())]
-    verifier = checkpoints.verifier_of(study.public_key)
     note = project.keeper.sign_note(study, "\n".join(lines) + "\n")
     return packed(files | {"MANIFEST": note.encode()})
 
