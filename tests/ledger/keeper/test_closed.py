@@ -57,7 +57,7 @@ def test_only_scoring_decrypts_sealed_labels(bench, decrypted):
     sample = next(bench.test.rglob("*.txt"))
     assert "a sample of 'sealed'" in bench("report", "--format", "md", "-o", sample, code=1).stderr
     bench("status")
-    bench("export", "../study.zip")
+    bench("export", "-o", "../study.zip")
     assert decrypted and labels not in decrypted
     bench("look")
     assert decrypted.count(labels) == 1
@@ -81,7 +81,8 @@ def test_reading_changes_nothing_and_bringing_up_to_date_does(bench):
     project = ledger.Project.find()
     with project.writing() as transaction:
         study = transaction.study
-        transaction.append(payloads.LookBegun(None, None, [], None, study.set("sealed").hash, study.freezes[0].hash, 0))
+        terms = (None, None, [], study.set("train").hash)
+        transaction.append(payloads.LookBegun(*terms, study.set("sealed").hash, study.freezes[0].hash, 0))
     left = project.keeper.folder / "work" / "killed"
     shutil.copytree(bench.train, left)
     before = state(project.folder, project.keeper.folder)
