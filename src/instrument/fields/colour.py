@@ -137,7 +137,8 @@ def _tissue_balance(planes: Planes) -> Values:
     Field("nuclear_eosin_excess", "-1 to 1", "Balance of eosin in nuclei against that in other tissue"),
 )
 def _excess(planes: Planes) -> Values:
-    inside, outside = _stains(planes, "nuclear"), _stains(planes, "nonnuclear")
+    inside = _stains(planes, "nuclear")
+    outside = _stains(planes, "nonnuclear")
     return [_balance(inside[0], outside[0]), _balance(inside[1], outside[1])] if inside and outside else None
 
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @cache
 def code_digest() -> str:
-    """SHA-256 of the source of every module that takes part in measuring."""
+    """Return the SHA-256 of the source of this package, which identifies cached kernels and measurements."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.glob("[!.]*.py")):
         digest.update(f"{path.name}\0{path.read_text(encoding='utf-8')}\0".encode())
@@ -30,7 +30,7 @@ def code_digest() -> str:
 
 
 def kernel_cache() -> Path:
-    """The folder of compiled kernels: ``NUMBA_CACHE_DIR``, or one in the user's cache. It is safe to delete."""
+    """Return the folder of compiled kernels: ``NUMBA_CACHE_DIR``, or one in the user's cache. It is safe to delete."""
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("look-ledger") / "kernels")
 
 
@@ -56,6 +56,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     """numba's public ``cache=True`` fails when the disk is full or a file is damaged, and is slower to load."""
 
     def load_overload(self, sig: object, target_context: object) -> object:
+        """Return the cached kernel for a signature, or None if it is missing or damaged."""
         # numba would first load its whole compiler, which doubles the time to start. Compiled code needs only this.
         rtsys.initialize(target_context)
         try:
@@ -68,6 +69,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, sig: object, data: object) -> None:
+        """Store a compiled kernel, unless the cache cannot be written."""
         # The kernel is compiled and works. A full cache only means that the next process compiles it again.
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(sig, data)
@@ -78,7 +80,8 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
     compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     if folder := _build_folder():
         # A cache reads this setting as it is made, so other code in the process keeps its own folder.
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        usual = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder)
         try:
             compiled._cache = _KernelCache(function)
         finally:

@@ -14,13 +14,20 @@ Measurer = TypeVar("Measurer", bound=Callable[..., Values])
 
 @dataclass(frozen=True)
 class Field:
-    """One named measurement. Once released, a name keeps its definition for ever."""
+    """One named measurement. Once released, a name keeps its definition for ever.
+
+    Attributes:
+        name: The field's column in a table of measurements.
+        unit: The unit or the range of its values.
+        definition: What is measured, in one line.
+        empty: The value where there is nothing to measure, as on a white tile.
+        family: The name of the family that declares it.
+    """
 
     name: str
     unit: str
     definition: str
     empty: float = 0.0
-    """The value where there is nothing to measure, as on a white tile."""
     family: str = ""
 
 
@@ -44,6 +51,7 @@ class Family:
         return declare
 
     def measure(self, planes: Planes) -> list[float]:
+        """Return the values of this family's fields for one tile, in the order of ``fields``."""
         row: list[float] = []
         for function, arguments, empty in self._measurers:
             values = function(planes, **arguments)
@@ -56,5 +64,5 @@ class Family:
 
 
 def um(length: float) -> str:
-    """A length as part of a name: ``05um`` for 0.5 µm, ``4um`` for 4 µm."""
+    """Spell a length for a field's name: ``05um`` for 0.5 µm, ``4um`` for 4 µm."""
     return f"{length:g}um".replace(".", "")

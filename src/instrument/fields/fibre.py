@@ -21,7 +21,7 @@ BINS = 12
 
 
 class Tensor(NamedTuple):
-    """A structure tensor, weighted by the gradient's size and not its square, lest a few nuclei outvote the fibres."""
+    """A structure tensor. Its weight is the gradient's size, not its square, so that a few nuclei cannot dominate."""
 
     cos: Plane
     sin: Plane
@@ -104,7 +104,7 @@ for _channel, _scale, _cells in (
 
 @kernel
 def orientation_entropy(cos: Plane, sin: Plane) -> float:
-    """Of a histogram of the cells' directions, in which a cell shares its weight between the two nearest bins."""
+    """Return the entropy of the cells' directions, in bits. Each cell is shared between the two nearest bins."""
     weights = np.zeros(BINS, np.float64)
     total = 0.0
     for y in range(cos.shape[0]):

@@ -17,9 +17,10 @@ Bytes = NDArray[np.uint8]
 
 @kernel
 def rows_of_three(plane: Plane) -> tuple[Plane, Plane, Plane]:
-    """The flattened plane from its first, second and third rows on: index ``i + 1`` of the second is an inner pixel.
+    """Return three flat views of a plane, which start at its first, second and third rows.
 
-    One long loop vectorises far better than many short rows. It must discard the last two results of each row.
+    Index ``i + 1`` of the second view is the centre of a 3 × 3 window. One long loop over the views vectorises far
+    better than a loop for each row, but the caller must discard the last two results of each row.
     """
     flat, width = plane.ravel(), plane.shape[1]
     return flat, flat[width:], flat[2 * width :]
@@ -90,7 +91,7 @@ def erode(plane: Plane, radius: int) -> Plane:
 
 @kernel
 def _extreme(plane: Plane, radius: int, flip: int) -> Plane:
-    """The largest value after flipping the bits of ``flip``. Flipping them all reverses the order of the values."""
+    """Return the local maxima if ``flip`` is 0, or the minima if it is -1, since inverting bits reverses order."""
     height, width = plane.shape
     stride = width + 2 * radius
     size = (height + 2 * radius) * stride
@@ -120,6 +121,6 @@ def _extreme(plane: Plane, radius: int, flip: int) -> Plane:
 
 @kernel
 def _larger(first: Plane, second: Plane, out: Plane) -> None:
-    """Apart from its caller, where the compiler cannot tell that the swapped buffers differ, and will not vectorise."""
+    """Write the larger of each pair to ``out``. Inside its caller, this loop would not be vectorised."""
     for i in range(out.size):
         out[i] = max(first[i], second[i])

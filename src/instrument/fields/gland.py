@@ -59,7 +59,8 @@ def _lining(planes: Planes) -> Values:
     spaces = find_spaces(planes)
     if not spaces or not np.count_nonzero(spaces.is_lumen):
         return None
-    area, nuclear = spaces.shapes.area[spaces.is_lumen], spaces.rim_nuclei[spaces.is_lumen]
+    area = spaces.shapes.area[spaces.is_lumen]
+    nuclear = spaces.rim_nuclei[spaces.is_lumen]
     rim = _weighted(nuclear, area)
     return [
         _weighted(spaces.density[spaces.is_lumen], area) / OD,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
 from instrument.fields.filters import Bytes
+from ledger.data.rgb import check_rgb
 from ledger.errors import InputError
 
 Taps = NDArray[np.int32]
@@ -21,6 +22,7 @@ MAX_PIXELS = 4096 * 4096
 
 
 def check_mpp(mpp: float) -> None:
+    """Raise InputError if a pixel size, in µm, is outside ``MPP_RANGE``."""
     if not MPP_RANGE[0] <= mpp <= MPP_RANGE[1]:
         raise InputError(
             f"a pixel size of {mpp:g} µm is outside {MPP_RANGE[0]:g} to {MPP_RANGE[1]:g}. "
@@ -29,10 +31,15 @@ def check_mpp(mpp: float) -> None:
 
 
 def on_working_grid(rgb: Bytes, mpp: float) -> tuple[Bytes, float]:
-    """The tile as the kernels take it, and the size of its pixels."""
-    rgb = np.asarray(rgb)
-    if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
-        raise InputError(f"a tile must be a (height, width, 3) array of uint8 RGB, not {rgb.shape} of {rgb.dtype}.")
+    """Resample a tile to 0.5 µm pixels, unless its own are close to that.
+
+    Returns:
+        A contiguous, writable array, and the size of its pixels in µm.
+
+    Raises:
+        InputError: If the array is no RGB image, or its size or pixel size is outside the limits.
+    """
+    check_rgb(rgb)
     check_mpp(mpp)
     height, width = rgb.shape[:2]
     if min(height, width) < MIN_SIDE:

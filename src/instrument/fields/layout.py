@@ -95,7 +95,8 @@ def _anuclear(planes: Planes) -> Values:
     Field("nuclei_by_gaps", "-1 to 1", "Correlation between the cover of nuclei and of gaps over 8 µm cells"),
     Field("nuclei_by_eosin", "-1 to 1", "Correlation between the cover of nuclei and eosin over 8 µm cells"),
 )
-def _company(planes: Planes) -> Values:
+def _surroundings(planes: Planes) -> Values:
     nuclei = cover(planes, "nuclei", 8)
-    gaps, eosin = cover(planes, "gaps", 8), planes.at("eosin", 8)
+    gaps = cover(planes, "gaps", 8)
+    eosin = planes.at("eosin", 8)
     return [share(nuclei > FULL // 2), correlation(nuclei, gaps), correlation(nuclei, eosin)]

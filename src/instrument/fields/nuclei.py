@@ -19,7 +19,7 @@ REACH = 20.0
 
 
 def _per_tissue(planes: Planes, number: int) -> float:
-    """Per 1000 µm² of tissue, of which there is taken to be at least that much, lest one speck be a crowd."""
+    """Return ``number`` per 1000 µm² of tissue. A smaller area counts as 1000 µm², so that one speck is not dense."""
     return 1000 * number / max(planes.tissue_pixels * planes.micron**2, 1000)
 
 
@@ -48,7 +48,8 @@ def _shape(planes: Planes) -> Values:
     if not nuclei.number:
         return None
     shapes = nuclei.shapes
-    area, elongation = shapes.area * planes.micron**2, 1 - shapes.width / shapes.length
+    area = shapes.area * planes.micron**2
+    elongation = 1 - shapes.width / shapes.length
     kinds = (area < 40) & (elongation < 1 / 3), area >= 60, elongation > 0.6
     return [
         _per_tissue(planes, nuclei.number),
@@ -94,13 +95,20 @@ def _arrangement(planes: Planes) -> Values:
     if nuclei.number < 2:
         return None
     shapes = nuclei.shapes
-    y, x, cos, sin = shapes.y, shapes.x, shapes.cos, shapes.sin
+    y = shapes.y
+    x = shapes.x
+    cos = shapes.cos
+    sin = shapes.sin
     if planes.tissue.shape[0] < planes.tissue.shape[1]:  # sweeping a strip by its short side would try every pair
         y, x, cos = x, y, -cos
     order = np.argsort(y)
-    y, x, cos, sin = y[order], x[order], cos[order], sin[order]
+    y = y[order]
+    x = x[order]
+    cos = cos[order]
+    sin = sin[order]
     nearest, crowding, aligned, line_cos, line_sin = neighbours(y * planes.micron, x * planes.micron, cos, sin)
-    spacing, crowd = mean(nearest), mean(crowding)
+    spacing = mean(nearest)
+    crowd = mean(crowding)
     at_random = 0.5 * planes.micron * math.sqrt(planes.tissue.size / nuclei.number)
     return [
         spacing,

@@ -16,7 +16,7 @@ Column = NDArray[np.float64]
 
 
 class Shapes(NamedTuple):
-    """One value an object, in pixels. Positions are from the plane's centre, so a flip only changes their sign."""
+    """The shapes of objects, in pixels. Positions are from the plane's centre, so a flip only changes their sign."""
 
     area: Column
     y: Column
@@ -65,7 +65,14 @@ def components(mask: Mask) -> tuple[Plane, int]:
 
 
 def summits(height: Plane, percent: int) -> tuple[Plane, int]:
-    """Number the hills of ``height``: the ground about a top that is above ``percent`` of it, and nowhere higher."""
+    """Find the separate peaks of ``height``.
+
+    A peak is the connected region around a local maximum that stays above ``percent`` of that maximum. A region that
+    touches a higher peak is dropped.
+
+    Returns:
+        A plane that numbers the peaks from 1, and their count.
+    """
     framed = _framed(height, 0)
     tops = np.flatnonzero((framed == dilate(framed, 1)) & (framed > 0))
     labels, count = _flood(framed.ravel(), framed.shape[1], tops[np.argsort(-framed.take(tops))], percent)
@@ -74,7 +81,7 @@ def summits(height: Plane, percent: int) -> tuple[Plane, int]:
 
 @kernel
 def _flood(heights: Plane, stride: int, starts: NDArray[np.intp], percent: int) -> tuple[Plane, int]:
-    """Flood from each start, highest first. A flood that meets an earlier one is that one's shoulder, and gets -1."""
+    """Label the region around each start, highest first. A region that touches an earlier one gets -1."""
     labels = np.zeros(heights.size, np.int32)
     queue = np.empty(heights.size, np.uint32)
     count = 0

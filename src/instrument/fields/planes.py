@@ -29,8 +29,8 @@ _DENSITY = np.rint(OD * np.log10(np.hypot(255, 16) / np.hypot(np.arange(256), 16
 # Blue is left out: eosin's share of it differs most between laboratories, and it makes blood look like haematoxylin.
 _UNMIX = np.rint(4096 * np.linalg.inv(np.transpose([HAEMATOXYLIN[:2], EOSIN[:2]]))).astype(np.int32)
 
-# Until it has freed one large block, glibc gives a tile's planes back to the system and faults them in for the next,
-# which is a sixth of the time. The block is never touched, so it costs nothing.
+# glibc returns each tile's memory to the system and must fetch it again for the next, which takes a sixth of the time.
+# It stops doing so once it has freed one large block. This block is never touched, so it costs nothing.
 np.empty(16 << 20, np.uint8)
 
 
@@ -56,7 +56,7 @@ class Planes:
         self.derived: dict[tuple[object, ...], object] = {}
 
     def at(self, channel: str, scale: float) -> Plane:
-        """``grey``, ``haematoxylin``, ``eosin`` or their ``balance``, with pixels of ``scale`` µm, a power of two."""
+        """Return ``grey``, ``haematoxylin``, ``eosin`` or ``balance``, with pixels of ``scale`` µm, a power of two."""
         if (channel, scale) not in self._planes:
             self._planes[channel, scale] = halve(self.at(channel, scale / 2))
         return self._planes[channel, scale]

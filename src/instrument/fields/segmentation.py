@@ -16,6 +16,8 @@ RIM = 8
 
 
 class Nuclei(NamedTuple):
+    """The nuclei of a tile. ``labels`` numbers their pixels from 1, and each column has one value for each nucleus."""
+
     labels: Plane
     number: int
     mask: Mask
@@ -27,9 +29,9 @@ class Nuclei(NamedTuple):
 
 @shared
 def find_nuclei(planes: Planes) -> Nuclei:
-    """Hills of haematoxylin, outlined at half their height above the tissue around them and parted at their necks.
+    """Segment the nuclei: peaks of haematoxylin, outlined at half their height and split where they narrow.
 
-    Nothing is thresholded by the tile's histogram, which would find nuclei in anything, blank glass included.
+    No threshold comes from the tile's histogram, since that would find nuclei in anything, even blank glass.
     """
     fine = planes.at("haematoxylin", 1)
     smooth = blur(fine)
@@ -37,13 +39,14 @@ def find_nuclei(planes: Planes) -> Nuclei:
     ground = blur(dilate(erode(smooth, 7), 7))
     raised = _raised(fine, smooth, wide, ground, blur(dilate(smooth, 5)))
     depth = blur(raised)
-    # The neighbours' vote fills pinholes and trims threads; a pixel's own counts extra, to spare thin nuclei.
+    # Smoothing fills pinholes and trims threads. The pixel itself counts extra, to keep thin nuclei.
     inside = (16 * depth + 3 * raised > 16 * 134) & planes.tissue
     cores, number = objects.summits(_height(blur(depth), smooth, wide, ground, inside), 88)
     labels = objects.grow(cores, inside, 6)
 
     area, stain, squared = objects.totals(labels, number, fine)
-    stain, squared = stain / area, squared / area
+    stain = stain / area
+    squared = squared / area
     # Taken after wide smoothing, which a nucleus survives and a strand of mucin does not.
     rise = objects.totals(labels, number, wide - ground)[1] / area
     density = objects.totals(labels, number, planes.density)[1] / area
@@ -77,13 +80,11 @@ def _raised(fine: Plane, smooth: Plane, wide: Plane, ground: Plane, top: Plane) 
 @kernel
 def _height(depth: Plane, smooth: Plane, wide: Plane, ground: Plane, inside: Mask) -> Plane:
     """Depth inside the outline times the sharpened stain, so that either a neck or a pale seam parts two nuclei."""
-    depths, smooths, wides, grounds, within = (
-        depth.ravel(),
-        smooth.ravel(),
-        wide.ravel(),
-        ground.ravel(),
-        inside.ravel(),
-    )
+    depths = depth.ravel()
+    smooths = smooth.ravel()
+    wides = wide.ravel()
+    grounds = ground.ravel()
+    within = inside.ravel()
     out = np.empty(depth.size, np.int32)
     for i in range(depth.size):
         out[i] = depths[i] * (4 * smooths[i] - 3 * wides[i] - (grounds[i] >> 1)) * within[i]
@@ -95,7 +96,7 @@ _UPPER_QUARTILE = np.array([75])
 
 @shared
 def find_gaps(planes: Planes) -> Mask:
-    """Glass, and whatever is under a third as dense as the upper quartile of tissue: lumens, mucin, clefts."""
+    """Mark glass, and all that is under a third as dense as the tissue's upper quartile: lumens, mucin, clefts."""
     dense = quantiles(planes.density, planes.tissue, _UPPER_QUARTILE)[0] if planes.tissue_pixels else 0
     return planes.density <= max(GLASS, int(dense) // 3)
 
@@ -114,6 +115,7 @@ class Spaces(NamedTuple):
 
 @shared
 def find_spaces(planes: Planes) -> Spaces | None:
+    """Find the larger gaps and tell lumens from fat vacuoles. Return None if the tile has no such gap."""
     gaps = find_gaps(planes)
     # Only the middles of spaces survive erosion, so a cleft does not join one space to the next.
     middles = erode(gaps.astype(np.int32), 2)
@@ -126,7 +128,8 @@ def find_spaces(planes: Planes) -> Spaces | None:
     labels, number = objects.keep(labels, large)
     if not number:
         return None
-    shapes, density = objects.shapes(labels, number), (density / area)[large]
+    shapes = objects.shapes(labels, number)
+    density = (density / area)[large]
     rims = objects.grow(labels, ~gaps, RIM) - labels
     rim_area, nuclear, _ = objects.totals(rims, number, find_nuclei(planes).mask.astype(np.int32))
     rim_nuclei = nuclear / np.maximum(rim_area, 1)
@@ -136,7 +139,7 @@ def find_spaces(planes: Planes) -> Spaces | None:
     fatty = (density <= GLASS) & (rim_area < RIM / 2 * wall) & (rim_nuclei < 0.6)
     full = shapes.area > 0.7 * np.pi / 4 * shapes.length * shapes.width
     compact = (4 * np.pi * shapes.area > 0.3 * shapes.perimeter**2) & (shapes.length < 5 * shapes.width)
-    # A mere bulge in a cleft goes on growing along it.
+    # A closed space stops growing at its wall. A wide part of a cleft grows on along the cleft, and is no lumen.
     closed = objects.totals(objects.grow(labels, gaps, 6), number, labels)[0] < 1.25 * shapes.area
     is_lumen = ~fatty & compact & closed & (shapes.cut < wall)
     is_vacuole = fatty & full & (shapes.area >= 200) & (shapes.cut < 3 * wall)

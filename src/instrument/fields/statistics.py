@@ -11,7 +11,7 @@ from instrument.fields.filters import Mask, Plane
 
 @kernel
 def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[np.float64]:
-    """For each of the rising ``percents``, the least value that so many of the masked pixels do not exceed."""
+    """For each of the rising ``percents``, return the least value at or above that share of the masked pixels."""
     values, chosen = plane.ravel(), mask.ravel()
     low = high = values[0]
     total = 0
@@ -33,7 +33,7 @@ def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[
 
 @kernel
 def mean_and_sd(plane: Plane, mask: Mask) -> tuple[float, float]:
-    """Of the masked pixels; zeros if there are none."""
+    """Return the mean and SD of the masked pixels, or zeros if there are none."""
     values, chosen = plane.ravel(), mask.ravel()
     kept, n = np.empty(values.size, np.int32), np.int32(0)
     for i in range(values.size):
@@ -50,7 +50,7 @@ def spread(plane: Plane) -> tuple[float, float]:
 
 @kernel
 def _moments(values: Plane, n: int) -> tuple[float, float]:
-    """The mean and SD of ``n`` values, among which any number of zeros may be scattered that do not count."""
+    """Return the mean and SD of ``n`` values. ``values`` may hold extra zeros, which are ignored."""
     total = squares = 0
     for i in range(values.size):
         total += values[i]
@@ -77,11 +77,12 @@ def correlation(first: Plane, second: Plane) -> float:
 
 
 def share(mask: Mask) -> float:
+    """Return the share of a mask's pixels that are set."""
     return np.count_nonzero(mask) / mask.size
 
 
 def mean(values: NDArray[np.float64]) -> float:
-    """A few times quicker than numpy's own on the short arrays that describe a tile's objects."""
+    """Return the mean, a few times quicker than ``np.mean`` on the short arrays that describe a tile's objects."""
     return float(np.add.reduce(values)) / values.size
 
 
@@ -92,6 +93,6 @@ def variation(values: NDArray[np.float64]) -> float:
 
 
 def ranked(values: NDArray[np.float64], *percents: int) -> list[float]:
-    """For each of ``percents``, the least value that so many of ``values`` do not exceed."""
+    """For each of ``percents``, return the least value that is at or above that share of ``values``."""
     rising = np.sort(values)
     return [rising[(percent * values.size - 1) // 100] for percent in percents]

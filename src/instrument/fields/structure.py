@@ -43,7 +43,8 @@ _SMOOTHING = 0.9375
 def _octaves(height: int, width: int) -> tuple[NDArray[np.float64], NDArray[np.intp], NDArray[np.float64]]:
     """A Hann window; and for each term of half a spectrum, its octave and its weight in the whole."""
     window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1])
-    rows, columns = np.arange(height), np.arange(width // 2 + 1)
+    rows = np.arange(height)
+    columns = np.arange(width // 2 + 1)
     # Frequencies times the unit are whole numbers, so a term on a boundary falls the same way in a turned tile.
     unit = 2 * height * width
     squared = (np.minimum(rows, height - rows)[:, None] * width) ** 2 + (columns * height) ** 2

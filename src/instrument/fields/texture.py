@@ -26,6 +26,7 @@ def _spread(planes: Planes, channel: str, scale: float) -> tuple[float, float]:
 
 
 def cooccurrence(family: Family, channel: str, scale: float) -> None:
+    """Add to ``family`` three fields of the co-occurrence matrix (Haralick, 1973) of a channel at ``scale`` µm."""
     pairs = f"{channel} levels {scale:g} µm apart"
     family.measures(
         Field(f"{channel}_correlation_{um(scale)}", "-1 to 1", f"Co-occurrence correlation of {pairs}", 1),
@@ -114,6 +115,7 @@ PATTERN_OF_CODE = _pattern_table()
 
 
 def binary_patterns(family: Family, channel: str, scale: float) -> None:
+    """Add to ``family`` the shares of ten local binary patterns (Ojala, 2002) of a channel at ``scale`` µm."""
     family.measures(
         *(
             Field(
@@ -162,6 +164,7 @@ def pattern_shares(plane: Plane, pattern_of_code: NDArray[np.uint8]) -> NDArray[
 
 
 def relief(family: Family, channel: str, scale: float) -> None:
+    """Add to ``family`` six fields for the blobs and lines of a channel at ``scale`` µm."""
     of = f"{channel} relief at {scale:g} µm"
     family.measures(
         Field(f"{channel}_contrast_{um(scale)}", "ratio" if channel == "balance" else "OD", f"Mean strength of {of}"),
@@ -217,6 +220,7 @@ def relief_shares(plane: Plane) -> tuple[float, float, float, float, float, floa
 
 
 def grains(family: Family, channel: str, scale: float) -> None:
+    """Add to ``family`` two fields for the dark and light specks of a channel, up to 3 × ``scale`` µm wide."""
     width = 3 * scale
     family.measures(
         Field(f"{channel}_dark_grains_{um(width)}", "SD", f"Mean {channel} that an opening {width:g} µm wide removes"),
@@ -229,5 +233,6 @@ def grains(family: Family, channel: str, scale: float) -> None:
 def _grains(planes: Planes, channel: str, scale: float) -> Values:
     plane = planes.at(channel, scale)
     mean, sd = _spread(planes, channel, scale)
-    opened, closed = dilate(erode(plane, 1), 1), erode(dilate(plane, 1), 1)
+    opened = dilate(erode(plane, 1), 1)
+    closed = erode(dilate(plane, 1), 1)
     return (mean - spread(opened)[0]) / sd, (spread(closed)[0] - mean) / sd

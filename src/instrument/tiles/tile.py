@@ -14,7 +14,7 @@ from instrument.tiles import crops as regions
 from instrument.tiles.cache import Cache
 from instrument.tiles.scale import DEFAULT_MPP
 from ledger.data import fingerprints, images
-from ledger.errors import InputError
+from ledger.data.rgb import check_rgb
 from ledger.guard import Guard
 
 _USUAL_TILE_SIZES = (150, 224)
@@ -28,11 +28,7 @@ def measure(rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> dict[str, float
 
 def tile_of(rgb: NDArray[np.uint8]) -> "Tile":
     """An array as a tile, unless it is no RGB image or is sealed."""
-    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
-        given = f"{rgb.shape} of {rgb.dtype}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
-        raise InputError(
-            f"a tile must be a (height, width, 3) array of uint8 RGB, not {given}. ledger.read_image gives one."
-        )
+    check_rgb(rgb)
     tile = Tile(Path("the image"), rgb, guard=Guard.current())
     refuse_sealed([tile], tile.guard)
     return tile
