@@ -10,7 +10,7 @@ from ledger.errors import InputError, VerificationError
 from ledger.findings import proofreading, references
 from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.ranks import Rank, Ranking
-from ledger.findings.references import Reference, Source
+from ledger.findings.references import Reference, ResultSource
 from ledger.manuscripts import documents, markdown
 from ledger.protocol import payloads
 from ledger.protocol.records import Look, Record
@@ -31,7 +31,7 @@ class Wording:
     """With its references filled in."""
     typed: list[str]
     """Figures that the author typed, and that match none in the evidence."""
-    quoted: list[tuple[Source, Metric]]
+    quoted: list[tuple[ResultSource, Metric]]
     """The figure behind each of its references."""
 
     @property
@@ -52,7 +52,7 @@ class Claim:
     """Its name in commands and reports, such as ``C1``."""
     wordings: list[Wording] = field(default_factory=list)
     """The original, then each erratum's correction."""
-    sources: list[Source] = field(default_factory=list)
+    sources: list[ResultSource] = field(default_factory=list)
     """The looks and analyses that it cites."""
     predictions: list[Hypothesis] = field(default_factory=list)
     """The predictions that it cites."""
@@ -73,7 +73,7 @@ class Claim:
         return "withdrawn" if self.withdrawal else "corrected" if len(self.wordings) > 1 else "stands"
 
     @property
-    def evidence(self) -> list[Source]:
+    def evidence(self) -> list[ResultSource]:
         """The results that it cites, and those that tested the predictions that it cites."""
         tests = [source for each in self.predictions for source, _ in each.decisive]
         return sorted({*self.sources, *tests}, key=lambda source: source.seq)
@@ -103,7 +103,7 @@ class Claim:
         }
 
 
-def is_end_that_ignores_groups(source: Source, metric: Metric) -> bool:
+def is_end_that_ignores_groups(source: ResultSource, metric: Metric) -> bool:
     """True if ``metric`` is an end of an interval that ignores the groups of a look's samples.
 
     That happens only under a plan from release 0.1, where ``.low`` and ``.high`` mean Wilson's interval.
@@ -176,7 +176,7 @@ def claim_named(study: Study, name: str) -> Claim:
     raise InputError(f"there is no claim {name!r}. The claims are: {some(list(claims), 12) or 'none'}.")
 
 
-def fill_references(text: str, named: Mapping[str, Source]) -> str:
+def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
     """Return a claim's text with each reference replaced by its figure.
 
     Args:
@@ -200,7 +200,7 @@ def fill_references(text: str, named: Mapping[str, Source]) -> str:
     return BRACES.sub(fill, text)
 
 
-def typed_figures(study: Study, text: str, sources: Sequence[Source]) -> list[proofreading.Finding]:
+def typed_figures(study: Study, text: str, sources: Sequence[ResultSource]) -> list[proofreading.Finding]:
     """Return the figures that ``text`` gives outside braces, and that match no figure of ``sources``."""
     # Each reference becomes a dummy figure, so that a metric named beside it is not taken to describe the next figure.
     # Comments are opened up, so that no figure can hide in one.

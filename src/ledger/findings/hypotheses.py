@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ledger.base.types import Json
-from ledger.findings.references import Source, figures_of, results
+from ledger.findings.references import ResultSource, figures_of, results
 from ledger.protocol import verdicts
 from ledger.protocol.plans import Prediction
 from ledger.protocol.records import Analysis, Look, PlanVersion
@@ -19,11 +19,11 @@ class Hypothesis:
 
     prediction: Prediction
     versions: list[PlanVersion] = field(default_factory=list)
-    tests: list[tuple[Source, Json]] = field(default_factory=list)
+    tests: list[tuple[ResultSource, Json]] = field(default_factory=list)
     """Each result under one of those versions, with its verdict."""
     for_a_test_set: bool = False
     """True if its plan covers a set that is or was sealed."""
-    in_training: set[Source] = field(default_factory=set)
+    in_training: set[ResultSource] = field(default_factory=set)
     """The looks among ``tests`` whose model was trained on some of their samples."""
 
     @property
@@ -32,7 +32,7 @@ class Hypothesis:
         return f"{self.versions[0].name}:{self.prediction.id}"
 
     @property
-    def decisive(self) -> list[tuple[Source, Json]]:
+    def decisive(self) -> list[tuple[ResultSource, Json]]:
         """The tests that count towards its verdict.
 
         A look at a model's own training samples never counts. If the plan covers a test set, only looks at a test set

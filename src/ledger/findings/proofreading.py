@@ -12,7 +12,7 @@ from ledger.base import figures
 from ledger.base.types import Json
 from ledger.errors import LedgerError
 from ledger.findings import references
-from ledger.findings.references import Reference, Source
+from ledger.findings.references import Reference, ResultSource
 from ledger.manuscripts import phrasing
 from ledger.manuscripts.documents import Figure
 from ledger.manuscripts.phrasing import FOREIGN, INTERVAL, SPECIFICITY, WORDS
@@ -65,7 +65,7 @@ class Finding:
 class _Known:
     """One figure of the ledger that a document may quote."""
 
-    source: Source
+    source: ResultSource
     family: str
     name: str
     value: Fraction
@@ -119,7 +119,7 @@ class _Known:
         return isinstance(self.source, Look) and self.source.number in numbers
 
 
-def proofread(study: Study, sources: Sequence[Source], written: Sequence[Figure]) -> list[Finding]:
+def proofread(study: Study, sources: Sequence[ResultSource], written: Sequence[Figure]) -> list[Finding]:
     """Compare the figures ``written`` in a document with those of the looks and analyses in ``sources``.
 
     Returns:
@@ -132,7 +132,7 @@ def proofread(study: Study, sources: Sequence[Source], written: Sequence[Figure]
 class _Proofreader:
     """Decides which figure of the ledger each written figure is meant to be."""
 
-    def __init__(self, study: Study, sources: list[Source]) -> None:
+    def __init__(self, study: Study, sources: list[ResultSource]) -> None:
         self.study, self.sources = study, sources
         self.known: dict[str, list[_Known]] = defaultdict(list)
         for source in reversed(sources):

@@ -12,7 +12,7 @@ from ledger.tasks import metrics
 from ledger.tasks.metrics import Metric
 from ledger.tasks.registry import parse_metric
 
-Source = Look | Analysis
+ResultSource = Look | Analysis
 """Whatever can give a figure."""
 
 _REFERENCE = re.compile(r"(?:(?P<source>[^\[\]]+:\d+|[Aa]?\d+) +)?(?P<metric>.+?)(?: *\| *(?P<places>\d))?")
@@ -40,7 +40,7 @@ class Reference:
             raise InputError("a reference is empty. Name a metric, as in sealed:0 accuracy.")
         return cls(found["source"], parse_metric(found["metric"]), int(found["places"]) if found["places"] else None)
 
-    def resolve(self, study: Study, candidates: list[Source]) -> Source:
+    def resolve(self, study: Study, candidates: list[ResultSource]) -> ResultSource:
         """Return the look or analysis that it names. If it names none, return the one candidate that fits.
 
         Raises:
@@ -55,13 +55,13 @@ class Reference:
         return fitting[0]
 
 
-def source_named(study: Study, name: str) -> Source:
+def source_named(study: Study, name: str) -> ResultSource:
     """Return the look or analysis that a user named, as in ``sealed:0`` or ``A1``.
 
     Raises:
         InputError: If there is none, or it has no result.
     """
-    source: Source
+    source: ResultSource
     if re.fullmatch(r"[Aa]\d+", name):
         analyses = {analysis.id: analysis for analysis in study.analyses}
         if name.upper() not in analyses:
@@ -74,14 +74,14 @@ def source_named(study: Study, name: str) -> Source:
     return source
 
 
-def has_result(source: Source) -> bool:
+def has_result(source: ResultSource) -> bool:
     """True for a look that has a score, and for an analysis that ran to its end."""
     return source.status in ("scored", "done")
 
 
-def results(study: Study) -> list[Source]:
+def results(study: Study) -> list[ResultSource]:
     """Return every look and analysis that has a result, in the order in which they began."""
-    sources: list[Source] = [*study.looks, *study.analyses]
+    sources: list[ResultSource] = [*study.looks, *study.analyses]
     return sorted(filter(has_result, sources), key=lambda source: source.seq)
 
 
@@ -90,7 +90,7 @@ def figures_of(analysis: Analysis) -> dict[str, str]:
     return dict(sorted(analysis.outcome.data.figures.items())) if analysis.outcome else {}
 
 
-def value_of(source: Source, metric: Metric) -> metrics.Value:
+def value_of(source: ResultSource, metric: Metric) -> metrics.Value:
     """Return the exact value of ``metric`` for a look or an analysis, or the reason why it has none."""
     if isinstance(source, Analysis):
         return metrics.figure_value(metric, figures_of(source))

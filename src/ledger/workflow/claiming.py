@@ -9,7 +9,7 @@ from ledger.errors import InputError, RefusedError, UsageError, VerificationErro
 from ledger.findings import references
 from ledger.findings.claims import BRACES, Claim, claim_named, claims_of, fill_references, typed_figures
 from ledger.findings.hypotheses import Hypothesis, hypotheses_of
-from ledger.findings.references import Reference, Source
+from ledger.findings.references import Reference, ResultSource
 from ledger.protocol import payloads
 from ledger.protocol.study import Study
 from ledger.workflow.project import Project
@@ -90,7 +90,7 @@ def _predictions_named(study: Study, name: str) -> list[Hypothesis]:
     return found
 
 
-def _statement(study: Study, text: str, evidence: Sequence[Source]) -> Json:
+def _statement(study: Study, text: str, evidence: Sequence[ResultSource]) -> Json:
     """Pin each reference to its result, so that a later look cannot change what the statement says."""
     text = _given(text, "claim")
     if re.search("[{}]", BRACES.sub("", text)):

@@ -167,7 +167,7 @@ class Content:
         scored = {result.look.freeze for history in self.test_sets or self.sets for result in history.scored}
         return [freeze for freeze in self.study.freezes if freeze not in scored]
 
-    def standing_in_words(self, source: references.Source) -> str:
+    def standing_in_words(self, source: references.ResultSource) -> str:
         """Return the standing of a look or an analysis, as reports print it."""
         if isinstance(source, Look):
             return LookResult(self.study, source).standing_in_words
