@@ -13,6 +13,8 @@ BLOCK = tarfile.BLOCKSIZE
 
 
 class Member(NamedTuple):
+    """A file to pack: its name in the archive, where it is, and the size and hash that it must have."""
+
     name: str
     path: Path
     size: int
@@ -20,6 +22,7 @@ class Member(NamedTuple):
 
 
 def pack(members: Iterable[Member]) -> Iterator[bytes]:
+    """Yield the tar stream of some files. A file that no longer has its hash raises an error."""
     for member in members:
         header = tarfile.TarInfo(member.name)
         header.size = member.size
@@ -30,17 +33,27 @@ def pack(members: Iterable[Member]) -> Iterator[bytes]:
 
 
 def unpack(vault: Vault, archive: str, paths: Iterable[Path]) -> None:
+    """Decrypt an archive of the vault, and write its members in order to ``paths``, which must be new."""
     with Unpacker(path.open("xb") for path in paths) as unpacker:
         vault.decrypt(archive, unpacker.write)
 
 
 class Target(Protocol):
-    def write(self, data: memoryview, /) -> int: ...
-    def close(self) -> None: ...
+    """Where one member is unpacked to."""
+
+    def write(self, data: memoryview, /) -> int:
+        """Take the next bytes, and return how many were taken."""
+
+    def close(self) -> None:
+        """End the member."""
 
 
 class Unpacker:
-    """Writes the members of a stream to ``targets``, in order. Names in the stream are never used as paths."""
+    """Writes the members of a tar stream to ``targets``, in order. Names in the stream are never used as paths.
+
+    ``tarfile`` parses each header. It does not read the stream, since it pulls bytes and decryption pushes them: joining
+    the two takes a thread and a pipe, which is slower.
+    """
 
     def __init__(self, targets: Iterable[Target]) -> None:
         self._targets = iter(targets)
@@ -61,6 +74,7 @@ class Unpacker:
                 raise _malformed()
 
     def write(self, chunk: bytes) -> None:
+        """Take the stream's next bytes. Raises ``VerificationError`` unless each member is a plain file."""
         data = memoryview(chunk)
         while data and not self._ended:
             if self._file and self._left:
@@ -78,7 +92,8 @@ class Unpacker:
 
     def _next_member(self) -> None:
         self._close()
-        block, self._header = self._header, b""
+        block = self._header
+        self._header = b""
         if not any(block):
             self._ended = True
             return
@@ -89,10 +104,12 @@ class Unpacker:
             raise _malformed() from None
         if not header.isreg() or header.size < 0:
             raise _malformed()
-        self._left, self._padding = header.size, -header.size % BLOCK
+        self._left = header.size
+        self._padding = -header.size % BLOCK
 
     def _close(self) -> None:
-        file, self._file = self._file, None
+        file = self._file
+        self._file = None
         if file:
             file.close()
 

@@ -29,13 +29,17 @@ from ledger.keeper.store import Store, naming_full_disk
 FORMAT = 2
 SHORTEST_PASSPHRASE = 8
 
-_KEY, _ARCHIVE, _INDEX = "key.age", "keeper.tar.age", "index.json"
+_KEY = "key.age"
+_ARCHIVE = "keeper.tar.age"
+_INDEX = "index.json"
 _KEY_BYTES = 4096
 _KEEPERS_FILE = re.compile(r"keeper\.db|keys/[0-9a-f]{32}\.(ed25519|agekey)|objects/[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
 class Backup:
+    """How many ledgers and stored files a backup holds."""
+
     ledgers: int
     files: int
     """Sealed archives, frozen files, predictions and logs."""
@@ -45,6 +49,8 @@ class Backup:
 
 @dataclass(frozen=True)
 class Restoration:
+    """What ``restore`` did, and how many ledgers the keeper now knows."""
+
     ledgers: int
     entries_added: int
     missing: int
@@ -54,7 +60,16 @@ class Restoration:
 
 
 def backup(path: str | Path, passphrase: str) -> Backup:
-    """Write this account's whole keeper, keys included, to a new file."""
+    """Write this account's whole keeper, keys included, to a new file.
+
+    Args:
+        path: The file, which must not exist, and must be outside the keeper.
+        passphrase: What will open it, of eight characters or more.
+
+    Raises:
+        InputError: If there is no keeper, or ``path`` cannot be used.
+        UsageError: If the passphrase is too short.
+    """
     import pyrage
 
     path = Path(path)
@@ -71,7 +86,8 @@ def backup(path: str | Path, passphrase: str) -> Backup:
         # A cited file never changes, so only the memory needs the keeper to hold still.
         with store.lock(), naming_full_disk(store.folder):
             store.memory.check()
-            ledgers, cited = store.memory.ledgers(), store.memory.cited_objects()
+            ledgers = store.memory.ledgers()
+            cited = store.memory.cited_objects()
             memory = Path(shutil.copy(store.folder / FILE_NAME, workspace.folder))
         keys = [_member(f"keys/{key.name}", key) for key in (store.folder / "keys").glob("[!.]*")]
         held = [store.folder / "objects" / name for name in sorted(cited) if store.vault("").holds(name)]
@@ -94,7 +110,16 @@ def backup(path: str | Path, passphrase: str) -> Backup:
 
 
 def restore(path: str | Path, passphrase: str) -> Restoration:
-    """Merge a backup into this account's keeper, mending what is damaged there. No look is ever forgotten."""
+    """Merge a backup into this account's keeper, mending what is damaged there. No look is ever forgotten.
+
+    Args:
+        path: A file that ``backup`` wrote.
+        passphrase: The one that it was made with.
+
+    Raises:
+        InputError: If the passphrase is wrong.
+        VerificationError: If the file is not a whole backup.
+    """
     path = Path(path)
     store = Store()
     try:
@@ -141,7 +166,8 @@ def _targets(folder: Path, path: Path) -> Iterator[archives.Target]:
 
 
 def _merge(store: Store, unpacked: Path, path: Path) -> Restoration:
-    theirs, files = Memory(unpacked / FILE_NAME), [*unpacked.glob("objects/*"), *unpacked.glob("keys/*")]
+    theirs = Memory(unpacked / FILE_NAME)
+    files = [*unpacked.glob("objects/*"), *unpacked.glob("keys/*")]
     theirs.check()
     for file in files:
         if file.parent.name == "objects" and hashing.digest_of(chunks_of(file)) != file.name:
@@ -157,7 +183,7 @@ def _merge(store: Store, unpacked: Path, path: Path) -> Restoration:
 
     added, set_aside = _merge_memory(store.folder / FILE_NAME, theirs, unpacked / "rebuilt.db")
     store.memory.note_backup(file.name for file in files if file.parent.name == "objects")
-    sound = {entry.data.fingerprints for entry in store.memory.sealed_now().values()}
+    sound = {record.data.fingerprints for record in store.memory.sealed_now().values()}
     for guarded in (store.folder / keeper_home.GUARDED).iterdir():
         if hashing.digest_of(chunks_of(guarded)) not in sound:
             guarded.unlink()

@@ -11,6 +11,7 @@ Write = Callable[[bytes], object]
 
 
 def encrypt(chunks: Iterable[bytes], write: Write, identity: Any) -> None:
+    """Encrypt ``chunks`` so that the age key ``identity`` opens them, and pass the result to ``write``."""
     import pyrage
 
     pipe = _Pipe(chunks, write)
@@ -21,7 +22,7 @@ def encrypt(chunks: Iterable[bytes], write: Write, identity: Any) -> None:
 
 
 def decrypt(chunks: Iterable[bytes], write: Write, identity: Any, damaged: Exception) -> None:
-    """What ``write`` is given is not to be trusted until this returns."""
+    """Pass the plain bytes to ``write``, or raise ``damaged``. They are not to be trusted until this returns."""
     import pyrage
 
     pipe = _Pipe(chunks, write)
@@ -38,8 +39,10 @@ class _Pipe:
     """Both ends of a pyrage call. pyrage can swallow or rewrap what they raise, so the first error is kept here."""
 
     def __init__(self, chunks: Iterable[bytes], write: Callable[[bytes], object]) -> None:
-        self._chunks, self._write = iter(chunks), write
-        self._chunk, self._offset = b"", 0
+        self._chunks = iter(chunks)
+        self._write = write
+        self._chunk = b""
+        self._offset = 0
         self._out: list[bytes] = []
         self._flushed = self.taken = self.written = 0
         self.error: BaseException | None = None
@@ -49,7 +52,8 @@ class _Pipe:
             chunk = self._guarded(next, self._chunks, None)
             if chunk is None:
                 return b""
-            self._chunk, self._offset = chunk, 0
+            self._chunk = chunk
+            self._offset = 0
             self.taken += len(chunk)
         self._offset += size
         return self._chunk[self._offset - size : self._offset]
@@ -62,7 +66,9 @@ class _Pipe:
         return len(data)
 
     def flush(self) -> None:
-        data, self._out, self._flushed = b"".join(self._out), [], self.written
+        data = b"".join(self._out)
+        self._out = []
+        self._flushed = self.written
         self._guarded(self._write, data)
 
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:

@@ -12,6 +12,8 @@ from ledger.log.entries import ledger_id
 
 
 class Keys:
+    """The two key files of one ledger. Each is read when it is first needed."""
+
     def __init__(self, folder: Path, ledger: str) -> None:
         self._folder = folder
         self.signing_path = folder / f"{ledger}.ed25519"
@@ -30,6 +32,7 @@ class Keys:
         return public
 
     def sign(self, message: bytes) -> bytes:
+        """Return the Ed25519 signature of ``message``."""
         return self._signing_key.sign(message)
 
     @cached_property
@@ -44,6 +47,7 @@ class Keys:
 
     @cached_property
     def identity(self) -> Any:
+        """The age key that encrypts and decrypts the ledger's files."""
         from pyrage import IdentityError, x25519
 
         try:
@@ -52,12 +56,14 @@ class Keys:
             raise self.lost() from None
 
     def is_sound(self, path: Path) -> bool:
+        """True if ``path``, which is one of the two key files, holds a usable key."""
         try:
             return bool(self._signing_key if path == self.signing_path else self.identity)
         except InputError:
             return False
 
     def lost(self) -> InputError:
+        """Return the error for a key that is missing or damaged."""
         return InputError(
             f"the keeper at {self._folder.parent} does not hold this ledger's keys, so the ledger can be verified and "
             "reported but not added to. Set LEDGER_HOME to the keeper that made it, or run `ledger keeper restore`."

@@ -57,16 +57,22 @@ _backed_up = sa.Table("backed_up", _schema, sa.Column("name", sa.Text, primary_k
 
 
 class Tip(NamedTuple):
+    """A ledger's latest entry. It is ``pending`` until it is known to have reached ``ledger.db``."""
+
     entry: Entry
     pending: bool
 
 
 class Moment(NamedTuple):
+    """When something happened: its place among the entries of all ledgers, and the clock's time."""
+
     order: int
     time: str
 
 
 class Memory:
+    """The keeper's database at ``path``, which is made if it is missing. Ledgers are named by their ids."""
+
     def __init__(self, path: Path) -> None:
         if not path.exists():
             path.touch(0o600)
@@ -91,6 +97,7 @@ class Memory:
     def remember(
         self, ledger: str, entries: Iterable[Entry], blobs: Mapping[str, bytes], *, pending: bool = False
     ) -> None:
+        """Store entries and their blobs. They are ``pending`` if they have yet to be written to ``ledger.db``."""
         rows = [_row(ledger, entry, pending) for entry in entries]
         with self._adding() as connection:
             for key, data in blobs.items():
@@ -107,7 +114,8 @@ class Memory:
         news = sorted(
             (found for ledger in other.ledgers() for found in self._news_in(other, ledger)), key=lambda n: n[0]
         )
-        start, ours = self.latest_moment() + 1, self.places()
+        start = self.latest_moment() + 1
+        ours = self.places()
         rows: dict[sa.Table, list[dict[str, Any]]] = {
             _entries: [{**row, "moment": start + at} for at, (_, row) in enumerate(news)],
             _blobs: [row._asdict() for row in other._ask(sa.select(_blobs)) if digest(row.data) == row.digest],
@@ -123,7 +131,8 @@ class Memory:
         return len(news)
 
     def _news_in(self, other: "Memory", ledger: str) -> list[tuple[int, dict[str, Any]]]:
-        ours, rows = self.entries(ledger), other._rows(ledger)
+        ours = self.entries(ledger)
+        rows = other._rows(ledger)
         # `other` may be damaged. What continues our own copy is taken without reading what went before.
         for known, candidates in ((ours, rows[len(ours) :]), ([], rows)):
             with suppress(LedgerError):
@@ -150,6 +159,7 @@ class Memory:
                 self.blob(name)
 
     def settle(self, ledger: str, seq: int) -> None:
+        """Note that a pending entry has reached its ledger."""
         self._change(_entries.update().filter_by(ledger=ledger, seq=seq).values(pending=False))
 
     def abandon(self, ledger: str, seq: int) -> None:
@@ -157,16 +167,19 @@ class Memory:
         self._change(_entries.delete().filter_by(ledger=ledger, seq=seq, pending=True))
 
     def tip(self, ledger: str) -> Tip | None:
+        """Return a ledger's latest entry, or None if the ledger is unknown."""
         rows = self._ask(sa.select(_entries).filter_by(ledger=ledger).order_by(_entries.c.seq.desc()).limit(1))
         return Tip(self._entry(rows[0]), rows[0].pending) if rows else None
 
     def entries(self, ledger: str) -> list[Entry]:
+        """Return a ledger's entries, in order."""
         return [self._entry(row) for row in self._rows(ledger)]
 
     def _rows(self, ledger: str) -> list[Any]:
         return self._ask(sa.select(_entries).filter_by(ledger=ledger).order_by(_entries.c.seq))
 
     def cited_objects(self) -> set[str]:
+        """Return the name of every file of the vault that some entry cites."""
         return {name for ledger in self.ledgers() for entry in self.entries(ledger) for name in entry.objects}
 
     def of_kind(self, *payload_types: type[P]) -> list[tuple[str, Record[P]]]:
@@ -182,6 +195,7 @@ class Memory:
         return {record.hash: record for _, record in self.of_kind(payloads.SetSealed) if record.hash not in opened}
 
     def ledgers(self) -> list[str]:
+        """Return the id of each ledger, oldest first."""
         return [row.ledger for row in self._ask(sa.select(_entries).filter_by(seq=0).order_by(_entries.c.moment))]
 
     def moments(self, ledger: str) -> list[int]:
@@ -190,9 +204,11 @@ class Memory:
         return [row.moment for row in self._ask(query)]
 
     def latest_moment(self) -> int:
+        """Return the place of the latest entry among those of all ledgers."""
         return int(self._ask(sa.select(sa.func.max(_entries.c.moment)))[0][0] or 0)
 
     def blob(self, wanted: str) -> bytes:
+        """Return the blob with this SHA-256. Raises ``VerificationError`` if it is missing or altered."""
         rows = self._ask(sa.select(_blobs.c.data).filter_by(digest=wanted))
         if not rows or digest(rows[0].data) != wanted:
             raise self._damaged()
@@ -203,6 +219,7 @@ class Memory:
         return {Path(row.path): row.ledger for row in self._ask(sa.select(_places))}
 
     def note_place(self, ledger: str, path: Path) -> None:
+        """Remember that a ledger is now at ``path``, and nowhere else."""
         with self._database.transaction(write=True) as connection:
             connection.execute(_places.delete().filter_by(ledger=ledger))
             connection.execute(_places.insert().prefix_with("OR REPLACE"), {"path": str(path), "ledger": ledger})
@@ -212,6 +229,7 @@ class Memory:
         return {row.entry: Moment(row.moment, row.time) for row in self._ask(sa.select(_retired))}
 
     def retire(self, entry: str) -> None:
+        """Note that the set which the entry with this hash sealed is no longer guarded."""
         self._change(_retired.insert().values(entry=entry, moment=self.latest_moment() + 1, time=now()))
 
     def backed_up(self) -> set[str]:
@@ -236,6 +254,7 @@ class Memory:
         return 0 if self._ask(sa.select(_informed).filter_by(ledger=ledger, news=news)) else news
 
     def informed(self, ledger: str, news: int) -> None:
+        """Note that a ledger shows all the ``news`` that ``news_for`` counted."""
         self._change(_informed.insert().prefix_with("OR REPLACE").values(ledger=ledger, news=news))
 
     def _entry(self, row: Any) -> Entry:

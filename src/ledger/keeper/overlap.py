@@ -24,7 +24,7 @@ Listing = payloads.SetAdded | payloads.ModelFrozen | payloads.AnalysisBegun
 
 @dataclass(frozen=True)
 class Groups:
-    """Known by name or, from a model file, only by tag."""
+    """Some groups, such as patients. Those from a model's file are known only by their salted ``tags``."""
 
     names: Sequence[str] = ()
     tags: Sequence[str] = ()
@@ -50,6 +50,7 @@ class Batch:
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
+        """The distinct fingerprints, in the form that is stored and matched."""
         return Fingerprints(self.prints)
 
     def groups(self, pattern: str | None) -> list[str | None]:
@@ -57,6 +58,7 @@ class Batch:
         return [sample.group or (group_of(sample.name, pattern) if pattern else None) for sample in self.samples]
 
     def only(self, positions: Sequence[int]) -> Self:
+        """Return a batch of the samples at these positions."""
         samples = [self.samples[at] for at in positions] if self.samples else ()
         return type(self)([self.prints[at] for at in positions], samples, self.pattern, self.training_groups)
 
@@ -73,6 +75,7 @@ class Overlap:
     doubtful: list[str] = field(default_factory=list)
 
     def add_samples(self, batch: Batch, other: Fingerprints, description: str) -> None:
+        """Note the samples of ``batch`` that are in ``other``, or look like one there. ``description`` names it."""
         found = other.match(batch.prints)
         for mask, positions, sentences, verb in (
             (found.same, self.same, self.certain, "also in"),
@@ -84,17 +87,23 @@ class Overlap:
                 sentences.append(f"{count(len(hits), 'sample')} {verb} {description}{examples}")
 
     def add_groups(self, groups: Sequence[str | None], other: Groups, description: str) -> None:
+        """Note the samples whose group, given for each in ``groups``, is in ``other``. ``description`` names it."""
         if shared := {group for group in set(groups) if group and group in other}:
             hits = [at for at, group in enumerate(groups) if group in shared]
             self.grouped.update(hits)
             self.note_groups(shared, f"{description}, with {count(len(hits), 'sample')} here")
 
     def note_groups(self, shared: set[str], description: str) -> None:
+        """Note some groups that are also in the set that ``description`` names."""
         self.groups |= shared
         self.doubtful.append(f"{count(len(shared), 'group')} also in {description}: {some(sorted(shared))}")
 
     def accepted(self, reason: str | None, way_out: str) -> payloads.AcceptedOverlap | None:
-        """Refuse, or say what the reason accepts."""
+        """Return the overlap that ``reason`` accepts, or None if there is none.
+
+        Raises:
+            RefusedError: If samples are the same, or an overlap has no reason. The message ends with ``way_out``.
+        """
         rules.unseen(self.certain, self.doubtful, reason, way_out)
         return payloads.AcceptedOverlap(reason or "", len(self.alike), len(self.groups)) if self.doubtful else None
 
@@ -114,6 +123,7 @@ class OverlapChecker:
         return manifests.held(self._store.vault(self._study.id), self._study.sets) if self._study.sets else []
 
     def before_sealing(self, batch: Batch) -> Overlap:
+        """Return what ``batch`` shares with open sets, training data and the inputs of analyses."""
         overlap = Overlap()
         for key, description in self._holders(payloads.SetOpened, payloads.ModelFrozen, payloads.AnalysisBegun):
             overlap.add_samples(batch, self.prints(key), description)
@@ -125,12 +135,14 @@ class OverlapChecker:
                 overlap.add_groups(batch.groups(pattern), groups, f"the {samples.state} set {samples.name!r}")
         # Only a freeze with training data has groups, and a keeper from an older backup has lost those of later ones.
         for freeze in (each for each in self._study.freezes if each.data.training):
-            vault, private = self._store.vault(self._study.id), freeze.data.private
+            vault = self._store.vault(self._study.id)
+            private = freeze.data.private
             groups = Groups(**vault.open_json(private)["groups"]) if vault.holds(private) else Groups()
             overlap.add_groups(batch.groups(None), groups, _described(freeze.data))
         return overlap
 
     def before_opening(self, batch: Batch) -> Overlap:
+        """Return what ``batch`` shares with the sets that are sealed now."""
         overlap = Overlap()
         self._add_sealed_samples(overlap, batch)
         for samples in self.held_sets:
@@ -156,7 +168,8 @@ class OverlapChecker:
         """For files that go to a model or into the ledger: are any of them sealed samples, or a sealed set's labels?"""
         scanned = zip(files.items(), scan(list(files.values()), damaged_too=True), strict=True)
         found = [(Sample(name, path, None, None), each.fingerprint) for (name, path), each in scanned if each.size]
-        batch, overlap = Batch([each for _, each in found], [sample for sample, _ in found]), Overlap()
+        batch = Batch([each for _, each in found], [sample for sample, _ in found])
+        overlap = Overlap()
         self._add_sealed_samples(overlap, batch)
         return overlap
 
@@ -198,19 +211,21 @@ class OverlapChecker:
         """Each list of fingerprints once, with words for where it is."""
         places = {ledger: path.parent for path, ledger in self._store.memory.places().items()}
         seen = set()
-        for ledger, entry in sorted(self._store.memory.of_kind(*kinds), key=lambda row: row[1].hash not in self._own):
-            key = entry.data.fingerprints
-            if key and key not in seen and (among is None or entry.hash in among):
+        records = self._store.memory.of_kind(*kinds)
+        for ledger, record in sorted(records, key=lambda row: row[1].hash not in self._own):
+            key = record.data.fingerprints
+            if key and key not in seen and (among is None or record.hash in among):
                 seen.add(key)
                 elsewhere = f" of the ledger in {places[ledger]}" if ledger in places else " of an earlier ledger"
-                yield key, _described(entry.data) + ("" if entry.hash in self._own else elsewhere)
+                yield key, _described(record.data) + ("" if record.hash in self._own else elsewhere)
 
     def _groups_of(self, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
         return groups_of(self._store.vault(self._study.id), samples, pattern)
 
     def known_groups(self, batch: Batch, project: Path) -> dict[str, str]:
         """The groups of those samples that lie in an open set's folder."""
-        vault, paths = self._store.vault(self._study.id), {each.path.resolve(): each.name for each in batch.samples}
+        vault = self._store.vault(self._study.id)
+        paths = {each.path.resolve(): each.name for each in batch.samples}
         found = {}
         for samples in (each for each in self.held_sets if not each.was_sealed and each.data.groups):
             folder = project / manifests.origin(vault, samples).folder
@@ -230,6 +245,7 @@ def groups_of(vault: Vault, samples: SampleSet, pattern: str | None) -> tuple[Gr
 
 
 def matching(ours: Fingerprints, other: Fingerprints) -> int:
+    """Return how many of ``ours`` are in ``other``, or look like one there."""
     found = other.match(ours)
     return int((found.same | found.alike).sum())
 

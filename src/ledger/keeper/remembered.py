@@ -16,6 +16,8 @@ from ledger.protocol import kinds
 
 @dataclass(frozen=True)
 class RememberedSet:
+    """A set that was sealed with this keeper, with the paths of its encrypted ``archive`` and ``labels``."""
+
     id: str
     """The hash of the entry that sealed it."""
     name: str
@@ -33,6 +35,7 @@ class RememberedSet:
 
 
 def remembered_sets() -> list[RememberedSet]:
+    """Return every set that was sealed with this account's keeper, in any project."""
     store = Store()
     if not store.exists:
         return []
@@ -41,10 +44,12 @@ def remembered_sets() -> list[RememberedSet]:
         with suppress(OSError):  # a read-only keeper can still be listed
             store.tidy()
         places = {ledger: path for path, ledger in store.memory.places().items()}
-        sealed, retired = store.memory.sealed_now(), store.memory.retired()
+        sealed = store.memory.sealed_now()
+        retired = store.memory.retired()
         for ledger in store.memory.ledgers():
             study = kinds.replay(store.memory.entries(ledger))
-            path, objects = places.get(ledger), store.vault(study.id).folder
+            path = places.get(ledger)
+            objects = store.vault(study.id).folder
             for samples in (each for each in study.sets if each.was_sealed and each.hash not in found):
                 found[samples.hash] = RememberedSet(
                     samples.hash,
@@ -63,6 +68,7 @@ def remembered_sets() -> list[RememberedSet]:
 
 
 def choose(sets: Sequence[RememberedSet], which: str) -> RememberedSet:
+    """Return the one set with the name or id ``which``. Raises ``InputError`` for none, ``UsageError`` for several."""
     matches = [each for each in sets if each.name == which or (len(which) >= 6 and each.id.startswith(which))]
     if not matches:
         raise InputError(f"the keeper has no such set with the name or id {which!r}. See `ledger keeper list`.")
@@ -72,7 +78,14 @@ def choose(sets: Sequence[RememberedSet], which: str) -> RememberedSet:
 
 
 def retire(which: str) -> RememberedSet:
-    """Lift the instrument's refusal for a set, by name or id, whose project is gone. Its history stays."""
+    """Let the instrument read the samples of a sealed set whose project is gone. Its history stays.
+
+    Args:
+        which: The set's name, or the first six or more characters of its id.
+
+    Raises:
+        RefusedError: If its project is still there.
+    """
     chosen = choose([each for each in remembered_sets() if each.state == "sealed"], which)
     if chosen.project:
         raise RefusedError(

@@ -23,15 +23,19 @@ _ROOM_TO_UNDO = 128 << 10
 
 
 class Store:
+    """The keeper's ``folder``, by default this account's. Ledgers are named by their ids."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or keeper_home.locate()
         self._holder: int | None = None
 
     @property
     def exists(self) -> bool:
+        """True once the folder has been made."""
         return (self.folder / "keys").is_dir()
 
     def create(self) -> None:
+        """Make the folders that are missing, for this account alone to read."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         for name in ("objects", keeper_home.GUARDED, keeper_home.WORK, "keys"):
             (self.folder / name).mkdir(0o700, exist_ok=True)
@@ -52,6 +56,7 @@ class Store:
 
     @cached_property
     def memory(self) -> Memory:
+        """The keeper's database, which is opened when it is first needed."""
         return Memory(self.folder / FILE_NAME)
 
     def new_ledger(self) -> bytes:
@@ -59,16 +64,20 @@ class Store:
         return Keys.create(self.folder / "keys")
 
     def require_keys(self, ledger: str) -> None:
+        """Raise ``InputError`` unless the keeper can sign for a ledger."""
         if not self.has_keys(ledger):
             raise self._keys(ledger).lost()
 
     def has_keys(self, ledger: str) -> bool:
+        """True if a ledger's signing key is there. It is not read."""
         return self._keys(ledger).signing_path.is_file()
 
     def key_is_sound(self, file_name: str) -> bool:
+        """True if the key file of this name holds a usable key."""
         return self._keys(Path(file_name).stem).is_sound(self.folder / "keys" / file_name)
 
     def sign(self, ledger: str, message: bytes) -> bytes:
+        """Return a ledger's signature of ``message``."""
         return self._keys(ledger).sign(message)
 
     def identity_path(self, ledger: str) -> Path:
@@ -76,6 +85,7 @@ class Store:
         return self._keys(ledger).identity_path
 
     def vault(self, ledger: str) -> Vault:
+        """Return the stored files, with the key that opens those of this ledger."""
         return Vault(self.folder / "objects", self._keys(ledger))
 
     def _keys(self, ledger: str) -> Keys:
@@ -96,6 +106,7 @@ class Store:
                 yield Workspace(folder, self._keys(ledger))
 
     def busy(self, name: str) -> bool:
+        """True if a command that is still running holds the workspace of this name."""
         with self.lock():
             return keeper_home.in_use(self.folder / keeper_home.WORK / name)
 
@@ -170,14 +181,15 @@ class Store:
             yield
 
     def guard_sealed_sets(self) -> None:
+        """Make the fingerprints that the instrument refuses be those of the sets that are sealed now."""
         sealed = self.memory.sealed_now()
         folder = self.folder / keeper_home.GUARDED
         folder.mkdir(0o700, exist_ok=True)
         for path in folder.iterdir():
             if not sealed.pop(path.name, None):
                 path.unlink()
-        for name, entry in sealed.items():
-            durable.write(folder / name, self.memory.blob(entry.data.fingerprints), 0o600)
+        for name, record in sealed.items():
+            durable.write(folder / name, self.memory.blob(record.data.fingerprints), 0o600)
 
 
 def _scratch_of(note: Path) -> Path:
@@ -208,6 +220,8 @@ def naming_full_disk(folder: Path, what: str = "the keeper", *, unnamed: bool = 
 
 
 class Workspace:
+    """One command's folder in the keeper. Its ``deposit`` holds new files until an entry cites them."""
+
     def __init__(self, folder: Path, keys: Keys) -> None:
         self.folder = folder
         self.deposit = Deposit(folder, keys)

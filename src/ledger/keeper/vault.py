@@ -27,9 +27,11 @@ class Vault:
         self._keys = keys
 
     def holds(self, name: str) -> bool:
+        """True if the file is there. It is not read."""
         return (self.folder / name).is_file()
 
     def check(self, name: str) -> None:
+        """Read a file through, and raise ``VerificationError`` if it is missing or altered."""
         for _ in self.read(name):
             pass
 
@@ -44,6 +46,7 @@ class Vault:
             raise self._damaged(name)
 
     def contains(self, name: str, text: bytes) -> bool:
+        """True if a frozen file, which must not be empty, holds ``text``."""
         with (self.folder / name).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as held:
             return held.find(text) >= 0
 
@@ -52,11 +55,13 @@ class Vault:
         encryption.decrypt(self.read(name), write, self._keys.identity, self._damaged(name))
 
     def open_bytes(self, name: str) -> bytes:
+        """Return a whole file, decrypted."""
         parts: list[bytes] = []
         self.decrypt(name, parts.append)
         return b"".join(parts)
 
     def open_json(self, name: str) -> Any:
+        """Return the value in an encrypted JSON file."""
         return json.loads(self.open_bytes(name))
 
     def _damaged(self, name: str) -> VerificationError:
@@ -75,6 +80,8 @@ class Deposit:
         self.names: set[str] = set()
 
     def store(self, chunks: Iterable[bytes]) -> str:
+        """Add a file as it is, and return its name."""
+
         def copy(write: Callable[[bytes], None]) -> None:
             for chunk in chunks:
                 write(chunk)
@@ -82,13 +89,16 @@ class Deposit:
         return self._add(copy)
 
     def encrypt(self, chunks: Iterable[bytes]) -> str:
+        """Add a file in encrypted form, and return its name."""
         return self._add(lambda write: encryption.encrypt(chunks, write, self._keys.identity))
 
     def encrypt_json(self, value: Any) -> str:
+        """Add a value as encrypted JSON, and return the file's name."""
         return self.encrypt([json.dumps(value).encode()])
 
     def _add(self, fill: Callable[[Callable[[bytes], None]], None]) -> str:
-        found, path = hashlib.sha256(), self._folder / secrets.token_hex(8)
+        found = hashlib.sha256()
+        path = self._folder / secrets.token_hex(8)
         with durable.replacing(path, 0o600) as stream:
 
             def write(chunk: bytes) -> None:
@@ -103,7 +113,8 @@ class Deposit:
     @contextmanager
     def moving_to(self, vault: Vault) -> Iterator[list[Path]]:
         """Remember the entry inside this block. It gives the files that the vault did not hold before."""
-        added, note = [name for name in self.names if not vault.holds(name)], self._folder / ARRIVING
+        added = [name for name in self.names if not vault.holds(name)]
+        note = self._folder / ARRIVING
         if self.names:
             durable.write(note, " ".join(added).encode())
             for name in self.names:

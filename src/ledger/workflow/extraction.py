@@ -44,9 +44,19 @@ def read_log(project: Project, look: str) -> str:
 
 
 def extract(project: Project, name: str, folder: str | Path) -> int:
-    """Write a freeze with its plan, a plan, or a released set to a new folder. Returns the number of files.
+    """Write a freeze with its plan, a plan, or a released set to a new folder.
 
-    Where two kinds share a name, ``freeze:NAME``, ``plan:NAME`` or ``set:NAME`` says which.
+    Args:
+        project: The project.
+        name: What to write. Where two kinds share a name, ``freeze:NAME``, ``plan:NAME`` or ``set:NAME``.
+        folder: Where to write it.
+
+    Returns:
+        The number of files.
+
+    Raises:
+        RefusedError: If the set is still sealed.
+        InputError: If nothing has that name, or it is an open set.
     """
     study = project.bring_up_to_date()
     kind, _, bare = name.rpartition(":")

@@ -95,7 +95,18 @@ def _recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
 
 
 def check_unseen(samples: Sequence[Sample], prints: Sequence[Fingerprint]) -> dict[str, str]:
-    """Refuse training data that overlaps a sealed set. Returns the groups that the nearest ledger knows, by name."""
+    """Check that training data does not overlap a sealed set.
+
+    Args:
+        samples: The training samples.
+        prints: The fingerprint of each.
+
+    Returns:
+        The group of each sample that an open set of the nearest ledger knows, by the sample's name.
+
+    Raises:
+        RefusedError: If it does overlap.
+    """
     keeper = Keeper()
     if not keeper.exists:
         return {}

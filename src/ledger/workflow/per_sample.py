@@ -11,9 +11,18 @@ from ledger.workflow.project import Project
 
 
 def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[object]]]:
-    """A header, and a row for each sample of a look, or of the only scored look at the set called ``name``."""
+    """Return a header, and a row with each sample's label and call in one look.
+
+    Args:
+        project: The project.
+        name: A look, as ``SET:NUMBER``, or a set that has one scored look.
+
+    Raises:
+        RefusedError: If the set is sealed.
+    """
     look = _look_named(project.bring_up_to_date(), name)
-    listed, merged = predictions_of(project, look.id), merged_names(look.scoring.merge)
+    listed = predictions_of(project, look.id)
+    merged = merged_names(look.scoring.merge)
     classes = sorted({name for each in listed for name in each.probabilities or ()})
     header = ["file", "label", "group", "call", "correct", "route", *(f"p_{name}" for name in classes)]
     rows: list[list[object]] = []

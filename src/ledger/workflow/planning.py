@@ -15,7 +15,15 @@ from ledger.workflow.project import Project
 
 
 def new_plan(project: Project, name: str) -> Path:
-    """Write a commented template to ``plans/NAME.md``."""
+    """Write a commented template to ``plans/NAME.md``, and return its path.
+
+    Args:
+        project: The project.
+        name: The plan's name.
+
+    Raises:
+        InputError: If that file exists.
+    """
     path = project.folder / "plans" / f"{valid_name(name, 'plan').removesuffix('.md')}.md"
     if path.exists():
         raise InputError(f"{path} already exists. Edit it, or give another name.")
@@ -28,12 +36,24 @@ def new_plan(project: Project, name: str) -> Path:
 def add_plan(
     project: Project, file: str | Path, *, name: str | None = None, amend: str | None = None
 ) -> Recorded[PlanVersion]:
-    """Hash and store a plan, named after its file. A change to a registered plan needs a reason in ``amend``."""
+    """Register a plan, or a new version of one.
+
+    Args:
+        project: The project.
+        file: The plan's Markdown file.
+        name: By default, the file's name without its extension.
+        amend: The reason for the change, if a plan of that name is registered.
+
+    Raises:
+        InputError: If the file is no valid plan, or has a condition that its sets could never test.
+        RefusedError: If a registered plan has changed, and there is no reason.
+    """
     path = Path(file)
     if not path.is_file():
         raise InputError(f"there is no file {path}. `ledger plan new NAME` writes a plan to start from.")
     document = _read(path)
-    terms, text = plans.parse(document, path.name), plans.text_digest(document)
+    terms = plans.parse(document, path.name)
+    text = plans.text_digest(document)
     name = valid_name(name or path.stem, "plan")
     place = path.resolve()
     inside = place.is_relative_to(project.folder)
@@ -75,7 +95,12 @@ def add_plan(
 
 
 def plan_of(project: Project, name: str | None = None) -> Plan:
-    """The terms of a plan's latest version."""
+    """Return the terms of a plan's latest version.
+
+    Args:
+        project: The project.
+        name: The plan's name. It may be left out where there is only one.
+    """
     return project.bring_up_to_date().plan(name).terms
 
 

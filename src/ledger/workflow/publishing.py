@@ -1,20 +1,14 @@
 """Verifying a project's ledger, and writing its reports and archive."""
 
-import hashlib
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from ledger import progress
-from ledger.base import durable
 from ledger.base.locations import FILE_NAME
 from ledger.errors import InputError
-from ledger.execution.credentials import is_key_file
-from ledger.keeper.holdings import Holdings
 from ledger.log.entries import check_chain
 from ledger.protocol import kinds
-from ledger.protocol.study import Study
-from ledger.review.bundles import FORMAT, _frozen_files, _safe, _software, _stored_files, _written
+from ledger.review.bundles import write_bundle
 from ledger.review.reports.content import Content
 from ledger.review.reports.formats import FORMATS, format_named
 from ledger.review.verification import Verification, check_against, verify_entries
@@ -47,8 +41,17 @@ def verify(
 ) -> Verification:
     """Check a project's ledger, and hold it against whatever the verifier has from elsewhere.
 
-    ``public_key`` is the key that it should be signed with, ``checkpoints`` are files of checkpoints that it should
-    extend, and ``certificates`` are those of the time-stamping authorities that the verifier trusts.
+    Args:
+        project: The project.
+        public_key: The key that it should be signed with.
+        checkpoints: Files of checkpoints that it should extend.
+        certificates: Those of the time-stamping authorities that the verifier trusts.
+
+    Returns:
+        The study, with what passed and what could not be checked.
+
+    Raises:
+        VerificationError: If any check fails.
     """
     log = project.log()
     entries = log.entries()
@@ -65,7 +68,15 @@ def verify(
 
 
 def report(project: Project, format: str = "md") -> str:
-    """The report as ``md``, ``json``, ``csv``, ``html`` or ``tex``. A ledger that does not verify gets none."""
+    """Verify the ledger, and return its report.
+
+    Args:
+        project: The project.
+        format: ``md``, ``json``, ``csv``, ``html`` or ``tex``.
+
+    Raises:
+        VerificationError: If the ledger does not verify.
+    """
     write = FORMATS[format_named(format)]
     verified = verify(project)
     return write(Content(verified.study, verified.root, project.log().blob))
@@ -93,43 +104,5 @@ def export(project: Project, output: str | Path, *, frozen: bool = False) -> lis
         raise InputError(f"the archive is a ZIP file. Give {path} a name that ends in .zip.")
     checkpoint = project.keeper.checkpoint(study)
     content = Content(study, verified.root, project.log().blob)
-    holdings = project.keeper.holdings(study)
-    made = {
-        **_written(content),
-        "entries.jsonl": b"".join(entry.body + b"\n" for entry in study.entries),
-        "signatures.txt": "".join(entry.signature.hex() + "\n" for entry in study.entries).encode(),
-        "checkpoint.txt": checkpoint.note.encode(),
-    }
-    with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        sums = {name: _add(archive, name, [data]) for name, data in made.items()}
-        sums |= {name: _add(archive, name, [content.blob(key)]) for name, key in _stored_files(study).items()}
-        models = _without_key_files(study, holdings) if frozen else {}
-        for name, key in progress.track(models.items(), "Adding frozen files", len(models)):
-            sums[name] = _add(archive, name, holdings.frozen_file(key))
-        lines = [f"look-ledger archive {FORMAT}", _software(), *(f"{key}  {name}" for name, key in sums.items())]
-        manifest = project.keeper.sign_note(study, "\n".join(lines) + "\n")
-        _add(archive, "MANIFEST", [manifest.encode()])
-    return [*sums, "MANIFEST"]
-
-
-def _without_key_files(study: Study, holdings: Holdings) -> dict[str, str]:
-    """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
-    found = _frozen_files(study)
-    for freeze in study.freezes:
-        for name, file in freeze.data.snapshot.files.items():
-            if is_key_file(name, next(holdings.frozen_file(file.sha256), b"")):
-                del found[_safe("frozen", freeze.name, *name.split("/"))]
-                progress.remark(
-                    f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password."
-                )
-    return found
-
-
-def _add(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> str:
-    member, found = zipfile.ZipInfo(name), hashlib.sha256()  # dated 1980, so that the same ledger gives the same bytes
-    member.compress_type, member.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
-    with archive.open(member, "w", force_zip64=name.startswith("frozen/")) as stream:
-        for chunk in chunks:
-            found.update(chunk)
-            stream.write(chunk)
-    return found.hexdigest()
+    read_frozen = project.keeper.holdings(study).frozen_file if frozen else None
+    return write_bundle(path, content, checkpoint, partial(project.keeper.sign_note, study), read_frozen)

@@ -31,6 +31,8 @@ _WAY_OUT = (
 
 
 class SetOptions(TypedDict, total=False):
+    """How to read a set, and what to do if it overlaps another. Every key may be left out."""
+
     labels: str | Path | None
     """A CSV file of ``file,label[,group]``. Without it, subfolders are the classes."""
     columns: Mapping[str, str] | None
@@ -48,6 +50,8 @@ class SetOptions(TypedDict, total=False):
 
 
 class SealOptions(SetOptions, total=False):
+    """The further options of a set that is being sealed."""
+
     originals: Literal["keep", "remove"] | None
     earlier_use: Literal["none", "used", "unstated"]
     budget: int | None
@@ -199,6 +203,7 @@ class Draft:
 
     @classmethod
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
+        """Hash the samples of ``collection``, and check that no content has two labels."""
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
         scanned = scan([sample.path for sample in collection.samples])
         notes = collection.notes + check_one_label_each(collection.samples, scanned)
@@ -207,7 +212,9 @@ class Draft:
         return cls(name, sealing, collection.folder, batch, scanned, options, notes)
 
     def keep(self, positions: Sequence[int]) -> None:
-        self.batch, self.scanned = self.batch.only(positions), [self.scanned[at] for at in positions]
+        """Leave out every sample but those at ``positions``."""
+        self.batch = self.batch.only(positions)
+        self.scanned = [self.scanned[at] for at in positions]
 
     def settle(self, overlap: Overlap) -> bool:
         """Drop what the user asked to drop, and say whether that was anything."""
@@ -222,6 +229,7 @@ class Draft:
         return True
 
     def accepted(self, overlap: Overlap) -> payloads.AcceptedOverlap | None:
+        """Return the overlap that the user has accepted, if any. Raises ``RefusedError`` for any other."""
         return overlap.accepted(self.options.get("accept_overlap"), _WAY_OUT)
 
 
@@ -353,7 +361,17 @@ MOST_DECLARED = 1_000_000
 
 
 def declare(project: Project, set_name: str | None, looks: int, statement: str = "") -> Recorded[SampleSet]:
-    """State that a set had ``looks`` looks before this ledger began. It can only lower a standing."""
+    """State that a set had some looks before this ledger began. This can only lower a standing.
+
+    Args:
+        project: The project.
+        set_name: The set, or None where there is only one to choose.
+        looks: How many looks it had.
+        statement: What is known of them, for reports to show.
+
+    Raises:
+        InputError: If there is no such set, or ``looks`` is not from 1 to 1,000,000.
+    """
     if not 1 <= looks <= MOST_DECLARED:
         raise InputError(f"declare from 1 to {MOST_DECLARED:,} earlier looks, not {looks:,}.")
     with project.writing() as transaction:

@@ -20,6 +20,8 @@ from ledger.workflow.sets import Draft, SealOptions
 
 @dataclass(frozen=True)
 class Split:
+    """The two sets that ``split`` recorded, and notes for the user."""
+
     open: SampleSet
     sealed: SampleSet
     notes: list[str]
@@ -37,7 +39,23 @@ def split(
     name: str = "sealed",
     **options: Unpack[SealOptions],
 ) -> Split:
-    """Copy ``per_class`` samples of each class, or ``open_groups`` whole groups, to ``open_to``, and seal the rest."""
+    """Divide one folder of samples into an open set and a sealed one.
+
+    Args:
+        project: The project.
+        folder: The samples, as for ``seal``.
+        open_to: A new folder, to which the open samples are copied.
+        per_class: How many samples of each class stay open. Give this or ``open_groups``.
+        open_groups: How many whole groups stay open.
+        seed: Decides which. It is recorded.
+        open_name: The open set's name.
+        name: The sealed set's name.
+        **options: See ``SealOptions`` and ``SetOptions``.
+
+    Raises:
+        InputError: If the files or labels cannot be used, or cannot be divided in that way.
+        RefusedError: If the parts overlap each other, or samples that were already used or sealed.
+    """
     target = Path(open_to)
     if (per_class is None) == (open_groups is None) or (per_class or open_groups or 0) < 1:
         raise UsageError("say what stays open, with one of --per-class N and --open-groups N, where N is 1 or more.")
@@ -105,7 +123,8 @@ def _by_group(draft: Draft, wanted: int, seed: int) -> set[int]:
 
 
 def _between(sealed: Draft, opened: Draft) -> Overlap:
-    overlap, groups = Overlap(), Groups([group for group in opened.batch.groups(None) if group])
+    overlap = Overlap()
+    groups = Groups([group for group in opened.batch.groups(None) if group])
     overlap.add_samples(sealed.batch, opened.batch.fingerprints, "the open part")
     overlap.add_groups(sealed.batch.groups(None), groups, "the open part (--open-groups keeps groups whole)")
     return overlap
@@ -116,7 +135,8 @@ def _copy(opened: Draft, target: Path) -> None:
     for sample, copy in progress.track(zip(opened.batch.samples, copies, strict=True), "Copying", len(copies)):
         copy.path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(sample.path, copy.path)
-    opened.folder, opened.batch = target, replace(opened.batch, samples=copies)
+    opened.folder = target
+    opened.batch = replace(opened.batch, samples=copies)
     if opened.options.get("labels"):
         labels = target / "labels.csv"
         opened.options.update({"labels": labels, "columns": None, "encoding": None})

@@ -16,6 +16,8 @@ from ledger.workflow.project import Project
 
 @dataclass(frozen=True)
 class Status:
+    """Where a study stands, with the next command and ``why`` it is next."""
+
     study: Study
     next_step: str
     """A command to type."""
@@ -25,9 +27,11 @@ class Status:
 
     @property
     def looks(self) -> list[LookResult]:
+        """Every look, scored or not, in order."""
         return [LookResult(self.study, look) for look in self.study.looks]
 
     def to_json(self) -> Json:
+        """Return what ``ledger status --json`` prints."""
         study = self.study
         return {
             "ledger": study.id,

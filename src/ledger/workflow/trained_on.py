@@ -22,6 +22,8 @@ _OR_ACCEPT = "A shared group or a likeness can be accepted with --accept-overlap
 
 @dataclass
 class Training:
+    """A model's training data: the ``sets`` that the user named, and what is ``known`` from its runner."""
+
     sets: Sequence[SampleSet]
     known: Recognised | None
     everything: Batch
@@ -31,6 +33,7 @@ class Training:
 
     @classmethod
     def of(cls, project: Project, study: Study, sets: Sequence[SampleSet], known: Recognised | None) -> Self:
+        """Gather the fingerprints and groups of all that a model may have learnt from."""
         holdings = project.keeper.holdings(study)
         new = []
         notes = []
