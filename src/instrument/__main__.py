@@ -1,3 +1,5 @@
+"""Runs the command as ``python -m instrument``."""
+
 from instrument.cli import main
 
 if __name__ == "__main__":

@@ -82,6 +82,14 @@ def test_a_constant_that_changes_calls_changes_the_digest(source, constant):
     assert calling_code.digest(source) != calling_code.digest()
 
 
+def test_every_name_that_the_digest_starts_from_or_skips_exists():
+    """The digest knows them only as text, so a rename would change what it covers without any error."""
+    assert calling_code.definitions()[calling_code.COMMAND]
+    source = "".join(file.read_text() for file in calling_code.SOURCE.rglob("*.py"))
+    for name in calling_code.CANNOT_CHANGE_A_CALL:
+        assert f"def {name}(" in source or f"class {name}:" in source, name
+
+
 def test_every_family_of_fields_is_covered():
     from instrument import fields
 

@@ -30,6 +30,7 @@ HEADER = "model.json"
 FINGERPRINTS = "training.fingerprints"
 MOST_BYTES = 2**31
 """Of a model's members, unpacked."""
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError, LedgerError)
 
 
 class _Kind(BaseModel):
@@ -58,22 +59,28 @@ class _Header(_Kind):
 
 
 def write(model: ModelParts, path: Path) -> None:
-    """The same model gives the same bytes: members come in a fixed order, with no time, owner or path."""
+    """Write a model file. It records no time, owner or path, so the same model gives the same bytes."""
     with durable.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in _members(model):
             member = zipfile.ZipInfo(name)
-            member.create_system, member.external_attr = 3, 0o644 << 16
+            member.create_system = 3
+            member.external_attr = 0o644 << 16
             archive.writestr(member, content, zipfile.ZIP_DEFLATED)
 
 
 def is_model(path: Path) -> bool:
-    """Whether a file begins as our models do. A truncated one still does, so that ``read`` can say what is wrong."""
+    """True if a file begins as a model does. A truncated model counts, so that ``read`` can say what is wrong."""
     with path.open("rb") as stream:
         start = stream.read(30 + len(HEADER))
     return start.startswith(b"PK\x03\x04") and start[30:] == HEADER.encode()
 
 
 def read(path: Path) -> ModelParts:
+    """Read a model file, and check every array's shape and range.
+
+    Raises:
+        InputError: If the file is missing or damaged, or needs a later release.
+    """
     if not path.is_file():
         raise InputError(f"there is no model file at {path}. Check the path, or make one with `instrument fit`.")
     if not is_model(path):
@@ -83,16 +90,7 @@ def read(path: Path) -> ModelParts:
             _require(sum(member.file_size for member in archive.infolist()) <= MOST_BYTES, "it unpacks to over 2 GB")
             version = _Kind.model_validate_json(archive.read(HEADER)).version
             model = _model(archive) if version == VERSION else None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        OSError,
-        RuntimeError,
-        ValueError,
-        LedgerError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is truncated or damaged ({_cause(error)}). Copy it or fit it again.") from error
     if model is None:
         raise InputError(f"{path} has model format {version}, and this release reads {VERSION}. Upgrade look-ledger.")
@@ -139,7 +137,8 @@ def _members(model: ModelParts) -> Iterator[tuple[str, bytes]]:
 
 def _model(archive: zipfile.ZipFile) -> ModelParts:
     header = _Header.model_validate_json(archive.read(HEADER))
-    classes, width = len(header.classes), len(header.fields)
+    classes = len(header.classes)
+    width = len(header.fields)
     _require(len(set(header.classes)) == len(header.class_counts) == classes, "its classes do not add up")
     _require(set(header.robust_fields) <= set(header.fields), "its robust fields are not among its fields")
     fields.check_mpp(header.mpp)

@@ -44,4 +44,5 @@ class ModelParts:
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The names of the fields that the main readout reads."""
         return self.readout.fields

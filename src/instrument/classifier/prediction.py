@@ -28,8 +28,8 @@ NO_GROUP = "(none)"
 
 
 @dataclass
-class Tally:
-    """Calls and routes count images. Gates count crops, which is what they look at."""
+class CallCounts:
+    """Counts over some images. ``calls`` and ``routes`` count images, and ``gated`` counts crops."""
 
     calls: Counter[str] = field(default_factory=Counter)
     routes: Counter[str] = field(default_factory=Counter)
@@ -37,15 +37,18 @@ class Tally:
     crops: int = 0
 
     def add(self, call: Call) -> None:
+        """Count one image's call."""
         self.calls[call.label] += 1
         self.routes[call.route] += 1
         self.gated.update(crop.gate for crop in call.crops if crop.gate)
         self.crops += len(call.crops)
 
     def rate(self, gate: str) -> float:
+        """Return the share of the crops that ``gate`` flagged."""
         return self.gated[gate] / self.crops
 
     def as_json(self, model: Model) -> dict[str, Any]:
+        """Return the counts, with each gate's rate beside its rate in training, for ``--json``."""
         return {
             "images": self.calls.total(),
             "crops": self.crops,
@@ -64,8 +67,8 @@ class Tally:
 
 
 @dataclass
-class Predictions:
-    """What ``predict`` found."""
+class FolderCalls:
+    """The calls that ``predict`` made, their counts overall and by group, and the files that it could not classify."""
 
     model: Model
     notes: list[str]
@@ -73,8 +76,8 @@ class Predictions:
     """By file. Empty where the calls went to an output file."""
     unreadable: list[Unreadable] = field(default_factory=list)
     """Paths are relative to the folder."""
-    total: Tally = field(default_factory=Tally)
-    groups: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    total: CallCounts = field(default_factory=CallCounts)
+    groups: dict[str, CallCounts] = field(default_factory=lambda: defaultdict(CallCounts))
 
     def rows(self) -> list[list[object]]:
         """The table of calls, under ``call_header``, where it was kept in memory."""
@@ -83,9 +86,11 @@ class Predictions:
         return sorted(rows, key=lambda row: str(row[0]))
 
     def records(self) -> list[dict[str, object]]:
+        """Return ``rows`` as dictionaries, keyed by column."""
         return [dict(zip(call_header(self.model), row, strict=True)) for row in self.rows()]
 
     def as_json(self) -> dict[str, Any]:
+        """Return the counts, the unreadable files and the notes, for ``--json``."""
         return self.total.as_json(self.model) | {
             "groups": {name: tally.as_json(self.model) for name, tally in sorted(self.groups.items())},
             "unreadable": [bad.to_json() for bad in self.unreadable],
@@ -106,6 +111,7 @@ class Predictions:
         return lines
 
     def gate_warnings(self) -> list[str]:
+        """Return a warning for each gate whose rate here differs greatly from its rate in training."""
         return [
             f"The {gate} gate flagged {percent(self.total.rate(gate), 2)} of these tiles, against {percent(rate, 2)} "
             "in training. Their colours differ greatly from the training set's: look at them with `instrument sheet`."
@@ -115,7 +121,8 @@ class Predictions:
 
     def summary(self) -> tuple[list[str], list[list[object]]]:
         """A header, and a row for each group and one for all: images by call, and each gate's share of the crops."""
-        classes, gates = self.model.classes, self.model.training_rates
+        classes = self.model.classes
+        gates = self.model.training_rates
         rows: list[list[object]] = [
             [name, tally.calls.total(), *(tally.calls[label] for label in classes), *map(tally.rate, gates)]
             for name, tally in [*sorted(self.groups.items()), ("(all)", self.total)]
@@ -138,18 +145,36 @@ def predict(
     jobs: int | None = None,
     cache: bool = True,
     scheduler: str | None = None,
-) -> Predictions:
-    """Classify a folder's images, at any depth, or one image, into the CSV file ``output`` or else into memory.
+) -> FolderCalls:
+    """Classify every image of a folder, or one image.
 
-    ``crops`` and ``summary`` name further CSV files. ``mpp`` is the images' pixel size: by default as recorded, or
-    else the model's own. ``labels`` lists the files to read and may give their groups. An image that cannot be
-    classified gets an empty label, and is listed in the result. If one is sealed, nothing is written.
+    Args:
+        folder: A folder, which is searched at any depth, or one image file.
+        model: A model or its file. By default, the built-in model.
+        output: The CSV file for the calls. Without it, they are kept in the result.
+        crops: A CSV file for the call of each crop.
+        summary: A CSV file for the counts by group.
+        mpp: Micrometres per pixel. By default as recorded, or else the model's own.
+        labels: A table that lists the files to read, and may give their groups.
+        columns: The label file's own headers, such as ``{"file": "image"}``.
+        encoding: The label file's encoding, if it is not UTF-8.
+        groups: A regular expression that finds the patient or slide in each file's name.
+        jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
+        cache: Whether to reuse and store measurements.
+        scheduler: The address of a Dask scheduler, to run on its cluster.
+
+    Returns:
+        The calls and their counts. An image that cannot be classified has an empty label, and is in ``unreadable``.
+
+    Raises:
+        InputError: If the model cannot be read, or no image can be classified.
+        RefusedError: If an image is sealed. Nothing is written.
     """
     check_destinations([output, crops, summary], [folder, labels, None if isinstance(model, Model) else model])
     model = as_model(model)
     collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
     mpp = pixel_size(collection, mpp, labels)
-    found = Predictions(model, collection.notes)
+    found = FolderCalls(model, collection.notes)
     grouped = any(sample.group for sample in collection.samples)
     with ExitStack() as files:
         write_call = _rows_to(files, output, call_header(model))
@@ -184,9 +209,11 @@ def each_call(
     cache: bool,
     scheduler: str | None = None,
 ) -> Iterator[tuple[Sample, Call | Unreadable]]:
+    """Yield each sample with its call, or with the reason why it has none. The options are those of ``predict``."""
     mpp = model.mpp if mpp is None else mpp
     check_mpp(mpp)
-    work, paths = partial(call_tile, model.for_workers(), mpp), [sample.path for sample in samples]
+    work = partial(call_tile, model.for_workers(), mpp)
+    paths = [sample.path for sample in samples]
     calls = map_tiles(work, paths, jobs=jobs, cache=cache, scheduler=scheduler, description="Classifying")
     with closing(calls):
         yield from zip(samples, calls, strict=True)
@@ -210,14 +237,17 @@ def find_images(
 
 
 def call_header(model: Model) -> list[str]:
+    """Return the header of a table of calls."""
     return ["file", "label", "route", *(f"p_{name}" for name in model.classes)]
 
 
 def call_cells(call: Call | CropCall) -> list[object]:
+    """Return the cells of a call's row that follow the file's name."""
     return [call.label, call.route, *call.probabilities.values()]
 
 
 def no_call_cells(model: Model) -> list[object]:
+    """Return the empty cells that follow the name of a file that could not be classified."""
     return [None] * (2 + len(model.classes))
 
 

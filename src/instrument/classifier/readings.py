@@ -1,4 +1,4 @@
-"""Reading one region: its fields, averaged over its crops, and the model's call, as it is and after each treatment."""
+"""Measure and classify one region, as it is and after each treatment, for transport maps and stress tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ from ledger.data.fingerprints import Fingerprint, of_pixels
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    """A region's fields, averaged over its crops, and the label that the model gives it."""
+
     values: Floats
     call: str
     gates: tuple[str | None, ...]
@@ -24,6 +26,7 @@ class Reading:
 
 
 def read_training(model: Model, mpp: float, tile: Tile) -> tuple[list[Fingerprint], Floats]:
+    """Return a training region's fingerprints, and its fields averaged over its crops."""
     crops = crops_of(model, tile, mpp)
     return _prints(tile, crops), np.mean([tile.measure(crop.rgb, model.mpp) for crop in crops], axis=0)
 
@@ -31,6 +34,7 @@ def read_training(model: Model, mpp: float, tile: Tile) -> tuple[list[Fingerprin
 def read_external(
     model: Model, mpp: float, treatments: Sequence[str], tile: Tile
 ) -> tuple[list[Fingerprint], list[Reading]]:
+    """Return an external region's fingerprints, and its reading after each of ``treatments``."""
     crops = crops_of(model, tile, mpp)
     readings = []
     for treatment in treatments:
@@ -41,7 +45,10 @@ def read_external(
 
 
 def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0) -> Reading:
-    """The fields are those of the crops as given; the call is the model's, gates and all."""
+    """Measure and classify some crops of ``tile``. ``refused`` counts those that could not be normalised.
+
+    The fields are those of the crops as given. The call is made as usual, so a gate may recolour a crop first.
+    """
     rows = {id(crop.rgb): tile.measure(crop.rgb, model.mpp) for crop in crops}
 
     def measure(rgb: Pixels, mpp: float) -> Floats:
@@ -53,5 +60,5 @@ def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0
 
 
 def _prints(tile: Tile, crops: Sequence[Crop]) -> list[Fingerprint]:
-    """The region's own first. Its crops have been seen too, and must not be sealed later as if they were new."""
+    """Fingerprint the region, then its crops. They have been seen too, and must not be sealed later as new."""
     return [tile.fingerprint, *(of_pixels(crop.rgb) for crop in crops if len(crops) > 1)]

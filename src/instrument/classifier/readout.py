@@ -30,9 +30,11 @@ class Logistic:
     bias: Floats
 
     def standardised(self, rows: Floats) -> Floats:
+        """Clip each field to its training range, and express it in SDs from its training mean."""
         return (np.clip(rows, self.low, self.high) - self.mean) / self.scale
 
     def scores(self, rows: Floats) -> Floats:
+        """Return the (N, classes) scores of (N, fields) rows, before the softmax."""
         # Not a matrix product, whose last bits depend on how many rows are given together.
         scores: Floats = (self.standardised(rows)[:, None, :] * self.weights).sum(axis=2) + self.bias
         return scores
@@ -59,12 +61,13 @@ class Trees:
     """A leaf's score; for any other node, the mean score of the training rows that passed through it."""
 
     def scores(self, rows: Floats) -> Floats:
+        """Return the (N, classes) scores of (N, fields) rows, before the softmax."""
         *_, leaves = self._descent(rows)
         sums: Floats = np.array([np.bincount(self.votes_for, row, len(self.bias)) for row in self.value[leaves]])
         return self.bias + sums
 
     def contributions(self, row: Floats) -> Floats:
-        """(classes, fields): each step down a tree changes the expected score, to the credit of the field it tested."""
+        """Return (classes, fields): how far the tests on each field moved each class's score on the way to a leaf."""
         credit = np.zeros((len(self.bias), len(row)))
         path = [nodes[0] for nodes in self._descent(row[None])]
         for above, below in pairwise(path):
@@ -85,14 +88,14 @@ class Trees:
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Both halves, over the same named fields."""
+    """A logistic model and boosted trees over the same named fields. Their probabilities are averaged."""
 
     fields: tuple[str, ...]
     logistic: Logistic
     trees: Trees
 
     def probabilities(self, rows: Floats) -> Floats:
-        """(N, classes)."""
+        """Return the (N, classes) probabilities of (N, fields) rows."""
         batches = [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
         return np.concatenate(
             [(softmax(self.logistic.scores(batch)) + softmax(self.trees.scores(batch))) / 2 for batch in batches]
@@ -100,6 +103,7 @@ class Readout:
 
 
 def softmax(scores: Floats) -> Floats:
+    """Turn each row of scores into probabilities that sum to 1."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares: Floats = odds / odds.sum(axis=1, keepdims=True)
     return shares

@@ -1,4 +1,4 @@
-"""Fit a readout with scikit-learn, and copy it out as shared arrays."""
+"""Fit a readout with scikit-learn, and copy it into plain arrays."""
 
 import warnings
 from collections.abc import Sequence
@@ -37,25 +37,28 @@ def fit_readout(rows: Floats, labels: Indices, names: Sequence[str], seed: int, 
 
 
 def fit_logistic(rows: Floats, labels: Indices) -> tuple[Logistic, LogisticRegression]:
-    """Our arrays, and the estimator that they were copied from, which takes standardised rows."""
+    """Fit the logistic half. Return its arrays, and the estimator, which takes standardised rows."""
     low, high = np.percentile(rows, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT], axis=0)
     clipped = np.clip(rows, low, high)
     scale = np.where(high > low, clipped.std(axis=0), 1.0)
     scaling = Logistic(low, high, clipped.mean(axis=0), scale, weights=np.empty(0), bias=np.empty(0))
-    estimator, strength = LogisticRegression(class_weight="balanced", max_iter=1000), PENALTY * len(rows)
+    estimator = LogisticRegression(class_weight="balanced", max_iter=1000)
+    strength = PENALTY * len(rows)
     # scikit-learn 1.10, which needs a later Python than 3.11, replaces C by its inverse.
     estimator.set_params(**({"alpha": strength} if "alpha" in estimator.get_params() else {"C": 1 / strength}))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # what is left after 1,000 steps changes no call
         estimator.fit(scaling.standardised(rows), labels)
-    coefficients, bias = estimator.coef_, estimator.intercept_
+    coefficients = estimator.coef_
+    bias = estimator.intercept_
     if len(bias) == 1:  # two classes have one score, the difference between theirs
-        coefficients, bias = np.vstack([-coefficients, coefficients]) / 2, np.hstack([-bias, bias]) / 2
+        coefficients = np.vstack([-coefficients, coefficients]) / 2
+        bias = np.hstack([-bias, bias]) / 2
     return replace(scaling, weights=np.ascontiguousarray(coefficients), bias=bias), estimator
 
 
 def fit_trees(rows: Floats, labels: Indices, seed: int) -> tuple[Trees, HistGradientBoostingClassifier]:
-    """Our arrays, and the estimator that they were copied from, which takes ``binned`` rows."""
+    """Fit the boosted half. Return its arrays, and the estimator, which takes ``binned`` rows."""
     edges = bin_edges(rows)
     estimator = HistGradientBoostingClassifier(
         **BOOSTING,
@@ -76,7 +79,7 @@ def bin_edges(rows: Floats) -> Floats:
 
 
 def binned(rows: Floats, edges: Floats) -> NDArray[np.uint8]:
-    """A value is in bin ``k`` or lower exactly when it is at or under edge ``k``."""
+    """Replace each value with its bin's number, which is at most ``k`` if the value is at or under edge ``k``."""
     return np.column_stack([np.searchsorted(*pair).astype(np.uint8) for pair in zip(edges, rows.T, strict=True)])
 
 
@@ -86,11 +89,14 @@ def _copied_trees(estimator: HistGradientBoostingClassifier, edges: Floats) -> T
     bias = estimator._baseline_prediction.ravel()
     votes_for = np.arange(len(trees)) % len(bias)
     if len(bias) == 1:  # with two classes every tree scores the second
-        bias, votes_for = np.array([0.0, bias[0]]), votes_for + 1
+        bias = np.array([0.0, bias[0]])
+        votes_for = votes_for + 1
     sizes = [len(tree) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
     nodes = np.concatenate(trees)
-    leaf, itself, root = nodes["is_leaf"].astype(bool), np.arange(len(nodes)), roots.repeat(sizes)
+    leaf = nodes["is_leaf"].astype(bool)
+    itself = np.arange(len(nodes))
+    root = roots.repeat(sizes)
     left, right = (np.where(leaf, itself, root + nodes[side]).astype(np.int32) for side in ("left", "right"))
     field = np.where(leaf, 0, nodes["feature_idx"]).astype(np.int32)
     threshold = np.where(leaf, 0.0, edges[field, nodes["num_threshold"].astype(int)])
@@ -99,7 +105,8 @@ def _copied_trees(estimator: HistGradientBoostingClassifier, edges: Floats) -> T
 
 
 def _expected_scores(nodes: NDArray[Any], left: Indices, right: Indices) -> Floats:
-    value, rows = nodes["value"].astype(np.float64), nodes["count"]
+    value = nodes["value"].astype(np.float64)
+    rows = nodes["count"]
     for node in np.flatnonzero(nodes["is_leaf"] == 0)[::-1]:  # children come after their parent
         children = [left[node], right[node]]
         value[node] = (value[children] * rows[children]).sum() / rows[node]

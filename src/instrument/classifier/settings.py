@@ -14,6 +14,8 @@ MOST_COPIES = 20
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of a fit that the model keeps. ``instrument.fit`` explains each. A bad value raises UsageError."""
+
     seed: int = 0
     copies: int = 2
     """Altered copies of each training tile, where the set is small enough."""

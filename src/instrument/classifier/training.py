@@ -14,9 +14,16 @@ from instrument.classifier.parts import PERCENTILES
 from instrument.classifier.readout import Indices
 from instrument.classifier.readout_fit import fit_readout
 from instrument.classifier.settings import GateRule, RankAmong, Settings
-from instrument.classifier.training_set import Folders, Measured, Remark, TrainingSet, gather, measure_all, random_for
-from instrument.colour import gates, recolour
-from instrument.colour import macenko as stain
+from instrument.classifier.training_set import (
+    MeasuredTile,
+    Remark,
+    TileFolders,
+    TrainingSet,
+    gather,
+    measure_all,
+    random_for,
+)
+from instrument.colour import gates, macenko, recolour
 from instrument.colour.spaces import Floats, Pixels
 from instrument.fields import NAMES
 from instrument.tiles.columns import Selection, chosen_fields, columns_of
@@ -28,15 +35,15 @@ from ledger.runners import group_tag
 
 REFERENCE_TILES = 400
 """How many training tiles give the Macenko target and the palette."""
-FORCED_A_CLASS = 100
-"""Tiles that are recoloured to find the robust fields."""
+PROBED_A_CLASS = 100
+"""How many tiles of each class are recoloured to find the fields that recolouring leaves alone."""
 RECOLOURED_A_CLASS = 300
-"""Recoloured copies that the main readout learns from."""
+"""How many recoloured copies of each class the main readout learns from."""
 FEW_TILES = 10
 
 
 def fit(
-    folder: Folders,
+    folder: TileFolders,
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
@@ -54,24 +61,38 @@ def fit(
     cache: bool = True,
     remark: Remark = lambda note: None,
 ) -> Model:
-    """Fit a model on the labelled tiles of one folder or several. The same tiles and seed give the same model.
+    """Fit a classifier on labelled tiles. The same tiles and seed give the same model.
 
-    ``fields`` names the fields or families to use, by default all. Given what ``select_fields`` chose from a map,
-    the map's tiles count as training data under rule 9. ``remark`` is told what was skipped.
+    Args:
+        folder: A folder of tiles, or several. Each has a subfolder for each class, unless ``labels`` is given.
+        labels: A table of file, label and optionally group.
+        columns: The label file's own headers, such as ``{"file": "image"}``.
+        encoding: The label file's encoding, if it is not UTF-8.
+        groups: A regular expression that finds the patient or slide in each file's name.
+        mpp: Micrometres per pixel. By default as recorded, or else 0.5.
+        fields: The fields or families to use, by default all. If they come from ``select_fields`` and a map, the
+            map's tiles count as training data under rule 9.
+        seed: Seeds every random choice.
+        copies: How many altered copies of each tile to train on. A large set gets fewer.
+        robust_change: The most that recolouring may move a field of the colour-robust readout, in training SDs.
+        gates: The colour gates' thresholds: ``fitted`` to these tiles, the fixed ``lab-book`` rule, or ``off``.
+        macenko: Whether to normalise the stains of every tile first.
+        rank_among: To recolour a gated tile, rank its pixels among those of the ``training`` set or of the ``tile``.
+        jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
+        cache: Whether to reuse and store measurements.
+        remark: Called with each note, such as a skipped file or a class with few tiles.
+
+    Returns:
+        The model. Keep it with ``Model.save``.
+
+    Raises:
+        InputError: If a tile or the label file cannot be used, or there are fewer than two classes.
+        UsageError: If an option's value is out of range.
+        RefusedError: If a tile is sealed, or shares a group with a sealed set (rule 9).
     """
     settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
     names = panel_order(fields)
-    tiles = gather(
-        folder,
-        labels=labels,
-        columns=columns,
-        encoding=encoding,
-        groups=groups,
-        mpp=mpp,
-        jobs=jobs,
-        cache=cache,
-        remark=remark,
-    )
+    tiles = gather(folder, labels, columns, encoding, groups, mpp, jobs, cache, remark)
     model = fit_tiles(tiles, names, settings)
     for note in _weaknesses(model):
         remark(note)
@@ -83,37 +104,45 @@ def fit(
 
 
 def panel_order(fields: str | Sequence[str] | Selection | None) -> tuple[str, ...]:
-    """The chosen fields in one order, so that the order of asking changes no model."""
+    """Return the chosen fields in the panel's order, so that the order in which they are named changes no model."""
     names = chosen_fields(fields.names if isinstance(fields, Selection) else fields)
     return tuple(NAMES[column] for column in sorted(columns_of(names)))
 
 
 def fit_tiles(
-    tiles: TrainingSet, names: Sequence[str], settings: Settings, measured: Sequence[Measured] | None = None
+    tiles: TrainingSet, names: Sequence[str], settings: Settings, measured: Sequence[MeasuredTile] | None = None
 ) -> Model:
-    """Fit on cleared tiles. Cross-validation passes ``measured`` where measuring does not depend on the fold."""
+    """Fit a model on tiles that ``gather`` has checked.
+
+    Args:
+        tiles: The training set.
+        names: The fields to use.
+        settings: The options of the fit.
+        measured: The tiles' measurements, if cross-validation has made them once for all its folds.
+    """
     random = np.random.default_rng(settings.seed)
     classes, indices = np.unique(tiles.labels, return_inverse=True)
-    labels, columns = indices.astype(np.int32), columns_of(names)
+    labels = indices.astype(np.int32)
+    columns = columns_of(names)
 
     reference = tiles.take(random.permutation(len(labels))[:REFERENCE_TILES])
     target = _target(reference)
-    front = target if settings.macenko else None
-    palette = recolour.palette_of(reference.map(partial(_tissue_sample, front), "Sampling colours"))
+    normalise_to = target if settings.macenko else None
+    palette = recolour.palette_of(reference.map(partial(_tissue_sample, normalise_to), "Sampling colours"))
 
-    measured = measured or measure_all(tiles, settings, front)
+    measured = measured or measure_all(tiles, settings, normalise_to)
     originals = np.array([tile.rows[0, columns] for tile in measured])
     colours = np.array([tile.colour for tile in measured])
     fitted_gates = gates.fit_gates(colours)
 
-    recolouring = _Recolouring(tiles.mpp, settings, front, palette)
-    forced = _some_of_each_class(labels, FORCED_A_CLASS, random)
-    recoloured = np.array(list(tiles.take(forced).map(recolouring.of_tile, "Recolouring")))[:, columns]
-    changes = recolouring_changes(originals[forced], recoloured, originals.std(axis=0))
+    recolouring = _Recolouring(tiles.mpp, settings, normalise_to, palette)
+    probed = _some_of_each_class(labels, PROBED_A_CLASS, random)
+    recoloured = np.array(list(tiles.take(probed).map(recolouring.of_tile, "Recolouring")))[:, columns]
+    changes = recolouring_changes(originals[probed], recoloured, originals.std(axis=0))
     survives = changes <= settings.robust_change
 
     # The main readout reads violet tiles once they are recoloured, so it learns from recoloured ones too.
-    taught = forced
+    taught = probed
     if settings.copies:
         taught = _some_of_each_class(labels, RECOLOURED_A_CLASS, random)
         recoloured = np.array(list(tiles.take(taught).map(recolouring.of_copy, "Recolouring copies")))[:, columns]
@@ -158,20 +187,20 @@ def _some_of_each_class(labels: Indices, most: int, random: np.random.Generator)
     return np.concatenate([random.permutation(tiles)[:most] for tiles in members])
 
 
-def _target(reference: TrainingSet) -> stain.Stains:
+def _target(reference: TrainingSet) -> macenko.Stains:
     found = [stains for stains in reference.map(_stains, "Finding the stains") if stains]
-    return stain.target_of(found) if found else stain.TYPICAL
+    return macenko.target_of(found) if found else macenko.TYPICAL
 
 
-def _stains(tile: Tile) -> stain.Stains | None:
+def _stains(tile: Tile) -> macenko.Stains | None:
     try:
-        return stain.estimate(tile.rgb)
-    except stain.StainError:
+        return macenko.estimate(tile.rgb)
+    except macenko.StainError:
         return None
 
 
-def _tissue_sample(front: stain.Stains | None, tile: Tile) -> Pixels:
-    return recolour.tissue_sample(normalised_if_possible(tile.rgb, front)[0])
+def _tissue_sample(normalise_to: macenko.Stains | None, tile: Tile) -> Pixels:
+    return recolour.tissue_sample(normalised_if_possible(tile.rgb, normalise_to)[0])
 
 
 @dataclass(frozen=True)
@@ -180,7 +209,7 @@ class _Recolouring:
 
     mpp: float
     settings: Settings
-    front: stain.Stains | None
+    normalise_to: macenko.Stains | None
     palette: recolour.Palette
 
     def of_tile(self, tile: Tile) -> Floats:
@@ -191,10 +220,14 @@ class _Recolouring:
         return tile.measure(self._recoloured(augment.altered(tile.rgb, random)), self.mpp)
 
     def _recoloured(self, rgb: Pixels) -> Pixels:
-        return recolour.by_rank(normalised_if_possible(rgb, self.front)[0], self.palette, self.settings.rank_among)
+        return recolour.by_rank(
+            normalised_if_possible(rgb, self.normalise_to)[0], self.palette, self.settings.rank_among
+        )
 
 
-def _copies(measured: Sequence[Measured], labels: Indices, columns: list[int], which: slice) -> tuple[Floats, Indices]:
+def _copies(
+    measured: Sequence[MeasuredTile], labels: Indices, columns: list[int], which: slice
+) -> tuple[Floats, Indices]:
     rows = [tile.rows[which, columns] for tile in measured]
     return np.concatenate(rows), labels.repeat([len(copies) for copies in rows])
 
@@ -207,6 +240,6 @@ def _weaknesses(model: Model) -> list[str]:
     ]
     if model.robust is None:
         notes.append("No field survives recolouring, so the main readout reads orange tiles too.")
-    if model.target is stain.TYPICAL:
+    if model.target is macenko.TYPICAL:
         notes.append("Two stains were found in no training tile, so the Macenko target is a typical pair of stains.")
     return notes

@@ -23,12 +23,12 @@ from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile
 from ledger.data.fingerprints import Fingerprint, scan
 from ledger.data.pixel_size import agreed_mpp
-from ledger.data.samples import Collection, Sample
+from ledger.data.samples import Sample
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 
 T = TypeVar("T")
-Folders = str | Path | Sequence[str | Path]
+TileFolders = str | Path | Sequence[str | Path]
 Remark = Callable[[str], object]
 
 MOST_COPIED_ROWS = 20_000
@@ -47,9 +47,11 @@ class TrainingSet:
 
     @property
     def labels(self) -> NDArray[np.str_]:
+        """The class of each sample."""
         return np.array([sample.label for sample in self.samples])
 
     def take(self, indices: NDArray[np.intp]) -> "TrainingSet":
+        """Return the set of the samples at ``indices``, in that order."""
         return replace(self, samples=[self.samples[i] for i in indices], prints=[self.prints[i] for i in indices])
 
     def map(self, work: Callable[[Tile], T], description: str) -> Iterator[T]:
@@ -58,8 +60,8 @@ class TrainingSet:
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    """One tile of a training set."""
+class MeasuredTile:
+    """The measurements of one tile of a training set."""
 
     rows: Floats
     """(1 + copies, all fields): the tile itself, then its altered copies, which therefore go wherever it goes."""
@@ -69,19 +71,24 @@ class Measured:
 
 
 def gather(
-    folders: Folders,
-    *,
+    folders: TileFolders,
     labels: str | Path | None,
     columns: Mapping[str, str] | None,
-    encoding: str | None = None,
+    encoding: str | None,
     groups: str | None,
     mpp: float | None,
     jobs: int | None,
     cache: bool,
     remark: Remark,
 ) -> TrainingSet:
-    """Collect the samples, and check that none is sealed or shares a group with a sealed set (rule 9)."""
-    collections = _collections(folders, labels, columns, encoding, groups)
+    """Collect the labelled tiles of a fit. The arguments are those of ``instrument.fit``.
+
+    Raises:
+        InputError: If there are fewer than two classes, or the pixel sizes disagree.
+        RefusedError: If a tile is sealed, or shares a group with a sealed set (rule 9).
+    """
+    folders = _folder_list(folders, labels)
+    collections = [collect(each, labels=labels, columns=columns, encoding=encoding, groups=groups) for each in folders]
     samples = []
     for collection in collections:
         for note in collection.notes:
@@ -104,35 +111,31 @@ def gather(
     return TrainingSet(samples, prints, mpp, jobs, cache).take(np.array(order))
 
 
-def measure_all(tiles: TrainingSet, settings: Settings, target: Stains | None) -> list[Measured]:
+def measure_all(tiles: TrainingSet, settings: Settings, target: Stains | None) -> list[MeasuredTile]:
     """Measure each tile and its altered copies, after normalising them to ``target`` if there is one."""
     copies = min(settings.copies, MOST_COPIED_ROWS / len(tiles.samples))
     return list(tiles.map(partial(_measure, tiles.mpp, copies, settings.seed, target), "Measuring"))
 
 
 def random_for(tile: Tile, seed: int) -> np.random.Generator:
-    """Seeded by the pixels, so a tile's copies do not depend on which worker takes it or on what else is in the set."""
+    """Return a generator seeded by the tile's pixels, so that its copies depend on no worker and no other tile."""
     return np.random.default_rng([seed, *tile.fingerprint.identity[:16]])
 
 
-def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: Tile) -> Measured:
+def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: Tile) -> MeasuredTile:
     random = random_for(tile, seed)
     pictures = [tile.rgb, *(augment.altered(tile.rgb, random) for _ in range(int(copies + random.random())))]
     pictures = [normalised_if_possible(picture, target)[0] for picture in pictures]
     rows = np.array([tile.measure(picture, mpp) for picture in pictures])
-    return Measured(rows, gates.tissue_colour(pictures[0]), float(tissue_mask(tile.rgb).mean()), max(tile.rgb.shape))
+    return MeasuredTile(
+        rows, gates.tissue_colour(pictures[0]), float(tissue_mask(tile.rgb).mean()), max(tile.rgb.shape)
+    )
 
 
-def _collections(
-    folders: Folders,
-    labels: str | Path | None,
-    columns: Mapping[str, str] | None,
-    encoding: str | None,
-    groups: str | None,
-) -> list[Collection]:
-    folders = [folders] if isinstance(folders, str | Path) else list(folders)
+def _folder_list(given: TileFolders, labels: str | Path | None) -> list[str | Path]:
+    folders = [given] if isinstance(given, str | Path) else list(given)
     if not folders or len({Path(folder).resolve() for folder in folders}) < len(folders):
         raise UsageError("give at least one folder of tiles, and each folder once.")
     if labels and len(folders) > 1:
         raise UsageError("a label file names the files of one folder. Give a folder that holds all the tiles.")
-    return [collect(folder, labels=labels, columns=columns, encoding=encoding, groups=groups) for folder in folders]
+    return folders

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from instrument.classifier.prediction import each_call
 from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.classifier.training import fit_tiles, panel_order
-from instrument.classifier.training_set import Folders, Remark, TrainingSet, gather, measure_all
+from instrument.classifier.training_set import Remark, TileFolders, TrainingSet, gather, measure_all
 from instrument.tiles.columns import Selection
 from instrument.tiles.job import Unreadable
 from ledger.base import tables
@@ -35,15 +35,19 @@ class HeldOut(NamedTuple):
     """False where the fold's training tiles had none of this class."""
 
 
-class Score(NamedTuple):
+class CorrectCount(NamedTuple):
+    """How many of ``n`` tiles were called correctly."""
+
     correct: int
     n: int
 
     @property
     def accuracy(self) -> Fraction:
+        """The share that was correct."""
         return Fraction(self.correct, self.n)
 
     def as_json(self) -> dict[str, Any]:
+        """Return the counts and the accuracy, for ``--json``."""
         return {"n": self.n, "correct": self.correct, "accuracy": float(self.accuracy)}
 
 
@@ -57,26 +61,31 @@ class Validation:
 
     @property
     def scored(self) -> list[HeldOut]:
+        """The tiles whose class was among their fold's training tiles."""
         return [tile for tile in self.tiles if tile.scored]
 
     @property
-    def overall(self) -> Score:
+    def overall(self) -> CorrectCount:
+        """How many of the scored tiles were called correctly."""
         return _score(self.scored)
 
     @property
     def balanced_accuracy(self) -> Fraction:
+        """The mean of the classes' recalls."""
         recalls = [score.accuracy for score in self.by("label").values()]
         return sum(recalls, Fraction()) / len(recalls)
 
     @property
     def unscored(self) -> dict[str, int]:
+        """For each class, how many tiles were not scored because their fold trained on none of that class."""
         return dict(Counter(tile.label for tile in self.tiles if not tile.scored))
 
     @property
     def confusion(self) -> Counter[tuple[str, str]]:
+        """The number of scored tiles for each pair of true class and call."""
         return Counter((tile.label, tile.call) for tile in self.scored)
 
-    def by(self, column: str) -> dict[str, Score]:
+    def by(self, column: str) -> dict[str, CorrectCount]:
         """The score for each ``label``, ``group`` or ``route``."""
         parts: dict[str, list[HeldOut]] = {}
         for tile in self.scored:
@@ -85,6 +94,7 @@ class Validation:
         return {value: _score(parts[value]) for value in sorted(parts)}
 
     def as_json(self) -> dict[str, Any]:
+        """Return every figure, for ``--json``."""
         parts = {"classes": self.by("label"), "groups": self.by("group"), "routes": self.by("route")}
         return self.overall.as_json() | {
             "balanced_accuracy": float(self.balanced_accuracy),
@@ -105,7 +115,7 @@ class Validation:
 
 
 def cross_validate(
-    folder: Folders,
+    folder: TileFolders,
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
@@ -124,21 +134,40 @@ def cross_validate(
     cache: bool = True,
     remark: Remark = lambda note: None,
 ) -> Validation:
-    """Leave out whole groups in turn: one at a time if there are at most ``folds``. The rest is as for ``fit``."""
+    """Estimate a fit's accuracy by leaving out whole groups in turn. The options are those of ``fit``.
+
+    Args:
+        folder: A folder of labelled tiles, or several.
+        labels: A table of file, label and optionally group.
+        columns: The label file's own headers, such as ``{"file": "image"}``.
+        encoding: The label file's encoding, if it is not UTF-8.
+        groups: A regular expression that finds the patient or slide in each file's name.
+        folds: The most folds to make. With no more groups than this, each group is a fold.
+        mpp: Micrometres per pixel. By default as recorded, or else 0.5.
+        fields: The fields or families to use, by default all.
+        seed: Seeds every random choice.
+        copies: How many altered copies of each tile to train on.
+        robust_change: The most that recolouring may move a field of the colour-robust readout, in training SDs.
+        gates: The colour gates' thresholds: ``fitted``, ``lab-book`` or ``off``.
+        macenko: Whether to normalise the stains of every tile first.
+        rank_among: To recolour a gated tile, rank its pixels among those of the ``training`` set or of the ``tile``.
+        jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
+        cache: Whether to reuse and store measurements.
+        remark: Called with each note, such as the warning that without groups the figure is too high.
+
+    Returns:
+        Each tile's call by the model that did not see it, and the figures from those calls.
+
+    Raises:
+        InputError: If a tile cannot be used, or the groups and classes allow no folds.
+        UsageError: If an option's value is out of range.
+        RefusedError: If a tile is sealed, or shares a group with a sealed set (rule 9).
+    """
     if folds < 2:
         raise UsageError(f"--folds is {folds}. Give 2 or more.")
-    settings, names = Settings(seed, copies, robust_change, gates, macenko, rank_among), panel_order(fields)
-    tiles = gather(
-        folder,
-        labels=labels,
-        columns=columns,
-        encoding=encoding,
-        groups=groups,
-        mpp=mpp,
-        jobs=jobs,
-        cache=cache,
-        remark=remark,
-    )
+    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
+    names = panel_order(fields)
+    tiles = gather(folder, labels, columns, encoding, groups, mpp, jobs, cache, remark)
     by_group = any(sample.group for sample in tiles.samples)
     if not by_group:
         remark(
@@ -151,7 +180,8 @@ def cross_validate(
     measured = None if macenko else measure_all(tiles, settings, None)
     held_out = []
     for fold in range(fold_of.max() + 1):
-        kept, left_out = np.flatnonzero(fold_of != fold), tiles.take(np.flatnonzero(fold_of == fold))
+        kept = np.flatnonzero(fold_of != fold)
+        left_out = tiles.take(np.flatnonzero(fold_of == fold))
         model = fit_tiles(tiles.take(kept), names, settings, measured and [measured[i] for i in kept])
         for sample, call in each_call(model, left_out.samples, tiles.mpp, jobs=jobs, cache=cache):
             label, route = ("", "") if isinstance(call, Unreadable) else (call.label, call.route)
@@ -167,7 +197,8 @@ def _folds_of_groups(tiles: TrainingSet, folds: int) -> NDArray[np.intp]:
     groups, group_of, sizes = np.unique([str(s.group) for s in tiles.samples], return_inverse=True, return_counts=True)
     if len(groups) < 2:
         raise InputError(f"every tile is of one group, {groups[0]}, so none can be left out. Add another slide.")
-    filled, fold_of = np.zeros(min(folds, len(groups))), np.zeros(len(groups), np.intp)
+    filled = np.zeros(min(folds, len(groups)))
+    fold_of = np.zeros(len(groups), np.intp)
     for group in np.argsort(-sizes, kind="stable"):
         fold_of[group] = filled.argmin()
         filled[fold_of[group]] += sizes[group]
@@ -193,6 +224,6 @@ def _check_folds(tiles: TrainingSet, fold_of: NDArray[np.intp]) -> None:
         raise InputError("no class is found in more than one fold, so nothing can be scored. Add slides or tiles.")
 
 
-def _score(tiles: Iterable[HeldOut]) -> Score:
+def _score(tiles: Iterable[HeldOut]) -> CorrectCount:
     right = [tile.call == tile.label for tile in tiles]
-    return Score(sum(right), len(right))
+    return CorrectCount(sum(right), len(right))

@@ -15,7 +15,7 @@ from ledger.errors import UsageError
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 if TYPE_CHECKING:
-    from instrument.classifier.prediction import Predictions
+    from instrument.classifier.prediction import FolderCalls
 
 app = commands()
 
@@ -99,7 +99,7 @@ def predict(
         raise typer.Exit(1)
 
 
-def _show_calls(found: "Predictions", output: Path | None, as_json: bool) -> None:
+def _show_calls(found: "FolderCalls", output: Path | None, as_json: bool) -> None:
     from instrument.classifier.prediction import call_header
     from ledger.base.tables import CsvWriter
 

@@ -42,11 +42,13 @@ class Gates:
 
     @property
     def rates(self) -> dict[str, float]:
+        """The share of the training tiles that each gate flags, by the gate's name."""
         return {"violet": self.violet_rate, "orange": self.orange_rate}
 
     def flags(self, colours: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which of (..., 2) tissue colours are violet, and which orange."""
-        a, b = colours[..., 0], colours[..., 1]
+        a = colours[..., 0]
+        b = colours[..., 1]
         violet = (a > self.violet_a) & (b < self.violet_b)
         return violet, ~violet & (b > self.orange_b)
 
@@ -56,6 +58,7 @@ class Gates:
         return "violet" if violet else "orange" if orange else None
 
     def rated_on(self, colours: Floats) -> "Gates":
+        """Return a copy whose rates are the shares of these (N, 2) tissue colours that each gate flags."""
         violet, orange = self.flags(colours)
         return replace(self, violet_rate=float(violet.mean()), orange_rate=float(orange.mean()))
 
@@ -69,7 +72,8 @@ def fit_gates(colours: Floats) -> Gates:
     if not len(a):
         return Gates(violet_a=128.0, violet_b=-128.0, orange_b=128.0)  # outside sRGB: nothing to compare a tile with
     allowed = (len(colours) - 1) // 200
-    violet_a, violet_b = np.percentile(a, 99) + MARGIN, np.percentile(b, 1) - MARGIN
+    violet_a = np.percentile(a, 99) + MARGIN
+    violet_b = np.percentile(b, 1) - MARGIN
     violet_a = _raised(violet_a, a[b < violet_b], allowed)
     violet = (a > violet_a) & (b < violet_b)
     orange_b = _raised(np.percentile(b, 99) + MARGIN, b[~violet], allowed - int(violet.sum()))
@@ -82,7 +86,7 @@ def lab_book_gates(fitted: Gates, colours: Floats) -> Gates:
 
 
 def differs_greatly(flagged: int, tiles: int, training_rate: float) -> bool:
-    """Whether a gate's count is worth a remark: a factor of five from its training rate, and more than a few tiles."""
+    """True if a gate's rate is five times higher or lower than in training, and more than a few tiles show it."""
     expected = training_rate * tiles
     if flagged > expected:
         return flagged >= max(3, 5 * expected, 0.01 * tiles)

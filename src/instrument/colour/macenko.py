@@ -94,7 +94,8 @@ def to_densities(rgb: Pixels) -> Densities:
 
 
 def from_densities(densities: NDArray[np.floating]) -> Pixels:
-    # Clipped first, lest it overflow. The rest is done in place, since each new array costs as much as its arithmetic.
+    """Turn optical densities back into 8-bit pixels."""
+    # Clip first, or exp would overflow. The rest is done in place, since a new array costs as much as its arithmetic.
     levels = np.clip(-densities, *_LOG_RANGE)
     np.exp(levels, out=levels)
     levels *= WHITE
@@ -104,6 +105,7 @@ def from_densities(densities: NDArray[np.floating]) -> Pixels:
 
 
 def degrees_between(first: Floats, second: Floats) -> float:
+    """Return the angle between two directions, in degrees."""
     return float(np.degrees(np.arccos(np.clip(_unit(first) @ _unit(second), -1, 1))))
 
 
@@ -139,7 +141,8 @@ def _separate(rgb: Pixels) -> tuple[Stains, Densities]:
 
 def _stained(densities: Densities) -> Densities:
     stained = densities.compress(densities.min(axis=0) >= STAINED_DENSITY, axis=1)
-    found, needed = stained.shape[1], max(LEAST_STAINED_PIXELS, round(LEAST_STAINED_SHARE * densities.shape[1]))
+    found = stained.shape[1]
+    needed = max(LEAST_STAINED_PIXELS, round(LEAST_STAINED_SHARE * densities.shape[1]))
     if found < needed:
         raise StainError(f"too little tissue to find the stains: {found:,} stained pixels, and {needed:,} are needed")
     return stained

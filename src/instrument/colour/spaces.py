@@ -32,7 +32,8 @@ def tissue_mask(rgb: Pixels) -> NDArray[np.bool_]:
 def to_lab(rgb: Pixels) -> Floats:
     """L*, a* and b* of a (..., 3) array."""
     xyz = _TO_XYZ @ LINEAR.take(rgb.reshape(-1, 3).T)
-    root, dark = np.cbrt(xyz), xyz <= _KNEE**3
+    root = np.cbrt(xyz)
+    dark = xyz <= _KNEE**3
     root[dark] = xyz[dark] / (3 * _KNEE**2) + 4 / 29
     lab: Floats = (_TO_LAB @ root - _BLACK[:, None]).T.reshape(rgb.shape)
     return lab

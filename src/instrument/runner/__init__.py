@@ -11,9 +11,18 @@ from ledger.runners import Recognised
 
 
 class InstrumentRunner:
-    """The ledger loads every runner for every freeze, so nothing heavy is imported until a file looks like ours."""
+    """Lets the ledger freeze and run a model file that ``instrument fit`` wrote.
+
+    The ledger loads every runner for every freeze, so nothing heavy is imported until a file looks like a model.
+    """
 
     def recognise(self, project: Path, files: Sequence[str]) -> Recognised | None:
+        """Describe the instrument's model among ``files``, which are relative to ``project``, or return None.
+
+        Raises:
+            UsageError: If there are several models.
+            InputError: If the model's file is damaged.
+        """
         archives = [name for name in files if _is_zip(project / name)]
         if not archives:
             return None
@@ -35,7 +44,10 @@ class InstrumentRunner:
         return calling_code.digest()
 
     def prepare(self, home: Path) -> dict[str, str]:
-        """Hand over a copy of the compiled kernels: the run cannot see the user's, and must not write to them."""
+        """Copy the compiled kernels into a run's ``home``, and return the environment variable that points there.
+
+        The run cannot see the user's own kernels, and must not be able to write to them.
+        """
         from instrument import fields
         from instrument.examples import synthetic
 

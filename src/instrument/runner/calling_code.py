@@ -40,8 +40,8 @@ def digest(source: Path = SOURCE) -> str:
 
 
 def definitions(source: Path = SOURCE) -> dict[tuple[str, str], list[str]]:
-    """Return the syntax of each definition that a prediction can reach, by its module and name."""
-    reader = _Reader(source)
+    """Return the syntax of each definition that ``instrument predict`` can reach, by its module and name."""
+    reader = _SourceReader(source)
     found: dict[tuple[str, str], list[str]] = {}
     waiting = [COMMAND]
     while waiting:
@@ -56,7 +56,7 @@ def definitions(source: Path = SOURCE) -> dict[tuple[str, str], list[str]]:
     return found
 
 
-class _Reader:
+class _SourceReader:
     """Parses each module once, and finds what its statements refer to."""
 
     def __init__(self, source: Path) -> None:

@@ -1,1 +1,1 @@
-"""Reading tiles past the guard, and measuring many of them."""
+"""Find, read and measure tiles, and refuse those that are sealed."""

@@ -38,10 +38,22 @@ def map_tiles(
     scheduler: str | None = None,
     description: str = "Measuring",
 ) -> Generator[T | Unreadable, None, None]:
-    """Yield ``work(tile)`` for each path, in order. ``work`` must be picklable.
+    """Yield ``work(tile)`` for each path, in order.
 
-    A tile that cannot be read, or on which ``work`` raises InputError, gives an ``Unreadable``. A sealed tile ends the
-    run with RefusedError. ``jobs`` defaults to all cores, where the run is long enough to repay starting them.
+    Args:
+        work: A function that can be pickled.
+        paths: The image files.
+        jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
+        cache: Whether to reuse and store measurements.
+        scheduler: The address of a Dask scheduler, to run on its cluster.
+        description: The title of the progress bar.
+
+    Yields:
+        The result, or an ``Unreadable`` if the file cannot be read or ``work`` raises InputError.
+
+    Raises:
+        RefusedError: If a tile is sealed.
+        InputError: If a worker dies, or the cluster cannot be used.
     """
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}. Leave it out to use all cores.")
@@ -77,7 +89,8 @@ def _on_this_machine(job: Job[T], paths: Sequence[Path], jobs: int | None) -> Ta
 def _while_short(job: Job[T], paths: Sequence[Path]) -> Generator[list[T | Unreadable], None, int]:
     """Work alone until the rest looks long enough to repay starting workers. Returns how many tiles were done."""
     yield job.run(paths[:1])  # not timed, since it loads the kernels
-    done, started = 1, time.monotonic()
+    done = 1
+    started = time.monotonic()
     while done < len(paths):
         size = min(4 * done, _TILES_A_TASK)
         yield job.run(paths[done : done + size])
@@ -88,7 +101,11 @@ def _while_short(job: Job[T], paths: Sequence[Path]) -> Generator[list[T | Unrea
 
 
 def _with_workers(job: Job[T], paths: Sequence[Path], jobs: int) -> Tasks[T]:
-    """This process is one of the ``jobs``, so no time is lost while the others start."""
+    """Share the tiles between this process and ``jobs - 1`` workers of joblib's executor.
+
+    ``joblib.Parallel`` would leave this process idle beside ``jobs`` workers, which costs one more process's memory
+    and start-up. It also runs ahead of a slow consumer without limit, so memory would grow with the number of tiles.
+    """
     from joblib.externals.loky import ProcessPoolExecutor
 
     size = max(1, min(_TILES_A_TASK, len(paths) // (jobs * _TASKS_A_WORKER * 2)))
@@ -96,7 +113,7 @@ def _with_workers(job: Job[T], paths: Sequence[Path], jobs: int) -> Tasks[T]:
     results: deque[Future[list[T | Unreadable]]] = deque()
     pool = ProcessPoolExecutor(jobs - 1, initializer=_start_worker, initargs=(job, os.getpid()), env=_ONE_THREAD)
     try:
-        # Workers start meanwhile, but get no tile before the first is done here, lest each compile the kernels.
+        # Start the workers now, but do the first tile here, so that the kernels are compiled once and not by each.
         pool.submit(os.getpid)
         yield job.run(paths[:1])
         while results or waiting:
@@ -141,7 +158,7 @@ def _run_in_worker(paths: Sequence[Path]) -> list[Any]:
 def over_all(
     work: Callable[[Tile], T], samples: Sequence[Sample], description: str, jobs: int | None, cache: bool
 ) -> Iterator[T]:
-    """``work`` on every sample. Those that cannot be read are named together at the end, in an error."""
+    """Yield ``work`` of every sample. If some cannot be used, raise one InputError at the end that names them."""
     unusable = []
     for result in map_tiles(work, [sample.path for sample in samples], jobs=jobs, cache=cache, description=description):
         if isinstance(result, Unreadable):

@@ -1,6 +1,6 @@
 """Measurements already made, kept by pixels, pixel size and measuring code, so that an interrupted run resumes.
 
-The cache is only ever a short cut. When it is full, locked, read-only or damaged, the tile is measured again.
+The cache only saves time. When it is full, locked, read-only or damaged, the tile is measured again.
 """
 
 import hashlib
@@ -30,6 +30,7 @@ CREATE TABLE IF NOT EXISTS rows (id INTEGER PRIMARY KEY, key BLOB UNIQUE, fields
 
 
 def location() -> Path:
+    """Return the cache's file, which is in ``INSTRUMENT_CACHE`` or else in the user's cache folder."""
     folder = os.environ.get("INSTRUMENT_CACHE") or platformdirs.user_cache_dir("look-ledger", appauthor=False)
     return Path(folder) / "measurements-1.sqlite"
 
@@ -50,6 +51,7 @@ class Cache:
             self._give_up(error)
 
     def measure(self, rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.float64]:
+        """Return a tile's fields from the cache, or else measure and remember them."""
         key = hashlib.sha256(f"{self._code} {float(mpp)} ".encode() + identity_of(rgb)).digest()
         stored = self._new.get(key) or self._stored(key)
         if stored is None:
@@ -69,6 +71,7 @@ class Cache:
         )
 
     def close(self) -> None:
+        """Store the new measurements, and drop the oldest if the cache has outgrown ``MAX_BYTES``."""
         if self._database is None:
             return
         rows = [(key, row, zlib.crc32(key + row)) for key, row in self._new.items()]

@@ -45,7 +45,8 @@ def on_cluster(job: Job[T], paths: Sequence[Path], address: str) -> Tasks[T]:
 
 def _results(client: Any, job: Job[T], paths: Sequence[Path]) -> Tasks[T]:
     # A task's result, unlike scattered data, can be made again when the worker that held it dies.
-    shared = client.submit(_Parcel(job), pure=False)
+    # The job is wrapped in a function, because Dask takes apart any dataclass among a task's arguments.
+    shared = client.submit(lambda: job, pure=False)
     code = fields.code_digest()
     running: deque[Any] = deque()
     most_running = 0
@@ -55,8 +56,8 @@ def _results(client: Any, job: Job[T], paths: Sequence[Path]) -> Tasks[T]:
         while len(running) >= most_running:
             yield running.popleft().result()
         some = paths[start : start + _TILES_A_TASK]
-        witness = next((path for path in some if path.exists()), None)
-        running.append(client.submit(_run, shared, some, code, witness, pure=False))
+        probe = next((path for path in some if path.exists()), None)
+        running.append(client.submit(_run, shared, some, code, probe, pure=False))
     while running:
         yield running.popleft().result()
 
@@ -72,21 +73,11 @@ def _threads(client: Any) -> int:
     return 1
 
 
-class _Parcel:
-    """Keeps Dask from taking the job apart, as it does any dataclass among a task's arguments."""
-
-    def __init__(self, job: Job[Any]) -> None:
-        self._job = job
-
-    def __call__(self) -> Job[Any]:
-        return self._job
-
-
-def _run(job: Job[T], paths: Sequence[Path], code: str, witness: Path | None) -> list[T | Unreadable]:
+def _run(job: Job[T], paths: Sequence[Path], code: str, probe: Path | None) -> list[T | Unreadable]:
     if fields.code_digest() != code:
         raise InputError("a Dask worker has other measuring code. Install this version of look-ledger on every worker.")
-    if witness is not None and not (job.folder / witness).exists():
+    if probe is not None and not (job.folder / probe).exists():
         raise InputError(
-            f"a Dask worker cannot see {job.folder / witness}. Mount the tiles at that path on every worker."
+            f"a Dask worker cannot see {job.folder / probe}. Mount the tiles at that path on every worker."
         )
     return job.run(paths)

@@ -39,4 +39,5 @@ def chosen_fields(items: str | Sequence[str] | None) -> list[str]:
 
 
 def columns_of(names: Sequence[str]) -> list[int]:
+    """Return the position of each named field in a measured row."""
     return [_COLUMN[name] for name in names]

@@ -41,7 +41,10 @@ def resampled(rgb: Pixels, mpp: float, to_mpp: float) -> Pixels:
 
 
 def crops(rgb: Pixels, mpp: float, *, tile_size: int, model_mpp: float) -> list[Crop]:
-    """Resample, then cut: whole if under twice the tile size on both sides, else a centred grid, row by row."""
+    """Resample an image from ``mpp`` to ``model_mpp``, and cut it into crops of ``tile_size`` pixels.
+
+    An image under twice the tile size on both sides stays whole. A larger one gives a centred grid, row by row.
+    """
     image = resampled(rgb, mpp, model_mpp)
     if max(image.shape[:2]) < 2 * tile_size:
         return [Crop(image, 0, 0, rgb.shape[1], rgb.shape[0])]
@@ -50,7 +53,8 @@ def crops(rgb: Pixels, mpp: float, *, tile_size: int, model_mpp: float) -> list[
 
 def grid(image: Pixels, tile_size: int, original: tuple[int, ...] | None = None) -> list[Crop]:
     """The centred grid of crops, row by row. ``original`` is the image's shape before any resampling."""
-    (height, width, _), original = image.shape, original or image.shape
+    (height, width, _) = image.shape
+    original = original or image.shape
     return [
         Crop(np.ascontiguousarray(image[rows, columns]), x, y, crop_width, crop_height)
         for rows, y, crop_height in _spans(height, tile_size, original[0])
@@ -63,6 +67,7 @@ def _spans(length: int, tile_size: int, original: int) -> list[tuple[slice, int,
     size = min(tile_size, length)
     spans = []
     for start in range(length % size // 2, length - size + 1, size):
-        first, last = round(start * original / length), round((start + size) * original / length)
+        first = round(start * original / length)
+        last = round((start + size) * original / length)
         spans.append((slice(start, start + size), first, last - first))
     return spans

@@ -7,9 +7,10 @@ from ledger.data.samples import Sample
 
 
 def lot(*parts: object) -> bytes:
-    """A place in a seeded draw. It depends on nothing else that is drawn, and on no library's generator."""
+    """Return a sort key that looks random and depends only on ``parts``, such as a seed and a file's name."""
     return hashlib.sha256("\n".join(map(str, parts)).encode()).digest()
 
 
 def shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """Return the samples in a random order. Adding a sample does not change the order of the others."""
     return sorted(samples, key=lambda sample: lot(seed, sample.name))

@@ -1,4 +1,4 @@
-"""A folder's images with their labels, groups and pixel size, and work over all of them in which none may be lost."""
+"""List the images of a folder, with their labels and groups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,20 @@ def collect_images(
     labelled: bool,
     encoding: str | None = None,
 ) -> Collection:
-    """``ledger.samples.collect``, less the tables and notes that lie among the images."""
+    """Collect a folder's images as samples, and skip other files with a note.
+
+    Args:
+        folder: The folder, which is searched at any depth.
+        labels: A table of file, label and optionally group.
+        columns: That table's own headers.
+        groups: A regular expression that finds the group in each file's name.
+        labelled: Whether every image needs a label.
+        encoding: The table's encoding, if it is not UTF-8.
+
+    Raises:
+        InputError: If there is no image, or ``groups`` does not match some name.
+        UsageError: If both ``groups`` and the table give the groups.
+    """
     found = collect(folder, labels=labels, columns=columns, encoding=encoding, labelled=labelled)
     images = [sample for sample in found.samples if is_image(sample.name)]
     others = [sample.name for sample in found.samples if not is_image(sample.name)]
@@ -46,15 +59,24 @@ def collect_images(
 
 
 def unlabelled(folder: Path, names: Sequence[str]) -> Collection:
+    """Return the named files of ``folder`` as samples with no label or group."""
     return Collection(folder, [Sample(name, folder / name, None, None) for name in names], [])
 
 
 def one_image(path: str | Path) -> Collection:
+    """Return one file as a collection of one unlabelled sample."""
     return unlabelled(Path(path).parent, [Path(path).name])
 
 
 def find_tiles(source: str | Path) -> tuple[Path, FileListing]:
-    """The images of a folder, at any depth, or one file; and the folder that their names are relative to."""
+    """List the images of a folder, at any depth, or one file.
+
+    Returns:
+        The folder that the names are relative to, and the names with notes on what was skipped.
+
+    Raises:
+        InputError: If there is no image.
+    """
     source = Path(source)
     if source.is_file():
         return source.parent, FileListing([source.name], [])

@@ -28,6 +28,7 @@ class Unreadable:
         return f"{self.path}: {self.reason}"
 
     def to_json(self) -> dict[str, str]:
+        """Return the file and the reason, for ``--json``."""
         return {"file": self.path.as_posix(), "reason": self.reason}
 
 
@@ -45,6 +46,7 @@ class Job(Generic[T]):
     """What relative paths start from."""
 
     def run(self, paths: Sequence[Path]) -> list[T | Unreadable]:
+        """Return the result for each path, in order. A sealed tile raises RefusedError before any work on it."""
         with closing(Cache()) if self.cached else nullcontext() as cache:
             results: list[T | Unreadable] = []
             for group in self._read(paths, cache):

@@ -20,7 +20,20 @@ REGIONS_TABLE = "regions.csv"
 
 
 def pixel_size(collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp") -> float | None:
-    """The pixel size that ``mpp``, the label file, a table of regions and the ledger's open sets agree on, if any."""
+    """Find the pixel size from an option, the label file, a table of regions and the ledger's open sets.
+
+    Args:
+        collection: The images.
+        mpp: The size that the user gave, if any. In a look, the sealed set's own size is the default.
+        labels: The label file, to name in an error.
+        option: The option that gave ``mpp``, to name in an error.
+
+    Returns:
+        Micrometres per pixel, or None if nothing states it.
+
+    Raises:
+        InputError: If the sources disagree, or an unusual size is recorded for only some of the images.
+    """
     if in_look():
         return look_mpp() if mpp is None else mpp
     if mpp is not None:

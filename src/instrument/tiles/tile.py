@@ -1,4 +1,4 @@
-"""The ways in to a tile's pixels. Each applies rule 10: the instrument refuses sealed tiles outside a look."""
+"""Open a tile from a file or an array. Outside a look, a sealed tile is refused (rule 10)."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument import fields
-from instrument.tiles import crops as regions
 from instrument.tiles.cache import Cache
+from instrument.tiles.crops import Crop, grid
 from instrument.tiles.scale import DEFAULT_MPP
 from ledger.data import fingerprints, images
 from ledger.data.rgb import check_rgb
@@ -22,7 +22,19 @@ _USUAL_TILE_SIZES = (150, 224)
 
 
 def measure(rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> dict[str, float]:
-    """Every field of a (H, W, 3) uint8 tile whose pixels are ``mpp`` µm wide, by name. Nothing is cached."""
+    """Measure every field of one tile. Nothing is cached.
+
+    Args:
+        rgb: A (height, width, 3) uint8 array.
+        mpp: Micrometres per pixel.
+
+    Returns:
+        Each field's value, by name.
+
+    Raises:
+        InputError: If the array is no RGB image, or its size or pixel size is outside the limits.
+        RefusedError: If the tile is sealed.
+    """
     return dict(zip(fields.NAMES, tile_of(rgb).measure(rgb, mpp).tolist(), strict=True))
 
 
@@ -35,11 +47,23 @@ def tile_of(rgb: NDArray[np.uint8]) -> "Tile":
 
 
 def read_tile(path: str | Path) -> NDArray[np.uint8]:
-    """The pixels of an image file, unless it is sealed, grey, or too small to measure."""
+    """Read the pixels of a tile.
+
+    Args:
+        path: An image file.
+
+    Returns:
+        A (height, width, 3) uint8 array.
+
+    Raises:
+        InputError: If the file cannot be read, or the image is grey or too small to measure.
+        RefusedError: If the tile is sealed.
+    """
     return open_tile(path).rgb
 
 
 def open_tile(path: str | Path) -> "Tile":
+    """Read an image file as a ``Tile``, with the checks of ``read_tile``."""
     tile = Tile(Path(path), images.read_image(path), guard=Guard.current())
     refuse_sealed([tile], tile.guard)
     tile.check_suitable()
@@ -58,6 +82,7 @@ class Tile:
 
     @cached_property
     def fingerprint(self) -> fingerprints.Fingerprint:
+        """What identifies the pixels to the ledger."""
         return fingerprints.of_pixels(self.rgb)
 
     def measure(self, rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> NDArray[np.float64]:
@@ -65,6 +90,7 @@ class Tile:
         return fields.compute(rgb, mpp) if self._cache is None else self._cache.measure(rgb, mpp)
 
     def check_suitable(self) -> None:
+        """Raise UnsuitableImageError if the image is too small to measure, or is grey."""
         height, width, _ = self.rgb.shape
         if min(height, width) < fields.MIN_SIDE:
             reason = f"has {width:,} × {height:,} pixels, and a tile needs {fields.MIN_SIDE} each way"
@@ -75,21 +101,23 @@ class Tile:
 
 
 def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:
+    """Raise RefusedError if a tile is sealed, or is a mosaic that holds a sealed tile."""
     guard.check((tile.fingerprint, str(tile.path)) for tile in tiles)
-    if guard and guard.passing is None:  # in a look the image itself has been let past
+    if guard and guard.passing is None:  # in a look, the whole image is already allowed
         for tile in tiles:
             refuse_sealed_crops(tile.path, _pieces_of_a_mosaic(tile.rgb), guard)
 
 
-def refuse_sealed_crops(path: Path, crops: Sequence[regions.Crop], guard: Guard) -> None:
+def refuse_sealed_crops(path: Path, crops: Sequence[Crop], guard: Guard) -> None:
+    """Raise RefusedError if one of these crops of the image at ``path`` is a sealed tile."""
     guard.check((fingerprints.of_pixels(crop.rgb), f"the crop of {path} at ({crop.x}, {crop.y})") for crop in crops)
 
 
-def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[regions.Crop]:
-    """Only where tiles of a usual size fill the image exactly: trying every grid would double the time of a region."""
+def _pieces_of_a_mosaic(rgb: NDArray[np.uint8]) -> list[Crop]:
+    """Cut an image into tiles of a usual size, if they fill it exactly. Trying every grid would double the time."""
     shape = rgb.shape[:2]
     sides = [side for side in _USUAL_TILE_SIZES if math.gcd(*shape) % side == 0 and max(shape) > side]
-    return [crop for side in sides for crop in regions.grid(rgb, side)]
+    return [crop for side in sides for crop in grid(rgb, side)]
 
 
 def _is_grey(rgb: NDArray[np.uint8]) -> bool:

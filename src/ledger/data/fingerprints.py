@@ -18,6 +18,7 @@ from ledger import progress
 from ledger.base import hashing, lfs
 from ledger.base.wording import count, some
 from ledger.data import images, likeness
+from ledger.data.rgb import check_rgb
 from ledger.errors import InputError
 
 _IDENTITY_BYTES = 32
@@ -80,9 +81,7 @@ def of_pixels(rgb: NDArray[np.uint8]) -> Fingerprint:
     Raises:
         InputError: If it is any other kind of array.
     """
-    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
-        given = f"{rgb.dtype} with shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
-        raise InputError(f"an image must be a (H, W, 3) uint8 array, not {given}. Read it with ledger.read_image.")
+    check_rgb(rgb)
     identity = identity_of(rgb)
     return Fingerprint(identity, likeness.sketch(rgb, identity))
 

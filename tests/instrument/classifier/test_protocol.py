@@ -105,6 +105,21 @@ def test_the_instrument_has_its_look_where_no_sandbox_works(cli, sealed, model_f
     assert ledger.Project.find().study().set("sealed").looks[0].data.sandbox is None
 
 
+def test_a_freeze_from_before_an_upgrade_has_its_look_and_keeps_its_standing(cli, sealed, model_file, monkeypatch):
+    shutil.copy(model_file, "model.npz")
+    Path("plan.md").write_text("A plan.")
+    cli("ledger", "plan", "add", "plan.md")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(InstrumentRunner, "code_digest", lambda self: "0" * 64)
+        cli("ledger", "freeze", "model.npz")
+    assert "--accept-versions" in cli("ledger", "look", code=3).stderr
+    look = cli("ledger", "look", "--accept-versions", "upgraded", "--json").json()
+    assert (look["standing"], look["n"]) == ("confirmatory", 2 * len(CLASSES))
+    (accepted,) = look["checks"]["accepted_versions"]
+    assert "the installed code of the instrument has changed" in str(accepted)
+    cli("ledger", "verify")
+
+
 def test_in_a_look_the_sets_pixel_size_is_used_and_a_bad_file_abstains(cli, model, model_file, monkeypatch):
     rgb = tile(size=128)
     save(rgb, "in/0.png")
