@@ -35,7 +35,8 @@ def verify(
     """
     from ledger.workflow.publishing import project_at
 
-    held, trusted = checkpoint or (), certificate or ()
+    held = checkpoint or ()
+    trusted = certificate or ()
     if project := project_at(path) if path else ledger.Project.find():
         result = ledger.verify(project, public_key=public_key, checkpoints=held, certificates=trusted)
     else:

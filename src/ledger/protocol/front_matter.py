@@ -26,7 +26,11 @@ _STRAY = re.compile(
 
 
 def read(text: str) -> dict[str, Any]:
-    """The front matter as nested dicts, lists and strings. It is empty if the document has none."""
+    """Return a document's front matter as nested dicts, lists and strings. It is empty if there is none.
+
+    Raises:
+        InputError: If it cannot be read, or if lines that belong in it stand outside it.
+    """
     opening = _OPENING.match(text)
     if not opening:
         _refuse_stray_settings(text, 0)

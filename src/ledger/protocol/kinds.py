@@ -7,7 +7,7 @@ To add a kind, give it a type in ``payloads`` and a class here, listed in ``_ALL
 import shlex
 import textwrap
 from collections.abc import Iterable
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -17,6 +17,11 @@ from ledger.log.entries import FORMAT, Entry
 from ledger.protocol import payloads, plausibility, rules, standings, upgrades
 from ledger.protocol.records import Analysis, Freeze, Look, P, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
+
+S = TypeVar(
+    "S",
+    bound=payloads.LookResumed | payloads.CallsCommitted | payloads.LookScored | payloads.LookFailed | payloads.LogRead,
+)
 
 
 class Story(NamedTuple):
@@ -185,39 +190,37 @@ class _Look(EntryKind[payloads.LookBegun]):
         return Story(f"Look {look.id}", f"begun, with the model “{look.freeze.name}”")
 
 
-class _Resume(EntryKind[payloads.LookResumed]):
+class _Step(EntryKind[S]):
+    """What the entries that continue a look have in common."""
+
+    def apply(self, study: Study, entry: Entry, data: S) -> Record[S]:
+        return study.cited(Look, data.look).add_step(Record(entry, data))
+
+    def line(self, study: Study, record: Record[S]) -> str:
+        return study.cited(Look, record.data.look).id
+
+
+class _Resume(_Step[payloads.LookResumed]):
     def check(self, study: Study, data: payloads.LookResumed) -> None:
         look = study.cited(Look, data.look)
         rules.may_resume(look)
         rules.may_attempt(study, look.set, look.freeze, data)
 
-    def apply(self, study: Study, entry: Entry, data: payloads.LookResumed) -> Record[payloads.LookResumed]:
-        return study.cited(Look, data.look).add_step(Record(entry, data))
-
-    def line(self, study: Study, record: Record[payloads.LookResumed]) -> str:
-        return study.cited(Look, record.data.look).id
-
     def story(self, study: Study, record: Record[payloads.LookResumed]) -> Story:
         return Story(_look(study, record.data.look), "resumed")
 
 
-class _Commit(EntryKind[payloads.CallsCommitted]):
+class _Commit(_Step[payloads.CallsCommitted]):
     def check(self, study: Study, data: payloads.CallsCommitted) -> None:
         look = rules.unfinished(study.cited(Look, data.look))
         if look.commit:
             raise RefusedError(7, f"the calls of look {look.id} are already committed.")
 
-    def apply(self, study: Study, entry: Entry, data: payloads.CallsCommitted) -> Record[payloads.CallsCommitted]:
-        return study.cited(Look, data.look).add_step(Record(entry, data))
-
-    def line(self, study: Study, record: Record[payloads.CallsCommitted]) -> str:
-        return study.cited(Look, record.data.look).id
-
     def story(self, study: Study, record: Record[payloads.CallsCommitted]) -> None:
         return None  # every result has one just before it
 
 
-class _Result(EntryKind[payloads.LookScored]):
+class _Result(_Step[payloads.LookScored]):
     def check(self, study: Study, data: payloads.LookScored) -> None:
         look = rules.unfinished(study.cited(Look, data.look))
         if not look.commit:
@@ -226,9 +229,6 @@ class _Result(EntryKind[payloads.LookScored]):
         if data.once != rules.once_key(look):
             raise RefusedError(4, "a result names the samples and the model that it spends.")
         plausibility.check_result(study, look, data.counts)
-
-    def apply(self, study: Study, entry: Entry, data: payloads.LookScored) -> Record[payloads.LookScored]:
-        return study.cited(Look, data.look).add_step(Record(entry, data))
 
     def line(self, study: Study, record: Record[payloads.LookScored]) -> str:
         look = study.cited(Look, record.data.look)
@@ -239,12 +239,9 @@ class _Result(EntryKind[payloads.LookScored]):
         return Story(f"Look {look.id}", f"scored {look.score.in_brief}", standings.in_words(study, look))
 
 
-class _Failure(EntryKind[payloads.LookFailed]):
+class _Failure(_Step[payloads.LookFailed]):
     def check(self, study: Study, data: payloads.LookFailed) -> None:
         rules.unfinished(study.cited(Look, data.look))
-
-    def apply(self, study: Study, entry: Entry, data: payloads.LookFailed) -> Record[payloads.LookFailed]:
-        return study.cited(Look, data.look).add_step(Record(entry, data))
 
     def line(self, study: Study, record: Record[payloads.LookFailed]) -> str:
         return f"{study.cited(Look, record.data.look).id}: {record.data.reason}"
@@ -253,15 +250,9 @@ class _Failure(EntryKind[payloads.LookFailed]):
         return Story(_look(study, record.data.look), f"gave no score ({record.data.reason})", "failed")
 
 
-class _LogRead(EntryKind[payloads.LogRead]):
+class _LogRead(_Step[payloads.LogRead]):
     def check(self, study: Study, data: payloads.LogRead) -> None:
         rules.may_read_log(study.cited(Look, data.look))
-
-    def apply(self, study: Study, entry: Entry, data: payloads.LogRead) -> Record[payloads.LogRead]:
-        return study.cited(Look, data.look).add_step(Record(entry, data))
-
-    def line(self, study: Study, record: Record[payloads.LogRead]) -> str:
-        return study.cited(Look, record.data.look).id
 
     def story(self, study: Study, record: Record[payloads.LogRead]) -> Story:
         return Story(_look(study, record.data.look), "had its model's log read by the author")

@@ -18,8 +18,9 @@
 12. Every report shows every look and every freeze, so a ledger that is behind its keeper is not used.
 13. Store counts, round once.
 
-What needs a file or a process is measured elsewhere and judged here. Three rules are a way of computing rather than a
-check: the summaries of rule 8 and the fractions of rule 13 are in ``scoring``, and rule 10 is in ``guard``.
+Other modules read the files and run the processes, and pass what they find to the checks here. Four rules are applied
+elsewhere: the summaries of rule 8 and the counts of rule 13 in ``tasks``, rule 10 in ``guard``, and rule 11 in
+``standings``.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,7 @@ from ledger.protocol.study import Study
 
 
 def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> None:
+    """Refuse a name that another set, or another freeze, has ever had."""
     if study.named(kind, name):
         noun = "set" if kind is SampleSet else "freeze"
         raise InputError(f"the name {name!r} is already used by a {noun}, and is never reused. Give another name.")
@@ -45,7 +47,7 @@ def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> Non
 
 
 def disclosed(study: Study) -> list[str]:
-    """The results that an amendment made now would follow."""
+    """Return the hashes of all results so far, which an amendment made now must list."""
     reads = [read for read in study.of_kind(payloads.LogRead) if read.data.discloses]
     results = [*study.of_kind(payloads.LookScored), *study.of_kind(payloads.AnalysisEnded), *reads]
     return [record.hash for record in sorted(results, key=lambda record: record.seq)]
@@ -64,11 +66,13 @@ def may_register(study: Study, data: payloads.PlanRegistered) -> None:
 
 
 def plan_is_current(study: Study, plan: PlanVersion) -> None:
+    """Refuse a version of a plan that has since been amended."""
     if study.plan(plan.name) is not plan:
         raise RefusedError(2, f"the plan {plan.name!r} was amended meanwhile. Run the command again.")
 
 
 def plan_is_as_registered(changes: Sequence[str]) -> None:
+    """Refuse to go on if a plan's file has changed. ``changes`` says how, and is empty if it has not."""
     if changes:
         raise RefusedError(
             2, f"{changes[0]} since it was registered. Put it back, or run `ledger plan add` with --amend REASON."
@@ -76,6 +80,7 @@ def plan_is_as_registered(changes: Sequence[str]) -> None:
 
 
 def has_a_plan(study: Study) -> None:
+    """Refuse a freeze in a ledger that has no plan."""
     if not study.plans:
         raise RefusedError(2, "a freeze needs a plan. Write one with `ledger plan new`, then `ledger plan add` it.")
 
@@ -84,12 +89,20 @@ def has_a_plan(study: Study) -> None:
 
 
 def has_a_freeze(study: Study) -> None:
+    """Refuse a look in a ledger that has no freeze."""
     if not study.freezes:
         raise RefusedError(3, "a look needs a freeze, and there is none. Make one with `ledger freeze`.")
 
 
 def nothing_changed(freeze: Freeze, changes: Sequence[str], versions: Sequence[str], reason: str | None) -> None:
-    """``versions`` are changed package versions, and ``changes`` everything else."""
+    """Refuse a look if the model or its environment differs from the freeze.
+
+    Args:
+        freeze: The frozen model.
+        changes: A description of each difference that no reason can excuse, such as an edited file.
+        versions: A description of each package whose version has changed.
+        reason: The author's reason for accepting the changed versions, if any.
+    """
     if not changes and (not versions or (reason or "").strip()):
         return
     if changes:
@@ -104,6 +117,12 @@ def nothing_changed(freeze: Freeze, changes: Sequence[str], versions: Sequence[s
 
 
 def may_look(study: Study, samples: SampleSet, freeze: Freeze) -> None:
+    """Refuse a look at a sealed set that the rules do not allow. An open set can always be looked at.
+
+    Raises:
+        RefusedError: If the freeze's plan is for another set, the same model has had its look, or the plan's allowance
+            or the set's budget is used up.
+    """
     if not samples.sealed:
         return
     plan = freeze.plan
@@ -141,32 +160,33 @@ def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
 
 
 def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
-    """The freezes that could look next, latest first. One whose plan was since amended must be asked for by name."""
+    """Yield the freezes that could look next, latest first, without those whose plan has since been amended."""
     for freeze in reversed(study.freezes):
         if study.plan(freeze.plan.name).data.text == freeze.plan.data.text and _can_look(study, samples, freeze):
             yield freeze
 
 
 def looks_left(study: Study, plan: PlanVersion) -> int:
-    """Of the plan's allowance, at the sealed set where most is left."""
+    """Return how many more looks a plan allows, at the sealed set where it has used fewest."""
     covered = [samples for samples in study.sets if samples.sealed and plan.covers(samples)]
     used = [sum(event.plan == plan.name for event in scored_looks(study.history(samples))) for samples in covered]
     return max(plan.terms.looks - min(used, default=0), 0)
 
 
 def budget(study: Study, samples: SampleSet) -> int | None:
-    """The most scored looks that a set may have, or None. Sealing its samples or groups again does not lift it."""
+    """Return the most scored looks that a set may have, or None. Sealing it again does not lift the limit."""
     limits = [each.budget for each in study.kin(samples) if isinstance(each, SampleSet)]
     limits += [event.budget for event in study.history(samples) if event.sealed]
     return min((limit for limit in limits if limit is not None), default=None)
 
 
 def once_key(look: Look) -> str | None:
-    """Unique among a ledger's results, which the database enforces too."""
+    """Return a digest of a look's sealed samples and model, which no two results may share. None if not sealed."""
     return digest(f"{look.set.data.fingerprints} {look.freeze.identity}".encode()) if look.set.sealed else None
 
 
 def scored_looks(history: Sequence[Event]) -> list[Event]:
+    """Return the events that are looks at sealed samples and gave a score."""
     return [event for event in history if event.sealed and event.disclosed_after is not None]
 
 
@@ -174,20 +194,24 @@ def scored_looks(history: Sequence[Event]) -> list[Event]:
 
 
 def next_number(study: Study, samples: SampleSet) -> int:
+    """Return the number of a set's next look, which counts declared looks and those of other ledgers."""
     return sum(event.looks for event in study.history(samples))
 
 
 def not_running(samples: SampleSet, running: bool) -> None:
+    """Refuse to go on if a look at the set is ``running``."""
     if running:
         raise RefusedError(4, f"a look at {samples.name!r} is running. Wait for it to end; see `ledger status`.")
 
 
 def may_resume(look: Look) -> None:
+    """Refuse to resume a look that has not failed."""
     if look.status != "failed":
         raise RefusedError(5, f"look {look.id} is {look.status}; only a look that failed can be resumed.")
 
 
 def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
+    """Return the open sets on which a model can be tried before its look. An open set's look needs none."""
     return [each for each in study.sets if not each.was_sealed] if samples.sealed else []
 
 
@@ -220,6 +244,7 @@ def unfinished(look: Look) -> Look:
 
 
 def may_read_log(look: Look) -> None:
+    """Refuse to show what a model printed at a sealed set, unless the look failed."""
     if look.set.sealed and look.status != "failed":
         raise RefusedError(
             8, f"the model's output from look {look.id} stays encrypted until `ledger release {look.set.name}`."
@@ -232,7 +257,7 @@ def log_discloses(look: Look) -> bool:
 
 
 def may_open(samples: SampleSet) -> None:
-    """May single samples, labels or predictions be read?"""
+    """Refuse to give out a set's single samples, labels or calls while it is sealed."""
     if samples.sealed:
         raise RefusedError(
             8,
@@ -242,6 +267,7 @@ def may_open(samples: SampleSet) -> None:
 
 
 def may_release(samples: SampleSet) -> None:
+    """Refuse to release a set that is not sealed, or that has an unfinished look."""
     if not samples.sealed:
         raise InputError(f"the set {samples.name!r} is {samples.state}, so there is nothing to release.")
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
@@ -276,7 +302,14 @@ def release_warnings(study: Study, samples: SampleSet) -> list[str]:
 
 
 def unseen(same: Sequence[str], doubtful: Sequence[str], reason: str | None, way_out: str) -> None:
-    """``same`` describes identical samples; ``doubtful``, shared groups and likenesses, which a reason can accept."""
+    """Refuse an overlap between sealed samples and samples that were used.
+
+    Args:
+        same: A description of each identical sample. No reason can excuse these.
+        doubtful: A description of each shared group or look-alike sample.
+        reason: The author's reason for accepting the doubtful ones, if any.
+        way_out: The advice that ends the message.
+    """
     if findings := [*same, *([] if (reason or "").strip() else doubtful)]:
         listed = "".join(f"\n  {finding}" for finding in findings)
         raise RefusedError(9, f"sealed samples must be unseen, and these overlap.{listed}\n{way_out}")
@@ -294,14 +327,11 @@ def groups_are_told_apart(questions: Sequence[str], same_groups: bool | None) ->
         )
 
 
-# Rule 11
-
-
 # Rule 12
 
 
 def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
-    """``remembered`` is the keeper's copy of the same ledger."""
+    """Raise ``VerificationError`` unless ``entries`` begin with all of ``remembered``, the keeper's copy."""
     for ours, theirs in zip(entries, remembered, strict=False):
         if ours.hash != theirs.hash:
             raise VerificationError(
@@ -316,6 +346,7 @@ def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
 
 
 def copy_hides_nothing(lacks_news: bool) -> None:
+    """Raise ``VerificationError`` if a copy of a ledger lacks a later use of its samples elsewhere."""
     if lacks_news:
         raise VerificationError(
             "this ledger.db is a copy, and the keeper knows of later use of its samples in another ledger. "

@@ -1,7 +1,7 @@
 """Rule 11: how much a result can be trusted, computed from the order of the entries."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ledger.protocol import recipes
 from ledger.protocol.records import Analysis, Look
@@ -10,13 +10,17 @@ from ledger.protocol.study import Study, events_of
 
 Standing = Literal["confirmatory", "pre-specified", "planned", "adaptive", "exploratory"]
 
-STANDINGS: tuple[Standing, ...] = ("confirmatory", "pre-specified", "planned", "adaptive", "exploratory")
-"""From the strongest."""
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+"""Every standing, from the strongest to the weakest."""
 
 
 def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
-    """How many entries came before anything else was disclosed from the same samples, if that preceded this result."""
-    holder, end = (of.set, (of.result or study.entries[-1]).seq) if isinstance(of, Look) else (of, of.seq)
+    """Return how many entries the ledger had when any other result from the same samples was first disclosed.
+
+    It is None if nothing was disclosed before this look's result, or before this analysis began.
+    """
+    holder = of.set if isinstance(of, Look) else of
+    end = (of.result or study.entries[-1]).seq if isinstance(of, Look) else of.seq
     own = {of.hash}
     if isinstance(of, Look) and not any(attempt.data.accepted for attempt in of.attempts[1:]):
         # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
@@ -40,7 +44,7 @@ def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
 
 
 def standing(study: Study, of: Look | Analysis) -> Standing:
-    """For a look with no result, the standing that a result would have now."""
+    """Return the standing of a look or an analysis. A look with no result gets the one that a result would now."""
     if of.plan is None:
         return "exploratory"
     first = first_disclosure(study, of)
@@ -56,12 +60,14 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
 
 
 class Place(NamedTuple):
+    """A pre-specified look is the ``k``-th scored look at its samples, of ``n`` fixed before any result."""
+
     k: int
     n: int
 
 
 def place(study: Study, look: Look) -> Place | None:
-    """A pre-specified look is the k-th scored look at its samples, of the n that were fixed before any result."""
+    """Return a pre-specified look's place among those fixed with it, or None for any other look."""
     first = first_disclosure(study, look)
     if first is None or look.result is None or standing(study, look) != "pre-specified":
         return None
@@ -76,6 +82,7 @@ def place(study: Study, look: Look) -> Place | None:
 
 
 def weakest(standings: Sequence[Standing]) -> Standing:
+    """Return the weakest of some standings, or ``exploratory`` if there are none."""
     return max(standings, key=STANDINGS.index, default="exploratory")
 
 

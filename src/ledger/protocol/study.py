@@ -10,7 +10,7 @@ from ledger.log.entries import Entry, ledger_id, public_key_of
 from ledger.protocol import payloads
 from ledger.protocol.records import Analysis, Event, Freeze, Look, P, PlanVersion, R, Record, SampleSet
 
-Holder = SampleSet | Freeze | Analysis
+SampleHolder = SampleSet | Freeze | Analysis
 """A record that lists samples: a set, a freeze's training data, or an analysis's inputs."""
 H = TypeVar("H", SampleSet, Freeze, Analysis)
 N = TypeVar("N", bound=SampleSet | PlanVersion | Freeze)
@@ -39,10 +39,12 @@ class Study:
 
     @property
     def public_key(self) -> bytes:
+        """The key that signs every entry."""
         return public_key_of(self.entries[0])
 
     @property
     def id(self) -> str:
+        """The ledger's short name, which is derived from its key."""
         return ledger_id(self.public_key)
 
     def add(self, record: Record[Any]) -> None:
@@ -63,7 +65,7 @@ class Study:
         return holder
 
     @property
-    def holders(self) -> list[Holder]:
+    def holders(self) -> list[SampleHolder]:
         """Every set, freeze and analysis."""
         return [*self.sets, *self.freezes, *self.analyses]
 
@@ -81,28 +83,36 @@ class Study:
     # Finding things by what a user types.
 
     def named(self, kind: type[N], name: str) -> N | None:
-        """Of a plan, the latest version."""
+        """Return the set, freeze or latest version of a plan with this name in any letter case, or None."""
         record = self._by_name.get((kind, name.casefold()))
         return record if isinstance(record, kind) else None
 
     def current_plans(self) -> list[PlanVersion]:
+        """Return the latest version of each plan."""
         return list({plan.name: plan for plan in self.plans}.values())
 
     def set(self, name: str | None) -> SampleSet:
+        """Return the set with this name. With None, return the only sealed set, or else the only set.
+
+        Raises:
+            InputError: If there is no such set.
+            UsageError: If no name is given and there is a choice.
+        """
         if name is None and (sealed := [samples for samples in self.sets if samples.sealed]):
             return _choose(sealed, None, "set", "")
         return _choose(self.sets, name, "set", "Add one with `ledger seal` or `ledger data add`.")
 
     def plan(self, name: str | None) -> PlanVersion:
-        """The latest version."""
+        """Return the latest version of the plan with this name, or of the only plan. It raises as ``set`` does."""
         found = self.named(PlanVersion, name) if name else None
         return found or _choose(self.current_plans(), name, "plan", "Register one with `ledger plan add`.")
 
     def freeze(self, name: str | None) -> Freeze:
+        """Return the freeze with this name, or with None the only freeze. It raises as ``set`` does."""
         return _choose(self.freezes, name, "freeze", "Make one with `ledger freeze`.")
 
     def look(self, name: str) -> Look:
-        """By ``set:number``, or by the number alone where only one set has such a look."""
+        """Return the look named ``set:number``, or by its number alone. It raises as ``set`` does."""
         found = [look for look in self.looks if name.casefold() in (look.id.casefold(), str(look.number))]
         if len(found) > 1:
             raise UsageError(f"look {name} could be {some([look.id for look in found])}. Say which.")
@@ -113,13 +123,14 @@ class Study:
 
     # What has happened to the same samples.
 
-    def shared(self, of: Holder, other: Holder) -> int:
-        """How many of the distinct samples of a set, an analysis or a freeze's training data ``other`` has too."""
-        ours, theirs = of.data.fingerprints, other.data.fingerprints
+    def shared(self, of: SampleHolder, other: SampleHolder) -> int:
+        """Return how many of the distinct samples that ``of`` lists are listed by ``other`` too."""
+        ours = of.data.fingerprints
+        theirs = other.data.fingerprints
         return of.data.distinct if ours == theirs else self.shares.get(ours, {}).get(theirs, 0)
 
     def kin(self, of: SampleSet | Analysis) -> Mapping[SampleSet | Analysis, bool]:
-        """The sets and analyses that share samples or groups with ``of``, each with whether it has every sample."""
+        """Return each set and analysis that shares samples or groups with ``of``, and whether it has them all."""
         holders: list[SampleSet | Analysis] = [*self.sets, *self.analyses]
         found = {each: shared == of.data.distinct for each in holders if (shared := self.shared(of, each))}
         if isinstance(of, SampleSet):
@@ -129,6 +140,7 @@ class Study:
         return found
 
     def history(self, of: SampleSet | Analysis) -> list[Event]:
+        """Return all that has happened to the samples of a set or an analysis, here and in other ledgers."""
         if of.hash not in self._histories:
             self._histories[of.hash] = self._history(of)
         return self._histories[of.hash]
@@ -143,14 +155,21 @@ class Study:
 
 
 def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
-    """What one ledger records about a set, or about the inputs of an analysis."""
+    """Return what this ledger records about one set, or about the inputs of one analysis.
+
+    Args:
+        holder: The set or the analysis.
+        whole: True if it has every sample of the set whose history is wanted.
+    """
     if isinstance(holder, Analysis):  # nothing blinds an analysis, so even one that failed has shown something
         return [Event("analysis", holder.hash, holder.seq)]
-    events = [Event("declared", entry.hash, 0, entry.data.looks) for entry in holder.declarations]
+    events = [Event("declared", each.hash, 0, each.data.looks) for each in holder.declarations]
     for look in holder.looks:
         after = look.result.seq if look.result else None
-        identity, plan, budget = look.freeze.identity, look.freeze.plan.name, holder.budget
-        events.append(Event("look", look.hash, after, 1, look.sealed, identity, plan, whole, budget))
+        freeze = look.freeze
+        events.append(
+            Event("look", look.hash, after, 1, look.sealed, freeze.identity, freeze.plan.name, whole, holder.budget)
+        )
         reads = [step for step in look.steps_of(payloads.LogRead) if step.data.discloses]
         events += [Event("log", read.hash, read.seq) for read in reads]
     if holder.release:

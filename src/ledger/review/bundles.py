@@ -110,8 +110,9 @@ def _written(content: Content) -> dict[str, bytes]:
 
 
 def _software() -> str:
-    """Two installations that agree in this write the same reports."""
-    folder, found = Path(__file__).parents[1], hashlib.sha256()
+    """The version and a digest of the package's files. Installations with the same ones write the same reports."""
+    folder = Path(__file__).parents[1]
+    found = hashlib.sha256()
     for path in sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".html", ".css", ".json", ".txt")):
         found.update(path.read_bytes())
     return f"look-ledger {version('look-ledger')} {found.hexdigest()[:16]}"
@@ -216,7 +217,15 @@ def _disagreement(content: Content, name: str, theirs: bytes, ours: bytes) -> st
 
 
 def report_of_bundle(path: str | Path, format: str = "md") -> str:
-    """A report written afresh from an archive's entries."""
+    """Verify an exported archive's entries, and return a report written afresh from them.
+
+    Args:
+        path: The archive that ``export`` wrote, packed or unpacked.
+        format: ``md``, ``json``, ``csv``, ``html`` or ``tex``.
+
+    Raises:
+        VerificationError: If the archive was edited.
+    """
     from ledger.review.reports.formats import FORMATS, format_named
 
     with opened(path) as archive:

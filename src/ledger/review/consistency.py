@@ -12,7 +12,7 @@ from ledger.errors import VerificationError
 from ledger.log.entries import Entry
 from ledger.protocol import kinds, payloads, plans, rules
 from ledger.protocol.records import SampleSet
-from ledger.protocol.study import Holder, Study
+from ledger.protocol.study import Study
 
 Prints = Callable[[str], Fingerprints]
 
@@ -101,8 +101,7 @@ def _check_plan(data: payloads.PlanRegistered, document: bytes) -> None:
 
 
 def _check_history(study: Study, data: payloads.HistoryCarried) -> None:
-    holders: dict[str, Holder] = {each.hash: each for each in study.holders}
-    distinct = holders[data.of].data.distinct
+    distinct = {each.hash: each.data.distinct for each in study.holders}[data.of]
     known = study.carried.get(data.of, {})
     for event in data.events:
         _require(_is_count(event.looks), "a carried number of looks is not a whole number")

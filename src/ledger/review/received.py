@@ -1,6 +1,5 @@
-"""Opening what a reviewer was sent: a ``ledger.db``, or an exported archive, packed or unpacked."""
+"""Opening the exported archive that a reviewer was sent, packed or unpacked."""
 
-import hashlib
 import re
 import zipfile
 import zlib
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ledger.base.hashing import digest
+from ledger.base.hashing import digest, digest_of
 from ledger.errors import InputError, VerificationError
 from ledger.log.entries import Entry
 
@@ -21,7 +20,12 @@ _LITTER = re.compile(r"(^|/)(__MACOSX/.*|\.DS_Store|Thumbs\.db)$|/$")
 
 
 class Archive:
-    """Reads an archive's files where they are. Nothing is unpacked."""
+    """Reads an archive's files where they are, without unpacking them.
+
+    Args:
+        sizes: Each file's name and size in bytes.
+        opener: Opens a file by its name.
+    """
 
     def __init__(self, sizes: Sequence[tuple[str, int]], opener: Callable[[str], IO[bytes]]) -> None:
         kept = [(name, size) for name, size in sizes if not _LITTER.search(name)]
@@ -33,6 +37,7 @@ class Archive:
         self._open: Callable[[str], IO[bytes]] = lambda name: opener(top + name)
 
     def read(self, name: str) -> bytes:
+        """Return a file's bytes. Raises ``VerificationError`` if it is missing, ``InputError`` if too large."""
         if name not in self._sizes:
             raise VerificationError(f"the archive lacks {name}. Ask for the file that `ledger export` wrote.")
         if self._sizes[name] > MAX_READ:
@@ -41,19 +46,20 @@ class Archive:
             return stream.read(self._sizes[name])
 
     def digest(self, name: str) -> str:
-        found = hashlib.sha256()
+        """Return the SHA-256 of a file of any size."""
         with self._open(name) as stream:
-            while chunk := stream.read(2**20):
-                found.update(chunk)
-        return found.hexdigest()
+            return digest_of(iter(lambda: stream.read(2**20), b""))
 
     def blob(self, key: str) -> bytes:
+        """Return the stored file whose SHA-256 is ``key``. Raises ``VerificationError`` if it was edited."""
         if digest(data := self.read(f"blobs/{key}")) != key:
             raise VerificationError(f"blobs/{key} in the archive was edited.")
         return data
 
     def entries(self) -> list[Entry]:
-        bodies, signatures = self.read("entries.jsonl").splitlines(), self.read("signatures.txt").split()
+        """Return the ledger's entries with their signatures, which are not yet checked."""
+        bodies = self.read("entries.jsonl").splitlines()
+        signatures = self.read("signatures.txt").split()
         if len(bodies) != len(signatures) or not bodies:
             raise VerificationError(f"the archive has {len(bodies):,} entries, but {len(signatures):,} signatures.")
         return [Entry.read(body, bytes.fromhex(signatures[at].decode()), at) for at, body in enumerate(bodies)]
@@ -61,6 +67,11 @@ class Archive:
 
 @contextmanager
 def opened(path: str | Path) -> Iterator[Archive]:
+    """Open a ZIP archive, or the folder that it was unpacked into, for a ``with`` block.
+
+    Raises:
+        VerificationError: If it is damaged, or is not compressed as ``ledger export`` does it.
+    """
     path = Path(path)
     try:
         if path.is_dir():

@@ -31,6 +31,7 @@ class Verification:
     """An archive's reports and script that another version is said to have written. They could say anything."""
 
     def to_json(self) -> dict[str, object]:
+        """Return what ``ledger verify --json`` prints."""
         return {
             "verified": True,
             "entries": len(self.study.entries),
@@ -43,7 +44,18 @@ class Verification:
 
 
 def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_checked: int = 0) -> Verification:
-    """``blob`` gives a stored file by its digest, and raises ``VerificationError`` if it is missing or wrong."""
+    """Check a ledger's signatures, its stored files and the protocol's rules.
+
+    Args:
+        entries: All its entries.
+        blob: Gives a stored file by its digest, and raises ``VerificationError`` if it is missing or wrong.
+        chain_checked: How many entries the caller has just passed through ``check_chain``. If that is all of them, only
+            the last signature is checked again.
+
+    Raises:
+        VerificationError: If a check fails.
+        NewerFormatError: If a later release wrote an entry.
+    """
     # 1. Every entry is signed by the key in entry 0, over the root of the tree of all before it.
     tree = check_tip(entries) if chain_checked == len(entries) else check_chain(entries)
     result = Verification(Study(), tree.root().hex())
@@ -79,7 +91,18 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
 def check_against(
     result: Verification, public_key: str | None, checkpoints: Sequence[str | Path], certificates: Sequence[str | Path]
 ) -> None:
-    """The steps that need something from outside the ledger."""
+    """Check a verified ledger against what the verifier has from elsewhere, and add the findings to ``result``.
+
+    Args:
+        result: What ``verify_entries`` returned.
+        public_key: The key that it should be signed with, if known.
+        checkpoints: Files of checkpoints that it should extend.
+        certificates: The roots of the time-stamping authorities that the verifier trusts.
+
+    Raises:
+        VerificationError: If the ledger disagrees with one of them.
+        InputError: If one of them cannot be read.
+    """
     study = result.study
 
     # 4. The key is the one that the verifier expected. A checkpoint names its key too.

@@ -36,7 +36,14 @@ _WITHOUT_THE_SECRET = "Export it as an environment variable, and have the script
 
 @dataclass
 class RunningAnalysis:
-    """Fill in ``figures`` and ``outputs``; they are recorded when the block ends."""
+    """An analysis whose ``with`` block is running. What the block puts here is recorded when it ends.
+
+    Attributes:
+        result: The analysis as the ledger has it so far.
+        figures: Its numbers, by name.
+        outputs: The files and folders that it wrote.
+        exit_status: Its command's exit status, if it ran one. Any but 0 records it as failed.
+    """
 
     result: AnalysisResult
     figures: dict[str, object] = field(default_factory=dict)
@@ -45,14 +52,17 @@ class RunningAnalysis:
 
     @property
     def id(self) -> str:
+        """Its name in commands and reports, such as ``A1``."""
         return self.result.analysis.id
 
     @property
     def standing(self) -> Standing:
+        """How far its result can be trusted, such as ``planned`` or ``adaptive``."""
         return self.result.standing
 
     @property
     def verdicts(self) -> list[Json]:
+        """The verdict on each of its plan's predictions, once the block has ended."""
         return self.result.verdicts
 
     def expected_verdicts(self, plan: Plan) -> list[Json]:
@@ -100,23 +110,25 @@ def analysis(
         rules.plan_is_as_registered(planning.changes(project, study, bound))
     names = analysis_files.Names(project, study)
     described, batch = analysis_files.read_inputs(project, study, names, inputs)
-    data: Json = {
-        "plan": bound.hash if bound else None,
-        "command": names.command(words),
-        "inputs": described,
-        "code": [*(analysis_files.described(names, path) for path in code_files), *block],
-        "code_counts": True,
-        "fingerprints": batch.fingerprints.digest,
-        "distinct": len(batch.fingerprints),
-        "images": sum(is_image(sample.name) for sample in batch.samples),
-    }
+    public_command = names.command(words)
+    described_code = [*(analysis_files.described(names, path) for path in code_files), *block]
     before = analysis_files.stamps(project, words, code_files)
     with ExitStack() as stack:
         with project.writing() as writer:
             checker = project.keeper.overlap_checker(writer.study)
             checker.before_using(batch).accepted(None, ADD_AS_A_SET)
-            data["shares"] = checker.shares(batch.fingerprints)
-            start = writer.append(payloads.AnalysisBegun(**data), [batch.fingerprints.to_bytes()])
+            begun = payloads.AnalysisBegun(
+                plan=bound.hash if bound else None,
+                command=public_command,
+                inputs=described,
+                code=described_code,
+                code_counts=True,
+                fingerprints=batch.fingerprints.digest,
+                distinct=len(batch.fingerprints),
+                images=sum(is_image(sample.name) for sample in batch.samples),
+                shares=checker.shares(batch.fingerprints),
+            )
+            start = writer.append(begun, [batch.fingerprints.to_bytes()])
             stack.enter_context(writer.running(start))
             writer.carry_history(writer.study.cited(Analysis, start.hash))
         running = RunningAnalysis(AnalysisResult(writer.study, writer.study.cited(Analysis, start.hash)))
@@ -130,12 +142,14 @@ def analysis(
         except BaseException as error:
             with suppress(LedgerError, OSError):
                 failure = "interrupted" if isinstance(error, KeyboardInterrupt) else "fault"
-                _end(project, running, failure, {"figures": {}, "outputs": []})
+                _end(project, running, payloads.AnalysisEnded(start.hash, failure, running.exit_status))
             if type(error) is InputError:
                 raise InputError(f"{error} The analysis stays on record as {running.id}, with no figures.") from None
             raise
-        produced = {"figures": figures, "outputs": outputs, "written": written}
-        _end(project, running, "command failed" if running.exit_status else None, produced)
+        fault = "command failed" if running.exit_status else None
+        _end(
+            project, running, payloads.AnalysisEnded(start.hash, fault, running.exit_status, figures, outputs, written)
+        )
 
 
 def run_analysis(
@@ -147,7 +161,25 @@ def run_analysis(
     outputs: Sequence[str | Path] = (),
     figures: str | Path | None = None,
 ) -> AnalysisResult:
-    """Run a command here as a logged analysis. It writes its figures as JSON to ``{figures}``, or to ``figures``."""
+    """Run a command in the current folder, and record it as a logged analysis.
+
+    Args:
+        project: The project.
+        command: The program and its arguments. ``{figures}`` stands for a file to which it writes a JSON object of
+            numbers.
+        plan: The name of the plan that covers it. With None it is exploratory.
+        inputs: Data that the command reads without naming it: paths, patterns or open sets' names.
+        outputs: The files and folders that it writes.
+        figures: Where it writes its figures, if not to ``{figures}``.
+
+    Returns:
+        The result. A command that fails is recorded too, with its exit status and no figures.
+
+    Raises:
+        UsageError: If the command is empty, or is one quoted string.
+        RefusedError: If the plan's file has changed, an input is sealed, or the command holds a secret.
+        InputError: If the program or a file is missing, or the figures cannot be read.
+    """
     if not command:
         raise UsageError("give the command after --, as in `ledger run --plan P -- python analyse.py {figures}`.")
     credentials.refuse_secrets(command, _WITHOUT_THE_SECRET)  # before an error can quote it
@@ -175,16 +207,14 @@ def run_analysis(
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
-    """Figures left by an earlier run are not this one's."""
+    """A value that changes when the file is written, to tell new figures from those that an earlier run left."""
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
 
 
-def _end(project: Project, running: RunningAnalysis, failure: str | None, produced: Json) -> None:
-    key = running.result.analysis.hash
-    ended = payloads.AnalysisEnded(analysis=key, failure=failure, exit_status=running.exit_status, **produced)
+def _end(project: Project, running: RunningAnalysis, ended: payloads.AnalysisEnded) -> None:
     with project.writing() as writer:
         writer.append(ended)
-        running.result = AnalysisResult(writer.study, writer.study.cited(Analysis, key))
+        running.result = AnalysisResult(writer.study, writer.study.cited(Analysis, ended.analysis))
 
 
 def _read_figures(path: Path) -> dict[str, object]:
@@ -200,7 +230,8 @@ def _as_text(figures: Mapping[str, object]) -> dict[str, str]:
     """Text keeps each figure exact: a decimal, or else ``1/3``. One that is null or NaN is left undefined."""
     if len(figures) > MOST_FIGURES:
         raise InputError(f"an analysis may record {MOST_FIGURES:,} figures. Put tables in an output file.")
-    written, wrong = {}, []
+    written = {}
+    wrong = []
     for name, value in figures.items():
         if isinstance(value, Fraction):
             decimal = Decimal(value.numerator) / value.denominator

@@ -16,8 +16,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 
 from ledger.base.hashing import digest
-from ledger.base.types import Json
 from ledger.log.entries import canonical
+from ledger.protocol.payloads import NamedDigest
 
 SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy", ".pl", ".sql"}
 SETTINGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".json"}
@@ -53,7 +53,7 @@ def reached_from(project: Path, command: Sequence[str], named: Sequence[Path]) -
     return list(found.values())
 
 
-def of_caller() -> tuple[list[Path], list[Json]]:
+def of_caller() -> tuple[list[Path], list[NamedDigest]]:
     """Describe the user's Python code that is entering an ``analysis`` block.
 
     Returns:
@@ -67,7 +67,7 @@ def of_caller() -> tuple[list[Path], list[Json]]:
     files = [Path(name) for name in names if _is_file(Path(name)) and not _is_installed(Path(name))]
     is_a_script = getattr(sys.modules["__main__"], "__file__", "") in map(str, files)
     block = canonical([_block(frames[0]), ascii(sys.argv[1:]) if is_a_script else ""])
-    return files, [{"name": "the Python block", "files": 1, "sha256": digest(block)}]
+    return files, [NamedDigest("the Python block", files=1, sha256=digest(block))]
 
 
 def _frames() -> Iterator[FrameType]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from ledger.base import stored_paths
 from ledger.base.folders import reachable_files
 from ledger.base.hashing import chunks_of, digest, digest_of
-from ledger.base.types import Json
 from ledger.data.fingerprints import scan
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError
@@ -17,6 +16,7 @@ from ledger.execution import commands
 from ledger.keeper.overlap import Batch
 from ledger.log.entries import canonical
 from ledger.protocol import rules
+from ledger.protocol.payloads import NamedDigest
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow import analysis_code, open_sets
@@ -28,7 +28,7 @@ _PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
 
 
 class Names:
-    """Paths as the ledger may show them. A sample's name, or its folder's, may be a patient's."""
+    """Gives paths as the public ledger may show them, without the names of samples, which may be patients'."""
 
     def __init__(self, project: Project, study: Study) -> None:
         self._project = project
@@ -36,9 +36,12 @@ class Names:
         self._origins = {each: self._holdings.origin(each) for each in self._holdings.sets()}
 
     def path(self, path: Path) -> str:
+        """Return a path relative to the project, or as ``SET/…`` if it names a sample or a sample's folder."""
         return self._hidden(str(path)) or commands.public([stored_paths.located(self._project.folder, path)])[0]
 
     def command(self, words: Sequence[str]) -> list[str]:
+        """Return a command's words, with each path in them hidden or shortened as ``path`` does."""
+
         def hidden(word: str) -> str | None:
             name = self._hidden(value := commands.argument(word))
             return word.removesuffix(value) + name if name else None
@@ -117,8 +120,18 @@ def _matching(pattern: str) -> list[Path]:
     return [Path(name) for name in sorted(glob.glob(pattern, recursive=True)) if _exists(name)]  # noqa: PTH207
 
 
-def read_inputs(project: Project, study: Study, names: Names, inputs: Sequence[Input]) -> tuple[list[Json], Batch]:
-    """Where two inputs are one folder the first decides, so a set can stand for a folder that holds others too."""
+def read_inputs(
+    project: Project, study: Study, names: Names, inputs: Sequence[Input]
+) -> tuple[list[NamedDigest], Batch]:
+    """Hash and fingerprint an analysis's inputs. If two of them are one folder, the first says which files count.
+
+    Returns:
+        A description of each input for the ledger, and all their samples, to check against the sealed sets.
+
+    Raises:
+        InputError: If an input is no file, folder or set.
+        RefusedError: If an input is a sealed set.
+    """
     located: dict[Path, dict[str, Path]] = {}
     for given in inputs:
         path, files = _locate(project, study, given)
@@ -130,7 +143,8 @@ def read_inputs(project: Project, study: Study, names: Names, inputs: Sequence[I
     return summaries, Batch([each.fingerprint for each in scanned], samples)
 
 
-def described(names: Names, path: Path) -> Json:
+def described(names: Names, path: Path) -> NamedDigest:
+    """Return a file's or a folder's public name, number of files and digest. It must exist."""
     return _summary(names, path, [digest_of(chunks_of(file)) for file in _files(path).values()])
 
 
@@ -160,10 +174,7 @@ def _files(path: Path) -> dict[str, Path]:
     return {name: path / name for name in reachable_files(path)} if path.is_dir() else {path.name: path}
 
 
-def _summary(names: Names, path: Path, digests: list[str]) -> Json:
+def _summary(names: Names, path: Path, digests: list[str]) -> NamedDigest:
     """A folder is known by the digests of its files, whose names may be samples' names."""
-    return {
-        "name": names.path(path),
-        "files": len(digests),
-        "sha256": digests[0] if path.is_file() else digest(canonical(sorted(digests))),
-    }
+    sha256 = digests[0] if path.is_file() else digest(canonical(sorted(digests)))
+    return NamedDigest(names.path(path), len(digests), sha256)

@@ -12,7 +12,14 @@ from ledger.workflow.project import Project
 
 
 def checkpoint(project: Project) -> Checkpoint:
-    """Sign the ledger as it stands. Nothing is appended."""
+    """Sign the ledger as it stands, without appending anything.
+
+    Args:
+        project: The project, whose keeper must hold the ledger's key.
+
+    Returns:
+        A checkpoint. Whoever keeps it can later check that no entry before it was changed or removed.
+    """
     with project.writing() as writer:
         return project.keeper.checkpoint(writer.study)
 
@@ -23,7 +30,21 @@ TIMEOUT = 20.0
 def timestamp(
     project: Project, url: str, *, certificates: Sequence[str | Path] = (), timeout: float = TIMEOUT
 ) -> Timestamp:
-    """Have the authority at ``url`` date the ledger as it stands. With ``certificates``, check who signed first."""
+    """Have an RFC 3161 authority date the ledger as it stands, and record its reply.
+
+    Args:
+        project: The project.
+        url: The authority's address. It is sent one digest.
+        certificates: Files of trusted roots. If any are given, the reply is recorded only if they vouch for its signer.
+        timeout: How many seconds to wait, 3600 at most.
+
+    Returns:
+        The recorded timestamp.
+
+    Raises:
+        InputError: If the authority cannot be reached, or its reply is not valid or not trusted.
+        UsageError: If the time-out is out of range.
+    """
     from ledger.base import network
     from ledger.log import authority
 

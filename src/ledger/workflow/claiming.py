@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError
 from ledger.findings import references
@@ -25,34 +24,81 @@ def add_claim(
     analyses: Sequence[str] = (),
     predictions: Sequence[str] = (),
 ) -> Claim:
-    """Record a claim. In ``text``, ``{accuracy}`` or ``{sealed:0 recall[MUS]}`` stands for that figure."""
+    """Record a claim. Its standing is that of its weakest evidence.
+
+    Args:
+        project: The project.
+        text: The claim. A reference such as ``{accuracy}`` or ``{sealed:0 recall[MUS]}`` stands for that figure.
+        looks: The looks that support it, such as ``sealed:0``.
+        analyses: The logged analyses that support it, such as ``A1``.
+        predictions: The predictions that it rests on: ``plan:id``, an id alone, or a plan's name for all of them.
+
+    Returns:
+        The claim, with its id and its figures filled in.
+
+    Raises:
+        InputError: If a name or a reference is unknown, or the text is too long.
+        UsageError: If the text is empty, or a name could mean two things.
+        VerificationError: If a figure typed in the text disagrees with the ledger.
+    """
     with project.writing() as writer:
         study = writer.study
         sources = [references.source_named(study, name) for name in (*looks, *analyses)]
         cited = [predicted for name in predictions for predicted in _predictions_named(study, name)]
-        data = _statement(study, text, [*sources, *(source for each in cited for source, _ in each.decisive)])
+        said = _statement(study, text, [*sources, *(source for each in cited for source, _ in each.decisive)])
         tested = [payloads.CitedPrediction(plan=each.versions[0].hash, id=each.prediction.id) for each in cited]
         number = len(study.of_kind(payloads.ClaimMade)) + 1
-        writer.append(payloads.ClaimMade(**data, id=f"C{number}", predictions=tested))
+        writer.append(
+            payloads.ClaimMade(said.text, said.evidence, said.references, id=f"C{number}", predictions=tested)
+        )
         return claims_of(study)[-1]
 
 
 def correct_claim(project: Project, claim: str, text: str, *, reason: str) -> Claim:
-    """Add an erratum, whose ``text`` is the claim as it should have read. The evidence can only grow."""
+    """Add an erratum to a claim. Reports keep the earlier wording, and the claim keeps all its evidence.
+
+    Args:
+        project: The project.
+        claim: The claim's id, such as ``C1``.
+        text: The claim as it should have read, with references as in ``add_claim``.
+        reason: Why it is corrected. Reports show it.
+
+    Returns:
+        The corrected claim.
+
+    Raises:
+        RefusedError: If the claim was withdrawn. Otherwise it raises as ``add_claim`` does.
+    """
     with project.writing() as writer:
         study = writer.study
         found = _not_withdrawn(study, claim)
         given = [source for source in found.sources if source.hash in found.wordings[0].record.data.evidence]
-        data = _statement(study, text, given or found.evidence)
-        writer.append(payloads.ClaimCorrected(**data, **_about(found, reason)))
+        said = _statement(study, text, given or found.evidence)
+        of = found.wordings[0].record.hash
+        reason = _given(reason, "reason")
+        writer.append(payloads.ClaimCorrected(said.text, said.evidence, said.references, of, found.id, reason))
         return claim_named(study, claim)
 
 
 def withdraw_claim(project: Project, claim: str, *, reason: str) -> Claim:
-    """Withdraw a claim. Reports go on showing it, marked as withdrawn."""
+    """Withdraw a claim, for good. Reports go on showing it, marked as withdrawn.
+
+    Args:
+        project: The project.
+        claim: The claim's id, such as ``C1``.
+        reason: Why it is withdrawn. Reports show it.
+
+    Returns:
+        The withdrawn claim.
+
+    Raises:
+        InputError: If there is no such claim.
+        UsageError: If the reason is empty.
+        RefusedError: If it was already withdrawn.
+    """
     with project.writing() as writer:
         found = _not_withdrawn(writer.study, claim)
-        writer.append(payloads.ClaimWithdrawn(**_about(found, reason)))
+        writer.append(payloads.ClaimWithdrawn(found.wordings[0].record.hash, found.id, _given(reason, "reason")))
         return claim_named(writer.study, claim)
 
 
@@ -61,10 +107,6 @@ def _not_withdrawn(study: Study, name: str) -> Claim:
     if claim.withdrawal:
         raise RefusedError(1, f"claim {claim.id} was withdrawn, which is final. Add a new claim.")
     return claim
-
-
-def _about(claim: Claim, reason: str) -> Json:
-    return {"of": claim.wordings[0].record.hash, "claim": claim.id, "reason": _given(reason, "reason")}
 
 
 def _given(text: str, what: str) -> str:
@@ -77,7 +119,8 @@ def _given(text: str, what: str) -> str:
 
 def _predictions_named(study: Study, name: str) -> list[Hypothesis]:
     """By ``plan:id``, by the id alone, or by a plan's name for all that it predicts."""
-    everything, wanted = hypotheses_of(study), name.casefold()
+    everything = hypotheses_of(study)
+    wanted = name.casefold()
     current = study.current_plans()
     if whole := [p for p in everything if p.versions[-1] in current and p.versions[-1].name.casefold() == wanted]:
         return whole
@@ -90,7 +133,7 @@ def _predictions_named(study: Study, name: str) -> list[Hypothesis]:
     return found
 
 
-def _statement(study: Study, text: str, evidence: Sequence[ResultSource]) -> Json:
+def _statement(study: Study, text: str, evidence: Sequence[ResultSource]) -> payloads.Statement:
     """Pin each reference to its result, so that a later look cannot change what the statement says."""
     text = _given(text, "claim")
     if re.search("[{}]", BRACES.sub("", text)):
@@ -108,8 +151,8 @@ def _statement(study: Study, text: str, evidence: Sequence[ResultSource]) -> Jso
             f"the claim disagrees with the ledger: {'; '.join(wrong)}. Nothing was recorded. "
             'Write the reference in braces to have it filled in, or mark a figure from elsewhere, as in {"94%"}.'
         )
-    return {
-        "text": text,
-        "evidence": [source.hash for source in cited],
-        "references": {reference: source.hash for reference, source in named.items()},
-    }
+    return payloads.Statement(
+        text=text,
+        evidence=[source.hash for source in cited],
+        references={reference: source.hash for reference, source in named.items()},
+    )

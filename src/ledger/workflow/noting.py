@@ -5,19 +5,18 @@ from pathlib import Path
 
 from ledger.base.hashing import digest
 from ledger.base.text import text_of
-from ledger.base.types import Json
 from ledger.errors import InputError, UsageError
 from ledger.findings.notes import Note, notes_of
 from ledger.protocol import payloads
 from ledger.workflow.project import Project
 
 MAX_CHARACTERS = 100_000
-
 MAX_ATTACHMENT = 10 * 2**20
-
 MAX_ATTACHMENTS = 20
 
-_ROWS_SHOWN, _COLUMNS_SHOWN, _CELL_SHOWN = 40, 12, 200
+_ROWS_SHOWN = 40
+_COLUMNS_SHOWN = 12
+_CELL_SHOWN = 200
 
 
 def add_note(
@@ -44,21 +43,19 @@ def add_note(
     if len(text) + len(title) > MAX_CHARACTERS or len(attach) > MAX_ATTACHMENTS:
         raise InputError(f"a note holds {MAX_CHARACTERS:,} characters and {MAX_ATTACHMENTS} files at most. Split it.")
     files = [(Path(path), _read(Path(path))) for path in attach]
-    data: Json = {
-        "title": title.strip(),
-        "text": text.strip(),
-        "attachments": [_described(*file, encoding) for file in files],
-    }
+    attachments = [_described(path, content, encoding) for path, content in files]
     with project.writing() as writer:
-        if files:  # a ledger is published, and would take them with it
+        if files:  # attachments are public, so none may be a sealed sample
             found = project.keeper.overlap_checker(writer.study).sealed_files({str(path): path for path, _ in files})
             found.accepted(None, "Leave them out of the note.")
-        data["id"] = f"N{len(notes_of(writer.study)) + 1}"
-        writer.append(payloads.NoteAdded(**data), [content for _, content in files])
+        number = len(notes_of(writer.study)) + 1
+        note = payloads.NoteAdded(id=f"N{number}", title=title.strip(), text=text.strip(), attachments=attachments)
+        writer.append(note, [content for _, content in files])
         return notes_of(writer.study)[-1]
 
 
 def read_text(path: Path) -> str:
+    """Return a file's text for a note. Raises ``InputError`` if it is empty, too large or not UTF-8."""
     text = text_of(_read(path))
     if text is None or "\ufffd" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as that, or attach it with --attach.")
@@ -75,7 +72,7 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _described(path: Path, content: bytes, encoding: str | None) -> Json:
+def _described(path: Path, content: bytes, encoding: str | None) -> payloads.Attachment:
     from ledger.base import tables
     from ledger.data import fingerprints
 
@@ -89,8 +86,8 @@ def _described(path: Path, content: bytes, encoding: str | None) -> Json:
                 "as in --encoding windows-1252."
             )
         rows = [table.header, *(row.cells for row in table.rows[:_ROWS_SHOWN])]
-        preview = {
-            "cells": [[cell[:_CELL_SHOWN] for cell in row[:_COLUMNS_SHOWN]] for row in rows],
-            "whole": len(table.rows) <= _ROWS_SHOWN and len(table.header) <= _COLUMNS_SHOWN,
-        }
-    return {"name": path.name, "sha256": digest(content), "size": len(content), "table": preview}
+        preview = payloads.TablePreview(
+            cells=[[cell[:_CELL_SHOWN] for cell in row[:_COLUMNS_SHOWN]] for row in rows],
+            whole=len(table.rows) <= _ROWS_SHOWN and len(table.header) <= _COLUMNS_SHOWN,
+        )
+    return payloads.Attachment(name=path.name, sha256=digest(content), size=len(content), table=preview)

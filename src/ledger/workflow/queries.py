@@ -17,7 +17,20 @@ from ledger.workflow.project import Project
 
 
 def compare(project: Project, first: str, second: str) -> Comparison:
-    """Compare two looks, such as ``sealed:4`` and ``sealed:5``, given in either order."""
+    """Compare two scored looks at one set, sample by sample.
+
+    Args:
+        project: The project.
+        first: One look, such as ``sealed:4``.
+        second: The other. Their order does not matter.
+
+    Returns:
+        What the later look gained and lost against the earlier, with the sign test.
+
+    Raises:
+        InputError: If a look is unknown or has no score, or they are at different sets.
+        UsageError: If both names are of one look.
+    """
     study = project.bring_up_to_date()
     looks = [study.look(first), study.look(second)]
     if looks[0] is looks[1]:
@@ -32,16 +45,34 @@ def compare(project: Project, first: str, second: str) -> Comparison:
 
 
 def check_document(project: Project | Study, document: str | Path) -> list[Finding]:
-    """What a ledger says of each figure in a text, Markdown or LaTeX file.
+    """Compare each figure in a manuscript with the ledger's.
 
-    For an exported archive, give ``verify_bundle(archive).study``.
+    Args:
+        project: The project, or a study. For an exported archive, give ``verify_bundle(archive).study``.
+        document: A text, Markdown or LaTeX file.
+
+    Returns:
+        A finding for each figure: it agrees, is wrong, or cannot be tied to the ledger.
+
+    Raises:
+        InputError: If the document cannot be read.
     """
     study = project.bring_up_to_date() if isinstance(project, Project) else project
     return proofread(study, references.results(study), documents.read(document))
 
 
 def find_entry(study: Study, text: str) -> Entry:
-    """By its number, a look's ``set:number``, an analysis's id, a name, or the start of its hash."""
+    """Return the entry that a user names, as ``ledger show`` finds it.
+
+    Args:
+        study: The ledger's study.
+        text: The entry's number, a look's ``set:number``, the id of an analysis, claim or note, the name of a set,
+            plan or freeze, or at least four digits of the entry's hash.
+
+    Raises:
+        InputError: If no entry matches.
+        UsageError: If several do.
+    """
     if text.isdecimal() and int(text) < len(study.entries):
         return study.entries[int(text)]
     if ":" in text:

@@ -21,11 +21,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 
 def require(holds: bool, fault: str) -> None:
+    """Stop with the message ``fault`` unless the condition holds."""
     if not holds:
         raise ValueError(fault)
 
 
 def require_signed(key: bytes, signature: bytes, message: bytes, what: str) -> None:
+    """Stop unless ``signature`` is the key's signature of ``message``."""
     try:
         Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
     except InvalidSignature:
@@ -61,6 +63,7 @@ def roots_of_every_size(bodies: list[bytes]) -> list[bytes]:
 
 
 def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
+    """Check the archive in ``folder``, and that it extends each of the checkpoints."""
     bodies = (folder / "entries.jsonl").read_bytes().splitlines()
     signatures = (folder / "signatures.txt").read_bytes().split()
     entries, roots = [json.loads(body) for body in bodies], roots_of_every_size(bodies)
