@@ -14,7 +14,7 @@ from ledger.review.verification import verify_entries
 from support.bench import GROUPS
 
 CARRIED = {"what": "look", "key": "k", "looks": 1, "shared": 1, "disclosed_after": 0, "correct": 1, "n": 6}
-CARRIED |= {"sealed": True}
+CARRIED |= {"sealed": True, "freeze": None, "budget": None, "ledger": "0" * 64, "time": "2026-01-01T00:00:00Z"}
 
 
 def signed_again(honest, position, changes):
