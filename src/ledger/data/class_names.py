@@ -14,8 +14,9 @@ _FRACTION = re.compile(r"[<>~≤≥]? ?[-+−]?(\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|\
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})(?:[.,]0+)? ?[a-zµμ%°/²³]{0,6}", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"""
+    (?!(?-i:pT)[0-4](?!\d))    # a tumour's stage
     (?<![a-z])(patient|pat|pt|case|subject|subj|sub|participant|donor|person|slide|specimen|study|mrn|id)[\W_]*\d
-    | ^[ps][\W_]?\d{2,}$
+    | ^(?!(p16|p40|p53|p63|s100)$)[ps][\W_]?\d{2,}$    # but not these stains
     | ^tcga-\w\w-\w{4}
     | ^\d{5,}$
     | ^\d+([-./]\d+){2,}    # a date, or a DICOM UID
@@ -23,6 +24,7 @@ _IDENTIFIER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_COUNTER = re.compile(r"(?!class|label|categor|cluster|type|grade)(\D*)(\d{1,6})(\D*)", re.IGNORECASE)
 _BYTES_SEARCHED = 8192
 _MOST_WORDS = 6
 _MOST_CHARACTERS = 200
@@ -90,6 +92,11 @@ def _measurements(counts: Counter[str]) -> str | None:
 def _identifiers(counts: Counter[str]) -> str | None:
     if 2 * sum(bool(_IDENTIFIER.search(name)) for name in counts) > len(counts):
         return "they look like dates, or the identifiers of patients or slides"
+    numbered = [found for name in counts if (found := _COUNTER.fullmatch(name))]
+    for prefix, size in Counter(found[1] for found in numbered).items():
+        is_padded = any(found[1] == prefix and re.match(r"0\d", found[2]) for found in numbered)
+        if size > 10 and (is_padded or len(prefix) > 2):
+            return f"{size:,} of them are numbered in a series, as patients' folders are"
     return None
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from ledger.base.text import text_of
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError
 
@@ -38,7 +39,8 @@ _NO_VALUE = re.compile(
 )
 _WORD_OF_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_ENDING = re.compile(
-    r"(?:token|secret|password|passwd|passphrase|_pass|_pwd|_pat|(?:api|access|secret|private|auth|licen[cs]e)_?key)$"
+    r"(?:token|secret|password|passwd|passphrase|(?:_|pg|db|ssh)pass|_pwd?|_pat)$"
+    r"|(?:api|access|secret|private|auth|licen[cs]e)_?key$"
     r"|^tf_token_"  # Terraform's tokens, which share TensorFlow's prefix
 )
 # Language models have tokens of another kind, and a switch is followed by some other argument.
@@ -46,6 +48,11 @@ _INNOCENT = re.compile(
     r"(?:^|_)(?:pad|eos|bos|cls|sep|unk|mask|stop|start|end|first|last|next|max|min|per|special|image|class)_token$"
     r"|^(?:no|ask)_|(?:forward|backward|single|multi|one|two|first|second|low|high|band)_pass$"
 )
+# So are a count, as in --n-pass 3, and a short word where the name says nothing of access, as in --pool-token cls.
+_INNOCENT_SETTING = re.compile(
+    r"\w+_(?:token=\d{1,5}|pass=\d{1,3})|(?!\w*(?:hf|hub|api|auth|access))\w+_token=[a-zA-Z]{1,5}"
+)
+_KEY_OF_A_SERVICE = re.compile(r"(?!\w*(?:sort|label|group|state|id|column|image|target|metric|cache)_key)\w+_key")
 _LONG_RUN = re.compile(r"[A-Za-z0-9+%]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # or a UUID
 _HINTS = {"key", "token", "secret", "password", "auth", "credential", "credentials", "sig", "signature"}
 
@@ -123,7 +130,21 @@ def is_key_file(name: str, head: bytes = b"") -> bool:
 
 def holds_secret(name: str, value: str) -> bool:
     """Return True if an environment variable is a secret by its name, or has a token or password in its value."""
-    return _is_secret(name, value) or any(kind.search(value) for kind in (_TOKEN, _PRIVATE_KEY, _PASSWORD_IN_URL))
+    return _is_secret(name, value) or holds_token(value) or bool(_PASSWORD_IN_URL.search(value))
+
+
+def holds_token(content: str | bytes) -> bool:
+    """Return True if a text has a private key or an access token of a well-known shape. Binary data has none."""
+    text = content if isinstance(content, str) else text_of(content) or ""
+    return bool(_TOKEN.search(text) or _PRIVATE_KEY.search(text))
+
+
+def refuse_tokens(what: str, *contents: str | bytes) -> None:
+    """Raise ``RefusedError`` if any of the ``contents`` of ``what``, such as a note, holds a token or a private key."""
+    if any(map(holds_token, contents)):
+        raise RefusedError(
+            8, f"the {what} holds an access token or a private key, and a ledger is permanent. Remove it."
+        )
 
 
 def _secrets_in(words: Sequence[str], variables: set[str]) -> Iterator[str]:
@@ -132,7 +153,7 @@ def _secrets_in(words: Sequence[str], variables: set[str]) -> Iterator[str]:
     for name, value in os.environ.items():
         if (name in variables or _is_secret(name, value)) and len(value) >= _SHORTEST_KNOWN_VALUE and value in text:
             yield f"the value of the variable {name}"
-    if _TOKEN.search(text) or _PRIVATE_KEY.search(text) or _AUTHORIZATION.search(text):
+    if holds_token(text) or _AUTHORIZATION.search(text):
         yield "an access token or a private key"
     if _PASSWORD_IN_URL.search(text):
         yield "an address with a password in it"
@@ -158,9 +179,11 @@ def _is_secret(name: str, value: str) -> bool:
     """A name such as API_KEY settles it. One such as KEY, which may mean a column, needs a random-looking value."""
     words = [word.lower() for word in _WORD_OF_A_NAME.findall(name)]
     joined = "_".join(words)
-    if not value or _NO_VALUE.fullmatch(value):
+    if not value or _NO_VALUE.fullmatch(value) or _INNOCENT_SETTING.fullmatch(f"{joined}={value}"):
         return False
     if _SECRET_ENDING.search(joined) and not _INNOCENT.search(joined):
+        return True
+    if _KEY_OF_A_SERVICE.fullmatch(joined) and _LONG_RUN.fullmatch(value):
         return True
     runs = _LONG_RUN.findall(value)
     looks_random = any(len(re.findall(r"\d+", run)) >= 3 for run in runs) and not value.startswith(("/", "./", "~"))

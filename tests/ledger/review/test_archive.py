@@ -190,6 +190,21 @@ def test_one_change_to_a_report_of_the_release_is_found(released, format, old, n
     assert found and fault_in(changed)
 
 
+@pytest.mark.parametrize("format", ["md", "html", "tex"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("kept, and readable", "removed"),
+        ("readable originals were kept", "the originals were removed"),
+        ("not checked", "checked"),
+        ("The test set", "Every model was sandboxed. The test set"),
+    ],
+)
+def test_a_safeguard_that_the_entries_do_not_give_is_found(released, format, old, new):
+    text, fault_in = released(format)
+    assert "originals, the sandbox or overlap" in fault_in(text.replace(old, new, 1))
+
+
 def test_the_software_is_named_by_its_subpackages_too(tmp_path, monkeypatch):
     (tmp_path / "findings").mkdir()
     monkeypatch.setattr(bundles, "__file__", str(tmp_path / "review/bundles.py"))

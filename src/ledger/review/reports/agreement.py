@@ -6,6 +6,7 @@ earlier one said. So the other report is held against the one that this version 
 - JSON and CSV are compared field by field.
 - In prose, its figures must all be among ours, in the same order. Its standings and verdicts must be exactly ours,
   which also exposes a look or a prediction that was left out. Each claim must be there word for word.
+- It admits every missing safeguard that ours does, and asserts no safeguard that ours does not.
 
 Whoever changes a report must keep this true. The tests check it on the archives that earlier releases stored.
 """
@@ -28,6 +29,14 @@ from ledger.tasks import statistics
 
 _JUDGEMENTS = (*standings.STANDINGS, "not supported", "supported", "untested", "failed", "unfinished", "withdrawn")
 _JUDGEMENT = re.compile(rf"\b(?:{'|'.join(_JUDGEMENTS)})\b", re.IGNORECASE)
+_ADMISSIONS = (
+    *("kept, and readable", "originals were kept", "not sandboxed", "outside the sandbox"),
+    *("not checked", "not by group", "groups could not be checked"),
+)
+_ASSURANCES = (
+    *(r"originals\W+(were )?removed", "(?<!not )sandboxed", "ran in a sandbox"),
+    *(r"overlap\W+(was )?checked", "(samples|groups) checked", "shared no sample", "and no group"),
+)
 _FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\d(?:,?\d)* of \d(?:,?\d)*|\w*\d(?:[.,]?\w)*%?")
 """An interval, a count out of a total, or any word with a digit in it."""
 _SENTENCE_END = re.compile(r"\n|[.;] | [|&] ")
@@ -101,7 +110,15 @@ def _sentences(text: str) -> Iterator[tuple[str, list[str]]]:
         yield _letters(_FIGURE.sub("0", sentence)), _FIGURE.findall(sentence)
 
 
+def _in_safeguards(theirs: str, ours: str) -> Iterator[str]:
+    for phrase in (*_ADMISSIONS, *_ASSURANCES):
+        said, given = (len(re.findall(phrase, " ".join(text.lower().split()))) for text in (theirs, ours))
+        if said < given if phrase in _ADMISSIONS else said > given:
+            yield "what it says of the originals, the sandbox or overlap is not what the entries give"
+
+
 def _in_prose(content: Content, theirs: str, ours: str) -> Iterator[str]:
+    yield from _in_safeguards(theirs, ours)
     our_sentences = list(_sentences(ours))
     our_wordings = {wording for wording, _ in our_sentences}
     our_figures = [figure for _, found in our_sentences for figure in found]
