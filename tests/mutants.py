@@ -152,8 +152,8 @@ BREAKS = {
         "every_format_gives_the_rank_the_widened_interval_and_the_unscored",
     ),
     "rule 12, other ledgers": (
-        "writer.carry_news()",
-        "pass",
+        "for samples in informed:",
+        "for samples in ():",
         "look_in_a_side_ledger_after_the_main_one_shows_in_its_report",
     ),
     "rule 12, the same patients": (
