@@ -238,7 +238,7 @@ def test_archives_that_are_cut_padded_foreign_or_newer(files, cli):
 def test_a_key_file_in_an_older_freeze_is_not_exported(bench, monkeypatch):
     bench.ready()
     monkeypatch.setattr(
-        "ledger.workflow.publishing.is_key_file", lambda name, head: name == "predict.py" and head.startswith(b"import")
+        "ledger.review.bundles.is_key_file", lambda name, head: name == "predict.py" and head.startswith(b"import")
     )
     assert "Left out predict.py" in bench("export", "--frozen").stderr
     with zipfile.ZipFile("ledger-export.zip") as archive:
