@@ -11,8 +11,9 @@ from instrument.classifier import model_file
 from instrument.classifier.parts import ModelParts
 from instrument.classifier.readout import Readout
 from instrument.classifier.settings import GateRule
-from instrument.colour import macenko, recolour
+from instrument.colour import recolour
 from instrument.colour.gates import GATES, Gates
+from instrument.colour.macenko import StainError, Stains, normalise
 from instrument.colour.spaces import Floats, Pixels, tissue_mask
 from instrument.fields import MIN_SIDE, compute
 from instrument.tiles.columns import columns_of
@@ -146,13 +147,13 @@ class Model(ModelParts):
         return call_tile(self, mpp, tile)
 
 
-def normalised_if_possible(rgb: Pixels, target: macenko.Stains | None) -> tuple[Pixels, bool]:
+def normalised_if_possible(rgb: Pixels, target: Stains | None) -> tuple[Pixels, bool]:
     """The tile normalised to the target, if there is one, and whether the normaliser refused it."""
     if target is None:
         return rgb, False
     try:
-        return macenko.normalise(rgb, target), False
-    except macenko.StainError:
+        return normalise(rgb, target), False
+    except StainError:
         return rgb, True
 
 

@@ -23,7 +23,8 @@ from instrument.classifier.training_set import (
     measure_all,
     random_for,
 )
-from instrument.colour import gates, macenko, recolour
+from instrument.colour import gates, recolour
+from instrument.colour.macenko import TYPICAL, StainError, Stains, estimate, target_of
 from instrument.colour.spaces import Floats, Pixels
 from instrument.fields import NAMES
 from instrument.tiles.columns import Selection, chosen_fields, columns_of
@@ -187,19 +188,19 @@ def _some_of_each_class(labels: Indices, most: int, random: np.random.Generator)
     return np.concatenate([random.permutation(tiles)[:most] for tiles in members])
 
 
-def _target(reference: TrainingSet) -> macenko.Stains:
+def _target(reference: TrainingSet) -> Stains:
     found = [stains for stains in reference.map(_stains, "Finding the stains") if stains]
-    return macenko.target_of(found) if found else macenko.TYPICAL
+    return target_of(found) if found else TYPICAL
 
 
-def _stains(tile: Tile) -> macenko.Stains | None:
+def _stains(tile: Tile) -> Stains | None:
     try:
-        return macenko.estimate(tile.rgb)
-    except macenko.StainError:
+        return estimate(tile.rgb)
+    except StainError:
         return None
 
 
-def _tissue_sample(normalise_to: macenko.Stains | None, tile: Tile) -> Pixels:
+def _tissue_sample(normalise_to: Stains | None, tile: Tile) -> Pixels:
     return recolour.tissue_sample(normalised_if_possible(tile.rgb, normalise_to)[0])
 
 
@@ -209,7 +210,7 @@ class _Recolouring:
 
     mpp: float
     settings: Settings
-    normalise_to: macenko.Stains | None
+    normalise_to: Stains | None
     palette: recolour.Palette
 
     def of_tile(self, tile: Tile) -> Floats:
@@ -240,6 +241,6 @@ def _weaknesses(model: Model) -> list[str]:
     ]
     if model.robust is None:
         notes.append("No field survives recolouring, so the main readout reads orange tiles too.")
-    if model.target is macenko.TYPICAL:
+    if model.target is TYPICAL:
         notes.append("Two stains were found in no training tile, so the Macenko target is a typical pair of stains.")
     return notes
