@@ -51,17 +51,17 @@ def check(study: Study, certificates: Sequence[str | Path] = ()) -> list[Timesta
     from ledger.log import authority
 
     trusted = authority.read_certificates(certificates)
-    for entry in entries:
+    for record in entries:
         try:
-            note = entry.data.checkpoint
-            token = base64.b64decode(entry.data.token)
-            covers = checkpoints.check(study.entries[: entry.seq], note)
-            if (covers, authority.time_of(token, note.encode())) != (entry.data.covers, entry.data.time):
+            note = record.data.checkpoint
+            token = base64.b64decode(record.data.token)
+            covers = checkpoints.check(study.entries[: record.seq], note)
+            if (covers, authority.time_of(token, note.encode())) != (record.data.covers, record.data.time):
                 raise VerificationError("its token gives another time, or dates other entries")
             if trusted:
                 authority.check_signer(token, note.encode(), trusted)
         except (KeyError, TypeError, ValueError, AttributeError):
-            raise VerificationError(f"entry {entry.seq} is a timestamp that cannot be read.") from None
+            raise VerificationError(f"entry {record.seq} is a timestamp that cannot be read.") from None
         except VerificationError as error:
-            raise VerificationError(f"entry {entry.seq} is a timestamp, but {str(error).rstrip('.')}.") from None
+            raise VerificationError(f"entry {record.seq} is a timestamp, but {str(error).rstrip('.')}.") from None
     return timestamps_of(study)

@@ -37,9 +37,9 @@ def _look(result: LookResult) -> Json:
 def _history(content: Content) -> Iterator[Json]:
     for history in content.sets:
         samples = history.samples
-        for entry in samples.declarations:
-            text = f"{entry.data.looks} earlier, by the author's statement. {entry.data.statement}".strip()
-            yield {"record": "declared", "set": samples.name, "time": entry.time, "text": text}
+        for record in samples.declarations:
+            text = f"{record.data.looks} earlier, by the author's statement. {record.data.statement}".strip()
+            yield {"record": "declared", "set": samples.name, "time": record.time, "text": text}
         for event in history.carried:
             text = results.carried_in_words(event)
             yield {"record": "carried", "set": samples.name, "time": event.time, "text": text}

@@ -36,9 +36,9 @@ def section(content: Content) -> Iterator[Block]:
 def _outside(history: SetHistory) -> Iterator[str]:
     """Yield a sentence for each thing that happened to the same samples, apart from this set's own looks."""
     for samples in (history.samples, *history.relatives):
-        for entry in samples.declarations:
-            said = f": “{entry.data.statement}”" if entry.data.statement else "."
-            yield f"The author's statement, of {count(entry.data.looks, 'earlier look')} outside the ledger{said}"
+        for record in samples.declarations:
+            said = f": “{record.data.statement}”" if record.data.statement else "."
+            yield f"The author's statement, of {count(record.data.looks, 'earlier look')} outside the ledger{said}"
     for other in history.relatives:
         shared = _in_common(history.study.shared(history.samples, other), history.samples.shared_groups(other))
         yield f"It shares {shared} with the set {other.name}, which has had {count(len(other.looks), 'look')}."
