@@ -51,7 +51,7 @@ class Target(Protocol):
 class Unpacker:
     """Writes the members of a tar stream to ``targets``, in order. Names in the stream are never used as paths.
 
-    ``tarfile`` parses each header. It does not read the stream, since it pulls bytes and decryption pushes them: joining
+    ``tarfile`` parses each header. It does not read the stream: it pulls bytes and decryption pushes them. Joining
     the two takes a thread and a pipe, which is slower.
     """
 
