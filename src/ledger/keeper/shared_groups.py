@@ -1,14 +1,17 @@
 """Rule 9: finding the sealed sets that have the same groups as a new one, so that they share their history.
 
 In one ledger, one name means one group. Names prove less where each set merely numbers its groups 1, 2, 3, or where the
-sets belong to different ledgers. A wrong guess would flatter one study or spoil another for good, so the user is asked.
+sets belong to different ledgers, or where they are only alike, as pat1 and PAT-001 are. A wrong guess would flatter
+one study or spoil another for good, so the user is asked.
 """
 
+import re
 from collections.abc import Collection, Iterator
 
 from ledger.base.text import loose
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprints
+from ledger.data.groups import group_of
 from ledger.keeper import manifests
 from ledger.keeper.overlap import Batch, groups_of, matching
 from ledger.keeper.store import Store
@@ -38,11 +41,14 @@ def group_shares(store: Store, study: Study, batch: Batch, same_groups: bool | N
         theirs, pattern = groups_of(store.vault(owner.id), samples, batch.pattern)
         ours = {group for group in batch.groups(pattern) if group}
         shared = {loose(group): group for group in ours if group in theirs}
+        names_suffice = bool(shared) and not (_merely_numbered(ours) and _merely_numbered(theirs.names))
+        shared = shared or _alike(batch, theirs.names, pattern)
         key = samples.data.fingerprints
         if not shared or key in shares:
             continue
-        names_suffice = owner is study and not (_merely_numbered(ours) and _merely_numbered(theirs.names))
-        certain = names_suffice or matching(batch.fingerprints, Fingerprints.from_bytes(store.memory.blob(key))) > 0
+        certain = (names_suffice and owner is study) or matching(
+            batch.fingerprints, Fingerprints.from_bytes(store.memory.blob(key))
+        ) > 0
         if not certain:
             where = f"the {samples.state} set {samples.name!r}" + ("" if owner is study else _place(store, owner))
             questions.append(f"{count(len(shared), 'group')} named as in {where}: {some(sorted(shared.values()))}")
@@ -58,6 +64,19 @@ def _sealed_sets(store: Store, study: Study) -> Iterator[tuple[Study, SampleSet]
         if store.has_keys(owner.id):
             held = manifests.held(store.vault(owner.id), owner.sets)
             yield from ((owner, samples) for samples in held if samples.was_sealed)
+
+
+def _alike(batch: Batch, theirs: Collection[str], pattern: str | None) -> dict[str, str]:
+    """The groups of a batch that may be ``theirs`` spelt otherwise, or that their ``pattern`` finds in its names."""
+    known = set(map(_bare, theirs))
+    found = [group_of(sample.name, pattern) for sample in batch.samples] if pattern else []
+    return {_bare(group): group for group in {*found, *batch.groups(None)} if group and _bare(group) in known}
+
+
+def _bare(group: str) -> str:
+    """A name without its punctuation, the prefix before its first number, or the noughts that pad a number."""
+    unprefixed = re.sub(r"^\D+(?=\d)", "", loose(group))
+    return " ".join(map(loose, re.findall(r"\d+|[^\W\d_]+", unprefixed)))
 
 
 def _merely_numbered(groups: Collection[str]) -> bool:

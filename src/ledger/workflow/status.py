@@ -87,7 +87,7 @@ def _clock_remarks(study: Study) -> list[str]:
 def _next_step(study: Study) -> tuple[str, str]:
     sealed = [samples for samples in study.sets if samples.sealed]
     if running := [look for look in study.looks if look.status == "unfinished"]:
-        return "ledger status", f"Look {running[0].id} has not ended."
+        return "sleep 60; ledger status", f"Look {running[0].id} has not ended. Wait for the command that began it."
     if not study.sets:
         return "ledger data add train FOLDER", "Register the training data, so that overlap can be checked."
     if not any(samples.was_sealed for samples in study.sets):

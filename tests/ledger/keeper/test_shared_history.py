@@ -72,6 +72,21 @@ def test_patients_that_are_merely_numbered_are_asked_about(bench, answer, second
     assert [look(bench, name)[1] for name in ("north", "south")] == ["confirmatory", second]
 
 
+@pytest.mark.parametrize(
+    ("groups", "pattern"),
+    [(["pat1"], r"pat(\d+)_"), (["PAT01"], GROUPS), (["case001"], GROUPS), (["pat1"], r"(patient-\w+)")],
+)
+def test_patients_that_are_spelt_otherwise_are_asked_about(bench, groups, pattern):
+    seal(bench, "north", ["pat1", "pat2"])
+    seal(bench, "apart", ["pat10"])
+    again = ["seal", write_set(bench.root / "south", "test-south", groups), "--groups", pattern, "--name", "south"]
+    assert "--same-groups" in bench(*again, code=3).stderr
+    bench(*again, "--same-groups")
+    bench.plan(looks=2)
+    bench.freeze()
+    assert [look(bench, name)[1] for name in ("north", "south")] == ["confirmatory", "pre-specified"]
+
+
 def test_same_patients_in_another_ledger_are_asked_about_and_share_both_ways(bench, monkeypatch):
     bench.ready()
     enter_another_ledger(bench, monkeypatch)
