@@ -37,10 +37,29 @@ def on_same_data(study: Study, analysis: Analysis, earlier: Analysis) -> bool:
     return bool(_data(analysis) & (_data(earlier) | _written(earlier)) or (same_plan and same_figures))
 
 
-def _repeats(study: Study, analysis: Analysis, earlier: Analysis) -> bool:
+def gave_other_figures(study: Study, analysis: Analysis) -> bool:
+    """True if an earlier run on the very same inputs gave another value for one of this analysis's figures.
+
+    Whatever changed, such as a seed or a setting that is not on record, the user now has two values to choose from.
+    """
+    figures = analysis.outcome.data.figures if analysis.outcome else {}
+    return any(
+        figures.get(name, value) != value
+        for each in study.analyses
+        if each.seq < analysis.seq and each.outcome and _is_rerun(analysis, each)
+        for name, value in each.outcome.data.figures.items()
+    )
+
+
+def _is_rerun(analysis: Analysis, earlier: Analysis) -> bool:
     written = _written(analysis) | _written(earlier)  # a first run's output is there for the second to find
-    if _recipe(analysis, written, any_data=False) == _recipe(earlier, written, any_data=False):
+    return _recipe(analysis, written, any_data=False) == _recipe(earlier, written, any_data=False)
+
+
+def _repeats(study: Study, analysis: Analysis, earlier: Analysis) -> bool:
+    if _is_rerun(analysis, earlier):
         return True
+    written = _written(analysis) | _written(earlier)
     # Other data may take the place of the first. But where an input stays, what changed beside it may be a setting,
     # and an input that keeps its name was edited.
     inputs_overlap = study.shared(analysis, earlier) or (_data(analysis) & _data(earlier)) - written

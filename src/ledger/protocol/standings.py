@@ -33,6 +33,8 @@ def code_followed_a_result(study: Study, analysis: Analysis) -> bool:
     """True if an analysis's code, arguments or settings were first recorded after a result from the same data."""
     if not analysis.data.code_counts:
         return False
+    if recipes.gave_other_figures(study, analysis):
+        return True
     recorded = recipes.first_run(study, analysis)
     earlier = (each for each in study.analyses if each.seq < recorded.seq)
     if any(recipes.on_same_data(study, analysis, each) for each in earlier):

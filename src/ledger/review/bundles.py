@@ -14,7 +14,7 @@ from ledger import progress
 from ledger.base import durable
 from ledger.base.wording import count, some
 from ledger.errors import InputError, VerificationError
-from ledger.execution.credentials import is_key_file
+from ledger.execution.credentials import holds_token, is_key_file
 from ledger.findings.notes import notes_of
 from ledger.log import checkpoints as notes
 from ledger.log import signed_notes
@@ -77,7 +77,8 @@ def _without_key_files(study: Study, read_frozen: Callable[[str], Iterator[bytes
     found = _frozen_files(study)
     for freeze in study.freezes:
         for name, file in freeze.data.snapshot.files.items():
-            if is_key_file(name, next(read_frozen(file.sha256), b"")):
+            head = next(read_frozen(file.sha256), b"")
+            if is_key_file(name, head) or holds_token(head):
                 del found[_safe("frozen", freeze.name, *name.split("/"))]
                 progress.remark(
                     f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password."

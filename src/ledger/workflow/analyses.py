@@ -111,7 +111,10 @@ def analysis(
     names = analysis_files.Names(project, study)
     described, batch = analysis_files.read_inputs(project, study, names, inputs)
     public_command = names.command(words)
-    described_code = [*(analysis_files.described(names, path) for path in code_files), *block]
+    data_files = {sample.path.resolve() for sample in batch.samples}
+    code_files += [path for path in analysis_code.texts_named(code_files) if path.resolve() not in data_files]
+    variables = analysis_code.variables_read(words, code_files)
+    described_code = [*(analysis_files.described(names, path) for path in code_files), *block, *variables]
     before = analysis_files.stamps(project, words, code_files)
     with ExitStack() as stack:
         with project.writing() as writer:

@@ -16,12 +16,17 @@ from pathlib import Path
 from types import CodeType, FrameType
 
 from ledger.base.hashing import digest
+from ledger.execution import credentials
 from ledger.log.entries import canonical
 from ledger.protocol.payloads import NamedDigest
 
 SCRIPTS = {".py", ".r", ".rmd", ".qmd", ".jl", ".m", ".sh", ".ipynb", ".do", ".sas", ".js", ".groovy", ".pl", ".sql"}
 SETTINGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".json"}
 
+_SMALL_TEXTS = {".txt", ".csv", ".tsv", ".dat", ".xml", ".json5", ".jsonl", ".params", ".properties", ".config"}
+_SMALL_BYTES = 1 << 16
+_VARIABLE = re.compile(r"""(?i:\benviron(?:\.get)?|getenv|\benv)[(\[{]\s*["']?(\w+)|(?:\$\{?|\benv\.)([A-Z]\w*)""")
+_OF_THE_SESSION = re.compile(r"\w*PATH|HOME|PWD|USER|HOSTNAME|TMPDIR|CUDA_VISIBLE_DEVICES|(?:LEDGER|SLURM|PBS)_\w+")
 _READ_BY_DEFAULT = {"make": "Makefile", "snakemake": "Snakefile"}
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _NAME = re.compile(r"[\w./-]+")
@@ -51,6 +56,25 @@ def reached_from(project: Path, command: Sequence[str], named: Sequence[Path]) -
                 found[path.resolve()] = path
                 unread.append((_text(path), path.resolve().parent))
     return list(found.values())
+
+
+def texts_named(code: Sequence[Path]) -> list[Path]:
+    """Return the small text files whose names are quoted in ``code``, since any of them may hold a setting."""
+    named = [base / name for path in code for name in _QUOTED.findall(_text(path)) for base in (Path(), path.parent)]
+    texts = {path.resolve(): path for path in named if path.suffix.lower() in _SMALL_TEXTS and _is_file(path)}
+    small = [path for path in texts.values() if path.stat().st_size <= _SMALL_BYTES]
+    return [path for path in small if not credentials.is_key_file(path.name)]
+
+
+def variables_read(command: Sequence[str], code: Sequence[Path]) -> list[NamedDigest]:
+    """Return a digest of each environment variable that a command or its code reads, unless it holds a secret."""
+    text = "\n".join([*command, *map(_text, code)])
+    names = {"".join(found) for found in _VARIABLE.findall(text)} & os.environ.keys()
+    return [
+        NamedDigest(name=f"${name}", files=1, sha256=digest(os.fsencode(f"{name}={os.environ[name]}")))
+        for name in sorted(names)
+        if not (_OF_THE_SESSION.fullmatch(name) or credentials.holds_secret(name, os.environ[name]))
+    ]
 
 
 def of_caller() -> tuple[list[Path], list[NamedDigest]]:

@@ -87,7 +87,8 @@ def stamps(project: Project, command: Sequence[str], code: Sequence[Path]) -> di
     What differs afterwards is the analysis's own output, and so no change to its code or data when it is run again.
     """
     named_code, data = named_by(project, command, ())
-    paths = [*data, *analysis_code.reached_from(project.folder, command, [*code, *named_code])]
+    reached = analysis_code.reached_from(project.folder, command, [*code, *named_code])
+    paths = [*data, *reached, *analysis_code.texts_named(reached)]
     return {
         path.resolve(): [file.stat().st_mtime_ns for file in _files(path).values()]
         for path in paths

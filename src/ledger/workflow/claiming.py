@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError, VerificationError
+from ledger.execution import credentials
 from ledger.findings import references
 from ledger.findings.claims import BRACES, Claim, claim_named, claims_of, fill_references, typed_figures
 from ledger.findings.hypotheses import Hypothesis, hypotheses_of
@@ -114,6 +115,7 @@ def _given(text: str, what: str) -> str:
         raise UsageError(f"the {what} is empty. Write it between quotes.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"a {what} may have {MAX_CHARACTERS:,} characters at most. Put the rest in `ledger note`.")
+    credentials.refuse_tokens(what, text)
     return text.strip()
 
 

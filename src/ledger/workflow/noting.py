@@ -6,6 +6,7 @@ from pathlib import Path
 from ledger.base.hashing import digest
 from ledger.base.text import text_of
 from ledger.errors import InputError, UsageError
+from ledger.execution import credentials
 from ledger.findings.notes import Note, notes_of
 from ledger.protocol import payloads
 from ledger.workflow.project import Project
@@ -43,6 +44,7 @@ def add_note(
     if len(text) + len(title) > MAX_CHARACTERS or len(attach) > MAX_ATTACHMENTS:
         raise InputError(f"a note holds {MAX_CHARACTERS:,} characters and {MAX_ATTACHMENTS} files at most. Split it.")
     files = [(Path(path), _read(Path(path))) for path in attach]
+    credentials.refuse_tokens("note", title, text, *(content for _, content in files))
     attachments = [_described(path, content, encoding) for path, content in files]
     with project.writing() as writer:
         if files:  # attachments are public, so none may be a sealed sample

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -140,3 +141,20 @@ def test_a_secret_that_the_model_prints_is_not_shown(planned, monkeypatch):
     planned.freeze("v1", "import os; sys.exit('refused: ' + os.environ['LAB'])", "--secret", "LAB")
     failure = planned("look", code=1).stderr
     assert "refused: " in failure and VALUE not in failure
+
+
+def test_a_token_in_a_note_or_a_claim_is_refused(bench):
+    token = f"hf_{RANDOM * 2}"
+    Path("log.txt").write_text(f"logged in with {token}")
+    for words in (["note", f"key is {token}"], ["note", "see", "--attach", "log.txt"], ["claim", "add", token]):
+        assert token not in bench(*words, code=3).stderr
+    assert bench.kinds() == ["init"]
+
+
+def test_a_frozen_file_with_a_token_in_it_is_not_exported(planned):
+    Path("config.yaml").write_text("# padding\n" * 900 + f"api_key: sk-proj-{RANDOM}\n")
+    planned("freeze", ".", "--run", RUN)
+    assert "Left out config.yaml" in planned("export", "--frozen", "-o", "b.zip").stderr
+    with zipfile.ZipFile("b.zip") as archive:
+        assert not any(RANDOM.encode() in archive.read(name) for name in archive.namelist())
+    planned("verify", "b.zip")

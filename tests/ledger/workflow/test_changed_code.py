@@ -64,6 +64,36 @@ def test_code_is_followed_however_it_is_started(run, words):
     assert run(*words) == "adaptive"
 
 
+def test_text_file_that_the_script_names_is_a_setting(run):
+    Path("tuned.py").write_text("import os\nopen('options.txt').read()\nopen('log.txt', 'w').write(str(os.getpid()))")
+    assert [run("python", "tuned.py", "table.csv") for _ in range(2)] == ["planned", "planned"]
+    edit("options.txt")
+    assert run("python", "tuned.py", "table.csv") == "adaptive"
+
+
+@pytest.mark.parametrize("reading", ["os.environ['DEPTH']", "os.getenv('DEPTH', 1)", "os.environ.get('DEPTH')"])
+def test_variable_that_the_code_reads_is_a_setting_unless_it_is_secret(run, monkeypatch, reading):
+    Path("tuned.py").write_text(f"import os\n{reading}\nos.environ['LAB_TOKEN']")
+    standings = []
+    for number, depth in enumerate(["shallow", "shallow", "deepest"]):
+        monkeypatch.setenv("DEPTH", depth)
+        monkeypatch.setenv("LAB_TOKEN", f"made-up-{number}")
+        standings.append(run("python", "tuned.py", "table.csv"))
+    assert standings == ["planned", "planned", "adaptive"]
+    assert b"deepest" not in Path("ledger.db").read_bytes()
+
+
+def test_rerun_that_gives_other_figures_is_adaptive(run):
+    Path("lib/deep.py").write_text("import os\nAUC = os.getpid()\n")
+    assert [run(*USUAL), run(*USUAL)] == ["planned", "adaptive"]
+
+
+def test_run_that_failed_counts_since_it_may_have_shown_a_figure(bench, run):
+    Path("tuned.py").write_text("raise SystemExit('auc 0.7')")
+    bench("run", "--plan", "fit", "--", "python", "tuned.py", "table.csv", code=1)
+    assert run("python", "fit.py", "table.csv") == "adaptive"
+
+
 def test_other_arguments_or_inline_code_are_adaptive(run):
     run(*USUAL)
     assert run(*USUAL, "--seed=2") == "adaptive"
