@@ -17,7 +17,7 @@ from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.classifier.training_set import (
     MeasuredTile,
     Remark,
-    TileFolders,
+    TrainingFolders,
     TrainingSet,
     gather,
     measure_all,
@@ -44,7 +44,7 @@ FEW_TILES = 10
 
 
 def fit(
-    folder: TileFolders,
+    folder: TrainingFolders,
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,

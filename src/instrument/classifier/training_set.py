@@ -28,7 +28,7 @@ from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 
 T = TypeVar("T")
-TileFolders = str | Path | Sequence[str | Path]
+TrainingFolders = str | Path | Sequence[str | Path]
 Remark = Callable[[str], object]
 
 MOST_COPIED_ROWS = 20_000
@@ -71,7 +71,7 @@ class MeasuredTile:
 
 
 def gather(
-    folders: TileFolders,
+    folders: TrainingFolders,
     labels: str | Path | None,
     columns: Mapping[str, str] | None,
     encoding: str | None,
@@ -132,7 +132,7 @@ def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: 
     )
 
 
-def _folder_list(given: TileFolders, labels: str | Path | None) -> list[str | Path]:
+def _folder_list(given: TrainingFolders, labels: str | Path | None) -> list[str | Path]:
     folders = [given] if isinstance(given, str | Path) else list(given)
     if not folders or len({Path(folder).resolve() for folder in folders}) < len(folders):
         raise UsageError("give at least one folder of tiles, and each folder once.")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from instrument.classifier.prediction import each_call
 from instrument.classifier.settings import GateRule, RankAmong, Settings
 from instrument.classifier.training import fit_tiles, panel_order
-from instrument.classifier.training_set import Remark, TileFolders, TrainingSet, gather, measure_all
+from instrument.classifier.training_set import Remark, TrainingFolders, TrainingSet, gather, measure_all
 from instrument.tiles.columns import Selection
 from instrument.tiles.job import Unreadable
 from ledger.base import tables
@@ -115,7 +115,7 @@ class Validation:
 
 
 def cross_validate(
-    folder: TileFolders,
+    folder: TrainingFolders,
     *,
     labels: str | Path | None = None,
     columns: Mapping[str, str] | None = None,

@@ -45,8 +45,7 @@ def on_cluster(job: Job[T], paths: Sequence[Path], address: str) -> Tasks[T]:
 
 def _results(client: Any, job: Job[T], paths: Sequence[Path]) -> Tasks[T]:
     # A task's result, unlike scattered data, can be made again when the worker that held it dies.
-    # The job is wrapped in a function, because Dask takes apart any dataclass among a task's arguments.
-    shared = client.submit(lambda: job, pure=False)
+    shared = client.submit(_Parcel(job), pure=False)
     code = fields.code_digest()
     running: deque[Any] = deque()
     most_running = 0
@@ -71,6 +70,16 @@ def _threads(client: Any) -> int:
     except TimeoutError as error:
         raise InputError("the Dask scheduler has no workers. Start some with: dask worker ADDRESS") from error
     return 1
+
+
+class _Parcel:
+    """Keeps Dask from taking the job apart, as it does any dataclass among a task's arguments."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        self._job = job
+
+    def __call__(self) -> Job[Any]:
+        return self._job
 
 
 def _run(job: Job[T], paths: Sequence[Path], code: str, probe: Path | None) -> list[T | Unreadable]:
