@@ -27,3 +27,8 @@ def plain(text: object) -> str:
 def when(time: str) -> str:
     """Return an entry's time to the minute, as in ``2026-03-01 14:05``."""
     return f"{time[:10]} {time[11:16]}"
+
+
+def capitalised(words: str) -> str:
+    """Return ``words`` with a capital first letter, and the others as they are: ``Macro F1``."""
+    return words[:1].upper() + words[1:]

@@ -14,8 +14,8 @@ from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.protocol import front_matter, plan_keys
 from ledger.protocol.conditions import Condition
-from ledger.tasks.classification.tallies import merged_names
-from ledger.tasks.result import Intervals
+from ledger.tasks.classification.names import merged_names
+from ledger.tasks.settings import Intervals
 
 MAX_BYTES = 16 * 2**20
 

@@ -9,7 +9,8 @@ from ledger.log.entries import Entry
 from ledger.protocol import payloads
 from ledger.protocol.plans import Plan
 from ledger.tasks.registry import TASKS
-from ledger.tasks.result import Result, Scoring
+from ledger.tasks.result import Result
+from ledger.tasks.settings import Scoring
 from ledger.tasks.task import Task
 
 P = TypeVar("P", bound=payloads.Payload)

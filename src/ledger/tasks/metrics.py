@@ -1,14 +1,21 @@
 """What a metric is, and how its values are printed. Each task lists its own metrics."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from ledger.base import figures
 
 PLACES_SHOWN = 4
-"""A figure that is stored as decimal text is printed with at least this many decimals."""
+"""A decimal figure under 10 is printed with at least this many places."""
+UNIT = (0.0, 1.0)
+POSITIVE = (0.0, math.inf)
+SIGNED = (-1.0, 1.0)
+UNBOUNDED = (-math.inf, math.inf)
+
+MetricKind: TypeAlias = Literal["proportion", "count", "number"]
 
 
 @dataclass(frozen=True)
@@ -25,20 +32,29 @@ Ends = tuple[Fraction, Fraction] | Undefined
 
 @dataclass(frozen=True)
 class MetricSpec:
-    """The definition of one metric."""
+    """The definition of one metric. Two tasks may each have their own of one ``form``, and those count as equal."""
 
     form: str
     """How it is written, with a capital letter for each argument, as in ``confused[A, B]``."""
-    kind: Literal["proportion", "count", "number"]
-    definition: str
-    """A sentence for the manual."""
-    value: Callable[..., Value] = field(compare=False, repr=False)
-    """Takes the task's ``Result``, and then the metric's arguments."""
-    has_interval: bool = False
-    stored: bool = False
-    """True if a look stores it as decimal text, since counts cannot give it."""
-    of_model: bool = True
+    words: str = field(compare=False)
+    """Its name in a sentence, such as ``AUROC`` or ``balanced accuracy``."""
+    definition: str = field(compare=False, repr=False)
+    """What it is, and where that is defined, for the manual."""
+    bounds: tuple[float, float] = field(default=UNBOUNDED, compare=False)
+    """The least and the most that it can be."""
+    shown_as: Literal["percent", "decimal", "count", "p", "written"] = field(default="decimal", compare=False)
+    estimate: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+    """Takes the task's ``Outcomes`` and the metric's arguments. It gives an ``Estimator``, an ``Undefined`` that says
+    why this model has no such figure, or None where the metric is not for such a set."""
+    exact: Callable[..., Value] | None = field(default=None, compare=False, repr=False)
+    """Where the stored counts give the value: takes the task's ``Result`` and the metric's arguments."""
+    of_model: bool = field(default=True, compare=False)
     """False if it describes the set or a pair of looks, so that models cannot be ranked by it."""
+
+    @property
+    def has_interval(self) -> bool:
+        """True unless it is a count, or describes the set or a pair of looks."""
+        return self.of_model and self.shown_as != "count"
 
     @property
     def name(self) -> str:
@@ -53,6 +69,29 @@ class MetricSpec:
     def of(self, *arguments: str) -> "Metric":
         """Return the metric with these arguments."""
         return Metric(self, arguments)
+
+
+class MetricList(list[MetricSpec]):
+    """One task's metrics."""
+
+    def add(self, form: str, words: str, bounds: tuple[float, float], **traits: Any) -> Callable[..., MetricSpec]:
+        """Make a function into a metric. It becomes the metric's ``estimate``, and its docstring the definition."""
+
+        def register(estimate: Callable[..., Any]) -> MetricSpec:
+            self.append(MetricSpec(form, words, estimate.__doc__ or "", bounds, estimate=estimate, **traits))
+            return self[-1]
+
+        return register
+
+    def counted(self, form: str, shown_as: Any = "count", **traits: Any) -> Callable[..., MetricSpec]:
+        """Make a function of the stored counts into a metric with no interval. It becomes the metric's ``exact``."""
+
+        def register(exact: Callable[..., Value]) -> MetricSpec:
+            bounds = POSITIVE if shown_as == "count" else UNIT
+            self.append(MetricSpec(form, form, exact.__doc__ or "", bounds, shown_as, exact=exact, **traits))
+            return self[-1]
+
+        return register
 
 
 @dataclass(frozen=True)
@@ -71,9 +110,9 @@ class Metric:
         return self.spec.name
 
     @property
-    def kind(self) -> str:
-        """Whether its value is a proportion, a count or any number."""
-        return self.spec.kind
+    def kind(self) -> MetricKind:
+        """Whether its value is a count, runs from 0 to 1, or is any other number."""
+        return "count" if self.spec.shown_as == "count" else "proportion" if self.spec.bounds == UNIT else "number"
 
     @property
     def of_analysis(self) -> bool:
@@ -87,34 +126,52 @@ class Metric:
 
     def shown(self, value: Fraction, places: int | None = None) -> str:
         """Return ``value`` as reports print it, or with ``places`` decimals where the reader asked for them."""
-        if self.kind == "count":
-            return f"{int(value):,}"
-        if self.name == "p":
-            return figures.p_value(value)
-        if self.spec.stored:  # with every digit that was stored: fewer would round a second time
-            needed = next(each for each in range(400) if (value * 10**each).denominator == 1)
-            return figures.decimal(value, max(needed, PLACES_SHOWN))
-        if self.kind == "proportion":
-            return figures.percent(value, 1 if places is None else places)
-        if places is not None:
-            return figures.decimal(value, places)
+        match self.spec.shown_as:
+            case "count":
+                return f"{int(value):,}"
+            case "p":
+                return figures.p_value(value)
+            case "percent":
+                return figures.percent(value, 1 if places is None else places)
+            case _ if places is not None:
+                return figures.decimal(value, places)
+            case "decimal":  # with every digit that was stored, since fewer would round a second time
+                needed = max(-int(figures.significant(value, 6).normalize().as_tuple().exponent), 0)
+                if figures.significant(value, 6) != value:
+                    return figures.stored(value)
+                return figures.decimal(
+                    value, max(needed, PLACES_SHOWN if abs(value) < 10 or self.name == "log_loss" else 0)
+                )
         as_written = figures.significant(value, 20)
         return f"{as_written if Fraction(as_written) == value else figures.significant(value, 4):f}"
+
+    def shown_between(self, low: Fraction, high: Fraction) -> str:
+        """Return an interval as reports print it, such as ``83.1–88.2`` or ``-0.25 to 0.5``."""
+        if self.spec.shown_as == "percent":
+            return figures.interval(low, high)
+        return f"{self.shown(low)}{' to ' if low < 0 else '–'}{self.shown(high)}"
 
     def __str__(self) -> str:
         arguments = f"[{', '.join(self.arguments)}]" if self.arguments else ""
         return self.name + arguments + (f".{self.end}" if self.end else "")
 
 
-def _written_figure(written: Any, name: str) -> Value:
-    return Fraction(written[name]) if name in written else Undefined(f"the analysis gave no figure {name}")
+FIGURE = MetricSpec(
+    "figure[NAME]", "figure", "A figure that a logged analysis wrote.", shown_as="written", of_model=False
+)
+SAMPLES = MetricSpec(
+    "n", "samples", "The number of samples.", POSITIVE, "count", exact=lambda result: Fraction(result.n), of_model=False
+)
 
 
-FIGURE = MetricSpec("figure[NAME]", "number", "A figure that a logged analysis wrote", _written_figure, of_model=False)
+def scorer_metric(name: str) -> MetricSpec:
+    """Return the metric of a figure that a plan's scorer gives."""
+    return MetricSpec(name, name, "A figure of the plan's scorer.")
 
 
 def figure_value(metric: Metric, written: dict[str, str]) -> Value:
     """Return the exact value of ``metric`` among the figures that an analysis wrote, as text such as 0.83 or 1/3."""
     if not metric.of_analysis:
         return Undefined("a look gives this figure, not a logged analysis")
-    return FIGURE.value(written, *metric.arguments)
+    (name,) = metric.arguments
+    return Fraction(written[name]) if name in written else Undefined(f"the analysis gave no figure {name}")

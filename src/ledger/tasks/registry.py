@@ -3,14 +3,21 @@
 import csv
 import difflib
 import re
+from collections.abc import Collection
 from typing import Literal
 
 from ledger.errors import InputError
 from ledger.tasks.classification.task import Classification
-from ledger.tasks.metrics import FIGURE, Metric, MetricSpec
+from ledger.tasks.metrics import FIGURE, Metric, MetricSpec, scorer_metric
+from ledger.tasks.multilabel import Multilabel
+from ledger.tasks.regression import Regression
+from ledger.tasks.survival import Survival
 from ledger.tasks.task import Task
+from ledger.tasks.text import TextAnswers
 
-TASKS: dict[str, Task] = {task.name: task for task in (Classification(),)}
+TASKS: dict[str, Task] = {
+    task.name: task for task in (Classification(), Multilabel(), Regression(), Survival(), TextAnswers())
+}
 
 METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}
 
@@ -18,15 +25,17 @@ _METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high))?", re.IG
 _LONGEST = 500
 
 
-def parse_metric(text: str) -> Metric:
+def parse_metric(text: str, figures: Collection[str] = ()) -> Metric:
     """Read a metric as a plan or a claim writes it, such as ``recall[MUS]`` or ``accuracy.low``.
+
+    ``figures`` are the names of a scorer's figures, which are metrics too.
 
     Raises:
         InputError: If no task has such a metric, or it has the wrong arguments.
     """
     found = _METRIC.fullmatch(tidied(text))
     name = found[1].lower().replace(" ", "_") if found else text
-    specs = [spec for spec in METRICS.values() if spec.name == name]
+    specs = [spec for spec in (*map(scorer_metric, figures), *METRICS.values()) if spec.name == name]
     if not found or not specs:
         near = difflib.get_close_matches(name, METRICS, n=1)
         hint = f"Did you mean {near[0]}? " if near else ""

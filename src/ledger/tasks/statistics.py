@@ -3,11 +3,9 @@
 import hashlib
 import math
 import struct
-import sys
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import groupby
 
 from ledger.base import figures
 
@@ -19,12 +17,12 @@ _ROOT_SCALE = 10**40
 _QUANTILE_DIGITS = 7  # libraries and processors agree on far more
 
 
-def wilson(correct: int, n: int, among: int = 1) -> Interval:
+def wilson(correct: int | Fraction, n: int, among: int = 1) -> Interval:
     """Return the 95% Wilson score interval of a proportion of independent samples, with no continuity correction.
 
     With ``among`` above 1 it is widened by Bonferroni's rule, so that it holds for any one of that many results.
     """
-    return _score_interval(Fraction(correct, n), Fraction(n), _quantile(among))
+    return _score_interval(Fraction(correct, n), Fraction(n), quantile(among))
 
 
 def group_standard_error(groups: Sequence[Sequence[int]]) -> Fraction:
@@ -49,13 +47,25 @@ def group_interval(correct: int, n: int, groups: int, standard_error: Fraction, 
     ``among`` is as in ``wilson``.
     """
     share = Fraction(correct, n)
-    normal = _quantile(among)
+    normal = quantile(among)
     effective = Fraction(n)
     if correct in (0, n):
         effective = Fraction(groups)
     elif standard_error:
-        effective = share * (1 - share) * (normal / _quantile(among, groups - 1) / standard_error) ** 2
+        effective = share * (1 - share) * (normal / quantile(among, groups - 1) / standard_error) ** 2
     return _score_interval(share, min(effective, Fraction(n)), normal)
+
+
+def widened(value: Fraction, ends: Interval, among: int, degrees: int | None, bounds: tuple[float, float]) -> Interval:
+    """Stretch an interval by Bonferroni's rule, so that it holds for any one of ``among`` results.
+
+    ``degrees`` are those of the Student's quantile that it was made with, if any. It stays within ``bounds``.
+    """
+    if among == 1:
+        return ends
+    factor = quantile(among, degrees) / quantile(1, degrees)
+    low, high = (min(max(float(value + (end - value) * factor), bounds[0]), bounds[1]) for end in ends)
+    return Fraction(figures.stored(low)), Fraction(figures.stored(high))
 
 
 def _score_interval(share: Fraction, n: Fraction, z: Fraction) -> Interval:
@@ -65,8 +75,9 @@ def _score_interval(share: Fraction, n: Fraction, z: Fraction) -> Interval:
     return (centre - half) / (n + z**2), (centre + half) / (n + z**2)
 
 
-def _quantile(among: int, degrees: int | None = None) -> Fraction:
-    """The point that leaves 2.5% / ``among`` above it: of Student's distribution, or the normal with no degrees."""
+@lru_cache(maxsize=256)
+def quantile(among: int = 1, degrees: int | None = None) -> Fraction:
+    """Return the point with 2.5% / ``among`` above it: of Student's distribution, or the normal with no degrees."""
     if among == 1 and degrees is None:
         return _Z
     from scipy import special
@@ -99,22 +110,3 @@ def percentile_interval(*groups: tuple[int, int]) -> Interval:
     accuracies.sort()
     tail = FORMER_RESAMPLES // 40
     return accuracies[tail - 1], accuracies[-tail]
-
-
-def auroc(scores: Sequence[tuple[float, ...]], positive: Sequence[bool]) -> Fraction:
-    """Return the chance that a positive sample outscores a negative one, a tie counting half. Both must be present.
-
-    Scores are compared as tuples, so a later number decides only where the earlier ones are equal.
-    """
-    negatives_below = doubled_wins = 0
-    for _, tied in groupby(sorted(zip(scores, positive, strict=True)), key=lambda pair: pair[0]):
-        kinds = [is_positive for _, is_positive in tied]
-        negatives = kinds.count(False)
-        doubled_wins += (len(kinds) - negatives) * (2 * negatives_below + negatives)
-        negatives_below += negatives
-    return Fraction(doubled_wins, 2 * negatives_below * (len(scores) - negatives_below))
-
-
-def log_loss(probabilities: Sequence[float]) -> float:
-    """The mean of −ln p over the probabilities given to the true classes, none counting as less than 2⁻⁵²."""
-    return -math.fsum(math.log(max(p, sys.float_info.epsilon)) for p in probabilities) / len(probabilities)

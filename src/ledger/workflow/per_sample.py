@@ -5,7 +5,7 @@ from ledger.errors import InputError, UsageError
 from ledger.protocol import rules
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
-from ledger.tasks.classification.tallies import merged_names
+from ledger.tasks.classification.names import merged_names
 from ledger.workflow.extraction import predictions_of
 from ledger.workflow.project import Project
 

@@ -10,7 +10,7 @@ from ledger.protocol import payloads, plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
-from ledger.tasks.result import Scoring
+from ledger.tasks.settings import Scoring
 from ledger.workflow.project import Project
 
 

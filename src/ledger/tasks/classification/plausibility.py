@@ -1,38 +1,33 @@
 """Whether a classification's counts are ones that its set could have given."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fractions import Fraction
 
 from ledger.base.types import Json
 from ledger.tasks.classification.counts import Counts
-from ledger.tasks.classification.tallies import merged_names
-from ledger.tasks.result import Scoring
+from ledger.tasks.classification.names import merged_names
+from ledger.tasks.evaluation import Evaluation
+from ledger.tasks.settings import Scoring
 
 Earlier = Mapping[int, Counts | None]
 """The counts of each earlier look by its number, or None where it merged classes differently."""
 
-_LARGEST_LOG_LOSS = 37  # no probability counts as less than 2⁻⁵², whose logarithm is −36.04
 
-
-def faults(score: Counts, scoring: Scoring, known: Sequence[str], earlier: Earlier) -> Iterator[str]:
+def faults(
+    score: Counts, evaluation: Evaluation, scoring: Scoring, known: Sequence[str], earlier: Earlier
+) -> Iterator[str]:
     """Yield each count that does not fit the set, its ``earlier`` results or the other counts."""
     counts = score.counts
     if not all(type(number) is int and number >= 0 for number in _numbers(counts)):
         yield "a count is not a whole number of samples"
-    if score.n != scoring.samples:
-        yield f"it counts {score.n:,} samples, and the set has {scoring.samples:,}"
+    if score.n != evaluation.n:
+        yield f"it counts {score.n:,} samples, and the set has {evaluation.n:,}"
+    if evaluation.figures["accuracy"].value != f"{score.correct}/{score.n}":
+        yield "its accuracy is not that of its counts"
     yield from _class_faults(score, scoring, known)
     yield from _earlier_faults(score, earlier)
     yield from _route_faults(score)
     yield from _group_faults(score, scoring)
-    spread = counts["spread"] or {"standard_error": None}
-    limits = {"auroc": 1, "log_loss": _LARGEST_LOG_LOSS, "standard_error": 1}
-    for name, most in limits.items():
-        text = {**counts, **spread}[name]
-        if text is not None and not (re.fullmatch(r"\d{1,2}(\.\d{1,399})?", text) and Fraction(text) <= most):
-            yield f"its {name} is not a decimal from 0 to {most}"
 
 
 def _numbers(counts: Json) -> Iterator[object]:
@@ -101,11 +96,8 @@ def _sum(tables: Iterable[Mapping[str, int]]) -> Counter[str]:
 
 def _group_faults(score: Counts, scoring: Scoring) -> Iterator[str]:
     groups = score.counts["groups"]
-    spread = score.counts["spread"]
-    if (groups["count"] if groups else None) != scoring.groups:
+    if (groups["count"] if groups else None) != (scoring.groups if scoring.unit == "sample" else None):
         yield "its number of groups is not the set's"
-    if (spread is None and scoring.units < score.n) or (spread and spread["groups"] > scoring.units):
-        yield "its interval does not rest on the set's groups"
     if groups:
         pairs = [*groups["each"], groups["pooled"]]
         if [sum(column) for column in zip(*pairs, strict=True)] != [score.n, score.correct]:

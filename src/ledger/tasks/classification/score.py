@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from ledger.base import figures
 from ledger.base.blocks import Block, Line, Span, Table, Text
 from ledger.base.types import Json
-from ledger.base.wording import count, some
+from ledger.base.wording import count
 from ledger.tasks import statistics
 from ledger.tasks.classification import comparison, metrics, plausibility, tables
 from ledger.tasks.classification.counts import Counts
-from ledger.tasks.metrics import Ends, Metric, Undefined, Value
-from ledger.tasks.result import FEWEST_GROUPS, GroupFigure, Quotable, Result, Scoring, too_few_groups
+from ledger.tasks.evaluation import FEWEST_GROUPS, Evaluation, StoredFigure
+from ledger.tasks.metrics import Ends, Metric, MetricSpec, Undefined, Value
+from ledger.tasks.result import GroupFigure, Quotable, Result
+from ledger.tasks.settings import Scoring
 
 MOST_CLASSES_IN_FULL = 50
 """Above this many classes, a confusion matrix is given without its noughts."""
@@ -22,37 +25,36 @@ _CHANGES_SHOWN = 6
 class Score(Counts, Result):
     """The figures of one look at a set of classes. ``accuracy`` and the like are exact fractions."""
 
-    metrics = metrics.METRICS
     correct: int
 
-    def __init__(self, counts: Json, scoring: Scoring) -> None:
-        super().__init__(counts)
-        self.scoring = scoring
-        self.headline = metrics.accuracy.of()
-        self.by_group = counts["spread"] is not None
-        self.interval_method = "Wilson's"
-        if self.by_group:
-            self.interval_method += (
-                " at the effective sample size from a jackknife over groups, with Student's quantile"
-            )
+    def __init__(self, specs: Sequence[MetricSpec], evaluation: Evaluation, scoring: Scoring) -> None:
+        Result.__init__(self, specs, evaluation, scoring)
+        Counts.__init__(self, evaluation.counts)
+
+    @cached_property
+    def headline(self) -> Metric:
+        """Accuracy, unless the plan's first condition tests a figure of the probabilities or of a scorer."""
+        tested = [self.own(metric.itself) for metric in self.scoring.tested[:1] if metric.itself in self.reported]
+        chosen = tested and not tested[0].spec.exact and self.scoring.intervals == "group"
+        return tested[0] if chosen else metrics.accuracy.of()
 
     @property
     def balanced_accuracy(self) -> Value:
         """The mean recall of the classes that the set holds."""
-        return metrics.balanced_accuracy.value(self)
+        return self.value(metrics.balanced_accuracy.of())
 
     @property
     def baseline(self) -> Value:
         """The accuracy of always calling the largest class."""
-        return metrics.baseline.value(self)
+        return self.value(metrics.baseline.of())
 
     def recall(self, name: str) -> Value:
         """Return the share of the samples labelled ``name`` that were called so."""
-        return metrics.recall.value(self, name)
+        return self.value(metrics.recall.of(name))
 
     def precision(self, name: str) -> Value:
         """Return the share of the samples called ``name`` that are labelled so."""
-        return metrics.precision.value(self, name)
+        return self.value(metrics.precision.of(name))
 
     @property
     def accuracy_ci(self) -> statistics.Interval:
@@ -61,43 +63,34 @@ class Score(Counts, Result):
 
     @property
     def group_ci(self) -> Ends:
-        """``interval``, where that is by group."""
-        return self.interval if self.by_group else Undefined("no two samples share a group")
+        """The interval of accuracy, where that is by group."""
+        return self.interval_of(metrics.accuracy.of()) if self.by_group else Undefined("no two samples share a group")
 
     @property
     def merges(self) -> dict[str, list[str]]:
         """The classes that were scored as one, under its name."""
         return {name: sorted(members) for name, members in sorted(self.scoring.merge.items())}
 
-    def interval_of(self, metric: Metric, among: int = 1, *, by_sample: bool = False) -> Ends:
-        """See ``Result``."""
-        spread = None if by_sample else self.counts["spread"]
-        if metric.spec in (metrics.recall, metrics.precision) and not spread:
-            (name,) = metric.arguments
-            total = self.totals[name] if metric.spec is metrics.recall else self.called[name]
-            return statistics.wilson(self.confused(name, name), total, among)
-        if metric != self.headline:
-            return Undefined("the ledger gives none for this metric")
-        if not spread:
-            return statistics.wilson(self.correct, self.n, among)
-        if spread["groups"] < FEWEST_GROUPS:
-            return Undefined(too_few_groups(spread["groups"]))
-        if spread["standard_error"] is None:
-            return Undefined("this result was stored without the spread between its small groups")
-        error = Fraction(spread["standard_error"])
-        return statistics.group_interval(self.correct, self.n, spread["groups"], error, among)
+    def stored(self, metric: Metric) -> StoredFigure:
+        """See ``Result``. The confusion matrix gives the recall and precision that a look did not store by group."""
+        if metric.spec not in (metrics.recall, metrics.precision) or str(metric.itself) in self.evaluation.figures:
+            return super().stored(metric)
+        (name,) = metric.arguments
+        total = self.totals.get(name) if metric.spec == metrics.recall else self.called[name]
+        share = f"{self.confused(name, name)}/{total}" if total else None
+        return StoredFigure(share, reason="the look stored no interval for this class")
 
     def group_figures(self) -> tuple[list[GroupFigure], GroupFigure | None]:
         """See ``Result``."""
         groups = self.counts["groups"]
-        if not groups:
-            return [], None
+        if not groups or not self._is_accuracy:
+            return super().group_figures()
         each = [_group_figure(*group) for group in groups["each"]]
         return each, _group_figure(*groups["pooled"]) if groups["pooled"][0] else None
 
     def all_metrics(self) -> Iterator[Metric]:
         """See ``Result``."""
-        yield from (spec.of() for spec in self.metrics if spec.arity == 0)
+        yield from super().all_metrics()
         yield from (spec.of(name) for spec in self.metrics if spec.arity == 1 for name in self.classes)
 
     def quotables(self) -> Iterator[Quotable]:
@@ -108,33 +101,23 @@ class Score(Counts, Result):
 
     def summary(self, *, whole: bool = True) -> Json:
         """See ``Result``."""
-        undefined: dict[str, str] = {}
+        common = super().summary()
+        undefined = common.pop("undefined")
 
-        def number(metric: Metric) -> float | None:
-            value = self.value(metric)
-            if isinstance(value, Undefined):
-                undefined[str(metric)] = value.reason
-                return None
-            return float(value)
-
-        def ends(name: str, interval: Ends) -> list[float] | None:
-            if isinstance(interval, Undefined):
-                undefined[name] = interval.reason
-                return None
-            return [float(end) for end in interval]
+        def number(metric: Metric) -> Any:
+            return self._as_json(str(metric), self.value(metric), undefined)
 
         confusion = {label: dict(self.confusion[label]) for label in self.totals}
         if len(self.classes) <= MOST_CLASSES_IN_FULL:
             confusion = {label: dict.fromkeys(self.classes, 0) | row for label, row in confusion.items()}
-        plain = [spec for spec in self.metrics if not spec.arity and spec.kind != "count" and spec is not metrics.p]
         return {
-            "n": self.n,
+            **common,
             "correct": self.correct,
-            "accuracy": float(self.accuracy),
-            "interval": ends("interval", self.interval),
-            "accuracy_ci": ends("accuracy_ci", self.accuracy_ci),
-            "group_ci": ends("group_ci", self.group_ci),
-            **{spec.name: number(spec.of()) for spec in plain},
+            "accuracy_ci": self._as_json("accuracy_ci", self.accuracy_ci, undefined),
+            "group_ci": self._as_json("group_ci", self.group_ci, undefined),
+            "balanced_accuracy": number(metrics.balanced_accuracy.of()),
+            "baseline": number(metrics.baseline.of()),
+            "positive": self.counts["positive"],
             "totals": self.totals,
             "recall": {name: number(metrics.recall.of(name)) for name in self.totals},
             "precision": {name: number(metrics.precision.of(name)) for name in self.classes},
@@ -149,22 +132,23 @@ class Score(Counts, Result):
 
     def faults(self, known: Sequence[str], earlier: Mapping[int, Self]) -> Iterator[str]:
         """See ``Result``."""
-        alike = {number: each if each.merges == self.merges else None for number, each in earlier.items()}
-        return plausibility.faults(self, self.scoring, known, alike)
+        alike = {number: each if self._is_like(each) else None for number, each in earlier.items()}
+        yield from super().faults(known, earlier)
+        yield from plausibility.faults(self, self.evaluation, self.scoring, known, alike)
 
     @property
     def measure(self) -> str:
         """See ``Result``."""
-        return "agreement" if self.scoring.by_readers else "accuracy"
+        return self._accuracy_word if self._is_accuracy else super().measure
 
     @property
     def in_brief(self) -> str:
         """See ``Result``."""
-        return f"{self.correct:,} of {self.n:,}"
+        return self._right if self._is_accuracy else super().in_brief
 
-    def baseline_in_words(self) -> str:
+    def baseline_in_words(self) -> str | None:
         """See ``Result``."""
-        return self._shown(metrics.baseline.of())
+        return self._baseline if self._is_accuracy else None
 
     def conventions(self) -> set[Literal["unknown calls", "sign test"]]:
         """See ``Result``."""
@@ -174,29 +158,36 @@ class Score(Counts, Result):
 
     def sentence(self) -> str:
         """See ``Result``."""
+        if not self._is_accuracy:
+            return super().sentence()
         return (
-            f"{self.measure} {figures.percent(self.accuracy)} ({self.interval_in_words()}; {self.in_brief}), balanced "
-            f"{self.measure} {self._balanced}, majority-class baseline {self.baseline_in_words()}"
+            f"{self.measure} {figures.percent(self.accuracy)} ({self.interval_in_words()}; {self._right}), balanced "
+            f"{self.measure} {self._balanced}, majority-class baseline {self._baseline}"
         )
 
     def cells(self) -> dict[str, str]:
         """See ``Result``."""
+        if not self._is_accuracy:
+            return super().cells()
         return {
             "Correct": f"{self.correct:,}",
             f"{self.measure.capitalize()} (95% interval)": self.with_interval(),
             "Balanced": self._balanced,
-            "Baseline": self.baseline_in_words(),
+            "Baseline": self._baseline,
             "Paired change": f"+{self.previous['gained']:,} −{self.previous['lost']:,}" if self.previous else "–",
         }
 
     def facts(self, earlier: Mapping[int, Self]) -> Iterator[tuple[str, Line]]:
         """See ``Result``."""
-        rest = f", {self.in_brief}; majority-class baseline {self.baseline_in_words()}"
-        yield self.measure.capitalize(), [Span(self.with_interval(), "strong"), rest]
-        if groups := self.counts["groups"]:
+        yield from () if self._is_accuracy else super().facts(earlier)
+        rest = f", {self._right}; majority-class baseline {self._baseline}"
+        yield self._accuracy_word.capitalize(), [Span(self.with_interval(metrics.accuracy.of()), "strong"), rest]
+        if self._is_accuracy and (groups := self.counts["groups"]):
             yield f"By {count(groups['count'], 'group')}", self.groups_in_words()
-        if self.counts["log_loss"]:
+        if self._is_accuracy and metrics.log_loss.of() in self.reported:
             yield "Probabilities", self._probabilities
+        if self.counts["positive"]:
+            yield "Positive class", self.counts["positive"]
         if self.merges:
             yield (
                 "Merged classes",
@@ -206,7 +197,7 @@ class Score(Counts, Result):
             counts = f"{paired['gained']:,} gained, {paired['lost']:,} lost, {paired['changed']:,} changed"
             yield f"Against look {paired['look']}", f"{counts}; sign test p = {self._shown(metrics.p.of())}"
             before = earlier[paired["look"]]
-            if before.merges == self.merges and (changes := comparison.changed_cells(before, self)[:_CHANGES_SHOWN]):
+            if self._is_like(before) and (changes := comparison.changed_cells(before, self)[:_CHANGES_SHOWN]):
                 yield (
                     "Largest changes",
                     "; ".join(f"{c.label} → {c.called} {c.before:,} to {c.after:,}" for c in changes),
@@ -214,26 +205,21 @@ class Score(Counts, Result):
 
     def tables(self) -> Iterator[Table]:
         """See ``Result``."""
-        return tables.of_one_look(self)
+        yield from super().tables() if "balanced_accuracy" in self.evaluation.figures else ()
+        yield from tables.of_one_look(self)
 
     @classmethod
     def side_by_side(cls, results: Mapping[str, Self]) -> Iterator[Table]:
         """See ``Result``."""
-        return tables.recalls(results)
+        return tables.recalls({label: each for label, each in results.items() if isinstance(each, Score)})
 
     def printout(self) -> Iterator[Block]:
         """See ``Result``."""
-        accuracy = f"{self.measure.capitalize()} {figures.percent(self.accuracy)}"
-        if isinstance(self.interval, Undefined):
-            lines = [f"{accuracy}: {self.in_brief}", f"No interval: {self.interval.reason}"]
-            if each := self.counts["groups"]["each"]:
-                shares = [f"{figures.percent(Fraction(right, n))} ({right:,} of {n:,})" for n, right in each]
-                lines.append(f"By group: {some(shares, 12)}")
-        else:
-            basis = f", by {count(self.counts['spread']['groups'], 'group')}" if self.by_group else ""
-            lines = [f"{accuracy} (95% interval {figures.interval(*self.interval)}{basis}): {self.in_brief}"]
-        lines.append(f"Balanced {self._balanced}; majority-class baseline {self.baseline_in_words()}")
-        if self.counts["auroc"]:
+        lines = self._opening(self._right if self._is_accuracy else self._size)
+        if not self._is_accuracy:
+            lines.append(f"{self._accuracy_word.capitalize()} {figures.percent(self.accuracy)}: {self._right}")
+        lines.append(f"Balanced {self._balanced}; majority-class baseline {self._baseline}")
+        if self._is_accuracy and metrics.auroc.of() in self.reported:
             lines.append(self._probabilities)
         abstained, invalid = (sum(self.counts[kind].values()) for kind in ("abstained", "invalid"))
         if abstained or invalid:
@@ -243,6 +229,7 @@ class Score(Counts, Result):
             lines.append(f"Against look {paired['look']}: {counts}, sign test p = {self._shown(metrics.p.of())}")
         yield Text("\n".join(lines))
         yield tables.by_class(self)
+        yield from super().tables() if "balanced_accuracy" in self.evaluation.figures else ()
         if routes := [_route(route, False) for route in self.counts["routes"] if route["route"]]:
             yield Text("Routes: " + "; ".join(f"{r['route']} {r['correct']:,} of {r['n']:,}" for r in routes))
 
@@ -250,8 +237,7 @@ class Score(Counts, Result):
         """See ``Result``."""
         told = self.summary(whole=False)
         paired = dict(told["versus_previous"] or {"look": None})
-        row = told | {"versus": paired.pop("look"), **paired, "groups": self.scoring.groups}
-        row["accuracy_low"], row["accuracy_high"] = told["interval"] or (None, None)
+        row = told | super().row() | {"versus": paired.pop("look"), **paired, "groups": self.scoring.groups}
         row["groups_low"], row["groups_high"] = told["group_ci"] or (None, None)
         return row | {f"recall[{name}]": value for name, value in told["recall"].items()}
 
@@ -276,9 +262,29 @@ class Score(Counts, Result):
             *(f"{correct:,} of {n:,}" for n, correct in (*groups["each"], groups["pooled"])),
         }
 
+    def _is_like(self, other: Result) -> bool:
+        """True if ``other`` counted the same units in the same classes."""
+        return isinstance(other, Score) and (other.merges, other.scoring.unit) == (self.merges, self.scoring.unit)
+
+    @property
+    def _is_accuracy(self) -> bool:
+        return self.headline.spec == metrics.accuracy
+
+    @property
+    def _accuracy_word(self) -> str:
+        return "agreement" if self.scoring.by_readers else "accuracy"
+
+    @property
+    def _right(self) -> str:
+        return f"{self.correct:,} of {self.n:,}"
+
+    @property
+    def _baseline(self) -> str:
+        return self._shown(metrics.baseline.of())
+
     def _shown(self, metric: Metric) -> str:
         value = self.value(metric)
-        return "undefined for one class" if isinstance(value, Undefined) else metric.shown(value)
+        return "undefined" if isinstance(value, Undefined) else metric.shown(value)
 
     @property
     def _balanced(self) -> str:
@@ -286,7 +292,8 @@ class Score(Counts, Result):
 
     @property
     def _probabilities(self) -> str:
-        return f"AUROC {self._shown(metrics.auroc.of())}; log loss {self._shown(metrics.log_loss.of())}"
+        shown = [each for each in (metrics.auroc.of(), metrics.log_loss.of()) if each in self.reported]
+        return "; ".join(f"{each.spec.words} {self._shown(each)}" for each in shown)
 
 
 def _group_figure(n: int, correct: int) -> GroupFigure:

@@ -25,7 +25,7 @@ def by_class(score: Counts) -> Table:
     """Return each class's size, correct calls, recall and precision."""
     rows = []
     for name, n in score.totals.items():
-        shares = [_percent(metric.value(score, name)) for metric in (metrics.recall, metrics.precision)]
+        shares = [_percent(share(score, name)) for share in (metrics.exact_recall, metrics.exact_precision)]
         rows.append([name, f"{n:,}", f"{score.confused(name, name):,}", *shares])
     return Table(("Class", "Samples", "Correct", "Recall", "Precision"), rows, 1)
 
@@ -36,7 +36,7 @@ def recalls(scores: Mapping[str, Counts]) -> Iterator[Table]:
     for start in range(0, len(classes), _CLASSES_ACROSS):
         names = classes[start : start + _CLASSES_ACROSS]
         rows = [
-            [label, *(_decimal(metrics.recall.value(score, name)) for name in names)] for label, score in scores.items()
+            [label, *(_decimal(metrics.exact_recall(score, name)) for name in names)] for label, score in scores.items()
         ]
         yield Table(["Recall", *names], rows, 1, "Recall by class", "grid")
 
@@ -56,11 +56,11 @@ def _matrix(score: Counts) -> Table:
         cells = [(score.confused(label, call), call == label) for call in score.classes]
         cells += [(score.counts[kind].get(label, 0), False) for kind in others]
         shaded = [Span(f"{n:,}", "right" if right else "wrong", n / total) for n, right in cells]
-        rows.append([label, *shaded, f"{total:,}", _percent(metrics.recall.value(score, label))])
+        rows.append([label, *shaded, f"{total:,}", _percent(metrics.exact_recall(score, label))])
     rows.append(
         [
             "Precision",
-            *(quiet(_percent(metrics.precision.value(score, name))) for name in score.classes),
+            *(quiet(_percent(metrics.exact_precision(score, name))) for name in score.classes),
             *[""] * (len(others) + 2),
         ]
     )

@@ -1,20 +1,86 @@
 """Classification as a ``Task``."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from ledger.base.types import Json
-from ledger.tasks.classification.metrics import METRICS
+from ledger.base.text import tidy
+from ledger.base.wording import some
+from ledger.tasks.classification import metrics, reading
+from ledger.tasks.classification.names import positive_class, scored_classes
+from ledger.tasks.classification.outcomes import Classes
 from ledger.tasks.classification.score import Score
-from ledger.tasks.metrics import MetricSpec
-from ledger.tasks.result import Scoring
+from ledger.tasks.evaluation import Evaluation
+from ledger.tasks.metrics import Metric
+from ledger.tasks.output import ModelOutput
+from ledger.tasks.result import Result
+from ledger.tasks.settings import Scoring
+from ledger.tasks.task import Calls, Expected, TargetError, Task, present, target_flag
 
 
-class Classification:
-    """Each sample has one class, and a model calls one."""
+class Classification(Task):
+    """Each sample has one class. A call is a class, a probability for each, or a score for the positive one."""
 
     name = "classification"
-    metrics: Sequence[MetricSpec] = METRICS
+    metrics = metrics.METRICS
+    target = "a class, or a 1 in one of several columns"
+    output = "any of `label`, `p_<class>`, and for two classes `score`"
+    target_columns = (1, None)
+    can_average = True
 
-    def result(self, counts: Json, scoring: Scoring) -> Score:
-        """Return the figures that follow from the ``counts`` which a look stored."""
-        return Score(counts, scoring)
+    def parse_target(self, cells: Mapping[str, Any]) -> str:
+        """See ``Task``. Of several columns, the one that holds a 1 names the class."""
+        first, *others = present(cells)
+        if others:
+            marked = [column for column, cell in cells.items() if target_flag(column, cell)]
+            if len(marked) != 1:
+                raise TargetError(
+                    f"{len(marked)} of the classes' columns hold a 1 (for several, use --task multilabel)"
+                )
+            return tidy(marked[0])
+        if isinstance(first, list | dict) or (isinstance(first, float) and not math.isfinite(first)):
+            raise TargetError(f"{next(iter(cells))} is not the name of a class")
+        return tidy(str(int(first) if isinstance(first, float) and first.is_integer() else first))
+
+    def public_names(self, targets: Sequence[Any], columns: Sequence[str]) -> list[str]:
+        """See ``Task``."""
+        return sorted(set(targets))
+
+    def cannot_give(self, metric: Metric, scoring: Scoring) -> str | None:
+        """See ``Task``."""
+        classes = scored_classes(scoring)
+        if metric.spec in metrics.OF_TWO_CLASSES and len(classes) != 2:
+            return f"it is for two classes, and these are {some(classes, 12)}"
+        if metric.spec in metrics.NEED_A_RANKING and len(classes) < 2:
+            return "the set holds only one class"
+        if metric.spec == metrics.kappa_quadratic and metrics.order_of(classes) is None:
+            return metrics.NO_ORDER.reason
+        if scoring.positive is not None and positive_class(scoring) is None:
+            return f"`positive: {scoring.positive}` must name one of two classes, and these are {some(classes, 12)}"
+        return super().cannot_give(metric, scoring)
+
+    def check_ready(self, expected: Expected) -> None:
+        """See ``Task``."""
+        reading.check_ready(expected)
+
+    def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
+        """See ``Task``."""
+        return reading.read_calls(output, expected)
+
+    def compared(self, calls: Calls) -> Calls:
+        """See ``Task``."""
+        return {"label": calls["label"]} if "label" in calls else {}
+
+    def averaged(self, calls: Calls, groups: Sequence[Sequence[int]], scoring: Scoring) -> Calls:
+        """See ``Task``. A group is called the class with the highest mean probability."""
+        numbers = {name: cells for name, cells in calls.items() if name not in ("label", "route") and None not in cells}
+        means = super().averaged(numbers, groups, scoring)
+        return means | ({"label": reading.likeliest(means, scoring.classes)} if means.keys() - {"score"} else {})
+
+    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Classes:
+        """See ``Task``."""
+        return Classes.of(targets, calls, scoring)
+
+    def result(self, evaluation: Evaluation, scoring: Scoring) -> Result:
+        """See ``Task``. A model that gave only a score has no confusion matrix."""
+        return (Score if evaluation.counts else Result)(self.metrics, evaluation, scoring)

@@ -1,0 +1,210 @@
+"""Labels and calls as arrays, which the metrics read, and as the counts that a look discloses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ledger.base.lazy import Array, np
+from ledger.base.types import Json
+from ledger.tasks import bins
+from ledger.tasks.classification.names import merged_names, positive_class
+from ledger.tasks.evaluation import Plot, how_many_shown
+from ledger.tasks.settings import Scoring
+from ledger.tasks.task import Calls, Outcomes
+
+MAX_ROUTES = 8
+INVALID = "\0"
+"""In ``Calls``, stands for a label that names no known class. An empty label is an abstention."""
+_MOST_WITH_INTERVALS = 50
+_ROUNDING_MARGIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Classes(Outcomes):
+    """Each sample's class and call, as places in ``names``."""
+
+    names: list[str]
+    """The set's classes, then any others that were called, and last an abstention and an invalid call."""
+    labelled: int
+    """How many of them are the set's."""
+    merged: Mapping[str, str]
+    positive: int | None
+    """The positive one of two classes, if either is."""
+    truth: Array
+    called: Array | None
+    """None if the model gave only a score."""
+    probability: Array | None
+    """With a column for each of the set's classes. None unless the model gave every sample its probabilities."""
+    ranking: Array | None
+    """With two classes: a number that is higher for ``self.second``."""
+    route: Array | None
+
+    @classmethod
+    def of(cls, labels: Sequence[str], calls: Calls, scoring: Scoring) -> Classes:
+        """Merge the classes as the plan says, and number them."""
+        merged = merged_names(scoring.merge)
+        own = sorted({merged.get(name, name) for name in scoring.classes})
+        said = {merged.get(name, name) for name in set(calls.get("label", ()))}
+        names = [*own, *sorted(said - {*own, "", INVALID}), "", INVALID]
+        columns = [name[2:] for name in calls if name.startswith("p_")]
+        positive = positive_class(scoring, columns)
+        probability = _probabilities(calls, own, merged)
+        second = own.index(positive) if positive else 1
+        ranking = np.array(calls["score"], float) if "score" in calls else None
+        if ranking is None and probability is not None and len(own) == 2:
+            # 1 - 1e-20 is 1 as a float, so the other class's probability breaks the ties that rounding made.
+            ranking = np.unique(probability[:, second] - 1j * probability[:, 1 - second], return_inverse=True)[1]
+        return cls(
+            names,
+            len(own),
+            merged,
+            second if positive else None,
+            _numbered(labels, names, merged),
+            _numbered(calls["label"], names, merged) if "label" in calls else None,
+            probability,
+            ranking,
+            np.array([route or "" for route in calls["route"]], object) if "route" in calls else None,
+        )
+
+    @property
+    def arguments(self) -> Sequence[str]:
+        """See ``Outcomes``."""
+        return self.names[: self.labelled] if self.called is not None and self.labelled <= _MOST_WITH_INTERVALS else ()
+
+    @property
+    def second(self) -> int:
+        """The positive one of two classes, or else the second by name."""
+        return 1 if self.positive is None else self.positive
+
+    @cached_property
+    def present(self) -> list[int]:
+        """The classes that these samples have. A subgroup may lack some."""
+        return [int(each) for each in np.unique(self.truth)]
+
+    def margins(self, weights: Array) -> tuple[Array, Array, Array]:
+        """Return the weight that is labelled, called, and called rightly, with a column for each of ``names``."""
+        assert self.called is not None
+        rows = np.arange(len(weights))[:, None] * len(self.names)
+
+        def by_class(classes: Array, weights: Array) -> Array:
+            sums = np.bincount((rows + classes).ravel(), weights.ravel(), len(weights) * len(self.names))
+            return sums.reshape(len(weights), -1)
+
+        right = weights * (self.truth == self.called)
+        return by_class(self.truth, weights), by_class(self.called, weights), by_class(self.truth, right)
+
+    def counts(self, groups: Sequence[str | None] | None, earlier: Iterable[tuple[int, Calls]]) -> Json:
+        """See ``Outcomes``. The manual's page on formats describes each key."""
+        if self.called is None:
+            return {}
+        right = self.truth == self.called
+        routes = self._routes() if groups is not None else []
+        parts = [np.ones(len(right), bool), *(members for _, members in routes)]
+        versus: list[list[Json]] = [[] for _ in parts]
+        for look, theirs in earlier:  # one look at a time, so that memory does not grow with their number
+            if len(theirs.get("label", ())) == len(right):
+                before = _numbered(theirs["label"], self.names, self.merged)
+                changed = before != self.called
+                changes = {"gained": changed & right, "lost": changed & (before == self.truth), "changed": changed}
+                for members, paired in zip(parts, versus, strict=True):
+                    paired.append({"look": look} | {key: int((each & members).sum()) for key, each in changes.items()})
+        confusion: dict[str, dict[str, int]] = {self.names[label]: {} for label in self.present}
+        for (label, call), n in Counter(zip(self.truth.tolist(), self.called.tolist(), strict=True)).items():
+            if call < len(self.names) - 2:
+                confusion[self.names[label]][self.names[call]] = n
+        return {
+            "confusion": confusion,
+            "abstained": self._by_class(self.called == len(self.names) - 2),
+            "invalid": self._by_class(self.called == len(self.names) - 1),
+            "positive": None if self.positive is None else self.names[self.positive],
+            "versus": versus[0],
+            "routes": [
+                {
+                    "route": name,
+                    "total": self._by_class(members),
+                    "correct": self._by_class(members & right),
+                    "versus": paired,
+                }
+                for (name, members), paired in zip(routes, versus[1:], strict=True)
+            ],
+            "groups": _groups(groups or (), right.tolist()),
+        }
+
+    def plots(self) -> list[Plot]:
+        """Return a ROC curve for two classes, and a calibration curve for any number."""
+        plots = []
+        if self.ranking is not None and len(self.present) == 2 and (parts := bins.by_rank(self.ranking)):
+            is_second = self.truth == self.second
+            name = self.names[self.second]
+            true, false = (np.cumsum([side[part].sum() for part in parts[::-1]]) for side in (is_second, ~is_second))
+            curve = bins.series(name, false / false[-1], true / true[-1], map(len, parts[::-1]))
+            plots.append(Plot("roc", f"ROC curve for {name}", "1 − specificity", "Sensitivity", [curve]))
+            if self.probability is not None:  # in the same bins, or the difference of two could hold one sample
+                points = bins.means(name, parts, self.probability[:, self.second], is_second)
+                plots.append(
+                    Plot("calibration", f"Calibration for {name}", "Mean probability", "Observed share", [points])
+                )
+        elif self.probability is not None and self.labelled > 2:
+            highest = self.probability.max(axis=1)
+            if parts := bins.by_rank(highest):
+                points = bins.means("", parts, highest, self.probability.argmax(axis=1) == self.truth)
+                title = "Calibration of the likeliest class"
+                plots.append(Plot("calibration", title, "Mean probability", "Share that is right", [points]))
+        return plots
+
+    def _by_class(self, members: Array) -> dict[str, int]:
+        return {self.names[label]: int(n) for label, n in enumerate(np.bincount(self.truth[members])) if n}
+
+    def _routes(self) -> list[tuple[str | None, Array]]:
+        """The samples of each route, largest first. Those with none, or one that is not shown, share a nameless one."""
+        if self.route is None:
+            return []
+        used = Counter(filter(None, self.route.tolist()))
+        names = sorted(used, key=lambda name: (-used[name], name))
+        sizes = [used[name] for name in names]
+        room = MAX_ROUTES if sum(sizes[:MAX_ROUTES]) == len(self.route) else MAX_ROUTES - 1
+        routes: list[tuple[str | None, Array]]
+        routes = [(name, self.route == name) for name in names[: how_many_shown(sizes[:room], len(self.route))]]
+        rest = ~np.any([members for _, members in routes], axis=0)
+        return [*routes, (None, rest)] if routes and rest.any() else routes
+
+
+def _numbered(labels: Sequence[str], names: list[str], merged: Mapping[str, str]) -> Array:
+    """A class that only an earlier look called gets a number of its own, and so counts as another call."""
+    places = {name: at for at, name in enumerate(names)}
+    numbers = {label: places.get(merged.get(label, label), len(names)) for label in set(labels)}
+    return np.array([numbers[label] for label in labels])
+
+
+def _probabilities(calls: Calls, classes: list[str], merged: Mapping[str, str]) -> Array | None:
+    given = {name[2:]: np.array(cells, float) for name, cells in sorted(calls.items()) if name.startswith("p_")}
+    if not given or np.isnan(total := np.sum(list(given.values()), axis=0)).any():
+        return None
+    # Without this, a model that gave every class a probability of 1 would have no loss.
+    scale = np.where(total > 1 + _ROUNDING_MARGIN, total, 1)
+    places = {name: at for at, name in enumerate(classes)}
+    found = np.zeros((len(total), len(classes)))
+    for name, column in given.items():
+        if (at := places.get(merged.get(name, name))) is not None:
+            found[:, at] += column / scale
+            if len(given) == 1 and len(classes) == 2:  # the other class has the rest
+                found[:, 1 - at] = 1 - column
+    return np.minimum(found, 1)
+
+
+def _groups(groups: Sequence[str | None], right: list[bool]) -> dict[str, Any] | None:
+    """Total and correct for each group, sorted by those counts so that the order says nothing of the names."""
+    totals = Counter(filter(None, groups))
+    if not totals:
+        return None
+    corrects = Counter(group for group, is_right in zip(groups, right, strict=True) if is_right)
+    # Which of two equal groups joins the pool must not depend on its score, which the order would then give away.
+    names = sorted(totals, key=lambda name: (-totals[name], name))
+    shown = names[: how_many_shown([totals[name] for name in names], len(right))]
+    each = sorted([totals[name], corrects[name]] for name in shown)
+    pooled = [len(right) - sum(n for n, _ in each), sum(right) - sum(correct for _, correct in each)]
+    return {"count": len(totals), "each": each, "pooled": pooled}

@@ -1,0 +1,194 @@
+"""A classifier's output: labels, probabilities or a score, checked before any label is opened (rule 6)."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from ledger.base.lazy import np
+from ledger.base.text import may_be_one_name, respellings
+from ledger.base.wording import count, some
+from ledger.errors import InputError
+from ledger.tasks.classification import metrics
+from ledger.tasks.classification.names import merged_names, positive_class, scored_classes
+from ledger.tasks.classification.outcomes import INVALID
+from ledger.tasks.output import NO_VALUE, CallTable, ModelOutput, OutputError
+from ledger.tasks.probabilities import may_name, probability_columns
+from ledger.tasks.task import Calls, Expected
+
+_FEWEST_TO_JUDGE = 4  # on fewer samples, a sound model might abstain on all
+
+
+class ClassNames:
+    """The names that a model's output may use."""
+
+    def __init__(self, expected: Expected) -> None:
+        self.labelled = sorted(expected.scoring.classes)
+        self.merged = merged_names(expected.scoring.merge)
+        ours = {*self.labelled, *self.merged}
+        # Where another set or the runner spells one of this set's classes differently, this set's spelling stands.
+        self.declared = set(respellings(expected.declared, ours).values())
+        elsewhere = set(respellings(expected.known, ours).values())
+        self.known = ours | self.declared | elsewhere
+        self.unlearnt = ours - (self.declared or elsewhere or ours)
+        """Classes that the model is known not to have learnt, and so need no probability."""
+
+    def scored(self, names: Collection[str]) -> set[str]:
+        """Return the names under which ``names`` are scored."""
+        return {self.merged.get(name, name) for name in names}
+
+
+def check_ready(expected: Expected) -> None:
+    """Refuse a model whose classes are not the set's, since it would spend its look on a wrong score."""
+    names = ClassNames(expected)
+    learnt = names.declared or names.known - names.unlearnt
+    if names.declared and names.scored(learnt).isdisjoint(names.scored(names.labelled)):
+        raise InputError(f"{_other_classes(learnt, names)}, and freeze again. Nothing was spent.")
+    absent = sorted(names.known - {*names.labelled, *names.merged})
+    for name in () if expected.scoring.invalid_is_wrong else sorted(names.unlearnt - set(names.merged)):
+        if twin := next((other for other in absent if may_be_one_name(name, other)), None):
+            raise InputError(
+                f"the set has the class {name!r}, where the model's classes have {twin!r}. Nothing was spent. If they "
+                "are one class, merge them under `classes:` in the plan; if not, write `invalid: wrong` there. Then "
+                "freeze again."
+            )
+
+
+def read_calls(output: ModelOutput, expected: Expected) -> Calls:
+    """Return a model's calls with every class spelt as the ledger knows it. Raises ``OutputError`` for faulty ones."""
+    table = output.table()
+    names = ClassNames(expected)
+    columns = probability_columns(output, table, names.known, names.labelled)
+    _check_none_is_missing(columns, names)
+    calls: Calls = {}
+    if (labels := table.get("label")) is not None:
+        calls["label"] = _labels(output, labels, names, expected.scoring.invalid_is_wrong)
+    calls |= _probabilities(table, columns, calls.get("label"))
+    if (scores := table.get("score")) is not None and (labels is None or positive_class(expected.scoring, [*columns])):
+        if not positive_class(expected.scoring, [*columns]):
+            raise OutputError(
+                "the model gave a score, which is higher for the positive one of two classes, but no class is "
+                "positive. Name it with `positive:` in the plan"
+            )
+        calls["score"] = table.numbers("score", scores)
+    if not calls:
+        raise OutputError("the model's output has none of the columns label, p_<class> and score")
+    if columns:
+        _check_they_are_probabilities(calls)
+    if "label" not in calls and columns:
+        calls["label"] = likeliest(calls, expected.scoring.classes)
+    if (routes := table.get("route")) is not None:
+        calls["route"] = [None if route in NO_VALUE else str(route) for route in routes]
+    _check_serves_the_plan(calls, expected, names)
+    return calls
+
+
+def likeliest(calls: Calls, classes: Collection[str]) -> list[str]:
+    """Return each sample's likeliest class. With one column, that is its class from 0.5 up, and else the other."""
+    columns = {name[2:]: cells for name, cells in sorted(calls.items()) if name.startswith("p_")}
+    if len(columns) == 1:
+        ((name, cells),) = columns.items()
+        other = next((each for each in sorted(classes) if each != name), name)
+        return [name if chance >= 0.5 else other for chance in cells]
+    names = list(columns)
+    return [names[row.index(max(row))] for row in zip(*columns.values(), strict=True)]
+
+
+def _check_none_is_missing(columns: Collection[str], names: ClassNames) -> None:
+    """A class with no column would have probability 0, which changes AUROC and log loss in silence."""
+    given = names.scored(columns)
+    classes = names.scored(names.labelled)
+    if not columns or (len(columns) == 1 and len(classes) == 2 and given <= classes):
+        return
+    needed = [name for name in names.labelled if name not in names.unlearnt]
+    if missing := [f"p_{name}" for name in needed if not names.scored([name]) <= given]:
+        raise OutputError(f"the model's output lacks {some(missing)}. For a class that it never calls, write 0")
+
+
+def _labels(output: ModelOutput, cells: list[Any], names: ClassNames, invalid_is_wrong: bool) -> list[str]:
+    written = ["" if cell is None else str(cell) for cell in cells]
+    spelling = respellings(set(written), names.known)
+    spelling |= {name: "" for name in ("", "NA") if name not in names.known}  # NaN is a failure, and no abstention
+    used = Counter(spelling[name] for name in written if spelling[name])
+    if not used and len(written) >= _FEWEST_TO_JUDGE:
+        raise OutputError("the model gave no sample a label")
+    unknown = Counter({name: n for name, n in used.items() if name not in names.known})
+    if unknown and (unknown == used or not invalid_is_wrong):
+        name = unknown.most_common(1)[0][0]
+        example = f", such as {name!r}" if may_name(output, name, names.known) else ""
+        last_way = "" if unknown == used else ", or count such calls as wrong with `invalid: wrong` there"
+        raise OutputError(
+            f"the model's label column names no known class in {count(unknown.total(), 'row')}{example}. The classes "
+            f"are {some(names.labelled, 12)}. Have it write those, or match the two under `classes:` in the plan"
+            f"{last_way}",
+            f"unknown calls: {some([repr(each[:200]) for each in unknown])}",
+        )
+    if used and names.scored(used.keys() | (names.known - names.unlearnt)).isdisjoint(names.scored(names.labelled)):
+        raise OutputError(_other_classes(used, names))
+    return [INVALID if spelling[name] in unknown else spelling[name] for name in written]
+
+
+def _other_classes(called: Collection[str], names: ClassNames) -> str:
+    return (
+        f"the model calls samples {some([repr(name[:40]) for name in sorted(called)], 12)}, but the classes are "
+        f"{some(names.labelled, 12)}. Have it write the classes' names, or match the two under `classes:` in the plan"
+    )
+
+
+def _probabilities(table: CallTable, columns: dict[str, list[Any]], labels: list[str] | None) -> Calls:
+    """A model that abstains on a sample, such as one that it cannot read, may leave all its probabilities empty."""
+    silent = {
+        at
+        for at, label in enumerate(labels or ())
+        if not label and all(each[at] in NO_VALUE for each in columns.values())
+    }
+    found: Calls = {}
+    for name, cells in columns.items():
+        filled = [0 if at in silent else cell for at, cell in enumerate(cells)] if silent else cells
+        numbers = table.numbers(f"p_{name}", filled, probability=True)
+        found[f"p_{name}"] = [None if at in silent else each for at, each in enumerate(numbers)] if silent else numbers
+    return found
+
+
+def _check_they_are_probabilities(calls: Calls) -> None:
+    """Placeholders, or columns under one another's names, would give a wrong AUROC beside a right accuracy."""
+    columns = {name[2:]: np.array(cells, float) for name, cells in calls.items() if name.startswith("p_")}
+    if len(columns) > 1 and (np.sum(list(columns.values()), axis=0) == 0).mean() > 0.5:
+        raise OutputError("the model gave most samples a probability of 0 for every class. Leave such columns out")
+    labels = np.array(calls.get("label", ()), object)
+    backwards = [
+        np.nanmean(chances[labels == name]) < np.nanmean(chances[(labels != name) & (labels != "")])
+        for name, chances in columns.items()
+        if (labels == name).sum() > 1 and ((labels != name) & (labels != "")).sum() > 1
+    ]
+    if 2 * sum(backwards) > len(backwards):
+        raise OutputError(
+            "the model's probabilities contradict its labels: a class is less likely where it is called than "
+            "elsewhere. Check that each p_ column is under its own class"
+        )
+
+
+def _check_serves_the_plan(calls: Calls, expected: Expected, names: ClassNames) -> None:
+    """A plan's only look must not be spent on a model that cannot give a figure that the plan tests."""
+    scoring = expected.scoring
+    columns = [name[2:] for name, cells in calls.items() if name.startswith("p_") and None not in cells]
+    with_probabilities = (
+        f"probabilities for every sample. Have it write {some([f'p_{name}' for name in names.labelled])}"
+    )
+    if scoring.unit == "group" and not (columns or "score" in calls):
+        raise OutputError(f"the plan averages each group's calls, but the model did not give {with_probabilities}")
+    for metric in (each for each in expected.needed if each.spec in metrics.METRICS and each.name != "n"):
+        if metric.spec in metrics.NEED_PROBABILITIES or metric.spec in metrics.NEED_A_RANKING:
+            ranked = metric.spec in metrics.NEED_A_RANKING and "score" in calls
+            lacking = None if columns or ranked else with_probabilities
+        else:
+            lacking = None if "label" in calls else "labels. Have it write the column label"
+        if lacking:
+            raise OutputError(
+                f"the plan tests {metric.itself}, but the model did not give {lacking}, or amend the plan"
+            )
+        if (
+            metric.spec in metrics.NEED_A_POSITIVE
+            and len(scored_classes(scoring)) == 2
+            and not positive_class(scoring, columns)
+        ):
+            raise OutputError(f"the plan tests {metric.itself}, but {metrics.NO_POSITIVE.reason}")

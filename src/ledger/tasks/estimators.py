@@ -1,0 +1,164 @@
+"""The two forms that a metric's computation takes, and the pieces that several tasks build theirs from.
+
+A metric is a function of how much each sample weighs. With every weight 1 it gives the figure, and with the weights of
+a resampling it gives what the figure might have been. So one function serves for the value and for its interval.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ledger.base.lazy import Array, np
+
+
+@dataclass(frozen=True)
+class Proportion:
+    """The share of the samples in ``among`` that are ``hits``. Both have a truth value for each sample."""
+
+    hits: Array
+    among: Array | None = None
+    """By default, every sample."""
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """Any other figure."""
+
+    function: Callable[[Array], Array]
+    """Takes weights with a row for each resampling and a column for each sample, and gives a figure for each row. A
+    figure that does not exist for some weights is NaN there."""
+    deviations: Callable[[], Array] | None = None
+    """Where a formula gives the variance for independent samples: each sample's term, whose squares add up to it."""
+    method: str = "bootstrap"
+    """The name of that formula."""
+    width: int = 1
+    """About how many passes over the samples the function makes, such as one for each class."""
+
+
+Estimator = Proportion | Statistic
+OfTwoClasses = Callable[[Array, Array], Statistic]
+"""Takes each sample's score, and whether it is positive."""
+
+_MOST_STEPS = 100
+
+
+def mean(values: Array) -> Statistic:
+    """Return the mean of one number for each sample. A sample whose number is NaN is left out."""
+    present = ~np.isnan(values)
+    known = np.where(present, values, 0.0)
+    return Statistic(lambda weights: weights @ known / (weights @ present))
+
+
+def averaged(statistics: list[Statistic]) -> Statistic:
+    """Return the mean of several figures, such as one for each class, without those that a resampling lacks."""
+
+    def function(weights: Array) -> Array:
+        each = np.array([statistic.function(weights) for statistic in statistics])
+        return np.asarray(np.nansum(each, axis=0) / np.sum(~np.isnan(each), axis=0))
+
+    return Statistic(function, width=sum(statistic.width for statistic in statistics))
+
+
+def correlation(weights: Array, first: Array, second: Array) -> Array:
+    """Return Pearson's correlation for each row of ``weights``. The two series may have such rows too."""
+    total = weights.sum(axis=1, keepdims=True)
+    first = first - (weights * first).sum(axis=1, keepdims=True) / total
+    second = second - (weights * second).sum(axis=1, keepdims=True) / total
+    spreads = (weights * first**2).sum(axis=1) * (weights * second**2).sum(axis=1)
+    return np.asarray((weights * first * second).sum(axis=1) / np.sqrt(spreads))
+
+
+class Ranks:
+    """Sorts some samples once, so that any resampling can ask how much of their weight lies below other scores."""
+
+    def __init__(self, scores: Array, members: Array, asked: Array) -> None:
+        """``members`` are the positions of the samples to sort, and ``asked`` those whose scores are looked up."""
+        self._order = members[np.argsort(scores[members], kind="stable")]
+        self._below = np.searchsorted(scores[self._order], scores[asked], "left")
+        self._up_to = np.searchsorted(scores[self._order], scores[asked], "right")
+
+    def weigh(self, weights: Array) -> tuple[Array, Array, Array]:
+        """Return the members' weight below each asked score, their weight up to and including it, and their total."""
+        running = np.zeros((len(weights), len(self._order) + 1))
+        np.cumsum(weights.take(self._order, axis=1), axis=1, out=running[:, 1:])
+        return running.take(self._below, axis=1), running.take(self._up_to, axis=1), running[:, -1:]
+
+    def midranks(self, weights: Array) -> Array:
+        """Return the members' weight below each asked score, with a tie counting half."""
+        below, up_to, _ = self.weigh(weights)
+        return np.asarray((below + up_to) / 2)
+
+
+def auroc(scores: Array, positive: Array) -> Statistic:
+    """Return the chance that a positive sample outscores a negative one, a tie counting half.
+
+    Its variance is that of DeLong, DeLong and Clarke-Pearson (Biometrics 44, 1988).
+    """
+    positives = _by_score(scores, positive)
+    negatives = np.flatnonzero(~positive)
+    beaten = Ranks(scores, negatives, positives)
+
+    def function(weights: Array) -> Array:
+        below, up_to, total = beaten.weigh(weights)
+        own = weights.take(positives, axis=1)
+        return np.asarray(np.einsum("ij,ij->i", own, below + up_to) / (2 * own.sum(axis=1) * total[:, 0]))
+
+    def deviations() -> Array:
+        ones = np.ones((1, len(scores)))
+        wins = beaten.midranks(ones)[0] / len(negatives)
+        losses = 1 - Ranks(scores, positives, negatives).midranks(ones)[0] / len(positives)
+        found = np.empty(len(scores))
+        for members, shares in ((positives, wins), (negatives, losses)):
+            found[members] = (shares - shares.mean()) / np.sqrt(len(members) * (len(members) - 1))
+        return found
+
+    return Statistic(function, deviations, "DeLong")
+
+
+def average_precision(scores: Array, positive: Array) -> Statistic:
+    """Return the mean, over the positive samples, of the precision at each one's score."""
+    positives = _by_score(scores, positive)
+    true_calls = Ranks(scores, positives, positives)
+    all_calls = Ranks(scores, np.arange(len(scores)), positives)
+
+    def function(weights: Array) -> Array:
+        true_below, _, true_total = true_calls.weigh(weights)
+        below, _, total = all_calls.weigh(weights)
+        own = weights.take(positives, axis=1)
+        precision = (true_total - true_below) / np.maximum(total - below, 1)
+        return np.asarray((own * precision).sum(axis=1) / true_total[:, 0])
+
+    return Statistic(function)
+
+
+def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> Statistic | None:
+    """Return the coefficient of the last column of ``terms`` in a logistic regression, or None if no fit exists.
+
+    A resampling takes one step of Newton's method from the fit to all samples, which is nearly the whole way.
+    """
+    coefficients = np.zeros(terms.shape[1])
+    for _ in range(_MOST_STEPS):
+        chance = (1 + np.tanh((offset + terms @ coefficients) / 2)) / 2
+        gradients = terms * (outcome - chance)[:, None]
+        curvatures = terms[:, :, None] * terms[:, None, :] * (chance * (1 - chance))[:, None, None]
+        if np.linalg.matrix_rank(curvatures.sum(axis=0), tol=1e-9) < terms.shape[1]:
+            return None
+        step = np.linalg.solve(curvatures.sum(axis=0), gradients.sum(axis=0))
+        coefficients += step / max(np.abs(step).max(), 1)  # a long step can overshoot for good
+        if np.abs(step).max() < 1e-10:
+            break
+    else:
+        return None
+
+    def function(weights: Array) -> Array:
+        steps = np.linalg.pinv(np.tensordot(weights, curvatures, 1), hermitian=True) @ (weights @ gradients)[:, :, None]
+        return np.asarray(coefficients[-1] + steps[:, -1, 0])
+
+    return Statistic(function)
+
+
+def _by_score(scores: Array, chosen: Array) -> Array:
+    """The positions of the chosen samples in the order of their scores, which makes looking them up quicker."""
+    positions = np.flatnonzero(chosen)
+    return positions[np.argsort(scores[positions], kind="stable")]

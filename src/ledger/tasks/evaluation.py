@@ -1,0 +1,90 @@
+"""What a look stores of one model's calls, whatever the task. Nothing else leaves the keeper (rule 8).
+
+A figure is decimal text of five significant digits, or two counts such as ``636/741`` (rule 13).
+"""
+
+from typing import Literal
+
+import msgspec
+
+from ledger.base.types import Json
+
+FEWEST_GROUPS = 5
+"""With fewer groups there is no interval."""
+SMALLEST_SHOWN = 10
+"""No part of a set with fewer samples is disclosed, and none can be found by subtracting the others."""
+
+
+class StoredFigure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One metric's value with its 95% interval. A proportion has only ``error``, since counts give its interval."""
+
+    value: str | None = None
+    low: str | None = None
+    high: str | None = None
+    error: str | None = None
+    """The standard error."""
+    method: str | None = None
+    """How the interval was found, such as ``DeLong`` or ``bootstrap``."""
+    reason: str | None = None
+    """Why there is no value, or no interval."""
+    groups: int | None = None
+    """How many groups a proportion's samples come from."""
+
+
+class Series(msgspec.Struct, frozen=True):
+    """The points of one line of a plot. Each stands for a bin, whose number of samples is in ``n``."""
+
+    name: str
+    x: list[str]
+    y: list[str]
+    n: list[int]
+
+
+class Plot(msgspec.Struct, frozen=True):
+    """A binned summary that a report can draw."""
+
+    kind: Literal["roc", "calibration", "agreement", "survival", "histogram"]
+    """A ROC curve starts at (0, 0) and a survival curve at (0, 1). A histogram's ``x`` are its bins' upper ends."""
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+
+
+class UnnamedPart(msgspec.Struct, frozen=True):
+    """The size and the figures of one unnamed group, or of several together."""
+
+    n: int
+    values: dict[str, str]
+
+
+class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
+    """One model's figures on a set, or on a subgroup of it."""
+
+    n: int
+    """The number of samples, or of groups under ``unit: group``."""
+    groups: int | None
+    """The number of groups that intervals resample, or None where no two samples share one."""
+    figures: dict[str, StoredFigure]
+    counts: Json
+    """The task's own counts, such as a confusion matrix."""
+    each_group: list[UnnamedPart] = []
+    """Given in place of an interval where the groups are too few."""
+    other_groups: UnnamedPart | None = None
+    subgroups: list["StoredSubgroup"] = []
+    plots: list[Plot] = []
+
+
+class StoredSubgroup(msgspec.Struct, frozen=True):
+    """The samples with one value in the column ``by``. Those of rare values are together, with no ``name``."""
+
+    by: str
+    name: str | None
+    evaluation: Evaluation
+
+
+def how_many_shown(sizes: list[int], total: int) -> int:
+    """Return how many parts of a set, taken largest first, can be shown so that neither one nor the rest is small."""
+    shown = sum(size >= SMALLEST_SHOWN for size in sizes)
+    rest = total - sum(sizes[:shown])
+    return shown - 1 if shown and 0 < rest < SMALLEST_SHOWN else shown

@@ -1,0 +1,108 @@
+"""The task in which each sample has any number of a set's labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ledger.base.lazy import Array, np
+from ledger.base.wording import some
+from ledger.tasks import estimators
+from ledger.tasks.estimators import Proportion, Statistic
+from ledger.tasks.metrics import SAMPLES, UNIT, MetricList, Undefined
+from ledger.tasks.output import ModelOutput, OutputError
+from ledger.tasks.probabilities import probability_columns
+from ledger.tasks.settings import Scoring
+from ledger.tasks.task import Calls, Expected, Outcomes, Task, present, target_flag
+
+METRICS = MetricList()
+
+THRESHOLD = 0.5
+"""A label is called at this probability or above."""
+
+
+@dataclass(frozen=True)
+class Labels(Outcomes):
+    """Whether each sample has each label, and the model's probability that it has."""
+
+    has: Array
+    probability: Array
+
+    @cached_property
+    def called(self) -> Array:
+        """Whether each sample was called each label."""
+        return np.asarray(self.probability >= THRESHOLD)
+
+
+@METRICS.add("f1_micro", "micro F1", UNIT)
+def f1_micro(labels: Labels) -> Statistic:
+    """F1 over all pairs of a sample and a label, called at p ≥ 0.5 (Sokolova and Lapalme, Information Processing and
+    Management 45, 2009)."""
+    hits = 2.0 * (labels.has & labels.called).sum(axis=1)
+    sizes = 1.0 * labels.has.sum(axis=1) + labels.called.sum(axis=1)
+    return Statistic(lambda weights: weights @ hits / (weights @ sizes))
+
+
+@METRICS.add("f1_macro", "macro F1", UNIT)
+def f1_macro(labels: Labels) -> Statistic:
+    """The mean of each label's F1, as scikit-learn's `f1_score` gives it: a label that is neither true nor called
+    counts 0."""
+    hits = 2.0 * (labels.has & labels.called)
+    sizes = 1.0 * labels.has + labels.called
+    return Statistic(lambda weights: (weights @ hits / np.maximum(weights @ sizes, 1)).mean(axis=1))
+
+
+@METRICS.add("auroc", "AUROC", UNIT)
+def auroc(labels: Labels) -> Statistic | Undefined:
+    """The mean area under the ROC curve, over the labels that some samples have and others lack (Hanley and McNeil,
+    Radiology 143, 1982)."""
+    columns = zip(labels.probability.T, labels.has.T, strict=True)
+    areas = [estimators.auroc(scores, has) for scores, has in columns if has.any() and not has.all()]
+    return estimators.averaged(areas) if areas else Undefined("every sample has the same labels")
+
+
+@METRICS.add("exact_match", "exact match", UNIT, shown_as="percent")
+def exact_match(labels: Labels) -> Proportion:
+    """The share of samples whose labels were all called rightly (Sokolova and Lapalme's exact match ratio)."""
+    return Proportion((labels.has == labels.called).all(axis=1))
+
+
+METRICS.append(SAMPLES)
+
+
+class Multilabel(Task):
+    """A target is a 0 or a 1 in each of several columns, and a call is a probability for each."""
+
+    name = "multilabel"
+    metrics = METRICS
+    target = "a 0 or a 1 in each of several columns"
+    output = "`p_<column>` for each"
+    target_columns = (2, None)
+    can_average = True
+
+    def parse_target(self, cells: Mapping[str, Any]) -> list[str]:
+        """See ``Task``. The target lists the columns that hold a 1."""
+        return sorted(column for column, cell in zip(cells, present(cells), strict=True) if target_flag(column, cell))
+
+    def public_names(self, targets: Sequence[Any], columns: Sequence[str]) -> list[str]:
+        """See ``Task``."""
+        return sorted(columns)
+
+    def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
+        """See ``Task``."""
+        table = output.table()
+        labels = expected.scoring.classes
+        columns = probability_columns(output, table, {*labels, *expected.known}, labels)
+        if missing := [f"p_{name}" for name in labels if name not in columns]:
+            raise OutputError(f"the model's output lacks {some(missing)}. For a label that it never calls, write 0")
+        return {f"p_{name}": table.numbers(f"p_{name}", columns[name], probability=True) for name in labels}
+
+    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Labels:
+        """See ``Task``."""
+        places = {name: at for at, name in enumerate(scoring.classes)}
+        has = np.zeros((len(targets), len(places)), bool)
+        for row, names in enumerate(targets):
+            has[row, [places[name] for name in names]] = True
+        return Labels(has, np.array([calls[f"p_{name}"] for name in places], float).T)

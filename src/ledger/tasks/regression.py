@@ -1,0 +1,120 @@
+"""The task in which each sample has a number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ledger.base.lazy import Array, np
+from ledger.tasks import bins, estimators
+from ledger.tasks.estimators import Ranks, Statistic
+from ledger.tasks.evaluation import Plot
+from ledger.tasks.metrics import POSITIVE, SAMPLES, SIGNED, MetricList, Undefined
+from ledger.tasks.output import ModelOutput
+from ledger.tasks.settings import Scoring
+from ledger.tasks.task import Calls, Expected, Outcomes, Task, present, target_number
+
+METRICS = MetricList()
+
+
+@dataclass(frozen=True)
+class Numbers(Outcomes):
+    """Each sample's target and call."""
+
+    target: Array
+    call: Array
+
+    def plots(self) -> list[Plot]:
+        """Return the mean target against the mean call, in bins of the calls."""
+        parts = bins.by_rank(self.call)
+        points = bins.means("", parts, self.call, self.target)
+        return (
+            [Plot("agreement", "Predicted against observed", "Mean predicted", "Mean observed", [points])]
+            if parts
+            else []
+        )
+
+
+@METRICS.add("rmse", "RMSE", POSITIVE)
+def rmse(numbers: Numbers) -> Statistic:
+    """The square root of the mean squared error (Hyndman and Koehler, International Journal of Forecasting 22,
+    2006)."""
+    squares = estimators.mean((numbers.call - numbers.target) ** 2)
+    return Statistic(lambda weights: np.sqrt(squares.function(weights)))
+
+
+@METRICS.add("mae", "MAE", POSITIVE)
+def mae(numbers: Numbers) -> Statistic:
+    """The mean absolute error (Hyndman and Koehler, 2006)."""
+    return estimators.mean(np.abs(numbers.call - numbers.target))
+
+
+@METRICS.add("r2", "R²", (-math.inf, 1.0))
+def r2(numbers: Numbers) -> Statistic | Undefined:
+    """1 minus the squared errors over the targets' squared deviations from their mean. It can be negative.
+
+    This is the first definition of Kvålseth (The American Statistician 39, 1985), and scikit-learn's `r2_score`.
+    """
+    if not np.ptp(numbers.target):
+        return Undefined("every target is the same")
+    errors = (numbers.call - numbers.target) ** 2
+    centred = numbers.target - numbers.target.mean()
+
+    def function(weights: Array) -> Array:
+        deviations = weights @ centred**2 - (weights @ centred) ** 2 / weights.sum(axis=1)
+        return np.asarray(
+            1 - weights @ errors / np.where(deviations > 1e-12 * (weights @ centred**2), deviations, np.nan)
+        )
+
+    return Statistic(function)
+
+
+@METRICS.add("pearson", "Pearson's r", SIGNED)
+def pearson(numbers: Numbers) -> Statistic | Undefined:
+    """The linear correlation of calls and targets (Pearson, Proceedings of the Royal Society 58, 1895)."""
+    return _constant(numbers) or Statistic(
+        lambda weights: estimators.correlation(weights, numbers.target, numbers.call)
+    )
+
+
+@METRICS.add("spearman", "Spearman's ρ", SIGNED)
+def spearman(numbers: Numbers) -> Statistic | Undefined:
+    """The correlation of their ranks, with ties at their mean rank (Spearman, American Journal of Psychology 15,
+    1904)."""
+    everyone = np.arange(len(numbers.target))
+    ranks = [Ranks(values, everyone, everyone) for values in (numbers.target, numbers.call)]
+    return _constant(numbers) or Statistic(
+        lambda weights: estimators.correlation(weights, *(each.midranks(weights) for each in ranks)), width=2
+    )
+
+
+def _constant(numbers: Numbers) -> Undefined | None:
+    return None if np.ptp(numbers.target) and np.ptp(numbers.call) else Undefined("every target or call is the same")
+
+
+METRICS.append(SAMPLES)
+
+
+class Regression(Task):
+    """A target is a number, and so is a call."""
+
+    name = "regression"
+    metrics = METRICS
+    target = "a number"
+    output = "`value`"
+    can_average = True
+
+    def parse_target(self, cells: Mapping[str, Any]) -> float:
+        """See ``Task``."""
+        return target_number(*cells, *present(cells))
+
+    def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
+        """See ``Task``."""
+        table = output.table()
+        return {"value": table.numbers("value", table.needed("value"))}
+
+    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Numbers:
+        """See ``Task``."""
+        return Numbers(np.array(targets, float), np.array(calls["value"], float))

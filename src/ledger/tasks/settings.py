@@ -1,0 +1,53 @@
+"""What a set and a plan say about how a look is scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ledger.base.wording import count
+from ledger.tasks.evaluation import FEWEST_GROUPS
+from ledger.tasks.metrics import Metric
+
+Intervals = Literal["group", "sample"]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What a set and a plan say about how a look is scored. All of it is public."""
+
+    samples: int
+    classes: Sequence[str] = ()
+    groups: int | None = None
+    ungrouped: int = 0
+    by_readers: bool = False
+    """True if the targets are readers' opinions, so that matching them is agreement and not accuracy."""
+    merge: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The classes that are scored as one, under its name."""
+    intervals: Intervals = "group"
+    """Whether a condition on an interval means the one by group, or one that takes samples as independent."""
+    invalid_is_wrong: bool = False
+    """True if a call that names no known class counts as wrong, and does not fail the look."""
+    positive: str | None = None
+    """The positive one of two classes, if the plan names it."""
+    unit: Literal["sample", "group"] = "sample"
+    """With ``group``, each group's calls are averaged and scored once."""
+    figures: Sequence[str] = ()
+    """The names of the figures that the plan's scorer gives."""
+    tested: Sequence[Metric] = ()
+    """The metrics of the plan's conditions, in their order."""
+
+    @property
+    def units(self) -> int:
+        """The number of groups, where each sample with no group counts as one."""
+        return (self.groups or 0) + self.ungrouped
+
+    @property
+    def why_no_interval(self) -> str | None:
+        """Why no figure from this set can have an interval, or None if it can."""
+        too_few = self.unit == "sample" and self.units < min(FEWEST_GROUPS, self.samples)
+        return too_few_groups(self.units) if too_few else None
+
+
+def too_few_groups(groups: int) -> str:
+    """Say why a set with this many groups has no interval."""
+    return f"the samples come from {count(groups, 'group')}, and an interval needs {FEWEST_GROUPS}"

@@ -1,0 +1,140 @@
+"""The task in which each sample has a time, and either an event or the end of its follow-up at that time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ledger.base.lazy import Array, np
+from ledger.tasks import bins
+from ledger.tasks.estimators import Statistic
+from ledger.tasks.evaluation import Plot, Series
+from ledger.tasks.metrics import SAMPLES, UNIT, MetricList, Undefined
+from ledger.tasks.output import ModelOutput
+from ledger.tasks.settings import Scoring
+from ledger.tasks.task import Calls, Expected, Outcomes, TargetError, Task, present, target_flag, target_number
+
+METRICS = MetricList()
+
+_RISK_GROUPS = {2: ("Lower risk", "Higher risk"), 3: ("Low risk", "Middle risk", "High risk")}
+_MOST_TIMES = 25
+
+
+@dataclass(frozen=True)
+class Times(Outcomes):
+    """Each sample's time, whether an event ended it, and the model's risk."""
+
+    time: Array
+    event: Array
+    risk: Array
+
+    def plots(self) -> list[Plot]:
+        """Return a Kaplan-Meier curve for each third of the risks, at round times that are no sample's own."""
+        parts = bins.by_rank(self.risk, 3)
+        if not parts or not self.time.max():
+            return []
+        rough = self.time.max() / _MOST_TIMES
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
+        grid = step * np.arange(1, _MOST_TIMES + 1)
+        curves = [
+            self.only(part).kaplan_meier(name, grid) for name, part in zip(_RISK_GROUPS[len(parts)], parts, strict=True)
+        ]
+        curves = [curve for curve in curves if curve.x]
+        return (
+            [Plot("survival", "Kaplan-Meier curves by risk group", "Time", "Share without an event", curves)]
+            if curves
+            else []
+        )
+
+    def kaplan_meier(self, name: str, grid: Array) -> Series:
+        """Return the curve at those times of ``grid`` between which, and after which, ten samples or more end."""
+        times, ended = np.unique(self.time, return_inverse=True)
+        at_risk = np.cumsum(np.bincount(ended)[::-1])[::-1]
+        surviving = np.cumprod(1 - np.bincount(ended, self.event) / at_risk)
+        totals = np.searchsorted(np.sort(self.time), grid, "right")
+        kept = bins.large_enough(totals.tolist(), len(self.time))
+        shares = surviving[np.searchsorted(times, grid[kept], "right") - 1]
+        return bins.series(name, grid[kept], shares, np.diff(totals[kept], prepend=0))
+
+
+@METRICS.add("c_index", "Harrell's C", UNIT)
+def c_index(times: Times) -> Statistic | Undefined:
+    """Of the pairs in which one sample's event is known to come first, the share where it has the higher risk.
+
+    Equal risks count half. An event comes before a censoring at the same time, and two events at one time make no pair
+    (Harrell, Lee and Mark, Statistics in Medicine 15, 1996; as `concordance` in R's survival package).
+    """
+    order = 2 * np.unique(times.time, return_inverse=True)[1] + ~times.event
+    risk = np.unique(times.risk, return_inverse=True)[1]
+    # Each sample is in pairs as the earlier, if it is an event, and as the later.
+    as_earlier = _pairs(order, risk, np.ones(len(risk), bool)) * times.event
+    as_later = _pairs(order.max() - order, risk.max() - risk, times.event)
+    concordant, pairs = as_earlier.sum(axis=1)
+    if not pairs:
+        return Undefined("no sample's event is known to come before another's")
+    value = concordant / pairs
+    own_concordant, own_pairs = as_earlier + as_later
+    slopes = (own_concordant - value * own_pairs) / pairs  # how the figure changes with each sample's weight
+
+    # Resampling uses these slopes, so that no draw has to count pairs again.
+    def function(weights: Array) -> Array:
+        return np.asarray(value + weights @ slopes * (len(slopes) / weights.sum(axis=1)))
+
+    return Statistic(function, lambda: slopes, "infinitesimal jackknife")
+
+
+def _pairs(order: Array, risk: Array, counted: Array) -> Array:
+    """Two rows: for each sample, the ``counted`` ones later in ``order`` with a lower risk (ties half), and all later.
+
+    A later place first differs from an earlier one at a bit that it has and the other lacks. So each bit takes one
+    sort, and no pair is ever listed.
+    """
+    risks = int(risk.max()) + 1
+    found = np.zeros((2, len(order)))
+    for bit in range(int(order.max()).bit_length()):
+        block = (order >> (bit + 1)) * risks
+        is_later = (order >> bit) & 1 == 1
+        later = np.sort((block + risk)[is_later & counted])
+        asking = np.flatnonzero(~is_later)
+        asking = asking[np.argsort((block + risk)[asking])]
+        start, lower, tied, end = (
+            np.searchsorted(later, block[asking] + offset) for offset in (0, risk[asking], risk[asking] + 1, risks)
+        )
+        found[:, asking] += [(lower + tied) / 2 - start, end - start]
+    return found
+
+
+METRICS.append(SAMPLES)
+
+
+class Survival(Task):
+    """A target is a time and an event. A call is a risk, which is higher for an earlier event."""
+
+    name = "survival"
+    metrics = METRICS
+    target = "a time and an event (1, or 0 if censored), in two columns"
+    output = "`risk`, higher for an earlier event"
+    target_columns = (2, 2)
+    can_average = True
+
+    def parse_target(self, cells: Mapping[str, Any]) -> list[float]:
+        """See ``Task``."""
+        time_column, event_column = cells
+        time_cell, event_cell = present(cells)
+        time = target_number(time_column, time_cell)
+        if time < 0:
+            raise TargetError(f"{time_column} is a negative time")
+        return [time, target_flag(event_column, event_cell)]
+
+    def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
+        """See ``Task``."""
+        table = output.table()
+        return {"risk": table.numbers("risk", table.needed("risk"))}
+
+    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Times:
+        """See ``Task``."""
+        time, event = np.array(targets, float).T
+        return Times(time, event == 1, np.array(calls["risk"], float))
