@@ -10,7 +10,7 @@ from ledger.protocol.records import Analysis, Look
 from ledger.protocol.study import Study
 from ledger.tasks import metrics
 from ledger.tasks.metrics import Metric
-from ledger.tasks.registry import parse_metric
+from ledger.tasks.registry import parse_metric, require_known
 
 ResultSource = Look | Analysis
 """Whatever can give a figure."""
@@ -94,6 +94,7 @@ def value_of(source: ResultSource, metric: Metric) -> metrics.Value:
     """Return the exact value of ``metric`` for a look or an analysis, or the reason why it has none."""
     if isinstance(source, Analysis):
         return metrics.figure_value(metric, figures_of(source))
+    require_known(metric, source.scoring.figures)
     known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))
     if unknown := [name for name in metric.arguments if name not in known and not metric.of_analysis]:
         return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(known, 12)}")

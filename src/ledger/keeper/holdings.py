@@ -76,11 +76,15 @@ class Holdings:
         from ledger.keeper.scoring import stored_calls
 
         rows = self.rows(look.set)
-        found = zip(rows, manifests.targets(self._vault, look.set), stored_calls(self._vault, look), strict=True)
-        return [
-            CallRow(row.file, label, row.group or None, call.label, call.route, call.probabilities)
-            for row, label, call in found
-        ]
+        calls = stored_calls(self._vault, look)
+        found = []
+        for at, (row, target) in enumerate(zip(rows, manifests.targets(self._vault, look.set), strict=True)):
+            call = {name: cells[at] for name, cells in calls.items()}
+            chances = {name[2:]: each for name, each in call.items() if name.startswith("p_") and each is not None}
+            found.append(
+                CallRow(row.file, target, row.group or None, call.get("label", ""), call.get("route"), chances or None)
+            )
+        return found
 
     def write_set(self, samples: SampleSet, folder: Path) -> None:
         """Write a released set's samples and labels under ``folder``.

@@ -4,6 +4,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from ledger import guard
 from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.execution import credentials
@@ -13,12 +15,13 @@ from ledger.keeper import frozen_files, manifests, syncing
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
-from ledger.keeper.scoring import Call, Scorer, stored_calls
+from ledger.keeper.scoring import Referee, stored_calls
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Freeze, Look, SampleSet
 from ledger.protocol.study import Study
+from ledger.tasks.task import Calls
 
 _LOG_LINES_SHOWN = 15
 _IN_A_SANDBOX = (
@@ -46,8 +49,8 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         private = [store.folder, path.parent, *manifests.sources(path.parent, vault, study.sets)]
         box = sandboxes.Sandbox(request.environment.readable, private, kind=kind) if kind else None
         secret_values = credentials.values_of(frozen.data.secrets)
-        scorer = Scorer(vault, study, samples, frozen)
-        model = FrozenModel(frozen, vault, request.environment, box, request.timeout, scorer, secret_values)
+        referee = Referee(vault, study, samples, frozen)
+        model = FrozenModel(frozen, vault, request.environment, box, request.timeout, referee, secret_values)
         steps = _Steps(store, path, study, samples, model, workspace)
 
         steps.check_ready()
@@ -85,7 +88,7 @@ class _Steps:
             vault.check(name)
         if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
             OverlapChecker(self.store, self.study).refuse_in_model(frozen_files.copies(vault, frozen.data.snapshot))
-        self.model.scorer.check_ready()
+        self.model.referee.check_ready()
 
     def rehearse(self, inputs: Inputs) -> str | None:
         """Rule 6: run the model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
@@ -104,7 +107,7 @@ class _Steps:
                 f"the rehearsal on {chosen.samples.name!r} failed, so nothing was spent: {error}.{_tail(error.log)}\n"
                 f"Mend the model and freeze it again. It ran in a copy of its frozen files alone{hint}."
             ) from None
-        self.model.scorer.check_rehearsal(calls, chosen.samples)
+        self.model.referee.note_rehearsal(calls)
         return chosen.samples.hash
 
     def record(self, request: LookRequest, sandbox: sandboxes.SandboxKind | None, rehearsed_on: str | None) -> Look:
@@ -121,22 +124,22 @@ class _Steps:
             begun = payloads.LookBegun(*terms, set=request.set, freeze=request.freeze, number=number)
             return study.cited(Look, transaction.append(begun).hash)
 
-    def run_and_commit(self, look: Look, inputs: Inputs) -> list[Call]:
+    def run_and_commit(self, look: Look, inputs: Inputs) -> Calls:
         """Rule 7: the model runs blind, and its calls are on record before any label is read."""
         with self.workspace.token() as token:
             calls, log = self.model.run(self.workspace, inputs, {**self._variables(), guard.TOKEN_VARIABLE: token})
-        commitment = self.model.scorer.commitment(self.workspace.deposit, look, calls, log)
+        commitment = self.model.referee.commitment(self.workspace.deposit, look, calls, log)
         with syncing.writing(self.store, self.path, self.workspace.deposit) as transaction:
             transaction.append(commitment)
         return calls
 
-    def score(self, look: Look, calls: list[Call]) -> LookResult:
-        """Rule 8: open the labels, and disclose only counts."""
-        counts = self.model.scorer.counts(look, calls)
+    def score(self, look: Look, calls: Calls) -> LookResult:
+        """Rule 8: open the targets, and disclose only summaries."""
+        evaluation = msgspec.structs.asdict(self.model.referee.evaluate(look, calls))
         with syncing.writing(self.store, self.path) as transaction:
             look = transaction.study.cited(Look, look.hash)
             transaction.carry_history(look.set)
-            transaction.append(payloads.LookScored(look=look.hash, once=rules.once_key(look), counts=counts))
+            transaction.append(payloads.LookScored(look=look.hash, once=rules.once_key(look), **evaluation))
             return LookResult(transaction.study, look)
 
     def record_failure(self, look: Look, error: BaseException) -> None:
@@ -172,7 +175,7 @@ def _failed(look: Look, error: ModelError) -> str:
     if not look.set.sealed:
         return f"look {look.id} failed: {error}.{_tail(error.log)}"
     return (
-        f"look {look.id} failed: {error}.\nNo label was opened, and no allowance was used. Freeze a mended model, or "
+        f"look {look.id} failed: {error}.\nNo target was opened, and no allowance was used. Freeze a mended model, or "
         f"try again with `ledger look {look.set.name} --resume`. `ledger show {look.id} --log` prints all that the "
         "model printed, but that can hold samples, so reading it counts as a result."
     )

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
@@ -76,6 +76,12 @@ def targets(vault: Vault, samples: SampleSet) -> list[str]:
     lines = _lines(vault, samples.data.labels)
     column = next(lines).index("label")
     return [line[column] for line in lines]
+
+
+def columns(vault: Vault, samples: SampleSet, names: Sequence[str]) -> dict[str, list[str]]:
+    """Decrypt some of a set's ``columns``, in the order of the rows. Call this only to score."""
+    lines = list(_lines(vault, samples.data.labels)) if names else [[]]
+    return {name: [line[lines[0].index(name)] for line in lines[1:]] for name in names}
 
 
 def _lines(vault: Vault, name: str) -> Iterator[list[str]]:

@@ -14,11 +14,13 @@ from ledger.execution import commands, process, tracebacks
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.keeper import frozen_files
-from ledger.keeper.scoring import Call, OutputError, Scorer
+from ledger.keeper.scoring import Referee
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Workspace
 from ledger.keeper.vault import Vault
 from ledger.protocol.records import Freeze
+from ledger.tasks.output import ModelOutput, OutputError
+from ledger.tasks.task import Calls
 
 _NEARLY_FULL = 1 << 20
 
@@ -45,11 +47,11 @@ class FrozenModel:
     environment: Environment
     sandbox: Sandbox | None
     timeout: float | None
-    scorer: Scorer
+    referee: Referee
     secret_values: Mapping[str, str] = field(repr=False)
     """The variables of ``freeze --secret``. They reach the model, and are taken out of what it leaves."""
 
-    def run(self, workspace: Workspace, inputs: Inputs, variables: Mapping[str, str]) -> tuple[list[Call], bytes]:
+    def run(self, workspace: Workspace, inputs: Inputs, variables: Mapping[str, str]) -> tuple[Calls, bytes]:
         """Return the model's call for each sample, in the order of the set's rows, and its log.
 
         Args:
@@ -91,7 +93,7 @@ class FrozenModel:
                 raise ModelError("command failed", message, said, outcome.exit_status, exception)
             try:
                 may_quote = partial(self._may_quote, inputs.samples.sealed)
-                return self.scorer.read(output, names, may_quote, self._is_secret), said
+                return self.referee.read(ModelOutput(output, names, may_quote), self._is_secret), said
             except OutputError as error:
                 detail = f"\n[ledger] {error.detail}\n".encode(errors="replace") if error.detail else b""
                 raise ModelError("wrong output", str(error), said + self._without_secrets(detail)) from None

@@ -228,7 +228,7 @@ class _Result(_Step[payloads.LookScored]):
         rules.may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
         if data.once != rules.once_key(look):
             raise RefusedError(4, "a result names the samples and the model that it spends.")
-        plausibility.check_result(study, look, data.counts)
+        plausibility.check_result(study, look, data)
 
     def line(self, study: Study, record: Record[payloads.LookScored]) -> str:
         look = study.cited(Look, record.data.look)

@@ -10,6 +10,7 @@ import msgspec
 
 from ledger.base.types import Json
 from ledger.execution.snapshots import Snapshot
+from ledger.tasks.evaluation import Evaluation
 
 LabelledBy = Literal["truth", "people", "models"]
 EarlierUse = Literal["none", "used", "unstated"]
@@ -80,7 +81,14 @@ class SetAdded(Payload, frozen=True):
     distinct: int
     fingerprints: str
     """The blob that lists the distinct samples."""
+    task: str
+    layout: Literal["files", "folders", "rows"]
+    """What one sample is."""
     classes: list[str]
+    columns: list[str]
+    """The columns of its table or label file by which a plan may ask for subgroups."""
+    one_target_per_group: bool
+    """True if it has groups, and the samples of each have the same target. ``unit: group`` needs that."""
     groups: int | None
     ungrouped: int
     mpp: float | None
@@ -271,15 +279,13 @@ class CallsCommitted(Payload, frozen=True):
     log: str
 
 
-class LookScored(Payload, frozen=True):
-    """All that a look discloses (rule 8)."""
+class LookScored(Payload, Evaluation, frozen=True, kw_only=True):
+    """All that a look discloses (rule 8). Its other fields are those of an ``Evaluation``."""
 
     kind: ClassVar[str] = "result"
     look: str
     once: str | None
     """Names the sealed samples and the model that it spends. No two results have the same (rule 4)."""
-    counts: Json
-    """As the set's task wrote them."""
 
 
 class LookFailed(Payload, frozen=True):

@@ -15,6 +15,8 @@ from ledger.errors import InputError
 from ledger.protocol import front_matter, plan_keys
 from ledger.protocol.conditions import Condition
 from ledger.tasks.classification.names import merged_names
+from ledger.tasks.metrics import Metric
+from ledger.tasks.registry import require_known
 from ledger.tasks.settings import Intervals
 
 MAX_BYTES = 16 * 2**20
@@ -84,10 +86,24 @@ class Plan:
     """True if a look that cannot run in the sandbox is refused."""
     invalid: Annotated[Literal["fail", "wrong"], plan_keys.ANY_CASE] = "fail"
     """Whether a call that names no known class fails the look, or counts as wrong."""
+    positive: plan_keys.Trimmed | None = None
+    """The positive one of two classes. By default it is ``1``, ``true`` or ``yes``, or that of the only ``p_``
+    column."""
+    unit: Annotated[Literal["sample", "group"], plan_keys.ANY_CASE] = "sample"
+    """With ``group``, each group's calls are averaged and then scored once."""
+    by: plan_keys.TrimmedList = ()
+    """Columns whose values divide the set into subgroups, each of which is scored too."""
+    figures: plan_keys.TrimmedList = ()
+    """The names of the figures that the scorer gives. Each is a metric."""
     settings: plan_keys.OwnKeys = field(default_factory=dict)
     """The author's own keys. Values are text, or lists and mappings of text."""
     intervals: Intervals = "group"
     """Whether conditions test the interval by group, or Wilson's. An author cannot set it, and amendments keep it."""
+
+    @property
+    def tested(self) -> list[Metric]:
+        """The metrics that its conditions test at a look, in their order."""
+        return [when.metric for each in self.predictions if not each.of_analysis for when in each.when]
 
     def to_json(self) -> Json:
         """Return the terms as an entry stores them, with each condition as its text."""
@@ -133,9 +149,19 @@ def parse(data: bytes, filename: str) -> Plan:
         plan: Plan = plan_keys.validated(Plan, values)
         _check_predictions(plan.predictions)
         _check_merges(plan.classes)
+        for prediction in plan.predictions:
+            _check_metrics(prediction, plan.figures)
     except InputError as error:
         raise InputError(f"{filename}: {error}") from None
     return replace(plan, title=plan.title or PurePath(filename).stem)
+
+
+def _check_metrics(prediction: Prediction, figures: Collection[str]) -> None:
+    try:
+        for condition in prediction.when:
+            require_known(condition.metric, figures)
+    except InputError as error:
+        raise InputError(f"prediction {prediction.id}: {error}") from None
 
 
 def text_digest(data: bytes) -> str:

@@ -1,6 +1,6 @@
 """The things that entries describe: sets, plans, freezes, looks and analyses."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
@@ -82,10 +82,10 @@ class SampleSet(Record[payloads.SetAdded]):
     @property
     def task(self) -> Task:
         """What kind of target its samples have."""
-        return TASKS["classification"]
+        return TASKS[self.data.task]
 
-    def scoring(self, plan: "PlanVersion") -> Scoring:
-        """Return how a freeze under ``plan`` is scored on this set."""
+    def scoring(self, terms: Plan) -> Scoring:
+        """Return how this set is scored under a plan with these ``terms``."""
         data = self.data
         return Scoring(
             samples=data.samples,
@@ -93,8 +93,13 @@ class SampleSet(Record[payloads.SetAdded]):
             groups=data.groups,
             ungrouped=data.ungrouped,
             by_readers=data.labelled_by != "truth",
-            merge=plan.terms.classes if plan.covers(self) else {},
-            intervals=plan.terms.intervals,
+            merge=terms.classes,
+            intervals=terms.intervals,
+            invalid_is_wrong=terms.invalid == "wrong",
+            positive=terms.positive,
+            unit=terms.unit,
+            figures=terms.figures,
+            tested=terms.tested,
         )
 
     @property
@@ -151,6 +156,23 @@ class PlanVersion(Record[payloads.PlanRegistered]):
     def terms(self) -> Plan:
         """What its front matter says."""
         return Plan.from_json(self.data.terms)
+
+    def terms_for(self, samples: SampleSet) -> Plan:
+        """Return the terms on which a look at ``samples`` is scored.
+
+        A plan for another set, such as the sealed one while this is open, gives only what can carry over to any set.
+        """
+        terms = self.terms
+        if self.covers(samples):
+            return terms
+        return replace(
+            terms,
+            predictions=(),
+            classes={},
+            positive=terms.positive if terms.positive in samples.data.classes else None,
+            unit=terms.unit if samples.data.one_target_per_group else "sample",
+            by=tuple(name for name in terms.by if name in samples.data.columns),
+        )
 
     def covers(self, samples: SampleSet) -> bool:
         """Return True if the plan names the set ``samples``, or names none."""
@@ -231,17 +253,22 @@ class Look(Record[payloads.LookBegun]):
         ]
         return next((run.log for run in reversed(runs) if run.log), None)
 
-    @property
+    @cached_property
+    def terms(self) -> Plan:
+        """The terms that it is scored on."""
+        return self.freeze.plan.terms_for(self.set)
+
+    @cached_property
     def scoring(self) -> Scoring:
         """How it is scored."""
-        return self.set.scoring(self.freeze.plan)
+        return self.set.scoring(self.terms)
 
     @cached_property
     def score(self) -> Result:
         """Its figures. Only a look with a ``result`` has any."""
         if self.result is None:
             raise InputError(f"look {self.id} has no score: it is {self.status}.")
-        return self.set.task.result(self.result.data.counts, self.scoring)
+        return self.set.task.result(self.result.data, self.scoring)
 
     @property
     def attempts(self) -> list[Record[payloads.Attempt]]:

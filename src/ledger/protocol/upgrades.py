@@ -9,6 +9,7 @@ from typing import Any
 from ledger.base import figures
 from ledger.log.entries import Entry
 from ledger.tasks import statistics
+from ledger.tasks.evaluation import FEWEST_GROUPS
 
 
 def current_data(entry: Entry) -> dict[str, Any]:
@@ -22,8 +23,9 @@ def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "plan":
             # Its conditions on `accuracy.low` were written for Wilson's interval, which takes samples as independent.
             return data | {"terms": data["terms"] | {"intervals": "sample", "invalid": "fail"}}
-        case "seal":
-            return data | {"group_shares": []}
+        case "open" | "seal":
+            files = {"task": "classification", "layout": "files", "columns": [], "one_target_per_group": False}
+            return data | files | {"group_shares": []}
         case "freeze":
             return data | {"secrets": [], "snapshot": data["snapshot"] | {"folders": []}}
         case "look" | "resume":
@@ -32,7 +34,7 @@ def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "commit":
             return data | {"called": data["predictions"]}
         case "result":
-            return data | {"counts": data["counts"] | {"spread": _spread(data["counts"]["groups"])}}
+            return data | _evaluation(data["counts"])
         case "log-read":
             return data | {"discloses": False}
         case "analysis":
@@ -40,14 +42,41 @@ def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _spread(groups: dict[str, Any] | None) -> dict[str, Any] | None:
+def _evaluation(counts: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept only the counts of groups of five samples or more, and pooled the others, which count as one."""
-    if groups is None or (not groups["each"] and groups["count"] == groups["pooled"][0]):
-        return None
-    units = [counts for counts in (*groups["each"], groups["pooled"]) if counts[0]]
-    if len(groups["each"]) < 5 or groups["pooled"][0] > sum(n for n, _ in groups["each"]):
-        return {"groups": groups["count"], "standard_error": None}
-    return {"groups": len(units), "standard_error": figures.stored(statistics.group_standard_error(units))}
+    n = sum(sum(row.values()) for row in (*counts["confusion"].values(), counts["abstained"], counts["invalid"]))
+    correct = sum(row.get(name, 0) for name, row in counts["confusion"].items())
+    accuracy: dict[str, Any] = {"value": f"{correct}/{n}"}
+    groups = counts["groups"]
+    resampled = groups["count"] if groups and (groups["each"] or groups["count"] < n) else None
+    if resampled and len(groups["each"]) >= FEWEST_GROUPS and 2 * groups["pooled"][0] <= n:
+        units = [each for each in (*groups["each"], groups["pooled"]) if each[0]]
+        accuracy |= {"error": figures.stored(statistics.group_standard_error(units)), "groups": len(units)}
+    else:
+        accuracy["reason"] = "this result was stored without the spread between its small groups"
+    lacking = "the model did not give probabilities for every sample"
+    lacking = lacking if counts["log_loss"] is None else "the set holds only one class"
+    others = {
+        name: {"value": counts[name], "reason": "the look stored none" if counts[name] else lacking}
+        for name in ("auroc", "log_loss")
+    }
+    return {
+        "n": n,
+        "groups": resampled,
+        "figures": {"accuracy": accuracy, **others},
+        "counts": counts | {"positive": None},
+    }
+
+
+def current_calls(stored: Any) -> dict[str, list[Any]]:
+    """Return a look's stored calls as columns. Format 1 kept a label, a route and the probabilities of each sample."""
+    if isinstance(stored, dict):
+        return stored
+    labels, routes, chances = ([row[at] for row in stored] for at in range(3))
+    names = sorted({name for each in chances for name in each or ()})
+    return {"label": labels, "route": routes} | {
+        f"p_{name}": [(each or {}).get(name) for each in chances] for name in names
+    }
 
 
 def is_from_first_release(format: int) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ledger.base.hashing import chunks_of
-from ledger.base.tables import Row, read_table
+from ledger.base.tables import CsvRow, read_table
 from ledger.base.wording import count, some
 from ledger.errors import InputError
 
@@ -129,7 +129,7 @@ class ModelOutput:
         columns = [[row.cells[at] for row in rows] for at in kept]
         return CallTable([table.header[at] for at in kept], columns, [row.line for row in rows])
 
-    def _one_row_each(self, rows: Sequence[Row]) -> list[Row]:
+    def _one_row_each(self, rows: Sequence[CsvRow]) -> list[CsvRow]:
         keys = [name.lower() for name in self.names]
         by_stem = {key.partition(".")[0]: key for key in keys}
         written = [PureWindowsPath(row[self.id_column]).name.lower() for row in rows]

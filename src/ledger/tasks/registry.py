@@ -25,21 +25,20 @@ _METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high))?", re.IG
 _LONGEST = 500
 
 
-def parse_metric(text: str, figures: Collection[str] = ()) -> Metric:
+def parse_metric(text: str) -> Metric:
     """Read a metric as a plan or a claim writes it, such as ``recall[MUS]`` or ``accuracy.low``.
 
-    ``figures`` are the names of a scorer's figures, which are metrics too.
+    A plain name that no task has is taken as a scorer's figure. ``require_known`` says whether it is one.
 
     Raises:
-        InputError: If no task has such a metric, or it has the wrong arguments.
+        InputError: If it is not written as a metric, or has the wrong arguments.
     """
     found = _METRIC.fullmatch(tidied(text))
-    name = found[1].lower().replace(" ", "_") if found else text
-    specs = [spec for spec in (*map(scorer_metric, figures), *METRICS.values()) if spec.name == name]
-    if not found or not specs:
-        near = difflib.get_close_matches(name, METRICS, n=1)
-        hint = f"Did you mean {near[0]}? " if near else ""
-        raise InputError(f"there is no metric {text.strip()!r}. {hint}The metrics are {', '.join(METRICS)}.")
+    name = found[1].lower().replace(" ", "_") if found else text.strip()
+    specs = [spec for spec in METRICS.values() if spec.name == name]
+    if not found or not (specs or found[2] is None):
+        raise _no_such_metric(name, ())
+    specs = specs or [scorer_metric(name)]
     arguments = _arguments(found[2], several=any(spec.arity > 1 for spec in specs))
     spec = next((spec for spec in specs if spec.arity == len(arguments)), None)
     if spec is None or not all(arguments):
@@ -48,6 +47,18 @@ def parse_metric(text: str, figures: Collection[str] = ()) -> Metric:
     if end and not spec.has_interval:
         raise InputError(f"there is no metric {text.strip()!r}, since {spec.form} has no interval.")
     return Metric(spec, arguments, end)
+
+
+def require_known(metric: Metric, figures: Collection[str]) -> None:
+    """Raise ``InputError`` unless ``metric`` is a task's, or one of a scorer's ``figures``."""
+    if metric.spec.form not in METRICS and metric.name not in figures:
+        raise _no_such_metric(metric.name, figures)
+
+
+def _no_such_metric(name: str, figures: Collection[str]) -> InputError:
+    forms = [*figures, *METRICS]
+    hint = "".join(f"Did you mean {near}? " for near in difflib.get_close_matches(name, forms, n=1))
+    return InputError(f"there is no metric {name!r}. {hint}The metrics are {', '.join(forms)}.")
 
 
 def tidied(text: str) -> str:

@@ -98,7 +98,17 @@ class Task(ABC):
         """Return why no model could give ``metric`` on such a set, or None if one could."""
         if metric.spec not in self.metrics and metric.name not in scoring.figures:
             return f"{self.name} has no such metric. Its metrics are {', '.join(spec.form for spec in self.metrics)}"
-        return scoring.why_no_interval if metric.end and scoring.intervals == "group" else None
+        if metric.end and scoring.intervals == "group" and scoring.why_no_interval:
+            return f"{scoring.why_no_interval}. Test {metric.itself} itself, or use a set with more groups"
+        return None
+
+    def cannot_score(self, scoring: Scoring) -> str | None:
+        """Return why a plan's terms make no sense for such a set, or None if they do."""
+        if scoring.unit == "group" and not self.can_average:
+            return f"`unit: group` averages each group's calls, which cannot be done for {self.name}"
+        if taken := [name for name in scoring.figures if any(spec.name == name for spec in self.metrics)]:
+            return f"{taken[0]} is already a metric of {self.name}. Give the scorer's figure another name"
+        return None
 
     def check_ready(self, expected: Expected) -> None:  # noqa: B027 - most tasks have nothing to check
         """Raise ``InputError`` for whatever would spoil the look and can be seen before the model runs."""

@@ -193,7 +193,7 @@ def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
     unspent = [plan for plan in study.current_plans() if rules.looks_left(study, plan)]
     plan = unspent[0] if name is None and len(unspent) == 1 else study.plan(name)
     rules.plan_is_as_registered(planning.changes(project, study, plan))
-    planning.check_classes(study, plan.terms, [each for each in study.sets if each.sealed and plan.covers(each)])
+    planning.check_testable(study, plan.terms, [each for each in study.sets if each.sealed and plan.covers(each)])
     return plan
 
 

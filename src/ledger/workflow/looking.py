@@ -60,7 +60,7 @@ def look(
 
     checked = freezing.check_unchanged(project, study, frozen, accept_versions, as_frozen=as_frozen)
     if frozen.plan.covers(samples) and (samples.sealed or frozen.plan.terms.set):
-        planning.check_classes(study, frozen.plan.terms, [samples])
+        planning.check_testable(study, frozen.plan.terms, [samples])
     request = LookRequest(
         set=samples.hash,
         freeze=frozen.hash,

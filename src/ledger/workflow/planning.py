@@ -1,16 +1,16 @@
 """Registering plans and their amendments, and noticing when a plan's file no longer says what was registered."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ledger.base.hashing import digest
+from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.protocol import payloads, plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
-from ledger.tasks.settings import Scoring
 from ledger.workflow.project import Project
 
 
@@ -71,7 +71,7 @@ def add_plan(
         covered = [
             each for each in study.sets if (each is study.named(SampleSet, terms.set) if terms.set else each.sealed)
         ]
-        check_classes(study, terms, covered)
+        check_testable(study, terms, covered)
         registered = payloads.PlanRegistered(
             name=earlier.name if earlier else name,
             version=earlier.version + 1 if earlier else 1,
@@ -104,26 +104,30 @@ def plan_of(project: Project, name: str | None = None) -> Plan:
     return project.bring_up_to_date().plan(name).terms
 
 
-def check_classes(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
-    """Refuse a plan with a condition that none of the ``covered`` sets could test: its class or interval is absent."""
+def check_testable(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
+    """Refuse a plan that none of the ``covered`` sets could test: they lack a metric, class, column or interval."""
     if covered:
-        _check_intervals(terms, covered)
+        if all(faults := [next(_faults(terms, samples), None) for samples in covered]):
+            raise InputError(str(faults[0]))
         known = {name for samples in study.sets if not (samples.sealed and terms.set) for name in samples.classes}
         plans.check_classes(terms, known, {name for samples in covered for name in samples.classes})
 
 
-def _check_intervals(terms: Plan, covered: Sequence[SampleSet]) -> None:
-    conditions = [(each, when) for each in terms.predictions for when in each.when if when.metric.end]
-    reasons = [
-        Scoring(each.data.samples, (), each.data.groups, each.data.ungrouped).why_no_interval for each in covered
-    ]
-    if conditions and terms.intervals == "group" and all(reasons):
-        prediction, condition = conditions[0]
-        samples = covered[0]
-        raise InputError(
-            f"prediction {prediction.id} ({condition}) could never be tested on {samples.name!r}, which has no "
-            f"interval: {reasons[0]}. Test the figure itself, as in accuracy >= 0.8, "
-            "or use a set with more groups."
+def _faults(terms: Plan, samples: SampleSet) -> Iterator[str]:
+    task = samples.task
+    scoring = samples.scoring(terms)
+    for prediction in (each for each in terms.predictions if not each.of_analysis):
+        for condition in prediction.when:
+            if reason := task.cannot_give(condition.metric, scoring):
+                yield f"prediction {prediction.id} ({condition}) could never be tested on {samples.name!r}: {reason}."
+    if reason := task.cannot_score(scoring):
+        yield f"the plan does not fit the set {samples.name!r}: {reason}."
+    if terms.unit == "group" and not samples.data.one_target_per_group:
+        yield f"`unit: group` needs groups whose samples have one target, and {samples.name!r} was not recorded so."
+    if unknown := [name for name in terms.by if name not in samples.data.columns]:
+        yield (
+            f"the plan asks for subgroups by {unknown[0]!r}, and the set {samples.name!r} has no such column, apart "
+            f"from its ids and targets. It has: {some(samples.data.columns, 20) or 'none'}."
         )
 
 

@@ -18,7 +18,7 @@ from ledger.tasks.task import Calls, Outcomes
 
 MAX_ROUTES = 8
 INVALID = "\0"
-"""In ``Calls``, stands for a label that names no known class. An empty label is an abstention."""
+"""Stands for any label that names no known class. An empty label is an abstention."""
 _MOST_WITH_INTERVALS = 50
 _ROUNDING_MARGIN = 1e-3
 
@@ -48,7 +48,8 @@ class Classes(Outcomes):
         """Merge the classes as the plan says, and number them."""
         merged = merged_names(scoring.merge)
         own = sorted({merged.get(name, name) for name in scoring.classes})
-        said = {merged.get(name, name) for name in set(calls.get("label", ()))}
+        called = scored_labels(calls)
+        said = {merged.get(name, name) for name in set(called)}
         names = [*own, *sorted(said - {*own, "", INVALID}), "", INVALID]
         columns = [name[2:] for name in calls if name.startswith("p_")]
         positive = positive_class(scoring, columns)
@@ -64,7 +65,7 @@ class Classes(Outcomes):
             merged,
             second if positive else None,
             _numbered(labels, names, merged),
-            _numbered(calls["label"], names, merged) if "label" in calls else None,
+            _numbered(called, names, merged) if called else None,
             probability,
             ranking,
             np.array([route or "" for route in calls["route"]], object) if "route" in calls else None,
@@ -171,6 +172,13 @@ class Classes(Outcomes):
         routes = [(name, self.route == name) for name in names[: how_many_shown(sizes[:room], len(self.route))]]
         rest = ~np.any([members for _, members in routes], axis=0)
         return [*routes, (None, rest)] if routes and rest.any() else routes
+
+
+def scored_labels(calls: Calls) -> list[str]:
+    """Return each sample's label, or ``INVALID`` in place of one that names no known class."""
+    if "invalid" not in calls:
+        return calls.get("label", [])
+    return [INVALID if invalid else label for label, invalid in zip(calls["label"], calls["invalid"], strict=True)]
 
 
 def _numbered(labels: Sequence[str], names: list[str], merged: Mapping[str, str]) -> Array:

@@ -10,7 +10,6 @@ from ledger.base.wording import count, some
 from ledger.errors import InputError
 from ledger.tasks.classification import metrics
 from ledger.tasks.classification.names import merged_names, positive_class, scored_classes
-from ledger.tasks.classification.outcomes import INVALID
 from ledger.tasks.output import NO_VALUE, CallTable, ModelOutput, OutputError
 from ledger.tasks.probabilities import may_name, probability_columns
 from ledger.tasks.task import Calls, Expected
@@ -61,7 +60,7 @@ def read_calls(output: ModelOutput, expected: Expected) -> Calls:
     _check_none_is_missing(columns, names)
     calls: Calls = {}
     if (labels := table.get("label")) is not None:
-        calls["label"] = _labels(output, labels, names, expected.scoring.invalid_is_wrong)
+        calls |= _labels(output, labels, names, expected.scoring.invalid_is_wrong)
     calls |= _probabilities(table, columns, calls.get("label"))
     if (scores := table.get("score")) is not None and (labels is None or positive_class(expected.scoring, [*columns])):
         if not positive_class(expected.scoring, [*columns]):
@@ -104,7 +103,8 @@ def _check_none_is_missing(columns: Collection[str], names: ClassNames) -> None:
         raise OutputError(f"the model's output lacks {some(missing)}. For a class that it never calls, write 0")
 
 
-def _labels(output: ModelOutput, cells: list[Any], names: ClassNames, invalid_is_wrong: bool) -> list[str]:
+def _labels(output: ModelOutput, cells: list[Any], names: ClassNames, invalid_is_wrong: bool) -> Calls:
+    """The column ``label``, and where some name no known class, a column ``invalid`` that says which."""
     written = ["" if cell is None else str(cell) for cell in cells]
     spelling = respellings(set(written), names.known)
     spelling |= {name: "" for name in ("", "NA") if name not in names.known}  # NaN is a failure, and no abstention
@@ -124,7 +124,8 @@ def _labels(output: ModelOutput, cells: list[Any], names: ClassNames, invalid_is
         )
     if used and names.scored(used.keys() | (names.known - names.unlearnt)).isdisjoint(names.scored(names.labelled)):
         raise OutputError(_other_classes(used, names))
-    return [INVALID if spelling[name] in unknown else spelling[name] for name in written]
+    labels = [spelling[name] for name in written]
+    return {"label": labels, "invalid": [label in unknown for label in labels]} if unknown else {"label": labels}
 
 
 def _other_classes(called: Collection[str], names: ClassNames) -> str:

@@ -8,7 +8,7 @@ from ledger.base.text import tidy
 from ledger.base.wording import some
 from ledger.tasks.classification import metrics, reading
 from ledger.tasks.classification.names import positive_class, scored_classes
-from ledger.tasks.classification.outcomes import Classes
+from ledger.tasks.classification.outcomes import Classes, scored_labels
 from ledger.tasks.classification.score import Score
 from ledger.tasks.evaluation import Evaluation
 from ledger.tasks.metrics import Metric
@@ -55,9 +55,14 @@ class Classification(Task):
             return "the set holds only one class"
         if metric.spec == metrics.kappa_quadratic and metrics.order_of(classes) is None:
             return metrics.NO_ORDER.reason
-        if scoring.positive is not None and positive_class(scoring) is None:
-            return f"`positive: {scoring.positive}` must name one of two classes, and these are {some(classes, 12)}"
         return super().cannot_give(metric, scoring)
+
+    def cannot_score(self, scoring: Scoring) -> str | None:
+        """See ``Task``."""
+        if scoring.positive is not None and positive_class(scoring) is None:
+            classes = some(scored_classes(scoring), 12)
+            return f"`positive: {scoring.positive}` must name one of two classes, and these are {classes}"
+        return super().cannot_score(scoring)
 
     def check_ready(self, expected: Expected) -> None:
         """See ``Task``."""
@@ -69,11 +74,15 @@ class Classification(Task):
 
     def compared(self, calls: Calls) -> Calls:
         """See ``Task``."""
-        return {"label": calls["label"]} if "label" in calls else {}
+        return {"label": scored_labels(calls)} if "label" in calls else {}
 
     def averaged(self, calls: Calls, groups: Sequence[Sequence[int]], scoring: Scoring) -> Calls:
         """See ``Task``. A group is called the class with the highest mean probability."""
-        numbers = {name: cells for name, cells in calls.items() if name not in ("label", "route") and None not in cells}
+        numbers = {
+            name: cells
+            for name, cells in calls.items()
+            if name not in ("label", "invalid", "route") and None not in cells
+        }
         means = super().averaged(numbers, groups, scoring)
         return means | ({"label": reading.likeliest(means, scoring.classes)} if means.keys() - {"score"} else {})
 
