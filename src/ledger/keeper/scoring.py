@@ -64,11 +64,7 @@ class Referee:
 
     def evaluate(self, look: Look, calls: Calls) -> Evaluation:
         """Open the targets, and return all that the look discloses. The calls must be on record first (rule 7)."""
-        rows = manifests.rows(self._vault, self._samples)
-        # The keeper's order is a new shuffle for each sealing. Intervals must not depend on it.
-        order = sorted(range(len(rows)), key=lambda at: rows[at].file)
-        groups = [rows[at].group or None for at in order]
-        del rows
+        order, groups = self._by_name()
 
         def in_order(cells: Sequence[Any]) -> list[Any]:
             return [cells[at] for at in order]
@@ -85,6 +81,13 @@ class Referee:
             return scoring.evaluate(self._task, settings, *scoring.by_group(self._task, settings, truth, calls))
         earlier = ((number, sorted_calls(theirs)) for number, theirs in self._earlier_calls(look))
         return scoring.evaluate(self._task, settings, truth, calls, earlier)
+
+    def _by_name(self) -> tuple[list[int], list[str | None]]:
+        """The rows' positions and groups in the order of their names. Intervals must not depend on the keeper's
+        shuffle."""
+        rows = manifests.rows(self._vault, self._samples)
+        order = sorted(range(len(rows)), key=lambda at: rows[at].file)
+        return order, [rows[at].group or None for at in order]
 
     def _earlier_calls(self, look: Look) -> Iterator[tuple[int, Calls]]:
         """What each scored look called. A keeper that was restored from an older backup may lack some."""

@@ -299,6 +299,7 @@ def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
     """What the ledger may say about a set: nothing about any one sample or group."""
     samples = draft.batch.samples
     options = draft.options
+    pairs = {(sample.group, sample.label) for sample in samples if sample.group}
     data: Json = {
         **from_keeper,
         "name": draft.name,
