@@ -28,9 +28,14 @@ class SetFlags:
         str | None, Option(help="The label file's encoding if it is not UTF-8, such as windows-1250.")
     ] = None
     task: Annotated[
-        Literal["classification"] | None,
-        Option(help="Says that the labels are classes, where they look like measurements, text or patients."),
+        Literal["classification", "multilabel", "regression", "survival", "segmentation", "text", "custom"] | None,
+        Option(help="What a target is. By default classification, if the targets look like classes."),
     ] = None
+    id: Annotated[str | None, Option(metavar="COLUMN", help="The column that names each sample.")] = None
+    target: Annotated[str | None, Option(metavar="COLUMNS", help="The target's column, or several with commas.")] = None
+    group: Annotated[str | None, Option(metavar="COLUMN", help="The column with the patient or other group.")] = None
+    withhold: Annotated[str | None, Option(metavar="COLUMNS", help="Columns of a table that no model may see.")] = None
+    where: Annotated[str | None, Option(metavar="COLUMN=VALUE", help="Take only these rows, as in split=test.")] = None
     groups: Annotated[str | None, Option(metavar="REGEX", help="Finds the patient or slide in a file's name.")] = None
     mpp: Annotated[float | None, Option(help="Micrometres per pixel, which a look passes on.")] = None
     labelled_by: Annotated[

@@ -1,21 +1,28 @@
 """A sample, and the samples of one folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+SetLayout = Literal["files", "folders", "rows"]
 Readers = Literal["people", "models"]
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One file of a set, with its class and its group (such as a patient) where these are known."""
+    """One file or row of a set, with its target and its group (such as a patient) where these are known."""
 
     name: str
-    """Relative to the folder, with forward slashes."""
+    """Relative to the folder, with forward slashes. A row's name is its id."""
     path: Path
-    label: str | None
+    label: Any
+    """Its target, as any JSON value: a class's name, for classification. None if it has none."""
     group: str | None
+    cells: Mapping[str, str] | None = None
+    """Its cells in a label file's other columns, by which a plan may ask for subgroups."""
+    row: int = 0
+    """A row's position in its table, from 0."""
 
 
 @dataclass(frozen=True)
@@ -31,3 +38,4 @@ class Collection:
     """Whose opinions the labels are, where a label file says so."""
     mpp: float | None = None
     """Micrometres per pixel, where a label file says so."""
+    layout: SetLayout = "files"

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ledger.keeper.vault import Vault
+from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol.records import SampleSet
 
 
@@ -45,6 +47,8 @@ class Origin:
     """The label file's encoding, where the user gave one."""
     manifest: str | None = None
     """The object with the rows alone. A set that lacks one has its rows only in the file of its labels."""
+    cells: str | None = None
+    """The object with the cells of each of the set's ``columns``, where they come from a label file."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
@@ -71,27 +75,57 @@ def rows(vault: Vault, samples: SampleSet) -> list[ManifestRow]:
     return [ManifestRow(*without_label(line)) for line in lines]
 
 
-def targets(vault: Vault, samples: SampleSet) -> list[str]:
-    """Decrypt the labels, in the order of the rows. Call this only to score, or for a set that is not sealed."""
+def targets(vault: Vault, samples: SampleSet) -> list[Any]:
+    """Decrypt the targets, in the order of the rows. Call this only to score, or for a set that is not sealed."""
     lines = _lines(vault, samples.data.labels)
-    column = next(lines).index("label")
-    return [line[column] for line in lines]
+    header = next(lines)
+    if "label" in header:
+        return list(map(itemgetter(header.index("label")), lines))
+    return [json.loads(cell) for cell in map(itemgetter(header.index("target")), lines)]
 
 
 def columns(vault: Vault, samples: SampleSet, names: Sequence[str]) -> dict[str, list[str]]:
     """Decrypt some of a set's ``columns``, in the order of the rows. Call this only to score."""
-    lines = list(_lines(vault, samples.data.labels)) if names else [[]]
-    return {name: [line[lines[0].index(name)] for line in lines[1:]] for name in names}
+    stored = origin(vault, samples).cells
+    cells = vault.open_json(stored) if names and stored else {}
+    return {name: cells[name] for name in names}
+
+
+def store_rows(deposit: Deposit, rows: Iterable[ManifestRow]) -> str:
+    """Encrypt the rows of a new set, and return the ``manifest`` of its origin."""
+    return deposit.encrypt(_as_csv(ManifestRow._fields, rows))
+
+
+def store_targets(deposit: Deposit, rows: Iterable[ManifestRow], targets: Sequence[Any]) -> str:
+    """Encrypt a new set's targets, and return the ``labels`` of its entry.
+
+    The file repeats the rows, so that it is whole for someone who opens it with ``age``. Texts are in a column
+    ``label``, and any other targets are JSON in a column ``target``.
+    """
+    are_texts = all(isinstance(target, str) for target in targets)
+    cells = targets if are_texts else map(json.dumps, targets)
+    header = ("sample", "file", "label" if are_texts else "target", "group", "sha256")
+    lines = ((row.sample, row.file, cell, row.group, row.sha256) for row, cell in zip(rows, cells, strict=True))
+    return deposit.encrypt(_as_csv(header, lines))
+
+
+def _as_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[bytes]:
+    lines = chain([header], rows)
+    while some := list(islice(lines, 10_000)):
+        text = io.StringIO()
+        csv.writer(text).writerows(some)
+        yield text.getvalue().encode()
 
 
 def _lines(vault: Vault, name: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(vault.open_bytes(name).decode(), newline=""))
+    csv.field_size_limit(1 << 30)  # a target may be a long text
+    return csv.reader(io.TextIOWrapper(io.BytesIO(vault.open_bytes(name)), "utf-8", newline=""))
 
 
-def suffix(name: str, revealing: Iterable[str | None]) -> str:
+def suffix(name: str, revealing: Iterable[object]) -> str:
     """A file's extension, which its model may need, unless it gives the sample away as ``case.TUM`` would."""
     parts = name.rsplit("/", 1)[-1].split(".")[1:]
-    secret = {text.casefold() for text in revealing if text}
+    secret = {text.casefold() for text in revealing if isinstance(text, str)}
     kept: list[str] = []
     for part in reversed(parts):
         wanted = not kept or kept[0].lower() in _COMPRESSED or part.lower() == "ome"

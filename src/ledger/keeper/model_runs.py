@@ -14,8 +14,8 @@ from ledger.execution import commands, process, tracebacks
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.keeper import frozen_files
+from ledger.keeper.inputs import ModelInputs
 from ledger.keeper.scoring import Referee
-from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Workspace
 from ledger.keeper.vault import Vault
 from ledger.protocol.records import Freeze
@@ -51,7 +51,7 @@ class FrozenModel:
     secret_values: Mapping[str, str] = field(repr=False)
     """The variables of ``freeze --secret``. They reach the model, and are taken out of what it leaves."""
 
-    def run(self, workspace: Workspace, inputs: Inputs, variables: Mapping[str, str]) -> tuple[Calls, bytes]:
+    def run(self, workspace: Workspace, inputs: ModelInputs, variables: Mapping[str, str]) -> tuple[Calls, bytes]:
         """Return the model's call for each sample, in the order of the set's rows, and its log.
 
         Args:
@@ -68,15 +68,15 @@ class FrozenModel:
             for folder in ("model", "inputs", "output", "home", "tmp"):
                 (box / folder).mkdir(parents=True)
             frozen_files.write(self.vault, self.freeze, box / "model")
-            names = inputs.lay_out(box / "inputs")
+            given = inputs.lay_out(box / "inputs")
             output = box / "output" / "calls.csv"
             env = {guard.LOOK_VARIABLE: "1", **self.environment.variables, **self.secret_values, **variables}
             if mpp := inputs.samples.data.mpp:
                 env[guard.MPP_VARIABLE] = str(mpp)
             if runner := self.freeze.data.runner:
                 env |= runners.named(runner.name).prepare(box / "home")
-            argv = commands.fill(self.environment.argv, {"inputs": box / "inputs", "output": output})
-            with progress.waiting(f"Running {self.freeze.name} on {count(len(names), 'sample')}"):
+            argv = commands.fill(self.environment.argv, {"inputs": given.path, "output": output})
+            with progress.waiting(f"Running {self.freeze.name} on {count(len(given.names), 'sample')}"):
                 outcome = process.run(
                     argv, scratch=box, cwd=box / "model", env=env, log=log, timeout=self.timeout, sandbox=self.sandbox
                 )
@@ -93,7 +93,8 @@ class FrozenModel:
                 raise ModelError("command failed", message, said, outcome.exit_status, exception)
             try:
                 may_quote = partial(self._may_quote, inputs.samples.sealed)
-                return self.referee.read(ModelOutput(output, names, may_quote), self._is_secret), said
+                written = ModelOutput(output, given.names, may_quote, given.id_column, given.files)
+                return self.referee.read(written, self._is_secret), said
             except OutputError as error:
                 detail = f"\n[ledger] {error.detail}\n".encode(errors="replace") if error.detail else b""
                 raise ModelError("wrong output", str(error), said + self._without_secrets(detail)) from None

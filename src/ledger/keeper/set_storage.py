@@ -1,10 +1,8 @@
 """How a set's samples are stored, and how they are laid out again: as a model's ``{inputs}``, or after release."""
 
-import csv
-import io
 import random
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from ledger.base.wording import some
 from ledger.data.fingerprints import scan
 from ledger.errors import InputError
 from ledger.keeper import archives, manifests
+from ledger.keeper.inputs import LaidOut
 from ledger.keeper.manifests import ManifestRow
 from ledger.keeper.requests import NewSet
 from ledger.keeper.vault import Deposit, Vault
@@ -32,14 +31,13 @@ def store(project: Path, deposit: Deposit, new: NewSet) -> dict[str, str]:
     suffixes = [manifests.suffix(sample.name, (sample.label, sample.group)) for sample, _ in listed]
     members = []
     rows = []
-    labelled = []  # whole in itself, for someone who opens it with `age`
     for at, (sample, scanned) in enumerate(listed):
         row = ManifestRow(f"{at:07}{suffixes[at]}", sample.name, sample.group or "", scanned.sha256)
         members.append(archives.Member(row.sample, sample.path, scanned.size, row.sha256))
         rows.append(row)
-        labelled.append((row.sample, row.file, sample.label or "", row.group, row.sha256))
     archived = members if new.sealing else _few(members)
     label_file = new.label_file
+    cells = {name: [(sample.cells or {})[name] for sample, _ in listed] for name in new.samples[0].cells or ()}
     origin = manifests.Origin(
         folder=located(project, new.folder),
         label_file=located(project, label_file) if label_file else None,
@@ -51,19 +49,14 @@ def store(project: Path, deposit: Deposit, new: NewSet) -> dict[str, str]:
         rehearsal=[] if new.sealing else suffixes[: len(archived)],
         columns=dict(new.columns or {}) or None,
         encoding=new.encoding,
-        manifest=deposit.encrypt([_as_csv(ManifestRow._fields, rows)]),
+        manifest=manifests.store_rows(deposit, rows),
+        cells=deposit.encrypt_json(cells) if cells else None,
     )
     return {
         "archive": deposit.encrypt(archives.pack(progress.track(archived, "Encrypting", len(archived)))),
-        "labels": deposit.encrypt([_as_csv(("sample", "file", "label", "group", "sha256"), labelled)]),
+        "labels": manifests.store_targets(deposit, rows, [sample.label for sample, _ in listed]),
         "origin": deposit.encrypt_json(asdict(origin)),
     }
-
-
-def _as_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *rows])
-    return text.getvalue().encode()
 
 
 def _few(members: Sequence[archives.Member]) -> Sequence[archives.Member]:
@@ -108,8 +101,8 @@ class Inputs:
             )
         return cls(vault, samples, origin.suffixes, originals)
 
-    def lay_out(self, folder: Path) -> list[str]:
-        """Write the samples into ``folder`` under random names. Returns the names, in the order of the set's rows."""
+    def lay_out(self, folder: Path) -> LaidOut:
+        """Write the samples into ``folder`` under random names."""
         names = [secrets.token_hex(10) + suffix for suffix in self.suffixes]  # sorting them gives a new shuffle
         paths = progress.track((folder / name for name in names), "Unpacking", len(names))
         if self.originals is None:
@@ -118,7 +111,7 @@ class Inputs:
             for path, (original, sha256) in zip(paths, self.originals, strict=True):
                 with path.open("xb") as stream:
                     stream.writelines(checked_chunks(original, sha256))
-        return names
+        return LaidOut(folder, names, files={name: folder / name for name in names})
 
 
 def write_released(vault: Vault, samples: SampleSet, folder: Path) -> None:

@@ -12,7 +12,8 @@ from ledger.base.wording import count
 from ledger.data.class_names import check_classes, check_one_label_each
 from ledger.data.fingerprints import Scanned, scan
 from ledger.data.pixel_size import agreed_mpp
-from ledger.data.samples import Collection
+from ledger.data.roles import Roles
+from ledger.data.samples import Collection, SetLayout
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Batch, Overlap
@@ -21,6 +22,7 @@ from ledger.keeper.transactions import Transaction
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
+from ledger.tasks.registry import TASKS
 from ledger.workflow import originals
 from ledger.workflow.project import Project
 
@@ -38,8 +40,18 @@ class SetOptions(TypedDict, total=False):
     columns: Mapping[str, str] | None
     encoding: str | None
     """The label file's encoding, such as ``windows-1250``, if it is not UTF-8."""
-    task: Literal["classification"] | None
-    """Says that the labels are classes. Needed where they look like measurements, free text or patients."""
+    task: str | None
+    """What a target is, such as ``regression``. By default ``classification``, if the targets look like classes."""
+    id: str | None
+    """The column that names each sample."""
+    target: str | Sequence[str] | None
+    """The target's column, or its columns."""
+    group: str | None
+    """The column with each sample's patient or other group."""
+    withhold: str | Sequence[str] | None
+    """Columns of a table that no model may see."""
+    where: str | None
+    """Takes only some rows, as in ``split=test`` or ``site=a,b``."""
     groups: str | None
     """A regular expression that finds the group in a file's name."""
     mpp: float | None
@@ -155,8 +167,8 @@ def check_request(project: Project, name: str, options: SealOptions) -> None:
     """Whatever can be refused before a file is read."""
     if unknown := sorted(options.keys() - SealOptions.__optional_keys__):
         raise TypeError(f"unknown option {unknown[0]!r}")
-    if (task := options.get("task")) not in (None, "classification"):
-        raise UsageError(f"--task can only be classification, not {task!r}.")
+    if (task := options.get("task")) not in (None, *TASKS):
+        raise UsageError(f"--task must be one of {', '.join(TASKS)}, not {task!r}.")
     if (mpp := options.get("mpp")) is not None and not (math.isfinite(mpp) and mpp > 0):
         raise InputError(f"--mpp must be the size of a pixel in micrometres, such as 0.5, not {mpp}.")
     if (budget := options.get("budget")) is not None and budget < 1:
@@ -200,6 +212,7 @@ class Draft:
     notes: list[str]
     split: Json | None = None
     dropped: int = 0
+    layout: SetLayout = "files"
 
     @classmethod
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
@@ -209,7 +222,7 @@ class Draft:
         notes = collection.notes + check_one_label_each(collection.samples, scanned)
         batch = Batch([each.fingerprint for each in scanned], collection.samples, options.get("groups"))
         options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
-        return cls(name, sealing, collection.folder, batch, scanned, options, notes)
+        return cls(name, sealing, collection.folder, batch, scanned, options, notes, layout=collection.layout)
 
     def keep(self, positions: Sequence[int]) -> None:
         """Leave out every sample but those at ``positions``."""
@@ -299,19 +312,21 @@ def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
     """What the ledger may say about a set: nothing about any one sample or group."""
     samples = draft.batch.samples
     options = draft.options
-    pairs = {(sample.group, sample.label) for sample in samples if sample.group}
+    task = TASKS[options.get("task") or "classification"]
+    targets = {sample.group: sample.label for sample in samples if sample.group}
     data: Json = {
         **from_keeper,
         "name": draft.name,
         "samples": len(samples),
         "distinct": len(draft.batch.fingerprints),
         "fingerprints": draft.batch.fingerprints.digest,
-        "classes": sorted({sample.label for sample in samples if sample.label}),
-        "task": "classification",
-        "layout": "files",
-        "columns": [],
-        "one_target_per_group": bool(pairs) and len(pairs) == len(dict(pairs)),
-        "groups": len({sample.group for sample in samples if sample.group}) or None,
+        "classes": task.public_names([sample.label for sample in samples], Roles.of(options).target),
+        "task": task.name,
+        "layout": draft.layout,
+        "columns": list(samples[0].cells or ()),
+        "one_target_per_group": bool(targets)
+        and all(targets[each.group] == each.label for each in samples if each.group),
+        "groups": len(targets) or None,
         "ungrouped": sum(sample.group is None for sample in samples),
         "mpp": options.get("mpp"),
         "labelled_by": options.get("labelled_by") or "truth",

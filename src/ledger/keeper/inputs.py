@@ -1,0 +1,33 @@
+"""What every layout of samples (files, folders or rows) gives to one run of a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from ledger.protocol.records import SampleSet
+
+
+@dataclass(frozen=True)
+class LaidOut:
+    """Blinded samples that are ready for a model."""
+
+    path: Path
+    """The model's ``{inputs}``: a folder, or a table."""
+    names: Sequence[str]
+    """Each sample as the model knows it, in the order of the set's rows."""
+    id_column: str = "file"
+    """The column in which the model's output names them."""
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """The file or folder of each name. It is empty for rows."""
+
+
+class ModelInputs(Protocol):
+    """The samples of one run of a model."""
+
+    @property
+    def samples(self) -> SampleSet:
+        """The set that they come from."""
+
+    def lay_out(self, folder: Path) -> LaidOut:
+        """Write the samples into the empty ``folder``, under new random names and in a new order."""
