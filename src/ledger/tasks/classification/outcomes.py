@@ -58,7 +58,8 @@ class Classes(Outcomes):
         ranking = np.array(calls["score"], float) if "score" in calls else None
         if ranking is None and probability is not None and len(own) == 2:
             # 1 - 1e-20 is 1 as a float, so the other class's probability breaks the ties that rounding made.
-            ranking = np.unique(probability[:, second] - 1j * probability[:, 1 - second], return_inverse=True)[1]
+            rest = probability[:, 1 - second] * (probability[:, second] == 1)
+            ranking = np.unique(probability[:, second] - 1j * rest, return_inverse=True)[1]
         return cls(
             names,
             len(own),

@@ -1,20 +1,26 @@
 """A classifier's output: labels, probabilities or a score, checked before any label is opened (rule 6)."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from ledger.base.lazy import np
+from ledger.base.lazy import Array, np
 from ledger.base.text import may_be_one_name, respellings
 from ledger.base.wording import count, some
 from ledger.errors import InputError
+from ledger.tasks import estimators
 from ledger.tasks.classification import metrics
 from ledger.tasks.classification.names import merged_names, positive_class, scored_classes
+from ledger.tasks.classification.outcomes import INVALID, scored_labels
 from ledger.tasks.output import NO_VALUE, CallTable, ModelOutput, OutputError
 from ledger.tasks.probabilities import may_name, probability_columns
+from ledger.tasks.settings import Scoring
 from ledger.tasks.task import Calls, Expected
 
 _FEWEST_TO_JUDGE = 4  # on fewer samples, a sound model might abstain on all
+_FEWEST_TO_CONTRADICT = 8  # as many as a rehearsal has
+_STANDARD_ERRORS = 4
 
 
 class ClassNames:
@@ -74,19 +80,22 @@ def read_calls(output: ModelOutput, expected: Expected) -> Calls:
     if columns:
         _check_they_are_probabilities(calls)
     if "label" not in calls and columns:
-        calls["label"] = likeliest(calls, expected.scoring.classes)
+        calls["label"] = likeliest(calls, expected.scoring)
     if (routes := table.get("route")) is not None:
         calls["route"] = [None if route in NO_VALUE else str(route) for route in routes]
     _check_serves_the_plan(calls, expected, names)
     return calls
 
 
-def likeliest(calls: Calls, classes: Collection[str]) -> list[str]:
+def likeliest(calls: Calls, scoring: Scoring) -> list[str]:
     """Return each sample's likeliest class. With one column, that is its class from 0.5 up, and else the other."""
     columns = {name[2:]: cells for name, cells in sorted(calls.items()) if name.startswith("p_")}
     if len(columns) == 1:
         ((name, cells),) = columns.items()
-        other = next((each for each in sorted(classes) if each != name), name)
+        merged = merged_names(scoring.merge)
+        other = next(
+            (each for each in sorted(scoring.classes) if merged.get(each, each) != merged.get(name, name)), name
+        )
         return [name if chance >= 0.5 else other for chance in cells]
     names = list(columns)
     return [names[row.index(max(row))] for row in zip(*columns.values(), strict=True)]
@@ -152,20 +161,38 @@ def _probabilities(table: CallTable, columns: dict[str, list[Any]], labels: list
 
 def _check_they_are_probabilities(calls: Calls) -> None:
     """Placeholders, or columns under one another's names, would give a wrong AUROC beside a right accuracy."""
-    columns = {name[2:]: np.array(cells, float) for name, cells in calls.items() if name.startswith("p_")}
-    if len(columns) > 1 and (np.sum(list(columns.values()), axis=0) == 0).mean() > 0.5:
+    names = [name[2:] for name in calls if name.startswith("p_")]
+    chances = np.array([calls[f"p_{name}"] for name in names], float)
+    labels = np.array(scored_labels(calls), object)
+    if len(labels):  # a sample that the model did not call says nothing of its probabilities
+        is_called = (labels != "") & (labels != INVALID)
+        chances = chances[:, is_called]
+        labels = labels[is_called]
+    if len(names) > 1 and 2 * (chances.sum(axis=0) == 0).sum() > chances.shape[1]:
         raise OutputError("the model gave most samples a probability of 0 for every class. Leave such columns out")
-    labels = np.array(calls.get("label", ()), object)
-    backwards = [
-        np.nanmean(chances[labels == name]) < np.nanmean(chances[(labels != name) & (labels != "")])
-        for name, chances in columns.items()
-        if (labels == name).sum() > 1 and ((labels != name) & (labels != "")).sum() > 1
-    ]
-    if 2 * sum(backwards) > len(backwards):
+    if len(set(labels)) > 1 and _run_backwards(chances, np.array([labels == name for name in names])):
         raise OutputError(
             "the model's probabilities contradict its labels: a class is less likely where it is called than "
             "elsewhere. Check that each p_ column is under its own class"
         )
+
+
+def _run_backwards(chances: Array, called: Array) -> bool:
+    """True only on evidence that no threshold, class weight or drawing of labels gives. Each class has a row."""
+    n = called.shape[1]
+    if len(chances) == 1:
+        chances = np.vstack([chances, 1 - chances])
+        called = np.vstack([called, ~called])
+    is_least = (chances == chances.min(axis=0)) & (chances < chances.max(axis=0))
+    if n >= _FEWEST_TO_CONTRADICT and (called & is_least).any(axis=0).all():
+        return True
+    with np.errstate(all="ignore"):
+        correlations = [
+            estimators.correlation(np.ones((1, n)), chance, is_called)[0]
+            for chance, is_called in zip(chances, called, strict=True)
+            if np.ptp(chance) and is_called.any()
+        ]
+    return 2 * sum(each * math.sqrt(n) < -_STANDARD_ERRORS for each in correlations) > len(correlations)
 
 
 def _check_serves_the_plan(calls: Calls, expected: Expected, names: ClassNames) -> None:

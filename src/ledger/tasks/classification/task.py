@@ -84,7 +84,7 @@ class Classification(Task):
             if name not in ("label", "invalid", "route") and None not in cells
         }
         means = super().averaged(numbers, groups, scoring)
-        return means | ({"label": reading.likeliest(means, scoring.classes)} if means.keys() - {"score"} else {})
+        return means | ({"label": reading.likeliest(means, scoring)} if means.keys() - {"score"} else {})
 
     def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Classes:
         """See ``Task``."""

@@ -1,0 +1,22 @@
+"""Scoring without a keeper: what a look would store for some targets and calls."""
+
+import msgspec
+
+from ledger.tasks import scoring
+from ledger.tasks.evaluation import Evaluation
+from ledger.tasks.registry import TASKS
+from ledger.tasks.settings import Scoring
+
+
+def result_of(task, targets, calls, groups=None, by=None, earlier=(), **terms):
+    """The result as a reader of the ledger gets it, after a round trip through JSON."""
+    task = TASKS[task]
+    groups = list(groups or [None] * len(targets))
+    if "classes" not in terms:
+        terms["classes"] = task.public_names(targets, [name[2:] for name in calls])
+    settings = Scoring(len(targets), groups=len(set(groups) - {None}) or None, ungrouped=groups.count(None), **terms)
+    truth = scoring.Truth(list(targets), groups, by or {})
+    if settings.unit == "group":
+        truth, calls = scoring.by_group(task, settings, truth, calls)
+    evaluation = scoring.evaluate(task, settings, truth, calls, earlier)
+    return task.result(msgspec.json.decode(msgspec.json.encode(evaluation), type=Evaluation), settings)
