@@ -1,15 +1,20 @@
 """Studies of many looks or classes, made by copying the entries of one real look. No model runs, and none is signed."""
 
+import msgspec
+
 from ledger.log import entries
 from ledger.protocol import kinds
 from ledger.protocol.study import Study
 from ledger.review.reports.content import Content
-from ledger.tasks.classification.tallies import Call, tally
+from support.scoring import result_of
 
 
-def counts_of(labels, called, groups=None, earlier=()):
-    calls = [Call(label=label, route=None, probabilities=None) for label in called]
-    return tally(labels, calls, groups or [None] * len(labels), known=set(labels), merge={}, earlier=earlier)
+def counts_of(labels, called, groups=None):
+    """What a look stores of these labels and calls."""
+    classes = sorted({*labels, *called})
+    return msgspec.to_builtins(
+        result_of("classification", labels, {"label": called}, groups, classes=classes).evaluation
+    )
 
 
 def imagined(project, results, *, frozen=0, claims=(), classes=None):
@@ -30,10 +35,10 @@ def imagined(project, results, *, frozen=0, claims=(), classes=None):
     model = first.freeze.entry.data | {"plan": plan, "training": None}
     freezes = [add("freeze", model | {"name": f"m{n}", "identity": f"{n:064x}"}) for n in range(len(results) + frozen)]
     looks = []
-    for number, counts in enumerate(results):
+    for number, stored in enumerate(results):
         begun = {"set": renamed[first.set.hash], "freeze": freezes[number], "number": number}
         looks.append(add("look", first.entry.data | begun))
-        add("result", first.result.entry.data | {"look": looks[-1], "counts": counts})
+        add("result", first.result.entry.data | stored | {"look": looks[-1]})
     for number, text, *predictions in claims:
         cited = [] if number is None else [looks[number]]
         references = {name: cited[0] for name in ("accuracy", "recall[TUM]") if f"{{{name}}}" in text}

@@ -22,11 +22,12 @@ def with_classes(project, number):
 
 def with_looks(project, number):
     labels = ["TUM", "STR"] * 10
-    counts = counts_of(labels, labels)
+    stored = counts_of(labels, labels)
     paired = [{"look": look, "gained": 1, "lost": 1, "changed": 2} for look in range(number)]
     route = {"route": "standard", "total": {"TUM": 10, "STR": 10}, "correct": {"TUM": 10, "STR": 10}}
     versus = [paired[:look] for look in range(number)]
-    return imagined(project, [counts | {"versus": each, "routes": [route | {"versus": each}]} for each in versus])
+    counts = [stored["counts"] | {"versus": each, "routes": [route | {"versus": each}]} for each in versus]
+    return imagined(project, [stored | {"counts": each} for each in counts])
 
 
 @pytest.mark.parametrize(("study", "size"), [(with_classes, 100), (with_looks, 20)])
