@@ -6,7 +6,7 @@ a resampling it gives what the figure might have been. So one function serves fo
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ledger.base.lazy import Array, np
@@ -34,20 +34,38 @@ class Statistic:
     """The name of that formula."""
     width: int = 1
     """About how many passes over the samples the function makes, such as one for each class."""
+    scarce: Array | None = None
+    """Marks the samples that limit what a perfect figure proves, such as the rarer of two classes. By default, all."""
 
 
 Estimator = Proportion | Statistic
-OfTwoClasses = Callable[[Array, Array], Statistic]
-"""Takes each sample's score, and whether it is positive."""
 
 _MOST_STEPS = 100
+_MOST_SCORES_RANKED_AGAIN = 200_000
+
+
+def total(weights: Array, values: Array) -> Array:
+    """Return the weighted sum of ``values`` for each row. Unlike ``@``, it adds in one order on any number of cores."""
+    return np.asarray(np.einsum("ij,j...->i...", weights, np.asarray(values, float)))
+
+
+def linear(value: float, slopes: Array) -> Statistic:
+    """Return a figure that is too costly to compute again, from how it changes with each sample's weight."""
+    return Statistic(lambda weights: value + total(weights, slopes) * (len(slopes) / weights.sum(axis=1)))
+
+
+def rescaled(values: Array) -> tuple[Array, float]:
+    """Return ``values`` in a unit at which squares neither overflow nor vanish, and that unit, a power of two."""
+    unit = float(np.ldexp(1.0, np.frexp(np.abs(values).max())[1]))
+    return values / unit, unit
 
 
 def mean(values: Array) -> Statistic:
     """Return the mean of one number for each sample. A sample whose number is NaN is left out."""
     present = ~np.isnan(values)
     known = np.where(present, values, 0.0)
-    return Statistic(lambda weights: weights @ known / (weights @ present))
+    counted = present.astype(float)
+    return Statistic(lambda weights: total(weights, known) / total(weights, counted))
 
 
 def averaged(statistics: list[Statistic]) -> Statistic:
@@ -62,11 +80,14 @@ def averaged(statistics: list[Statistic]) -> Statistic:
 
 def correlation(weights: Array, first: Array, second: Array) -> Array:
     """Return Pearson's correlation for each row of ``weights``. The two series may have such rows too."""
-    total = weights.sum(axis=1, keepdims=True)
-    first = first - (weights * first).sum(axis=1, keepdims=True) / total
-    second = second - (weights * second).sum(axis=1, keepdims=True) / total
-    spreads = (weights * first**2).sum(axis=1) * (weights * second**2).sum(axis=1)
-    return np.asarray((weights * first * second).sum(axis=1) / np.sqrt(spreads))
+
+    def summed(*factors: Array) -> Array:
+        return np.asarray(np.einsum(",".join(["...j"] * (len(factors) + 1)), weights, *factors))
+
+    size = weights.sum(axis=1)
+    first = first - (summed(first) / size)[:, None]
+    second = second - (summed(second) / size)[:, None]
+    return np.asarray(summed(first, second) / np.sqrt(summed(first, first) * summed(second, second)))
 
 
 class Ranks:
@@ -100,9 +121,9 @@ def auroc(scores: Array, positive: Array) -> Statistic:
     beaten = Ranks(scores, negatives, positives)
 
     def function(weights: Array) -> Array:
-        below, up_to, total = beaten.weigh(weights)
+        below, up_to, in_all = beaten.weigh(weights)
         own = weights.take(positives, axis=1)
-        return np.asarray(np.einsum("ij,ij->i", own, below + up_to) / (2 * own.sum(axis=1) * total[:, 0]))
+        return np.asarray(np.einsum("ij,ij->i", own, below + up_to) / (2 * own.sum(axis=1) * in_all[:, 0]))
 
     def deviations() -> Array:
         ones = np.ones((1, len(scores)))
@@ -113,7 +134,7 @@ def auroc(scores: Array, positive: Array) -> Statistic:
             found[members] = (shares - shares.mean()) / np.sqrt(len(members) * (len(members) - 1))
         return found
 
-    return Statistic(function, deviations, "DeLong")
+    return Statistic(function, deviations, "DeLong", scarce=rarer(positive))
 
 
 def average_precision(scores: Array, positive: Array) -> Statistic:
@@ -124,12 +145,56 @@ def average_precision(scores: Array, positive: Array) -> Statistic:
 
     def function(weights: Array) -> Array:
         true_below, _, true_total = true_calls.weigh(weights)
-        below, _, total = all_calls.weigh(weights)
+        below, _, in_all = all_calls.weigh(weights)
         own = weights.take(positives, axis=1)
-        precision = (true_total - true_below) / np.maximum(total - below, 1)
+        precision = (true_total - true_below) / np.maximum(in_all - below, 1)
         return np.asarray((own * precision).sum(axis=1) / true_total[:, 0])
 
-    return Statistic(function)
+    return Statistic(function, scarce=positive)
+
+
+def rarer(side: Array) -> Array:
+    """Mark the samples of the smaller of two sides."""
+    return side if 2 * side.sum() <= len(side) else ~side
+
+
+def mean_over_columns(columns: Sequence[tuple[Array, Array]], *, precision: bool = False) -> Statistic:
+    """Return the mean AUROC, or the mean average ``precision``, of several classes or labels.
+
+    Each of the ``columns`` has every sample's score, and whether it is positive. Where there are too many scores to
+    rank in each resampling, the figure is ``linear``.
+    """
+    if len(columns) * len(columns[0][0]) <= _MOST_SCORES_RANKED_AGAIN:
+        return averaged([(average_precision if precision else auroc)(*column) for column in columns])
+    value = 0.0
+    slopes = np.zeros(len(columns[0][0]))
+    for scores, positive in columns:
+        own_value, own_slopes = _with_slopes(np.ascontiguousarray(scores), positive, precision)
+        value += own_value
+        slopes += own_slopes
+    return linear(value / len(columns), slopes / len(columns))
+
+
+def _with_slopes(scores: Array, positive: Array, precision: bool) -> tuple[float, Array]:
+    """One column's figure, and its derivative by each sample's weight. Only the positive samples are sorted."""
+    levels, tied = np.unique(scores[positive], return_counts=True)
+    reached = np.searchsorted(levels, scores, "right")  # how many levels each sample is at or above
+    positives = int(tied.sum())
+    from_level_up = np.append(np.cumsum(tied[::-1])[::-1], 0)
+    if precision:
+        called = np.cumsum(np.bincount(reached)[::-1])[::-1][1:]
+        precisions = from_level_up[:-1] / called
+        value = float((tied * precisions).sum() / positives)
+        as_true, as_called = (np.append(0, np.cumsum(tied * each / called)) for each in (1, precisions))
+        return value, (positive * (precisions[reached - 1] - value + as_true[reached]) - as_called[reached]) / positives
+    passed = np.searchsorted(levels, scores, "left")
+    negatives = len(scores) - positives
+    losses = (from_level_up[reached] + from_level_up[passed]) / (2 * positives)
+    below = np.cumsum(np.bincount(reached[~positive], minlength=len(levels)))
+    up_to = np.cumsum(np.bincount(passed[~positive], minlength=len(levels)))
+    wins = (below[reached - 1] + up_to[reached - 1]) / (2 * negatives)
+    value = float(losses[~positive].mean())
+    return value, np.where(positive, (wins - value) / positives, (losses - value) / negatives)
 
 
 def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> Statistic | None:
@@ -139,7 +204,7 @@ def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> St
     """
     coefficients = np.zeros(terms.shape[1])
     for _ in range(_MOST_STEPS):
-        chance = (1 + np.tanh((offset + terms @ coefficients) / 2)) / 2
+        chance = (1 + np.tanh((offset + (terms * coefficients).sum(axis=1)) / 2)) / 2
         gradients = terms * (outcome - chance)[:, None]
         curvatures = terms[:, :, None] * terms[:, None, :] * (chance * (1 - chance))[:, None, None]
         if np.linalg.matrix_rank(curvatures.sum(axis=0), tol=1e-9) < terms.shape[1]:
@@ -152,7 +217,7 @@ def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> St
         return None
 
     def function(weights: Array) -> Array:
-        steps = np.linalg.pinv(np.tensordot(weights, curvatures, 1), hermitian=True) @ (weights @ gradients)[:, :, None]
+        steps = np.linalg.pinv(total(weights, curvatures), hermitian=True) @ total(weights, gradients)[:, :, None]
         return np.asarray(coefficients[-1] + steps[:, -1, 0])
 
     return Statistic(function)

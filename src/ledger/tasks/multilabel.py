@@ -10,7 +10,7 @@ from typing import Any
 from ledger.base.lazy import Array, np
 from ledger.base.wording import some
 from ledger.tasks import estimators
-from ledger.tasks.estimators import Proportion, Statistic
+from ledger.tasks.estimators import Proportion, Statistic, total
 from ledger.tasks.metrics import SAMPLES, UNIT, MetricList, Undefined
 from ledger.tasks.output import ModelOutput, OutputError
 from ledger.tasks.probabilities import probability_columns
@@ -42,15 +42,16 @@ def f1_micro(labels: Labels) -> Statistic:
     Management 45, 2009)."""
     hits = 2.0 * (labels.has & labels.called).sum(axis=1)
     sizes = 1.0 * labels.has.sum(axis=1) + labels.called.sum(axis=1)
-    return Statistic(lambda weights: weights @ hits / (weights @ sizes))
+    return Statistic(lambda weights: total(weights, hits) / np.maximum(total(weights, sizes), 1))
 
 
 @METRICS.add("f1_macro", "macro F1", UNIT)
 def f1_macro(labels: Labels) -> Statistic:
     """The mean of each label's F1, as scikit-learn's `f1_score` gives it: a label that is neither true nor called
-    counts 0."""
+    counts 0 (Pedregosa et al., Journal of Machine Learning Research 12, 2011)."""
     hits = 2.0 * (labels.has & labels.called)
     sizes = 1.0 * labels.has + labels.called
+    # Whole numbers add up exactly in any order, so the quicker `@` is safe here.
     return Statistic(lambda weights: (weights @ hits / np.maximum(weights @ sizes, 1)).mean(axis=1))
 
 
@@ -59,13 +60,13 @@ def auroc(labels: Labels) -> Statistic | Undefined:
     """The mean area under the ROC curve, over the labels that some samples have and others lack (Hanley and McNeil,
     Radiology 143, 1982)."""
     columns = zip(labels.probability.T, labels.has.T, strict=True)
-    areas = [estimators.auroc(scores, has) for scores, has in columns if has.any() and not has.all()]
-    return estimators.averaged(areas) if areas else Undefined("every sample has the same labels")
+    mixed = [(scores, has) for scores, has in columns if has.any() and not has.all()]
+    return estimators.mean_over_columns(mixed) if mixed else Undefined("every sample has the same labels")
 
 
 @METRICS.add("exact_match", "exact match", UNIT, shown_as="percent")
 def exact_match(labels: Labels) -> Proportion:
-    """The share of samples whose labels were all called rightly (Sokolova and Lapalme's exact match ratio)."""
+    """The share of samples whose labels were all called rightly (Sokolova and Lapalme, 2009)."""
     return Proportion((labels.has == labels.called).all(axis=1))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from ledger.tasks.evaluation import SMALLEST_SHOWN, Evaluation, StoredFigure
+from ledger.tasks.evaluation import FEWEST_GROUPS, SMALLEST_SHOWN, Evaluation, StoredFigure
 from ledger.tasks.metrics import MetricSpec
 from ledger.tasks.settings import Scoring
 
@@ -24,30 +24,44 @@ def faults(evaluation: Evaluation, metrics: Sequence[MetricSpec], scoring: Scori
         sizes[subgroup.by] += subgroup.evaluation.n
     if any(total != size for total in sizes.values()):
         yield "its subgroups do not add up to its samples"
-    parts = [each.evaluation.n for each in evaluation.subgroups] + [each.n for each in evaluation.each_group]
-    binned = [series.n for plot in evaluation.plots for series in plot.series]
-    if not all(SMALLEST_SHOWN <= n <= size for n in (*parts, *(n for bins in binned for n in bins))):
+    groups = [*evaluation.each_group, *filter(None, [evaluation.other_groups])]
+    if groups and sum(each.n for each in groups) != size:
+        yield "its groups do not add up to its samples"
+    parts = [each.evaluation for each in evaluation.subgroups]
+    every_series = [series for plot in evaluation.plots for series in plot.series]
+    shown = [*(each.n for each in parts), *(each.n for each in groups), *(n for each in every_series for n in each.n)]
+    if not all(SMALLEST_SHOWN <= n <= size for n in shown) or any(sum(each.n) > size for each in every_series):
         yield "a subgroup, a group or a bin has an impossible size"
     if not all(
         len(each.x) == len(each.y) == len(each.n) and all(map(_DECIMAL.fullmatch, each.x + each.y))
-        for plot in evaluation.plots
-        for each in plot.series
+        for each in every_series
     ):
         yield "a plot's points are not numbers"
+    if any(each.subgroups or each.plots or each.each_group or each.other_groups for each in parts):
+        yield "a subgroup has parts of its own"
+    if any(each.groups is not None and not 0 < each.groups <= each.n for each in (evaluation, *parts)):
+        yield "it has an impossible number of groups"
     bounds = {spec.name: spec.bounds for spec in metrics if spec.has_interval}
-    for part in (evaluation, *(subgroup.evaluation for subgroup in evaluation.subgroups)):
-        for name, figure in part.figures.items():
-            if not _is_possible(figure, bounds.get(name.partition("[")[0], (1, 0)), part.n):
-                yield f"its {name[:40]} is not a figure that the metric can have"
+    stored = [(name, figure, part.n) for part in (evaluation, *parts) for name, figure in part.figures.items()]
+    stored += [(name, StoredFigure(value), part.n) for part in groups for name, value in part.values.items()]
+    for name, figure, n in stored:
+        own = bounds.get(name.partition("[")[0])
+        if own is None or not _is_possible(figure, own, n):
+            yield f"its {name[:40]} is not a figure that the metric can have"
 
 
 def _is_possible(figure: StoredFigure, bounds: tuple[float, float], n: int) -> bool:
     if figure.error is not None and not (_DECIMAL.fullmatch(figure.error) and Fraction(figure.error) >= 0):
         return False
-    if counts := re.fullmatch(r"(\d{1,15})/([1-9]\d{0,14})", figure.value or ""):
-        return bounds[0] < bounds[1] and int(counts[1]) <= int(counts[2]) <= n and (figure.groups or 0) <= n
-    texts = [text for text in (figure.low, figure.value, figure.high) if text is not None]
-    if not all(map(_DECIMAL.fullmatch, texts)):
+    if figure.groups is not None and not FEWEST_GROUPS <= figure.groups <= n:
+        return False
+    ends = [text for text in (figure.low, figure.high) if text is not None]
+    if figure.value is None:
+        return not ends
+    if counts := re.fullmatch(r"(\d{1,15})/([1-9]\d{0,14})", figure.value):
+        return bounds[0] <= 0 and bounds[1] >= 1 and int(counts[1]) <= int(counts[2]) <= n and not ends
+    texts = [*ends[:1], figure.value, *ends[1:]]
+    if len(ends) == 1 or not all(map(_DECIMAL.fullmatch, texts)):
         return False
     ordered = [bounds[0], *map(float, texts), bounds[1]]
     return ordered == sorted(ordered)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ledger.base.lazy import Array, np
 from ledger.tasks import bins, estimators
-from ledger.tasks.estimators import Ranks, Statistic
+from ledger.tasks.estimators import Ranks, Statistic, total
 from ledger.tasks.evaluation import Plot
 from ledger.tasks.metrics import POSITIVE, SAMPLES, SIGNED, MetricList, Undefined
 from ledger.tasks.output import ModelOutput
@@ -41,8 +41,9 @@ class Numbers(Outcomes):
 def rmse(numbers: Numbers) -> Statistic:
     """The square root of the mean squared error (Hyndman and Koehler, International Journal of Forecasting 22,
     2006)."""
-    squares = estimators.mean((numbers.call - numbers.target) ** 2)
-    return Statistic(lambda weights: np.sqrt(squares.function(weights)))
+    errors, unit = estimators.rescaled(numbers.call - numbers.target)
+    squares = estimators.mean(errors**2)
+    return Statistic(lambda weights: unit * np.sqrt(squares.function(weights)))
 
 
 @METRICS.add("mae", "MAE", POSITIVE)
@@ -59,13 +60,16 @@ def r2(numbers: Numbers) -> Statistic | Undefined:
     """
     if not np.ptp(numbers.target):
         return Undefined("every target is the same")
-    errors = (numbers.call - numbers.target) ** 2
-    centred = numbers.target - numbers.target.mean()
+    centred, unit = estimators.rescaled(numbers.target - numbers.target.mean())
+    with np.errstate(over="ignore"):
+        errors = ((numbers.call - numbers.target) / unit) ** 2
+    squares = centred**2
 
     def function(weights: Array) -> Array:
-        deviations = weights @ centred**2 - (weights @ centred) ** 2 / weights.sum(axis=1)
+        about_the_whole = total(weights, squares)
+        deviations = about_the_whole - total(weights, centred) ** 2 / weights.sum(axis=1)
         return np.asarray(
-            1 - weights @ errors / np.where(deviations > 1e-12 * (weights @ centred**2), deviations, np.nan)
+            1 - total(weights, errors) / np.where(deviations > 1e-12 * about_the_whole, deviations, np.nan)
         )
 
     return Statistic(function)
@@ -74,9 +78,8 @@ def r2(numbers: Numbers) -> Statistic | Undefined:
 @METRICS.add("pearson", "Pearson's r", SIGNED)
 def pearson(numbers: Numbers) -> Statistic | Undefined:
     """The linear correlation of calls and targets (Pearson, Proceedings of the Royal Society 58, 1895)."""
-    return _constant(numbers) or Statistic(
-        lambda weights: estimators.correlation(weights, numbers.target, numbers.call)
-    )
+    series = [estimators.rescaled(values - np.median(values))[0] for values in (numbers.target, numbers.call)]
+    return _constant(numbers) or Statistic(lambda weights: estimators.correlation(weights, *series))
 
 
 @METRICS.add("spearman", "Spearman's ρ", SIGNED)

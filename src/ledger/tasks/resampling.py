@@ -14,7 +14,7 @@ import numpy as np
 from ledger.base import figures
 from ledger.base.lazy import Array
 from ledger.tasks import statistics
-from ledger.tasks.estimators import Estimator, Proportion, Statistic
+from ledger.tasks.estimators import Estimator, Proportion, Statistic, rescaled, total
 from ledger.tasks.evaluation import FEWEST_GROUPS, StoredFigure
 from ledger.tasks.metrics import Metric, Undefined
 
@@ -24,6 +24,7 @@ FEWEST_DRAWS = 200
 _WEIGHTS_IN_ALL = 40_000_000
 _WEIGHTS_AT_ONCE = 1 << 17
 _MOST_DRAWN_EXACTLY = 10_000
+_MOST_LEFT_OUT = 50
 _SEED = 0
 
 
@@ -37,13 +38,21 @@ class Units:
         self.n = len(groups)
         self.count = len(numbers)
         self.shared = self.count < self.n
+        self.method = "jackknife" if self.shared and self.count <= _MOST_LEFT_OUT else "bootstrap"
+        """A bootstrap of few groups understates the spread, so each is left out in turn instead."""
 
     def draws(self, how_many: int) -> Iterator[Array]:
-        """Yield the samples' weights in ``how_many`` resamplings, a few rows at a time."""
+        """Yield the samples' weights in ``how_many`` resamplings, a few rows at a time.
+
+        The jackknife has one resampling for each group, however many are asked for.
+        """
+        if self.method == "jackknife":
+            how_many = self.count
         stream = np.random.PCG64(_SEED)
         rows_at_once = max(_WEIGHTS_AT_ONCE // self.n, 1)
         for start in range(0, how_many, rows_at_once):
-            weights = self._drawn(stream, min(rows_at_once, how_many - start))
+            rows = min(rows_at_once, how_many - start)
+            weights = 1 - np.eye(rows, self.count, start) if self.method == "jackknife" else self._drawn(stream, rows)
             yield weights.take(self.of_sample, axis=1) if self.shared else weights
 
     def _drawn(self, stream: np.random.PCG64, rows: int) -> Array:
@@ -69,7 +78,7 @@ def value_of(estimator: Estimator, weights: Array) -> Array:
         if isinstance(estimator, Statistic):
             return estimator.function(weights)
         hits, among = _hits_and_among(estimator)
-        return np.asarray(weights @ hits / (weights @ among))
+        return np.asarray(total(weights, hits) / total(weights, among))
 
 
 def bootstrap(statistics: Mapping[Metric, Statistic], units: Units) -> dict[Metric, Array]:
@@ -103,11 +112,18 @@ def stored_figures(estimators: Mapping[Metric, Estimator | Undefined], units: Un
         elif not math.isfinite(value := float(value_of(estimator, np.ones((1, units.n)))[0])):
             figure = StoredFigure(reason="it does not exist for these targets and calls")
         elif not has_intervals:
-            figure = StoredFigure(figures.stored(value))
+            figure = StoredFigure(figures.stored(_tidied(value, metric.spec.bounds)))
         else:
+            value = _tidied(value, metric.spec.bounds)
             figure = _with_interval(value, estimator, draws.get(metric), units, metric.spec.bounds)
         found[str(metric)] = figure
     return found
+
+
+def _tidied(value: float, bounds: tuple[float, float]) -> float:
+    """Remove what rounding leaves of a nought, or puts beyond a bound, since processors differ in it."""
+    is_noise = abs(value) < 1e-14 and bounds[0] < 0 < bounds[1] < math.inf
+    return 0.0 if is_noise else min(max(value, bounds[0]), bounds[1])
 
 
 def _hits_and_among(proportion: Proportion) -> tuple[Array, Array]:
@@ -143,23 +159,35 @@ def _with_interval(
             error = standard_error(np.asarray(draws), units)
     if not math.isfinite(error):
         return StoredFigure(figures.stored(value), reason="the samples are too few for an interval")
-    if error < 1e-12 * max(abs(value), 1) and math.isfinite(bounds[1] - bounds[0]):
-        low, high = _without_spread(value, units.count, bounds)
+    if abs(value) < 1e-12 * error:
+        value = 0.0
+    if error < 1e-12 and math.isfinite(bounds[1] - bounds[0]):
+        scarce = units.count if statistic.scarce is None else len(np.unique(units.of_sample[statistic.scarce]))
+        error = 0.0
+        low, high = _without_spread(value, scarce, bounds)
     elif draws is None:
         reach = float(statistics.quantile()) * error
         low, high = max(value - reach, bounds[0]), min(value + reach, bounds[1])
     else:
         low, high = _within_bounds(value, float(statistics.quantile(degrees=units.count - 1)) * error, bounds)
+    if not math.isfinite(high - low):
+        return StoredFigure(figures.stored(value), reason="its interval is too wide to write")
     value_text, low_text, high_text, error_text = (figures.stored(each) for each in (value, low, high, error))
-    return StoredFigure(value_text, low_text, high_text, error_text, statistic.method if draws is None else "bootstrap")
+    return StoredFigure(
+        value_text, low_text, high_text, error_text, statistic.method if draws is None else units.method
+    )
 
 
 def standard_error(draws: Array, units: Units) -> float:
-    """Return the spread of a bootstrap's figures, corrected for few units. It is NaN if most draws gave no figure."""
+    """Return the standard error that the figures of ``units.draws`` show, or NaN if too many draws gave no figure."""
     found = draws[np.isfinite(draws)]
-    if units.count < 2 or 2 * len(found) < len(draws):
+    needed = len(draws) if units.method == "jackknife" else len(draws) / 2
+    if units.count < 2 or len(found) < needed:
         return math.nan
-    return float(np.std(found, ddof=1)) * math.sqrt(units.count / (units.count - 1))
+    found, unit = rescaled(found)
+    if units.method == "jackknife":
+        return unit * float(np.std(found)) * math.sqrt(units.count - 1)
+    return unit * float(np.std(found, ddof=1)) * math.sqrt(units.count / (units.count - 1))
 
 
 def _within_bounds(value: float, reach: float, bounds: tuple[float, float]) -> tuple[float, float]:

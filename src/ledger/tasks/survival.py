@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ledger.base.lazy import Array, np
 from ledger.tasks import bins
-from ledger.tasks.estimators import Statistic
+from ledger.tasks.estimators import Statistic, linear
 from ledger.tasks.evaluation import Plot, Series
 from ledger.tasks.metrics import SAMPLES, UNIT, MetricList, Undefined
 from ledger.tasks.output import ModelOutput
@@ -33,9 +34,9 @@ class Times(Outcomes):
     def plots(self) -> list[Plot]:
         """Return a Kaplan-Meier curve for each third of the risks, at round times that are no sample's own."""
         parts = bins.by_rank(self.risk, 3)
-        if not parts or not self.time.max():
-            return []
         rough = self.time.max() / _MOST_TIMES
+        if not parts or rough < sys.float_info.min:
+            return []
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
         grid = step * np.arange(1, _MOST_TIMES + 1)
@@ -78,12 +79,7 @@ def c_index(times: Times) -> Statistic | Undefined:
     value = concordant / pairs
     own_concordant, own_pairs = as_earlier + as_later
     slopes = (own_concordant - value * own_pairs) / pairs  # how the figure changes with each sample's weight
-
-    # Resampling uses these slopes, so that no draw has to count pairs again.
-    def function(weights: Array) -> Array:
-        return np.asarray(value + weights @ slopes * (len(slopes) / weights.sum(axis=1)))
-
-    return Statistic(function, lambda: slopes, "infinitesimal jackknife")
+    return Statistic(linear(value, slopes).function, lambda: slopes, "infinitesimal jackknife", scarce=times.event)
 
 
 def _pairs(order: Array, risk: Array, counted: Array) -> Array:

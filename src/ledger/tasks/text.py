@@ -42,7 +42,7 @@ def exact_match(answers: Answers) -> Proportion:
 
 @METRICS.add("f1", "F1", UNIT)
 def f1(answers: Answers) -> Statistic:
-    """The mean F1 of the words that a call shares with its closest accepted answer, as SQuAD defines it."""
+    """The mean F1 of the words that a call shares with its closest accepted answer (Rajpurkar et al., 2016)."""
     return estimators.mean(answers.overlap)
 
 

@@ -127,7 +127,7 @@ def test_plan_for_another_set_cannot_spend_a_look(bench):
         ("rows.pop()", "1 row missing"),
         ("rows.append(rows[0])", "1 row repeated"),
         ("rows.append(['other.txt', 'TUM'])", "1 row for no sample"),
-        ("header[1] = 'call'", "not a CSV file with file, label"),
+        ("header[1] = 'call'", "none of the columns label"),
         ("header.append('p_TUM'); rows = [[*row, '7'] for row in rows]", "no probability"),
         ("rows = [[name, ''] for name, _ in rows]; print('helper: not found')", "helper: not found"),
         ("rows = [[name, '0'] for name, _ in rows]", "classes are STR, TUM"),

@@ -1,5 +1,6 @@
 """The interval that is shown and tested is by group."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def test_two_slides_give_no_interval_but_each_slides_figure(bench):
     bench.plan()
     bench.freeze()
     printed = bench("look").stdout
-    assert "95%" not in printed and "By group: 50.0% (10 of 20), 100.0% (20 of 20)" in printed
+    assert not re.search(r"95% interval \d|\d–\d", printed)
+    assert "By group: 50.0% (10 of 20), 100.0% (20 of 20)" in printed
     assert bench.json("show", "sealed:0")["result"]["interval"] is None
 
 

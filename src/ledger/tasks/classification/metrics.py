@@ -41,6 +41,23 @@ def _mean_recall(counts: Counts) -> Value:
     return sum(recalls, Fraction(0)) / len(recalls)
 
 
+def _exact_f1(counts: Counts) -> Value:
+    names = [counts.counts["positive"]] if counts.counts["positive"] else counts.classes
+    sizes = {name: counts.totals.get(name, 0) + counts.called[name] for name in names}
+    if not all(sizes.values()):
+        return Undefined("no sample is labelled or called positive")
+    return sum((Fraction(2 * counts.confused(name, name), size) for name, size in sizes.items()), Fraction(0)) / len(
+        sizes
+    )
+
+
+def _exact_kappa(counts: Counts) -> Value:
+    by_chance = sum(total * counts.called[name] for name, total in counts.totals.items())
+    if by_chance == counts.n**2:
+        return Undefined("every label and every call is the same")
+    return Fraction(counts.n * counts.correct - by_chance, counts.n**2 - by_chance)
+
+
 def _absent(name: str) -> Undefined:
     return Undefined(f"no sample is labelled {name}")
 
@@ -50,7 +67,8 @@ def _absent(name: str) -> Undefined:
 
 @METRICS.add("accuracy", "accuracy", UNIT, shown_as="percent")
 def accuracy(classes: Classes) -> Proportion | Undefined:
-    """The share of samples that were called as labelled. Reports call it agreement where readers gave the labels."""
+    """The share of samples that were called as labelled. Reports call it agreement where readers gave the labels
+    (Sokolova and Lapalme, Information Processing and Management 45, 2009)."""
     return _NO_LABELS if classes.called is None else Proportion(classes.called == classes.truth)
 
 
@@ -62,13 +80,12 @@ def balanced_accuracy(classes: Classes) -> Statistic | Undefined:
         labelled, _, right = classes.margins(weights)
         return np.asarray(np.nansum(right / labelled, axis=1) / (labelled > 0).sum(axis=1))
 
-    return _NO_LABELS if classes.called is None else Statistic(function)
+    return _NO_LABELS if classes.called is None else Statistic(function, scarce=classes.scarce)
 
 
 @METRICS.add("recall[C]", "recall", UNIT, shown_as="percent", exact=exact_recall)
 def recall(classes: Classes, name: str) -> Proportion:
-    """The share of the samples labelled `C` that were called `C` (Sokolova and Lapalme, Information Processing and
-    Management 45, 2009)."""
+    """The share of the samples labelled `C` that were called `C` (Sokolova and Lapalme, 2009)."""
     return Proportion(np.asarray(classes.called == classes.truth), classes.truth == classes.names.index(name))
 
 
@@ -116,7 +133,7 @@ def npv(classes: Classes) -> Proportion | Undefined | None:
     return _of_one_side(classes, classes.called, positive=False)
 
 
-@METRICS.add("f1", "F1", UNIT)
+@METRICS.add("f1", "F1", UNIT, exact=_exact_f1)
 def f1(classes: Classes) -> Statistic | Undefined:
     """The harmonic mean of precision and recall: of the positive class if there is one, and otherwise averaged over
     the classes that are labelled or called (Sokolova and Lapalme, 2009)."""
@@ -128,7 +145,7 @@ def f1(classes: Classes) -> Statistic | Undefined:
             return np.asarray(each[:, classes.positive])
         return np.asarray(np.nansum(each, axis=1) / (labelled + called > 0).sum(axis=1))
 
-    return _NO_LABELS if classes.called is None else Statistic(function)
+    return _NO_LABELS if classes.called is None else Statistic(function, scarce=classes.scarce)
 
 
 @METRICS.add("mcc", "MCC", SIGNED)
@@ -142,20 +159,20 @@ def mcc(classes: Classes) -> Statistic | Undefined:
         spreads = (n**2 - (labelled**2).sum(axis=1)) * (n**2 - (called**2).sum(axis=1))
         return np.asarray((n * right.sum(axis=1) - (labelled * called).sum(axis=1)) / np.sqrt(np.maximum(spreads, 1)))
 
-    return _NO_LABELS if classes.called is None else Statistic(function)
+    return _NO_LABELS if classes.called is None else Statistic(function, scarce=classes.scarce)
 
 
-@METRICS.add("kappa", "Cohen's κ", SIGNED)
+@METRICS.add("kappa", "Cohen's κ", SIGNED, exact=_exact_kappa)
 def kappa(classes: Classes) -> Statistic | Undefined:
     """Agreement beyond chance (Cohen, Educational and Psychological Measurement 20, 1960)."""
 
     def function(weights: Array) -> Array:
         labelled, called, right = classes.margins(weights)
         n = labelled.sum(axis=1)
-        by_chance = (labelled * called).sum(axis=1) / n
-        return np.asarray((right.sum(axis=1) - by_chance) / (n - by_chance))
+        by_chance = (labelled * called).sum(axis=1)
+        return np.asarray((n * right.sum(axis=1) - by_chance) / (n**2 - by_chance))
 
-    return _NO_LABELS if classes.called is None else Statistic(function)
+    return _NO_LABELS if classes.called is None else Statistic(function, scarce=classes.scarce)
 
 
 @METRICS.add("kappa_quadratic", "quadratic κ", SIGNED)
@@ -169,12 +186,14 @@ def kappa_quadratic(classes: Classes) -> Statistic | Undefined | None:
         return Undefined("an abstention or an invalid call has no place among the classes")
     label = np.array(steps, float)[classes.truth]
     call = np.array(steps, float)[classes.called]
+    terms = (label, call, label**2 + call**2, (label - call) ** 2)
 
     def function(weights: Array) -> Array:
-        by_chance = weights @ (label**2 + call**2) - 2 * (weights @ label) * (weights @ call) / weights.sum(axis=1)
-        return np.asarray(1 - weights @ (label - call) ** 2 / by_chance)
+        labels, calls, squares, errors = (estimators.total(weights, each) for each in terms)
+        n = weights.sum(axis=1)
+        return np.asarray(1 - n * errors / (n * squares - 2 * labels * calls))
 
-    return Statistic(function)
+    return Statistic(function, scarce=classes.scarce)
 
 
 def order_of(names: list[str]) -> list[int] | None:
@@ -192,25 +211,25 @@ def order_of(names: list[str]) -> list[int] | None:
 # From probabilities or a score
 
 
-def _over_classes(classes: Classes, of_two: estimators.OfTwoClasses) -> Statistic | Undefined:
+def _over_classes(classes: Classes, *, precision: bool) -> Statistic | Undefined:
     """A figure of how well the samples are ranked: for two classes, or else averaged over each against the rest."""
     if classes.ranking is None and classes.probability is None:
         return _NO_PROBABILITIES
     if len(classes.present) < 2:
         return _ONE_CLASS
     if classes.ranking is not None:
+        of_two = estimators.average_precision if precision else estimators.auroc
         return of_two(classes.ranking, classes.truth == classes.second)
     assert classes.probability is not None
-    return estimators.averaged(
-        [of_two(classes.probability[:, each], classes.truth == each) for each in classes.present]
-    )
+    columns = [(classes.probability[:, each], classes.truth == each) for each in classes.present]
+    return estimators.mean_over_columns(columns, precision=precision)
 
 
 @METRICS.add("auroc", "AUROC", UNIT)
 def auroc(classes: Classes) -> Statistic | Undefined:
     """The area under the ROC curve, a tie counting half (Hanley and McNeil, Radiology 143, 1982). With more than two
     classes, it is averaged over each against the rest."""
-    return _over_classes(classes, estimators.auroc)
+    return _over_classes(classes, precision=False)
 
 
 @METRICS.add("auprc", "AUPRC", UNIT)
@@ -219,7 +238,7 @@ def auprc(classes: Classes) -> Statistic | Undefined:
     2013): of the positive class, or with more than two classes averaged over each against the rest."""
     if classes.labelled == 2 and classes.positive is None:
         return NO_POSITIVE
-    return _over_classes(classes, estimators.average_precision)
+    return _over_classes(classes, precision=True)
 
 
 @METRICS.add("log_loss", "log loss", POSITIVE)

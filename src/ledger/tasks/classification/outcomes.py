@@ -12,6 +12,7 @@ from ledger.base.lazy import Array, np
 from ledger.base.types import Json
 from ledger.tasks import bins
 from ledger.tasks.classification.names import merged_names, positive_class
+from ledger.tasks.estimators import rarer
 from ledger.tasks.evaluation import Plot, how_many_shown
 from ledger.tasks.settings import Scoring
 from ledger.tasks.task import Calls, Outcomes
@@ -87,17 +88,31 @@ class Classes(Outcomes):
         """The classes that these samples have. A subgroup may lack some."""
         return [int(each) for each in np.unique(self.truth)]
 
+    @property
+    def scarce(self) -> Array | None:
+        """With two classes, marks the samples of the rarer one."""
+        return rarer(self.truth == self.present[0]) if len(self.present) == 2 else None
+
     def margins(self, weights: Array) -> tuple[Array, Array, Array]:
         """Return the weight that is labelled, called, and called rightly, with a column for each of ``names``."""
-        assert self.called is not None
+        order, starts, label, call = self._cells
+        in_cells = np.add.reduceat(weights.take(order, axis=1), starts, axis=1)
         rows = np.arange(len(weights))[:, None] * len(self.names)
 
         def by_class(classes: Array, weights: Array) -> Array:
             sums = np.bincount((rows + classes).ravel(), weights.ravel(), len(weights) * len(self.names))
             return sums.reshape(len(weights), -1)
 
-        right = weights * (self.truth == self.called)
-        return by_class(self.truth, weights), by_class(self.called, weights), by_class(self.truth, right)
+        return by_class(label, in_cells), by_class(call, in_cells), by_class(label, in_cells * (label == call))
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array, Array, Array]:
+        """The samples in the order of the confusion matrix's cells, and each cell's start, label and call."""
+        assert self.called is not None
+        cell = self.truth * len(self.names) + self.called
+        order = np.argsort(cell, kind="stable")
+        cells, starts = np.unique(cell[order], return_index=True)
+        return order, starts, cells // len(self.names), cells % len(self.names)
 
     def counts(self, groups: Sequence[str | None] | None, earlier: Iterable[tuple[int, Calls]]) -> Json:
         """See ``Outcomes``. The manual's page on formats describes each key."""
@@ -190,19 +205,24 @@ def _numbered(labels: Sequence[str], names: list[str], merged: Mapping[str, str]
 
 
 def _probabilities(calls: Calls, classes: list[str], merged: Mapping[str, str]) -> Array | None:
-    given = {name[2:]: np.array(cells, float) for name, cells in sorted(calls.items()) if name.startswith("p_")}
-    if not given or np.isnan(total := np.sum(list(given.values()), axis=0)).any():
+    given = sorted(name[2:] for name in calls if name.startswith("p_"))
+    if not given:
+        return None
+    places = {name: at for at, name in enumerate(classes)}
+    found = np.zeros((len(classes), len(calls[f"p_{given[0]}"])))
+    total = np.zeros(found.shape[1])
+    for name in given:
+        column = np.array(calls[f"p_{name}"], float)
+        total += column
+        if (at := places.get(merged.get(name, name))) is not None:
+            found[at] += column
+            if len(given) == 1 and len(classes) == 2:  # the other class has the rest
+                found[1 - at] = 1 - column
+    if np.isnan(total).any():
         return None
     # Without this, a model that gave every class a probability of 1 would have no loss.
-    scale = np.where(total > 1 + _ROUNDING_MARGIN, total, 1)
-    places = {name: at for at, name in enumerate(classes)}
-    found = np.zeros((len(total), len(classes)))
-    for name, column in given.items():
-        if (at := places.get(merged.get(name, name))) is not None:
-            found[:, at] += column / scale
-            if len(given) == 1 and len(classes) == 2:  # the other class has the rest
-                found[:, 1 - at] = 1 - column
-    return np.minimum(found, 1)
+    found /= np.where(total > 1 + _ROUNDING_MARGIN, total, 1)
+    return np.minimum(found, 1, out=found).T
 
 
 def _groups(groups: Sequence[str | None], right: list[bool]) -> dict[str, Any] | None:

@@ -22,8 +22,10 @@ def faults(
         yield "a count is not a whole number of samples"
     if score.n != evaluation.n:
         yield f"it counts {score.n:,} samples, and the set has {evaluation.n:,}"
-    if evaluation.figures["accuracy"].value != f"{score.correct}/{score.n}":
-        yield "its accuracy is not that of its counts"
+    if "accuracy" not in evaluation.figures:
+        yield "it has no accuracy"
+    yield from _figure_faults(score, evaluation)
+    yield from _subgroup_faults(score, evaluation)
     yield from _class_faults(score, scoring, known)
     yield from _earlier_faults(score, earlier)
     yield from _route_faults(score)
@@ -39,6 +41,36 @@ def _numbers(counts: Json) -> Iterator[object]:
     if groups := counts["groups"]:
         for pair in (*groups["each"], groups["pooled"]):
             yield from pair
+
+
+def _figure_faults(score: Counts, evaluation: Evaluation) -> Iterator[str]:
+    """Each share that the confusion matrix also gives must be the same."""
+    shares = {"accuracy": (score.correct, score.n)}
+    for name, total in score.totals.items():
+        right = score.confused(name, name)
+        shares |= {f"recall[{name}]": (right, total), f"precision[{name}]": (right, score.called[name])}
+        if positive := score.counts["positive"]:
+            recall, precision = ("sensitivity", "ppv") if name == positive else ("specificity", "npv")
+            shares |= {recall: (right, total), precision: (right, score.called[name])}
+    for name, (right, total) in shares.items():
+        if name in evaluation.figures and evaluation.figures[name].value != (f"{right}/{total}" if total else None):
+            yield f"its {name[:40]} is not that of its counts"
+
+
+def _subgroup_faults(score: Counts, evaluation: Evaluation) -> Iterator[str]:
+    by_column: dict[str, list[Counts]] = {}
+    for subgroup in evaluation.subgroups:
+        part = Counts(subgroup.evaluation.counts)
+        by_column.setdefault(subgroup.by, []).append(part)
+        yield from _figure_faults(part, subgroup.evaluation)
+        if part.n != subgroup.evaluation.n:
+            yield "a subgroup's counts do not add up to its samples"
+    for parts in by_column.values():
+        if any(
+            _sum(part.confusion.get(name, {}) for part in parts) != Counter(row)
+            for name, row in score.confusion.items()
+        ):
+            yield "its subgroups do not add up to its counts"
 
 
 def _class_faults(score: Counts, scoring: Scoring, known: Sequence[str]) -> Iterator[str]:
