@@ -7,7 +7,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -19,8 +19,8 @@ from ledger.errors import InputError, UsageError
 
 MAX_BYTES = 256 << 20
 MAX_COLUMNS = 16_384
-_LINES_SEARCHED = 50
-_SEPARATORS = ",;\t|"
+LINES_SEARCHED = 50
+SEPARATORS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Apostrophes are included so that a cell which already begins with one comes back as it was written.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -132,7 +132,7 @@ def read_table(
     wanted = {aliases.get(_key(name), _key(name)) for name in required} | set(aliases.values())
     text, used = _decode(path, _read_bytes(path, max_bytes), encoding)
     lines = io.StringIO(text, newline="")
-    header_line, separator, header = _find_header(path, lines, wanted)
+    header_line, separator, header = find_header(path, lines, wanted)
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(header):
         positions.setdefault(_key(name), []).append(position)
@@ -145,6 +145,24 @@ def read_table(
     elif encoding is None and used != "utf-8":
         notes.append(f"Read {path} as {used}, as its byte order mark says.")
     return CsvTable(header, rows, used, guessed, notes, layout)
+
+
+def stream_table(
+    path: Path, first_of: Sequence[str], max_bytes: int
+) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """Read a table as ``read_table`` does, but row by row. Its header needs one of the names ``first_of``.
+
+    Returns:
+        The header, and each row's line with its cells.
+    """
+    csv.field_size_limit(1 << 30)
+    data = _decode(path, _read_bytes(path, max_bytes), None)[0].encode()
+    for name in first_of:
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+        with suppress(*([] if name == first_of[-1] else [MissingColumnsError])):
+            header_line, separator, header = find_header(path, lines, [name])
+            break
+    return header, _rows(path, lines, separator, header, header_line)
 
 
 def _key(name: str) -> str:
@@ -200,10 +218,16 @@ def _empty(path: Path) -> InputError:
     return InputError(f"{path} is empty. It needs a header, and a row for each file.")
 
 
-def _find_header(path: Path, lines: Iterator[str], wanted: set[str]) -> tuple[int, str, list[str]]:
+def find_header(path: Path, lines: Iterator[str], names: Iterable[str]) -> tuple[int, str, list[str]]:
+    """Return the number, the separator and the cells of the first of a file's ``lines`` that holds these ``names``.
+
+    Raises:
+        InputError: If there is none.
+    """
+    wanted = {_key(_cell(name)) for name in names}
     closest: tuple[int, int, list[str]] = (0, 0, [])
-    for number, line in enumerate(itertools.islice(lines, _LINES_SEARCHED), 1):
-        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+    for number, line in enumerate(itertools.islice(lines, LINES_SEARCHED), 1):
+        for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             if line.count(separator) >= MAX_COLUMNS:
                 raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Keep only those that are used.")
             try:

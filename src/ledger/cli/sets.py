@@ -14,7 +14,9 @@ app = commands()
 data_app = commands("Register open sets, for training and development.")
 app.add_typer(data_app, name="data")
 
-Folder = Annotated[Path, Argument(help="One subfolder for each class, or any layout with --labels.")]
+Folder = Annotated[
+    Path, Argument(metavar="DATA", help="A table, or a folder with a subfolder for each class or with --labels.")
+]
 SealedName = Annotated[str, Option(help="The sealed set's name.")]
 
 
@@ -35,7 +37,7 @@ def add_data(
     """
     project = ledger.Project.find()
     added = ledger.add_data(project, name, folder, **flags.keywords())
-    remark(*added.notes, _made_public(added.record))
+    remark(*added.notes, *_made_public(added.record))
     _show_set(as_json, project, name, f"Added the open set {_size(added.record)}.")
 
 
@@ -53,10 +55,11 @@ def seal(
     \b
     Example:
       ledger seal ../tiles/test --groups 'HE-(\\d+)' --earlier-use none
+      ledger seal ../test.csv --id patient --target disease --withhold stage
     """
     project = ledger.Project.find()
     sealed = ledger.seal(project, folder, name, **flags.keywords())
-    remark(*sealed.notes, _made_public(sealed.record))
+    remark(*sealed.notes, *_made_public(sealed.record))
     _show_set(as_json, project, name, _sealed(sealed.record))
 
 
@@ -92,7 +95,7 @@ def split(
         name=name,
         **flags.keywords(),
     )
-    remark(*parts.notes, _made_public(parts.open, parts.sealed))
+    remark(*parts.notes, *_made_public(parts.open, parts.sealed))
     result = _summaries(project, open=open_name, sealed=name) if as_json else None
     show(as_json, result, f"Added the open set {_size(parts.open)}, copied to {open_to}.", _sealed(parts.sealed))
 
@@ -171,14 +174,20 @@ def _summaries(project: "ledger.Project", **names: str) -> dict[str, dict[str, o
 
 
 def _size(samples: "ledger.SampleSet") -> str:
-    sizes = [count(samples.data.samples, "sample"), count(len(samples.classes), "class", "classes")]
+    kind = (
+        count(len(samples.classes), "class", "classes") if samples.data.task == "classification" else samples.data.task
+    )
+    sizes = [count(samples.data.samples, "sample"), kind]
     groups = count(samples.data.groups, "group") if samples.data.groups else "no groups"
     return f"{samples.name}: {', '.join(sizes)}, {groups}"
 
 
-def _made_public(*sets: "ledger.SampleSet") -> str:
+def _made_public(*sets: "ledger.SampleSet") -> list[str]:
     names = sorted({name for samples in sets for name in samples.classes})
-    return f"These class names are now public in the ledger: {', '.join(names)}."
+    public = {"class": names, "column": list(sets[0].data.columns)}
+    return [
+        f"These {kind} names are now public in the ledger: {', '.join(each)}." for kind, each in public.items() if each
+    ]
 
 
 def _sealed(samples: "ledger.SampleSet") -> str:

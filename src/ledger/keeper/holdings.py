@@ -93,14 +93,13 @@ class Holdings:
             RefusedError: If the set is sealed.
             InputError: If it is an open set.
         """
-        from ledger.keeper.set_storage import write_released
+        from ledger.keeper import row_storage, set_storage
 
         rules.may_open(samples)
         if not samples.was_sealed:
-            raise InputError(
-                f"{samples.name!r} is an open set. The keeper holds no copy; its files are where they were."
-            )
-        write_released(self._vault, samples, folder)
+            raise InputError(f"{samples.name!r} is an open set. Its files are where they were.")
+        storage = row_storage if samples.data.layout == "rows" else set_storage
+        storage.write_released(self._vault, samples, folder)
 
     def write_model(self, freeze: Freeze, folder: Path) -> None:
         """Write a freeze's files and empty folders under ``folder``."""

@@ -10,6 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from ledger.data.roles import Roles
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol.records import SampleSet
 
@@ -22,6 +25,23 @@ class ManifestRow(NamedTuple):
     file: str
     group: str
     sha256: str
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """How the keeper holds a set of rows."""
+
+    suffix: str
+    form: dict[str, Any]
+    """The fields of its ``TableForm``."""
+    roles: Roles
+    id_column: str
+    given: list[str]
+    """The columns of ``{inputs}``, and of the set's archive."""
+    whole: str
+    """The object with the whole rows."""
+    sha256: str
+    """Of the file that they came from."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,8 @@ class Origin:
     """The object with the rows alone. A set that lacks one has its rows only in the file of its labels."""
     cells: str | None = None
     """The object with the cells of each of the set's ``columns``, where they come from a label file."""
+    table: StoredTable | None = None
+    """For a set of rows. Both ``folder`` and ``label_file`` are then the table's path."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
@@ -58,7 +80,7 @@ def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
 
 def origin(vault: Vault, samples: SampleSet) -> Origin:
     """Return where a set came from."""
-    return Origin(**vault.open_json(samples.data.origin))
+    return msgspec.convert(vault.open_json(samples.data.origin), Origin)
 
 
 def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path]:
@@ -69,10 +91,15 @@ def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path
 
 def rows(vault: Vault, samples: SampleSet) -> list[ManifestRow]:
     """Return the name, group and hash of each sample."""
+    return list(each_row(vault, samples))
+
+
+def each_row(vault: Vault, samples: SampleSet) -> Iterator[ManifestRow]:
+    """Yield what ``rows`` lists, for a set that may be too large to hold in that form."""
     lines = _lines(vault, origin(vault, samples).manifest or samples.data.labels)
     header = next(lines)
     without_label = itemgetter(*map(header.index, ManifestRow._fields))
-    return [ManifestRow(*without_label(line)) for line in lines]
+    return (ManifestRow(*without_label(line)) for line in lines)
 
 
 def targets(vault: Vault, samples: SampleSet) -> list[Any]:

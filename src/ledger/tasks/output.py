@@ -4,24 +4,28 @@ The rehearsal and the look use the same checks. At a look the model has seen sea
 that the model wrote only if that name could not have come from a sample.
 """
 
+import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ledger.base.hashing import chunks_of
-from ledger.base.tables import CsvRow, read_table
+from ledger.base.tables import stream_table
 from ledger.base.wording import count, some
 from ledger.errors import InputError
 
 OUTPUT_BYTES = 1 << 20
 OUTPUT_BYTES_A_SAMPLE = 32 << 10
-OUTPUT_LINES = 10_000
+OUTPUT_KEYS = 2048
 NO_VALUE = ("", "NA", "NaN", "nan", None)
 """An empty cell, also as R, NumPy and JSON write one."""
 _LONGEST_QUOTED = 40
+_JSON_LINES = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 
 
 class OutputError(InputError):
@@ -68,7 +72,7 @@ class CallTable:
         if (at := next((at for at, value in enumerate(values) if not least <= value <= most), None)) is not None:
             fault = "no probability. Each needs a number from 0 to 1" if probability else "missing or no finite number"
             detail = f"line {self.lines[at]}: {name} is {str(cells[at])[:40]!r}"
-            raise OutputError(f"the model's column {name} has a cell that is {fault}", detail)
+            raise OutputError(f"the model's column {name} has a cell that is {fault} (line {self.lines[at]})", detail)
         return [min(value, 1.0) for value in values] if probability else values
 
 
@@ -104,7 +108,7 @@ class ModelOutput:
         return len(text) <= _LONGEST_QUOTED and self.may_quote(text)
 
     def table(self) -> CallTable:
-        """Read the output as a table.
+        """Read the output as a table: JSON Lines if it begins as a JSON object does, and otherwise CSV.
 
         Raises:
             OutputError: If it is none, is too large, or has not exactly one row for each sample.
@@ -115,34 +119,80 @@ class ModelOutput:
         most_bytes = OUTPUT_BYTES + OUTPUT_BYTES_A_SAMPLE * len(self.names)
         if self.path.stat().st_size > most_bytes:
             raise OutputError(f"the model's output is larger than the limit of {most_bytes:,} bytes")
-        most_lines = OUTPUT_LINES + 2 * len(self.names)  # each would cost memory, however short
-        if sum(max(chunk.count(b"\n"), chunk.count(b"\r")) for chunk in chunks_of(self.path)) > most_lines:
-            raise OutputError(f"the model's output has more than the limit of {most_lines:,} lines")
         try:
-            table = read_table(self.path, (self.id_column,), max_bytes=most_bytes)
-            rows = self._one_row_each(table.rows)
+            with self.path.open("rb") as stream:
+                is_json = _JSON_LINES.match(stream.read(4096))
+            if is_json:
+                header: list[str] = []
+                rows = _json_rows(self.path, header)
+            else:
+                header, rows = stream_table(self.path, (self.id_column, "file"), most_bytes)
+            return self._one_row_each(header, rows)
         except OutputError:
             raise
         except InputError as error:
-            raise OutputError(f"the model's output is not a CSV file with a column {self.id_column}", error) from None
-        kept = [at for at, name in enumerate(table.header) if name.lower() != self.id_column.lower()]
-        columns = [[row.cells[at] for row in rows] for at in kept]
-        return CallTable([table.header[at] for at in kept], columns, [row.line for row in rows])
+            place = re.search(r", (line \d+), (has|is not) ", str(error).removeprefix(str(self.path)))
+            if place and not place.start():
+                raise OutputError(f"{place[1]} of the model's output is not a row of its CSV table", error) from None
+            message = f"the model's output is not a CSV file with a column {self.id_column}, nor JSON Lines"
+            raise OutputError(message, error) from None
 
-    def _one_row_each(self, rows: Sequence[CsvRow]) -> list[CsvRow]:
-        keys = [name.lower() for name in self.names]
-        by_stem = {key.partition(".")[0]: key for key in keys}
-        written = [PureWindowsPath(row[self.id_column]).name.lower() for row in rows]
-        by_name = {by_stem.get(name, name): row for name, row in zip(written, rows, strict=True)}
-        faults = {
-            "missing": [key for key in keys if key not in by_name],
-            "for no sample": sorted(by_name.keys() - set(keys)),
-        }
-        told = [f"{count(len(names), 'row')} {fault}" for fault, names in faults.items() if names]
-        if repeats := len(rows) - len(by_name):
-            told.append(f"{count(repeats, 'row')} repeated")
+    def _naming_column(self, header: Sequence[str]) -> int:
+        lowered = [name.lower() for name in header]
+        name = next((name for name in (self.id_column.lower(), "file") if name in lowered), None)
+        if name is None or lowered.count(name) > 1:
+            raise OutputError(f"the model's output needs one column named {self.id_column}", some(header, 20))
+        return lowered.index(name)
+
+    def _one_row_each(self, header: list[str], rows: Iterable[tuple[int, list[Any]]]) -> CallTable:
+        """Put each row's cells in its sample's place as they are read, so that no row is held twice."""
+        places = {name.partition(".")[0].lower(): at for at, name in enumerate(self.names)}
+        lines = array("q", [0]) * len(self.names)
+        columns: dict[int, list[Any]] = {}
+        faults: dict[str, list[str]] = {"missing": [], "for no sample": [], "repeated": []}
+        extra: Counter[str] = Counter()
+        first_lines: dict[str, int] = {}
+        naming = None
+        for line, cells in rows:
+            naming = self._naming_column(header) if naming is None else naming
+            name = str(cells[naming]).lower()
+            name = name if name in places else PureWindowsPath(name).name
+            at = places.get(name.partition(".")[0])
+            is_known = at is not None and (name in places or name == self.names[at].lower())
+            if at is None or not is_known or lines[at]:
+                fault = "repeated" if is_known else "for no sample"
+                extra[fault] += 1
+                first_lines.setdefault(fault, line)
+                faults[fault] = [*faults[fault], name][:5]
+                continue
+            lines[at] = line
+            for position, cell in enumerate(cells):
+                if position != naming:
+                    if position not in columns:
+                        columns[position] = [None] * len(lines)
+                    columns[position][at] = cell
+        faults["missing"] = [name for name, line in zip(self.names, lines, strict=True) if not line]
+        told = [f"{count(len(faults['missing']), 'row')} missing"] if faults["missing"] else []
+        told += [f"{count(extra[fault], 'row')} {fault}" for fault in faults if extra[fault]]
         if told:
             detail = "; ".join(f"{fault}: {some(names)}" for fault, names in faults.items() if names)
+            place = f" (from line {min(first_lines.values())})" if first_lines else ""
             message = f"the model's output needs one row for each sample in {{inputs}}, and has {', '.join(told)}"
-            raise OutputError(message, detail)
-        return [by_name[key] for key in keys]
+            raise OutputError(message + place, detail)
+        return CallTable([header[position] for position in columns], list(columns.values()), lines)
+
+
+def _json_rows(path: Path, header: list[str]) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each line's number and values. Each key is added to ``header`` when it is first met."""
+    with path.open("rb") as stream:
+        for number, line in enumerate(stream, 1):
+            if line.isspace():
+                continue
+            try:
+                row = json.loads(line)
+                header += sorted(row.keys() - header, key=list(row).index)
+            except (ValueError, AttributeError, RecursionError) as error:
+                raise OutputError(f"line {number} of the model's output is not one JSON object", error) from None
+            if len(header) > OUTPUT_KEYS:
+                raise OutputError(f"the model's output has more than the limit of {OUTPUT_KEYS:,} different keys")
+            yield number, [row.get(name) for name in header]
