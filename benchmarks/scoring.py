@@ -41,9 +41,7 @@ def bootstrap_of_auroc() -> None:
 
     own = seconds(ours)
     other = 40 * seconds(theirs)
-    print(
-        f"{DRAWS:,} draws of AUROC on {ROWS:,} rows: {own:.1f} s; scikit-learn {other:.0f} s, {other / own:.0f} times that"
-    )
+    print(f"{DRAWS:,} draws of AUROC on {ROWS:,} rows: {own:.1f} s; scikit-learn {other:.0f} s, {other / own:.0f}×")
 
 
 def concordance() -> None:

@@ -28,7 +28,7 @@ def test_two_slides_give_no_interval_but_each_slides_figure(bench):
     bench.freeze()
     printed = bench("look").stdout
     assert not re.search(r"95% interval \d|\d–\d", printed)
-    assert "By group: 50.0% (10 of 20), 100.0% (20 of 20)" in printed
+    assert "By group: 10 of 20 (50.0%), 20 of 20 (100.0%)" in printed
     assert bench.json("show", "sealed:0")["result"]["interval"] is None
 
 
