@@ -58,12 +58,27 @@ def run(
     Returns:
         How it ended.
     """
+    with log.open("wb") as written, started(argv, scratch=scratch, cwd=cwd, env=env, sandbox=sandbox) as supervisor:
+        assert supervisor.stdout
+        finished = _keep_output(supervisor.stdout, written, timeout)
+    return Outcome(supervisor.returncode, timed_out=not finished)
+
+
+@contextmanager
+def started(
+    argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str], sandbox: Sandbox | None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a command as ``run`` does, and stop all its processes when the block ends.
+
+    Yields:
+        Its supervisor, whose ``stdout`` has all that it prints and closes when it has ended.
+    """
     scratch = scratch.absolute()
     cwd = cwd.absolute()
     variables = {**_stated_environment(scratch), **env}
     command = sandbox.command(argv, scratch=scratch, cwd=cwd, env=variables) if sandbox else argv
     supervised = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command]
-    with log.open("wb") as written, _interrupted_by_signals():
+    with _interrupted_by_signals():
         supervisor = subprocess.Popen(
             supervised,
             cwd=cwd,
@@ -75,12 +90,11 @@ def run(
         )
         assert supervisor.stdin and supervisor.stdout
         try:
-            finished = _keep_output(supervisor.stdout, written, timeout)
+            yield supervisor
         finally:
             supervisor.stdin.close()
             supervisor.wait()
             supervisor.stdout.close()
-    return Outcome(supervisor.returncode, timed_out=not finished)
 
 
 def _stated_environment(scratch: Path) -> dict[str, str]:

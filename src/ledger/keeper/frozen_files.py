@@ -17,7 +17,11 @@ def copies(vault: Vault, snapshot: Snapshot) -> dict[str, Path]:
 
 def write(vault: Vault, freeze: Freeze, folder: Path) -> None:
     """Write a freeze's files and empty folders under ``folder``."""
-    snapshot = freeze.data.snapshot
+    write_snapshot(vault, freeze.data.snapshot, folder)
+
+
+def write_snapshot(vault: Vault, snapshot: Snapshot, folder: Path) -> None:
+    """Write the files and empty folders of a model or a scorer under ``folder``."""
     for name in snapshot.folders:
         (folder / name).mkdir(parents=True, exist_ok=True)
     for name, file in snapshot.files.items():

@@ -138,13 +138,17 @@ class Keeper:
                 yield transaction, objects
 
     @contextmanager
-    def adding_plan(self, path: Path, outside: Path | None) -> Iterator[tuple[Transaction, str | None]]:
-        """Encrypt the path of a plan that is ``outside`` the project, if it is, and then hold the ledger still.
+    def adding_plan(
+        self, path: Path, outside: Path | None, scorer: Snapshot | None
+    ) -> Iterator[tuple[Transaction, str | None]]:
+        """Copy a plan's ``scorer``, encrypt its path if it is ``outside`` the project, and then hold the ledger still.
 
         Yields:
             The transaction, and the ``private`` of the plan's entry.
         """
         with self.writing(path) as first, self._store.workspace(first.study.id) as workspace:
+            for name, file in scorer.files.items() if scorer else ():
+                workspace.deposit.store(checked_chunks(path.parent / name, file.sha256))
             private = workspace.deposit.encrypt_json({"path": str(outside)}) if outside else None
             with syncing.writing(self._store, path, workspace.deposit) as transaction:
                 yield transaction, private

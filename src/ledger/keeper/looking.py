@@ -10,16 +10,18 @@ from ledger import guard
 from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.execution import credentials
 from ledger.execution import sandbox as sandboxes
+from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
 from ledger.keeper import frozen_files, manifests, syncing
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
+from ledger.keeper.scorer_runs import PlanScorer, failure_in_words
 from ledger.keeper.scoring import Referee, stored_calls
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import Freeze, Look, SampleSet
+from ledger.protocol.records import Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.task import Calls
 
@@ -51,7 +53,10 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         secret_values = credentials.values_of(frozen.data.secrets)
         referee = Referee(vault, study, samples, frozen)
         model = FrozenModel(frozen, vault, request.environment, box, request.timeout, referee, secret_values)
-        steps = _Steps(store, path, study, samples, model, workspace)
+        plan = study.cited(PlanVersion, request.mended) if request.mended else frozen.plan
+        python = request.scorer_environment
+        scorer = PlanScorer(plan, vault, workspace, python, box, request.timeout) if python else None
+        steps = _Steps(store, path, study, samples, model, workspace, scorer)
 
         steps.check_ready()
         inputs = Inputs.for_look(vault, samples, path.parent, request.folder)
@@ -64,6 +69,8 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
             steps.record_failure(recorded, error)
             if isinstance(error, ModelError):
                 raise InputError(_failed(recorded, error)) from None
+            if isinstance(error, ScorerError):
+                raise InputError(failure_in_words(recorded, error)) from None
             raise
 
 
@@ -77,6 +84,7 @@ class _Steps:
     samples: SampleSet
     model: FrozenModel
     workspace: Workspace
+    scorer: PlanScorer | None
 
     def check_ready(self) -> None:
         """Refuse whatever would spoil the look and can be seen beforehand."""
@@ -89,6 +97,8 @@ class _Steps:
         if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
             OverlapChecker(self.store, self.study).refuse_in_model(frozen_files.copies(vault, frozen.data.snapshot))
         self.model.referee.check_ready()
+        if self.scorer:
+            self.scorer.rehearse()
 
     def rehearse(self, inputs: Inputs) -> str | None:
         """Rule 6: run the model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
@@ -108,6 +118,8 @@ class _Steps:
                 f"Mend the model and freeze it again. It ran in a copy of its frozen files alone{hint}."
             ) from None
         self.model.referee.note_rehearsal(calls)
+        if self.scorer:
+            self.scorer.rehearse(chosen.samples, calls)
         return chosen.samples.hash
 
     def record(self, request: LookRequest, sandbox: sandboxes.SandboxKind | None, rehearsed_on: str | None) -> Look:
@@ -118,7 +130,7 @@ class _Steps:
             samples = study.cited(SampleSet, request.set)
             transaction.carry_history(samples)
             if request.resumes:
-                transaction.append(payloads.LookResumed(*terms, look=request.resumes))
+                transaction.append(payloads.LookResumed(*terms, look=request.resumes, scorer=request.mended))
                 return study.cited(Look, request.resumes)
             number = rules.next_number(study, samples)
             begun = payloads.LookBegun(*terms, set=request.set, freeze=request.freeze, number=number)
@@ -135,7 +147,7 @@ class _Steps:
 
     def score(self, look: Look, calls: Calls) -> LookResult:
         """Rule 8: open the targets, and disclose only summaries."""
-        evaluation = msgspec.structs.asdict(self.model.referee.evaluate(look, calls))
+        evaluation = msgspec.structs.asdict(self.model.referee.evaluate(look, calls, self.scorer))
         with syncing.writing(self.store, self.path) as transaction:
             look = transaction.study.cited(Look, look.hash)
             transaction.carry_history(look.set)
@@ -150,6 +162,8 @@ class _Steps:
                 deposit = self.workspace.deposit
                 log = deposit.encrypt([error.log])
                 failure = payloads.LookFailed(look.hash, error.reason, error.exit_status, error.exception, log)
+            elif isinstance(error, ScorerError):
+                failure = payloads.LookFailed(look.hash, error.reason)
             elif isinstance(error, KeyboardInterrupt):
                 failure = payloads.LookFailed(look.hash, "interrupted")
             else:

@@ -36,6 +36,10 @@ class LookRequest:
     freeze: str
     environment: Environment
     """What the model will run in."""
+    scorer_environment: Environment | None = None
+    """What the plan's scorer will run in, if it has one."""
+    mended: str | None = None
+    """The amendment whose scorer takes the place of that of the freeze's plan."""
     resumes: str | None = None
     """The failed look to try again, if this is no new look."""
     accepted: payloads.AcceptedVersions | None = None

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ledger.errors import InputError
 from ledger.keeper import frozen_files, manifests
+from ledger.keeper.scorer_runs import PlanScorer
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol import payloads, upgrades
 from ledger.protocol.records import Freeze, Look, SampleSet
@@ -62,7 +64,7 @@ class Referee:
             log=deposit.encrypt([log]),
         )
 
-    def evaluate(self, look: Look, calls: Calls) -> Evaluation:
+    def evaluate(self, look: Look, calls: Calls, scorer: PlanScorer | None) -> Evaluation:
         """Open the targets, and return all that the look discloses. The calls must be on record first (rule 7)."""
         order, groups = self._by_name()
 
@@ -77,10 +79,12 @@ class Referee:
         truth = scoring.Truth(targets, groups, sorted_calls(columns))
         calls = sorted_calls(self._with_safe_routes(calls) if self._samples.sealed else calls)
         settings = self._expected.scoring
-        if settings.unit == "group":
-            return scoring.evaluate(self._task, settings, *scoring.by_group(self._task, settings, truth, calls))
         earlier = ((number, sorted_calls(theirs)) for number, theirs in self._earlier_calls(look))
-        return scoring.evaluate(self._task, settings, truth, calls, earlier)
+        by_group = settings.unit == "group"
+        if by_group:
+            truth, calls = scoring.by_group(self._task, settings, truth, calls)
+        with scorer.figures(self._samples, truth.targets, calls) if scorer else nullcontext() as extra:
+            return scoring.evaluate(self._task, settings, truth, calls, () if by_group else earlier, extra)
 
     def _by_name(self) -> tuple[list[int], list[str | None]]:
         """The rows' positions and groups in the order of their names. Intervals must not depend on the keeper's

@@ -14,7 +14,7 @@ import msgspec
 from ledger.base.wording import count, when
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
 from ledger.log.entries import FORMAT, Entry
-from ledger.protocol import payloads, plausibility, rules, standings, upgrades
+from ledger.protocol import mending, payloads, plausibility, rules, standings, upgrades
 from ledger.protocol.records import Analysis, Freeze, Look, P, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
 
@@ -204,10 +204,13 @@ class _Resume(_Step[payloads.LookResumed]):
     def check(self, study: Study, data: payloads.LookResumed) -> None:
         look = study.cited(Look, data.look)
         rules.may_resume(look)
+        mending.may_resume_with(study, look, data.scorer)
         rules.may_attempt(study, look.set, look.freeze, data)
 
     def story(self, study: Study, record: Record[payloads.LookResumed]) -> Story:
-        return Story(_look(study, record.data.look), "resumed")
+        mended = study.cited(PlanVersion, record.data.scorer) if record.data.scorer else None
+        how = f", with the mended scorer of plan {mended.name}, version {mended.version}" if mended else ""
+        return Story(_look(study, record.data.look), f"resumed{how}")
 
 
 class _Commit(_Step[payloads.CallsCommitted]):

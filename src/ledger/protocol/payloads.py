@@ -8,13 +8,14 @@ from typing import ClassVar, Literal
 
 import msgspec
 
+from ledger.base.hashing import digest
 from ledger.base.types import Json
 from ledger.execution.snapshots import Snapshot
 from ledger.tasks.evaluation import Evaluation
 
 LabelledBy = Literal["truth", "people", "models"]
 EarlierUse = Literal["none", "used", "unstated"]
-EventKind = Literal["look", "declared", "release", "retirement", "analysis", "log"]
+EventKind = Literal["look", "declared", "release", "retirement", "analysis", "log", "scorer"]
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -178,6 +179,20 @@ class HistoryCarried(Payload, frozen=True):
     events: list[CarriedEvent]
 
 
+class FrozenScorer(Part, frozen=True):
+    """A plan's scorer: its file with the project's modules that it imports, and its interpreter and packages."""
+
+    snapshot: Snapshot
+    environment: Json
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of its one file, or that of the lines which ``sha256sum`` prints for its files in order."""
+        files = sorted(self.snapshot.files.items())
+        listing = "".join(f"{file.sha256}  {name}\n" for name, file in files)
+        return digest(listing.encode()) if len(files) > 1 else files[0][1].sha256
+
+
 class PlanRegistered(Payload, frozen=True):
     """One version of a plan."""
 
@@ -198,6 +213,7 @@ class PlanRegistered(Payload, frozen=True):
     reason: str | None
     disclosed: list[str]
     """The results that an amendment followed."""
+    scorer: FrozenScorer | None = None
 
 
 class RunnerCode(Part, frozen=True):
@@ -265,6 +281,8 @@ class LookResumed(Attempt, frozen=True):
 
     kind: ClassVar[str] = "resume"
     look: str
+    scorer: str | None = None
+    """The amendment whose mended scorer it runs, in place of the scorer of its freeze's plan."""
 
 
 class CallsCommitted(Payload, frozen=True):

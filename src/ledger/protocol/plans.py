@@ -16,10 +16,11 @@ from ledger.protocol import front_matter, plan_keys
 from ledger.protocol.conditions import Condition
 from ledger.tasks.classification.names import merged_names
 from ledger.tasks.metrics import Metric
-from ledger.tasks.registry import require_known
+from ledger.tasks.registry import METRICS, require_known
 from ledger.tasks.settings import Intervals
 
 MAX_BYTES = 16 * 2**20
+MOST_FIGURES = 16
 
 TEMPLATE = """\
 ---
@@ -93,6 +94,8 @@ class Plan:
     """With ``group``, each group's calls are averaged and then scored once."""
     by: plan_keys.TrimmedList = ()
     """Columns whose values divide the set into subgroups, each of which is scored too."""
+    scorer: plan_keys.Trimmed | None = None
+    """A function of the author's that gives more figures, as ``FILE.py:FUNCTION`` from the project's top."""
     figures: plan_keys.TrimmedList = ()
     """The names of the figures that the scorer gives. Each is a metric."""
     settings: plan_keys.OwnKeys = field(default_factory=dict)
@@ -149,11 +152,29 @@ def parse(data: bytes, filename: str) -> Plan:
         plan: Plan = plan_keys.validated(Plan, values)
         _check_predictions(plan.predictions)
         _check_merges(plan.classes)
+        _check_scorer(plan.scorer, plan.figures)
         for prediction in plan.predictions:
             _check_metrics(prediction, plan.figures)
     except InputError as error:
         raise InputError(f"{filename}: {error}") from None
     return replace(plan, title=plan.title or PurePath(filename).stem)
+
+
+def _check_scorer(scorer: str | None, figures: Sequence[str]) -> None:
+    if bool(scorer) != bool(figures):
+        raise InputError("'scorer' and 'figures' need each other, as in scorer: score.py:score and figures: [match].")
+    if scorer and (not re.fullmatch(r"[^/].*\.py:\w+", scorer) or ".." in scorer.split("/")):
+        raise InputError("write 'scorer' as a file inside the project and its function, as in score.py:score.")
+    if len(figures) > MOST_FIGURES or len(set(figures)) < len(figures):
+        raise InputError(f"'figures' may have up to {MOST_FIGURES} names, each of them once.")
+    for name in figures:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+            raise InputError(
+                f"{name!r} cannot name a figure. Use up to 40 small letters, digits and _, beginning with a letter, "
+                "and list several as in [match, length]."
+            )
+        if any(spec.name == name and (spec.arity or not spec.has_interval) for spec in METRICS.values()):
+            raise InputError(f"{name} already has a meaning in conditions. Give the scorer's figure another name.")
 
 
 def _check_metrics(prediction: Prediction, figures: Collection[str]) -> None:

@@ -271,9 +271,22 @@ class Look(Record[payloads.LookBegun]):
         return self.set.task.result(self.result.data, self.scoring)
 
     @property
+    def scorer_disclosed(self) -> bool:
+        """True if a scorer has been run on its sealed targets without giving a result. See ``mending``."""
+        commit = self.commit
+        if commit is None or not self.freeze.plan.data.scorer or not self.set.was_sealed:
+            return False
+        return not self.result or any(step.seq > commit.seq for step in self.steps_of(payloads.LookFailed))
+
+    @property
+    def resumptions(self) -> list[Record[payloads.LookResumed]]:
+        """Each attempt after its first."""
+        return self.steps_of(payloads.LookResumed)
+
+    @property
     def attempts(self) -> list[Record[payloads.Attempt]]:
         """Its beginning, and each resumption."""
-        return [self, *self.steps_of(payloads.LookResumed)]
+        return [self, *self.resumptions]
 
     @property
     def status(self) -> Literal["scored", "failed", "unfinished"]:

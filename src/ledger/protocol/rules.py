@@ -5,7 +5,7 @@
 3. No look without a matching freeze. The frozen copy can be run instead, and a changed version accepted with a reason.
 4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget.
 5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed. Reading its
-   whole log counts as a result, since the log can hold samples.
+   whole log counts as a result, since the log can hold samples. So does a scorer's failure (see ``mending``).
 6. Rehearse on open samples, where there are any. Output that cannot be scored fails before a label is opened.
 7. The model is blind. It runs in a sandbox unless the user declines, and its calls are committed before the labels
    are opened.
@@ -49,7 +49,8 @@ def name_is_free(study: Study, kind: type[SampleSet | Freeze], name: str) -> Non
 def disclosed(study: Study) -> list[str]:
     """Return the hashes of all results so far, which an amendment made now must list."""
     reads = [read for read in study.of_kind(payloads.LogRead) if read.data.discloses]
-    results = [*study.of_kind(payloads.LookScored), *study.of_kind(payloads.AnalysisEnded), *reads]
+    scorers = [look.commit for look in study.looks if look.commit and look.scorer_disclosed and not look.result]
+    results = [*study.of_kind(payloads.LookScored), *study.of_kind(payloads.AnalysisEnded), *reads, *scorers]
     return [record.hash for record in sorted(results, key=lambda record: record.seq)]
 
 
@@ -57,9 +58,12 @@ def may_register(study: Study, data: payloads.PlanRegistered) -> None:
     """Refuse a change to a plan that gives no reason, or that hides a result which came before it."""
     earlier = study.named(PlanVersion, data.name)
     if earlier and not (data.reason or "").strip():
+        other = "another scorer" if earlier.data.text == data.text and data.scorer else "other text"
         raise RefusedError(
-            2, f"the plan {earlier.name!r} is registered with other text. To change it, add --amend REASON."
+            2, f"the plan {earlier.name!r} is registered with {other}. To change it, add --amend REASON."
         )
+    if bool(data.terms.get("scorer")) != bool(data.scorer and data.scorer.snapshot.files):
+        raise RefusedError(2, "a plan that names a scorer is registered with its files, and no other plan is.")
     follows = (earlier.hash, earlier.version + 1, disclosed(study)) if earlier else (None, 1, [])
     if (data.amends, data.version, data.disclosed) != follows:
         raise RefusedError(2, "an amendment follows the latest version, and lists every result disclosed before it.")
@@ -162,7 +166,9 @@ def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
 def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
     """Yield the freezes that could look next, latest first, without those whose plan has since been amended."""
     for freeze in reversed(study.freezes):
-        if study.plan(freeze.plan.name).data.text == freeze.plan.data.text and _can_look(study, samples, freeze):
+        latest = study.plan(freeze.plan.name).data
+        is_current = (latest.text, latest.scorer) == (freeze.plan.data.text, freeze.plan.data.scorer)
+        if is_current and _can_look(study, samples, freeze):
             yield freeze
 
 

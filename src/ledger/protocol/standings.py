@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
-from ledger.protocol import recipes
+from ledger.protocol import mending, recipes
 from ledger.protocol.records import Analysis, Look
 from ledger.protocol.rules import scored_looks
 from ledger.protocol.study import Study, events_of
@@ -22,7 +22,7 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     holder = of.set if isinstance(of, Look) else of
     end = (of.result or study.entries[-1]).seq if isinstance(of, Look) else of.seq
     own = {of.hash}
-    if isinstance(of, Look) and not any(attempt.data.accepted for attempt in of.attempts[1:]):
+    if isinstance(of, Look) and not any(each.data.accepted or each.data.scorer for each in of.resumptions):
         # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
         own.update(step.hash for step in of.steps)
     moments = [event.disclosed_after for event in study.history(holder) if event.key not in own]
@@ -53,6 +53,8 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
     # A set made after a result could have been picked or relabelled to suit it, just as a model could.
     fixed = max(of.plan.seq, of.freeze.seq, of.set.seq) if isinstance(of, Look) else of.plan.seq
     if first is not None and fixed >= first:
+        return "adaptive"
+    if isinstance(of, Look) and first is not None and mending.scorer_fixed(of) >= max(first, 1):
         return "adaptive"
     if isinstance(of, Analysis) and code_followed_a_result(study, of):
         return "adaptive"

@@ -172,6 +172,8 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
         )
         reads = [step for step in look.steps_of(payloads.LogRead) if step.data.discloses]
         events += [Event("log", read.hash, read.seq) for read in reads]
+        if look.commit and look.scorer_disclosed:
+            events.append(Event("scorer", look.commit.hash, look.commit.seq))
     if holder.release:
         events.append(Event("release", holder.release.hash, holder.release.seq))
     return events

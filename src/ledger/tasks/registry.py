@@ -8,6 +8,7 @@ from typing import Literal
 
 from ledger.errors import InputError
 from ledger.tasks.classification.task import Classification
+from ledger.tasks.custom import Custom
 from ledger.tasks.metrics import FIGURE, Metric, MetricSpec, scorer_metric
 from ledger.tasks.multilabel import Multilabel
 from ledger.tasks.regression import Regression
@@ -16,7 +17,7 @@ from ledger.tasks.task import Task
 from ledger.tasks.text import TextAnswers
 
 TASKS: dict[str, Task] = {
-    task.name: task for task in (Classification(), Multilabel(), Regression(), Survival(), TextAnswers())
+    task.name: task for task in (Classification(), Multilabel(), Regression(), Survival(), TextAnswers(), Custom())
 }
 
 METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}

@@ -23,13 +23,17 @@ from ledger.protocol import payloads, rules
 from ledger.protocol.records import Freeze, PlanVersion, Recorded, valid_name
 from ledger.protocol.study import Study
 from ledger.runners import Recognised
-from ledger.workflow import planning
+from ledger.workflow import planning, scorers
 from ledger.workflow.project import Project
 from ledger.workflow.trained_on import NOT_STATED, Training
 
 _PASS_IT_AS_A_VARIABLE = (
     "Take it out of --run, export it as a variable, and freeze with --secret NAME: the model then finds it in its "
     "environment, and its value is never recorded."
+)
+_IF_THE_SCORER_CHANGED = (
+    "Put it back, or register it with `ledger plan add` and --amend REASON. Then freeze again, unless you are resuming "
+    "a look whose scorer failed."
 )
 _SCRIPTS = (".py", ".sh")
 
@@ -43,6 +47,8 @@ class Checked(NamedTuple):
     """The changed versions and the reason for accepting them, if any have changed."""
     as_frozen: list[str]
     """A sentence for each change to the working files that ``--as-frozen`` passed over."""
+    scorer_environment: Environment | None
+    """What the plan's scorer will run in, if it has one."""
 
 
 def freeze(
@@ -126,7 +132,13 @@ def freeze(
 
 
 def check_unchanged(
-    project: Project, study: Study, frozen: Freeze, reason: str | None, *, as_frozen: bool = False
+    project: Project,
+    study: Study,
+    frozen: Freeze,
+    reason: str | None,
+    *,
+    as_frozen: bool = False,
+    mended: PlanVersion | None = None,
 ) -> Checked:
     """Rule 3: check that a freeze's files, plan and environment are as they were.
 
@@ -137,6 +149,7 @@ def check_unchanged(
         reason: Why changed versions of packages, or of a runner's code, are acceptable.
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. The plan, the
             interpreter and editable installs are not in that copy, so they must still match.
+        mended: The amendment whose scorer takes the place of that of the freeze's plan.
 
     Returns:
         The environment to run in, and what was accepted or passed over.
@@ -147,7 +160,9 @@ def check_unchanged(
     snapshot = frozen.data.snapshot
     moved_on = snapshots.changes(project.folder, snapshot)
     unwanted = [] if as_frozen else moved_on
-    changes = planning.changes(project, study, frozen.plan)
+    changes = planning.changes(project, study, mended or frozen.plan)
+    if changes and scorers.changed_files(project, mended or frozen.plan) == changes:
+        raise RefusedError(3, f"{changes[0]}. Nothing was spent. {_IF_THE_SCORER_CHANGED}")
     holdings = project.keeper.holdings(study)
     words = holdings.command(frozen)
     try:
@@ -155,7 +170,8 @@ def check_unchanged(
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
-    differences = environment.differences(frozen.data.environment, found.public)
+    for_scorer, differences = scorers.environment_now(project, mended or frozen.plan)
+    differences += environment.differences(frozen.data.environment, found.public)
     changes += [each.text for each in differences if not each.acceptable]
     versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
     try:
@@ -166,7 +182,7 @@ def check_unchanged(
         options = "--as-frozen --accept-versions REASON" if versions and not reason else "--as-frozen"
         offer = f"To run the frozen copy and leave your files as they are, add {options}."
         raise RefusedError(3, f"{refusal.message} {offer}") from None
-    return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on)
+    return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on, for_scorer)
 
 
 def _with_python(words: Sequence[str]) -> list[str]:
@@ -192,7 +208,8 @@ def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
     rules.has_a_plan(study)
     unspent = [plan for plan in study.current_plans() if rules.looks_left(study, plan)]
     plan = unspent[0] if name is None and len(unspent) == 1 else study.plan(name)
-    rules.plan_is_as_registered(planning.changes(project, study, plan))
+    drifted = [each.text for each in scorers.environment_now(project, plan)[1] if not each.acceptable]
+    rules.plan_is_as_registered(planning.changes(project, study, plan) + drifted)
     planning.check_testable(study, plan.terms, [each for each in study.sets if each.sealed and plan.covers(each)])
     return plan
 

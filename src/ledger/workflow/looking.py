@@ -6,7 +6,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.findings.results import LookResult
 from ledger.keeper.requests import LookRequest
-from ledger.protocol import rules
+from ledger.protocol import mending, rules
 from ledger.protocol.records import Freeze, Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow import freezing, planning
@@ -35,7 +35,7 @@ def look(
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs.
         accept_versions: A reason to accept changed versions of packages, or of a runner's code.
         sandbox: False runs the model without a sandbox, which reports will show.
-        timeout: The seconds that each run of the model may take.
+        timeout: The seconds that each run of the model, or of the plan's scorer, may take.
         folder: Where an open set's files are now, if they have moved.
 
     Returns:
@@ -58,13 +58,16 @@ def look(
         frozen = failed.freeze if failed else _freeze_for(study, samples, freeze)
         rules.may_look(study, samples, frozen)  # the keeper asks again, but this refusal matters more than those below
 
-    checked = freezing.check_unchanged(project, study, frozen, accept_versions, as_frozen=as_frozen)
+    mended = mending.mended_plan(study, failed) if failed else None
+    checked = freezing.check_unchanged(project, study, frozen, accept_versions, as_frozen=as_frozen, mended=mended)
     if frozen.plan.covers(samples) and (samples.sealed or frozen.plan.terms.set):
         planning.check_testable(study, frozen.plan.terms, [samples])
     request = LookRequest(
         set=samples.hash,
         freeze=frozen.hash,
         environment=checked.environment,
+        scorer_environment=checked.scorer_environment,
+        mended=mended.hash if mended else None,
         resumes=failed.hash if failed else None,
         accepted=checked.accepted,
         as_frozen=checked.as_frozen,

@@ -7,10 +7,11 @@ from pathlib import Path
 from ledger.base.hashing import digest
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
-from ledger.protocol import payloads, plans, rules
+from ledger.protocol import mending, payloads, plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
+from ledger.workflow import scorers
 from ledger.workflow.project import Project
 
 
@@ -57,10 +58,14 @@ def add_plan(
     name = valid_name(name or path.stem, "plan")
     place = path.resolve()
     inside = place.is_relative_to(project.folder)
-    with project.keeper.adding_plan(project.path, None if inside else place) as (transaction, private):
+    scorer = scorers.freeze_scorer(project, terms.scorer) if terms.scorer else None
+    files = scorer.snapshot if scorer else None
+    with project.keeper.adding_plan(project.path, None if inside else place, files) as (transaction, private):
         study = transaction.study
         earlier = study.named(PlanVersion, name)
-        if earlier and earlier.data.text == text:
+        if earlier and scorers.is_same(earlier.data.scorer, scorer):
+            scorer = earlier.data.scorer
+        if earlier and (earlier.data.text, earlier.data.scorer) == (text, scorer):
             if location(project, study, earlier).is_file():
                 return Recorded(earlier, ["This text was already registered, so nothing was added."])
             amend = amend or "The file was moved."
@@ -84,12 +89,21 @@ def add_plan(
             amends=earlier.hash if earlier else None,
             reason=amend,
             disclosed=rules.disclosed(study) if earlier else [],
+            scorer=scorer,
         )
         plan = study.cited(PlanVersion, transaction.append(registered, [document]).hash)
     notes = []
     if terms.set and not covered:
         notes.append(f"There is no set {terms.set!r} yet. The plan's classes will be checked once there is.")
-    if earlier and earlier.data.text != text and any(freeze.plan is earlier for freeze in study.freezes):
+    if scorer:
+        notes.append(
+            f"Froze the scorer, {some(list(scorer.snapshot.files), 12)}, with the digest {scorer.digest[:12]}."
+        )
+    waiting = [look for look in study.looks if look.status == "failed" and mending.mended_plan(study, look) is plan]
+    changed = earlier and (earlier.data.text, earlier.data.scorer) != (text, scorer)
+    if waiting:
+        notes.append(f"`ledger look {waiting[-1].set.name} --resume` scores the calls of {waiting[-1].id} with it.")
+    elif changed and any(freeze.plan is earlier for freeze in study.freezes):
         notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
     return Recorded(plan, notes)
 
@@ -137,7 +151,7 @@ def location(project: Project, study: Study, plan: PlanVersion) -> Path:
 
 
 def changes(project: Project, study: Study, plan: PlanVersion) -> list[str]:
-    """A sentence if the plan's file is not the registered text."""
+    """A sentence if the plan's file is not the registered text, or else one for each changed file of its scorer."""
     latest = study.plan(plan.name)
     amended = latest.data.text != plan.data.text
     path = location(project, study, plan if amended else latest)
@@ -145,7 +159,7 @@ def changes(project: Project, study: Study, plan: PlanVersion) -> list[str]:
     if not path.is_file():
         return [f"the plan {shown} is missing"]
     if plans.text_digest(_read(path)) == plan.data.text:
-        return []
+        return scorers.changed_files(project, plan)
     return [f"the plan {shown} " + ("was amended after the freeze" if amended else "has changed")]
 
 
