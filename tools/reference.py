@@ -19,6 +19,7 @@ import instrument
 import instrument.cli
 import ledger
 import ledger.cli
+from ledger.tasks.registry import TASKS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARKER = "<!-- `make docs` writes the rest of this page from the code. -->"
@@ -141,7 +142,22 @@ def field_reference() -> str:
     return f"## The fields\n\n{printed.strip()}"
 
 
-REFERENCES = {"commands.md": command_reference, "python.md": python_reference, "fields.md": field_reference}
+def metric_reference() -> str:
+    """A table of the tasks, and one of each task's metrics."""
+    tasks = [f"| `{name}` | {task.target} | {task.output} |" for name, task in TASKS.items()]
+    parts = ["## Metrics", "\n".join(["| `--task` | A target is | A model writes |", "|---|---|---|", *tasks])]
+    for name, task in TASKS.items():
+        rows = [f"| `{spec.form}` | {' '.join(spec.definition.split())} |" for spec in task.metrics]
+        parts += [f"### {name.capitalize()}", "\n".join(["| Metric | Definition |", "|---|---|", *rows])]
+    return "\n\n".join(parts)
+
+
+REFERENCES = {
+    "commands.md": command_reference,
+    "python.md": python_reference,
+    "fields.md": field_reference,
+    "scoring.md": metric_reference,
+}
 
 
 def current(page: str) -> str:
