@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import median
 
 from ledger.base.wording import some
@@ -44,8 +45,8 @@ def check_classes(samples: Sequence[Sample]) -> None:
     if reason:
         raise InputError(
             f"the labels do not look like classes: {reason}. The names of classes become public for good, so nothing "
-            "was recorded. Give each file's class with --labels FILE.csv (--columns label=NAME picks the column), "
-            "or add --task classification if these really are the classes."
+            "was recorded. Give each file's class with --labels FILE.csv (--target picks the column), name "
+            "another --task such as regression, or add --task classification if these really are the classes."
         )
 
 
@@ -67,14 +68,21 @@ def check_one_label_each(samples: Sequence[Sample], scanned: Sequence[Scanned]) 
     others: list[str] = []
     for sample, each in zip(samples, scanned, strict=True):
         first = first_seen.setdefault(each.fingerprint.identity, sample)
-        if first.label != sample.label:
-            with sample.path.open("rb") as stream:
-                is_text = not each.is_image and b"\0" not in stream.read(_BYTES_SEARCHED)
-            pair = f"{first.name} ({first.label}) is the same as {sample.name} ({sample.label})"
-            (texts if is_text else others).append(pair)
+        if (first.mask_identity != sample.mask_identity) if sample.mask_shape else (first.label != sample.label):
+            pair = f"{_with_label(first)} is the same as {_with_label(sample)}"
+            (texts if not each.is_image and all(map(_is_text, sample.files)) else others).append(pair)
     if others:
         raise InputError(f"a sample cannot have two labels: {some(others)}. Remove the wrong one of each pair.")
     return [f"Some texts have two labels, so no model can get them all right: {some(texts)}."] if texts else []
+
+
+def _with_label(sample: Sample) -> str:
+    return sample.name if sample.mask_shape else f"{sample.name} ({sample.label})"
+
+
+def _is_text(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return b"\0" not in stream.read(_BYTES_SEARCHED)
 
 
 def _measurements(counts: Counter[str]) -> str | None:

@@ -47,6 +47,8 @@ class Scanned(NamedTuple):
     fingerprint: Fingerprint
     is_image: bool
     """Whether the fingerprint is of pixels."""
+    parts: tuple["Scanned", ...] = ()
+    """If it is a folder: what was found out about each file in it."""
 
 
 class Matches(NamedTuple):

@@ -1,7 +1,7 @@
 """Refuse label files that can be read but would record a wrong set: mixed parts, one-hot columns, guessed letters."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ledger.base.tables import CsvTable
@@ -28,31 +28,40 @@ _ONE = {"1", "1.0", "1,0", "true"}
 _ZERO = {"0", "0.0", "0,0", "false", ""}
 
 
-def check_label_file(labels: Path, table: CsvTable, sealing: bool) -> None:
+def check_label_file(labels: Path, table: CsvTable, targets: Sequence[str], where: str | None, sealing: bool) -> None:
     """Refuse a label file that would be recorded as something that its author did not mean.
 
     Args:
         labels: The file's path, for messages.
-        table: Its rows, with ``file`` and ``label`` columns.
+        table: Its rows, with a ``file`` column.
+        targets: The columns that give the targets.
+        where: The column by which the user has chosen the rows, if any.
         sealing: True if some of the samples will be sealed. An open set may mix training and validation rows.
 
     Raises:
-        InputError: If the file mixes parts of a data set, has a column for each class, or names a class or a group
-            in letters whose encoding is only assumed.
+        InputError: If the file mixes parts of a data set, would merge some one-hot columns, or names a class or a
+            group in letters whose encoding is only assumed.
     """
-    _check_letters(labels, table)
-    others = table.other_columns(("file", "label", "group"))
-    _check_one_part(labels, table, others, sealing)
-    if "label" not in (name.casefold() for name in table.header):
+    _check_letters(labels, table, targets)
+    others = table.other_columns(("file", "group", *targets))
+    _check_one_part(labels, table, table.other_columns(("file", "group", *targets, where or "file")), sealing, where)
+    if list(targets) == ["label"] and "label" not in (name.casefold() for name in table.header):
         _check_not_one_hot(labels, table, others)
 
 
-def _check_letters(labels: Path, table: CsvTable) -> None:
+def one_hot_columns(table: CsvTable, used: Iterable[str]) -> list[str]:
+    """Return all the columns of 0 and 1, other than ``used``, if each row has a 1 in just one. Otherwise none."""
+    marked = {name: rows for name, cells in table.other_columns(used) if name and (rows := _marked(cells)) is not None}
+    once_each = sorted(row for rows in marked.values() for row in rows) == list(range(len(table.rows)))
+    return list(marked) if len(marked) > 1 and once_each else []
+
+
+def _check_letters(labels: Path, table: CsvTable, targets: Sequence[str]) -> None:
     if not table.guessed:
         return
     for row in table.rows:
-        for column in ("label", "group"):
-            if not (name := row.get(column) or "").isascii():
+        for column in (*targets, "group"):
+            if not (name := row.get(column) or "").isascii() or not (name := column).isascii():
                 raise InputError(
                     f"{labels} is not UTF-8. Read as {table.encoding}, line {row.line} has the {column} {name!r}, and "
                     f"a name on record is permanent. If that is right, add --encoding {table.encoding}. If not, give "
@@ -66,20 +75,24 @@ def _mixes_parts(values: Iterable[str], sealing: bool) -> bool:
     return len(parts) > 1 and (sealing or "test" in parts)
 
 
-def _check_one_part(labels: Path, table: CsvTable, others: list[tuple[str, list[str]]], sealing: bool) -> None:
-    way_out = "All would go into one set, for good. Give a copy of the file that has only the rows of one part."
+def _check_one_part(
+    labels: Path, table: CsvTable, others: list[tuple[str, list[str]]], sealing: bool, where: str | None
+) -> None:
     for name, cells in others:
         values = sorted(set(cells) - {""})
         is_coded = bool(_PART_HEADER.fullmatch(name)) and not all(value.casefold() in PARTS for value in values)
         if _mixes_parts(values, sealing) or (is_coded and len(values) > 1):
             raise InputError(
-                f"{labels} lists several parts of a data set: its column {name} has {some(values)}. {way_out} "
-                "If they do belong together, remove that column."
+                f"{labels} lists several parts of a data set: its column {name} has {some(values)}. All would go into "
+                f"one set, for good. Choose the rows, as in --where '{name}={values[0]}', with commas between several."
             )
-    paths = [(re.split(r"[/\\]", row["file"].removeprefix("./")), row["label"]) for row in table.rows]
+    paths = [(re.split(r"[/\\]", row["file"].removeprefix("./")), row.get("label")) for row in table.rows]
     folders = sorted({steps[0] for steps, label in paths if len(steps) > 1 and steps[0] != label})
-    if _mixes_parts((folder for folder in folders if folder.casefold() in PARTS), sealing):
-        raise InputError(f"{labels} lists several parts of a data set: its files lie in {some(folders)}. {way_out}")
+    if not where and _mixes_parts((folder for folder in folders if folder.casefold() in PARTS), sealing):
+        raise InputError(
+            f"{labels} lists several parts of a data set: its files lie in {some(folders)}. All would go into one set, "
+            "for good. Add a column that names each row's part, and choose the rows with --where."
+        )
 
 
 def _marked(cells: list[str]) -> set[int] | None:
@@ -97,6 +110,6 @@ def _check_not_one_hot(labels: Path, table: CsvTable, others: list[tuple[str, li
     # With one rival there are two classes, and either column gives both.
     if len(rivals) > 1 and len(chosen.union(*rivals.values())) == len(table.rows):
         raise InputError(
-            f"{labels} has a column for each class (one-hot), so the one that --columns names would merge "
-            f"{some(list(rivals))} into a class called 0. Add a column named label that holds each row's class."
+            f"{labels} has a column for each class (one-hot), so the one that is named would merge "
+            f"{some(list(rivals))} into a class called 0. Name all of them with --target, with commas between."
         )

@@ -1,6 +1,6 @@
 """A sample, and the samples of one folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ Readers = Literal["people", "models"]
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One file or row of a set, with its target and its group (such as a patient) where these are known."""
+    """One file, folder or row of a set, with its target and its group (such as a patient) where these are known."""
 
     name: str
     """Relative to the folder, with forward slashes. A row's name is its id."""
@@ -23,6 +23,18 @@ class Sample:
     """Its cells in a label file's other columns, by which a plan may ask for subgroups."""
     row: int = 0
     """A row's position in its table, from 0."""
+    parts: tuple[str, ...] = ()
+    """The names of the files inside it, if it is a folder."""
+    target_cells: Mapping[str, str] | None = None
+    """Its target as a label file wrote it, unless that is one cell with a class."""
+    mask_shape: tuple[int, ...] | None = None
+    mask_identity: str | None = None
+    """The ``Mask.identity`` of its mask, if it has one."""
+
+    @property
+    def files(self) -> list[Path]:
+        """Its one file, or each file of its folder."""
+        return [self.path / part for part in self.parts] or [self.path]
 
 
 @dataclass(frozen=True)
@@ -39,3 +51,7 @@ class Collection:
     mpp: float | None = None
     """Micrometres per pixel, where a label file says so."""
     layout: SetLayout = "files"
+    target_columns: Sequence[str] = ()
+    """The columns of a label file that gave the targets."""
+    columns: Mapping[str, str] | None = None
+    """That file's own names for ``file`` and ``group``, with which it can be read again."""

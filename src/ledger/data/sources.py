@@ -3,8 +3,9 @@
 import posixpath
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,8 @@ from ledger.base.text import tidy
 from ledger.base.wording import count, some
 from ledger.data.groups import with_groups
 from ledger.data.label_checks import PARTS, check_label_file
-from ledger.data.label_files import listed_samples, read_label_file, stated_mpp, stated_readers
+from ledger.data.label_files import ParseTarget, listed_samples, read_label_file, stated_mpp, stated_readers
+from ledger.data.roles import Roles
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError, UsageError
 
@@ -29,6 +31,11 @@ def collect(
     groups: str | None = None,
     labelled: bool = True,
     becomes: Literal["open", "sealed"] | None = None,
+    roles: Roles | None = None,
+    parse: ParseTarget | None = None,
+    of_classes: bool = True,
+    folders: bool = False,
+    masks: str | Path | None = None,
 ) -> Collection:
     """The samples of ``folder``, labelled by its subfolders or by the CSV file ``labels``.
 
@@ -40,6 +47,11 @@ def collect(
         groups: A pattern for ``group_of``.
         labelled: If False, no label is needed, and subfolders give none.
         becomes: The kind of set that the samples will be recorded as, if any. The table is then checked more strictly.
+        roles: What the table's columns are for, and which rows are meant.
+        parse: Reads a target from the table, unless that is one cell with a class.
+        of_classes: False if the targets are of another task than classification.
+        folders: If True, each subfolder is one sample.
+        masks: A folder with each sample's mask, which is its target. ``roles.target`` then names the masks' values.
 
     Returns:
         The samples, with notes on what was skipped or assumed.
@@ -49,36 +61,80 @@ def collect(
         UsageError: If the options contradict each other.
     """
     folder = Path(folder)
-    if columns and labels is None:
-        raise UsageError("--columns names the columns of a label file. Give that file with --labels.")
+    roles = roles or Roles()
+    labelled = labelled and masks is None
+    if labels is None:
+        if columns or replace(roles, target=() if masks else roles.target).named:
+            option = "--columns" if columns else "each of --id, --target, --group, --withhold and --where"
+            raise UsageError(f"{option} names the columns of a label file. Give that file with --labels.")
+        if labelled and (folders or not of_classes):
+            raise UsageError(f"the subfolders of {folder} cannot give these targets. Give them with --labels FILE.csv.")
+    if masks and (Path(masks).resolve().is_relative_to(folder.resolve())):
+        raise InputError(
+            f"the masks are inside {folder}, so a model would be given them. Keep them in separate folders."
+        )
     listing = list_files(folder)
     if not listing.files:
         raise InputError(" ".join([f"{folder} holds no samples.", *listing.notes, "Give the folder that holds them."]))
-    labelled_by = None
-    mpp = None
+    parts = _parts(folder, listing.files, labels) if folders else {}
+    names = sorted(parts) if folders else listing.files
+    found = Collection(folder, [], [], layout="folders" if folders else "files")
     if labels is not None:
-        labels = Path(labels)
-        table = read_label_file(labels, columns, encoding, labelled)
+        read = read_label_file(
+            Path(labels), columns, encoding, roles, labelled=labelled, parse=parse, of_classes=of_classes
+        )
         if becomes:
-            check_label_file(labels, table, sealing=becomes == "sealed")
-        samples, notes = listed_samples(folder, listing.files, labels, table, labelled)
-        labelled_by = stated_readers(labels, table)
-        mpp = stated_mpp(labels, table)
+            check_label_file(read.path, read.table, read.targets, roles.where, sealing=becomes == "sealed")
+        samples, notes = listed_samples(folder, names, read)
+        found = replace(
+            found,
+            labelled_by=stated_readers(read.path, read.table),
+            mpp=stated_mpp(read.path, read.table),
+            target_columns=read.targets,
+            columns=read.columns,
+        )
     elif labelled:
         samples, notes = _from_subfolders(folder, listing.files)
         filled = {sample.name.split("/")[0] for sample in samples}
         if empty := [name for name in listing.subfolders if name not in filled]:
             notes.append(f"No class was made of {count(len(empty), 'subfolder')} with no samples: {some(empty, 20)}.")
     else:
-        samples = [Sample(name, folder / name, None, None) for name in listing.files]
+        samples = [Sample(name, folder / name, None, None) for name in names]
         notes = []
+    if folders:
+        samples = [replace(sample, parts=tuple(parts[sample.name])) for sample in samples]
+        notes += skipped([name for name in listing.files if "/" not in name], "file", " in no sample's folder")
+        notes += skipped([name for name in listing.subfolders if name not in parts], "empty subfolder")
+    if masks:
+        from ledger.data.mask_folders import with_masks
+
+        strays = _stray_documents(names) if labels is None else set()
+        samples = [sample for sample in samples if sample.name not in strays]
+        samples, said = with_masks(samples, Path(masks), {*names} - {each.name for each in samples}, roles.target)
+        notes += said + skipped(list(strays), "document", " among the images")
+        found = replace(found, target_columns=roles.target)
     if groups is not None:
         if any(sample.group for sample in samples):
             raise UsageError(f"both --groups and a column of {labels} give the groups. Use one of them.")
         samples = with_groups(samples, groups)
-    _check_spelling("classes", (sample.label for sample in samples))
+    if of_classes and not masks:
+        _check_spelling("classes", (sample.label for sample in samples))
     _check_spelling("groups", (sample.group for sample in samples))
-    return Collection(folder, samples, listing.notes + notes, labelled_by, mpp)
+    return replace(found, samples=samples, notes=listing.notes + notes)
+
+
+def _parts(folder: Path, files: list[str], labels: str | Path | None) -> dict[str, list[str]]:
+    """The files inside each subfolder, which never include the label file."""
+    label_file = Path(labels).resolve() if labels else None
+    root = folder.resolve()
+    parts = defaultdict(list)
+    for name in files:
+        subfolder, _, inside = name.partition("/")
+        if inside and root / name != label_file:
+            parts[subfolder].append(inside)
+    if not parts:
+        raise InputError(f"{folder} has no subfolder with files. With --folders, each subfolder is one sample.")
+    return parts
 
 
 def _from_subfolders(folder: Path, files: list[str]) -> tuple[list[Sample], list[str]]:
