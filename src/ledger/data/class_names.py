@@ -31,17 +31,24 @@ _MOST_WORDS = 6
 _MOST_CHARACTERS = 200
 
 
-def check_classes(samples: Sequence[Sample]) -> None:
+def check_classes(samples: Sequence[Sample], *, in_table: bool = False) -> None:
     """Refuse labels that look like measurements, free text or patients.
 
     Args:
         samples: The samples of a set that is about to be recorded.
+        in_table: True if they are a table's rows.
 
     Raises:
         InputError: If the labels do not look like classes. The message shows none of them.
     """
     counts = Counter(sample.label for sample in samples if sample.label)
     reason = _measurements(counts) or _identifiers(counts) or _groups(samples) or _text(counts) or _scattered(counts)
+    if reason and in_table:
+        raise InputError(
+            f"the targets do not look like classes: {reason}. The names of classes become public for good, so nothing "
+            "was recorded. Say what they are with --task: regression, survival, text or custom, or classification "
+            "if these really are the classes."
+        )
     if reason:
         raise InputError(
             f"the labels do not look like classes: {reason}. The names of classes become public for good, so nothing "

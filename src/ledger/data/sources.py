@@ -118,8 +118,8 @@ def collect(
             raise UsageError(f"both --groups and a column of {labels} give the groups. Use one of them.")
         samples = with_groups(samples, groups)
     if of_classes and not masks:
-        _check_spelling("classes", (sample.label for sample in samples))
-    _check_spelling("groups", (sample.group for sample in samples))
+        check_spelling("classes", (sample.label for sample in samples))
+    check_spelling("groups", (sample.group for sample in samples))
     return replace(found, samples=samples, notes=listing.notes + notes)
 
 
@@ -169,7 +169,7 @@ def _stray_documents(names: list[str]) -> set[str]:
     return documents if all(is_image(name) for name in names if name not in documents) else set()
 
 
-def _check_spelling(what: str, values: Iterable[str | None]) -> None:
+def check_spelling(what: str, values: Iterable[str | None]) -> None:
     """Refuse names such as ``TUM`` and ``tum``. They are nearly always one name mistyped, but only the user knows."""
     counts = Counter(filter(None, values))
     seen: dict[str, str] = {}

@@ -18,6 +18,8 @@ from ledger.protocol.records import SampleSet
 def remove(project: Path, vault: Vault, samples: SampleSet) -> payloads.OriginalsRemoved:
     """Delete each original that the keeper has just given back byte for byte, and count those that are left."""
     origin = manifests.origin(vault, samples)
+    if origin.table:
+        return _remove_table(project / origin.folder, vault, samples, origin.label_file_copy or "")
     rows = manifests.rows(vault, samples)
     folder = project / origin.folder
     expected = {folder / row.file: row.sha256 for row in rows}
@@ -40,6 +42,17 @@ def remove(project: Path, vault: Vault, samples: SampleSet) -> payloads.Original
     sizes = {each.size for each in read_back}
     left = {path for path in expected if os.path.lexists(path)} | _copies(folder, sizes, set(expected.values()))
     return payloads.OriginalsRemoved(set=samples.hash, left=len(left))
+
+
+def _remove_table(path: Path, vault: Vault, samples: SampleSet, copy: str) -> payloads.OriginalsRemoved:
+    with suppress(OSError, VerificationError):
+        for name in samples.entry.objects:
+            vault.check(name)
+        read_back = hashlib.sha256()
+        vault.decrypt(copy, read_back.update)
+        if read_back.hexdigest() == hashing.digest_of(chunks_of(path)):
+            path.unlink()
+    return payloads.OriginalsRemoved(set=samples.hash, left=int(path.exists()))
 
 
 def _copies(folder: Path, sizes: set[int], digests: set[str]) -> set[Path]:
