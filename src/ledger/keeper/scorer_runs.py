@@ -6,9 +6,11 @@ Nothing that it writes is stored. Once it has seen sealed targets, nothing that 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ledger import progress
+from ledger.base import masks
 from ledger.errors import InputError
 from ledger.execution import scorers
 from ledger.execution.environment import Environment
@@ -66,7 +68,9 @@ class PlanScorer:
         """
         terms = self.plan.terms_for(samples)
         lists = scorer_figures.values(samples.task, samples.scoring(terms), targets, calls)
-        with self._running() as scorer, progress.waiting(f"Scoring with {terms.scorer}"):
+        with self._running() as (scorer, box), progress.waiting(f"Scoring with {terms.scorer}"):
+            if samples.task.name == "segmentation":
+                lists = (_written(targets, box / "targets"), _written(calls["mask"], box / "calls"))
             found = scorer.score(*lists, terms.figures, columns=isinstance(samples.task, Classification))
             yield ScorerFigures(found, scorer.score_parts)
         if scorer.printed and samples.sealed:
@@ -76,7 +80,8 @@ class PlanScorer:
             progress.remark(f"The scorer printed this on {samples.name!r}. At a sealed set it is discarded.", *lines)
 
     @contextmanager
-    def _running(self) -> Iterator[RunningScorer]:
+    def _running(self) -> Iterator[tuple[RunningScorer, Path]]:
+        """The imported scorer, and the one folder that it can use."""
         frozen = self.plan.data.scorer
         assert frozen and self.plan.terms.scorer
         sandbox = replace(self.model_sandbox, readable=self.environment.readable) if self.model_sandbox else None
@@ -84,7 +89,12 @@ class PlanScorer:
             box = scratch / "run"
             frozen_files.write_snapshot(self.vault, frozen.snapshot, box / "scorer")
             with scorers.running(self.plan.terms.scorer, box, self.environment, sandbox, self.timeout) as scorer:
-                yield scorer
+                yield scorer, box
+
+
+def _written(packed: Sequence[Any], folder: Path) -> list[str]:
+    """Write masks into ``folder`` under numbers, and return their paths."""
+    return [str(masks.write(mask, folder / str(at))) for at, mask in enumerate(packed)]
 
 
 def failure_in_words(look: Look, error: ScorerError) -> str:

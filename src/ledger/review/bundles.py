@@ -15,6 +15,7 @@ from ledger.base import durable
 from ledger.base.wording import count, some
 from ledger.errors import InputError, VerificationError
 from ledger.execution.credentials import holds_token, is_key_file
+from ledger.execution.snapshots import Snapshot
 from ledger.findings.notes import notes_of
 from ledger.log import checkpoints as notes
 from ledger.log import signed_notes
@@ -75,14 +76,12 @@ def write_bundle(
 def _without_key_files(study: Study, read_frozen: Callable[[str], Iterator[bytes]]) -> dict[str, str]:
     """The frozen files that can be published. A freeze that an earlier release made can hold a ``.env``."""
     found = _frozen_files(study)
-    for freeze in study.freezes:
-        for name, file in freeze.data.snapshot.files.items():
+    for owner, snapshot in _snapshots(study):
+        for name, file in snapshot.files.items():
             head = next(read_frozen(file.sha256), b"")
             if is_key_file(name, head) or holds_token(head):
-                del found[_safe("frozen", freeze.name, *name.split("/"))]
-                progress.remark(
-                    f"Left out {name} of the freeze {freeze.name!r}, since it may hold a key or a password."
-                )
+                del found[_safe("frozen", owner, *name.split("/"))]
+                progress.remark(f"Left out {name} of the freeze {owner!r}, since it may hold a key or a password.")
     return found
 
 
@@ -131,11 +130,19 @@ def _stored_files(study: Study) -> dict[str, str]:
     return stored
 
 
+def _snapshots(study: Study) -> Iterator[tuple[str, Snapshot]]:
+    """The files of each freeze and each scorer, with a name for their folder."""
+    yield from ((freeze.name, freeze.data.snapshot) for freeze in study.freezes)
+    for plan in study.plans:
+        if plan.data.scorer:
+            yield f"{plan.name}.{plan.version}.scorer", plan.data.scorer.snapshot
+
+
 def _frozen_files(study: Study) -> dict[str, str]:
     return {
-        _safe("frozen", freeze.name, *name.split("/")): file.sha256
-        for freeze in study.freezes
-        for name, file in freeze.data.snapshot.files.items()
+        _safe("frozen", owner, *name.split("/")): file.sha256
+        for owner, snapshot in _snapshots(study)
+        for name, file in snapshot.files.items()
     }
 
 
