@@ -130,10 +130,13 @@ class Keeper:
         Yields:
             The transaction, and the entry's ``archive``, ``labels`` and ``origin``.
         """
-        from ledger.keeper import set_storage
+        from ledger.keeper import row_storage, set_storage
 
         with self._store.workspace(ledger) as workspace:
-            objects = set_storage.store(path.parent, workspace.deposit, new)
+            if new.rows:
+                objects = row_storage.store(path.parent, workspace.deposit, new, new.rows)
+            else:
+                objects = set_storage.store(path.parent, workspace.deposit, new)
             with syncing.writing(self._store, path, workspace.deposit) as transaction:
                 yield transaction, objects
 

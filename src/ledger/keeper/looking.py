@@ -13,10 +13,12 @@ from ledger.execution import sandbox as sandboxes
 from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
 from ledger.keeper import frozen_files, manifests, syncing
+from ledger.keeper.inputs import ModelInputs
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
 from ledger.keeper.scorer_runs import PlanScorer, failure_in_words
+from ledger.keeper.row_storage import RowInputs
 from ledger.keeper.scoring import Referee, stored_calls
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace
@@ -59,7 +61,11 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         steps = _Steps(store, path, study, samples, model, workspace, scorer)
 
         steps.check_ready()
-        inputs = Inputs.for_look(vault, samples, path.parent, request.folder)
+        inputs: Inputs | RowInputs
+        if samples.data.layout == "rows":
+            inputs = RowInputs.for_look(vault, samples)
+        else:
+            inputs = Inputs.for_look(vault, samples, path.parent, request.folder)
         rehearsed_on = steps.rehearse(inputs)
         recorded = steps.record(request, kind, rehearsed_on)
         try:
@@ -100,15 +106,19 @@ class _Steps:
         if self.scorer:
             self.scorer.rehearse()
 
-    def rehearse(self, inputs: Inputs) -> str | None:
+    def rehearse(self, inputs: Inputs | RowInputs) -> str | None:
         """Rule 6: run the model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
         if not (sets := rules.rehearsal_sets(self.study, self.samples)):
             return None
-        held = [Inputs.for_rehearsal(self.model.vault, each) for each in manifests.held(self.model.vault, sets)]
+        held = manifests.held(self.model.vault, sets)
         if not held:
             raise InputError("the keeper has lost the open sets, so none can be rehearsed on. Run `ledger data add`.")
-        kinds = set(inputs.suffixes)
-        chosen = max(reversed(held), key=lambda each: not kinds.isdisjoint(each.suffixes))
+        chosen: Inputs | RowInputs
+        if isinstance(inputs, RowInputs):
+            chosen = inputs.rehearsal(held)
+        else:
+            few = [Inputs.for_rehearsal(self.model.vault, each) for each in reversed(held)]
+            chosen = max(few, key=lambda each: not set(inputs.suffixes).isdisjoint(each.suffixes))
         try:
             calls, _ = self.model.run(self.workspace, chosen, self._variables())
         except ModelError as error:
@@ -136,7 +146,7 @@ class _Steps:
             begun = payloads.LookBegun(*terms, set=request.set, freeze=request.freeze, number=number)
             return study.cited(Look, transaction.append(begun).hash)
 
-    def run_and_commit(self, look: Look, inputs: Inputs) -> Calls:
+    def run_and_commit(self, look: Look, inputs: ModelInputs) -> Calls:
         """Rule 7: the model runs blind, and its calls are on record before any label is read."""
         with self.workspace.token() as token:
             calls, log = self.model.run(self.workspace, inputs, {**self._variables(), guard.TOKEN_VARIABLE: token})

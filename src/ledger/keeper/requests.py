@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ledger.data.fingerprints import Scanned
+from ledger.data.rows import Rows
 from ledger.data.samples import Sample
 from ledger.execution.environment import Environment
 from ledger.protocol import payloads
@@ -26,6 +27,8 @@ class NewSet:
     """The regular expression that found the groups."""
     columns: Mapping[str, str] | None
     encoding: str | None
+    rows: Rows | None = None
+    """The table, if the samples are its rows. ``scanned`` is then empty."""
 
 
 @dataclass(frozen=True)

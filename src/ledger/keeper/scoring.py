@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.keeper import frozen_files, manifests
 from ledger.keeper.scorer_runs import PlanScorer
+from ledger.keeper import frozen_files, manifests, row_storage
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol import payloads, upgrades
 from ledger.protocol.records import Freeze, Look, SampleSet
@@ -74,7 +74,8 @@ class Referee:
         def sorted_calls(calls: Calls) -> Calls:
             return {name: in_order(cells) for name, cells in calls.items()}
 
-        columns = manifests.columns(self._vault, self._samples, self._terms.by)
+        stored = row_storage if self._samples.data.layout == "rows" else manifests
+        columns = stored.columns(self._vault, self._samples, self._terms.by)
         targets = in_order(manifests.targets(self._vault, self._samples))
         truth = scoring.Truth(targets, groups, sorted_calls(columns))
         calls = sorted_calls(self._with_safe_routes(calls) if self._samples.sealed else calls)

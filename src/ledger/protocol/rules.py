@@ -218,7 +218,8 @@ def may_resume(look: Look) -> None:
 
 def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
     """Return the open sets on which a model can be tried before its look. An open set's look needs none."""
-    return [each for each in study.sets if not each.was_sealed] if samples.sealed else []
+    alike = [each for each in study.sets if (each.data.layout == "rows") == (samples.data.layout == "rows")]
+    return [each for each in alike if not each.was_sealed] if samples.sealed else []
 
 
 def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> None:

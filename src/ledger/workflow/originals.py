@@ -8,7 +8,9 @@ from ledger.errors import InputError, UsageError
 from ledger.workflow.project import Project
 
 
-def check_choice(project: Project, collection: Collection, labels: str | Path | None, choice: str | None) -> None:
+def check_choice(
+    project: Project, collection: Collection, labels: str | Path | None, choice: str | None, where: str | None
+) -> None:
     """Check the user's ``choice``, to "keep" or "remove" the samples and the label file once they are sealed.
 
     Raises:
@@ -19,6 +21,16 @@ def check_choice(project: Project, collection: Collection, labels: str | Path | 
     inside = [path for path in readable if _inside(project.folder, path)]
     if choice not in (None, "keep", "remove"):
         raise UsageError(f"originals must be 'keep' or 'remove', not {choice!r}.")
+    if choice == "remove" and where:
+        raise UsageError(
+            f"--remove-originals would also delete the rows of {readable[-1]} that --where leaves out. Save the rows "
+            "to be sealed as a file of their own, or use --keep-originals."
+        )
+    if choice is None and inside and where:
+        raise UsageError(
+            f"{inside[0]} is inside the project, where the test set's targets would stay readable. Move it out of the "
+            "project, or add --keep-originals."
+        )
     if choice is None and inside:
         raise UsageError(
             f"{inside[0]} is inside the project, where the test set's labels would stay readable. Add "

@@ -1,6 +1,7 @@
 """Adding samples to a ledger, open or sealed, and releasing sealed ones."""
 
 import math
+import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import Literal, TypedDict, Unpack, cast
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.class_names import check_classes, check_one_label_each
-from ledger.data.fingerprints import Scanned, scan
+from ledger.data.fingerprints import Fingerprint, Scanned, scan
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.roles import Roles
+from ledger.data.rows import Rows
 from ledger.data.samples import Collection, SetLayout
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
@@ -25,6 +27,7 @@ from ledger.protocol.study import Study
 from ledger.tasks.registry import TASKS
 from ledger.workflow import originals
 from ledger.workflow.project import Project
+from ledger.workflow.row_sets import TableCollection, collect_rows
 
 _WAY_OUT = (
     "Add --drop-overlap to leave them out. "
@@ -78,7 +81,7 @@ def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[
     Args:
         project: The project whose ledger records the set.
         name: The set's name.
-        folder: One subfolder for each class, or any layout with ``labels``.
+        folder: A table, or a folder with one subfolder for each class or any layout with ``labels``.
         **options: See ``SetOptions``.
 
     Returns:
@@ -100,7 +103,7 @@ def seal(
 
     Args:
         project: The project whose ledger records the set.
-        folder: One subfolder for each class, or any layout with ``labels``.
+        folder: A table, or a folder with one subfolder for each class or any layout with ``labels``.
         name: The set's name.
         **options: See ``SealOptions`` and ``SetOptions``.
 
@@ -113,7 +116,7 @@ def seal(
     """
     check_request(project, name, options)
     collection = collected(project, folder, options, "sealed")
-    originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
+    originals.check_choice(project, collection, options.get("labels"), options.get("originals"), options.get("where"))
     return register(project, Draft.of(name, True, collection, options))
 
 
@@ -183,6 +186,8 @@ def collected(
     project: Project, folder: str | Path, options: SetOptions, becomes: Literal["open", "sealed"]
 ) -> Collection:
     """The samples of a set that is about to be recorded, once its labels have been checked."""
+    if Path(folder).is_file():
+        return collect_rows(Path(folder), options, sealing=becomes == "sealed")
     labels = options.get("labels")
     if labels is None and project.folder.is_relative_to(Path(folder).resolve()):
         raise InputError(f"{folder} holds the project itself. Give the folder that holds only the classes' subfolders.")
@@ -213,10 +218,14 @@ class Draft:
     split: Json | None = None
     dropped: int = 0
     layout: SetLayout = "files"
+    rows: Rows | None = None
+    """The table, if the samples are its rows. ``scanned`` is then empty."""
 
     @classmethod
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
         """Hash the samples of ``collection``, and check that no content has two labels."""
+        if isinstance(collection, TableCollection):
+            return cls.of_rows(name, sealing, collection, options)
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
         scanned = scan([sample.path for sample in collection.samples])
         notes = collection.notes + check_one_label_each(collection.samples, scanned)
@@ -224,19 +233,26 @@ class Draft:
         options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
         return cls(name, sealing, collection.folder, batch, scanned, options, notes, layout=collection.layout)
 
+    @classmethod
+    def of_rows(cls, name: str, sealing: bool, found: TableCollection, options: SealOptions) -> "Draft":
+        """Return the draft of a set whose samples are a table's rows."""
+        batch = Batch([Fingerprint(secrets.token_bytes(32), None)] * len(found.samples), found.samples)
+        options = {**options, "target": found.rows.roles.target}
+        return cls(name, sealing, found.folder, batch, [], options, found.notes, layout="rows", rows=found.rows)
+
     def keep(self, positions: Sequence[int]) -> None:
         """Leave out every sample but those at ``positions``."""
         self.batch = self.batch.only(positions)
-        self.scanned = [self.scanned[at] for at in positions]
+        self.scanned = [self.scanned[at] for at in positions] if self.scanned else []
 
     def settle(self, overlap: Overlap) -> bool:
         """Drop what the user asked to drop, and say whether that was anything."""
         unwanted = overlap.same | (set() if self.options.get("accept_overlap") else overlap.alike | overlap.grouped)
         if not (unwanted and self.options.get("drop_overlap")):
             return False
-        if len(unwanted) == len(self.scanned):
+        if len(unwanted) == len(self.batch.samples):
             overlap.accepted(self.options.get("accept_overlap"), "That is every sample, so none would be left.")
-        self.keep([at for at in range(len(self.scanned)) if at not in unwanted])
+        self.keep([at for at in range(len(self.batch.samples)) if at not in unwanted])
         self.dropped += len(unwanted)
         self.notes.append(f"Dropped {count(len(unwanted), 'sample')} that overlapped.")
         return True
@@ -305,6 +321,7 @@ def _new_set(draft: Draft) -> NewSet:
         pattern=draft.batch.pattern,
         columns=draft.options.get("columns"),
         encoding=draft.options.get("encoding"),
+        rows=draft.rows,
     )
 
 
@@ -318,12 +335,12 @@ def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
         **from_keeper,
         "name": draft.name,
         "samples": len(samples),
-        "distinct": len(draft.batch.fingerprints),
+        "distinct": len(samples) if draft.rows else len(draft.batch.fingerprints),
         "fingerprints": draft.batch.fingerprints.digest,
         "classes": task.public_names([sample.label for sample in samples], Roles.of(options).target),
         "task": task.name,
         "layout": draft.layout,
-        "columns": list(samples[0].cells or ()),
+        "columns": draft.rows.subgroup_columns if draft.rows else list(samples[0].cells or ()),
         "one_target_per_group": bool(targets)
         and all(targets[each.group] == each.label for each in samples if each.group),
         "groups": len(targets) or None,
@@ -367,7 +384,8 @@ def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: boo
             f"{count(samples.removal.data.left, 'original')} remain readable: changed, copied or not removable."
         )
     if samples.sealed and not samples.data.groups:
-        remarks.append("With no groups (--groups), reports will say that shared patients or slides were not checked.")
+        option = "--group" if samples.data.layout == "rows" else "--groups"
+        remarks.append(f"With no groups ({option}), reports will say that shared patients or slides were not checked.")
     remarks += project.keeper.holdings(study).without_backup(project.folder, samples)
     if first_seal:
         remarks.append(

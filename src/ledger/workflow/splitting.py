@@ -1,12 +1,17 @@
-"""Dividing one folder into an open and a sealed set, by a recorded seed, without showing a sample."""
+"""Dividing one folder or table into an open and a sealed set, by a recorded seed, without showing a sample."""
 
 import hashlib
+import heapq
 import shutil
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
+from ledger.data.rows import Rows
+from ledger.data.table_files import SUFFIXES
+from ledger.workflow.row_sets import collect_rows
 from ledger import progress
 from ledger.base.tables import writing_csv
 from ledger.base.wording import count
@@ -34,19 +39,21 @@ def split(
     *,
     per_class: int | None = None,
     open_groups: int | None = None,
+    open_samples: int | None = None,
     seed: int = 0,
     open_name: str = "development",
     name: str = "sealed",
     **options: Unpack[SealOptions],
 ) -> Split:
-    """Divide one folder of samples into an open set and a sealed one.
+    """Divide one folder or table of samples into an open set and a sealed one.
 
     Args:
         project: The project.
         folder: The samples, as for ``seal``.
-        open_to: A new folder, to which the open samples are copied.
-        per_class: How many samples of each class stay open. Give this or ``open_groups``.
+        open_to: A new folder, to which the open samples are copied. For a table, it may be a new file.
+        per_class: How many samples of each class stay open. Give this, ``open_groups`` or ``open_samples``.
         open_groups: How many whole groups stay open.
+        open_samples: How many samples stay open, whatever their targets.
         seed: Decides which. It is recorded.
         open_name: The open set's name.
         name: The sealed set's name.
@@ -57,8 +64,16 @@ def split(
         RefusedError: If the parts overlap each other, or samples that were already used or sealed.
     """
     target = Path(open_to)
-    if (per_class is None) == (open_groups is None) or (per_class or open_groups or 0) < 1:
-        raise UsageError("say what stays open, with one of --per-class N and --open-groups N, where N is 1 or more.")
+    sizes = [size for size in (per_class, open_groups, open_samples) if size is not None]
+    if len(sizes) != 1 or sizes[0] < 1:
+        raise UsageError(
+            "say what stays open, with one of --per-class N, --open-groups N and --open-samples N, where N is 1 or more."
+        )
+    if per_class and options.get("task") not in (None, "classification"):
+        raise UsageError(f"{options['task']} has no classes for --per-class. Use --open-samples N or --open-groups N.")
+    suffix = Path(folder).suffix.lower()
+    if Path(folder).is_file() and target.suffix.lower() in set(SUFFIXES) - {suffix}:
+        raise UsageError(f"the open part has the format of {folder}, so --open-to must end in {suffix}.")
     if open_name.casefold() == name.casefold():
         raise UsageError("the open and the sealed set need different names.")
     if target.exists() or target.resolve().is_relative_to(Path(folder).resolve()):
@@ -66,14 +81,18 @@ def split(
     for each in (open_name, name):
         sets.check_request(project, each, options)
     collection = sets.collected(project, folder, options, "sealed")
-    originals.check_choice(project, collection, options.get("labels"), options.get("originals"))
+    originals.check_choice(project, collection, options.get("labels"), options.get("originals"), options.get("where"))
 
     sealed = Draft.of(name, True, collection, options)
     sealed.split = {"seed": str(seed), "per_class": per_class, "open_groups": open_groups}
-    chosen = _by_class(sealed, per_class, seed) if per_class else _by_group(sealed, open_groups or 0, seed)
+    if open_samples:
+        sealed.split["open_samples"] = open_samples
+        chosen = _at_random(sealed, open_samples, seed)
+    else:
+        chosen = _by_class(sealed, per_class, seed) if per_class else _by_group(sealed, open_groups or 0, seed)
     opened = replace(sealed, name=open_name, sealing=False, notes=[], options={**sealed.options, "originals": None})
     opened.keep(sorted(chosen))
-    sealed.keep([at for at in range(len(sealed.scanned)) if at not in chosen])
+    sealed.keep([at for at in range(len(sealed.batch.samples)) if at not in chosen])
 
     # Everything that could refuse either part is asked before the first is recorded.
     if sealed.settle(between := _between(sealed, opened)):
@@ -82,11 +101,15 @@ def split(
     for draft in (opened, sealed):
         sets.check_overlap(project, project.bring_up_to_date(), draft)
     try:
-        _copy(opened, target)
+        if opened.rows:
+            opened = _copy_rows(opened, opened.rows, target)
+        else:
+            _copy(opened, target)
         first = sets.register(project, sealed)
     except BaseException:
         if not any(samples.name == name for samples in project.bring_up_to_date().sets):
             shutil.rmtree(target, ignore_errors=True)
+            target.unlink(missing_ok=True)
         raise
     second = sets.register(project, opened)
     return Split(second.record, first.record, first.notes + second.notes)
@@ -95,6 +118,23 @@ def split(
 def _draw(seed: int, key: bytes) -> bytes:
     """A place in an order that depends on the seed and the content alone, on any machine."""
     return hashlib.sha256(f"{seed}\n".encode() + key).digest()
+
+
+def _first(draft: Draft, positions: Iterable[int], wanted: int, seed: int) -> list[int]:
+    """The positions that the seed puts first: files by their content, and rows by their ids."""
+    batch = draft.batch
+
+    def place(at: int) -> bytes:
+        return _draw(seed, batch.samples[at].name.encode() if draft.rows else batch.prints[at].identity)
+
+    return heapq.nsmallest(wanted, positions, key=place)
+
+
+def _at_random(draft: Draft, wanted: int, seed: int) -> set[int]:
+    size = len(draft.batch.samples)
+    if size <= wanted:
+        raise InputError(f"with {count(size, 'sample')}, --open-samples {wanted} would seal none. Lower it.")
+    return set(_first(draft, range(size), wanted, seed))
 
 
 def _by_class(draft: Draft, wanted: int, seed: int) -> set[int]:
@@ -107,14 +147,14 @@ def _by_class(draft: Draft, wanted: int, seed: int) -> set[int]:
             raise InputError(
                 f"{label} has {count(len(positions), 'sample')}, so --per-class {wanted} would seal none. Lower it."
             )
-        chosen.update(sorted(positions, key=lambda at: _draw(seed, draft.batch.prints[at].identity))[:wanted])
+        chosen.update(_first(draft, positions, wanted, seed))
     return chosen
 
 
 def _by_group(draft: Draft, wanted: int, seed: int) -> set[int]:
     groups = [sample.group or "" for sample in draft.batch.samples]
     if "" in groups:
-        raise UsageError("--open-groups needs a group for every sample, from --groups or the label file.")
+        raise UsageError("--open-groups needs a group for every sample, from --group, --groups or the label file.")
     order = sorted(set(groups), key=lambda group: _draw(seed, group.encode()))
     if len(order) <= wanted:
         raise InputError(f"with {count(len(order), 'group')}, --open-groups {wanted} would seal none. Lower it.")
@@ -128,6 +168,18 @@ def _between(sealed: Draft, opened: Draft) -> Overlap:
     overlap.add_samples(sealed.batch, opened.batch.fingerprints, "the open part")
     overlap.add_groups(sealed.batch.groups(None), groups, "the open part (--open-groups keeps groups whole)")
     return overlap
+
+
+def _copy_rows(opened: Draft, rows: Rows, target: Path) -> Draft:
+    """Write the open rows as a table of their own, and return the draft of that table."""
+    table = rows.table
+    path = target if target.suffix.lower() in SUFFIXES else target / table.path.name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as stream:
+        stream.writelines(table.form.write(rows.blocks(opened.batch.samples), table.header))
+    options: SealOptions = {**opened.options, "encoding": None, "task": opened.options.get("task") or "classification"}
+    copied = Draft.of(opened.name, False, collect_rows(path, options, sealing=False), options)
+    return replace(copied, notes=opened.notes, split=opened.split, dropped=opened.dropped)
 
 
 def _copy(opened: Draft, target: Path) -> None:

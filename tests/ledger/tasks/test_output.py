@@ -1,0 +1,35 @@
+"""A model's output as CSV or JSON Lines."""
+
+import pytest
+
+from ledger.tasks.output import ModelOutput, OutputError
+
+
+def read(tmp_path, text):
+    path = tmp_path.resolve() / "calls.csv"
+    path.write_text(text)
+    return ModelOutput(path, ["s1", "s2"], lambda text: False, "patient").table()
+
+
+def test_json_values_stay_json_and_texts_may_hold_many_lines(tmp_path):
+    table = read(tmp_path, '{"patient": "s2", "call": {"a": [1]}}\n\n{"call": "007", "patient": "s1", "more": 1}\n')
+    assert (table.get("call"), table.get("more"), list(table.lines)) == (["007", {"a": [1]}], [1, None], [3, 1])
+    long = "line\n" * 30_000 + "end"
+    assert read(tmp_path, f'text,file\n"{long}",s1\nb,s2\n').get("text") == [long, "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("patient,value\ns1,1\n", "1 row missing"),
+        ("patient,value\ns1,1\ns2,1\nSECRET,1\n", r"1 row for no sample \(from line 4\)"),
+        ("patient,value\ns1,1\ns1,1\ns2,1\n", r"1 row repeated \(from line 3\)"),
+        ("patient,value\ns1,1\ns2,1,SECRET\n", "line 3 of the model's output"),
+        ('{"patient": "s1"}\nSECRET\n', "line 2 of the model's output"),
+        ('{"SECRET": "s1"}\n', "needs one column named patient"),
+    ],
+)
+def test_a_fault_is_placed_and_nothing_is_quoted(tmp_path, text, message):
+    with pytest.raises(OutputError, match=message) as raised:
+        read(tmp_path, text)
+    assert "secret" not in str(raised.value).lower()
