@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import itertools
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -285,7 +286,7 @@ class CsvWriter:
         self.writerow(header)
 
     def writerow(self, cells: Iterable[object]) -> None:
-        """Write one row. None becomes an empty cell."""
+        """Write one row. None becomes an empty cell, and a list or a mapping becomes JSON."""
         self._stream.write(",".join(map(_written, cells)) + "\n")
 
     def writerows(self, rows: Iterable[Iterable[object]]) -> None:
@@ -297,6 +298,8 @@ class CsvWriter:
 def _written(cell: object) -> str:
     if isinstance(cell, (float, int)):
         return str(cell)
+    if isinstance(cell, (list, dict)):
+        cell = json.dumps(cell, ensure_ascii=False)
     cell = "" if cell is None else str(cell)
     if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
         cell = "'" + cell

@@ -67,9 +67,10 @@ def seal(
 @with_flags
 def split(
     folder: Folder,
-    open_to: Annotated[Path, Option(metavar="FOLDER", help="A new folder for a copy of the open part.")],
+    open_to: Annotated[Path, Option(metavar="PATH", help="A new folder or table for a copy of the open part.")],
     per_class: Annotated[int | None, Option(metavar="N", help="Keep N samples of each class open.")] = None,
     open_groups: Annotated[int | None, Option(metavar="N", help="Keep N whole groups open.")] = None,
+    open_samples: Annotated[int | None, Option(metavar="N", help="Keep N samples open, of any targets.")] = None,
     seed: Annotated[int, Option(help="Decides which. It is recorded.")] = 0,
     open_name: Annotated[str, Option(help="The open set's name.")] = "development",
     name: SealedName = "sealed",
@@ -77,7 +78,7 @@ def split(
     flags: SealFlags,
     as_json: AsJson = False,
 ) -> None:
-    """Divide a folder into an open set and a sealed one, by a seed.
+    """Divide a folder or a table into an open set and a sealed one, by a seed.
 
     \b
     Example:
@@ -90,6 +91,7 @@ def split(
         open_to,
         per_class=per_class,
         open_groups=open_groups,
+        open_samples=open_samples,
         seed=seed,
         open_name=open_name,
         name=name,

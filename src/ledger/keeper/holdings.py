@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.base.wording import some
 from ledger.errors import InputError, LedgerError
@@ -25,9 +25,12 @@ class CallRow(NamedTuple):
     """One sample of an open or a released set, with what a model called it at one look."""
 
     file: str
-    label: str
+    """A file's name, or a row's id. Without ``--id``, a row's number in its table."""
+    label: Any
+    """Its target: a class's name, or for another task any JSON value."""
     group: str | None
-    call: str
+    call: Any
+    """The class that was called, or else the model's ``score``, ``value``, ``risk``, ``text`` or ``call``."""
     route: str | None
     probabilities: Mapping[str, float] | None
 
@@ -71,18 +74,25 @@ class Holdings:
         files = [Path(row.file) for row in manifests.rows(self._vault, samples)]
         return {*files, *(folder for file in files for folder in file.parents)}
 
-    def calls(self, look: Look) -> list[CallRow]:
-        """Return each sample's label and call at a look, or raise ``RefusedError`` if its set is sealed."""
+    def call_columns(self, look: Look) -> dict[str, list[Any]]:
+        """Return a look's calls as columns, in the order of ``rows``. Raises ``RefusedError`` if its set is sealed."""
         from ledger.keeper.scoring import stored_calls
 
+        rules.may_open(look.set)
+        return stored_calls(self._vault, look)
+
+    def calls(self, look: Look) -> list[CallRow]:
+        """Return each sample's target and call at a look, or raise ``RefusedError`` if its set is sealed."""
         rows = self.rows(look.set)
-        calls = stored_calls(self._vault, look)
+        calls = self.call_columns(look)
+        others = (name for name in calls if name not in ("route", "invalid") and not name.startswith("p_"))
+        main = "label" if "label" in calls else next(others, "")
         found = []
         for at, (row, target) in enumerate(zip(rows, manifests.targets(self._vault, look.set), strict=True)):
             call = {name: cells[at] for name, cells in calls.items()}
             chances = {name[2:]: each for name, each in call.items() if name.startswith("p_") and each is not None}
             found.append(
-                CallRow(row.file, target, row.group or None, call.get("label", ""), call.get("route"), chances or None)
+                CallRow(row.file, target, row.group or None, call.get(main), call.get("route"), chances or None)
             )
         return found
 

@@ -17,8 +17,8 @@ from ledger.keeper.inputs import ModelInputs
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
-from ledger.keeper.scorer_runs import PlanScorer, failure_in_words
 from ledger.keeper.row_storage import RowInputs
+from ledger.keeper.scorer_runs import PlanScorer, failure_in_words
 from ledger.keeper.scoring import Referee, stored_calls
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.keeper.scorer_runs import PlanScorer
 from ledger.keeper import frozen_files, manifests, row_storage
+from ledger.keeper.scorer_runs import PlanScorer
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol import payloads, upgrades
 from ledger.protocol.records import Freeze, Look, SampleSet

@@ -159,7 +159,7 @@ def _locate(project: Project, study: Study, given: Input) -> tuple[Path, dict[st
         holdings = project.keeper.holdings(study)
         origin = holdings.origin(samples)
         folder = project.folder / origin.folder
-        if not origin.label_file:
+        if not origin.label_file or origin.table:
             return folder, _files(folder)
         names = [row.file for row in holdings.rows(samples)]
         names += [sample.name for sample in open_sets.newcomers(project.folder, holdings, samples) or ()]

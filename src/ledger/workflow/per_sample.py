@@ -1,17 +1,22 @@
 """A look's result, sample by sample. Rule 8 allows it only for an open or a released set."""
 
+from collections.abc import Sequence
+
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
+from ledger.keeper.holdings import CallRow
 from ledger.protocol import rules
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.classification.names import merged_names
-from ledger.workflow.extraction import predictions_of
 from ledger.workflow.project import Project
 
 
 def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[object]]]:
-    """Return a header, and a row with each sample's label and call in one look.
+    """Return a header, and a row with each sample's target and call in one look.
+
+    For classes, the columns are ``file``, ``label``, ``group``, ``call``, ``correct``, ``route``, any ``p_<class>`` and
+    any ``score``. For other tasks they are ``file``, ``target``, ``group`` and the columns of the model's output.
 
     Args:
         project: The project.
@@ -20,8 +25,23 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
     Raises:
         RefusedError: If the set is sealed.
     """
-    look = _look_named(project.bring_up_to_date(), name)
-    listed = predictions_of(project, look.id)
+    study = project.bring_up_to_date()
+    look = _look_named(study, name)
+    holdings = project.keeper.holdings(study)
+    listed = holdings.calls(look)
+    columns = holdings.call_columns(look)
+    if look.set.data.task == "classification" and "label" in columns:
+        header, rows = _classes_called(look, listed)
+        columns = {name: cells for name, cells in columns.items() if name == "score"}
+    else:
+        header = ["file", "label" if look.set.data.task == "classification" else "target", "group"]
+        rows = [[each.file, each.label, each.group] for each in listed]
+    for at, row in enumerate(rows):
+        row += [cells[at] for cells in columns.values()]
+    return [*header, *columns], sorted(rows, key=lambda row: str(row[0]))
+
+
+def _classes_called(look: Look, listed: Sequence[CallRow]) -> tuple[list[str], list[list[object]]]:
     merged = merged_names(look.scoring.merge)
     classes = sorted({name for each in listed for name in each.probabilities or ()})
     header = ["file", "label", "group", "call", "correct", "route", *(f"p_{name}" for name in classes)]

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from ledger.data.rows import Rows
-from ledger.data.table_files import SUFFIXES
-from ledger.workflow.row_sets import collect_rows
 from ledger import progress
 from ledger.base.tables import writing_csv
 from ledger.base.wording import count
+from ledger.data.rows import Rows
+from ledger.data.table_files import SUFFIXES
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Groups, Overlap
 from ledger.protocol.records import SampleSet
 from ledger.workflow import originals, sets
 from ledger.workflow.project import Project
+from ledger.workflow.row_sets import collect_rows
 from ledger.workflow.sets import Draft, SealOptions
 
 
