@@ -67,7 +67,7 @@ def split(
     sizes = [size for size in (per_class, open_groups, open_samples) if size is not None]
     if len(sizes) != 1 or sizes[0] < 1:
         raise UsageError(
-            "say what stays open, with one of --per-class N, --open-groups N and --open-samples N, where N is 1 or more."
+            "say what stays open, with one of --per-class N, --open-groups N and --open-samples N (1 or more)."
         )
     if per_class and options.get("task") not in (None, "classification"):
         raise UsageError(f"{options['task']} has no classes for --per-class. Use --open-samples N or --open-groups N.")
