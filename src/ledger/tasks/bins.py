@@ -37,6 +37,23 @@ def large_enough(running_totals: list[int], total: int) -> list[int]:
     return chosen
 
 
+def leave_few(first: Array, second: Array) -> bool:
+    """Return True if taking whole parts of one division of a set from those of another can leave under ten samples.
+
+    Each division has the number of every sample's part.
+    """
+    width = int(second.max()) + 1
+    shared = np.bincount(first * width + second, minlength=(int(first.max()) + 1) * width).reshape(-1, width)
+    for table in (shared, shared.T):
+        own = table.sum(axis=1)
+        others = table.sum(axis=0)
+        beyond_those_inside = own - (table * (table == others)).sum(axis=1)
+        short_of_those_around = (others * (table > 0)).sum(axis=1) - own
+        if any(0 < left < SMALLEST_SHOWN for left in (*beyond_those_inside, *short_of_those_around)):
+            return True
+    return False
+
+
 def series(name: str, x: Iterable[float], y: Iterable[float], n: Iterable[int]) -> Series:
     """Return points as a look stores them, with the three significant digits that a picture needs."""
     return Series(name, [_text(each) for each in x], [_text(each) for each in y], [int(each) for each in n])

@@ -41,7 +41,7 @@ class Statistic:
 Estimator = Proportion | Statistic
 
 _MOST_STEPS = 100
-_MOST_SCORES_RANKED_AGAIN = 200_000
+_MOST_RESAMPLED_EXACTLY = 200_000
 
 
 def total(weights: Array, values: Array) -> Array:
@@ -164,7 +164,7 @@ def mean_over_columns(columns: Sequence[tuple[Array, Array]], *, precision: bool
     Each of the ``columns`` has every sample's score, and whether it is positive. Where there are too many scores to
     rank in each resampling, the figure is ``linear``.
     """
-    if len(columns) * len(columns[0][0]) <= _MOST_SCORES_RANKED_AGAIN:
+    if len(columns) * len(columns[0][0]) <= _MOST_RESAMPLED_EXACTLY:
         return averaged([(average_precision if precision else auroc)(*column) for column in columns])
     value = 0.0
     slopes = np.zeros(len(columns[0][0]))
@@ -215,6 +215,8 @@ def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> St
             break
     else:
         return None
+    if len(outcome) > _MOST_RESAMPLED_EXACTLY:  # the curvature hardly varies among resamplings of so many
+        return linear(coefficients[-1], (gradients * np.linalg.inv(curvatures.sum(axis=0))[-1]).sum(axis=1))
 
     def function(weights: Array) -> Array:
         steps = np.linalg.pinv(total(weights, curvatures), hermitian=True) @ total(weights, gradients)[:, :, None]

@@ -34,9 +34,11 @@ class Units:
     def __init__(self, groups: Sequence[str | None]) -> None:
         """``groups`` has each sample's group. A sample with none is a group of its own."""
         numbers: dict[str | int, int] = {}
-        self.of_sample = np.array([numbers.setdefault(group or at, len(numbers)) for at, group in enumerate(groups)])
         self.n = len(groups)
-        self.count = len(numbers)
+        self.of_sample = np.arange(self.n)
+        if any(groups):
+            self.of_sample[:] = [numbers.setdefault(group or at, len(numbers)) for at, group in enumerate(groups)]
+        self.count = len(numbers) or self.n
         self.shared = self.count < self.n
         self.method = "jackknife" if self.shared and self.count <= _MOST_LEFT_OUT else "bootstrap"
         """A bootstrap of few groups understates the spread, so each is left out in turn instead."""

@@ -1,12 +1,12 @@
 """From targets and calls to all that a look discloses. One path serves every task."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.base.lazy import Array, np
-from ledger.tasks import resampling
+from ledger.tasks import bins, resampling
 from ledger.tasks.estimators import Estimator
 from ledger.tasks.evaluation import Evaluation, StoredSubgroup, UnnamedPart, how_many_shown
 from ledger.tasks.metrics import Metric, Undefined
@@ -74,8 +74,8 @@ def evaluate(
 
     subgroups = [
         StoredSubgroup(by, name, of_part(positions))
-        for by, cells in truth.columns.items()
-        for name, positions in sorted(_parts(cells), key=lambda part: (part[0] is None, part[0]))
+        for by, parts in _subgroups(truth.columns)
+        for name, positions in sorted(parts, key=lambda part: (part[0] is None, part[0]))
     ]
     each_group, others = [], None
     if scoring.why_no_interval:
@@ -111,13 +111,29 @@ def _estimators(task: Task, outcomes: Outcomes) -> dict[Metric, Estimator | Unde
     return found
 
 
-def _parts(cells: Sequence[str | None]) -> list[tuple[str | None, Array]]:
+def _subgroups(columns: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, list[tuple[str | None, Array]]]]:
+    """Each column's parts. The smallest are pooled until they and an earlier column's leave no small difference."""
+    earlier: list[Array] = []
+    for by, cells in columns.items():
+        parts = _parts(cells)
+        while parts:
+            division = np.empty(len(cells), int)
+            for at, (_, positions) in enumerate(parts):
+                division[positions] = at
+            if not any(bins.leave_few(division, each) for each in earlier):
+                earlier.append(division)
+                yield by, parts
+                break
+            parts = _parts(cells, sum(name is not None for name, _ in parts) - 1)
+
+
+def _parts(cells: Sequence[str | None], most: int = MOST_SUBGROUPS) -> list[tuple[str | None, Array]]:
     """The samples of each value that rule 8 lets a look show, and then all the others under no name."""
     members: dict[str, list[int]] = defaultdict(list)
     for at, cell in enumerate(cells):
         if cell:
             members[cell].append(at)
-    names = sorted(members, key=lambda name: (-len(members[name]), name))[:MOST_SUBGROUPS]
+    names = sorted(members, key=lambda name: (-len(members[name]), name))[:most]
     shown = names[: how_many_shown([len(members[name]) for name in names], len(cells))]
     parts: list[tuple[str | None, Array]] = [(name, np.array(members[name])) for name in shown]
     rest = [at for at, cell in enumerate(cells) if cell not in shown]

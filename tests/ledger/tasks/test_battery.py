@@ -216,10 +216,20 @@ def test_the_short_cut_for_many_scores_has_the_figures_value_and_derivative(monk
     columns = [(generator.integers(0, 12, 80) / 12, generator.random(80) < 0.3) for _ in range(3)]
     weights = np.vstack([np.ones(80), 1 + 1e-6 * np.eye(80)])
     exact = estimators.mean_over_columns(columns, precision=precision).function(weights)
-    monkeypatch.setattr(estimators, "_MOST_SCORES_RANKED_AGAIN", 0)
+    monkeypatch.setattr(estimators, "_MOST_RESAMPLED_EXACTLY", 0)
     assert estimators.mean_over_columns(columns, precision=precision).function(weights) == pytest.approx(
         exact, abs=1e-12
     )
+
+
+def test_a_very_large_sets_short_cuts_give_the_same_figures_and_nearly_the_same_intervals(name, monkeypatch):
+    case = Case(name, n=2000)
+    exact = case.result()
+    monkeypatch.setattr(estimators, "_MOST_RESAMPLED_EXACTLY", 0)
+    quick = case.result()
+    assert values(quick) == values(exact)
+    for metric in exact.reported:
+        assert float(quick.stored(metric).error or 0) == pytest.approx(float(exact.stored(metric).error or 0), rel=0.03)
 
 
 def test_order_does_not_matter(name):
@@ -299,6 +309,22 @@ def test_no_bin_or_part_is_under_ten_or_leaves_under_ten(name, n):
     partitions += [[size for series in plot.series for size in series.n] for plot in stored.plots]
     for sizes in filter(None, partitions):
         assert min(sizes) >= 10 and not 0 < n - sum(sizes) < 10
+
+
+@pytest.mark.parametrize(
+    ("second", "shown"),
+    [
+        ("x" * 31 + "y" * 59, []),  # x less a is one sample
+        ("x" * 57 + "y" * 33, []),  # a and b less x are three
+        ("x" * 45 + "y" * 31 + "z" * 14, [45, 31, 14]),
+        ("x" * 60 + "y" * 30, [60, 30]),
+        ("x" * 45 + "yz" * 6 + "w" * 33, [45, 45]),  # w less c would be three
+    ],
+)
+def test_two_columns_leave_no_small_difference(second, shown):
+    result = Case("regression").result(by={"first": "a" * 30 + "b" * 30 + "c" * 30, "second": second})
+    assert [each.result.n for each in result.subgroups] == [30, 30, 30, *shown]
+    assert_sound(result)
 
 
 @pytest.mark.parametrize("task", ["regression", "survival", "multilabel"])
