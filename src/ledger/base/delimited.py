@@ -26,10 +26,11 @@ class Delimited(TableForm):
 
     def read(self, stream: IO[bytes]) -> Iterator[Block]:
         """See ``TableForm``. Empty rows and repeats of the header are passed over."""
-        rows = self._rows(io.TextIOWrapper(stream, self.encoding, newline=""))
-        while some := list(islice(rows, self.rows_a_block)):
-            places, cells = zip(*some, strict=True)
-            yield Block(self, places, dict(zip(self.header, zip(*cells, strict=True), strict=True)))
+        with io.TextIOWrapper(stream, self.encoding, newline="") as text:
+            rows = self._rows(text)
+            while some := list(islice(rows, self.rows_a_block)):
+                places, cells = zip(*some, strict=True)
+                yield Block(self, places, dict(zip(self.header, zip(*cells, strict=True), strict=True)))
 
     def _rows(self, text: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         width = len(self.header)

@@ -17,12 +17,13 @@ Cells = Sequence[msgspec.Raw | None]
 
 def objects(stream: IO[bytes], encoding: str) -> Iterator[tuple[int, dict[str, msgspec.Raw]]]:
     """Yield the number and the object of each line that is not blank. Raises ``RowError`` at any other line."""
-    for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
-        if not line.isspace():
-            try:
-                yield number, _object(line)
-            except (ValueError, AttributeError, RecursionError):
-                raise RowError(f"line {number} is not one JSON object. Write one object on each line.") from None
+    with io.TextIOWrapper(stream, encoding) as text:
+        for number, line in enumerate(text, 1):
+            if not line.isspace():
+                try:
+                    yield number, _object(line)
+                except (ValueError, AttributeError, RecursionError):
+                    raise RowError(f"line {number} is not one JSON object. Write one object on each line.") from None
 
 
 def _object(line: str) -> dict[str, msgspec.Raw]:

@@ -5,6 +5,7 @@ The whole rows are a second object. Both are in the table's own format and order
 on where the user's file is now.
 """
 
+import io
 import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -99,7 +100,7 @@ def _given(form: TableForm, names: Sequence[str], opaque: Sequence[str | None]) 
 @contextmanager
 def _opened(vault: Vault, name: str, folder: Path | None) -> Iterator[IO[bytes]]:
     """Decrypt into a file with no name in the scratch ``folder``, or without one, into memory."""
-    with tempfile.TemporaryFile(dir=folder) if folder else tempfile.SpooledTemporaryFile() as stream:
+    with tempfile.TemporaryFile(dir=folder) if folder else io.BytesIO() as stream:
         vault.decrypt(name, stream.write)
         stream.seek(0)
         yield stream
