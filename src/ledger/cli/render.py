@@ -7,11 +7,12 @@ from ledger.base.types import Json
 from ledger.execution import tracebacks
 from ledger.findings.results import AnalysisResult, LookResult
 from ledger.protocol import payloads
+from ledger.tasks import result_tables
 from ledger.terminal import say, say_table
 
 
-def print_look(result: LookResult) -> None:
-    """Print a look's standing, its failed attempts, its figures and its verdicts."""
+def print_look(result: LookResult, *, whole: bool = False) -> None:
+    """Print a look's standing, failed attempts, figures and verdicts. With ``whole``, subgroups get every metric."""
     look = result.look
     say(f"Look {look.number} at {look.set.name}, by {look.freeze.name}: {result.standing_in_words}")
     for failure in look.steps_of(payloads.LookFailed):
@@ -20,9 +21,14 @@ def print_look(result: LookResult) -> None:
         if data.exit_status:
             exception = f": {tracebacks.describe(data.exception)}" if data.exception else ""
             say(f"  Exit status {data.exit_status}{exception}")
-    for block in result.score.printout() if result.score else ():
+    blocks = list(result.score.printout()) if result.score else []
+    if result.score and whole:
+        blocks += result_tables.by_subgroup(result.score)
+    for block in blocks:
         say("")
         if isinstance(block, Table):
+            if block.caption:
+                say(block.caption)
             say_table(block.header, ([text_in(cell) for cell in row] for row in block.rows), block.header[1:])
         elif isinstance(block, Text):
             say(text_in(block.line))

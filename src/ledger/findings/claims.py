@@ -195,6 +195,8 @@ def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
         value = references.value_of(source, reference.metric)
         if isinstance(value, Undefined):
             raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
+        if isinstance(source, Look):
+            return source.score.quoted(reference.metric, value, reference.places)
         return reference.metric.shown(value, reference.places)
 
     return BRACES.sub(fill, text)

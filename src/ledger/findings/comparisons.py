@@ -1,15 +1,22 @@
 """Two looks at the same samples, side by side."""
 
+from ledger.errors import InputError
 from ledger.protocol.records import Look
-from ledger.tasks.classification import comparison
 from ledger.tasks.classification.comparison import Comparison
-from ledger.tasks.classification.score import Score
 
 
 def compared(earlier: Look, later: Look) -> Comparison | None:
-    """Compare two scored looks, or return None if their calls were not paired."""
-    before = earlier.score
-    after = later.score
-    if earlier.set is not later.set or not (isinstance(before, Score) and isinstance(after, Score)):
+    """Compare two scored looks, or return None if they are at different sets.
+
+    Raises:
+        InputError: If the later look did not pair its calls with the earlier's.
+    """
+    if earlier.set is not later.set:
         return None
-    return comparison.compared(before, after, earlier.number, (earlier.id, later.id), before.merges == after.merges)
+    if found := later.score.compared(earlier.score, earlier.number, (earlier.id, later.id)):
+        return found
+    results = "; ".join(f"{look.id} has {look.score.measure} {look.score.with_interval()}" for look in (earlier, later))
+    raise InputError(
+        "these looks have no paired counts: only those that call a class for each sample are compared call by call. "
+        f"{results}. `ledger report` gives their figures side by side."
+    )

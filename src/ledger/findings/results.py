@@ -15,8 +15,9 @@ from ledger.tasks.result import Result
 
 
 def measure_of(samples: SampleSet) -> str:
-    """Return ``accuracy``, or ``agreement`` for a set whose labels are readers' opinions."""
-    return "accuracy" if samples.data.labelled_by == "truth" else "agreement"
+    """Return the name of the first metric of a set's task. Against readers' labels, accuracy is ``agreement``."""
+    words = next((spec.words for spec in samples.task.metrics if spec.has_interval), "the scorer's")
+    return words if samples.data.labelled_by == "truth" else words.replace("accuracy", "agreement")
 
 
 class LookChecks(payloads.Part, frozen=True):
@@ -77,7 +78,7 @@ class LookResult:
 
     @property
     def measure(self) -> str:
-        """``accuracy``, or ``agreement`` if the labels are readers' opinions."""
+        """The first metric of its set's task, such as ``accuracy``, or ``agreement`` against readers' labels."""
         return measure_of(self.look.set)
 
     @cached_property
@@ -136,7 +137,9 @@ class LookResult:
             "status": look.status,
             "standing": self.standing,
             "place": self.place._asdict() if self.place else None,
+            "task": look.set.data.task,
             "measure": self.measure,
+            "models": {look.freeze.name: self.score.estimates()} if self.score else {},
             **(self.score.summary(whole=whole) if self.score else {}),
             "verdicts": self.verdicts,
             "failures": [

@@ -9,7 +9,7 @@ from ledger.protocol.study import Study
 def set_summary(study: Study, samples: SampleSet) -> Json:
     """Return a set's size, classes and state, with the looks that it has had and may have."""
     data = samples.data.to_json()
-    shown = ("name", "samples", "classes", "groups", "mpp", "labelled_by", "dropped", "accepted")
+    shown = ("name", "task", "samples", "classes", "groups", "mpp", "labelled_by", "dropped", "accepted")
     return {
         **{key: data[key] for key in shown},
         "state": samples.state,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ledger.base.wording import count
 from ledger.findings.claims import is_end_that_ignores_groups
-from ledger.findings.results import LookChecks, LookResult
+from ledger.findings.results import LookChecks, LookResult, measure_of
 from ledger.protocol import payloads, standings
 from ledger.protocol.study import Study
 from ledger.review.reports.content import Content, SetHistory
@@ -97,7 +97,8 @@ def _of_set(history: SetHistory) -> Iterator[str]:
     samples = history.samples
     data = samples.data
     if data.labelled_by in READERS and (samples.was_sealed or history.results):
-        yield f"the labels are the opinions of {READERS[data.labelled_by]}, so figures are agreement, not accuracy."
+        meaning = "are agreement, not accuracy" if measure_of(samples) == "agreement" else "measure agreement with them"
+        yield f"the labels are the opinions of {READERS[data.labelled_by]}, so figures {meaning}."
     if not samples.was_sealed:
         return
     if samples.originals_kept:

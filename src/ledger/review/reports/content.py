@@ -54,7 +54,8 @@ class SetHistory:
         """Its size, as in ``120 samples, 2 classes, no groups``."""
         data = self.samples.data
         groups = count(data.groups, "group") if data.groups else "no groups"
-        return f"{count(data.samples, 'sample')}, {count(len(data.classes), 'class', 'classes')}, {groups}"
+        kind = count(len(data.classes), "class", "classes") if data.classes else f"{data.task} task"
+        return f"{count(data.samples, 'sample')}, {kind}, {groups}"
 
     @property
     def carried(self) -> list[payloads.CarriedEvent]:

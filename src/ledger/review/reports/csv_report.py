@@ -1,4 +1,4 @@
-"""The report as one table: a row for each look, then for history, analyses, predictions, claims and caveats."""
+"""The report as one table: a row for each look and subgroup, then for history, analyses, predictions, claims and caveats."""
 
 from collections.abc import Iterator
 
@@ -8,30 +8,58 @@ from ledger.base.wording import plain
 from ledger.findings.results import LookResult
 from ledger.review.reports import caveats, results
 from ledger.review.reports.content import Content
-from ledger.tasks.metrics import Undefined
+from ledger.tasks.result import Result
 
 _COLUMNS = (
     *("record", "id", "set", "look", "freeze", "plan", "time", "status", "standing", "measure", "n", "correct"),
     *("accuracy", "accuracy_low", "accuracy_high", "groups", "groups_low", "groups_high", "balanced_accuracy"),
     *("baseline", "auroc", "log_loss", "abstained", "invalid", "versus", "gained", "lost", "changed", "p"),
     *("failures", "log_reads", "sandboxed", "evidence", "text", "reason", "each_group", "rank"),
+    *("task", "unit", "by", "subgroup"),
 )
+_OF_CLASSIFICATION = {
+    *("correct", "accuracy", "accuracy_low", "accuracy_high", "groups_low", "groups_high", "balanced_accuracy"),
+    *("baseline", "auroc", "log_loss", "abstained", "invalid", "versus", "gained", "lost", "changed", "p"),
+}
+"""These columns are left out of a study whose sets all have other tasks."""
 
 
 def render(content: Content) -> str:
     """Return the report as CSV. The column ``record`` says what each row is about."""
-    rows = [*map(_look, content.looks), *_history(content), *_statements(content)]
-    header = [*_COLUMNS, *sorted({name for row in rows for name in row if name.startswith("recall[")})]
+    rows = [*map(_look, content.looks), *_subgroups(content), *_history(content), *_statements(content)]
+    tasks = {history.samples.data.task for history in content.sets}
+    fixed = [name for name in _COLUMNS if not tasks or "classification" in tasks or name not in _OF_CLASSIFICATION]
+    recalls = sorted({name for row in rows for name in row if name.startswith("recall[")})
+    estimated = [name for result in content.looks if result.score for name in _estimates(result.score)]
+    header = list(dict.fromkeys([*fixed, *recalls, *estimated]))
     return plain(csv_text(header, ([row.get(name) for name in header] for row in rows)))
 
 
 def _look(result: LookResult) -> Json:
     told = result.to_json(whole=False)
     row = told | {"record": "look", "failures": len(told["failures"]), "sandboxed": result.checks.sandboxed}
-    if not result.score:
+    if not (score := result.score):
         return row | {"reason": "; ".join(failure["reason"] for failure in told["failures"])}
-    each_group = result.score.each_group() if isinstance(result.score.interval, Undefined) else None
-    return row | result.score.row() | {"standing": result.standing_in_words, "each_group": each_group}
+    each_group = None if score.has_intervals else score.each_group()
+    return row | score.row() | _estimates(score) | {"standing": result.standing_in_words, "each_group": each_group}
+
+
+def _estimates(score: Result) -> Json:
+    """Return three cells for each metric: its value, and the ends of its interval."""
+    cells = {}
+    for name, figure in score.estimates().items():
+        column = f"figure[{name}]" if name in score.scoring.figures and name in _COLUMNS else name
+        cells |= {column: figure["value"], f"{column}_low": figure["low"], f"{column}_high": figure["high"]}
+    return cells
+
+
+def _subgroups(content: Content) -> Iterator[Json]:
+    for result in content.looks:
+        look = result.look
+        row = {"record": "subgroup", "id": look.id, "set": look.set.name, "look": look.number}
+        for by, name, score in result.score.subgroups if result.score else ():
+            which = {"freeze": look.freeze.name, "by": by, "subgroup": name, "n": score.n, "unit": score.scoring.unit}
+            yield row | which | _estimates(score)
 
 
 def _history(content: Content) -> Iterator[Json]:

@@ -80,6 +80,9 @@ _SPELLED = {
     "±": r"$\pm$",
     "≈": r"$\approx$",
     "μ": r"\textmu{}",
+    "ρ": r"$\rho$",
+    "κ": r"$\kappa$",
+    "²": r"\textsuperscript{2}",
     "°": r"\textdegree{}",
 }
 _HEADINGS = {1: "{\\LARGE\\bfseries %s\\par}", 2: "\\ledgerroom\\section*{%s}", 3: "\\ledgerroom\\subsection*{%s}"}

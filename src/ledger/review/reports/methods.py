@@ -1,6 +1,6 @@
 """A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from ledger.base.wording import count
@@ -11,6 +11,7 @@ from ledger.review.reports import caveats
 from ledger.review.reports.caveats import EARLIER_USE, READERS, listed, overlap_in_words
 from ledger.review.reports.content import Content, SetHistory
 from ledger.tasks.metrics import Undefined
+from ledger.tasks.result import Result
 
 _ROLES = {
     "confirmatory": "was the first result disclosed from these samples (confirmatory)",
@@ -47,13 +48,15 @@ def paragraph(content: Content) -> str:
 def _of_set(history: SetHistory) -> Iterator[str]:
     samples = history.samples
     data = samples.data
-    size = f"{count(data.samples, 'sample')} in {count(len(samples.classes), 'class', 'classes')}"
+    size = count(data.samples, "sample")
+    size += f" in {count(len(data.classes), 'class', 'classes')}" if data.classes else ""
     size += f" from {count(data.groups, 'group')}" if data.groups else ""
     originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
     yield (
         f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]}; {originals}, and "
         f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
     )
+    yield f"It was sealed for a {data.task} task."
     if data.labelled_by in READERS:
         yield f"Its labels came from {READERS[data.labelled_by]}, so results are reported as agreement."
     for other in history.sharing_groups:
@@ -69,7 +72,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
     if sealed := [result for result in history.scored if result.look.sealed]:
         yield (
             "For each scored look at the sealed set, the model's files, command and environment were frozen under a "
-            "hashed plan, and the model ran on shuffled, renamed samples without their labels."
+            "hashed plan, and the model ran on shuffled, renamed samples without their targets."
         )
         yield from _overlap(sealed)
     yield from _of_logs(history.results)
@@ -81,6 +84,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"Calls that named no known class counted as wrong (look {lenient})."
     if changed := _numbers(result for result in history.results if result.checks.accepted_versions):
         yield f"Package versions changed after the freeze, and the author accepted this (look {changed})."
+    yield from _of_terms(history.scored)
     yield from map(_of_result, history.scored)
     if samples.release:
         yield f"The set was released on {samples.release.time[:10]}."
@@ -89,6 +93,23 @@ def _of_set(history: SetHistory) -> Iterator[str]:
 def _numbers(results: Iterable[LookResult]) -> str:
     """Return the numbers of these looks, as in ``0, 1 and 4``. With no looks, it is empty."""
     return listed([str(result.look.number) for result in results])
+
+
+def _of_terms(results: list[LookResult]) -> Iterator[str]:
+    """Yield a sentence on each choice of the plans that a figure depends on, naming the looks unless it is all."""
+    sentences: dict[str, list[LookResult]] = defaultdict(list)
+    for result in results:
+        score = result.look.score
+        if score.positive:
+            sentences[f"The positive class was “{score.positive}”"].append(result)
+        if score.scoring.unit == "group":
+            sentences["The unit was the group: each one's calls were averaged and scored once"].append(result)
+        if columns := [f"“{by}”" for by in score.subgroups_by_column]:
+            sentences[
+                f"Subgroups by {listed(columns)} were named in the plan, and their intervals are not adjusted for their number"
+            ].append(result)
+    for sentence, some in sentences.items():
+        yield f"{sentence}." if len(some) == len(results) else f"{sentence} (look {_numbers(some)})."
 
 
 def _of_logs(results: list[LookResult]) -> Iterator[str]:
@@ -152,14 +173,26 @@ def _of_ranks(content: Content) -> Iterator[str]:
         yield "Intervals were widened by Bonferroni's rule."
 
 
+def _interval_methods(scores: list[Result]) -> str:
+    """Return each method with the metrics whose intervals it gave, as in ``DeLong's for AUROC``."""
+    named: dict[str, dict[str, None]] = defaultdict(dict)
+    for score in scores:
+        for metric in score.reported:
+            if not isinstance(score.interval_of(metric), Undefined):
+                named[score.method_of(metric)][score.name_of(metric)] = None
+    return "; ".join(f"{method} for {listed(list(names))}" for method, names in named.items())
+
+
 def _of_statistics(content: Content) -> Iterator[str]:
     scores = [result.score for result in content.looks if result.score]
     by_group = [score for score in scores if score.by_group]
-    if len(by_group) < len(scores):
+    independent = [score for score in scores if not score.by_group]
+    if methods := _interval_methods(independent):
+        units = listed(sorted({f"{score.scoring.unit}s" for score in independent}))
         which = "Where no samples share a group, intervals" if by_group else "Intervals"
-        yield f"{which} are Wilson score intervals, which take samples as independent."
-    if with_interval := [score for score in by_group if not isinstance(score.interval, Undefined)]:
-        yield f"Intervals by group are {with_interval[0].interval_method}."
+        yield f"{which} take {units} as independent. They are {methods}."
+    if methods := _interval_methods(by_group):
+        yield f"Intervals by group are {methods}."
     for history in content.sets:
         for reason in history.why_no_interval:
             yield f"No interval is given for “{history.samples.name}”, since {reason}."

@@ -48,7 +48,8 @@ def _claim(content: Content, claim: Claim) -> Iterator[Block]:
     evidence = [f"{source.id} ({content.standing_in_words(source)})" for source in claim.evidence]
     facts: list[tuple[str, Line]] = [("Evidence", "; ".join(evidence) or "none")]
     facts += [("Prediction", [f"{hypothesis.id} ", tag(hypothesis.verdict)]) for hypothesis in claim.predictions]
-    facts += [("Rank", str(rank)) for rank in claim.ranks]
+    for rank in claim.ranks:
+        facts.append(("Rank", rank.in_brief if len(claim.evidence) == 1 else f"{rank.look.id}: {rank.in_brief}"))
     if claim.ignores_groups:
         facts.append(("Interval", caveats.IGNORES_GROUPS))
     if typed := claim.wordings[-1].typed:
@@ -67,10 +68,10 @@ def _card(history: SetHistory) -> Iterator[Block]:
     # Show the confirmatory result as well as the latest, so that a later round cannot hide it.
     for result in history.scored:
         if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
-            value = Span(score.headline.shown(score.figure), "large")
+            value = Span(score.printed(score.headline, score.figure), "large")
             yield Text([value, f" {score.measure} ", tag(result.standing_in_words)])
             which = f"Look {result.look.number}, model “{result.look.freeze.name}”"
-            yield Text(quiet(which))
+            yield Text(quiet(which + (f", on {score.size_in_words}" if score.scoring.unit == "group" else "")))
             baseline = score.baseline_in_words()
             yield Text(quiet(score.interval_in_words() + (f"; baseline {baseline}" if baseline else "")))
     budget = rules.budget(history.study, samples)

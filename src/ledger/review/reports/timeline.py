@@ -17,7 +17,7 @@ def section(content: Content) -> list[Block]:
         Heading(2, "Timeline"),
         Text(
             "The order is signed. Times are UTC by the author's clock, except where an authority is named. "
-            "The entry before each score, not listed, commits the model's calls before the labels are opened."
+            "The entry before each score, not listed, commits the model's calls before the targets are opened."
         ),
         Table(("Entry", "Author's clock", "Event"), rows, kind="timeline"),
     ]

@@ -9,12 +9,13 @@ from ledger.base import figures
 from ledger.base.blocks import Block, Line, Span, Table, Text
 from ledger.base.types import Json
 from ledger.base.wording import count
-from ledger.tasks import statistics
-from ledger.tasks.classification import comparison, metrics, plausibility, tables
+from ledger.tasks import result_tables, statistics
+from ledger.tasks.classification import as_json, comparison, metrics, plausibility, tables
 from ledger.tasks.classification.counts import Counts
 from ledger.tasks.evaluation import FEWEST_GROUPS, Evaluation, StoredFigure
+from ledger.tasks.measured import GroupFigure
 from ledger.tasks.metrics import Ends, Metric, MetricSpec, Undefined, Value
-from ledger.tasks.result import GroupFigure, Quotable, Result
+from ledger.tasks.result import Quotable, Result
 from ledger.tasks.settings import Scoring
 
 MOST_CLASSES_IN_FULL = 50
@@ -88,10 +89,22 @@ class Score(Counts, Result):
         each = [_group_figure(*group) for group in groups["each"]]
         return each, _group_figure(*groups["pooled"]) if groups["pooled"][0] else None
 
-    def all_metrics(self) -> Iterator[Metric]:
+    @property
+    def arguments(self) -> Sequence[str]:
         """See ``Result``."""
-        yield from super().all_metrics()
-        yield from (spec.of(name) for spec in self.metrics if spec.arity == 1 for name in self.classes)
+        return self.classes
+
+    @property
+    def positive(self) -> str | None:
+        """See ``Result``."""
+        name: str | None = self.counts["positive"]
+        return name
+
+    def compared(self, before: Result, number: int, names: tuple[str, str]) -> comparison.Comparison | None:
+        """See ``Result``."""
+        if not isinstance(before, Score) or before.scoring.unit != self.scoring.unit:
+            return None
+        return comparison.compared(before, self, number, names, before.merges == self.merges)
 
     def quotables(self) -> Iterator[Quotable]:
         """See ``Result``."""
@@ -124,9 +137,9 @@ class Score(Counts, Result):
             "confusion": confusion,
             "abstained": sum(self.counts["abstained"].values()),
             "invalid": sum(self.counts["invalid"].values()),
-            "routes": [_route(route, whole) for route in self.counts["routes"]],
-            "groups": _groups(self.counts["groups"]),
-            **_versus(self.counts["versus"], whole),
+            "routes": [as_json.route_json(route, whole) for route in self.counts["routes"]],
+            "groups": as_json.groups_json(self.counts["groups"]),
+            **as_json.versus_json(self.counts["versus"], whole),
             "undefined": undefined,
         }
 
@@ -135,11 +148,6 @@ class Score(Counts, Result):
         alike = {number: each if self._is_like(each) else None for number, each in earlier.items()}
         yield from super().faults(known, earlier)
         yield from plausibility.faults(self, self.evaluation, self.scoring, known, alike)
-
-    @property
-    def measure(self) -> str:
-        """See ``Result``."""
-        return self._accuracy_word if self._is_accuracy else super().measure
 
     @property
     def in_brief(self) -> str:
@@ -179,15 +187,17 @@ class Score(Counts, Result):
 
     def facts(self, earlier: Mapping[int, Self]) -> Iterator[tuple[str, Line]]:
         """See ``Result``."""
-        yield from () if self._is_accuracy else super().facts(earlier)
+        if not self._is_accuracy:
+            yield self._headline_fact()
+        accuracy = metrics.accuracy.of()
         rest = f", {self._right}; majority-class baseline {self._baseline}"
-        yield self._accuracy_word.capitalize(), [Span(self.with_interval(metrics.accuracy.of()), "strong"), rest]
-        if self._is_accuracy and (groups := self.counts["groups"]):
-            yield f"By {count(groups['count'], 'group')}", self.groups_in_words()
+        yield self.name_of(accuracy).capitalize(), [Span(self.with_interval(accuracy), "strong"), rest]
+        groups = self.counts["groups"] if self._is_accuracy else None
+        if number := groups["count"] if groups else self.evaluation.groups:
+            yield f"By {count(number, 'group')}", self.groups_in_words()
         if self._is_accuracy and metrics.log_loss.of() in self.reported:
             yield "Probabilities", self._probabilities
-        if self.counts["positive"]:
-            yield "Positive class", self.counts["positive"]
+        yield from self._terms()
         if self.merges:
             yield (
                 "Merged classes",
@@ -205,8 +215,11 @@ class Score(Counts, Result):
 
     def tables(self) -> Iterator[Table]:
         """See ``Result``."""
-        yield from super().tables() if "balanced_accuracy" in self.evaluation.figures else ()
-        yield from tables.of_one_look(self)
+        yield from result_tables.every_metric(self)
+        yield from tables.of_one_look(self, self.scoring.unit)
+        if self.has_intervals:  # or else the matrix has said it all
+            yield from result_tables.by_class(self)
+        yield from result_tables.by_subgroup(self)
 
     @classmethod
     def side_by_side(cls, results: Mapping[str, Self]) -> Iterator[Table]:
@@ -215,12 +228,13 @@ class Score(Counts, Result):
 
     def printout(self) -> Iterator[Block]:
         """See ``Result``."""
-        lines = self._opening(self._right if self._is_accuracy else self._size)
+        accuracy = metrics.accuracy.of()
+        balanced = metrics.balanced_accuracy.of()
+        lines = self._opening(self._right if self._is_accuracy else self.size_in_words)
         if not self._is_accuracy:
-            lines.append(f"{self._accuracy_word.capitalize()} {figures.percent(self.accuracy)}: {self._right}")
-        lines.append(f"Balanced {self._balanced}; majority-class baseline {self._baseline}")
-        if self._is_accuracy and metrics.auroc.of() in self.reported:
-            lines.append(self._probabilities)
+            lines.append(f"{self._named_figure(accuracy).capitalize()}: {self._right}")
+        lines.append(f"Balanced {self.with_interval(balanced)}; majority-class baseline {self._baseline}")
+        lines += self._other_figures([self.headline, accuracy, balanced])
         abstained, invalid = (sum(self.counts[kind].values()) for kind in ("abstained", "invalid"))
         if abstained or invalid:
             lines.append(f"Counted as wrong: {abstained:,} abstained, {invalid:,} invalid")
@@ -228,16 +242,16 @@ class Score(Counts, Result):
             counts = f"{paired['gained']:,} gained, {paired['lost']:,} lost"
             lines.append(f"Against look {paired['look']}: {counts}, sign test p = {self._shown(metrics.p.of())}")
         yield Text("\n".join(lines))
-        yield tables.by_class(self)
-        yield from super().tables() if "balanced_accuracy" in self.evaluation.figures else ()
-        if routes := [_route(route, False) for route in self.counts["routes"] if route["route"]]:
+        yield tables.by_class(self, self.scoring.unit)
+        yield from result_tables.by_subgroup_in_brief(self, self._main)
+        if routes := [as_json.route_json(route, False) for route in self.counts["routes"] if route["route"]]:
             yield Text("Routes: " + "; ".join(f"{r['route']} {r['correct']:,} of {r['n']:,}" for r in routes))
 
     def row(self) -> Json:
         """See ``Result``."""
         told = self.summary(whole=False)
         paired = dict(told["versus_previous"] or {"look": None})
-        row = told | super().row() | {"versus": paired.pop("look"), **paired, "groups": self.scoring.groups}
+        row = told | super().row() | {"versus": paired.pop("look"), **paired}
         row["groups_low"], row["groups_high"] = told["group_ci"] or (None, None)
         return row | {f"recall[{name}]": value for name, value in told["recall"].items()}
 
@@ -271,12 +285,8 @@ class Score(Counts, Result):
         return self.headline.spec == metrics.accuracy
 
     @property
-    def _accuracy_word(self) -> str:
-        return "agreement" if self.scoring.by_readers else "accuracy"
-
-    @property
     def _right(self) -> str:
-        return f"{self.correct:,} of {self.n:,}"
+        return f"{self.correct:,} of {self.n:,}" + (" groups" if self.scoring.unit == "group" else "")
 
     @property
     def _baseline(self) -> str:
@@ -298,34 +308,3 @@ class Score(Counts, Result):
 
 def _group_figure(n: int, correct: int) -> GroupFigure:
     return GroupFigure(Fraction(correct, n), f"{correct:,} of {n:,} ({figures.percent(Fraction(correct, n))})")
-
-
-def _versus(stored: Sequence[Mapping[str, int]], whole: bool) -> Json:
-    versus = []
-    for paired in stored if whole else stored[-1:]:
-        counts = {key: paired[key] for key in ("look", "gained", "lost", "changed")}
-        versus.append(counts | {"p": float(statistics.sign_test(paired["gained"], paired["lost"]))})
-    return {"versus": versus, "versus_previous": versus[-1] if versus else None}
-
-
-def _route(route: Json, whole: bool) -> Json:
-    return {
-        "route": route["route"],
-        "n": sum(route["total"].values()),
-        "correct": sum(route["correct"].values()),
-        "classes": {
-            name: {"n": n, "correct": route["correct"].get(name, 0)} for name, n in sorted(route["total"].items())
-        },
-        **_versus(route["versus"], whole),
-    }
-
-
-def _groups(groups: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    if groups is None:
-        return None
-    pooled, pooled_correct = groups["pooled"]
-    return {
-        "count": groups["count"],
-        "each": [{"n": n, "correct": correct} for n, correct in groups["each"]],
-        "pooled": {"n": pooled, "correct": pooled_correct} if pooled else None,
-    }

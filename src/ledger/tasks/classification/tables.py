@@ -14,20 +14,23 @@ _LARGEST_MATRIX = 14
 _CONFUSIONS_SHOWN = 20
 
 
-def of_one_look(score: Counts) -> Iterator[Table]:
-    """Yield the confusion matrix, or its largest cells where it is too large, and then any routes."""
-    yield _matrix(score) if len(score.classes) <= _LARGEST_MATRIX else _largest_confusions(score)
+def of_one_look(score: Counts, unit: str) -> Iterator[Table]:
+    """Yield the confusion matrix, or its largest cells where it is too large, and then any routes.
+
+    ``unit`` is what was counted: ``sample`` or ``group``.
+    """
+    yield _matrix(score) if len(score.classes) <= _LARGEST_MATRIX else _largest_confusions(score, unit)
     if score.counts["routes"]:
         yield _routes(score)
 
 
-def by_class(score: Counts) -> Table:
-    """Return each class's size, correct calls, recall and precision."""
+def by_class(score: Counts, unit: str) -> Table:
+    """Return each class's size in ``unit``, and its correct calls, recall and precision."""
     rows = []
     for name, n in score.totals.items():
         shares = [_percent(share(score, name)) for share in (metrics.exact_recall, metrics.exact_precision)]
         rows.append([name, f"{n:,}", f"{score.confused(name, name):,}", *shares])
-    return Table(("Class", "Samples", "Correct", "Recall", "Precision"), rows, 1)
+    return Table(("Class", f"{unit.capitalize()}s", "Correct", "Recall", "Precision"), rows, 1)
 
 
 def recalls(scores: Mapping[str, Counts]) -> Iterator[Table]:
@@ -68,10 +71,16 @@ def _matrix(score: Counts) -> Table:
     return Table(header, rows, 1, "Confusion matrix (columns are calls)", "matrix")
 
 
-def _largest_confusions(score: Counts) -> Table:
+def _largest_confusions(score: Counts, unit: str) -> Table:
     cells = sorted(score.errors().items(), key=lambda cell: (-cell[1], cell[0]))
     rows = [[label, call, f"{n:,}"] for (label, call), n in cells[:_CONFUSIONS_SHOWN]]
-    return Table(("Label", "Called", "Samples"), rows, 2, "Largest confusions; the JSON report has them all", "grid")
+    return Table(
+        ("Label", "Called", f"{unit.capitalize()}s"),
+        rows,
+        2,
+        "Largest confusions; the JSON report has them all",
+        "grid",
+    )
 
 
 def _routes(score: Counts) -> Table:
