@@ -33,7 +33,7 @@ from .review.bundles import report_of_bundle as report_of_bundle
 from .review.bundles import verify_bundle as verify_bundle
 from .review.reports.formats import report_schema as report_schema
 from .review.verification import Verification as Verification
-from .tasks.classification.comparison import Comparison as Comparison
+from .tasks.comparisons import Comparison as Comparison
 from .tasks.classification.score import Score as Score
 from .workflow.analyses import RunningAnalysis as RunningAnalysis
 from .workflow.analyses import analysis as analysis

@@ -1,7 +1,7 @@
 """A comparison of two looks, for the terminal."""
 
 from ledger.base import figures
-from ledger.tasks.classification.comparison import Comparison
+from ledger.tasks.comparisons import Comparison
 from ledger.terminal import say, say_table
 
 

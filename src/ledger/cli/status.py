@@ -46,7 +46,7 @@ def status(as_json: AsJson = False) -> None:
             each.look.freeze.name,
             each.look.status,
             each.standing_in_words,
-            f"{each.measure} {each.score.headline.shown(each.score.figure)}" if each.score else "",
+            f"{each.score.measure} {each.score.headline.shown(each.score.figure)}" if each.score else "",
         )
         for each in found.looks[-_MOST_ROWS:]
     ]
@@ -139,7 +139,7 @@ def show(
             "",
         )
         if look:
-            print_look(look)
+            print_look(look, whole=True)
         elif analysis:
             print_analysis(analysis)
         else:

@@ -2,7 +2,7 @@
 
 from ledger.errors import InputError
 from ledger.protocol.records import Look
-from ledger.tasks.classification.comparison import Comparison
+from ledger.tasks.comparisons import Comparison
 
 
 def compared(earlier: Look, later: Look) -> Comparison | None:

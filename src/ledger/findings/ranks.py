@@ -102,8 +102,8 @@ class Ranking:
             predictions: The predictions that the claim cites and that this look tested.
 
         Returns:
-            Its rank by its headline and by each other metric that is quoted or predicted. There is none where the look has
-            no rival, was not fixed in advance, or is cited for the primary prediction.
+            Its rank by its headline and by each other metric that is quoted or predicted. There is none where the look
+            has no rival, was not fixed in advance, or is cited for the primary prediction.
         """
         if look not in self._scores:
             return []

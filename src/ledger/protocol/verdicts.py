@@ -54,7 +54,7 @@ def _tested(condition: Condition, value: Value) -> dict[str, Any]:
 
 def _beside_threshold(condition: Condition, value: Fraction) -> str:
     """With as many decimals as it takes not to print 94.0% beside "accuracy >= 0.94: not supported"."""
-    if condition.metric.kind != "proportion":
+    if condition.metric.spec.shown_as != "percent":
         return condition.metric.shown(value)
     for places in range(1, 12):
         if condition.holds(Fraction(figures.decimal(value, places + 2))) == condition.holds(value):

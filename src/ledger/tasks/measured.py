@@ -90,7 +90,7 @@ class Measured:
         if not (stored.value and stored.low and stored.high):
             return Undefined(stored.reason or "the look stored none")
         ends = Fraction(stored.low), Fraction(stored.high)
-        degrees = (groups or self.n) - 1 if stored.method == "bootstrap" else None
+        degrees = (groups or self.n) - 1 if stored.method in ("bootstrap", "jackknife") else None
         return statistics.widened(Fraction(stored.value), ends, among, degrees, self.own(metric).spec.bounds)
 
     @cached_property

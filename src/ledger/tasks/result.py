@@ -10,8 +10,7 @@ from ledger.base.blocks import Block, Line, Span, Table, Text
 from ledger.base.types import Json
 from ledger.base.wording import capitalised, count, some
 from ledger.tasks import plausibility, result_tables
-from ledger.tasks.classification.comparison import Comparison
-from ledger.tasks.classification.names import positive_class
+from ledger.tasks.comparisons import Comparison
 from ledger.tasks.measured import Measured
 from ledger.tasks.metrics import Ends, Metric, Undefined, Value
 
@@ -38,7 +37,7 @@ class Result(Measured):
     @property
     def positive(self) -> str | None:
         """The positive one of two classes, if there is one."""
-        return positive_class(self.scoring) if any(spec.name == "ppv" for spec in self.metrics) else None
+        return None
 
     def summary(self, *, whole: bool = True) -> Json:
         """Return every figure as JSON, unrounded. One that is undefined is null, and ``undefined`` gives the reason.
@@ -53,6 +52,7 @@ class Result(Measured):
         return {
             "n": self.n,
             "unit": self.scoring.unit,
+            "positive": self.positive,
             "headline": str(self.headline),
             "interval": self._as_json("interval", self.interval, undefined),
             **{str(metric): self._as_json(str(metric), self.value(metric), undefined) for metric in listed},
@@ -111,6 +111,8 @@ class Result(Measured):
         if stored.method == "bootstrap":
             drawn = "whole groups" if self.by_group else f"{self.scoring.unit}s"
             return f"from the standard error of a seeded bootstrap of {drawn}, with Student's quantile,"
+        if stored.method == "jackknife":
+            return "from a jackknife that leaves out each group in turn, with Student's quantile,"
         return "DeLong's" if stored.method == "DeLong" else f"from the {stored.method}"
 
     def sentence(self) -> str:

@@ -12,7 +12,7 @@ from ledger.manuscripts import documents
 from ledger.protocol import payloads
 from ledger.protocol.records import Freeze, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
-from ledger.tasks.classification.comparison import Comparison
+from ledger.tasks.comparisons import Comparison
 from ledger.workflow.project import Project
 
 

@@ -21,6 +21,7 @@ from ledger.base.blocks import Bullets, Facts, Heading, Table, Text
 from ledger.execution import environment
 from ledger.review.reports import markdown
 from ledger.review.reports.formats import FORMATS
+from ledger.tasks.registry import METRICS
 from support.bench import GROUPS, write_set
 from support.tutorials import DOCS
 
@@ -108,7 +109,8 @@ def test_the_json_report_follows_its_schema(busy, lab_book, bench):
         jsonschema.validate(report, schema)
         assert report.keys() == schema["properties"].keys()
     assert [look["status"] for look in report["looks"]] == ["failed", "scored", "scored", "scored"]
-    assert report["looks"][1].keys() == schema["properties"]["looks"]["items"]["properties"].keys()
+    described = schema["properties"]["looks"]["items"]["properties"].keys()
+    assert described <= report["looks"][1].keys() <= described | METRICS.keys()
     del report["looks"][1]["accuracy"]
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(report, schema)

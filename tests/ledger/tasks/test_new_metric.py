@@ -46,6 +46,6 @@ def test_a_metric_added_to_one_module_works_in_a_plan_a_claim_and_the_json_repor
     edited("claim", "add", "It errs on {error_rate}.", "--look", "sealed:0")
     report = edited("report", "--format", "json").json()
     assert report["looks"][0]["error_rate"] == 2 / 12
-    assert report["looks"][0]["metrics"]["error_rate"].keys() == {"value", "low", "high"}
+    assert report["looks"][0]["models"]["v1"]["error_rate"].keys() == {"value", "low", "high"}
     assert [each["verdict"] for each in report["predictions"]] == ["supported", "not supported"]
     assert report["claims"][0]["text"] == "It errs on 16.7%."

@@ -1,4 +1,4 @@
-"""The report as one table: a row for each look and subgroup, then for history, analyses, predictions, claims and caveats."""
+"""The report as one table: rows for looks and subgroups, then history, analyses, predictions, claims and caveats."""
 
 from collections.abc import Iterator
 
@@ -46,7 +46,7 @@ def _look(result: LookResult) -> Json:
 
 def _estimates(score: Result) -> Json:
     """Return three cells for each metric: its value, and the ends of its interval."""
-    cells = {}
+    cells: Json = {}
     for name, figure in score.estimates().items():
         column = f"figure[{name}]" if name in score.scoring.figures and name in _COLUMNS else name
         cells |= {column: figure["value"], f"{column}_low": figure["low"], f"{column}_high": figure["high"]}

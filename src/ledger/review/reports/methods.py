@@ -105,9 +105,7 @@ def _of_terms(results: list[LookResult]) -> Iterator[str]:
         if score.scoring.unit == "group":
             sentences["The unit was the group: each one's calls were averaged and scored once"].append(result)
         if columns := [f"“{by}”" for by in score.subgroups_by_column]:
-            sentences[
-                f"Subgroups by {listed(columns)} were named in the plan, and their intervals are not adjusted for their number"
-            ].append(result)
+            sentences[f"The plan named subgroups by {listed(columns)}, whose intervals are not adjusted"].append(result)
     for sentence, some in sentences.items():
         yield f"{sentence}." if len(some) == len(results) else f"{sentence} (look {_numbers(some)})."
 

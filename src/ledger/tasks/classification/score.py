@@ -12,6 +12,8 @@ from ledger.base.wording import count
 from ledger.tasks import result_tables, statistics
 from ledger.tasks.classification import as_json, comparison, metrics, plausibility, tables
 from ledger.tasks.classification.counts import Counts
+from ledger.tasks.classification.names import positive_class
+from ledger.tasks.comparisons import Comparison
 from ledger.tasks.evaluation import FEWEST_GROUPS, Evaluation, StoredFigure
 from ledger.tasks.measured import GroupFigure
 from ledger.tasks.metrics import Ends, Metric, MetricSpec, Undefined, Value
@@ -21,6 +23,15 @@ from ledger.tasks.settings import Scoring
 MOST_CLASSES_IN_FULL = 50
 """Above this many classes, a confusion matrix is given without its noughts."""
 _CHANGES_SHOWN = 6
+
+
+class Unlabelled(Result):
+    """The figures of a model that gave a score for the positive class, and no labels."""
+
+    @property
+    def positive(self) -> str | None:
+        """See ``Result``."""
+        return positive_class(self.scoring)
 
 
 class Score(Counts, Result):
@@ -36,7 +47,7 @@ class Score(Counts, Result):
     def headline(self) -> Metric:
         """Accuracy, unless the plan's first condition tests a figure of the probabilities or of a scorer."""
         tested = [self.own(metric.itself) for metric in self.scoring.tested[:1] if metric.itself in self.reported]
-        chosen = tested and not tested[0].spec.exact and self.scoring.intervals == "group"
+        chosen = tested and tested[0].spec != metrics.balanced_accuracy and self.scoring.intervals == "group"
         return tested[0] if chosen else metrics.accuracy.of()
 
     @property
@@ -100,7 +111,7 @@ class Score(Counts, Result):
         name: str | None = self.counts["positive"]
         return name
 
-    def compared(self, before: Result, number: int, names: tuple[str, str]) -> comparison.Comparison | None:
+    def compared(self, before: Result, number: int, names: tuple[str, str]) -> Comparison | None:
         """See ``Result``."""
         if not isinstance(before, Score) or before.scoring.unit != self.scoring.unit:
             return None
@@ -130,7 +141,6 @@ class Score(Counts, Result):
             "group_ci": self._as_json("group_ci", self.group_ci, undefined),
             "balanced_accuracy": number(metrics.balanced_accuracy.of()),
             "baseline": number(metrics.baseline.of()),
-            "positive": self.counts["positive"],
             "totals": self.totals,
             "recall": {name: number(metrics.recall.of(name)) for name in self.totals},
             "precision": {name: number(metrics.precision.of(name)) for name in self.classes},
