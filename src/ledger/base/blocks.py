@@ -114,7 +114,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Estimate:
-    """One row of a chart: a look's headline figure with its interval."""
+    """One row of a chart: a figure of a look or a subgroup, with its interval."""
 
     label: str
     standing: str
@@ -124,6 +124,10 @@ class Estimate:
     """Each group's figure, which is drawn where there is no interval."""
     text: str
     """The figure and its interval, for a reader who cannot see the chart."""
+    shown: str
+    """The figure, as it is printed beside the chart."""
+    aside: str
+    """What follows it where there is room."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,44 @@ class Chart:
 
     caption: str
     estimates: Sequence[Estimate]
+    percent: bool
+    """True if the axis is in per cent."""
+    reference: Fraction | None = None
+    """A figure to mark with a dashed line. It makes the chart a forest plot, whose last row sums up the others."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One series of points, each an x and a y."""
+
+    name: str
+    points: Sequence[tuple[Fraction, Fraction]]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A picture with two axes, which only the HTML report draws."""
+
+    title: str
+    x_label: str
+    y_label: str
+    caption: str
+    curves: Sequence[Curve]
+    drawn_as: Literal["line", "dots", "steps", "bars"]
+    """A bar reaches from the previous point's x to its own."""
+    diagonal: bool = False
+    """True if both axes have one scale, and the line of equality is drawn."""
+    from_nought_to_one: bool = False
+    """True if y is a share, whose axis is drawn whole."""
+
+    @property
+    def in_words(self) -> str:
+        """The picture's points, for a reader who cannot see it."""
+        told = [f"{self.title}. Points are ({self.x_label}, {self.y_label})"]
+        for curve in self.curves:
+            points = " ".join(f"({float(x):g}, {float(y):g})" for x, y in curve.points)
+            told.append(f"{curve.name}: {points}" if len(self.curves) > 1 else points)
+        return ". ".join(told)
 
 
 @dataclass(frozen=True)
@@ -150,7 +192,7 @@ class Panel:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Text | Bullets | Facts | Table | Verbatim | Picture | Chart | Folded | Panel
+Block = Heading | Text | Bullets | Facts | Table | Verbatim | Picture | Chart | Curves | Folded | Panel
 
 
 def flattened(blocks: Iterable[Block]) -> Iterator[Block]:

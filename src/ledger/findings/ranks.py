@@ -132,9 +132,11 @@ class Ranking:
         kin = self._study.kin(samples)
         later = [each.result.seq for each in self._fixed if each.result and each.set in kin]
         return [
-            {"accuracy": f"{event.correct}/{event.n}"}
+            event.figures or {"accuracy": f"{event.correct}/{event.n}"}
             for event in self._study.carried.get(samples.hash, {}).values()
-            if event.sealed and event.correct is not None and (event.disclosed_after or 0) <= max(later, default=0)
+            if event.sealed
+            and (event.figures or event.correct is not None)
+            and (event.disclosed_after or 0) <= max(later, default=0)
         ]
 
     def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Hypothesis]) -> bool:

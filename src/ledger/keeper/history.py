@@ -73,5 +73,9 @@ def _details(other: Study, event: Event) -> Json:
         look = other.cited(Look, event.key)
         score = look.score if look.result else None
         details |= {"number": look.number, "status": look.status, "n": look.set.data.samples}
-        details["correct"] = score.correct if score else None
+        if score:
+            is_accuracy = score.headline.name == "accuracy" and score.scoring.unit == "sample"
+            details["correct"] = score.correct if is_accuracy else None
+            details["result"] = score.in_brief
+            details["figures"] = {str(metric): str(score.value(metric)) for metric in score.reported}
     return details

@@ -169,6 +169,11 @@ class CarriedEvent(Part, frozen=True):
     status: str | None = None
     n: int | None = None
     correct: int | None = None
+    """Given where accuracy on single samples is the headline."""
+    result: str | None = None
+    """Its headline in words, such as ``RMSE 51.902``."""
+    figures: dict[str, str] = {}
+    """Each metric's value, as exact text."""
 
 
 class HistoryCarried(Payload, frozen=True):

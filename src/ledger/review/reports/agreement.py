@@ -78,7 +78,7 @@ def disagreement(content: Content, format: str, theirs: str, ours: str) -> str |
 
 def _without_markup(text: str, format: str) -> str:
     if format == "html":
-        text = re.sub(r'<style>[^<]*</style>|<svg class="axis"[^>]*>(\s*<text [^>]*>[\d.]+%</text>)*', "", text)
+        text = re.sub(r'<style>[^<]*</style>|<svg class="axis"[^>]*>(\s*<text [^>]*>[-\d.e]+%?</text>)*', "", text)
         text = re.sub(r'<svg [^>]*aria-label="([^"]*)">', r"\1", text)
         text = re.sub(r"<[^>]*>", " ", text)
     if format == "tex":

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from ledger.base.blocks import Block, Bullets, Chart, Estimate, Facts, Heading, Line, Panel, Table, Text, tag
+from ledger.base.blocks import Block, Bullets, Facts, Heading, Line, Panel, Table, Text, tag
 from ledger.base.wording import count, when
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
 from ledger.protocol.records import Record
-from ledger.review.reports import caveats
+from ledger.review.reports import caveats, pictures
 from ledger.review.reports.content import Content, SetHistory
-from ledger.tasks.metrics import Undefined
 
 
 def section(content: Content) -> Iterator[Block]:
@@ -23,8 +22,7 @@ def section(content: Content) -> Iterator[Block]:
         yield Text(f"{history.size_in_words}. {history.looks_in_words}{counted}. {history.outlook}")
         if outside := list(_outside(history)):
             yield Bullets(outside)
-        if history.scored:
-            yield _chart(history)
+        yield from pictures.of_looks(history.scored)
         if history.results:
             yield _looks(history)
         if scores := {f"Look {number}": score for number, score in samples.scores.items()}:
@@ -57,34 +55,13 @@ def _in_common(samples: int, groups: int) -> str:
 def carried_in_words(event: payloads.CarriedEvent) -> str:
     """Return what another ledger did with the same samples, as in ``look 0, 10 of 12 correct``."""
     if event.what == "look":
-        score = event.status if event.correct is None else f"{event.correct:,} of {event.n:,} correct"
+        score = (event.result or event.status) if event.correct is None else f"{event.correct:,} of {event.n:,} correct"
         return f"look {event.number}, {score}"
     if event.what == "declared":
         return f"{count(event.looks, 'look')} that the author declared"
     if event.what == "log":
         return "the log of a look that gave no score was read"
     return {"release": "the set was released", "retirement": "the set was retired"}.get(event.what, "an analysis")
-
-
-def _chart(history: SetHistory) -> Chart:
-    scores = [result.look.score for result in history.scored]
-    estimates = [_estimate(result) for result in history.scored]
-    caption = f"{scores[0].measure.capitalize()} by look"
-    if any(each.interval for each in estimates):
-        caption += ", with its 95% interval" + (" by group" if scores[0].by_group else "")
-    elif any(each.groups for each in estimates):
-        caption += ", with a stroke for each group and no interval"
-    if baselines := list(dict.fromkeys(filter(None, (score.baseline_in_words() for score in scores)))):
-        caption += f". The majority-class baseline is {' or '.join(baselines)}"
-    return Chart(f"{caption}.", estimates)
-
-
-def _estimate(result: LookResult) -> Estimate:
-    score = result.look.score
-    interval = None if isinstance(score.interval, Undefined) else score.interval
-    groups = [] if interval else [group.value for group in score.group_figures()[0]]
-    label = f"Look {result.look.number}"
-    return Estimate(label, result.standing or "", score.figure, interval, groups, score.with_interval())
 
 
 def _looks(history: SetHistory) -> Table:
@@ -102,7 +79,9 @@ def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
     look = result.look
     yield Heading(3, [f"Look {look.id} ", tag(result.standing_in_words if result.score else look.status)])
     yield Facts([*(result.score.facts(look.set.scores) if result.score else ()), *_conduct(content, result)])
-    yield from result.score.tables() if result.score else ()
+    if result.score:
+        yield from pictures.of_one_look(result.score)
+        yield from result.score.tables()
 
 
 def _failure(step: Record[payloads.LookFailed]) -> str:
