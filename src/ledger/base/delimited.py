@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import IO
 
 from ledger.base.table_blocks import Block, RowError, TableForm, in_order
@@ -62,16 +62,17 @@ class Delimited(TableForm):
         if not self.quoted or '"' not in line:
             return parts, 1
         csv.field_size_limit(1 << 30)
-        reader = csv.reader(chain([line], more), delimiter=self.separator, strict=True)
+        lines, used = tee(chain([line], more))
+        reader = csv.reader(lines, delimiter=self.separator, strict=True)
         cells = next(reader)
         if reader.line_num == 1 and len(cells) == len(parts):
             return parts, 1
-        # The csv module drops the quotes, and only the first line can still say which cells had them.
+        # The csv module drops the quotes, so the text must say which cells had them.
+        text = "".join(islice(used, reader.line_num))
         written = []
         at = 0
         for cell in cells:
-            had_quotes = line[at] == '"' if at < len(line) else self._needs_quotes(cell)
-            written.append(_in_quotes(cell) if had_quotes else cell)
+            written.append(_in_quotes(cell) if text.startswith('"', at) else cell)
             at += len(written[-1]) + 1
         return written, reader.line_num
 

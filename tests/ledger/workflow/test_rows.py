@@ -66,7 +66,7 @@ except OSError:
 """
     freeze_model(bench, check=check.replace('row["note"] for', 'row["note"][:12] for'), terms="by: [fever]")
     right = sum((row["guess"] > 0.5) == row["ill"] for row in patients())
-    assert f"{right} of 60" in bench("look").out
+    assert f"{right} of 60" in bench("look").stdout
     bench("release", "sealed")
     bench("extract", "sealed", "-o", "out")
     if suffix == ".parquet":
@@ -83,22 +83,22 @@ def test_an_open_table_may_move_and_a_rehearsal_has_the_sealed_separator(bench):
     bench("seal", table(bench, separator=";"), "--target", "ill", "--withhold", "answer")
     train.unlink()
     freeze_model(bench, id_column="id", check='assert len(rows) == 20 or "id;patient" in open(inputs).read()')
-    assert "of 20" in bench("look", "train").out
-    assert "of 60" in bench("look", "sealed").out
+    assert "of 20" in bench("look", "train").stdout
+    assert "of 60" in bench("look", "sealed").stdout
 
 
 def test_a_column_that_the_sealed_table_lacks_spends_nothing(bench):
     bench("data", "add", "train", table(bench, "train.csv", [row | {"age": 1} for row in patients(20, seed=1)]), *ROLES)
     bench("seal", table(bench), *ROLES)
     freeze_model(bench)
-    assert "it lacks age" in bench("look", "sealed", code=1).err
+    assert "it lacks age" in bench("look", "sealed", code=1).stderr
     assert "look" not in bench.kinds()
 
 
 def test_where_chooses_rows_and_never_removes_the_others(bench):
     path = table(bench, rows=[row | {"part": "test" if at < 25 else "train"} for at, row in enumerate(patients())])
-    assert "--where part=" in bench("seal", path, *ROLES, code=1).err
-    assert "no row whose part is tset" in bench("seal", path, *ROLES, "--where", "part=tset", code=1).err
+    assert "--where part=" in bench("seal", path, *ROLES, code=1).stderr
+    assert "no row whose part is tset" in bench("seal", path, *ROLES, "--where", "part=tset", code=1).stderr
     bench("seal", path, *ROLES, "--where", "part=test", "--remove-originals", code=2)
     assert bench.json("data", "add", "train", path, *ROLES, "--where", "part=train")["samples"] == 35
     assert bench.json("seal", path, *ROLES, "--where", "part=test")["samples"] == 25
@@ -109,7 +109,7 @@ def test_a_removed_table_comes_back_byte_for_byte(bench):
     path = write_table("test.csv", patients())
     before = path.read_bytes()
     bench("seal", path, *ROLES, code=2)
-    assert "were removed" in bench("seal", path, *ROLES, "--remove-originals").out
+    assert "were removed" in bench("seal", path, *ROLES, "--remove-originals").stdout
     assert not path.exists()
     bench("release", "sealed", "--yes")
     bench("extract", "sealed", "-o", "out")
@@ -153,16 +153,16 @@ def test_a_table_is_split(bench, options, opened):
 def test_bad_rows_are_named_with_their_place(bench, text, options, message):
     path = bench.root / "bad.csv"
     path.write_text(text)
-    assert message in bench("seal", path, "--id", "k", "--target", "y", *options.split(), code=1).err
+    assert message in bench("seal", path, "--id", "k", "--target", "y", *options.split(), code=1).stderr
     assert "seal" not in bench.kinds()
 
 
 def test_a_column_named_id_is_never_given_as_it_is(bench):
     path = table(bench, rows=[{"id": f"r{at}"} | row for at, row in enumerate(patients())])
-    assert "--id id" in bench("seal", path, "--target", "ill", code=2).err
+    assert "--id id" in bench("seal", path, "--target", "ill", code=2).stderr
     bench("seal", path, "--target", "ill", "--withhold", "id")
     freeze_model(bench, id_column="id", check='assert all(len(row["id"]) > 20 for row in rows)')
-    assert "of 60" in bench("look").out
+    assert "of 60" in bench("look").stdout
 
 
 def test_a_spreadsheet_s_table_reads_as_a_clean_one(bench):
