@@ -77,5 +77,5 @@ def _details(other: Study, event: Event) -> Json:
             is_accuracy = score.headline.name == "accuracy" and score.scoring.unit == "sample"
             details["correct"] = score.correct if is_accuracy else None
             details["result"] = score.in_brief
-            details["figures"] = {str(metric): str(score.value(metric)) for metric in score.reported}
+            details["figures"] = {str(each): text for each in score.reported if (text := score.stored(each).value)}
     return details

@@ -22,34 +22,6 @@ from ledger.tasks.settings import Intervals
 MAX_BYTES = 16 * 2**20
 MOST_FIGURES = 16
 
-TEMPLATE = """\
----
-# Every key is optional. Remove the # from the lines that you need.
-# title: Protect against orange rendering
-# set: sealed     # without it, the plan covers any set
-looks: 1          # scored looks that the plan allows at a sealed set
-# sandbox: true   # refuse a look that cannot run in the sandbox
-# invalid: wrong  # count a call that names no known class as wrong, instead of failing the look
-#
-# A prediction is supported when all its conditions hold. The metrics are accuracy, accuracy.low,
-# balanced_accuracy, correct, correct[C], recall[C], precision[C], confused[A, B], auroc, log_loss,
-# gained, lost and changed (against the previous look), and figure[NAME] for a logged analysis.
-# predictions:
-#   - id: P1
-#     text: Accuracy reaches 94% and muscle is no longer called mucus.
-#     when: ["accuracy >= 0.94", "confused[MUS, MUC] <= 5"]
-#
-# Classes to merge, in labels and calls alike, before scoring:
-# classes: {gland: [TUM, NORM], fibrous: [STR, MUS]}
----
-
-## Why
-
-## What will be run
-
-## What would change our mind
-"""
-
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
 

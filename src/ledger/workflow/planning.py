@@ -11,12 +11,15 @@ from ledger.protocol import mending, payloads, plans, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
 from ledger.protocol.study import Study
-from ledger.workflow import scorers
+from ledger.workflow import plan_template, scorers
 from ledger.workflow.project import Project
 
 
 def new_plan(project: Project, name: str) -> Path:
     """Write a commented template to ``plans/NAME.md``, and return its path.
+
+    It fits the task of the latest sealed set, or else of the latest set. For a task that needs a scorer, one to start
+    from is written to ``plans/NAME.py``, unless that file exists.
 
     Args:
         project: The project.
@@ -28,9 +31,15 @@ def new_plan(project: Project, name: str) -> Path:
     path = project.folder / "plans" / f"{valid_name(name, 'plan').removesuffix('.md')}.md"
     if path.exists():
         raise InputError(f"{path} already exists. Edit it, or give another name.")
+    sets = project.bring_up_to_date().sets
+    samples = next(reversed([each for each in sets if each.sealed] or sets), None)
+    needs_scorer = samples and not any(spec.has_interval for spec in samples.task.metrics)
+    scorer = f"plans/{path.stem}.py" if needs_scorer else None
     path.parent.mkdir(exist_ok=True)
+    if scorer and not (project.folder / scorer).exists():
+        (project.folder / scorer).write_text(plan_template.SCORER, encoding="utf-8")
     with path.open("x", encoding="utf-8") as file:
-        file.write(plans.TEMPLATE)
+        file.write(plan_template.template(samples, scorer))
     return path
 
 

@@ -10,6 +10,7 @@ from ledger.errors import InputError
 from ledger.log import entries
 from ledger.protocol import plans
 from ledger.protocol.conditions import Condition
+from ledger.workflow.plan_template import template
 
 PLAN = """\
 ---
@@ -70,9 +71,9 @@ def test_any_other_document_is_prose_with_the_defaults(document):
 
 
 def test_the_template_predicts_nothing_until_its_examples_are_uncommented():
-    assert parse(plans.TEMPLATE) == plans.Plan(title="round")
-    live = parse(re.sub(r"# (title|set:|sandbox|predictions|  |classes)", r"\1", plans.TEMPLATE))
-    assert (len(live.predictions[0].when), live.sandbox, len(live.classes)) == (2, True, 2)
+    assert parse(template(None)) == plans.Plan(title="round")
+    live = parse(re.sub(r"(?m)^# (\w+:|  )", r"\1", template(None)))
+    assert (len(live.predictions[0].when), live.sandbox, live.positive) == (1, True, "yes")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from ledger.base.wording import count
 from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.findings.results import LookChecks, LookResult, measure_of
 from ledger.protocol import payloads, standings
+from ledger.protocol.records import PlanVersion
 from ledger.protocol.study import Study
 from ledger.review.reports.content import Content, SetHistory
 
@@ -36,6 +37,7 @@ def caveats(content: Content) -> list[str]:
     found += [sentence for history in content.sets for sentence in other_groups(history)]
     found += _accepted(content)
     found += _of_looks(content.looks)
+    found += scorers(content)
     if content.unscored:
         found.append(never_scored(content))
     return [*found, *ignoring_groups(content), *_of_analyses(content.study), _DATED if content.timestamps else _UNDATED]
@@ -68,6 +70,32 @@ def ignoring_groups(content: Content) -> Iterator[str]:
     names += [claim.id for claim in content.claims if claim.ignores_groups]
     if names:
         yield f"In {listed(list(dict.fromkeys(names)))}, the interval is {IGNORES_GROUPS}. It may be much too narrow."
+
+
+def scorers(content: Content) -> Iterator[str]:
+    """Yield a sentence for each scorer that gave figures, and for each look at which one failed or was mended."""
+    used: dict[PlanVersion, None] = {}
+    for look in content.study.looks:
+        if look.scorer_disclosed:
+            yield (
+                f"At look {look.id}, the scorer saw the targets and gave no result. That counts as a disclosure, since "
+                "a failure can depend on the targets."
+            )
+        mended = look.resumptions[-1].data.scorer if look.resumptions else None
+        plan = content.study.cited(PlanVersion, mended) if mended else look.freeze.plan
+        if look.result and mended:
+            yield (
+                f"The figures of look {look.id} come from the mended scorer of plan {plan.name}, version "
+                f"{plan.version}, run on the calls that were committed before. The predictions are unchanged."
+            )
+        if look.result and look.scoring.figures:
+            used[plan] = None
+    for plan in used:
+        if scorer := plan.data.scorer:
+            yield (
+                f"The author's own scorer ({plan.terms.scorer}, SHA-256 {scorer.digest[:12]}) gave "
+                f"{listed(plan.terms.figures)}. It was frozen with the plan; the ledger does not check what it computes."
+            )
 
 
 def other_groups(history: SetHistory) -> Iterator[str]:

@@ -205,6 +205,7 @@ class Content:
         ends = {result.look.result.hash: result.look.id for result in self.looks if result.look.result}
         ends |= {each.analysis.outcome.hash: each.analysis.id for each in self.analyses if each.analysis.outcome}
         for look in self.study.looks:
+            ends |= {look.commit.hash: f"the failure of the scorer at {look.id}"} if look.commit else {}
             ends |= {step.hash: f"the log of {look.id}" for step in look.steps_of(payloads.LogRead)}
         known = [ends[key] for key in plan.data.disclosed]
         return known if self._whole else known[-_RESULTS_LISTED:]
@@ -266,4 +267,9 @@ class Content:
             "results_known": len(plan.data.disclosed),
             "difference": self.difference(plan),
         }
-        return {**plan_summary(plan), "time": plan.time, "amendment": amendment}
+        scorer = plan.data.scorer
+        frozen = scorer and {
+            "sha256": scorer.digest,
+            "files": {name: file.sha256 for name, file in scorer.snapshot.files.items()},
+        }
+        return {**plan_summary(plan), "time": plan.time, "amendment": amendment, "frozen_scorer": frozen}

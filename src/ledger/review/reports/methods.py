@@ -38,6 +38,7 @@ def paragraph(content: Content) -> str:
         logged = count(len(content.analyses), "analysis", "analyses")
         sentences.append(f"The ledger logs {logged}, {planned:,} of them planned before any result from the same data.")
     sentences += _of_plans(content)
+    sentences += caveats.scorers(content)
     sentences += _of_ranks(content)
     sentences += _of_statistics(content)
     entries = count(len(content.study.entries), "entry", "entries")

@@ -134,6 +134,9 @@ def _plans(content: Content) -> Iterator[Block]:
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]
         if terms.invalid == "wrong":
             facts.append(("Unknown calls", "count as wrong"))
+        if scorer := plan.data.scorer:
+            giving = f", giving {caveats.listed(terms.figures)}"
+            facts.append(("Scorer", [*_file(terms.scorer or "", scorer.digest), giving]))
         if plan.data.amends:
             known = content.known_when_amended(plan)
             if len(plan.data.disclosed) > len(known):

@@ -90,7 +90,7 @@ def _curves(plot: Plot, unit: str) -> Curves:
     match plot.kind:
         case "roc":
             curves = [Curve(each.name, [(_NOUGHT, _NOUGHT), *each.points]) for each in stored]
-            caption = f"Binned: the scores are cut into {bins}. AUROC comes from the scores themselves. The diagonal is chance."
+            caption = f"Binned: the scores are cut into {bins}, but not for AUROC. The diagonal is chance."
             return Curves(*labels, caption, curves, "line", diagonal=True, from_nought_to_one=True)
         case "calibration":
             caption = f"Binned: each point is the mean of one of {bins}. The diagonal is perfect calibration."

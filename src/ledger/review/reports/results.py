@@ -59,6 +59,8 @@ def carried_in_words(event: payloads.CarriedEvent) -> str:
         return f"look {event.number}, {score}"
     if event.what == "declared":
         return f"{count(event.looks, 'look')} that the author declared"
+    if event.what == "scorer":
+        return "a scorer saw the targets and gave no result"
     if event.what == "log":
         return "the log of a look that gave no score was read"
     return {"release": "the set was released", "retirement": "the set was retired"}.get(event.what, "an analysis")

@@ -100,6 +100,7 @@ def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:
         "overlap accepted": any(each.accepted_overlap for each in checks),
         "changed packages accepted": any(each.accepted_versions for each in checks),
         "a model's log was read": any(result.log_reads for result in sealed),
+        "a scorer saw the targets and gave no result": any(result.look.scorer_disclosed for result in sealed),
         "a look was not sandboxed": not all(each.sandboxed for each in checks),
     }
     if exceptions := [words for words, happened in taken.items() if happened]:
