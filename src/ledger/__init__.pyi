@@ -15,7 +15,6 @@ from .keeper.backups import Backup as Backup
 from .keeper.backups import Restoration as Restoration
 from .keeper.backups import backup as backup
 from .keeper.backups import restore as restore
-from .workflow.looking import look as look
 from .keeper.remembered import RememberedSet as RememberedSet
 from .keeper.remembered import remembered_sets as remembered_sets
 from .keeper.remembered import retire as retire
@@ -47,6 +46,7 @@ from .workflow.extraction import extract as extract
 from .workflow.extraction import predictions_of as predictions_of
 from .workflow.extraction import read_log as read_log
 from .workflow.freezing import freeze as freeze
+from .workflow.looking import look as look
 from .workflow.noting import add_note as add_note
 from .workflow.open_sets import check_unseen as check_unseen
 from .workflow.open_sets import recorded_mpp as recorded_mpp

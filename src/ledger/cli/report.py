@@ -115,7 +115,9 @@ def archive(
 @export.command()
 def predictions(
     look: Annotated[str, Argument(help="A look such as train:0, or a set that has had one scored look.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="A CSV file. By default, stdout.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV file, or a new folder for masks. By default, stdout.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Give each sample's label and call, for an open or a released set.
@@ -127,8 +129,12 @@ def predictions(
     from ledger.base import durable, tables
     from ledger.base.wording import plain
     from ledger.workflow import destinations
+    from ledger.workflow.per_sample import write_called_masks
 
     project = ledger.Project.find()
+    if output and not output.suffix and (masks := write_called_masks(project, look, output)):
+        show(as_json, {"output": str(output), "samples": masks}, f"Wrote {count(masks, 'mask')} to {output}.")
+        return
     header, rows = ledger.prediction_table(project, look)
     if output:
         path = destinations.checked(project, project.bring_up_to_date(), output)

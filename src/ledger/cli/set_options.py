@@ -31,8 +31,15 @@ class SetFlags:
         Literal["classification", "multilabel", "regression", "survival", "segmentation", "text", "custom"] | None,
         Option(help="What a target is. By default classification, if the targets look like classes."),
     ] = None
+    masks: Annotated[Path | None, Option(metavar="FOLDER", help="Holds a mask with each sample's stem.")] = None
+    folders: Annotated[bool, Option("--folders", help="Each subfolder is one sample.")] = False
     id: Annotated[str | None, Option(metavar="COLUMN", help="The column that names each sample.")] = None
-    target: Annotated[str | None, Option(metavar="COLUMNS", help="The target's column, or several with commas.")] = None
+    target: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMNS", help="The target's columns, with commas. With --masks, names for their values 1, 2..."
+        ),
+    ] = None
     group: Annotated[str | None, Option(metavar="COLUMN", help="The column with the patient or other group.")] = None
     withhold: Annotated[str | None, Option(metavar="COLUMNS", help="Columns of a table that no model may see.")] = None
     where: Annotated[str | None, Option(metavar="COLUMN=VALUE", help="Take only these rows, as in split=test.")] = None

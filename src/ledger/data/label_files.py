@@ -109,12 +109,11 @@ def read_label_file(
     try:
         table = read_table(path, ["file", *targets, *others], columns=names, encoding=encoding)
     except MissingColumnsError as error:
-        may_be_one_hot = is_plain and "label" not in names and not roles.target
+        may_be_one_hot = parse and is_plain and "label" not in names and not roles.target
         if not (may_be_one_hot and (found := _one_hot(path, names, others, encoding))):
-            raise InputError(
-                f"{error} Name the samples' column with --id and the target's with --target, or both as in "
-                "--columns file=path,label=diagnosis."
-            ) from error
+            options = "with --id and --target, or " if parse else ""
+            way_out = f"Other names can be given {options}as in --columns file=path,label=diagnosis."
+            raise InputError(f"{error} {way_out}") from error
         names["file"], targets = found
         is_plain = False
         table = read_table(path, ["file", *targets, *others], columns=names, encoding=encoding)
@@ -213,7 +212,7 @@ def listed_samples(folder: Path, files: list[str], label_file: LabelFile) -> tup
     notes = skipped([name for name in files if name not in samples and name not in itself], "file", f" not in {labels}")
     notes += table.notes + label_file.notes
     if unused := table.unused(_used(label_file)):
-        notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)}. A plan's `by` may.")
+        notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
     if repeats := len(found) - len(samples):
         notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
     if "group" in table and (bare := [name for name, sample in samples.items() if sample.group is None]):

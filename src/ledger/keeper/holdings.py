@@ -61,9 +61,17 @@ class Holdings:
         rules.may_open(samples)
         return manifests.rows(self._vault, samples)
 
+    def files(self, samples: SampleSet) -> list[ManifestRow]:
+        """Return what ``rows`` does, but with a row for each file of a sample that is a folder."""
+        rules.may_open(samples)
+        return self._files(samples)
+
+    def _files(self, samples: SampleSet) -> list[ManifestRow]:
+        return manifests.files(self.origin(samples), manifests.rows(self._vault, samples))
+
     def is_sample(self, samples: SampleSet, folder: Path, path: Path) -> bool:
         """True if the file at ``path`` is a sample of the set that lies in ``folder``, under whatever name."""
-        files = (folder / row.file for row in manifests.rows(self._vault, samples))
+        files = (folder / row.file for row in self._files(samples))
         return any(file.is_file() and file.samefile(path) for file in files)
 
     def has_name(self, samples: SampleSet, name: Path) -> bool:
@@ -71,7 +79,7 @@ class Holdings:
         return name in self._names(samples)
 
     def _names_in(self, samples: SampleSet) -> set[Path]:
-        files = [Path(row.file) for row in manifests.rows(self._vault, samples)]
+        files = [Path(row.file) for row in self._files(samples)]
         return {*files, *(folder for file in files for folder in file.parents)}
 
     def call_columns(self, look: Look) -> dict[str, list[Any]]:

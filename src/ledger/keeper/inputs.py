@@ -20,6 +20,8 @@ class LaidOut:
     """The column in which the model's output names them."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """The file or folder of each name. It is empty for rows."""
+    shapes: Sequence[tuple[int, ...]] = ()
+    """The size of each sample's mask, if the set has masks."""
 
 
 class ModelInputs(Protocol):

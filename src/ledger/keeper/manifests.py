@@ -44,6 +44,26 @@ class StoredTable:
     """Of the file that they came from."""
 
 
+class StoredPart(NamedTuple):
+    """One file inside a sample that is a folder."""
+
+    name: str
+    shown: str
+    """Its name as a model sees it."""
+    sha256: str
+
+
+@dataclass(frozen=True)
+class StoredMasks:
+    """What the keeper must know of a set's masks without opening them."""
+
+    folder: str
+    shapes: list[tuple[int, ...]]
+    """In the order of the rows."""
+    identities: list[str]
+    """By which a copy of a mask is known. Blank masks have none."""
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where a set came from. It holds no label, so a look can read it before the calls are committed."""
@@ -71,6 +91,13 @@ class Origin:
     """The object with the cells of each of the set's ``columns``, where they come from a label file."""
     table: StoredTable | None = None
     """For a set of rows. Both ``folder`` and ``label_file`` are then the table's path."""
+    parts: list[list[StoredPart]] | None = None
+    """For a set of folders: the files of each, in the order of the rows and of the archive."""
+    masks: StoredMasks | None = None
+    where: str | None = None
+    """The ``--where`` that chose the label file's rows."""
+    target_columns: Sequence[str] = ()
+    """The label file's columns that gave the targets, unless one cell gave a class. ``cells`` has them too."""
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:
@@ -86,7 +113,19 @@ def origin(vault: Vault, samples: SampleSet) -> Origin:
 def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path]:
     """The folders and label files that the sets were made from."""
     origins = [origin(vault, samples) for samples in held(vault, sets)]
-    return [project / path for each in origins for path in (each.folder, each.label_file) if path]
+    paths = (path for each in origins for path in (each.folder, each.label_file, each.masks and each.masks.folder))
+    return [project / path for path in paths if path]
+
+
+def files(origin: Origin, rows: Sequence[ManifestRow]) -> list[ManifestRow]:
+    """Return a row for each file of a set, in the order of its archive. A folder's files each get one."""
+    if origin.parts is None:
+        return list(rows)
+    return [
+        ManifestRow(f"{row.sample}/{part.shown}", f"{row.file}/{part.name}", row.group, part.sha256)
+        for row, parts in zip(rows, origin.parts, strict=True)
+        for part in parts
+    ]
 
 
 def rows(vault: Vault, samples: SampleSet) -> list[ManifestRow]:

@@ -70,6 +70,9 @@ class FrozenModel:
             frozen_files.write(self.vault, self.freeze, box / "model")
             given = inputs.lay_out(box / "inputs")
             output = box / "output" / "calls.csv"
+            if self.referee.wants_masks:
+                output = output.with_name("masks")
+                output.mkdir()
             env = {guard.LOOK_VARIABLE: "1", **self.environment.variables, **self.secret_values, **variables}
             if mpp := inputs.samples.data.mpp:
                 env[guard.MPP_VARIABLE] = str(mpp)
@@ -93,7 +96,7 @@ class FrozenModel:
                 raise ModelError("command failed", message, said, outcome.exit_status, exception)
             try:
                 may_quote = partial(self._may_quote, inputs.samples.sealed)
-                written = ModelOutput(output, given.names, may_quote, given.id_column, given.files)
+                written = ModelOutput(output, given.names, may_quote, given.id_column, given.files, given.shapes)
                 return self.referee.read(written, self._is_secret), said
             except OutputError as error:
                 detail = f"\n[ledger] {error.detail}\n".encode(errors="replace") if error.detail else b""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger import progress
-from ledger.base import hashing
+from ledger.base import hashing, masks
 from ledger.base.hashing import chunks_of, digest
 from ledger.errors import VerificationError
 from ledger.keeper import archives, manifests
@@ -20,27 +20,34 @@ def remove(project: Path, vault: Vault, samples: SampleSet) -> payloads.Original
     origin = manifests.origin(vault, samples)
     if origin.table:
         return _remove_table(project / origin.folder, vault, samples, origin.label_file_copy or "")
-    rows = manifests.rows(vault, samples)
+    rows = manifests.files(origin, manifests.rows(vault, samples))
     folder = project / origin.folder
+    folders = [folder, project / origin.masks.folder] if origin.masks else [folder]
     expected = {folder / row.file: row.sha256 for row in rows}
     try:
         read_back = _read_back(vault, samples.data.archive, len(rows))
+        sizes = {each.size for each in read_back}
         if [each.found.hexdigest() for each in read_back] != [row.sha256 for row in rows]:
             raise VerificationError("the archive does not hold the samples that were sealed.")
         if origin.label_file and origin.label_file_copy:
             expected[project / origin.label_file] = digest(vault.open_bytes(origin.label_file_copy))
+        for mask in manifests.targets(vault, samples) if origin.masks else ():
+            data = masks.unpack(mask)
+            expected[folders[-1] / mask["name"]] = digest(data)
+            sizes.add(len(data))
     except VerificationError:
         return payloads.OriginalsRemoved(set=samples.hash, left=len(expected))
     for path in progress.track(sorted(expected, key=lambda path: not path.is_symlink()), "Removing", len(expected)):
         with suppress(OSError):
             if hashing.digest_of(chunks_of(path)) == expected[path]:
                 path.unlink()
-    subfolders = {folder / parent for row in rows for parent in Path(row.file).parents}
+    subfolders = {parent for path in expected for parent in path.parents if any(map(parent.is_relative_to, folders))}
     for subfolder in sorted(subfolders - {project}, reverse=True):
         with suppress(OSError):  # one that holds other files stays
             subfolder.rmdir()
-    sizes = {each.size for each in read_back}
-    left = {path for path in expected if os.path.lexists(path)} | _copies(folder, sizes, set(expected.values()))
+    left = {path for path in expected if os.path.lexists(path)}
+    for each in folders:
+        left |= _copies(each, sizes, set(expected.values()))
     return payloads.OriginalsRemoved(set=samples.hash, left=len(left))
 
 

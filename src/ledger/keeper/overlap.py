@@ -1,17 +1,19 @@
 """Rule 9: what some samples have in common with those that the keeper remembers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Self
 
+from ledger.base.lazy import np
 from ledger.base.text import loose
 from ledger.base.wording import count, some
-from ledger.data.fingerprints import Fingerprint, Fingerprints, scan
+from ledger.data.fingerprints import Fingerprint, Fingerprints, Matches, scan
 from ledger.data.groups import group_of
 from ledger.data.samples import Sample
-from ledger.keeper import manifests
+from ledger.keeper import manifests, sealed_masks
 from ledger.keeper.store import Store
 from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
@@ -47,11 +49,22 @@ class Batch:
     """One for each print, where their names are known."""
     pattern: str | None = None
     training_groups: Groups = Groups()
+    parts: Sequence[Sequence[Fingerprint]] = ()
+    """If the samples are folders: the fingerprints of each one's files, which are matched in place of its own."""
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
         """The distinct fingerprints, in the form that is stored and matched."""
-        return Fingerprints(self.prints)
+        return Fingerprints(chain.from_iterable(self.parts) if self.parts else self.prints)
+
+    def match(self, other: Fingerprints) -> Matches:
+        """Find which samples ``other`` holds. It holds a folder if it holds any file of it."""
+        if not self.parts:
+            return other.match(self.prints)
+        starts = list(accumulate(map(len, self.parts[:-1]), initial=0))
+        found = other.match(list(chain.from_iterable(self.parts)))
+        same, alike = (np.logical_or.reduceat(each, starts) for each in found)
+        return Matches(same, alike & ~same)
 
     def groups(self, pattern: str | None) -> list[str | None]:
         """A sample with no group of its own gets the one that the other side's pattern finds in its name."""
@@ -60,7 +73,8 @@ class Batch:
     def only(self, positions: Sequence[int]) -> Self:
         """Return a batch of the samples at these positions."""
         samples = [self.samples[at] for at in positions] if self.samples else ()
-        return type(self)([self.prints[at] for at in positions], samples, self.pattern, self.training_groups)
+        parts = [self.parts[at] for at in positions] if self.parts else ()
+        return replace(self, prints=[self.prints[at] for at in positions], samples=samples, parts=parts)
 
 
 @dataclass
@@ -76,7 +90,7 @@ class Overlap:
 
     def add_samples(self, batch: Batch, other: Fingerprints, description: str) -> None:
         """Note the samples of ``batch`` that are in ``other``, or look like one there. ``description`` names it."""
-        found = other.match(batch.prints)
+        found = batch.match(other)
         for mask, positions, sentences, verb in (
             (found.same, self.same, self.certain, "also in"),
             (found.alike, self.alike, self.doubtful, "like an altered copy of one in"),
@@ -171,6 +185,8 @@ class OverlapChecker:
         batch = Batch([each for _, each in found], [sample for sample, _ in found])
         overlap = Overlap()
         self._add_sealed_samples(overlap, batch)
+        if self.held_sets:
+            overlap.certain += sealed_masks.among(files, self._store.vault(self._study.id), self.held_sets)
         return overlap
 
     def refuse_in_model(self, files: Mapping[str, Path]) -> None:

@@ -27,6 +27,9 @@ class NewSet:
     """The regular expression that found the groups."""
     columns: Mapping[str, str] | None
     encoding: str | None
+    where: str | None
+    masks: Path | None
+    """The folder of the samples' masks."""
     rows: Rows | None = None
     """The table, if the samples are its rows. ``scanned`` is then empty."""
 

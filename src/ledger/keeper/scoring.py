@@ -39,6 +39,11 @@ class Referee:
         )
         self._routes = set(freeze.data.routes)
 
+    @property
+    def wants_masks(self) -> bool:
+        """True if ``{output}`` is a folder for masks, and not a table."""
+        return self._task.name == "segmentation"
+
     def check_ready(self) -> None:
         """Raise ``InputError`` if it can be seen before the model runs that the look would be wasted."""
         if self._samples.sealed:

@@ -77,8 +77,15 @@ def _check_fingerprints(
 def _check_set(study: Study, samples: SampleSet) -> None:
     data = samples.data
     size = data.samples
-    _require(_is_count(size, max(data.distinct, 1)), "it has fewer samples than fingerprints")
-    _require(len(set(samples.classes)) == len(samples.classes) <= size, "its classes repeat, or outnumber its samples")
+    _require(
+        _is_count(size, 1 if data.layout == "folders" else max(data.distinct, 1)),
+        "it has fewer samples than fingerprints",
+    )
+    most_classes = size if data.task == "classification" else len(samples.classes)
+    _require(
+        len(set(samples.classes)) == len(samples.classes) <= most_classes,
+        "its classes repeat, or outnumber its samples",
+    )
     _require(_is_count(data.ungrouped, 0, size), "its samples without a group do not fit its size")
     grouped = size - data.ungrouped
     _require(_is_count(data.groups or 0, 0, grouped), "its groups do not fit its size")

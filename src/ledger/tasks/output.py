@@ -102,6 +102,8 @@ class ModelOutput:
     id_column: str = "file"
     inputs: Mapping[str, Path] = field(default_factory=dict)
     """The file or folder that the model was given for each name. It is empty for rows."""
+    shapes: Sequence[tuple[int, ...]] = ()
+    """The size that each sample's mask must have, if the set has masks."""
 
     def quotable(self, text: str) -> bool:
         """Return True if a message may repeat ``text``, which the model wrote."""

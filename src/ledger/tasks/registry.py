@@ -12,12 +12,14 @@ from ledger.tasks.custom import Custom
 from ledger.tasks.metrics import FIGURE, Metric, MetricSpec, scorer_metric
 from ledger.tasks.multilabel import Multilabel
 from ledger.tasks.regression import Regression
+from ledger.tasks.segmentation import Segmentation
 from ledger.tasks.survival import Survival
 from ledger.tasks.task import Task
 from ledger.tasks.text import TextAnswers
 
 TASKS: dict[str, Task] = {
-    task.name: task for task in (Classification(), Multilabel(), Regression(), Survival(), TextAnswers(), Custom())
+    task.name: task
+    for task in (Classification(), Multilabel(), Regression(), Survival(), Segmentation(), TextAnswers(), Custom())
 }
 
 METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}

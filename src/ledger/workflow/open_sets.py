@@ -10,6 +10,7 @@ from ledger.data.fingerprints import Fingerprint
 from ledger.data.groups import group_of
 from ledger.data.images import is_image
 from ledger.data.pixel_size import RecordedMpp
+from ledger.data.roles import Roles
 from ledger.data.samples import Sample
 from ledger.data.sources import collect
 from ledger.errors import InputError, VerificationError
@@ -23,19 +24,28 @@ from ledger.workflow.project import Project
 def newcomers(project: Path, holdings: Holdings, samples: SampleSet) -> list[Sample] | None:
     """What the set's subfolders or its label file now hold beyond its record, or None if they cannot be read again."""
     origin = holdings.origin(samples)
-    recorded = {row.file for row in holdings.rows(samples)}
+    recorded = {row.file for row in holdings.files(samples)}
     folder = project / origin.folder
     if not folder.is_dir():
         return None
     if origin.label_file:
         try:
             labels = project / origin.label_file
-            listed = collect(folder, labels=labels, columns=origin.columns, encoding=origin.encoding, labelled=False)
+            listed = collect(
+                folder,
+                labels=labels,
+                columns=origin.columns,
+                encoding=origin.encoding,
+                labelled=False,
+                roles=Roles.of({"where": origin.where}),
+                folders=origin.parts is not None,
+            )
         except InputError:
             return None
-        groups = {sample.name: sample.group for sample in listed.samples if sample.name not in recorded}
+        found = {path.relative_to(folder).as_posix(): each.group for each in listed.samples for path in each.files}
+        groups = {name: group for name, group in found.items() if name not in recorded}
     else:
-        names = [name for name in reachable_files(folder) if "/" in name and name not in recorded]
+        names = [name for name in reachable_files(folder) if ("/" in name or origin.masks) and name not in recorded]
         kinds = {PurePath(name).suffix.lower() for name in recorded}
         groups = dict.fromkeys(name for name in names if is_image(name) or PurePath(name).suffix.lower() in kinds)
     return [
@@ -47,7 +57,7 @@ def newcomers(project: Path, holdings: Holdings, samples: SampleSet) -> list[Sam
 def replaced(project: Path, holdings: Holdings, samples: SampleSet) -> list[Sample]:
     """Files with a recorded name and other content, as when numbered files are split again."""
     folder = project / holdings.origin(samples).folder
-    rows = holdings.rows(samples)
+    rows = holdings.files(samples)
     return [
         Sample(row.file, path, None, row.group or None)
         for row in progress.track(rows, f"Checking {samples.name}", len(rows))
@@ -89,7 +99,7 @@ def _recorded_mpp(samples: Sequence[Sample]) -> list[RecordedMpp]:
     found = []
     for each in sized:
         folder = (project.folder / holdings.origin(each).folder).resolve()
-        if files := {paths[path] for row in holdings.rows(each) if (path := folder / row.file) in paths}:
+        if files := {paths[path] for row in holdings.files(each) if (path := folder / row.file) in paths}:
             found.append(RecordedMpp(f"the open set {each.name!r}", each.data.mpp or 0, files))
     return found
 

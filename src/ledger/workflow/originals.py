@@ -1,23 +1,27 @@
 """Asking what becomes of the readable files that a sealed set is made from."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ledger.data.samples import Collection
 from ledger.errors import InputError, UsageError
 from ledger.workflow.project import Project
 
 
-def check_choice(
-    project: Project, collection: Collection, labels: str | Path | None, choice: str | None, where: str | None
-) -> None:
-    """Check the user's ``choice``, to "keep" or "remove" the samples and the label file once they are sealed.
+def check_choice(project: Project, collection: Collection, options: Mapping[str, Any]) -> None:
+    """Check the user's choice in a set's ``options``, to keep or remove its samples, masks and label file.
 
     Raises:
         UsageError: If they are inside the project, and no choice was made.
         InputError: If they are to be removed, and cannot be.
     """
-    readable = [Path(path) for path in (collection.folder, labels) if path]
+    choice = options.get("originals")
+    where = options.get("where")
+    labels = options.get("labels")
+    masks = options.get("masks")
+    readable = [Path(path) for path in (collection.folder, masks, labels) if path]
     inside = [path for path in readable if _inside(project.folder, path)]
     if choice not in (None, "keep", "remove"):
         raise UsageError(f"originals must be 'keep' or 'remove', not {choice!r}.")
@@ -37,7 +41,9 @@ def check_choice(
             "--remove-originals to delete the files once their archive has been read back, or --keep-originals."
         )
     if choice == "remove":
-        folders = {sample.path.parent for sample in collection.samples} | {path.parent for path in readable[1:]}
+        files = [path for sample in collection.samples for path in sample.files]
+        files += [Path(masks, sample.label["name"]) for sample in collection.samples] if masks else []
+        folders = {path.parent for path in files} | ({Path(labels).parent} if labels else set())
         if locked := sorted(folder for folder in folders if not os.access(folder, os.W_OK)):
             raise InputError(f"files cannot be removed from {locked[0]}. Make it writable, or use --keep-originals.")
 

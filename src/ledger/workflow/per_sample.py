@@ -1,7 +1,11 @@
 """A look's result, sample by sample. Rule 8 allows it only for an open or a released set."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from ledger.base import masks
+from ledger.base.durable import filling
+from ledger.base.stored_paths import place_in
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.keeper.holdings import CallRow
@@ -9,6 +13,7 @@ from ledger.protocol import rules
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.classification.names import merged_names
+from ledger.tasks.segmentation import FIGURES, Segmentation
 from ledger.workflow.project import Project
 
 
@@ -16,7 +21,8 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
     """Return a header, and a row with each sample's target and call in one look.
 
     For classes, the columns are ``file``, ``label``, ``group``, ``call``, ``correct``, ``route``, any ``p_<class>`` and
-    any ``score``. For other tasks they are ``file``, ``target``, ``group`` and the columns of the model's output.
+    any ``score``. For other tasks they are ``file``, ``target``, ``group`` and the columns of the model's output,
+    except that each pair of masks gives its ``dice``, ``iou`` and ``hd95``.
 
     Args:
         project: The project.
@@ -33,12 +39,42 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
     if look.set.data.task == "classification" and "label" in columns:
         header, rows = _classes_called(look, listed)
         columns = {name: cells for name, cells in columns.items() if name == "score"}
+    elif look.set.data.task == "segmentation":
+        scores = Segmentation().outcomes([each.label for each in listed], columns, look.scoring)
+        columns = dict(zip(FIGURES, scores.whole.T.tolist(), strict=True))
+        header = ["file", "group"]
+        rows = [[each.file, each.group] for each in listed]
     else:
         header = ["file", "label" if look.set.data.task == "classification" else "target", "group"]
         rows = [[each.file, each.label, each.group] for each in listed]
     for at, row in enumerate(rows):
         row += [cells[at] for cells in columns.values()]
     return [*header, *columns], sorted(rows, key=lambda row: str(row[0]))
+
+
+def write_called_masks(project: Project, name: str, folder: Path) -> int | None:
+    """Write the masks that a model called into a new ``folder``, each named after the true one.
+
+    Args:
+        project: The project.
+        name: A look, as for ``prediction_table``.
+        folder: Where to write them.
+
+    Returns:
+        How many there are, or None if the look's task is not segmentation.
+
+    Raises:
+        RefusedError: If the set is sealed.
+    """
+    study = project.bring_up_to_date()
+    look = _look_named(study, name)
+    if look.set.data.task != "segmentation":
+        return None
+    holdings = project.keeper.holdings(study)
+    with filling(folder) as target:
+        for row, call in zip(holdings.calls(look), holdings.call_columns(look)["mask"], strict=True):
+            masks.write(call, place_in(target, masks.stem_of(row.label["name"])))
+    return look.set.data.samples
 
 
 def _classes_called(look: Look, listed: Sequence[CallRow]) -> tuple[list[str], list[list[object]]]:

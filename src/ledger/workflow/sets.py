@@ -11,7 +11,8 @@ from typing import Literal, TypedDict, Unpack, cast
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.class_names import check_classes, check_one_label_each
-from ledger.data.fingerprints import Fingerprint, Scanned, scan
+from ledger.data.fingerprints import Fingerprint, Scanned
+from ledger.data.folder_prints import scan_samples, telling_prints
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.roles import Roles
 from ledger.data.rows import Rows
@@ -45,10 +46,14 @@ class SetOptions(TypedDict, total=False):
     """The label file's encoding, such as ``windows-1250``, if it is not UTF-8."""
     task: str | None
     """What a target is, such as ``regression``. By default ``classification``, if the targets look like classes."""
+    masks: str | Path | None
+    """For ``segmentation``: the folder that holds a mask with each sample's stem."""
+    folders: bool
+    """If True, each subfolder is one sample."""
     id: str | None
     """The column that names each sample."""
     target: str | Sequence[str] | None
-    """The target's column, or its columns."""
+    """The target's column, or its columns. With ``masks``, the classes that their values 1, 2 and so on stand for."""
     group: str | None
     """The column with each sample's patient or other group."""
     withhold: str | Sequence[str] | None
@@ -116,7 +121,7 @@ def seal(
     """
     check_request(project, name, options)
     collection = collected(project, folder, options, "sealed")
-    originals.check_choice(project, collection, options.get("labels"), options.get("originals"), options.get("where"))
+    originals.check_choice(project, collection, options)
     return register(project, Draft.of(name, True, collection, options))
 
 
@@ -172,6 +177,8 @@ def check_request(project: Project, name: str, options: SealOptions) -> None:
         raise TypeError(f"unknown option {unknown[0]!r}")
     if (task := options.get("task")) not in (None, *TASKS):
         raise UsageError(f"--task must be one of {', '.join(TASKS)}, not {task!r}.")
+    if (task == "segmentation") != bool(options.get("masks")):
+        raise UsageError("give both --task segmentation and --masks FOLDER, or neither.")
     if (mpp := options.get("mpp")) is not None and not (math.isfinite(mpp) and mpp > 0):
         raise InputError(f"--mpp must be the size of a pixel in micrometres, such as 0.5, not {mpp}.")
     if (budget := options.get("budget")) is not None and budget < 1:
@@ -187,10 +194,17 @@ def collected(
 ) -> Collection:
     """The samples of a set that is about to be recorded, once its labels have been checked."""
     if Path(folder).is_file():
+        if options.get("masks") or options.get("folders"):
+            raise UsageError(f"--masks and --folders are for a folder of samples, and {folder} is a file.")
         return collect_rows(Path(folder), options, sealing=becomes == "sealed")
     labels = options.get("labels")
     if labels is None and project.folder.is_relative_to(Path(folder).resolve()):
         raise InputError(f"{folder} holds the project itself. Give the folder that holds only the classes' subfolders.")
+    task = TASKS[options.get("task") or "classification"]
+    roles = Roles.of(options)
+    least, most = task.target_columns
+    if not options.get("masks") and not least <= (len(roles.target) or 1) <= (most or math.inf):
+        raise UsageError(f"a target of {task.name} is {task.target}. Name its columns with --target.")
     collection = collect(
         folder,
         labels=labels,
@@ -198,6 +212,11 @@ def collected(
         encoding=options.get("encoding"),
         groups=options.get("groups"),
         becomes=becomes,
+        roles=roles,
+        parse=task.parse_target,
+        of_classes=task.name == "classification",
+        folders=options.get("folders", False),
+        masks=options.get("masks"),
     )
     if options.get("task") is None:
         check_classes(collection.samples)
@@ -227,10 +246,16 @@ class Draft:
         if isinstance(collection, TableCollection):
             return cls.of_rows(name, sealing, collection, options)
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
-        scanned = scan([sample.path for sample in collection.samples])
+        scanned = scan_samples(collection.samples)
         notes = collection.notes + check_one_label_each(collection.samples, scanned)
-        batch = Batch([each.fingerprint for each in scanned], collection.samples, options.get("groups"))
+        batch = Batch(
+            [each.fingerprint for each in scanned],
+            collection.samples,
+            options.get("groups"),
+            parts=telling_prints(scanned),
+        )
         options = {**options, "mpp": mpp, "labelled_by": options.get("labelled_by") or collection.labelled_by}
+        options.update({"target": collection.target_columns, "columns": collection.columns})
         return cls(name, sealing, collection.folder, batch, scanned, options, notes, layout=collection.layout)
 
     @classmethod
@@ -321,6 +346,8 @@ def _new_set(draft: Draft) -> NewSet:
         pattern=draft.batch.pattern,
         columns=draft.options.get("columns"),
         encoding=draft.options.get("encoding"),
+        where=draft.options.get("where"),
+        masks=Path(masks) if (masks := draft.options.get("masks")) else None,
         rows=draft.rows,
     )
 
@@ -374,7 +401,7 @@ def _shared_group_remarks(study: Study, samples: SampleSet) -> list[str]:
 
 def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
     remarks = _shared_group_remarks(study, samples)
-    if repeats := samples.data.samples - samples.data.distinct:
+    if (repeats := samples.data.samples - samples.data.distinct) and samples.data.layout != "folders":
         remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
         earlier = count(rules.next_number(study, samples), "earlier look")

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Unpack
 
 from ledger import progress
-from ledger.base.tables import writing_csv
+from ledger.base import masks
+from ledger.base.stored_paths import place_in
 from ledger.base.wording import count
+from ledger.data.label_files import write_label_file
 from ledger.data.rows import Rows
 from ledger.data.table_files import SUFFIXES
 from ledger.errors import InputError, UsageError
@@ -81,7 +83,7 @@ def split(
     for each in (open_name, name):
         sets.check_request(project, each, options)
     collection = sets.collected(project, folder, options, "sealed")
-    originals.check_choice(project, collection, options.get("labels"), options.get("originals"), options.get("where"))
+    originals.check_choice(project, collection, options)
 
     sealed = Draft.of(name, True, collection, options)
     sealed.split = {"seed": str(seed), "per_class": per_class, "open_groups": open_groups}
@@ -183,14 +185,19 @@ def _copy_rows(opened: Draft, rows: Rows, target: Path) -> Draft:
 
 
 def _copy(opened: Draft, target: Path) -> None:
-    copies = [replace(sample, path=target / sample.name) for sample in opened.batch.samples]
+    """Write the open samples into ``target``. Those with masks go to its subfolders ``samples`` and ``masks``."""
+    has_masks = bool(opened.options.get("masks"))
+    opened.folder = target / "samples" if has_masks else target
+    copies = [replace(sample, path=opened.folder / sample.name) for sample in opened.batch.samples]
     for sample, copy in progress.track(zip(opened.batch.samples, copies, strict=True), "Copying", len(copies)):
-        copy.path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(sample.path, copy.path)
-    opened.folder = target
+        for source, path in zip(sample.files, copy.files, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, path)
+        if has_masks:
+            place_in(target.resolve(), f"masks/{sample.label['name']}").write_bytes(masks.unpack(sample.label))
     opened.batch = replace(opened.batch, samples=copies)
+    if has_masks:
+        opened.options["masks"] = target / "masks"
     if opened.options.get("labels"):
-        labels = target / "labels.csv"
-        opened.options.update({"labels": labels, "columns": None, "encoding": None})
-        with writing_csv(labels, ("file", "label", "group")) as writer:
-            writer.writerows((copy.name, copy.label, copy.group) for copy in copies)
+        opened.options.update({"labels": target / "labels.csv", "columns": None, "encoding": None, "where": None})
+        write_label_file(target / "labels.csv", copies)

@@ -104,7 +104,7 @@ def test_patients_folders_are_neither_recorded_nor_shown_until_called_classes(be
 
 def test_only_a_known_task_is_taken(bench):
     with pytest.raises(UsageError, match="classification"):
-        ledger.seal(ledger.Project.find(), bench.test, task="regression")
+        ledger.seal(ledger.Project.find(), bench.test, task="regress")
 
 
 def test_one_image_under_two_labels_is_refused_in_any_format(bench):
@@ -152,10 +152,31 @@ def test_an_open_set_may_hold_training_and_validation_rows(bench):
     assert bench.json("data", "add", "open", *given)["samples"] == 2
 
 
-def test_one_hot_columns_stop(bench):
+@pytest.mark.parametrize("options", [[], ["--columns", "file=image"], ["--id", "image", "--target", "MEL,NV,BCC"]])
+def test_one_hot_columns_are_the_classes(bench, options):
     given = labelled("image,MEL,NV,BCC", ["1.0,0.0,0.0", "0.0,1.0,0.0", "0.0,0.0,1.0"] * 2)
-    assert "in one column" in bench("seal", *given, "--columns", "file=image", code=1).stderr
     assert "merge NV, BCC" in bench("seal", *given, "--columns", "file=image,label=MEL", code=1).stderr
+    bench("seal", *given, *options)
+    assert ledger.Project.find().study().set("sealed").classes == ["BCC", "MEL", "NV"]
+
+
+def test_columns_that_are_not_quite_one_hot_are_not_guessed(bench):
+    given = labelled("image,MEL,NV,BCC", ["1,0,0", "0,1,1", "0,0,1"] * 2)
+    assert "--target" in bench("seal", *given, code=1).stderr
+    assert "line 3" in bench("seal", *given, "--id", "image", "--target", "MEL,NV,BCC", code=1).stderr
+    assert bench.kinds() == ["init"]
+
+
+def test_where_takes_one_part_of_a_label_file(bench):
+    given = labelled("Image Name,Majority Vote Label,Partition", ["HP,train", "SSA,train", "HP,test", "SSA,test"] * 3)
+    given += ["--id", "Image Name", "--target", "Majority Vote Label"]
+    assert "--where 'Partition=test'" in bench("seal", *given, code=1).stderr
+    assert "test, train" in bench("seal", *given, "--where", "Partition=tset", code=1).stderr
+    assert bench.json("data", "add", "train", *given, "--where", "Partition=train")["samples"] == 6
+    assert bench.json("seal", *given, "--where", "Partition=test")["samples"] == 6
+    project = ledger.Project.find()
+    study = project.study()
+    assert newcomers(project.folder, project.keeper.holdings(study), study.set("train")) == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
