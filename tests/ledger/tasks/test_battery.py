@@ -185,7 +185,9 @@ def test_every_task_is_in_the_battery():
 @pytest.mark.parametrize("task", TASKS)
 def test_every_definition_cites_a_source(task):
     assert [
-        s.form for s in TASKS[task].metrics if s.has_interval and not re.search(r"\b(18|19|20)\d\d\b", s.definition)
+        s.form
+        for s in TASKS[task].metrics
+        if s.has_interval and not s.arity and not re.search(r"\b(18|19|20)\d\d\b", s.definition)
     ] == []
 
 

@@ -77,6 +77,7 @@ def test_a_score_needs_a_positive_class_and_no_label(read):
     for positive, area in (("b", 0.75), ("a", 0.25)):
         found = result_of("classification", "abba", read(scores, positive=positive), positive=positive).summary()
         assert (found["headline"], found["auroc"], found["accuracy"]) == ("auroc", area, None)
+        assert found["positive"] == positive
 
 
 @pytest.mark.parametrize(("positive", "sensitivity", "ppv"), [("a", 2 / 3, 1), ("b", 1, 1 / 2)])

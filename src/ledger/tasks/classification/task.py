@@ -9,7 +9,7 @@ from ledger.base.wording import some
 from ledger.tasks.classification import metrics, reading
 from ledger.tasks.classification.names import positive_class, scored_classes
 from ledger.tasks.classification.outcomes import Classes, scored_labels
-from ledger.tasks.classification.score import Score
+from ledger.tasks.classification.score import Score, Unlabelled
 from ledger.tasks.evaluation import Evaluation
 from ledger.tasks.metrics import Metric
 from ledger.tasks.output import ModelOutput
@@ -92,4 +92,4 @@ class Classification(Task):
 
     def result(self, evaluation: Evaluation, scoring: Scoring) -> Result:
         """See ``Task``. A model that gave only a score has no confusion matrix."""
-        return (Score if evaluation.counts else Result)(self.metrics, evaluation, scoring)
+        return (Score if evaluation.counts else Unlabelled)(self.metrics, evaluation, scoring)
