@@ -216,3 +216,27 @@ def test_a_call_of_several_columns_cannot_be_mistaken_for_a_class(bench):
 def test_wrong_keys_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         plans.parse(f"---\n{keys}\n---\n".encode(), "p.md")
+
+
+def test_a_failure_follows_the_samples_into_another_ledger(bench, monkeypatch, tmp_path):
+    ready(bench, "1 / 0")
+    bench("look", code=1)
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path / "other")
+    bench("init")
+    bench("seal", bench.test)
+    bench.plan()
+    bench.freeze("v1", "# informed by the failure")
+    assert bench.json("look")["standing"] == "adaptive"
+    assert "a scorer saw the targets" in bench("report", "--format", "md").stdout
+
+
+def test_with_no_open_set_the_scorer_is_imported_before_the_look(bench, monkeypatch):
+    bench("seal", bench.test)
+    write()
+    Path("score.py").write_text(Path("score.py").read_text() + "assert 'OMP_BROKEN' not in os.environ\n")
+    bench("plan", "add", "plans/p.md")
+    bench.freeze()
+    monkeypatch.setenv("OMP_BROKEN", "1")
+    assert "could not be imported" in bench("look", code=1).stderr
+    assert "look" not in bench.kinds()
