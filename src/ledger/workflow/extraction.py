@@ -5,7 +5,7 @@ from pathlib import Path
 from ledger.base.durable import filling
 from ledger.base.stored_paths import place_in
 from ledger.errors import InputError, UsageError
-from ledger.keeper.holdings import CallRow
+from ledger.keeper.holdings import CallRow, Holdings
 from ledger.protocol.records import Freeze, PlanVersion, SampleSet
 from ledger.workflow.project import Project
 
@@ -77,13 +77,15 @@ def extract(project: Project, name: str, folder: str | Path) -> int:
             holdings.write_set(record, target)
         elif isinstance(record, Freeze):
             holdings.write_model(record, target)
-            _write_plan(project, record.plan, target)
+            _write_plan(project, holdings, record.plan, target)
         else:
-            _write_plan(project, record, target)
+            _write_plan(project, holdings, record, target)
         return sum(path.is_file() for path in target.rglob("*"))
 
 
-def _write_plan(project: Project, plan: PlanVersion, folder: Path) -> None:
+def _write_plan(project: Project, holdings: Holdings, plan: PlanVersion, folder: Path) -> None:
     path = place_in(folder, plan.data.path or plan.data.filename)
     if not path.exists():  # it may be one of the frozen files
         path.write_bytes(project.blob(plan.data.document))
+    for name, file in plan.data.scorer.snapshot.files.items() if plan.data.scorer else ():
+        place_in(folder, name).write_bytes(b"".join(holdings.frozen_file(file.sha256)))

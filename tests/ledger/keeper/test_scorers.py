@@ -68,7 +68,7 @@ def test_figures_get_intervals_whether_given_for_each_sample_or_for_all(bench):
     body = "figures.update(whole=sum(hits) / len(hits), halved=[hit / 2 for hit in hits]); targets.clear()"
     ready(bench, body, when="> 0", figures="hit, whole, halved")
     look = bench.json("look")
-    found = look["metrics"]
+    found = look["models"]["v1"]
     assert found["hit"] == found["accuracy"] and found["hit"]["value"] == 0.8
     assert (found["whole"]["value"], found["halved"]["value"]) == (0.8, 0.4)
     reach = 1.984 * math.sqrt(0.8 * 0.2 / 99)
@@ -123,7 +123,7 @@ def test_a_mended_scorer_scores_the_committed_calls_and_is_adaptive(bench):
     assert "another scorer" in bench("plan", "add", "plans/p.md", code=3).stderr
     assert "--resume" in bench("plan", "add", "plans/p.md", "--amend", "It divided by zero.").stderr
     look = bench.json("look", "--resume")
-    assert (look["standing"], look["metrics"]["hit"]["value"]) == ("adaptive", 10 / 12)
+    assert (look["standing"], look["models"]["v1"]["hit"]["value"]) == ("adaptive", 10 / 12)
     assert bench.kinds()[-6:] == ["look", "commit", "failure", "plan", "resume", "result"]
     report = bench("report", "--format", "md").stdout
     assert "mended scorer" in report and "It divided by zero." in report and "scorer raised an exception" in report
@@ -159,9 +159,9 @@ def test_the_scorer_sees_neither_project_nor_keeper_and_leaves_nothing(bench, mo
             try: figures["read"] += bool(open(place, "rb").read())
             except OSError: pass"""
     ready(bench, body, when="> 0", figures="hit, read")
-    assert bench.json("look")["metrics"]["read"]["value"] == 0
+    assert bench.json("look")["models"]["v1"]["read"]["value"] == 0
     assert not state(tmp_path / "scratch") and not Path("left").exists()
-    assert bench.json("look", "train", "--no-sandbox")["metrics"]["read"]["value"] == 2
+    assert bench.json("look", "train", "--no-sandbox")["models"]["v1"]["read"]["value"] == 2
 
 
 def test_the_projects_modules_are_frozen_with_it(bench):
