@@ -37,7 +37,7 @@ class Parquet(TableForm):
         except (arrow.ArrowException, OSError):
             raise RowError("the file is not Parquet, or is cut short. Write it again.") from None
         noted = (schema.pandas_metadata or {}).get("columns", ())
-        return cls(schema.names, {each["name"]: each for each in noted if each["name"] in schema.names})
+        return cls(schema.names, {each["name"]: each for each in noted if isinstance(each["name"], str)})
 
     def read(self, stream: IO[bytes]) -> Iterator[Block]:
         """See ``TableForm``."""

@@ -95,7 +95,7 @@ class Examined:
         if not isinstance(target[0], float) or len(set(target)) < FEWEST_ROWS:
             return False
         pairs = [pair for pair in self._independent(cells, target) if {*map(type, pair)} == {float}]
-        if 2 * len(pairs) < len(set(self._groups)) or not any(_rises(pairs, sign) for sign in (1, -1)):
+        if not any(_rises(pairs, sign) for sign in (1, -1)):
             return False
         ties = max(sum(math.lgamma(n + 1) for n in Counter(side).values()) for side in zip(*pairs, strict=True))
         return ties - math.lgamma(len(pairs) + 1) < _BY_CHANCE

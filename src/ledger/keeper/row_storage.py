@@ -40,7 +40,7 @@ def store(project: Path, deposit: Deposit, new: NewSet, rows: Rows) -> dict[str,
     """Encrypt a set of rows. Returns the ``archive``, ``labels`` and ``origin`` that its entry must cite."""
     path = rows.table.path
     form = rows.table.form
-    blank = [name for name in rows.given if name not in rows.visible]
+    blank = sorted(set(rows.given) - set(rows.visible))
 
     def blinded(block: Block) -> Block:
         for name in blank:
@@ -150,9 +150,7 @@ class RowInputs:
         faults = []
         for samples in reversed(sets):
             theirs = _table(self.vault, samples)
-            lacking = [
-                name for name in theirs.given if name not in (*ours.given, *ours.roles.withhold, theirs.id_column)
-            ]
+            lacking = sorted(set(theirs.given) - {*ours.given, *ours.roles.withhold, theirs.id_column})
             if FORMS[theirs.suffix.lower()] is not FORMS[ours.suffix.lower()]:
                 faults.append(f"{samples.name!r} is a {theirs.suffix} file, and it is a {ours.suffix} file")
             elif lacking:
@@ -174,10 +172,8 @@ class RowInputs:
         names = [f"s{secrets.token_hex(10)}" for _ in groups]
         aliases = {group: f"g{secrets.token_hex(10)}" for group in set(groups) if group}
         group_column = table.roles.group
-        given = [like.id_column if name == table.id_column else name for name in table.given]
-        given = [name for name in dict.fromkeys(given) if name in like.given or name not in like.roles.withhold]
-        if set(given) == set(like.given):
-            given = like.given
+        present = {like.id_column, *table.given}
+        given = [name for name in like.given if name in present]
 
         def blinded(stream: IO[bytes]) -> Iterator[Block]:
             done = 0

@@ -23,6 +23,7 @@ from ledger.tasks.task import TargetError
 
 _FOR_FILES = {"labels": None, "columns": "--id, --target and --group", "groups": "--group COLUMN", "mpp": None}
 _PART_VALUES = {"train", "training"}, {"test", "testing", "holdout"}
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -72,6 +73,7 @@ class _Reader:
         self._examined = Examined(rows.visible, rows.roles.target)
         self._ids: dict[str, int] = {}
         self._read = 0
+        self._last: Block | None = None
         self._marks: dict[tuple[str, str, bool], int] = {}
         self._copies = {(name, of) for name in rows.visible for of in (rows.roles.id, rows.roles.group) if of}
         self._parts: dict[str, set[str]] = {name: set() for name in rows.subgroup_columns if name != rows.roles.where}
@@ -94,6 +96,7 @@ class _Reader:
         if not positions:
             return
         block = block.only(positions)
+        self._last = block
         names = self._names(block) if roles.id else [str(number + 1) for number in numbers]
         targets = self._targets(block)
         groups: list[str | None] = [None] * len(block)
@@ -139,7 +142,8 @@ class _Reader:
             try:
                 target = self._task.parse_target(dict(zip(names, cells, strict=True)))
             except TargetError as error:
-                raise self._refuse(place, f"{str(error).rstrip('.')}. Mend or remove the row.") from None
+                hint = " Write numbers without units or separators of thousands." if "number" in str(error) else ""
+                raise self._refuse(place, f"{str(error).rstrip('.')}. Mend or remove the row.{hint}") from None
             targets.append(sys.intern(target) if isinstance(target, str) else target)
         if self._task.name in ("regression", "survival"):
             self._note_marks(names[0], block.places, columns[0])
@@ -156,6 +160,7 @@ class _Reader:
         if not self.samples:
             fault = f"whose {roles.where} is {' or '.join(roles.wanted)}. Check --where" if self._read else "at all"
             raise InputError(f"{self._path} has no row {fault}.")
+        self._check_last_row()
         self._check_marks()
         self._check_one_part()
         if self._task.name == "classification":
@@ -163,6 +168,8 @@ class _Reader:
         if roles.group != roles.id:
             check_spelling("groups", (sample.group for sample in self.samples))
         notes = []
+        if roles.group and not any(sample.group for sample in self.samples):
+            raise InputError(f"the column {roles.group} of {self._path} is empty. Fill it in, or leave out --group.")
         if roles.group and (bare := sum(sample.group is None for sample in self.samples)):
             notes.append(f"No group is given for {count(bare, 'sample')}, so none is checked.")
         if getattr(self._rows.table.form, "encoding", "utf-8") not in ("utf-8", "utf-8-sig"):
@@ -175,6 +182,13 @@ class _Reader:
             if names:
                 notes.append(f"Note that {told}. A sealed table would need --withhold.")
         return notes
+
+    def _check_last_row(self) -> None:
+        """A spreadsheet's row of totals would be scored as one more sample."""
+        if self._last and isinstance(self._last.form, Delimited):
+            *others, last = (cell.strip(" :").casefold() for cell in self._last.column(self._rows.table.header[0]))
+            if last in _TOTALS and _TOTALS.isdisjoint(others):
+                raise self._refuse(self._last.places[-1], "the last row looks like a total. Remove it, or move it up.")
 
     def _check_marks(self) -> None:
         for (name, mark, may_be_thousands), place in self._marks.items():

@@ -147,6 +147,8 @@ def test_a_table_is_split(bench, options, opened):
         ("k;y\na;12\nb;1,234\n", "--task regression", "line 3, y is written like 1,234"),
         ("k;y\na;1,5\nb;1.234\n", "--task regression", "line 3, y is written like 1.234"),
         ("k,y,e\na,1,1\nb,-2,0\n", "--task survival --target y,e", "line 3, y is"),
+        ("k,y\na,1\nb,2\nTotal,3\n", "--task regression", "line 4, the last row looks like a total"),
+        ("k,y,g\na,1,\n", "--group g", "is empty"),
         ("k,y\n", "", "no row at all"),
     ],
 )
