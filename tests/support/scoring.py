@@ -13,7 +13,7 @@ def result_of(task, targets, calls, groups=None, by=None, earlier=(), **terms):
     task = TASKS[task]
     groups = list(groups or [None] * len(targets))
     if "classes" not in terms:
-        terms["classes"] = task.public_names(targets, [name[2:] for name in calls])
+        terms["classes"] = task.public_names(targets, [name[2:] for name in calls if name.startswith("p_")])
     settings = Scoring(len(targets), groups=len(set(groups) - {None}) or None, ungrouped=groups.count(None), **terms)
     truth = scoring.Truth(list(targets), groups, by or {})
     if settings.unit == "group":
