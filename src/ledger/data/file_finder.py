@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from ledger.base.masks import stem_of
 from ledger.base.text import tidy
 
 
@@ -43,6 +44,7 @@ class FileFinder:
             lambda name: posixpath.splitext(name)[0],
             posixpath.basename,
             lambda name: posixpath.splitext(posixpath.basename(name))[0],
+            lambda name: stem_of(posixpath.basename(name)),  # without all of .nii.gz
         ]
         indexes: list[dict[str, list[str]]] = [{} for _ in shortenings]
         for name in self._files:

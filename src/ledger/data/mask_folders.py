@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ledger import progress
 from ledger.base import masks
 from ledger.base.folders import list_files, skipped
@@ -97,9 +99,19 @@ def _with_mask(sample: Sample, name: str, data: bytes, classes: int) -> Sample:
         raise masks.MaskError(f"has the value {int(mask.values.max())}, and --target names only 1 to {classes}")
     identity = mask.identity()
     for path in sample.files:
-        if identity and path.stat().st_size == len(data) and path.read_bytes() == data:
+        if identity and _holds(path, mask):
             raise masks.MaskError(f"is the same as {path}, which the model would be given")
     return replace(sample, label=masks.pack(name, data), mask_shape=shape, mask_identity=identity)
+
+
+def _holds(path: Path, mask: masks.Mask) -> bool:
+    """True if a sample's file is its mask, in any format, as where a patient's folder still has its outlines."""
+    try:
+        if not masks.suffix_of(path.name) or masks.image_shape(path) != mask.values.shape:
+            return False
+        return np.array_equal(masks.decode(path.name, path.read_bytes()).values, mask.values)
+    except masks.MaskError:
+        return False
 
 
 def _size(shape: masks.Shape) -> str:

@@ -68,5 +68,6 @@ def _words(name: str) -> Iterator[str]:
         yield from [run] if _SCAN.fullmatch(run) else re.findall(r"\D+", run)
 
 
-def _in_natural_order(name: str) -> tuple[list[str | int], str]:
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", name))], name
+def _in_natural_order(name: str) -> tuple[list[int], str]:
+    """By the numbers alone, so that a word in some names, such as ``tumour``, does not move their files."""
+    return [int(digits) for digits in re.findall(r"\d+", name)], name

@@ -39,7 +39,7 @@ def test_masks_are_scored_hidden_and_given_back(bench):
     assert sum(figures().plots[0].series[0].n) == 24
 
     bench("verify")
-    bench("export", "bundle", "-o", "bundle.zip")
+    bench("export", "-o", "bundle.zip")
     with zipfile.ZipFile("bundle.zip") as bundle:
         public = [bundle.read(name) for name in bundle.namelist()]
     public += [bench("report", "--format", kind).stdout.encode() for kind in ("html", "json", "csv")]
@@ -91,6 +91,19 @@ def test_committed_masks_are_scored_on_resuming(bench, monkeypatch):
     assert float(figures().figures["dice"].value) == pytest.approx(np.mean(dice), abs=1e-5)
 
 
+def test_a_scorer_gets_the_paths_of_both_masks(bench):
+    bench("data", "add", "train", *write_pairs("../old", 3, 2)[0])
+    bench("seal", *write_pairs("../new", 9, 1)[0])
+    Path("score.py").write_text(
+        "import numpy as np\nfrom PIL import Image\n"
+        "def area(path):\n    return int(np.count_nonzero(Image.open(path)))\n"
+        "def score(targets, calls):\n    return {'missed': [area(a) - area(b) for a, b in zip(targets, calls)]}\n"
+    )
+    freeze(bench, MODEL.format(extra=""), terms="scorer: score.py:score\nfigures: [missed]\n")
+    bench("look")
+    assert float(figures().figures["missed"].value) == 27
+
+
 def test_seal_names_each_mask_that_does_not_fit(bench):
     given, _ = write_pairs("../new", 3, 1)
     mask = Path("../new/masks/secret100_0.png")
@@ -133,7 +146,7 @@ def test_volumes_in_folders_with_named_classes_and_subgroups(bench):
         truth = np.zeros((8, 9, 10), "uint8")
         truth[:2, :, 2] = 1
         truth[4:6, :, 5] = 2
-        scan = truth * 1.0 + n / 100
+        scan = truth * 1.0 + (n + 1) / 100
         Path(f"../scans/case{n}").mkdir(parents=True)
         for path, values in ((f"../scans/case{n}/case{n}_t1.nii.gz", scan), (f"../masks/case{n}.nii.gz", truth)):
             nibabel.save(nibabel.Nifti1Image(values, np.diag([1, 1, 2.5, 1])), path)
