@@ -21,6 +21,7 @@ from ledger.base.parquet import Parquet
 from ledger.base.stored_paths import located, place_in
 from ledger.base.table_blocks import Block, TableForm
 from ledger.base.wording import some
+from ledger.data.fingerprints import scan
 from ledger.data.roles import text_in
 from ledger.data.rows import Rows
 from ledger.data.samples import Sample
@@ -56,7 +57,7 @@ def store(project: Path, deposit: Deposit, new: NewSet, rows: Rows) -> dict[str,
     origin = manifests.Origin(
         folder=located(project, path),
         label_file=located(project, path),
-        label_file_identity=None,
+        label_file_identity=scan([path])[0].fingerprint.identity.hex(),
         label_file_copy=deposit.encrypt(checked_chunks(path, rows.sha256)) if new.copy_label_file else None,
         pattern=None,
         groups=sorted({sample.group for sample in new.samples if sample.group}),

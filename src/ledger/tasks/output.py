@@ -25,6 +25,7 @@ OUTPUT_KEYS = 2048
 NO_VALUE = ("", "NA", "NaN", "nan", None)
 """An empty cell, also as R, NumPy and JSON write one."""
 _LONGEST_QUOTED = 40
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _JSON_LINES = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 
 
@@ -73,6 +74,12 @@ class CallTable:
             fault = "no probability. Each needs a number from 0 to 1" if probability else "missing or no finite number"
             detail = f"line {self.lines[at]}: {name} is {str(cells[at])[:40]!r}"
             raise OutputError(f"the model's column {name} has a cell that is {fault} (line {self.lines[at]})", detail)
+        commas = [at for at, cell in enumerate(cells) if isinstance(cell, str) and "," in cell]
+        if commas and all(_THOUSANDS.fullmatch(cells[at]) for at in commas):
+            raise OutputError(
+                f"the model's column {name} has a cell like 1,234 (line {self.lines[commas[0]]}), which may be a "
+                "fraction or over a thousand. Write decimal points, and no separators of thousands"
+            )
         return [min(value, 1.0) for value in values] if probability else values
 
 

@@ -33,3 +33,11 @@ def test_a_fault_is_placed_and_nothing_is_quoted(tmp_path, text, message):
     with pytest.raises(OutputError, match=message) as raised:
         read(tmp_path, text)
     assert "secret" not in str(raised.value).lower()
+
+
+def test_a_comma_that_may_mark_thousands_is_named(tmp_path):
+    settled = read(tmp_path, "patient;value\ns1;1,234\ns2;2,5\n")
+    assert settled.numbers("value", settled.needed("value")) == [1.234, 2.5]
+    unsure = read(tmp_path, "patient;value\ns1;987\ns2;1,234\n")
+    with pytest.raises(OutputError, match=r"like 1,234 \(line 3\)"):
+        unsure.numbers("value", unsure.needed("value"))
