@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import marshal
 import random
 import sys
 import traceback
@@ -50,7 +51,7 @@ class _Host:
         return {"found": callable(self._function)}
 
     def score(self, targets: list[Any], calls: list[Any], columns: bool) -> dict[str, Any]:
-        self._samples = [targets, calls]
+        self._samples = [[marshal.dumps(value) for value in values] for values in (targets, calls)]
         self._columns = columns
         figures = self._call(list(range(len(targets))))
         if not isinstance(figures, Mapping):
@@ -69,7 +70,7 @@ class _Host:
 
     def _call(self, positions: list[int]) -> Any:
         """Each call gets its own copy, since a scorer may change what it is given."""
-        targets, calls = json.loads(json.dumps([[values[at] for at in positions] for values in self._samples]))
+        targets, calls = ([marshal.loads(values[at]) for at in positions] for values in self._samples)
         if self._columns:
             calls = [_SeveralColumns(call) if isinstance(call, dict) else call for call in calls]
         return self._function(targets, calls)
