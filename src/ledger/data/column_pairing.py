@@ -110,8 +110,11 @@ class Pairer:
         left_out = [pair for pair in self._namesakes if used.isdisjoint(pair)]
         values = sum(not pair.has("target") for pair in self._namesakes)
         if pairs and 3 * sum(not pair.has("target") for pair in left_out) <= values:
-            choices = len(left_out) + sum(not pair.named_alike for pair in pairs)
-            cost = choices * math.log2(max(len(self._left), len(self._right), 1))
+            renamed = sum(not pair.named_alike for pair in pairs)
+            left, right = (len(side) - len(pairs) + renamed for side in (self._left, self._right))
+            choices = math.comb(len(self._namesakes), len(left_out))
+            choices *= math.comb(left, renamed) * math.perm(right, renamed) if renamed else 1
+            cost = math.log2(choices)
             yield Pairing(tuple(pairs), cost, complete=not left_out)
 
     @staticmethod

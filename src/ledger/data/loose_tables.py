@@ -73,7 +73,8 @@ def _readable(path: Path) -> Cells:
                 return
             encoding = json.detect_encoding(head)
             if "\0" not in head.decode(encoding, "replace"):
-                yield from _text(io.TextIOWrapper(stream, _utf_or_windows(head, encoding), "replace", newline=""))
+                with io.TextIOWrapper(stream, _utf_or_windows(head, encoding), "replace", newline="") as text:
+                    yield from _text(text)
 
 
 def _utf_or_windows(head: bytes, encoding: str) -> str:

@@ -47,7 +47,9 @@ def rarity(pairs: Sequence[ColumnPair], rows: Positions) -> tuple[Bits, NDArray[
         pooled = np.concatenate([pair.ours.hashes, pair.theirs.hashes])
         _, codes, counts = np.unique(pooled, return_inverse=True, return_counts=True)
         others = np.maximum(counts[codes[rows]] - 1, 1)
-        bits += weight * np.log2((len(pooled) - 1) / others)
+        # Where nearly every value occurs once, one that was seen once is rarer than that suggests (Good and Turing).
+        once = min(1, 2 * (1 + (counts == 2).sum()) / (1 + (counts == 1).sum()))
+        bits += weight * np.log2((len(pooled) - 1) / np.where(others == 1, once, others))
         long = (pooled[rows] & np.uint64(1)).astype(bool)
         larger = max(pair.ours.hashes, pair.theirs.hashes, key=len)
         # A passage that many questions share, or a stock phrase, does not single out a sample.
@@ -61,7 +63,8 @@ def _novelty(pairs: Sequence[ColumnPair]) -> list[tuple[ColumnPair, float]]:
     side = int(len(pairs[0].theirs.hashes) > len(pairs[0].ours.hashes))
     rows = np.random.RandomState(0).permutation(len(pairs[0][side].hashes))[:_ROWS_SAMPLED]
     cells = np.array([pair[side].hashes[rows] for pair in pairs])
-    equal = np.array([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in cells]) / len(rows) ** 2
+    cells = np.unique(cells, axis=1)  # rows that were repeated, as by oversampling, say nothing of the columns
+    equal = np.array([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in cells]) / cells.shape[1] ** 2
     order = np.argsort(equal, kind="stable")[:_COLUMNS_WEIGHED]
     cells = cells[order]
     alone = equal[order]

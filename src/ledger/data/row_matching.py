@@ -29,7 +29,7 @@ Mask = NDArray[np.bool_]
 ENOUGH_BITS = 20
 _ALLOWANCE_BITS = 7
 """Taken from each row's rarity, for the ways in which columns depend on each other beyond pairs."""
-_LAGS = range(1, 13)
+_MOST_LAG = 12
 _MOST_IDS = 4
 _MOST_FORGIVEN = 32
 
@@ -98,6 +98,8 @@ def _match_by_id(ids: ColumnPair, pairer: Pairer, found: RowMatches) -> None:
     _, our_rows, their_rows = np.intersect1d(ids.ours.hashes, ids.theirs.hashes, return_indices=True)
     if not len(our_rows):
         return
+    numbered = ids.ours.from_one and ids.theirs.from_one
+    lags = range(1, min(_MOST_LAG, len(ids.theirs.hashes) // 2) + 1)
     some = slice(None, None, len(our_rows) // 256 + 1)
     # Targets alone must nearly all agree, as in `by_rows`: a model's calls agree with them more than chance, too.
     named = (each for each in pairer.by_name() if not all(pair.has("target") for pair in each.pairs))
@@ -110,13 +112,13 @@ def _match_by_id(ids: ColumnPair, pairer: Pairer, found: RowMatches) -> None:
         if not agreeing:
             continue
         plain = ids.named_alike and pairing.complete and all(pair.named_alike for pair in pairs)
-        if not (plain and agreeing == len(our_rows) and not (ids.ours.from_one and ids.theirs.from_one)):
+        if not (plain and agreeing == len(our_rows) and not numbered):
             values, counts = np.unique(theirs, return_counts=True)
             at = np.searchsorted(values, ours[our_rows]).clip(max=len(values) - 1)
             chance = float((counts[at] * (values[at] == ours[our_rows])).mean()) / len(theirs)
             # Two tables that are sorted in the same way agree row by row, but then they agree with nearby rows too.
-            nearby = (float((ours[our_rows] == theirs[(their_rows + lag) % len(theirs)]).mean()) for lag in _LAGS)
-            chance = max(chance, *nearby) if len(theirs) > 2 * len(_LAGS) else chance
+            nearby = (float((ours[our_rows] == theirs[(their_rows + lag) % len(theirs)]).mean()) for lag in lags)
+            chance = max([chance, *nearby]) if numbered else chance
             if row_evidence.excess_of(agreeing, len(our_rows), chance) < ENOUGH_BITS + pairing.cost:
                 continue
         ours = mix(ours + ids.ours.hashes)
@@ -174,7 +176,7 @@ def _forgive_one_cell(pairs: Sequence[ColumnPair], found: RowMatches) -> None:
     """Once there are copies, find those in which a cell was edited or rounded, if the rest of the row is rare."""
     if found.ours.all() or found.theirs.all() or not 2 < len(pairs) <= _MOST_FORGIVEN:
         return
-    needed = math.log2(len(found.ours) * len(found.theirs)) + 2 * _ALLOWANCE_BITS
+    needed = math.log2(int((~found.ours).sum()) * int((~found.theirs).sum())) + 2 * _ALLOWANCE_BITS
     for left_out in pairs:
         rest = [pair for pair in pairs if pair is not left_out]
         ours, theirs = row_evidence.row_keys(rest)

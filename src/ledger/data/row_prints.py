@@ -8,7 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ledger.base.table_blocks import Block
 from ledger.data.cell_hashes import Hashes, hash_cells
+from ledger.data.rows import Rows
 
 ColumnRole = Literal["value", "id", "target"]
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,15})(?:\.0)?\s*$")
@@ -56,6 +58,14 @@ class RowPrints:
                 builder.add(cells)
         columns = [builder.finish(builder.name in targets) for builder in builders]
         return cls(len(columns[0].hashes) if columns else 0, columns)
+
+    @classmethod
+    def of_set(cls, rows: Rows, blocks: Iterable[Block]) -> Self:
+        """Fingerprint some ``blocks`` of a set's table. Its groups are compared by their names, and left out here."""
+        roles = rows.roles
+        names = [name for name in rows.table.header if name != roles.group or name == roles.id]
+        cells = ([block.column(name) for name in names] for block in blocks)
+        return cls.of(names, cells, roles.id, {*roles.target, *roles.withhold})
 
     def only(self, positions: Sequence[int] | NDArray[np.intp]) -> Self:
         """Return the fingerprints of the rows at these positions."""

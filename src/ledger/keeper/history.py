@@ -29,8 +29,10 @@ def _elsewhere(store: Store, study: Study, holder: SampleSet | Analysis) -> Iter
     if memory.ledgers() == [study.id] and not memory.retired():
         return
     from ledger.keeper.overlap import OverlapChecker, matching
+    from ledger.keeper.row_overlap import RememberedRows, samples_shared
 
     prints = OverlapChecker(store, study).prints
+    our_rows = RememberedRows.of(store, study.id, holder.data)
     retired = memory.retired()
     own = {entry.hash for entry in study.entries}
     our_moments = memory.moments(study.id)
@@ -51,6 +53,8 @@ def _elsewhere(store: Store, study: Study, holder: SampleSet | Analysis) -> Iter
             if not events:
                 continue
             shared = matching(prints(holder.data.fingerprints), prints(theirs.data.fingerprints))
+            shared += samples_shared(our_rows, RememberedRows.of(store, ledger, theirs.data))
+            shared = min(shared, holder.data.distinct)
             groups = 0
             if isinstance(holder, SampleSet) and isinstance(theirs, SampleSet):
                 groups = holder.shared_groups(theirs)

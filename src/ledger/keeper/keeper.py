@@ -157,6 +157,12 @@ class Keeper:
                 yield transaction, private
 
     @contextmanager
+    def adding_analysis(self, path: Path, ledger: str) -> Iterator[Transaction]:
+        """Hold a ledger still, in a transaction that can take in the fingerprints of an analysis's tables."""
+        with self._store.workspace(ledger) as workspace, syncing.writing(self._store, path, workspace.deposit) as held:
+            yield held
+
+    @contextmanager
     def adding_model(
         self, path: Path, ledger: str, snapshot: Snapshot, command: Sequence[str], groups: "Groups"
     ) -> Iterator[tuple[Transaction, str]]:

@@ -12,7 +12,7 @@ from ledger.execution import credentials
 from ledger.execution import sandbox as sandboxes
 from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
-from ledger.keeper import frozen_files, manifests, syncing
+from ledger.keeper import manifests, syncing
 from ledger.keeper.inputs import ModelInputs
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
@@ -101,7 +101,7 @@ class _Steps:
         for name in (*self.samples.entry.objects, *frozen.entry.objects, *compared):
             vault.check(name)
         if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
-            OverlapChecker(self.store, self.study).refuse_in_model(frozen_files.copies(vault, frozen.data.snapshot))
+            OverlapChecker(self.store, self.study).refuse_in_earlier_model(frozen, self.samples)
         self.model.referee.check_ready()
         if self.scorer:
             self.scorer.rehearse()

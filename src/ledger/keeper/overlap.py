@@ -12,16 +12,16 @@ from ledger.base.text import loose
 from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprint, Fingerprints, Matches, scan
 from ledger.data.groups import group_of
+from ledger.data.loose_tables import prints_of_file
 from ledger.data.samples import Sample
-from ledger.keeper import manifests, sealed_masks
+from ledger.keeper import frozen_files, manifests, sealed_masks
+from ledger.keeper.row_overlap import Listing, RememberedRows, RowChecker, Tables
 from ledger.keeper.store import Store
 from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import SampleSet
+from ledger.protocol.records import Freeze, SampleSet
 from ledger.protocol.study import Study
 from ledger.runners import salted_tag
-
-Listing = payloads.SetAdded | payloads.ModelFrozen | payloads.AnalysisBegun
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,13 @@ class Batch:
     training_groups: Groups = Groups()
     parts: Sequence[Sequence[Fingerprint]] = ()
     """If the samples are folders: the fingerprints of each one's files, which are matched in place of its own."""
+    tables: Tables = field(default_factory=Tables)
+    """Rows are matched by these. Among ``prints``, one random fingerprint stands for them all."""
+
+    @property
+    def distinct(self) -> int:
+        """How many different samples there are. Every row counts, since different samples may have equal rows."""
+        return len(self.fingerprints) + max(self.tables.size - 1, 0)
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
@@ -74,7 +81,9 @@ class Batch:
         """Return a batch of the samples at these positions."""
         samples = [self.samples[at] for at in positions] if self.samples else ()
         parts = [self.parts[at] for at in positions] if self.parts else ()
-        return replace(self, prints=[self.prints[at] for at in positions], samples=samples, parts=parts)
+        tables = Tables(self.tables.rows.only(positions)) if self.tables.rows else self.tables
+        prints = [self.prints[at] for at in positions]
+        return replace(self, prints=prints, samples=samples, parts=parts, tables=tables)
 
 
 @dataclass
@@ -90,6 +99,8 @@ class Overlap:
 
     def add_samples(self, batch: Batch, other: Fingerprints, description: str) -> None:
         """Note the samples of ``batch`` that are in ``other``, or look like one there. ``description`` names it."""
+        if batch.tables.rows:
+            return
         found = batch.match(other)
         for mask, positions, sentences, verb in (
             (found.same, self.same, self.certain, "also in"),
@@ -99,6 +110,17 @@ class Overlap:
                 positions.update(hits)
                 examples = f": {some([batch.samples[at].name for at in hits], 3)}" if batch.samples else ""
                 sentences.append(f"{count(len(hits), 'sample')} {verb} {description}{examples}")
+
+    def add_rows(self, batch: Batch, same: Sequence[int], alike: Sequence[int], description: str) -> None:
+        """Note the positions of the rows of ``batch`` that are, or may be, in what ``description`` names."""
+        for hits, positions, sentences, verb in (
+            (same, self.same, self.certain, "also in"),
+            (alike, self.alike, self.doubtful, "alike, too many for chance, to rows of"),
+        ):
+            if hits:
+                positions.update(hits)
+                numbers = some([batch.samples[at].row + 1 for at in hits], 3)
+                sentences.append(f"{count(len(hits), 'row')} {verb} {description} (by position: {numbers})")
 
     def add_groups(self, groups: Sequence[str | None], other: Groups, description: str) -> None:
         """Note the samples whose group, given for each in ``groups``, is in ``other``. ``description`` names it."""
@@ -129,6 +151,7 @@ class OverlapChecker:
         self._store = store
         self._study = study or Study()
         self._own = {entry.hash for entry in self._study.entries}
+        self._rows = RowChecker(store, self._study)
         self.prints: Callable[[str], Fingerprints] = cache(lambda key: Fingerprints.from_bytes(store.memory.blob(key)))
 
     @cached_property
@@ -139,11 +162,12 @@ class OverlapChecker:
     def before_sealing(self, batch: Batch) -> Overlap:
         """Return what ``batch`` shares with open sets, training data and the inputs of analyses."""
         overlap = Overlap()
-        for key, description in self._holders(payloads.SetOpened, payloads.ModelFrozen, payloads.AnalysisBegun):
+        for key, rows, description in self._holders(payloads.SetOpened, payloads.ModelFrozen, payloads.AnalysisBegun):
             overlap.add_samples(batch, self.prints(key), description)
+            self._add_rows(overlap, batch, rows, description)
         for samples in self.held_sets:
             # Released samples that are sealed again share their groups of course, and bring their history instead.
-            again = samples.release and matching(batch.fingerprints, self.prints(samples.data.fingerprints))
+            again = samples.release and self.has_samples_of(batch, self._study.id, samples.data)
             if not (samples.sealed or again):
                 groups, pattern = self._groups_of(samples, batch.pattern)
                 overlap.add_groups(batch.groups(pattern), groups, f"the {samples.state} set {samples.name!r}")
@@ -178,11 +202,18 @@ class OverlapChecker:
                     overlap.note_groups(shared, _described(samples.data))
         return overlap
 
-    def sealed_files(self, files: Mapping[str, Path]) -> Overlap:
-        """For files that go to a model or into the ledger: are any of them sealed samples, or a sealed set's labels?"""
+    def sealed_files(self, files: Mapping[str, Path], *, rows_too: bool = True) -> Overlap:
+        """For files that go to a model or into the ledger: do any of them hold sealed samples, or their labels?
+
+        Args:
+            files: Their paths, by name.
+            rows_too: Search tables for sealed rows. That opens the fingerprints of the targets.
+        """
         scanned = zip(files.items(), scan(list(files.values()), damaged_too=True), strict=True)
         found = [(Sample(name, path, None, None), each.fingerprint) for (name, path), each in scanned if each.size]
-        batch = Batch([each for _, each in found], [sample for sample, _ in found])
+        searched = files if rows_too and self._has_sealed_rows() else {}
+        tables = Tables(files={name: rows for name, path in searched.items() if (rows := prints_of_file(path))})
+        batch = Batch([each for _, each in found], [sample for sample, _ in found], tables=tables)
         overlap = Overlap()
         self._add_sealed_samples(overlap, batch)
         if self.held_sets:
@@ -191,18 +222,63 @@ class OverlapChecker:
 
     def refuse_in_model(self, files: Mapping[str, Path]) -> None:
         """Rule 7: raise ``RefusedError`` if a model's files hold sealed samples or labels, since it is not blind."""
-        self.sealed_files(files).accepted(None, "Freeze only the model's own files.")
+        self.sealed_files(files).accepted(None, _ONLY_THE_MODEL)
+
+    def refuse_in_earlier_model(self, freeze: Freeze, samples: SampleSet) -> None:
+        """Do as ``refuse_in_model`` for a freeze that came before a seal. This opens nothing of the targets."""
+        copies = frozen_files.copies(self._store.vault(self._study.id), freeze.data.snapshot)
+        overlap = self.sealed_files(copies, rows_too=False)
+        overlap.certain += [
+            f"{name} holds rows of {_described(samples.data)}" for name in self.frozen_rows(samples, freeze)
+        ]
+        overlap.accepted(None, _ONLY_THE_MODEL)
+
+    def frozen_rows(self, samples: SampleSet, freeze: Freeze) -> list[str]:
+        """Return the files of an earlier freeze in which rows of ``samples`` were found when they were sealed."""
+        own = self._rows.remembered(self._study.id, samples.data)
+        return own.read_index().frozen_copies.get(freeze.hash, []) if own else []
+
+    def has_samples_of(self, batch: Batch, ledger: str, other: payloads.SetAdded) -> bool:
+        """True if ``batch`` shares samples with a set of the ledger that has this id."""
+        if batch.tables and (rows := self._rows.remembered(ledger, other)):
+            return self._rows.shared(batch.tables, rows).ours > 0
+        return matching(batch.fingerprints, self.prints(other.fingerprints)) > 0
+
+    def _has_sealed_rows(self) -> bool:
+        return any(record.data.rows for record in (*self._store.memory.sealed_now().values(), *self._own_sealed))
+
+    @property
+    def _own_sealed(self) -> list[SampleSet]:
+        return [samples for samples in self._study.sets if samples.sealed]
+
+    def _add_rows(self, overlap: Overlap, batch: Batch, rows: RememberedRows | None, description: str) -> None:
+        if not (rows and batch.tables):
+            return
+        shared = self._rows.shared(batch.tables, rows)
+        overlap.add_rows(batch, shared.same, shared.alike, description)
+        # No number is given for a file: it could tell how many of the targets there are right.
+        for name, certain in shared.files.items():
+            if certain:
+                overlap.certain.append(f"{name} holds rows of {description}")
+            elif not self._rows.is_accepted(batch.tables.files[name]):
+                overlap.doubtful.append(
+                    f"{name} has rows that are alike, too many for chance, to those of {description}"
+                )
+        # What an open set shares with a sealed one was refused or accepted when the later of them was recorded.
+        once_sealed = [each.name for each in batch.tables.sets if each.was_sealed and each.name in shared.sets]
+        overlap.certain += [f"the set {name!r} holds rows of {description}" for name in once_sealed]
 
     def _add_sealed_samples(self, overlap: Overlap, batch: Batch) -> None:
-        own = [samples for samples in self._study.sets if samples.sealed]
-        sealed = {*self._store.memory.sealed_now(), *(samples.hash for samples in own)}
-        for key, description in self._holders(payloads.SetSealed, among=sealed):
+        sealed = {*self._store.memory.sealed_now(), *(samples.hash for samples in self._own_sealed)}
+        for key, rows, description in self._holders(payloads.SetSealed, among=sealed):
             overlap.add_samples(batch, self.prints(key), description)
-        for samples in (each for each in self.held_sets if each.sealed and batch.samples):
+            self._add_rows(overlap, batch, rows, description)
+        for samples in (each for each in self.held_sets if each.sealed and batch.samples and not batch.tables.rows):
             labels = manifests.origin(self._store.vault(self._study.id), samples).label_file_identity
             for sample, fingerprint in zip(batch.samples, batch.prints, strict=True):
                 if fingerprint.identity.hex() == labels:
-                    overlap.certain.append(f"{sample.name} is the label file of {_described(samples.data)}")
+                    what = "table" if samples.data.rows else "label file"
+                    overlap.certain.append(f"{sample.name} is the {what} of {_described(samples.data)}")
 
     def before_using(self, batch: Batch) -> Overlap:
         """For training or an analysis. What the open sets share with a sealed one has been accepted on record."""
@@ -210,21 +286,32 @@ class OverlapChecker:
             for samples in (each for each in self._study.sets if not each.was_sealed):
                 prints = self.prints(samples.data.fingerprints)
                 batch = batch.only([at for at, each in enumerate(batch.prints) if each not in prints])
-            if not batch.prints:
+            if not (batch.prints or batch.tables):
                 return Overlap()
         return self.before_opening(batch)
 
-    def shares(self, ours: Fingerprints) -> list[payloads.Share]:
+    def shares(self, batch: Batch) -> list[payloads.Share]:
         """How far other lists of fingerprints in this ledger overlap, so that standing needs only the entries."""
-        holders = self._study.holders
+        prints = batch.fingerprints
+        lists = {each.data.fingerprints: each.data for each in self._study.holders if each.data.fingerprints}
         found = []
-        for key in sorted({each.data.fingerprints for each in holders if each.data.fingerprints} - {ours.digest}):
-            if shared := matching(ours, self.prints(key)):
-                found.append(payloads.Share(key, ours=shared, theirs=matching(self.prints(key), ours)))
+        for key in sorted(lists.keys() - {prints.digest}):
+            ours = matching(prints, self.prints(key))
+            theirs = matching(self.prints(key), prints) if ours else 0
+            other = lists[key]
+            with_a_set = batch.tables.rows or (batch.tables and isinstance(other, payloads.SetAdded))
+            if with_a_set and (rows := self._rows.remembered(self._study.id, other)):
+                shared = self._rows.shared(batch.tables, rows)
+                ours = min(ours + shared.ours, batch.distinct)
+                theirs += shared.theirs
+            if ours:
+                found.append(payloads.Share(key, ours=ours, theirs=theirs))
         return found
 
-    def _holders(self, *kinds: type[Listing], among: set[str] | None = None) -> Iterator[tuple[str, str]]:
-        """Each list of fingerprints once, with words for where it is."""
+    def _holders(
+        self, *kinds: type[Listing], among: set[str] | None = None
+    ) -> Iterator[tuple[str, RememberedRows | None, str]]:
+        """Each list of fingerprints once, with its rows and with words for where it is."""
         places = {ledger: path.parent for path, ledger in self._store.memory.places().items()}
         seen = set()
         records = self._store.memory.of_kind(*kinds)
@@ -233,7 +320,8 @@ class OverlapChecker:
             if key and key not in seen and (among is None or record.hash in among):
                 seen.add(key)
                 elsewhere = f" of the ledger in {places[ledger]}" if ledger in places else " of an earlier ledger"
-                yield key, _described(record.data) + ("" if record.hash in self._own else elsewhere)
+                description = _described(record.data) + ("" if record.hash in self._own else elsewhere)
+                yield key, self._rows.remembered(ledger, record.data), description
 
     def _groups_of(self, samples: SampleSet, pattern: str | None) -> tuple[Groups, str | None]:
         return groups_of(self._store.vault(self._study.id), samples, pattern)
@@ -273,6 +361,7 @@ def _described(data: Listing) -> str:
     return f"{what} {data.name!r}"
 
 
+_ONLY_THE_MODEL = "Freeze only the model's own files."
 ADD_AS_A_SET = (
     "Leave them out. A shared group or a likeness can be accepted: `ledger data add --accept-overlap REASON`."
 )

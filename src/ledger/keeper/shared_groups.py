@@ -10,10 +10,9 @@ from collections.abc import Collection, Iterator
 
 from ledger.base.text import loose
 from ledger.base.wording import count, some
-from ledger.data.fingerprints import Fingerprints
 from ledger.data.groups import group_of
 from ledger.keeper import manifests
-from ledger.keeper.overlap import Batch, groups_of, matching
+from ledger.keeper.overlap import Batch, OverlapChecker, groups_of
 from ledger.keeper.store import Store
 from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.records import SampleSet
@@ -46,9 +45,9 @@ def group_shares(store: Store, study: Study, batch: Batch, same_groups: bool | N
         key = samples.data.fingerprints
         if not shared or key in shares:
             continue
-        certain = (names_suffice and owner is study) or matching(
-            batch.fingerprints, Fingerprints.from_bytes(store.memory.blob(key))
-        ) > 0
+        certain = (names_suffice and owner is study) or OverlapChecker(store, study).has_samples_of(
+            batch, owner.id, samples.data
+        )
         if not certain:
             where = f"the {samples.state} set {samples.name!r}" + ("" if owner is study else _place(store, owner))
             questions.append(f"{count(len(shared), 'group')} named as in {where}: {some(sorted(shared.values()))}")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ledger import progress
 from ledger.base import hashing
@@ -17,6 +18,9 @@ from ledger.log.entries import Entry
 from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.records import Analysis, Look, SampleSet
 from ledger.protocol.study import Study
+
+if TYPE_CHECKING:
+    from ledger.keeper.overlap import Batch
 
 
 class Transaction:
@@ -80,6 +84,24 @@ class Transaction:
         if isinstance(payload, payloads.SetReleased):
             self._store.guard_sealed_sets()
         return entry
+
+    def remember_rows(self, batch: "Batch", *, sealing: bool = False) -> payloads.StoredRows | None:
+        """Encrypt the fingerprints of the tables in ``batch``, if it has any, and return the next entry's ``rows``.
+
+        Args:
+            batch: The samples of that entry.
+            sealing: True if it seals them. The frozen models are then searched for its rows.
+        """
+        from ledger.keeper.row_overlap import RowChecker
+
+        if not batch.tables:
+            return None
+        if self._deposit is None:
+            raise RuntimeError("this transaction takes in no files")
+        for earlier in self.study.analyses:  # an analysis that is run again on the same files stores nothing new
+            if earlier.data.rows and earlier.data.fingerprints == batch.fingerprints.digest:
+                return earlier.data.rows
+        return RowChecker(self._store, self.study).remember(self._deposit, batch.tables, sealing=sealing)
 
     def carry_history(self, holder: SampleSet | Analysis) -> None:
         """Append what other ledgers have done with the same samples, so that this one shows it without the keeper."""

@@ -57,6 +57,15 @@ class Share(Part, frozen=True):
     theirs: int
 
 
+class StoredRows(Part, frozen=True):
+    """Rows of tables, whose fingerprints are in the keeper alone, since a short row can be guessed from them."""
+
+    count: int
+    """How many count among the entry's ``distinct`` samples. If any do, one random fingerprint stands for them all."""
+    prints: str
+    """The object that lists their fingerprints."""
+
+
 class GroupShare(Part, frozen=True):
     """How many groups are named as in the earlier sealed set with these ``fingerprints``."""
 
@@ -82,6 +91,7 @@ class SetAdded(Payload, frozen=True):
     distinct: int
     fingerprints: str
     """The blob that lists the distinct samples."""
+    rows: StoredRows | None
     task: str
     layout: Literal["files", "folders", "rows"]
     """What one sample is."""
@@ -257,6 +267,7 @@ class ModelFrozen(Payload, frozen=True):
     training: TrainingData | None
     fingerprints: str | None
     """The blob that lists its training samples."""
+    rows: StoredRows | None
     distinct: int
     accepted: AcceptedOverlap | None
     shares: list[Share]
@@ -351,6 +362,7 @@ class AnalysisBegun(Payload, frozen=True):
     code_counts: bool
     """True if a change of code after a result lowers its standing (rule 11)."""
     fingerprints: str
+    rows: StoredRows | None
     distinct: int
     images: int
     shares: list[Share]

@@ -25,9 +25,9 @@ def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
             return data | {"terms": data["terms"] | {"intervals": "sample", "invalid": "fail"}}
         case "open" | "seal":
             files = {"task": "classification", "layout": "files", "columns": [], "one_target_per_group": False}
-            return data | files | {"group_shares": []}
+            return data | files | {"rows": None, "group_shares": []}
         case "freeze":
-            return data | {"secrets": [], "snapshot": data["snapshot"] | {"folders": []}}
+            return data | {"rows": None, "secrets": [], "snapshot": data["snapshot"] | {"folders": []}}
         case "look" | "resume":
             sandbox = "bubblewrap" if data["sandboxed"] else None
             return data | {"sandbox": sandbox, "as_frozen": []}
@@ -38,7 +38,7 @@ def _from_format_1(kind: str, data: dict[str, Any]) -> dict[str, Any]:
         case "log-read":
             return data | {"discloses": False}
         case "analysis":
-            return data | {"code_counts": False}
+            return data | {"rows": None, "code_counts": False}
     return data
 
 

@@ -55,22 +55,25 @@ def _check_fingerprints(
     if not data.fingerprints:
         return
     ours = prints(data.fingerprints)
-    _require(data.distinct == len(ours), f"it counts {data.distinct} distinct samples, and stores {len(ours)}")
+    rows = data.rows.count if data.rows else 0
+    _require(_is_count(rows), "its rows are not a whole number")
+    stored = len(ours) + max(rows - 1, 0)
+    _require(data.distinct == stored, f"it counts {data.distinct} distinct samples, and stores {stored}")
     sealing = isinstance(data, payloads.SetSealed)
     sealed = [samples for samples in study.sets if samples.sealed]
     used = [each for each in study.holders if not isinstance(each.data, payloads.SetSealed)]
     for key in {each.data.fingerprints for each in (used if sealing else sealed) if each.data.fingerprints}:
         if any(each in ours for each in prints(key)):
             rules.unseen(["a sample is both sealed and in open or training data"], [], None, "")
-    earlier = {each.data.fingerprints for each in study.holders if each.data.fingerprints}
+    earlier = {each.data.fingerprints: each.data.distinct for each in study.holders if each.data.fingerprints}
     stated = {share.fingerprints: share for share in data.shares}
-    _require(stated.keys() <= earlier, "it shares samples with a list that is not in the ledger")
-    for key in earlier - {data.fingerprints}:
+    _require(stated.keys() <= earlier.keys(), "it shares samples with a list that is not in the ledger")
+    for key in earlier.keys() - {data.fingerprints}:
         theirs = prints(key)
         share = stated.get(key, payloads.Share(key, 0, 0))
         fewer, more = sorted((ours, theirs), key=len)
         identical = sum(each in more for each in fewer)  # altered copies count too, so a share can be larger
-        fits = _is_count(share.ours, identical, len(ours)) and _is_count(share.theirs, identical, len(theirs))
+        fits = _is_count(share.ours, identical, stored) and _is_count(share.theirs, identical, earlier[key])
         _require(fits, "the samples that it shares with an earlier entry are not those that their fingerprints show")
 
 

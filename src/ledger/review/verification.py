@@ -81,6 +81,10 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
     result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
     result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
     result.unchecked += clocks.went_backwards(entries)
+    if any(each.data.rows and each.data.rows.count for each in result.study.holders):
+        result.unchecked.append(
+            "Which rows of tables overlap: their fingerprints stay in the keeper, so the entries' counts are its word."
+        )
 
     # 3. Each claim cites results that are there, and has a value for each of its references.
     claims.claims_of(result.study)

@@ -117,7 +117,7 @@ def analysis(
     described_code = [*(analysis_files.described(names, path) for path in code_files), *block, *variables]
     before = analysis_files.stamps(project, words, code_files)
     with ExitStack() as stack:
-        with project.writing() as writer:
+        with project.keeper.adding_analysis(project.path, study.id) as writer:
             checker = project.keeper.overlap_checker(writer.study)
             checker.before_using(batch).accepted(None, ADD_AS_A_SET)
             begun = payloads.AnalysisBegun(
@@ -129,7 +129,8 @@ def analysis(
                 fingerprints=batch.fingerprints.digest,
                 distinct=len(batch.fingerprints),
                 images=sum(is_image(sample.name) for sample in batch.samples),
-                shares=checker.shares(batch.fingerprints),
+                shares=checker.shares(batch),
+                rows=writer.remember_rows(batch),
             )
             start = writer.append(begun, [batch.fingerprints.to_bytes()])
             stack.enter_context(writer.running(start))

@@ -10,10 +10,12 @@ from ledger.base import stored_paths
 from ledger.base.folders import reachable_files
 from ledger.base.hashing import chunks_of, digest, digest_of
 from ledger.data.fingerprints import scan
+from ledger.data.loose_tables import is_named_as_table, prints_of_file
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError
 from ledger.execution import commands
 from ledger.keeper.overlap import Batch
+from ledger.keeper.row_overlap import Tables
 from ledger.log.entries import canonical
 from ledger.protocol import rules
 from ledger.protocol.payloads import NamedDigest
@@ -22,6 +24,7 @@ from ledger.protocol.study import Study
 from ledger.workflow import analysis_code, open_sets
 from ledger.workflow.project import Project
 
+_MOST_TABLES = 100
 Input = str | Path | Collection
 
 _PART = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"(),;|&<>=]+)""")
@@ -141,7 +144,23 @@ def read_inputs(
     scanned = scan([sample.path for sample in samples], damaged_too=True)
     digests = (each.sha256 for each in scanned)
     summaries = [_summary(names, path, [next(digests) for _ in files]) for path, files in located.items()]
-    return summaries, Batch([each.fingerprint for each in scanned], samples)
+    return summaries, Batch([each.fingerprint for each in scanned], samples, tables=_tables(study, samples))
+
+
+def _tables(study: Study, samples: Sequence[Sample]) -> Tables:
+    """Fingerprint the rows of the largest tables. Where there are more, each is likely to be one sample."""
+    named = sorted((each for each in samples if is_named_as_table(each.name)), key=lambda s: -s.path.stat().st_size)
+    files = {}
+    for sample in named[:_MOST_TABLES]:
+        try:
+            prints = prints_of_file(sample.path)
+        except InputError:
+            if any(each.sealed and each.data.rows for each in study.sets):
+                raise
+            continue
+        if prints:
+            files[str(sample.path) if sample.name in files else sample.name] = prints
+    return Tables(files=files)
 
 
 def described(names: Names, path: Path) -> NamedDigest:

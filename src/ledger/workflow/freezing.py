@@ -123,6 +123,7 @@ def freeze(
             classes=list(known.classes) if known else None,
             routes=list(known.routes) if known else [],
             private=private,
+            rows=transaction.remember_rows(training.everything) if training else None,
             **model,
             **learnt,
         )

@@ -1,26 +1,28 @@
 """Adding samples to a ledger, open or sealed, and releasing sealed ones."""
 
 import math
-import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
+from ledger import progress
 from ledger.base.types import Json
-from ledger.base.wording import count
+from ledger.base.wording import count, some
 from ledger.data.class_names import check_classes, check_one_label_each
-from ledger.data.fingerprints import Fingerprint, Scanned
+from ledger.data.fingerprints import Scanned
 from ledger.data.folder_prints import scan_samples, telling_prints
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.roles import Roles
+from ledger.data.row_prints import RowPrints
 from ledger.data.rows import Rows
 from ledger.data.samples import Collection, SetLayout
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Batch, Overlap
 from ledger.keeper.requests import NewSet
+from ledger.keeper.row_overlap import Tables, stand_in
 from ledger.keeper.transactions import Transaction
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name
@@ -261,7 +263,9 @@ class Draft:
     @classmethod
     def of_rows(cls, name: str, sealing: bool, found: TableCollection, options: SealOptions) -> "Draft":
         """Return the draft of a set whose samples are a table's rows."""
-        batch = Batch([Fingerprint(secrets.token_bytes(32), None)] * len(found.samples), found.samples)
+        with progress.waiting("Fingerprinting"):
+            tables = Tables(RowPrints.of_set(found.rows, found.rows.blocks(found.samples)))
+        batch = Batch([stand_in()] * len(found.samples), found.samples, tables=tables)
         options = {**options, "target": found.rows.roles.target}
         return cls(name, sealing, found.folder, batch, [], options, found.notes, layout="rows", rows=found.rows)
 
@@ -296,9 +300,9 @@ def check_overlap(project: Project, study: Study, draft: Draft, *, may_drop: boo
     checker = project.keeper.overlap_checker(study)
     find = checker.before_sealing if draft.sealing else checker.before_opening
     overlap = find(draft.batch)
-    if may_drop and draft.settle(overlap):
+    while may_drop and draft.settle(overlap):
         overlap = find(draft.batch)
-    findings: Json = {"accepted": draft.accepted(overlap), "shares": checker.shares(draft.batch.fingerprints)}
+    findings: Json = {"accepted": draft.accepted(overlap), "shares": checker.shares(draft.batch)}
     if draft.sealing:
         findings["group_shares"] = project.keeper.group_shares(study, draft.batch, draft.options.get("same_groups"))
     return findings
@@ -318,6 +322,7 @@ def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
             study = transaction.study
             if keeper.revision() != checked_at:
                 findings = check_overlap(project, study, draft, may_drop=False)
+            findings["rows"] = transaction.remember_rows(draft.batch, sealing=draft.sealing)
             entry = transaction.append(_describe(draft, objects | findings), [draft.batch.fingerprints.to_bytes()])
             if removing:
                 with suppress(OSError):
@@ -362,7 +367,7 @@ def _describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
         **from_keeper,
         "name": draft.name,
         "samples": len(samples),
-        "distinct": len(samples) if draft.rows else len(draft.batch.fingerprints),
+        "distinct": draft.batch.distinct,
         "fingerprints": draft.batch.fingerprints.digest,
         "classes": task.public_names([sample.label for sample in samples], Roles.of(options).target),
         "task": task.name,
@@ -406,6 +411,10 @@ def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: boo
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
         earlier = count(rules.next_number(study, samples), "earlier look")
         remarks.append(f"These samples bring their history ({earlier}), so no look at them can be confirmatory.")
+    checker = project.keeper.overlap_checker(study)
+    for freeze in study.freezes:
+        if files := checker.frozen_rows(samples, freeze):
+            remarks.append(f"The freeze {freeze.name!r} holds these rows, in {some(files)}, so it cannot look at them.")
     if samples.removal and samples.removal.data.left:
         remarks.append(
             f"{count(samples.removal.data.left, 'original')} remain readable: changed, copied or not removable."

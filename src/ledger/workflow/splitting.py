@@ -18,6 +18,7 @@ from ledger.data.rows import Rows
 from ledger.data.table_files import SUFFIXES
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Groups, Overlap
+from ledger.keeper.row_overlap import match
 from ledger.protocol.records import SampleSet
 from ledger.workflow import originals, sets
 from ledger.workflow.project import Project
@@ -97,7 +98,8 @@ def split(
     sealed.keep([at for at in range(len(sealed.batch.samples)) if at not in chosen])
 
     # Everything that could refuse either part is asked before the first is recorded.
-    if sealed.settle(between := _between(sealed, opened)):
+    between = _between(sealed, opened)
+    while sealed.settle(between):
         between = _between(sealed, opened)
     sealed.accepted(between)
     for draft in (opened, sealed):
@@ -168,6 +170,10 @@ def _between(sealed: Draft, opened: Draft) -> Overlap:
     overlap = Overlap()
     groups = Groups([group for group in opened.batch.groups(None) if group])
     overlap.add_samples(sealed.batch, opened.batch.fingerprints, "the open part")
+    if (ours := sealed.batch.tables.rows) and (theirs := opened.batch.tables.rows):
+        found = match(ours, theirs)
+        alike = found.ours & ~found.same
+        overlap.add_rows(sealed.batch, found.same.nonzero()[0].tolist(), alike.nonzero()[0].tolist(), "the open part")
     overlap.add_groups(sealed.batch.groups(None), groups, "the open part (--open-groups keeps groups whole)")
     return overlap
 

@@ -1,13 +1,22 @@
 """What a model learnt from, as far as a freeze can know it, and whether any of that is sealed (rule 9)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
+from ledger.base.hashing import chunks_of, digest_of
+from ledger.base.table_blocks import Block
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprints, scan
+from ledger.data.loose_tables import prints_of_file
+from ledger.data.roles import Roles, text_in
+from ledger.data.row_prints import RowPrints
+from ledger.data.rows import Rows
+from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Batch, Groups, OverlapChecker
+from ledger.keeper.row_overlap import Tables, stand_in
 from ledger.protocol import payloads
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
@@ -17,6 +26,7 @@ from ledger.workflow.project import Project
 
 NOT_STATED: Json = {"training": None, "fingerprints": None, "distinct": 0, "accepted": None, "shares": []}
 
+_AS_ADDED = "The set {} could not be read again, so it was checked as it was added."
 _OR_ACCEPT = "A shared group or a likeness can be accepted with --accept-overlap REASON."
 
 
@@ -37,22 +47,42 @@ class Training:
         holdings = project.keeper.holdings(study)
         new = []
         notes = []
+        changed = {}
+        names: list[str] = []
         for samples in (each for each in sets if not (known or each.was_sealed)):  # a runner knows exactly
+            if table := (origin := holdings.origin(samples)).table:
+                path = project.folder / origin.folder
+                if not path.is_file():
+                    notes.append(_AS_ADDED.format(samples.name))
+                elif digest_of(chunks_of(path)) != table.sha256:
+                    prints_now, groups = _table_now(path, table.roles, origin.encoding)
+                    changed[f"{origin.folder}, which has changed since it was added,"] = prints_now
+                    names += groups
+                    notes.append(
+                        f"{origin.folder} has changed since it was added. Its rows now count as training data too."
+                    )
+                continue
             added = open_sets.newcomers(project.folder, holdings, samples)
             if added is None:
-                notes.append(f"The set {samples.name} could not be read again, so it was checked as it was added.")
+                notes.append(_AS_ADDED.format(samples.name))
             if found := (added or []) + open_sets.replaced(project.folder, holdings, samples):
                 notes.append(f"{count(len(found), 'file')} beyond the record of {samples.name} count as training data.")
                 new += found
         newcomers = Batch([each.fingerprint for each in scan([each.path for each in new], damaged_too=True)], new)
 
-        lists = [Fingerprints.from_bytes(project.blob(samples.data.fingerprints)) for samples in sets]
+        tables = Tables(
+            files={name: rows for name, rows in changed.items() if rows},
+            sets=list(dict.fromkeys(each for each in sets if each.data.rows)),
+        )
+        lists = [Fingerprints.from_bytes(project.blob(each.data.fingerprints)) for each in sets if not each.data.rows]
+        lists += [Fingerprints([stand_in()])] if tables else []
         prints = newcomers.fingerprints.union(*lists, *([known.training] if known else []))
         # An open set's groups are checked as the set's own, but those of a set that was sealed never have been.
-        names = [group for samples in sets if samples.was_sealed for group in holdings.origin(samples).groups]
+        names += [group for samples in sets if samples.was_sealed for group in holdings.origin(samples).groups]
         names += sorted({sample.group for sample in new if sample.group})
         tags, salt = (sorted(known.group_tags), known.training.digest) if known else ([], "")
-        return cls(sets, known, Batch(list(prints), training_groups=Groups(names, tags, salt)), newcomers, notes)
+        everything = Batch(list(prints), training_groups=Groups(names, tags, salt), tables=tables)
+        return cls(sets, known, everything, newcomers, notes)
 
     def checked(self, checker: OverlapChecker, reason: str | None) -> Json:
         """Refuse an overlap, or give the part of a ``freeze`` entry that is about training."""
@@ -65,9 +95,9 @@ class Training:
         return {
             "training": payloads.TrainingData([samples.hash for samples in self.sets], self._grouped(checker)),
             "fingerprints": prints.digest,
-            "distinct": len(prints),
+            "distinct": self.everything.distinct,
             "accepted": overlap.accepted(reason, f"Train without them. {_OR_ACCEPT}") or accepted,
-            "shares": checker.shares(prints),
+            "shares": checker.shares(self.everything),
         }
 
     def _grouped(self, checker: OverlapChecker) -> bool:
@@ -78,3 +108,23 @@ class Training:
         grouped = [each for each in checker.held_sets if not (each.was_sealed or each.data.ungrouped)]
         lists = [checker.prints(each.data.fingerprints) for each in grouped]
         return all(any(each in prints for prints in lists) for each in self.known.training)
+
+
+def _table_now(path: Path, roles: Roles, encoding: str | None) -> tuple[RowPrints | None, list[str]]:
+    """The rows that a set's options select from its table today, and their groups. Failing that, all of the file."""
+    groups: set[str] = set()
+
+    def selected(rows: Rows) -> Iterator[Block]:
+        for block in rows.table.blocks():
+            if where := rows.roles.where:
+                block = block.only([at for at, cell in enumerate(block.column(where)) if roles.selects(cell)])
+            if rows.roles.group:
+                groups.update(map(text_in, block.column(rows.roles.group)))
+            yield block
+
+    try:
+        rows = Rows.of(path, roles, encoding)
+        prints: RowPrints | None = RowPrints.of_set(rows, selected(rows))
+    except (InputError, UsageError):
+        prints = prints_of_file(path)
+    return prints, sorted(groups - {""})

@@ -1,0 +1,180 @@
+"""Which rows of two tables are the same samples, and which only have equal values."""
+
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+
+from ledger.data.cell_hashes import hash_cells
+from ledger.data.loose_tables import prints_of_file
+from ledger.data.row_matching import match_rows
+from ledger.data.row_prints import RowPrints
+
+COARSE = ("sex", "grade", "smoker", "nodes")
+FINE = (*COARSE, "age", "weight", "marker", "seen")
+
+
+def cohort(size, seed, first=1):
+    draw = random.Random(seed)
+    return [
+        {
+            "id": first + at,
+            "sex": draw.choice("FM"),
+            "grade": draw.choice([1, 2, 2, 3]),
+            "smoker": int(draw.random() < 0.3),
+            "nodes": int(draw.expovariate(0.4)),
+            "age": draw.randrange(30, 90),
+            "weight": round(draw.gauss(75, 12), 1),
+            "marker": draw.lognormvariate(0, 1),
+            "seen": f"2021-{draw.randrange(1, 13):02}-{draw.randrange(1, 29):02}",
+            "ill": draw.randrange(2),
+        }
+        for at in range(size)
+    ]
+
+
+def prints(rows, columns, *, ids="kept", renamed=False):
+    cells = {name: [row[name] for row in rows] for name in columns}
+    if renamed:
+        cells = {f"v{at}": column for at, column in enumerate(reversed(cells.values()))}
+    if ids:
+        cells["id"] = [row["id"] for row in rows] if ids == "kept" else list(range(1, len(rows) + 1))
+    return RowPrints.of(list(cells), [list(cells.values())], "id", {"ill"})
+
+
+def shuffled(rows):
+    return random.Random(0).sample(rows, len(rows))
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["59", "59.0", 59, 59.0, " 59 ", "5.9E+01", "59,0", "059"],
+        ["0.10803276", "0,10803276", "0.108033", float(np.float32(0.10803276))],
+        ["1.23455", float(np.float32(1.23455))],
+        ["1234567.5", "1,234,567.5"],
+        ["", "NA", None, float("nan"), "#N/A"],
+        ["TRUE", True, "1"],
+        ["2021-03-04", "2021-03-04 00:00:00", "3/4/2021", "04.03.2021", "4-Mar-21", "2021-03-04T00:00:00.000Z"],
+        ["2021-03-04 15:30:12", "3/4/2021 3:30 PM"],
+        [["a", "b"], "['a', 'b']"],
+    ],
+)
+def test_a_value_has_one_hash_however_it_is_written(spellings):
+    alone = {int(hash_cells([cell])[0][0]) for cell in spellings}
+    among_texts = set(hash_cells([*spellings, "text"])[0][:-1].tolist())
+    assert alone == among_texts
+    assert len(alone) == 1
+
+
+def test_different_values_have_different_hashes():
+    cells = ["", "0", "1", "-1", "0.1", "1e-9", "123456789", "123456788", "inf", "a", "2021-03-04", "2021-03-05"]
+    assert len(set(hash_cells(cells)[0].tolist())) == len(cells)
+
+
+@pytest.mark.parametrize("columns", [COARSE[:1], COARSE, FINE])
+@pytest.mark.parametrize("renamed", [False, True])
+def test_different_patients_are_no_overlap_though_both_tables_count_from_one(columns, renamed):
+    for seed in range(10):
+        ours = prints(cohort(200, seed), [*columns, "ill"])
+        theirs = prints(cohort(400, seed + 100), [*columns, "ill"], renamed=renamed)
+        assert not match_rows(ours, theirs).ours.any()
+
+
+def test_tables_that_are_sorted_alike_and_count_from_one_are_no_overlap():
+    tables = [sorted(cohort(200, seed), key=lambda row: (row["ill"], row["sex"])) for seed in (1, 2)]
+    ours, theirs = (prints(rows, ["sex", "ill"], ids="new") for rows in tables)
+    assert not match_rows(ours, theirs).ours.any()
+
+
+def test_columns_that_repeat_each_other_are_not_more_evidence():
+    tables = [cohort(300, 1), cohort(300, 2, first=1000)]
+    for row in (*tables[0], *tables[1]):
+        row.update({f"age{times}": row["age"] * times for times in range(2, 9)})
+    ours, theirs = (prints(rows, ["age", "nodes", *(f"age{times}" for times in range(2, 9))]) for rows in tables)
+    assert not match_rows(ours, theirs).ours.any()
+
+
+def test_the_same_id_with_the_same_coarse_values_is_the_same_sample():
+    sealed = cohort(200, 1, first=1000)
+    found = match_rows(prints([*cohort(300, 2), sealed[7]], COARSE), prints(sealed, COARSE))
+    assert np.flatnonzero(found.ours).tolist() == np.flatnonzero(found.same).tolist() == [300]
+    assert np.flatnonzero(found.theirs).tolist() == [7]
+
+
+@pytest.mark.parametrize("ids", ["new", None])
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize("columns", [FINE, FINE[2:]])
+def test_a_few_copied_rows_are_found_among_others(ids, renamed, columns):
+    sealed = cohort(200, 1)
+    training = prints(cohort(300, 2) + sealed[50:55], columns, ids=ids, renamed=renamed)
+    found = match_rows(training, prints(sealed, [*FINE, "ill"]))
+    assert np.flatnonzero(found.same).tolist() == list(range(300, 305))
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_whole_copy_of_coarse_rows_is_a_likeness(renamed):
+    sealed = cohort(200, 1)
+    found = match_rows(prints(shuffled(sealed), COARSE, ids="new", renamed=renamed), prints(sealed, COARSE))
+    assert found.ours.all()
+    assert not found.same.any()
+
+
+def test_a_copy_with_an_edited_cell_or_repeated_rows_is_whole():
+    sealed = cohort(100, 1)
+    copy = shuffled([{**sealed[0], "age": 5}, *sealed[1:] * 3])
+    found = match_rows(prints(copy, FINE, ids=None), prints(sealed, FINE))
+    assert found.same.all()
+    assert found.theirs.all()
+
+
+def test_ids_with_targets_are_a_copy_but_ids_with_good_calls_are_not():
+    sealed = cohort(200, 1)
+    calls = [{**row, "ill": row["ill"] ^ (at % 5 == 0)} for at, row in enumerate(sealed)]
+    held = prints(sealed, [*FINE, "ill"])
+    assert match_rows(prints(shuffled(sealed), ["ill"], renamed=True), held).same.all()
+    assert not match_rows(prints(calls, ["ill"]), held).ours.any()
+    assert not match_rows(prints(sealed, ["ill"]), held.without_targets()).ours.any()
+
+
+def test_one_long_text_is_a_copy_but_a_passage_that_many_questions_share_is_not():
+    rows = [
+        {"passage": f"passage {at % 40} " * 9, "question": f"What is the meaning of the word number {at} here?"}
+        for at in range(200)
+    ]
+    sealed = prints(rows[:100], ["passage", "question"], ids=None)
+    assert not match_rows(prints(rows[100:], ["passage", "question"], ids=None), sealed).ours.any()
+    assert match_rows(prints(rows[:1], ["question"], ids=None, renamed=True), sealed).same.all()
+
+
+def delimited(rows, separator):
+    return "".join(separator.join(map(str, cells)) + "\r\n" for cells in [rows[0], *(row.values() for row in rows)])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda rows: gzip.compress(delimited(rows, "\t").encode()),
+        lambda rows: delimited(rows, "\t").encode("utf-16"),
+        lambda rows: ("My table;;\n" + delimited(rows, ";").replace(".", ",")).encode("utf-8-sig"),
+        lambda rows: delimited(rows, " ").encode(),
+        lambda rows: "\n".join(map(json.dumps, rows)).encode(),
+        lambda rows: json.dumps(rows, indent=1).encode(),
+        lambda rows: json.dumps({name: [row[name] for row in rows] for name in rows[0]}).encode(),
+        lambda rows: json.dumps({row["id"]: row["ill"] for row in rows}).encode(),
+    ],
+)
+def test_a_table_is_read_whatever_its_format_and_name(tmp_path, write):
+    rows = cohort(80, 1)
+    (tmp_path / "weights.bin").write_bytes(write(rows))
+    assert match_rows(prints(rows, [*FINE, "ill"]), prints_of_file(tmp_path / "weights.bin")).same.all()
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\0\1\2", b"\x1f\x8bcut", b"PAR1cut", b"[]", b"{}", b"[" * 9999, b"a,b\n", b"[[],[]]"]
+)
+def test_a_file_with_no_rows_is_passed_over(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    assert prints_of_file(tmp_path / "file") is None
