@@ -24,7 +24,7 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
 @dataclass(frozen=True)
-class Answers(Outcomes):
+class AnswerScores(Outcomes):
     """How each sample's call compares with the closest of its accepted answers."""
 
     equal: Array
@@ -32,7 +32,7 @@ class Answers(Outcomes):
 
 
 @METRICS.add("exact_match", "exact match", UNIT, shown_as="percent")
-def exact_match(answers: Answers) -> Proportion:
+def exact_match(answers: AnswerScores) -> Proportion:
     """The share of calls that equal an accepted answer, apart from case, punctuation, spaces and English articles.
 
     This is SQuAD's definition (Rajpurkar et al., EMNLP 2016).
@@ -41,7 +41,7 @@ def exact_match(answers: Answers) -> Proportion:
 
 
 @METRICS.add("f1", "F1", UNIT)
-def f1(answers: Answers) -> Statistic:
+def f1(answers: AnswerScores) -> Statistic:
     """The mean F1 of the words that a call shares with its closest accepted answer (Rajpurkar et al., 2016)."""
     return estimators.mean(answers.overlap)
 
@@ -87,7 +87,7 @@ class TextAnswers(Task):
             raise OutputError("the model's column text has a cell that is not text. For no answer, write an empty text")
         return {"text": [str(cell) for cell in cells]}
 
-    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> Answers:
+    def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: Scoring) -> AnswerScores:
         """See ``Task``."""
         equal = []
         overlap = []
@@ -96,4 +96,4 @@ class TextAnswers(Task):
             answers = [words for answer in accepted if (words := _words(answer))] or [[]]
             equal.append(call in answers)
             overlap.append(max(_overlap(call, answer) for answer in answers))
-        return Answers(np.array(equal), np.array(overlap))
+        return AnswerScores(np.array(equal), np.array(overlap))
