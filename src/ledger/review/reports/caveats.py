@@ -94,7 +94,7 @@ def scorers(content: Content) -> Iterator[str]:
         if scorer := plan.data.scorer:
             yield (
                 f"The author's own scorer ({plan.terms.scorer}, SHA-256 {scorer.digest[:12]}) gave "
-                f"{listed(plan.terms.figures)}. It was frozen with the plan; the ledger does not check what it computes."
+                f"{listed(plan.terms.figures)}. It was frozen with the plan; the ledger cannot check its method."
             )
 
 

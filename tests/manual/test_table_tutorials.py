@@ -1,0 +1,40 @@
+"""The examples on scikit-learn's tables, as written, against figures that are worked out here."""
+
+import csv
+import re
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from support.tutorials import follow, section
+
+
+def test_the_readmes_table_prints_what_the_readme_shows(installed):
+    study, printed = follow("../README.md", "A table, in a minute", installed)
+    measured, target = load_diabetes(return_X_y=True, scaled=False)
+    rmse = np.sqrt(np.mean((10 * measured[:, 2] - 110 - target) ** 2))
+    shown = re.search(r"^RMSE .*", section("../README.md", "A table, in a minute"), re.M)[0]
+    assert shown in printed["ledger look sealed"] and shown.startswith(f"RMSE {rmse:.5g} ")
+    assert "Predicted against observed" in (study / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_clinical_table_gives_scikit_learns_auroc(installed):
+    study, _ = follow("clinical-table.md", "From a table to a report", installed)
+    with (study / "train.csv").open(newline="") as file:
+        known = np.isin(np.arange(569), [int(row["patient"][1:]) for row in csv.DictReader(file)])
+    measured, benign = load_breast_cancer(return_X_y=True)
+    measured = measured[:, [1, 6, 23]]
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(measured[known], benign[known])
+    auroc = roc_auc_score(benign[~known], model.predict_proba(measured[~known])[:, 1])
+
+    report = installed("ledger", "report", "--format", "json", cwd=study).json()
+    (look,) = report["looks"]
+    assert look["models"]["v1"]["auroc"]["value"] == pytest.approx(auroc, abs=1e-5)
+    assert (look["n"], look["standing"], look["verdicts"][0]["verdict"]) == (269, "confirmatory", "supported")
+    assert [each["name"] for each in look["subgroups"]] == ["large", "small"]
+    assert report["claims"][0]["text"].startswith(f"AUROC is {auroc:.3f} (")
