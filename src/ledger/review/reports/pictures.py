@@ -90,7 +90,7 @@ def _curves(plot: Plot, unit: str) -> Curves:
     match plot.kind:
         case "roc":
             curves = [Curve(each.name, [(_NOUGHT, _NOUGHT), *each.points]) for each in stored]
-            caption = f"Binned: the scores are cut into {bins}, but not for AUROC. The diagonal is chance."
+            caption = f"Binned: the curve joins {bins}, while AUROC uses every score. The diagonal is chance."
             return Curves(*labels, caption, curves, "line", diagonal=True, from_nought_to_one=True)
         case "calibration":
             caption = f"Binned: each point is the mean of one of {bins}. The diagonal is perfect calibration."
@@ -103,7 +103,7 @@ def _curves(plot: Plot, unit: str) -> Curves:
             caption = (
                 f"Binned: each curve is known at its dots, between which at least {count(min(sizes, default=0), unit)}"
             )
-            caption += " had an event or left. The groups are of about equal size, by the model's risk."
+            caption += " had an event or left. The groups divide the model's risks as evenly as ties allow."
             return Curves(*labels, caption, curves, "steps", from_nought_to_one=True)
         case "histogram":
             return _histogram(plot, stored, f"Binned: there are {bins}.")
