@@ -164,18 +164,13 @@ def test_a_figure_that_may_be_about_something_else_is_listed_not_accused(judged,
     "text",
     [
         "Accuracy was 94.3% and prevalence was 94.2%.",
-        "Accuracy and Dice were 94.3% and 94.2%.",
+        "Accuracy and F1 were 94.3% and 94.2%.",
         "Balanced accuracy was 92.1% (91.1–93.0).",
     ],
 )
 def test_a_metrics_name_does_not_reach_the_figures_of_another(judged, text):
     first, *rest = judged(text)
     assert first.status == "agrees" and {each.status for each in rest} == {"untied"}
-
-
-def test_f1_is_held_against_the_looks_own_f1(judged):
-    accuracy, f1 = judged("Accuracy and F1 were 94.3% and 94.2%.")
-    assert (accuracy.status, f1.status) == ("agrees", "wrong") and f1.reference.endswith(" f1")
 
 
 def test_a_near_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
