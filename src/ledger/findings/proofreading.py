@@ -138,7 +138,9 @@ class _Proofreader:
         for source in reversed(sources):
             for known in _of_look(source) if isinstance(source, Look) else _of_analysis(source):
                 self.known[known.family].append(known)
-        self.words = phrasing.Vocabulary(self.known.keys() - {*WORDS, INTERVAL, SPECIFICITY, ""})
+        unworded = self.known.keys() - {*WORDS, INTERVAL, SPECIFICITY, ""}
+        self.words = phrasing.Vocabulary(unworded)
+        self.by_name_alone = {family for family in unworded if isinstance(self.known[family][0].source, Look)}
         looks = [source for source in sources if isinstance(source, Look)]
         self.look_numbers = {look.number for look in looks}
         self.sizes = {look.score.n for look in looks}
@@ -211,6 +213,9 @@ class _Proofreader:
         yield anywhere, _ROUNDED
 
     def _all_known(self, families: Sequence[str]) -> bool:
+        # A name such as F1 has several definitions, so a figure that differs from ours is no slip of its neighbour's.
+        if len(set(families)) > 1 and self.by_name_alone.intersection(families):
+            return False
         return FOREIGN not in families and (SPECIFICITY not in families or SPECIFICITY in self.known)
 
     def _values(self, families: Sequence[str], figure: Figure) -> list[_Known]:
