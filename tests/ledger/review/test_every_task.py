@@ -120,7 +120,7 @@ def test_groups_are_not_called_samples_and_the_methods_are_true(bench):
         assert said in methods
 
 
-def test_regressions_are_ranked_carried_and_not_paired(bench, monkeypatch):
+def test_regressions_are_carried_and_not_paired(bench, monkeypatch):
     look(bench, "regression", terms="looks: 2")
     Path("worse.py").write_text(Path("model.py").read_text().replace("45 +", "25 +"))
     bench("freeze", "worse.py", "--name", "v2", "--run", "python worse.py {inputs} {output}")
