@@ -24,8 +24,8 @@ PARTS = {
 """Usual names for the parts of a data set, and the part that each means."""
 
 _PART_HEADER = re.compile(r"(data[ _]?)?(split|partition)|is[ _]?(train|test|val).*", re.IGNORECASE)
-_ONE = {"1", "1.0", "1,0", "true"}
-_ZERO = {"0", "0.0", "0,0", "false", ""}
+_ONE = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
+_ZERO = re.compile(r"(0([.,]0+)?(e\+?0+)?|false)?", re.IGNORECASE)
 
 
 def check_label_file(labels: Path, table: CsvTable, targets: Sequence[str], where: str | None, sealing: bool) -> None:
@@ -97,9 +97,9 @@ def _check_one_part(
 
 def _marked(cells: list[str]) -> set[int] | None:
     """The rows that hold 1, or None if the column holds anything but 0 and 1."""
-    if not {cell.casefold() for cell in cells} <= _ONE | _ZERO:
+    if not all(_ONE.fullmatch(cell) or _ZERO.fullmatch(cell) for cell in set(cells)):
         return None
-    return {at for at, cell in enumerate(cells) if cell.casefold() in _ONE}
+    return {at for at, cell in enumerate(cells) if _ONE.fullmatch(cell)}
 
 
 def _check_not_one_hot(labels: Path, table: CsvTable, others: list[tuple[str, list[str]]]) -> None:

@@ -111,7 +111,7 @@ def read_label_file(
     except MissingColumnsError as error:
         may_be_one_hot = parse and is_plain and "label" not in names and not roles.target
         if not (may_be_one_hot and (found := _one_hot(path, names, others, encoding))):
-            options = "with --id and --target, or " if parse else ""
+            options = "with --id and --target (which takes one-hot columns too), or " if parse else ""
             way_out = f"Other names can be given {options}as in --columns file=path,label=diagnosis."
             raise InputError(f"{error} {way_out}") from error
         names["file"], targets = found
@@ -124,7 +124,11 @@ def read_label_file(
         values = sorted({row[roles.where] for row in table.rows})
         if missed := [each for each in roles.wanted if each not in map(loose, values)]:
             raise InputError(f"no row of {path} has {roles.where}={missed[0]}. That column has {some(values)}.")
-        table = replace(table, rows=[row for row in table.rows if roles.selects(row[roles.where])])
+        chosen = [row for row in table.rows if roles.selects(row[roles.where])]
+        if left_out := [repr(value) for value in values if not roles.selects(value)]:
+            rows = count(len(table.rows) - len(chosen), "row")
+            notes.append(f"--where left out {rows} of {path}, with {roles.where} {some(left_out)}.")
+        table = replace(table, rows=chosen)
     return LabelFile(path, table, names, targets, None if is_plain or not labelled else parse, notes)
 
 

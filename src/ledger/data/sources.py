@@ -15,6 +15,7 @@ from ledger.base.wording import count, some
 from ledger.data.groups import with_groups
 from ledger.data.label_checks import PARTS, check_label_file
 from ledger.data.label_files import ParseTarget, listed_samples, read_label_file, stated_mpp, stated_readers
+from ledger.data.part_names import blinded
 from ledger.data.roles import Roles
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError, UsageError
@@ -120,6 +121,8 @@ def collect(
     if of_classes and not masks:
         check_spelling("classes", (sample.label for sample in samples))
     check_spelling("groups", (sample.group for sample in samples))
+    if folders:
+        notes.append(f"Inside a sample's folder, a model will see names such as {some(blinded(samples)[0])}.")
     return replace(found, samples=samples, notes=listing.notes + notes)
 
 

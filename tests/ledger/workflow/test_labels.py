@@ -173,7 +173,8 @@ def test_where_takes_one_part_of_a_label_file(bench):
     assert "--where 'Partition=test'" in bench("seal", *given, code=1).stderr
     assert "test, train" in bench("seal", *given, "--where", "Partition=tset", code=1).stderr
     assert bench.json("data", "add", "train", *given, "--where", "Partition=train")["samples"] == 6
-    assert bench.json("seal", *given, "--where", "Partition=test")["samples"] == 6
+    done = bench("seal", *given, "--where", "Partition=test", "--json")
+    assert done.json()["samples"] == 6 and "left out 6 rows" in done.stderr
     project = ledger.Project.find()
     study = project.study()
     assert newcomers(project.folder, project.keeper.holdings(study), study.set("train")) == []
