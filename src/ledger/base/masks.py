@@ -1,4 +1,4 @@
-"""Mask files: reading one as an array, and holding one, compressed, as a JSON value."""
+"""DecodedMask files: reading one as an array, and holding one, compressed, as a JSON value."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class PackedMask(TypedDict):
     """The file's bytes, compressed with zlib, in base 64."""
 
 
-class Mask(NamedTuple):
+class DecodedMask(NamedTuple):
     """The whole number at each pixel or voxel of a mask."""
 
     values: Array
@@ -88,7 +88,7 @@ def write(packed: PackedMask, stem: Path) -> Path:
     return path
 
 
-def decode(name: str, data: bytes, most_pixels: int = MOST_PIXELS) -> Mask:
+def decode(name: str, data: bytes, most_pixels: int = MOST_PIXELS) -> DecodedMask:
     """Read a mask. Axes of length 1 are dropped.
 
     Args:
@@ -121,7 +121,7 @@ def decode(name: str, data: bytes, most_pixels: int = MOST_PIXELS) -> Mask:
         raise MaskError("has values that are negative or not finite numbers")
     if values.dtype.kind == "f" and (values != np.floor(values)).any():
         raise MaskError("has fractions, as probabilities do, where a mask has whole numbers")
-    return Mask(values, spacing)
+    return DecodedMask(values, spacing)
 
 
 def image_shape(path: Path) -> Shape | None:
@@ -154,16 +154,16 @@ def _check_size(shape: Shape, most_pixels: int) -> None:
         raise MaskError("is too large" if most_pixels == MOST_PIXELS else "is not of its sample's size")
 
 
-def _png(stream: BinaryIO, most_pixels: int) -> Mask:
+def _png(stream: BinaryIO, most_pixels: int) -> DecodedMask:
     from PIL import PngImagePlugin
 
     with PngImagePlugin.PngImageFile(stream) as image:
         _check_size(image.size, most_pixels)
         values = np.asarray(image)  # of a palette image, these are the indices
-    return Mask(_one_channel(values) if values.ndim == 3 else values)
+    return DecodedMask(_one_channel(values) if values.ndim == 3 else values)
 
 
-def _tiff(stream: BinaryIO, most_pixels: int) -> Mask:
+def _tiff(stream: BinaryIO, most_pixels: int) -> DecodedMask:
     import tifffile
 
     with tifffile.TiffFile(stream) as file:
@@ -172,7 +172,7 @@ def _tiff(stream: BinaryIO, most_pixels: int) -> Mask:
         is_colour = series.axes == "YXS" and series.shape[-1] <= 4
         _check_size(series.shape[:2] if is_colour else series.shape, most_pixels)
         values = series.asarray()
-    return Mask(_one_channel(values) if is_colour else values)
+    return DecodedMask(_one_channel(values) if is_colour else values)
 
 
 def _one_channel(pixels: Array) -> Array:
@@ -184,11 +184,11 @@ def _one_channel(pixels: Array) -> Array:
     return np.asarray(values)
 
 
-def _numpy(stream: BinaryIO, most_pixels: int) -> Mask:
-    return Mask(np.lib.format.read_array(stream, allow_pickle=False))
+def _numpy(stream: BinaryIO, most_pixels: int) -> DecodedMask:
+    return DecodedMask(np.lib.format.read_array(stream, allow_pickle=False))
 
 
-def _nifti(stream: BinaryIO, most_pixels: int) -> Mask:
+def _nifti(stream: BinaryIO, most_pixels: int) -> DecodedMask:
     nibabel = _nibabel()
     data = stream.read()
     kind = nibabel.Nifti2Image if nibabel.Nifti2Header.may_contain_header(data) else nibabel.Nifti1Image
@@ -196,7 +196,7 @@ def _nifti(stream: BinaryIO, most_pixels: int) -> Mask:
     _check_size(image.shape, most_pixels)
     scale = _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1.0)
     steps = [float(step) * scale for step in image.header.get_zooms()]
-    return Mask(np.asanyarray(image.dataobj), tuple(step if 0 < step < math.inf else 1.0 for step in steps))
+    return DecodedMask(np.asanyarray(image.dataobj), tuple(step if 0 < step < math.inf else 1.0 for step in steps))
 
 
 def _nibabel() -> Any:

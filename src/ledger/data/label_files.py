@@ -23,6 +23,8 @@ COLUMNS = ("file", "label", "group")
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
 
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
 _PERHAPS_MISSING = {"na", "n/a", "<na>", "nan", "null"}
 
 ParseTarget = Callable[[Mapping[str, Any]], Any]
@@ -41,6 +43,8 @@ class LabelFile:
     """The columns that give the target: ``label`` if one cell holds a class, and none if no target is needed."""
     parse: ParseTarget | None
     """None if a target is the text of one cell."""
+    where: str | None
+    """The column that chose the rows."""
     notes: list[str]
 
 
@@ -129,7 +133,7 @@ def read_label_file(
             rows = count(len(table.rows) - len(chosen), "row")
             notes.append(f"--where left out {rows} of {path}, with {roles.where} {some(left_out)}.")
         table = replace(table, rows=chosen)
-    return LabelFile(path, table, names, targets, None if is_plain or not labelled else parse, notes)
+    return LabelFile(path, table, names, targets, None if is_plain or not labelled else parse, roles.where, notes)
 
 
 def _one_hot(
@@ -211,11 +215,15 @@ def listed_samples(folder: Path, files: list[str], label_file: LabelFile) -> tup
         failed = [row for row in table.rows if _SPREADSHEET_ERROR.fullmatch(row.get(column) or "")]
         _refuse_rows(labels, failed, f"with a spreadsheet's error for a {column}", "Fill in or remove each.")
     samples = _one_each(folder, label_file, [(names[0], row) for names, row in found])
+    first = next(iter(samples.values())).label
+    if isinstance(first[0] if isinstance(first, list) and first else first, float):
+        _check_thousands(label_file)
 
     itself = finder.find(str(labels.absolute()))
-    notes = skipped([name for name in files if name not in samples and name not in itself], "file", f" not in {labels}")
+    why = f" in no chosen row of {labels}" if label_file.where else f" not in {labels}"
+    notes = skipped([name for name in files if name not in samples and name not in itself], "file", why)
     notes += table.notes + label_file.notes
-    if unused := table.unused(_used(label_file)):
+    if unused := table.unused([*_used(label_file), label_file.where or "file"]):
         notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
     if repeats := len(found) - len(samples):
         notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
@@ -232,6 +240,20 @@ def _refuse_rows(labels: Path, rows: list[CsvRow], fault: str, way_out: str) -> 
     if rows:
         examples = [f"{row['file']} (line {row.line})" if row["file"] else f"line {row.line}" for row in rows]
         raise InputError(f"{labels} has {count(len(rows), 'row')} {fault}: {some(examples)}. {way_out}")
+
+
+def _check_thousands(label_file: LabelFile) -> None:
+    """Refuse a number such as 1,234, unless its column shows that the mark is a decimal one."""
+    rows = label_file.table.rows
+    for column in label_file.targets:
+        decimal = {
+            mark for row in rows for mark in ".," if mark in row[column] and not _THOUSANDS.fullmatch(row[column])
+        }
+        doubtful = [
+            row for row in rows if _THOUSANDS.fullmatch(row[column]) and (decimal or {"."}) != {row[column][-4]}
+        ]
+        fault = f"whose {column} may be a fraction or over a thousand"
+        _refuse_rows(label_file.path, doubtful, fault, "Write decimal points, and no separators of thousands.")
 
 
 def _used(label_file: LabelFile) -> list[str]:

@@ -104,7 +104,7 @@ def _with_mask(sample: Sample, name: str, data: bytes, classes: int) -> Sample:
     return replace(sample, label=masks.pack(name, data), mask_shape=shape, mask_identity=identity)
 
 
-def _holds(path: Path, mask: masks.Mask) -> bool:
+def _holds(path: Path, mask: masks.DecodedMask) -> bool:
     """True if a sample's file is its mask, in any format, as where a patient's folder still has its outlines."""
     try:
         if not masks.suffix_of(path.name) or masks.image_shape(path) != mask.values.shape:

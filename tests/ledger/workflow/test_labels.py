@@ -12,6 +12,7 @@ from ledger.data.class_names import check_classes
 from ledger.data.samples import Sample
 from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
+from ledger.keeper import manifests
 from ledger.workflow.open_sets import newcomers
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12345\n"
@@ -165,6 +166,15 @@ def test_columns_that_are_not_quite_one_hot_are_not_guessed(bench):
     assert "--target" in bench("seal", *given, code=1).stderr
     assert "line 3" in bench("seal", *given, "--id", "image", "--target", "MEL,NV,BCC", code=1).stderr
     assert bench.kinds() == ["init"]
+
+
+def test_a_number_that_may_have_thousands_is_not_guessed(bench):
+    options = ["--task", "regression", "--target", "grams"]
+    assert "line 2" in bench("seal", *labelled("file,grams", ['"1,234"', "980"]), *options, code=1).stderr
+    bench("seal", *labelled("file,grams", ['"1,234"', '"2,5"']), *options)
+    project = ledger.Project.find()
+    study = project.study()
+    assert sorted(manifests.targets(project.keeper._store.vault(study.id), study.set("sealed"))) == [1.234, 2.5]
 
 
 def test_where_takes_one_part_of_a_label_file(bench):
