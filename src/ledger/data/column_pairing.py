@@ -159,5 +159,4 @@ def _some_rows(columns: Sequence[ColumnPrints], seed: int) -> tuple[Positions, H
 
 def _rows_by_values(codes: Positions, rows: int, values: int) -> sparse.csc_array:
     holds = sparse.csc_array((np.ones(len(codes)), (np.arange(len(codes)) % rows, codes)), shape=(rows, values))
-    holds.data[:] = 1
-    return holds
+    return holds.sign()

@@ -21,7 +21,7 @@ from typing import Any
 from ledger.data.row_prints import RowPrints
 from ledger.errors import InputError
 
-Cells = Iterator[Sequence[Any]]
+LooseRows = Iterator[Sequence[Any]]
 """A header, and then rows."""
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -54,13 +54,13 @@ def prints_of_file(path: Path) -> RowPrints | None:
     return prints if prints and prints.size else None
 
 
-def _blocks(rows: Cells, width: int) -> Iterator[list[Sequence[Any]]]:
+def _blocks(rows: LooseRows, width: int) -> Iterator[list[Sequence[Any]]]:
     while some := list(islice(rows, _BLOCK_CELLS // width)):
         even = (row if len(row) == width else [*row, *[""] * width][:width] for row in some)
         yield list(zip(*even, strict=True))
 
 
-def _readable(path: Path) -> Cells:
+def _readable(path: Path) -> LooseRows:
     with suppress(*_DAMAGE):
         with path.open("rb") as stream:
             magic = stream.read(8)
@@ -81,7 +81,7 @@ def _utf_or_windows(head: bytes, encoding: str) -> str:
     return "windows-1252" if "\ufffd" in head.decode(encoding, "replace")[:-1] else encoding
 
 
-def _parquet(path: Path, stream: io.BufferedIOBase) -> Cells:
+def _parquet(path: Path, stream: io.BufferedIOBase) -> LooseRows:
     try:
         from pyarrow import parquet
     except ImportError:
@@ -93,7 +93,7 @@ def _parquet(path: Path, stream: io.BufferedIOBase) -> Cells:
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _text(stream: io.TextIOWrapper) -> Cells:
+def _text(stream: io.TextIOWrapper) -> LooseRows:
     csv.field_size_limit(1 << 30)
     head = list(islice(iter(lambda: stream.readline(_MOST_JSON), ""), _HEAD_LINES))
     filled = [line for line in head if line.strip()]
@@ -149,7 +149,7 @@ def _as_record(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"value": value}
 
 
-def _records(values: Iterable[Any]) -> Cells:
+def _records(values: Iterable[Any]) -> LooseRows:
     records = map(_as_record, values)
     head = list(islice(records, _HEAD_LINES))
     header = list(dict.fromkeys(chain.from_iterable(head)))[:_MOST_COLUMNS]

@@ -5,6 +5,7 @@ Evidence is in bits: 20 bits mean that chance does as much about once in a milli
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +64,8 @@ def _novelty(pairs: Sequence[ColumnPair]) -> list[tuple[ColumnPair, float]]:
     side = int(len(pairs[0].theirs.hashes) > len(pairs[0].ours.hashes))
     rows = np.random.RandomState(0).permutation(len(pairs[0][side].hashes))[:_ROWS_SAMPLED]
     cells = np.array([pair[side].hashes[rows] for pair in pairs])
-    cells = np.unique(cells, axis=1)  # rows that were repeated, as by oversampling, say nothing of the columns
+    # Rows that were repeated, as by oversampling, say nothing of the columns. The rest must stay in random order.
+    cells = cells[:, np.sort(np.unique(reduce(lambda keys, column: mix(keys) + column, cells), return_index=True)[1])]
     equal = np.array([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in cells]) / cells.shape[1] ** 2
     order = np.argsort(equal, kind="stable")[:_COLUMNS_WEIGHED]
     cells = cells[order]

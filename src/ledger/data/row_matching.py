@@ -24,7 +24,7 @@ from ledger.data.cell_hashes import Hashes, mix
 from ledger.data.column_pairing import ColumnPair, Pairer, Pairing
 from ledger.data.row_prints import RowPrints
 
-Mask = NDArray[np.bool_]
+RowMask = NDArray[np.bool_]
 
 ENOUGH_BITS = 20
 _ALLOWANCE_BITS = 7
@@ -38,11 +38,11 @@ _MOST_FORGIVEN = 32
 class RowMatches:
     """What two tables share. Each mask has one truth value for each row."""
 
-    same: Mask
+    same: RowMask
     """Our rows that are certainly in their table."""
-    ours: Mask
+    ours: RowMask
     """Those, and our rows that may be copies where the tables are too much alike."""
-    theirs: Mask
+    theirs: RowMask
     """Their rows that match any of ``ours``."""
 
     @classmethod
@@ -50,7 +50,7 @@ class RowMatches:
         """Return the answer for tables of these sizes that share nothing."""
         return cls(np.zeros(ours, bool), np.zeros(ours, bool), np.zeros(theirs, bool))
 
-    def add(self, ours: Mask, theirs: Mask, *, certain: bool = True) -> None:
+    def add(self, ours: RowMask, theirs: RowMask, *, certain: bool = True) -> None:
         """Note more rows that match."""
         self.same |= ours & certain
         self.ours |= ours
@@ -186,9 +186,9 @@ def _forgive_one_cell(pairs: Sequence[ColumnPair], found: RowMatches) -> None:
             found.add(_among(ours, rare), _among(theirs, rare))
 
 
-def _among(keys: Hashes, others: Hashes) -> Mask:
+def _among(keys: Hashes, others: Hashes) -> RowMask:
     ranked = np.sort(others)
     if not len(ranked):
         return np.zeros(len(keys), bool)
-    held: Mask = ranked[np.searchsorted(ranked, keys).clip(max=len(ranked) - 1)] == keys
+    held: RowMask = ranked[np.searchsorted(ranked, keys).clip(max=len(ranked) - 1)] == keys
     return held
