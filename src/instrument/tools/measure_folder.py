@@ -22,7 +22,7 @@ from ledger.base import durable, tables
 from ledger.base.wording import some
 from ledger.errors import InputError
 
-Rows = Iterable[tuple[str, NDArray[np.float64]]]
+MeasuredRows = Iterable[tuple[str, NDArray[np.float64]]]
 
 HEADER = ("file", *fields.NAMES)
 _ROWS_A_GROUP = 2048
@@ -91,7 +91,7 @@ def measure_tile(tile: Tile, mpp: float) -> NDArray[np.float64]:
     return tile.measure(tile.rgb, mpp)
 
 
-def _tallied(results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], done: MeasuredFolder) -> Rows:
+def _tallied(results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], done: MeasuredFolder) -> MeasuredRows:
     for name, result in results:
         if isinstance(result, Unreadable):
             done.unreadable.append(Unreadable(Path(name), result.reason))
@@ -102,7 +102,7 @@ def _tallied(results: Iterable[tuple[str, NDArray[np.float64] | Unreadable]], do
         raise InputError(f"no file could be measured. {some(done.unreadable)}.")
 
 
-def _write_parquet(output: Path, rows: Rows, mpp: float) -> None:
+def _write_parquet(output: Path, rows: MeasuredRows, mpp: float) -> None:
     try:
         import pyarrow
         from pyarrow.parquet import ParquetWriter

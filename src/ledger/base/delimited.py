@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, tee
 from typing import IO
 
-from ledger.base.table_blocks import Block, RowError, TableForm, in_order
+from ledger.base.table_blocks import RowBlock, RowError, TableForm, in_order
 from ledger.base.wording import count
 
 
@@ -24,13 +24,13 @@ class Delimited(TableForm):
     encoding: str = "utf-8"
     header_line: int = 1
 
-    def read(self, stream: IO[bytes]) -> Iterator[Block]:
+    def read(self, stream: IO[bytes]) -> Iterator[RowBlock]:
         """See ``TableForm``. Empty rows and repeats of the header are passed over."""
         with io.TextIOWrapper(stream, self.encoding, newline="") as text:
             rows = self._rows(text)
             while some := list(islice(rows, self.rows_a_block)):
                 places, cells = zip(*some, strict=True)
-                yield Block(self, places, dict(zip(self.header, zip(*cells, strict=True), strict=True)))
+                yield RowBlock(self, places, dict(zip(self.header, zip(*cells, strict=True), strict=True)))
 
     def _rows(self, text: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         width = len(self.header)
@@ -77,11 +77,11 @@ class Delimited(TableForm):
         return written, reader.line_num
 
     def write(
-        self, blocks: Iterable[Block], names: Sequence[str], order: Sequence[int] | None = None
+        self, blocks: Iterable[RowBlock], names: Sequence[str], order: Sequence[int] | None = None
     ) -> Iterator[bytes]:
         """See ``TableForm``."""
 
-        def lines(block: Block) -> list[bytes]:
+        def lines(block: RowBlock) -> list[bytes]:
             columns = [self._converted(block.form, block.written[name]) for name in names]
             return [f"{row}\n".encode() for row in map(self.separator.join, zip(*columns, strict=True))]
 

@@ -9,10 +9,10 @@ from typing import IO, Any
 
 import msgspec
 
-from ledger.base.table_blocks import Block, RowError, TableForm, in_order
+from ledger.base.table_blocks import RowBlock, RowError, TableForm, in_order
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
-Cells = Sequence[msgspec.Raw | None]
+RawCells = Sequence[msgspec.Raw | None]
 
 
 def objects(stream: IO[bytes], encoding: str) -> Iterator[tuple[int, dict[str, msgspec.Raw]]]:
@@ -40,31 +40,31 @@ class JsonLines(TableForm):
     header: list[str]
     encoding: str = "utf-8"
 
-    def read(self, stream: IO[bytes]) -> Iterator[Block]:
+    def read(self, stream: IO[bytes]) -> Iterator[RowBlock]:
         """See ``TableForm``."""
         rows = objects(stream, self.encoding)
         while some := list(islice(rows, min(self.rows_a_block, 2000))):
             written = {name: [row.get(name) for _, row in some] for name in self.header}
-            yield Block(self, [number for number, _ in some], written)
+            yield RowBlock(self, [number for number, _ in some], written)
 
     def write(
-        self, blocks: Iterable[Block], names: Sequence[str], order: Sequence[int] | None = None
+        self, blocks: Iterable[RowBlock], names: Sequence[str], order: Sequence[int] | None = None
     ) -> Iterator[bytes]:
         """See ``TableForm``."""
 
-        def line(cells: Cells) -> bytes:
+        def line(cells: RawCells) -> bytes:
             row = {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None}
             return msgspec.json.encode(row) + b"\n"
 
-        def lines(block: Block) -> list[bytes]:
+        def lines(block: RowBlock) -> list[bytes]:
             return list(map(line, zip(*(block.written[name] for name in names), strict=True)))
 
         return in_order(map(lines, blocks), order)
 
-    def values(self, written: Cells) -> list[Any]:
+    def values(self, written: RawCells) -> list[Any]:
         """See ``TableForm``."""
         return list(json.loads(b"[" + b",".join(b"null" if cell is None else cell for cell in written) + b"]"))
 
-    def from_texts(self, texts: Sequence[str | None]) -> Cells:
+    def from_texts(self, texts: Sequence[str | None]) -> RawCells:
         """See ``TableForm``."""
         return [msgspec.Raw(json.dumps(text)) for text in texts]

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import msgspec
 
-from ledger.base.table_blocks import Block, RowError, TableForm
+from ledger.base.table_blocks import RowBlock, RowError, TableForm
 from ledger.errors import InputError
 
 
@@ -39,19 +39,21 @@ class Parquet(TableForm):
         noted = (schema.pandas_metadata or {}).get("columns", ())
         return cls(schema.names, {each["name"]: each for each in noted if isinstance(each["name"], str)})
 
-    def read(self, stream: IO[bytes]) -> Iterator[Block]:
+    def read(self, stream: IO[bytes]) -> Iterator[RowBlock]:
         """See ``TableForm``."""
         arrow = _arrow()
         done = 0
         try:
             for batch in arrow.parquet.ParquetFile(stream).iter_batches(self.rows_a_block, use_threads=False):
-                yield Block(self, range(done + 1, done + len(batch) + 1), {name: batch[name] for name in self.header})
+                yield RowBlock(
+                    self, range(done + 1, done + len(batch) + 1), {name: batch[name] for name in self.header}
+                )
                 done += len(batch)
         except (arrow.ArrowException, OSError):
             raise RowError(f"the file is damaged after row {done}. Write it again.") from None
 
     def write(
-        self, blocks: Iterable[Block], names: Sequence[str], order: Sequence[int] | None = None
+        self, blocks: Iterable[RowBlock], names: Sequence[str], order: Sequence[int] | None = None
     ) -> Iterator[bytes]:
         """See ``TableForm``. The file's own metadata is left out, since it may describe the targets."""
         arrow = _arrow()

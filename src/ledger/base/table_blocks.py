@@ -15,12 +15,12 @@ class TableForm(ABC):
     """The names of its columns."""
 
     @abstractmethod
-    def read(self, stream: IO[bytes]) -> Iterator["Block"]:
+    def read(self, stream: IO[bytes]) -> Iterator["RowBlock"]:
         """Yield the rows of ``stream``. Raises ``RowError`` at one that cannot be read."""
 
     @abstractmethod
     def write(
-        self, blocks: Iterable["Block"], names: Sequence[str], order: Sequence[int] | None = None
+        self, blocks: Iterable["RowBlock"], names: Sequence[str], order: Sequence[int] | None = None
     ) -> Iterator[bytes]:
         """Yield a table with the columns ``names``. With ``order``, it has the rows at those positions."""
 
@@ -51,7 +51,7 @@ class RowError(Exception):
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some rows of a table, column by column."""
 
     form: TableForm
@@ -67,16 +67,16 @@ class Block:
         """Return the cells of one column, as texts or JSON values."""
         return self.form.values(self.written[name])
 
-    def only(self, positions: Sequence[int]) -> "Block":
+    def only(self, positions: Sequence[int]) -> "RowBlock":
         """Return the rows at these rising ``positions``."""
         if len(positions) == len(self):
             return self
         written = {name: self.form.take(cells, positions) for name, cells in self.written.items()}
-        return Block(self.form, [self.places[at] for at in positions], written)
+        return RowBlock(self.form, [self.places[at] for at in positions], written)
 
-    def with_column(self, name: str, texts: Sequence[str | None]) -> "Block":
+    def with_column(self, name: str, texts: Sequence[str | None]) -> "RowBlock":
         """Return the block with a column added or replaced."""
-        return Block(self.form, self.places, {**self.written, name: self.form.from_texts(texts)})
+        return RowBlock(self.form, self.places, {**self.written, name: self.form.from_texts(texts)})
 
 
 def in_order(blocks: Iterable[list[bytes]], order: Sequence[int] | None) -> Iterator[bytes]:

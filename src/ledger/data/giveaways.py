@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from ledger.base.table_blocks import Block
+from ledger.base.table_blocks import RowBlock
 from ledger.data.roles import text_in
 
 MOST_CELLS = 400_000
@@ -18,7 +18,7 @@ FEWEST_ROWS = 10
 _BY_CHANCE = math.log(1e-6)
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
-Cells = Sequence[Hashable]
+Meanings = Sequence[Hashable]
 
 
 class Examined:
@@ -36,7 +36,7 @@ class Examined:
         self._groups: list[str | None] = []
         self._cells: dict[str, list[Any]] = {name: [] for name in (*visible, *target)}
 
-    def add(self, block: Block, targets: Sequence[Any], groups: Sequence[str | None]) -> None:
+    def add(self, block: RowBlock, targets: Sequence[Any], groups: Sequence[str | None]) -> None:
         """Take what is wanted of a block, whose rows have these ``targets`` and ``groups``."""
         room = self._most - len(self._groups)
         positions: list[int] = []
@@ -55,7 +55,7 @@ class Examined:
         columns = {name: [_meaning(cell) for cell in cells] for name, cells in self._cells.items()}
         parts = [columns.pop(name) for name in self._target]
         whole = list(zip(*parts, strict=True))
-        targets: list[Cells] = [*parts, whole] if len(parts) > 1 else [*parts]
+        targets: list[Meanings] = [*parts, whole] if len(parts) > 1 else [*parts]
         found = [
             name
             for name, cells in columns.items()
@@ -65,7 +65,7 @@ class Examined:
         ]
         return found or self._indicators(columns, whole)
 
-    def _indicators(self, columns: Mapping[str, Cells], target: Cells) -> list[str]:
+    def _indicators(self, columns: Mapping[str, Meanings], target: Meanings) -> list[str]:
         """The columns that together spell out the target, as one 0/1 column for each class does."""
         if len(set(target)) > len(target) // FEWEST_ROWS:
             return []
@@ -73,12 +73,12 @@ class Examined:
         together = list(zip(*(columns[name] for name in names), strict=True))
         return names if names and self._decides(together, target) else []
 
-    def _independent(self, cells: Cells, target: Cells) -> list[tuple[Any, Any]]:
+    def _independent(self, cells: Meanings, target: Meanings) -> list[tuple[Any, Any]]:
         """The pairs of a cell and a target. Equal pairs of one group count once, since one patient gave them all."""
         groups = (group or at for at, group in enumerate(self._groups))
         return [(cell, value) for _, cell, value in dict.fromkeys(zip(groups, cells, target, strict=True))]
 
-    def _decides(self, cells: Cells, target: Cells) -> bool:
+    def _decides(self, cells: Meanings, target: Meanings) -> bool:
         """True for codes: each value of the column stands for one target, and is seen often enough to say so."""
         if not _is_function(cells, target):
             return False
@@ -90,7 +90,7 @@ class Examined:
         chances = (sum((n / len(pairs)) ** size for n in shares.values()) for size in sizes.values())
         return sum(math.log(max(chance, 1e-300)) for chance in chances) < _BY_CHANCE
 
-    def _follows(self, cells: Cells, target: Cells) -> bool:
+    def _follows(self, cells: Meanings, target: Meanings) -> bool:
         """True for a measured target in other units, on another scale, rounded or cut into bands."""
         if not isinstance(target[0], float) or len(set(target)) < FEWEST_ROWS:
             return False
@@ -113,12 +113,12 @@ def _meaning(cell: Any) -> Hashable:
     return number if math.isfinite(number) else text
 
 
-def _is_function(cells: Cells, target: Cells) -> bool:
+def _is_function(cells: Meanings, target: Meanings) -> bool:
     first: dict[Hashable, Hashable] = {}
     return all(first.setdefault(cell, value) == value for cell, value in zip(cells, target, strict=True))
 
 
-def _is_copy(cells: Cells, target: Cells) -> bool:
+def _is_copy(cells: Meanings, target: Meanings) -> bool:
     """True if each cell that is filled in is the target, or one of its accepted answers."""
     copied: dict[Hashable, int] = defaultdict(int)
     for cell, value in zip(cells, target, strict=True):

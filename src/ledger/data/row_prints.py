@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.base.table_blocks import Block
+from ledger.base.table_blocks import RowBlock
 from ledger.data.cell_hashes import Hashes, hash_cells
 from ledger.data.rows import Rows
 
@@ -60,7 +60,7 @@ class RowPrints:
         return cls(len(columns[0].hashes) if columns else 0, columns)
 
     @classmethod
-    def of_set(cls, rows: Rows, blocks: Iterable[Block]) -> Self:
+    def of_set(cls, rows: Rows, blocks: Iterable[RowBlock]) -> Self:
         """Fingerprint some ``blocks`` of a set's table. Its groups are compared by their names, and left out here."""
         roles = rows.roles
         names = [name for name in rows.table.header if name != roles.group or name == roles.id]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ledger.base.hashing import chunks_of, digest_of
-from ledger.base.table_blocks import Block
+from ledger.base.table_blocks import RowBlock
 from ledger.data.roles import Roles
 from ledger.data.samples import Sample
 from ledger.data.table_files import TableFile, open_table
@@ -79,7 +79,7 @@ class Rows:
         """The columns by which a plan may ask for subgroups."""
         return [name for name in self.table.header if name not in (self.roles.id, *self.roles.target)]
 
-    def blocks(self, samples: Sequence[Sample]) -> Iterator[Block]:
+    def blocks(self, samples: Sequence[Sample]) -> Iterator[RowBlock]:
         """Yield the rows of some ``samples``, which are in the table's order.
 
         Raises:

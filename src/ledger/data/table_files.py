@@ -13,7 +13,7 @@ from pathlib import Path
 from ledger.base import json_lines, lfs, tables
 from ledger.base.delimited import Delimited
 from ledger.base.parquet import Parquet
-from ledger.base.table_blocks import Block, RowError, TableForm
+from ledger.base.table_blocks import RowBlock, RowError, TableForm
 from ledger.base.text import tidy
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
@@ -43,7 +43,7 @@ class TableFile:
         """The names of its columns. One that has none is named by its position, as ``column1``."""
         return self.form.header
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """Yield its rows. Raises ``InputError``, with the place, at one that cannot be read."""
         with _explaining(self.path), self.path.open("rb") as stream:
             yield from self.form.read(stream)

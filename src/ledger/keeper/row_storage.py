@@ -19,7 +19,7 @@ from ledger.base.delimited import Delimited
 from ledger.base.hashing import checked_chunks
 from ledger.base.parquet import Parquet
 from ledger.base.stored_paths import located, place_in
-from ledger.base.table_blocks import Block, TableForm
+from ledger.base.table_blocks import RowBlock, TableForm
 from ledger.base.wording import some
 from ledger.data.fingerprints import scan
 from ledger.data.roles import text_in
@@ -43,7 +43,7 @@ def store(project: Path, deposit: Deposit, new: NewSet, rows: Rows) -> dict[str,
     form = rows.table.form
     blank = sorted(set(rows.given) - set(rows.visible))
 
-    def blinded(block: Block) -> Block:
+    def blinded(block: RowBlock) -> RowBlock:
         for name in blank:
             block = block.with_column(name, ["-"] * len(block))
         return block
@@ -107,7 +107,7 @@ def _opened(vault: Vault, name: str, folder: Path | None) -> Iterator[IO[bytes]]
         yield stream
 
 
-def blocks(vault: Vault, samples: SampleSet) -> Iterator[Block]:
+def blocks(vault: Vault, samples: SampleSet) -> Iterator[RowBlock]:
     """Yield a set's whole rows, with their ids and targets, in the order of its manifest."""
     table = _table(vault, samples)
     with _opened(vault, table.whole, None) as stream:
@@ -176,7 +176,7 @@ class RowInputs:
         present = {like.id_column, *table.given}
         given = [name for name in like.given if name in present]
 
-        def blinded(stream: IO[bytes]) -> Iterator[Block]:
+        def blinded(stream: IO[bytes]) -> Iterator[RowBlock]:
             done = 0
             for whole in _given(_form(table), table.given, [table.id_column]).read(stream):
                 block = whole.only(range(min(len(whole), len(names) - done)))

@@ -9,7 +9,7 @@ from typing import Any
 
 from ledger import progress
 from ledger.base.delimited import Delimited
-from ledger.base.table_blocks import Block
+from ledger.base.table_blocks import RowBlock
 from ledger.base.wording import count, some
 from ledger.data.class_names import check_classes
 from ledger.data.giveaways import Examined
@@ -73,7 +73,7 @@ class _Reader:
         self._examined = Examined(rows.visible, rows.roles.target)
         self._ids: dict[str, int] = {}
         self._read = 0
-        self._last: Block | None = None
+        self._last: RowBlock | None = None
         self._marks: dict[tuple[str, str, bool], int] = {}
         self._copies = {(name, of) for name in rows.visible for of in (rows.roles.id, rows.roles.group) if of}
         self._parts: dict[str, set[str]] = {name: set() for name in rows.subgroup_columns if name != rows.roles.where}
@@ -86,7 +86,7 @@ class _Reader:
                 f"{self._task.target}."
             )
 
-    def add(self, block: Block) -> None:
+    def add(self, block: RowBlock) -> None:
         roles = self._roles
         positions: Sequence[int] = range(len(block))
         if roles.where:
@@ -114,7 +114,7 @@ class _Reader:
     def _refuse(self, place: int, fault: str) -> InputError:
         return InputError(f"in {self._path}, {self._rows.table.form.place(place)}, {fault}")
 
-    def _names(self, block: Block) -> list[str]:
+    def _names(self, block: RowBlock) -> list[str]:
         column = self._rows.id_column
         names = [text_in(cell) for cell in block.column(column)]
         for place, name in zip(block.places, names, strict=True):
@@ -128,7 +128,7 @@ class _Reader:
                 )
         return names
 
-    def _targets(self, block: Block) -> list[Any]:
+    def _targets(self, block: RowBlock) -> list[Any]:
         names = self._roles.target
         is_text = isinstance(block.form, Delimited)
         # Where a format has null, a text such as "NA" or "null" may well be the right answer.

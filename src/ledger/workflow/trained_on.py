@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ledger.base.hashing import chunks_of, digest_of
-from ledger.base.table_blocks import Block
+from ledger.base.table_blocks import RowBlock
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprints, scan
@@ -114,7 +114,7 @@ def _table_now(path: Path, roles: Roles, encoding: str | None) -> tuple[RowPrint
     """The rows that a set's options select from its table today, and their groups. Failing that, all of the file."""
     groups: set[str] = set()
 
-    def selected(rows: Rows) -> Iterator[Block]:
+    def selected(rows: Rows) -> Iterator[RowBlock]:
         for block in rows.table.blocks():
             if where := rows.roles.where:
                 block = block.only([at for at, cell in enumerate(block.column(where)) if roles.selects(cell)])

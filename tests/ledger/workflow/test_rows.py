@@ -33,7 +33,7 @@ def test_each_task_discloses_no_cell_until_its_release(bench, task):
     assert bench.json("look")
     for suffix in ("md", "html", "json", "tex", "csv"):
         bench("report", "-o", f"report.{suffix}")
-    bench("export", "bundle", "-o", "bundle.zip")
+    bench("export", "-o", "bundle.zip")
     with zipfile.ZipFile("bundle.zip") as bundle:
         public = [bundle.read(name) for name in bundle.namelist()]
     public += [path.read_bytes() for path in (Path("ledger.db"), *Path().glob("report.*"))]
