@@ -100,5 +100,5 @@ def test_readme_shows_what_the_study_prints(cli):
     example = readme.split("$ ledger look sealed --freeze default\n")[1]
     assert set(example.splitlines()) <= set(shown[0].splitlines())
     by_slide = re.findall(r"\d+ of \d\d+", readme.partition("## Figures")[2])
-    assert by_slide == re.findall(r"\((\d+ of \d+)\)", "".join(shown)) != []
+    assert by_slide == re.findall(r"(\d+ of \d+) \(", "".join(shown)) != []
     cli("ledger", "check", str(DOCS.parent / "README.md"), "--strict")

@@ -83,12 +83,14 @@ class Measured:
         hits, is_proportion, total = (stored.value or "").partition("/")
         if is_proportion and (by_sample or groups is None or stored.method == "Wilson"):
             return statistics.wilson(int(hits), int(total), among)
-        if stored.value and groups is not None and groups < FEWEST_GROUPS:
+        if isinstance(value := self.value(metric.itself), Undefined):
+            return value
+        if groups is not None and groups < FEWEST_GROUPS:
             return Undefined(too_few_groups(groups))
         if is_proportion and stored.error and stored.groups:
             return statistics.group_interval(int(hits), int(total), stored.groups, Fraction(stored.error), among)
         if not (stored.value and stored.low and stored.high):
-            return Undefined(stored.reason or "the look stored none")
+            return Undefined((stored.value and stored.reason) or "the look stored none")
         ends = Fraction(stored.low), Fraction(stored.high)
         degrees = (groups or self.n) - 1 if stored.method in ("bootstrap", "jackknife") else None
         return statistics.widened(Fraction(stored.value), ends, among, degrees, self.own(metric).spec.bounds)
@@ -218,5 +220,5 @@ class Measured:
         return "/" in (self.stored(metric).value or "") or bool(metric.spec.exact and not metric.end)
 
     def _is_as_first_released(self, metric: Metric) -> bool:
-        """True for a decimal figure under a plan from release 0.1, whose claims printed it in one form only."""
-        return self.scoring.intervals == "sample" and metric.spec.shown_as == "decimal"
+        """True for the figures that a claim under a plan from release 0.1 printed in one form only."""
+        return self.scoring.intervals == "sample" and metric.name in ("auroc", "log_loss")

@@ -75,7 +75,7 @@ def _of_parts(samples: SampleSet) -> Iterator[str]:
 
 def _predictions(task: Task, scoring: Scoring) -> Iterator[str]:
     classes = scoring.classes
-    every = [spec.of(*classes[:1] * spec.arity) for spec in task.metrics if classes or not spec.arity]
+    every = [spec.of(*list(classes[:1]) * spec.arity) for spec in task.metrics if classes or not spec.arity]
     metrics = [metric for metric in every if not task.cannot_give(metric, scoring)]
     told = f"A prediction is supported when all its conditions hold. For {task.name}, the metrics are: "
     told += ", ".join(metric.spec.form for metric in metrics) + ", and a scorer's figures."
