@@ -7,7 +7,7 @@ The keeper takes a request and gives back entries. Code outside it imports only 
 ``transactions``  ``Transaction``: a ledger that is held still, to check something and then append
 ``holdings``      ``Holdings``: what may be known of the stored sets and models
 ``overlap``       ``OverlapChecker``: what some samples share with those that the keeper remembers
-``row_overlap``   ``Tables``: the rows among those samples
+``tables``        ``Tables``: the rows among those samples
 ``backups``       the whole keeper as one file
 ``remembered``    the sealed sets of all projects
 

@@ -15,8 +15,9 @@ from ledger.data.groups import group_of
 from ledger.data.loose_tables import prints_of_file
 from ledger.data.samples import Sample
 from ledger.keeper import frozen_files, manifests, sealed_masks
-from ledger.keeper.row_overlap import Listing, RememberedRows, RowChecker, Tables
+from ledger.keeper.row_overlap import Listing, RememberedRows, RowChecker
 from ledger.keeper.store import Store
+from ledger.keeper.tables import Tables
 from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Freeze, SampleSet

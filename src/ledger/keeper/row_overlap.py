@@ -4,9 +4,7 @@ Matching may use the targets' fingerprints. A look must not open those, so what 
 recorded, and kept in the set's ``RowIndex``.
 """
 
-import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,12 +12,12 @@ import msgspec
 import numpy as np
 
 from ledger import progress
-from ledger.data.fingerprints import Fingerprint
 from ledger.data.loose_tables import prints_of_file
 from ledger.data.row_prints import RowPrints
 from ledger.keeper import frozen_files, row_memory
 from ledger.keeper.row_memory import RowIndex, StoredPrints
 from ledger.keeper.store import Store
+from ledger.keeper.tables import SharedRows, Tables
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol import payloads
 from ledger.protocol.records import SampleSet
@@ -29,42 +27,6 @@ if TYPE_CHECKING:
     from ledger.data.row_matching import RowMatches
 
 Listing = payloads.SetAdded | payloads.ModelFrozen | payloads.AnalysisBegun
-
-
-class SharedRows(NamedTuple):
-    """What some ``Tables`` share with a remembered set, freeze or analysis."""
-
-    same: list[int]
-    """Positions among ``Tables.rows`` of certain copies."""
-    alike: list[int]
-    files: dict[str, bool]
-    """Each of ``Tables.files`` that holds copies, and whether that is certain."""
-    sets: list[str]
-    """The names of those ``Tables.sets`` that do."""
-    ours: int
-    theirs: int
-
-
-@dataclass(frozen=True)
-class Tables:
-    """The tables among some samples that are about to be sealed or used."""
-
-    rows: RowPrints | None = None
-    """If the samples are a table's rows: their fingerprints."""
-    files: Mapping[str, RowPrints] = field(default_factory=dict)
-    """The files that are tables, by name. Each is one sample."""
-    sets: Sequence[SampleSet] = ()
-    """Recorded sets of rows, such as those that a model was trained on."""
-    compared: dict[str, SharedRows] = field(default_factory=dict, init=False, compare=False)
-    """Answers so far, by the other side's index."""
-
-    def __bool__(self) -> bool:
-        return bool(self.rows or self.files or self.sets)
-
-    @property
-    def size(self) -> int:
-        """How many rows count as samples."""
-        return (self.rows.size if self.rows else 0) + sum(each.data.samples for each in self.sets)
 
 
 class RememberedRows(NamedTuple):
@@ -96,11 +58,6 @@ class RememberedRows(NamedTuple):
         counts = [int(mask.sum()) for mask in masks]
         by_file = isinstance(self.data, payloads.AnalysisBegun)
         return min(sum(map(bool, counts)) if by_file else sum(counts), self.data.distinct)
-
-
-def stand_in() -> Fingerprint:
-    """Return the fingerprint that stands for rows in ``ledger.db``. It is random, so it tells nothing of them."""
-    return Fingerprint(secrets.token_bytes(32), None)
 
 
 def match(ours: RowPrints, theirs: RowPrints) -> "RowMatches":

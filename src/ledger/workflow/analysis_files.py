@@ -15,7 +15,7 @@ from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError
 from ledger.execution import commands
 from ledger.keeper.overlap import Batch
-from ledger.keeper.row_overlap import Tables
+from ledger.keeper.tables import Tables
 from ledger.log.entries import canonical
 from ledger.protocol import rules
 from ledger.protocol.payloads import NamedDigest

@@ -22,7 +22,7 @@ from ledger.data.sources import collect
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Batch, Overlap
 from ledger.keeper.requests import NewSet
-from ledger.keeper.row_overlap import Tables, stand_in
+from ledger.keeper.tables import Tables, stand_in
 from ledger.keeper.transactions import Transaction
 from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet, valid_name

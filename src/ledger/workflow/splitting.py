@@ -18,7 +18,6 @@ from ledger.data.rows import Rows
 from ledger.data.table_files import SUFFIXES
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Groups, Overlap
-from ledger.keeper.row_overlap import match
 from ledger.protocol.records import SampleSet
 from ledger.workflow import originals, sets
 from ledger.workflow.project import Project
@@ -171,7 +170,9 @@ def _between(sealed: Draft, opened: Draft) -> Overlap:
     groups = Groups([group for group in opened.batch.groups(None) if group])
     overlap.add_samples(sealed.batch, opened.batch.fingerprints, "the open part")
     if (ours := sealed.batch.tables.rows) and (theirs := opened.batch.tables.rows):
-        found = match(ours, theirs)
+        from ledger.data.row_matching import match_rows  # it loads SciPy
+
+        found = match_rows(ours, theirs)
         alike = found.ours & ~found.same
         overlap.add_rows(sealed.batch, found.same.nonzero()[0].tolist(), alike.nonzero()[0].tolist(), "the open part")
     overlap.add_groups(sealed.batch.groups(None), groups, "the open part (--open-groups keeps groups whole)")

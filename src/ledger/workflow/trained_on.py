@@ -16,7 +16,7 @@ from ledger.data.row_prints import RowPrints
 from ledger.data.rows import Rows
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Batch, Groups, OverlapChecker
-from ledger.keeper.row_overlap import Tables, stand_in
+from ledger.keeper.tables import Tables, stand_in
 from ledger.protocol import payloads
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
