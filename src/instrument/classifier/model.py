@@ -15,7 +15,7 @@ from instrument.colour import recolour
 from instrument.colour.gates import GATES, Gates
 from instrument.colour.macenko import StainError, Stains, normalise
 from instrument.colour.spaces import Floats, Pixels, tissue_mask
-from instrument.fields import MIN_SIDE, compute
+from instrument.fields import MIN_SIDE, any_retired, compute
 from instrument.tiles.columns import columns_of
 from instrument.tiles.crops import Crop
 from instrument.tiles.crops import crops as cut_into_crops
@@ -170,7 +170,7 @@ def shipped_model() -> Path:
     return path
 
 
-Measure = Callable[[Pixels, float], Floats]
+Measure = Callable[[Pixels, float, bool], Floats]
 
 BLANK = 0.01
 """A crop with a smaller share of tissue is bare glass."""
@@ -238,7 +238,7 @@ def _call_crop(model: Model, crop: Crop, measure: Measure) -> CropCall:
     if gate:
         rgb = model.recoloured(rgb)
     readout = model.readout_for(gate)
-    values = measure(rgb, model.mpp)[columns_of(readout.fields)]
+    values = measure(rgb, model.mpp, any_retired(readout.fields))[columns_of(readout.fields)]
     label, probabilities = _label_and_probabilities(model, readout.probabilities(values[None])[0])
     box = (crop.x, crop.y, crop.width, crop.height)
     return CropCall(box, label, route_name(gate, unnormalised), gate, probabilities, values)

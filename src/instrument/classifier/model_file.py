@@ -94,7 +94,7 @@ def read(path: Path) -> ModelParts:
         raise InputError(f"{path} is truncated or damaged ({_cause(error)}). Copy it or fit it again.") from error
     if model is None:
         raise InputError(f"{path} has model format {version}, and this release reads {VERSION}. Upgrade look-ledger.")
-    if unknown := [name for name in model.fields if name not in fields.NAMES]:
+    if unknown := [name for name in model.fields if name not in fields.KNOWN]:
         raise InputError(
             f"{path} needs fields that this release does not measure: {some(unknown)}. "
             "Upgrade look-ledger, or fit the model again."

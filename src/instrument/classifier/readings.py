@@ -51,9 +51,9 @@ def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0
     """
     rows = {id(crop.rgb): tile.measure(crop.rgb, model.mpp) for crop in crops}
 
-    def measure(rgb: Pixels, mpp: float) -> Floats:
-        """Only a crop that a gate has recoloured needs measuring again."""
-        return rows[id(rgb)] if id(rgb) in rows else tile.measure(rgb, mpp)
+    def measure(rgb: Pixels, mpp: float, retired: bool) -> Floats:
+        """Measure again only a crop that a gate has recoloured, or for a model that reads retired fields."""
+        return rows[id(rgb)] if id(rgb) in rows and not retired else tile.measure(rgb, mpp, retired)
 
     call = call_crops(model, crops, measure)
     return Reading(np.mean(list(rows.values()), axis=0), call.label, tuple(crop.gate for crop in call.crops), refused)

@@ -3,6 +3,8 @@
 Nothing here reads a file, caches a result or checks for sealed tiles: ``instrument.measure`` is the public way in.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,17 +23,29 @@ PANEL = tuple(
 FAMILIES = tuple(family.name for family in PANEL)
 FIELDS = tuple(field for family in PANEL for field in family.fields)
 NAMES = tuple(field.name for field in FIELDS)
+RETIRED = tuple(field for family in PANEL for field in family.retired.fields)
+"""Fields that have left the panel. They are measured only for saved models that read them."""
+KNOWN = {field.name: field for field in FIELDS + RETIRED}
+"""Every field that a model may read, by name: the panel's, and then the retired."""
+
+_RETIRED_NAMES = frozenset(field.name for field in RETIRED)
 
 
-def compute(rgb: NDArray[np.uint8], mpp: float = 0.5) -> NDArray[np.float64]:
+def any_retired(names: Iterable[str]) -> bool:
+    """Return whether one of these fields is retired, so that ``compute`` must be asked for those too."""
+    return not _RETIRED_NAMES.isdisjoint(names)
+
+
+def compute(rgb: NDArray[np.uint8], mpp: float = 0.5, retired: bool = False) -> NDArray[np.float64]:
     """Measure every field of a tile.
 
     Args:
         rgb: A (height, width, 3) uint8 array.
         mpp: Micrometres per pixel.
+        retired: Whether to measure the retired fields too.
 
     Returns:
-        The values, in the order of ``NAMES``.
+        The values, in the order of ``NAMES``, or with ``retired`` in that of ``KNOWN``.
 
     Raises:
         InputError: If the array is no RGB image, or its size or pixel size is outside the limits.
@@ -40,4 +54,8 @@ def compute(rgb: NDArray[np.uint8], mpp: float = 0.5) -> NDArray[np.float64]:
     row: list[float] = []
     for family in PANEL:
         row += family.measure(planes)
+    if retired:
+        planes = planes.for_retired_fields()
+        for family in PANEL:
+            row += family.retired.measure(planes)
     return np.array(row, np.float64)

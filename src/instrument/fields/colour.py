@@ -83,7 +83,8 @@ def _cielab(planes: Planes, part: str) -> Values:
 
 
 for _name, _words in _PARTS.items():
-    family.measures(
+    _declare = family.measures if _name == "tissue" else family.measures_with_nuclei
+    _declare(
         *(
             Field(f"{_name}_{axis}_{statistic.lower()}", "CIELab", f"{statistic} of {symbol} over {_words}")
             for axis, symbol in _AXES.items()
@@ -91,6 +92,13 @@ for _name, _words in _PARTS.items():
         ),
         part=_name,
     )(_cielab)
+
+
+@family.measures(Field("nonnuclear_b_median", "CIELab", "Median of b* over tissue outside nuclei: above 0 if orange"))
+def _yellowness(planes: Planes) -> Values:
+    if (mask := _part(planes, "nonnuclear")) is None:
+        return None
+    return [quantiles(lab(planes)[2], mask, _PERCENTS)[1] / LAB]
 
 
 def _amount(planes: Planes, stain: str) -> Values:
@@ -118,7 +126,7 @@ def _balance(first: float, second: float) -> float:
 
 
 for _name in ("nuclear", "nonnuclear"):
-    family.measures(
+    family.measures_with_nuclei(
         Field(f"{_name}_haematoxylin", "OD", f"Mean haematoxylin of {_PARTS[_name]}"),
         Field(f"{_name}_eosin", "OD", f"Mean eosin of {_PARTS[_name]}"),
         Field(f"{_name}_stain_balance", "-1 to 1", f"Balance of mean haematoxylin against eosin in {_PARTS[_name]}"),
@@ -132,7 +140,7 @@ def _tissue_balance(planes: Planes) -> Values:
     return stains[2:] if stains else None
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("nuclear_haematoxylin_excess", "-1 to 1", "Balance of haematoxylin in nuclei against that in other tissue"),
     Field("nuclear_eosin_excess", "-1 to 1", "Balance of eosin in nuclei against that in other tissue"),
 )

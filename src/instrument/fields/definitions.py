@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 from instrument.fields.planes import Planes
@@ -39,6 +40,20 @@ class Family:
         self.summary = summary
         self.fields: list[Field] = []
         self._measurers: list[tuple[Callable[..., Values], dict[str, object], list[float]]] = []
+
+    @cached_property
+    def retired(self) -> "Family":
+        """This family's fields that are out of the panel, and are measured only for saved models that read them."""
+        return Family(self.name, self.summary)
+
+    def measures_with_nuclei(self, *fields: Field, **arguments: object) -> Callable[[Measurer], Measurer]:
+        """Like ``measures``, for fields of the first release that depend on where the nuclei are.
+
+        The segmentation has changed since, so the panel has each as ``NAME_v2``, and ``NAME`` itself is retired.
+        """
+        current = self.measures(*(replace(field, name=f"{field.name}_v2") for field in fields), **arguments)
+        retired = self.retired.measures(*fields, **arguments)
+        return lambda function: current(retired(function))
 
     def measures(self, *fields: Field, **arguments: object) -> Callable[[Measurer], Measurer]:
         """Declare that the decorated ``function(planes, **arguments)`` gives the values of ``fields``."""

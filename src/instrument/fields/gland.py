@@ -43,13 +43,13 @@ def _geometry_fields(name: str, noun: str) -> tuple[Field, ...]:
     )
 
 
-@family.measures(*_geometry_fields("lumen", "lumen"))
+@family.measures_with_nuclei(*_geometry_fields("lumen", "lumen"))
 def _lumens(planes: Planes) -> Values:
     spaces = find_spaces(planes)
     return _geometry(planes, spaces.shapes, spaces.is_lumen) if spaces else None
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("lumen_content", "OD", "Mean density inside lumens: low if they are clear, higher if they hold mucin"),
     Field("lumen_rim_nuclei", "share", "Share of a lumen's 8 µm rim that is nuclei, weighted by the lumens' areas"),
     Field("lumen_rim_excess", "-1 to 1", "Share of nuclei in the lumens' rims, less their share of the whole tile"),
@@ -70,7 +70,7 @@ def _lining(planes: Planes) -> Values:
     ]
 
 
-@family.measures(*_geometry_fields("vacuole", "fat vacuole"))
+@family.measures_with_nuclei(*_geometry_fields("vacuole", "fat vacuole"))
 def _vacuoles(planes: Planes) -> Values:
     spaces = find_spaces(planes)
     return _geometry(planes, spaces.shapes, spaces.is_vacuole) if spaces else None

@@ -39,7 +39,8 @@ def _segregation(planes: Planes, part: str) -> Values:
 
 
 for _part in _MASKS:
-    family.measures(
+    _declare = family.measures_with_nuclei if _part == "nuclei" else family.measures
+    _declare(
         *(
             Field(
                 f"{_part}_segregation_{um(cell)}",
@@ -73,7 +74,7 @@ def _gaps(planes: Planes) -> Values:
     ]
 
 
-@family.measures(
+@family.measures_with_nuclei(
     *(
         Field(
             f"anuclear_fraction_{um(2 * r + 1)}",
@@ -90,7 +91,7 @@ def _anuclear(planes: Planes) -> Values:
     return [np.count_nonzero(planes.tissue & (dilate(nuclei, r) == 0)) / planes.tissue_pixels for r in (3, 10)]
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("nuclei_packed_fraction", "share", "Share of 8 µm cells that are more than half nuclei"),
     Field("nuclei_by_gaps", "-1 to 1", "Correlation between the cover of nuclei and of gaps over 8 µm cells"),
     Field("nuclei_by_eosin", "-1 to 1", "Correlation between the cover of nuclei and eosin over 8 µm cells"),

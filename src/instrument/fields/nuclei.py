@@ -23,7 +23,7 @@ def _per_tissue(planes: Planes, number: int) -> float:
     return 1000 * number / max(planes.tissue_pixels * planes.micron**2, 1000)
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("nuclei_density", "per 1000 µm²", "Nuclei per area of tissue"),
     Field("nuclei_fraction", "share", "Share of tissue that is nuclei"),
     Field("nuclei_small_round_density", "per 1000 µm²", "Nuclei under 40 µm² and of elongation under 1/3, per tissue"),
@@ -69,7 +69,7 @@ def _shape(planes: Planes) -> Values:
     ]
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("nuclei_stain_variation", "ratio", "SD over mean, between nuclei, of their mean haematoxylin"),
     Field("nuclei_chromatin_variation", "ratio", "SD over mean of haematoxylin within a nucleus, averaged over nuclei"),
 )
@@ -80,7 +80,7 @@ def _staining(planes: Planes) -> Values:
     return [variation(nuclei.stain), mean(np.sqrt(np.maximum(nuclei.stain_squared / nuclei.stain**2 - 1, 0)))]
 
 
-@family.measures(
+@family.measures_with_nuclei(
     Field("nuclei_spacing_mean", "µm", "Mean distance from a nucleus to the nearest, up to 20 µm", REACH),
     Field("nuclei_spacing_variation", "ratio", "SD over mean of the distance from a nucleus to the nearest"),
     Field("nuclei_spacing_regularity", "ratio", "Mean nuclear spacing over that of as many random points", 1),

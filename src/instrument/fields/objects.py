@@ -208,6 +208,25 @@ def totals(labels: Plane, count: int, plane: Plane) -> NDArray[np.float64]:
     return out
 
 
+@kernel
+def sums(labels: Plane, count: int, planes: tuple[Plane, ...]) -> NDArray[np.float64]:
+    """A row of the areas of objects 1 to ``count``, and then a row of their sums for each of ``planes``."""
+    flat = labels.ravel()
+    places = np.empty(flat.size + 1, np.uint32)
+    found = np.uint32(0)
+    for i in range(flat.size):
+        places[found] = i
+        found = np.uint32(found + (flat[i] > 0))
+    out = np.zeros((len(planes) + 1, count), np.int64)
+    for place in places[:found]:
+        out[0, np.uint32(flat[place] - 1)] += 1
+    for row in range(len(planes)):
+        values = planes[row].ravel()
+        for place in places[:found]:
+            out[row + 1, np.uint32(flat[place] - 1)] += values[place]
+    return out.astype(np.float64)
+
+
 def keep(labels: Plane, wanted: Mask) -> tuple[Plane, int]:
     """Drop the objects that are not ``wanted``, and number the rest from 1."""
     numbers = np.zeros(wanted.size + 1, np.int32)

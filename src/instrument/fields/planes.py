@@ -1,6 +1,7 @@
 """The planes that the families share: grey density, the two stains and the tissue mask, each at several scales."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -54,6 +55,15 @@ class Planes:
             ("balance", 1): balance,
         }
         self.derived: dict[tuple[object, ...], object] = {}
+        self.retired = False
+        """Whether nuclei are found as in the first release."""
+
+    def for_retired_fields(self) -> "Planes":
+        """Return the same tile, with nothing derived yet, and with nuclei to be found as in the first release."""
+        planes = copy(self)
+        planes.derived = {}
+        planes.retired = True
+        return planes
 
     def at(self, channel: str, scale: float) -> Plane:
         """Return ``grey``, ``haematoxylin``, ``eosin`` or ``balance``, with pixels of ``scale`` µm, a power of two."""

@@ -7,11 +7,15 @@ import numpy as np
 from instrument.fields import objects
 from instrument.fields.compiling import kernel
 from instrument.fields.filters import Mask, Plane, blur, dilate, erode
+from instrument.fields.first_segmentation import first_labels
+from instrument.fields.nuclear_pixels import SCORE, peak_heights, pixel_scores, sources, stained_as_nuclei
 from instrument.fields.objects import Column, Shapes
-from instrument.fields.planes import GLASS, OD, Planes, shared
-from instrument.fields.statistics import quantiles, ranked
+from instrument.fields.planes import GLASS, Planes, shared
+from instrument.fields.statistics import quantiles
 
-LEAST_RELIEF = round(0.06 * OD)
+LEAST_SCORE = -SCORE // 2
+"""A pixel is nuclear above this score, which is a chance of 38%. A whole nucleus must average over 50%."""
+LEAST_AREA = 6
 RIM = 8
 
 
@@ -29,66 +33,38 @@ class Nuclei(NamedTuple):
 
 @shared
 def find_nuclei(planes: Planes) -> Nuclei:
-    """Segment the nuclei: peaks of haematoxylin, outlined at half their height and split where they narrow.
+    """Segment and measure the nuclei of a tile."""
+    labels, number = first_labels(planes) if planes.retired else _labels(planes)
+    area, stain, squared = objects.totals(labels, number, planes.at("haematoxylin", 1))
+    return Nuclei(labels, number, labels > 0, objects.shapes(labels, number), stain / area, squared / area)
 
-    No threshold comes from the tile's histogram, since that would find nuclei in anything, even blank glass.
-    """
-    fine = planes.at("haematoxylin", 1)
-    smooth = blur(fine)
-    wide = blur(blur(smooth))
-    ground = blur(dilate(erode(smooth, 7), 7))
-    raised = _raised(fine, smooth, wide, ground, blur(dilate(smooth, 5)))
-    depth = blur(raised)
-    # Smoothing fills pinholes and trims threads. The pixel itself counts extra, to keep thin nuclei.
-    inside = (16 * depth + 3 * raised > 16 * 134) & planes.tissue
-    cores, number = objects.summits(_height(blur(depth), smooth, wide, ground, inside), 88)
+
+def _labels(planes: Planes) -> tuple[Plane, int]:
+    """Number and count the nuclei: the pixels that score as nuclear, split at necks and at pale seams."""
+    found, to_cues = sources(planes)
+    score = pixel_scores(found, to_cues)
+    inside = _inside(score, found.fine, found.smooth, found.wide, found.top - found.ground, planes.tissue)
+    depth = blur(blur(inside * np.int32(256)))
+    cores, number = objects.summits(peak_heights(depth, found.smooth, found.wide, found.ground, inside), 85)
     labels = objects.grow(cores, inside, 6)
-
-    area, stain, squared = objects.totals(labels, number, fine)
-    stain = stain / area
-    squared = squared / area
-    # Taken after wide smoothing, which a nucleus survives and a strand of mucin does not.
-    rise = objects.totals(labels, number, wide - ground)[1] / area
-    density = objects.totals(labels, number, planes.density)[1] / area
-    # Red cells and collagen make hills too, but haematoxylin is a small part of their density.
-    wanted = (area >= 9) & (stain > 0.22 * OD) & (rise > 0.09 * OD) & (stain > 0.7 * density)
-    if np.count_nonzero(wanted):
-        # Membranes and strands of mucin are far paler than the nuclei beside them, however strong the stain.
-        wanted &= stain > 0.55 * ranked(stain[wanted], 75)[0]
-    labels, number = objects.keep(labels, wanted)
-    return Nuclei(labels, number, labels > 0, objects.shapes(labels, number), stain[wanted], squared[wanted])
+    area, total, blue, pink, density = objects.sums(labels, number, (score, found.fine, found.eosin, planes.density))
+    return objects.keep(labels, (area >= LEAST_AREA) & (total > 0) & stained_as_nuclei(blue, pink, density, to_cues))
 
 
 @kernel
-def _raised(fine: Plane, smooth: Plane, wide: Plane, ground: Plane, top: Plane) -> Plane:
-    """256 where the stain is about halfway from the ground to a distinct top nearby, and not in a valley; else 0.
-
-    The mark is at two fifths, since a pixel that a dark object half covers has less than half its density.
-    """
-    fines, smooths, wides, grounds, tops = fine.ravel(), smooth.ravel(), wide.ravel(), ground.ravel(), top.ravel()
-    out = np.empty(fine.size, np.int32)
-    for i in range(fine.size):
-        twice, relief = np.int32(fines[i] + smooths[i]), np.int32(tops[i] - grounds[i])
-        distinct = (relief > LEAST_RELIEF) & (np.int32(5 * relief) > tops[i])
-        high = (np.int32(5 * twice) > np.int32(4 * tops[i] + 6 * grounds[i])) & (
-            twice >= np.int32(2 * wides[i] - (relief >> 5))
-        )
-        out[i] = 256 * (distinct & high)
-    return out.reshape(fine.shape)
-
-
-@kernel
-def _height(depth: Plane, smooth: Plane, wide: Plane, ground: Plane, inside: Mask) -> Plane:
-    """Depth inside the outline times the sharpened stain, so that either a neck or a pale seam parts two nuclei."""
-    depths = depth.ravel()
+def _inside(score: Plane, fine: Plane, smooth: Plane, wide: Plane, relief: Plane, tissue: Mask) -> Mask:
+    """Mark the tissue that scores as nuclear and is in no valley, as between packed nuclei."""
+    scores = score.ravel()
+    fines = fine.ravel()
     smooths = smooth.ravel()
     wides = wide.ravel()
-    grounds = ground.ravel()
-    within = inside.ravel()
-    out = np.empty(depth.size, np.int32)
-    for i in range(depth.size):
-        out[i] = depths[i] * (4 * smooths[i] - 3 * wides[i] - (grounds[i] >> 1)) * within[i]
-    return out.reshape(depth.shape)
+    reliefs = relief.ravel()
+    within = tissue.ravel()
+    out = np.empty(score.size, np.bool_)
+    for i in range(score.size):
+        valley = np.int32(24 * (wides[i] - smooths[i])) > reliefs[i]
+        out[i] = (scores[i] > LEAST_SCORE) & (fines[i] > 0) & within[i] & (not valley)
+    return out.reshape(score.shape)
 
 
 _UPPER_QUARTILE = np.array([75])

@@ -1,4 +1,7 @@
-"""Structure: edges, the spectrum, symmetry, and the centre against the border, over the whole tile."""
+"""Structure: edges and the spectrum, over the whole tile.
+
+Symmetry, and the centre against the border, are retired: they describe only where a tile was cut.
+"""
 
 import math
 from functools import lru_cache
@@ -15,7 +18,7 @@ from instrument.fields.planes import OD, Planes
 from instrument.fields.statistics import correlation, mean_and_sd, share, spread
 from instrument.fields.texture import FAINT
 
-family = Family("structure", "Edges, the spectrum, symmetry, and the centre against the border.")
+family = Family("structure", "Edges and the spectrum.")
 
 
 @family.measures(
@@ -74,7 +77,7 @@ def _spectrum(planes: Planes) -> Values:
     return [math.log2((shares[3] + 1e-6) / (shares[1] + 1e-6)) / 2 - 2, *shares]
 
 
-@family.measures(
+@family.retired.measures(
     Field("symmetry_mirror", "-1 to 1", "The larger correlation of 4 µm grey density with its two mirror images"),
     Field("symmetry_half_turn", "-1 to 1", "Correlation of 4 µm grey density with itself turned by half"),
 )
@@ -91,7 +94,7 @@ def _centre_less_border(plane: Plane) -> float:
     return mean_and_sd(plane, centre)[0] - mean_and_sd(plane, ~centre)[0]
 
 
-@family.measures(
+@family.retired.measures(
     Field("centre_density", "OD", "Mean grey density of the middle half of each side, less that of the border"),
     Field("centre_nuclei", "-1 to 1", "Cover of nuclei in the middle half of each side, less that in the border"),
     Field("centre_gaps", "-1 to 1", "Cover of gaps in the middle half of each side, less that in the border"),

@@ -51,7 +51,8 @@ class InstrumentRunner:
         from instrument import fields
         from instrument.examples import synthetic
 
-        fields.compute(synthetic.draw_tile(synthetic.CLASSES[0], seed=0))  # what a run compiles would be lost with it
+        # What a run compiles would be lost with it.
+        fields.compute(synthetic.draw_tile(synthetic.CLASSES[0], seed=0), retired=True)
         kernels = home / "kernels"
         if fields.kernel_cache().is_dir():
             shutil.copytree(fields.kernel_cache(), kernels, dirs_exist_ok=True)

@@ -50,12 +50,12 @@ class Cache:
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
 
-    def measure(self, rgb: NDArray[np.uint8], mpp: float) -> NDArray[np.float64]:
+    def measure(self, rgb: NDArray[np.uint8], mpp: float, retired: bool = False) -> NDArray[np.float64]:
         """Return a tile's fields from the cache, or else measure and remember them."""
-        key = hashlib.sha256(f"{self._code} {float(mpp)} ".encode() + identity_of(rgb)).digest()
+        key = hashlib.sha256(f"{self._code} {float(mpp)} {retired} ".encode() + identity_of(rgb)).digest()
         stored = self._new.get(key) or self._stored(key)
         if stored is None:
-            stored = self._new[key] = fields.compute(rgb, mpp).astype("<f8").tobytes()
+            stored = self._new[key] = fields.compute(rgb, mpp, retired).astype("<f8").tobytes()
         return np.frombuffer(stored, "<f8").astype(np.float64)
 
     def _stored(self, key: bytes) -> bytes | None:
@@ -75,7 +75,7 @@ class Cache:
         if self._database is None:
             return
         rows = [(key, row, zlib.crc32(key + row)) for key, row in self._new.items()]
-        most_rows = MAX_BYTES * 3 // 4 // (8 * len(fields.NAMES) + 128)  # the rest is SQLite's part-filled pages
+        most_rows = MAX_BYTES * 3 // 4 // (8 * len(fields.KNOWN) + 128)  # the rest is SQLite's part-filled pages
         try:
             if rows:
                 with self._database as database:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from instrument.fields import FIELDS, NAMES
+from instrument.fields import FIELDS, KNOWN, NAMES, any_retired
 from ledger.base.wording import some
 from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError
 
-_COLUMN = {name: column for column, name in enumerate(NAMES)}
+_COLUMN = {name: column for column, name in enumerate(KNOWN)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ def chosen_fields(items: str | Sequence[str] | None) -> list[str]:
     if items is None:
         return list(NAMES)
     items = [item.strip() for item in items.split(",")] if isinstance(items, str) else items
+    if retired := [item for item in items if any_retired([item.casefold()])]:
+        raise InputError(
+            f"only saved models may read the retired {some(retired)}. "
+            "Most retired fields have a successor whose name ends in _v2: see `instrument fields`."
+        )
     if unknown := [item for item in items if not named(item)]:
         raise InputError(f"no field or family is named {some(unknown)}. `instrument fields` lists them.")
     if not items:
@@ -39,5 +44,5 @@ def chosen_fields(items: str | Sequence[str] | None) -> list[str]:
 
 
 def columns_of(names: Sequence[str]) -> list[int]:
-    """Return the position of each named field in a measured row."""
+    """Return the position of each named field in a measured row. The retired come after the panel's."""
     return [_COLUMN[name] for name in names]

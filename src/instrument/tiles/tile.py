@@ -85,9 +85,10 @@ class Tile:
         """What identifies the pixels to the ledger."""
         return fingerprints.of_pixels(self.rgb)
 
-    def measure(self, rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP) -> NDArray[np.float64]:
-        """The fields of this tile, or of a picture derived from it, in the panel's order."""
-        return fields.compute(rgb, mpp) if self._cache is None else self._cache.measure(rgb, mpp)
+    def measure(self, rgb: NDArray[np.uint8], mpp: float = DEFAULT_MPP, retired: bool = False) -> NDArray[np.float64]:
+        """The fields of this tile, or of a picture derived from it, as ``fields.compute`` gives them."""
+        measure = fields.compute if self._cache is None else self._cache.measure
+        return measure(rgb, mpp, retired)
 
     def check_suitable(self) -> None:
         """Raise UnsuitableImageError if the image is too small to measure, or is grey."""

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from instrument.classifier.model import Model, as_model
-from instrument.fields import FIELDS
+from instrument.fields import KNOWN
 from ledger.base import tables
 from ledger.base.figures import percent
 from ledger.base.wording import count
 
-_FAMILY = {field.name: field.family for field in FIELDS}
+_FAMILY = {field.name: field.family for field in KNOWN.values()}
 
 
 def describe(model: Model | str | Path | None = None) -> dict[str, Any]:

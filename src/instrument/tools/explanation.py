@@ -9,13 +9,11 @@ import numpy as np
 from instrument.classifier.model import Call, CropCall, Model, as_model, call_tile
 from instrument.classifier.parts import PERCENTILES
 from instrument.colour.spaces import Floats
-from instrument.fields import FIELDS, Field
+from instrument.fields import KNOWN, Field
 from instrument.tiles.folders import one_image
 from instrument.tiles.pixel_size import pixel_size
 from instrument.tiles.tile import open_tile
 from ledger.errors import InputError, UsageError
-
-_FIELD = {field.name: field for field in FIELDS}
 
 
 @dataclass(frozen=True)
@@ -109,5 +107,5 @@ def explain(
     for column in np.argsort(-np.abs(pushes), kind="stable"):
         name = readout.fields[column]
         ranges = dict(zip(model.classes, model.ranges[:, :, model.fields.index(name)].tolist(), strict=True))
-        drivers.append(Driver(_FIELD[name], float(crop.values[column]), float(pushes[column]), ranges))
+        drivers.append(Driver(KNOWN[name], float(crop.values[column]), float(pushes[column]), ranges))
     return Explanation(call, rival, crop, drivers)

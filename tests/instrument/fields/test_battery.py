@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from instrument.fields import FAMILIES, FIELDS, NAMES, compute
+from instrument.fields import FAMILIES, FIELDS, KNOWN, NAMES, compute
 from ledger.errors import InputError
 from support.drawing import Canvas, lattice, scrambled, tissue
 from support.panel import awkward_tiles, differing
@@ -88,7 +88,7 @@ def test_no_definition_has_changed_under_its_old_name():
     """Saved models know fields by name. Never edit a stored row: give a changed definition a new name and a new row."""
     specks = np.where(scrambled((70, 64, 1)) > 40, 255 - scrambled((70, 64, 3)) // 16, scrambled((70, 64, 3), 1))
     tiles = [(tissue(224, 224), 0.5), (tissue(150, 181, 1), 0.495), (tissue(301, 260, 2), 0.25), (specks, 1)]
-    now = dict(zip(NAMES, np.transpose([compute(*tile) for tile in tiles]), strict=True))
+    now = dict(zip(KNOWN, np.transpose([compute(*tile, retired=True) for tile in tiles]), strict=True))
     with STORED.open(newline="") as stream:
         stored = {name: [float(value) for value in values] for name, *values in list(csv.reader(stream))[1:]}
     assert not stored.keys() - now.keys(), "a field may never be removed"
@@ -101,7 +101,7 @@ def test_no_definition_has_changed_under_its_old_name():
 def test_a_large_tile_measures_like_the_pattern_that_it_repeats():
     small = Canvas(128).discs(lattice(8, 8, 16, 8), 4).rgb
     one, many = (dict(zip(NAMES, compute(rgb), strict=True)) for rgb in (small, np.tile(small, (3, 5, 1))))
-    for name in ("nuclei_density", "nuclei_area_mean", "tissue_a_sd", "grey_entropy_1um", "grey_contrast_05um"):
+    for name in ("nuclei_density_v2", "nuclei_area_mean_v2", "tissue_a_sd", "grey_entropy_1um", "grey_contrast_05um"):
         assert many[name] == pytest.approx(one[name], rel=0.03), name
 
 

@@ -23,11 +23,11 @@ def computed(monkeypatch):
 
     calls, compute = Calls(), fields.compute
 
-    def counting(rgb, mpp=0.5):
+    def counting(rgb, mpp=0.5, retired=False):
         if len(calls) == calls.stop_at:
             raise KeyboardInterrupt
         calls.append(mpp)
-        return compute(rgb, mpp)
+        return compute(rgb, mpp, retired)
 
     monkeypatch.setattr(fields, "compute", counting)
     return calls
@@ -89,7 +89,7 @@ def test_a_cache_that_cannot_be_made_is_done_without(tiles, monkeypatch):
 
 def test_the_file_stays_within_its_bound_and_keeps_the_newest(monkeypatch, computed):
     monkeypatch.setattr(cache, "MAX_BYTES", 1 << 20)
-    monkeypatch.setattr(fields, "compute", lambda rgb, mpp: computed.append(mpp) or np.full(len(fields.NAMES), mpp))
+    monkeypatch.setattr(fields, "compute", lambda rgb, mpp, _: computed.append(mpp) or np.full(len(fields.NAMES), mpp))
     rgb = np.zeros((1, 1, 3), np.uint8)
     for start in [*range(0, 4000, 20), 3980]:
         with closing(cache.Cache()) as opened:

@@ -41,6 +41,6 @@ def test_a_random_half_breaks_almost_nothing(against_half):
 def test_scaled_eosin_shifts_the_eosin_levels_and_the_fibre_fields_hold(against_half):
     found = against_half(lambda rgb: scale_stains(rgb, eosin=1.6))
     rows = {row.name: row for row in found.rows}
-    for name in ("eosin_p50", "eosin_p90", "nuclear_eosin", "nonnuclear_eosin"):
+    for name in ("eosin_p50", "eosin_p90", "nuclear_eosin_v2", "nonnuclear_eosin_v2"):
         assert rows[name].shift.size >= 1 and rows[name].category != "holds"
     assert found.counts("fibre")["holds"] == found.informative("fibre") > 10
