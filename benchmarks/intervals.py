@@ -111,7 +111,8 @@ def scored(case: Callable[..., Drawn], generator: np.random.Generator, group: Ar
     classes = sorted({"0", "1", *(column[2:] for column in calls if column.startswith("p_"))})
     settings = Scoring(len(group), classes, groups=int(group.max()) + 1)
     truth = scoring.Truth(targets, group.astype(str).tolist())
-    return TASKS[name].result(scoring.evaluate(TASKS[name], settings, truth, calls), settings)
+    evaluations = scoring.evaluate(TASKS[name], settings, truth, {"model": [scoring.Run(calls)]})
+    return TASKS[name].result(evaluations["model"], settings)
 
 
 def true_values(case: Callable[..., Drawn], samples: int = 200_000) -> dict[str, Any]:

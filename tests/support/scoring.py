@@ -5,7 +5,21 @@ import msgspec
 from ledger.tasks import scoring
 from ledger.tasks.evaluation import Evaluation
 from ledger.tasks.registry import TASKS
+from ledger.tasks.scoreboard import Scoreboard
 from ledger.tasks.settings import Scoring
+
+
+def scoreboard_of(task, targets, models, groups=None, by=None, **terms):
+    """The first of `models`, each a list of its seeds' calls, is compared with every other."""
+    task = TASKS[task]
+    groups = list(groups or [None] * len(targets))
+    classes = task.public_names(targets, [])
+    settings = Scoring(len(targets), classes, len(set(groups) - {None}) or None, groups.count(None), **terms)
+    runs = {name: list(map(scoring.Run, seeds)) for name, seeds in models.items()}
+    first, *others = models
+    pairs = [(first, other) for other in others]
+    found = scoring.evaluate(task, settings, scoring.Truth(list(targets), groups, by or {}), runs, pairs)
+    return Scoreboard({name: task.result(each, settings) for name, each in found.items()}, pairs)
 
 
 def result_of(task, targets, calls, groups=None, by=None, earlier=(), **terms):
@@ -18,5 +32,5 @@ def result_of(task, targets, calls, groups=None, by=None, earlier=(), **terms):
     truth = scoring.Truth(list(targets), groups, by or {})
     if settings.unit == "group":
         truth, calls = scoring.by_group(task, settings, truth, calls)
-    evaluation = scoring.evaluate(task, settings, truth, calls, earlier)
+    evaluation = scoring.evaluate(task, settings, truth, {"model": [scoring.Run(calls)]}, earlier=earlier)["model"]
     return task.result(msgspec.json.decode(msgspec.json.encode(evaluation), type=Evaluation), settings)

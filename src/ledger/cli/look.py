@@ -16,6 +16,10 @@ app = commands()
 def look(
     name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where there is a choice.")] = None,
     freeze: Annotated[str | None, Option(help="The frozen model. Needed where there is a choice.")] = None,
+    plan: Annotated[
+        str | None,
+        Option(help="The plan whose models look, or a new plan for a freeze. Needed where there is a choice."),
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Try a failed look again, under its number.")] = False,
     as_frozen: Annotated[
         bool, Option("--as-frozen", help="Run the frozen copy although the working files have moved on.")
@@ -30,7 +34,7 @@ def look(
     folder: Annotated[Path | None, Option(help="Where an open set's files are now, if they have moved.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a frozen model on a set and score it. At a sealed set, once.
+    """Run a frozen model, or a plan's models together, on a set and score it. At a sealed set, once.
 
     \b
     Example:
@@ -42,6 +46,7 @@ def look(
         ledger.Project.find(),
         name,
         freeze=freeze,
+        plan=plan,
         resume=resume,
         as_frozen=as_frozen,
         accept_versions=accept_versions,

@@ -2,11 +2,12 @@
 
 import shlex
 
-from ledger.base.blocks import Table, Text, text_in
+from ledger.base.blocks import Block, Table, Text, text_in
 from ledger.base.types import Json
 from ledger.execution import tracebacks
 from ledger.findings.results import AnalysisResult, LookResult
 from ledger.protocol import payloads
+from ledger.protocol.verdicts import p_in_words, whose_in_words
 from ledger.tasks import result_tables
 from ledger.terminal import say, say_table
 
@@ -14,16 +15,21 @@ from ledger.terminal import say, say_table
 def print_look(result: LookResult, *, whole: bool = False) -> None:
     """Print a look's standing, failed attempts, figures and verdicts. With ``whole``, subgroups get every metric."""
     look = result.look
-    say(f"Look {look.number} at {look.set.name}, by {look.freeze.name}: {result.standing_in_words}")
+    say(f"Look {look.number} at {look.set.name}, by {look.lineup.name}: {result.standing_in_words}")
     for failure in look.steps_of(payloads.LookFailed):
         data = failure.data
         say(f"Failed at {failure.time}: {data.reason}")
         if data.exit_status:
             exception = f": {tracebacks.describe(data.exception)}" if data.exception else ""
             say(f"  Exit status {data.exit_status}{exception}")
-    blocks = list(result.score.printout()) if result.score else []
-    if result.score and whole:
-        blocks += result_tables.by_subgroup(result.score)
+    blocks: list[Block] = []
+    if result.score and look.terms.pairs:
+        blocks += [Text(f"Scored on {result.score.size_in_words}"), *look.scoreboard.tables()]
+    elif result.score:
+        blocks += result.score.printout()
+    for name, score in look.scoreboard.results.items() if result.score and whole else ():
+        blocks += [Text(f"Model {name}"), *score.printout()] if look.terms.pairs else []
+        blocks += result_tables.by_subgroup(score)
     for block in blocks:
         say("")
         if isinstance(block, Table):
@@ -32,7 +38,7 @@ def print_look(result: LookResult, *, whole: bool = False) -> None:
             say_table(block.header, ([text_in(cell) for cell in row] for row in block.rows), block.header[1:])
         elif isinstance(block, Text):
             say(text_in(block.line))
-    _print_verdicts(result.verdicts)
+    _print_verdicts(result.verdicts, bool(look.terms.models))
 
 
 def print_analysis(result: AnalysisResult) -> None:
@@ -45,10 +51,14 @@ def print_analysis(result: AnalysisResult) -> None:
     _print_verdicts(result.verdicts)
 
 
-def _print_verdicts(verdicts: list[Json]) -> None:
+def _print_verdicts(verdicts: list[Json], named: bool = False) -> None:
     if verdicts:
         say("")
     for verdict in verdicts:
-        say(f"{verdict['id']} {verdict['verdict']}" + (f": {verdict['text']}" if verdict["text"] else ""))
+        whose = f" for {whose_in_words(verdict)}" if named or verdict.get("where") else ""
+        role = f" ({'primary' if verdict['primary'] else 'secondary'})" if named else ""
+        say(f"{verdict['id']}{role} {verdict['verdict']}{whose}" + (f": {verdict['text']}" if verdict["text"] else ""))
         for tested in verdict["conditions"]:
             say(f"  {tested['condition']}: {tested['shown'] or tested['reason']}")
+        if p := p_in_words(verdict):
+            say(f"  {p}")

@@ -43,7 +43,7 @@ def status(as_json: AsJson = False) -> None:
     rows = [
         (
             each.look.id,
-            each.look.freeze.name,
+            each.look.lineup.name,
             each.look.status,
             each.standing_in_words,
             f"{each.score.measure} {each.score.headline.shown(each.score.figure)}" if each.score else "",

@@ -31,7 +31,7 @@ class Wording:
     """With its references filled in."""
     typed: list[str]
     """Figures that the author typed, and that match none in the evidence."""
-    quoted: list[tuple[ResultSource, Metric]]
+    quoted: list[tuple[ResultSource, Reference]]
     """The figure behind each of its references."""
 
     @property
@@ -81,7 +81,7 @@ class Claim:
     @property
     def ignores_groups(self) -> bool:
         """True if it quotes an end of Wilson's interval although the samples share groups."""
-        return any(is_end_that_ignores_groups(source, metric) for source, metric in self.wordings[-1].quoted)
+        return any(is_end_that_ignores_groups(source, each.metric) for source, each in self.wordings[-1].quoted)
 
     def to_json(self) -> Json:
         """Return the claim as ``--json`` prints it."""
@@ -141,7 +141,7 @@ def claims_of(study: Study) -> list[Claim]:
             claim.sources += [*named.values(), *(sources[key] for key in data.evidence)]
             typed = [finding.written for finding in typed_figures(study, data.text, claim.sources)]
             typed += [found["quoted"] for found in BRACES.finditer(data.text) if found["quoted"]]
-            quoted = [(source, Reference.parse(text).metric) for text, source in named.items()]
+            quoted = [(source, Reference.parse(text)) for text, source in named.items()]
             claim.wordings.append(Wording(record, fill_references(data.text, named), typed, quoted))
         except (KeyError, InputError):
             raise VerificationError(f"entry {record.seq} cites a claim or a result that is not there.") from None
@@ -158,9 +158,9 @@ def _ranks(ranking: Ranking, claim: Claim) -> list[Rank]:
     ranks = []
     for source in claim.evidence:
         if isinstance(source, Look):
-            metrics = [metric for each, metric in claim.wordings[-1].quoted if each is source]
+            quoted = [reference for each, reference in claim.wordings[-1].quoted if each is source]
             tested = [each for each in claim.predictions if source in dict(each.decisive)]
-            ranks += ranking.of(source, metrics, tested)
+            ranks += ranking.of(source, quoted, tested)
     return ranks
 
 
@@ -192,12 +192,10 @@ def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
             return found["quoted"] or found[0][0]
         reference = Reference.parse(found["reference"])
         source = named[found["reference"]]
-        value = references.value_of(source, reference.metric)
+        value = reference.value(source)
         if isinstance(value, Undefined):
             raise InputError(f"{found[0]} has no value for {source.id}: {value.reason}. Change the reference.")
-        if isinstance(source, Look):
-            return source.score.quoted(reference.metric, value, reference.places)
-        return reference.metric.shown(value, reference.places)
+        return reference.shown(source, value)
 
     return BRACES.sub(fill, text)
 

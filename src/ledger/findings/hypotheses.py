@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ledger.base.types import Json
+from ledger.base.wording import some
 from ledger.findings.references import ResultSource, figures_of, results
 from ledger.protocol import verdicts
 from ledger.protocol.plans import Prediction
@@ -20,7 +21,7 @@ class Hypothesis:
     prediction: Prediction
     versions: list[PlanVersion] = field(default_factory=list)
     tests: list[tuple[ResultSource, Json]] = field(default_factory=list)
-    """Each result under one of those versions, with its verdict."""
+    """Each result under one of those versions, with its verdict on each model that it judged."""
     for_a_test_set: bool = False
     """True if its plan covers a set that is or was sealed."""
     in_training: set[ResultSource] = field(default_factory=set)
@@ -58,9 +59,17 @@ class Hypothesis:
     def verdict(self) -> str:
         """The verdict of its decisive tests. If they disagree, both are given in order (rule 2).
 
-        For example, a failure and a later success give ``not supported, then supported``.
+        For example, a failure and a later success give ``not supported, then supported``. One look whose models
+        differ gives ``not supported for base; supported for full``.
         """
-        return ", then ".join(dict.fromkeys(verdict["verdict"] for _, verdict in self.decisive)) or verdicts.UNTESTED
+        by_source: dict[ResultSource, dict[str, list[str]]] = {}
+        for source, verdict in self.decisive:
+            by_source.setdefault(source, {}).setdefault(verdict["verdict"], []).append(verdict.get("model", ""))
+        told = [
+            "; ".join(f"{word} for {some(models)}" if len(found) > 1 else word for word, models in found.items())
+            for found in by_source.values()
+        ]
+        return ", then ".join(dict.fromkeys(told)) or verdicts.UNTESTED
 
 
 def hypotheses_of(study: Study) -> list[Hypothesis]:
@@ -77,12 +86,13 @@ def hypotheses_of(study: Study) -> list[Hypothesis]:
             hypothesis.for_a_test_set = covered and not prediction.of_analysis
             made_by.setdefault(plan.hash, []).append(hypothesis)
     for source in results(study):
+        of_look = verdicts.verdicts(source.terms, source.scoreboard) if isinstance(source, Look) else []
         for hypothesis in made_by.get(source.plan.hash, []) if source.plan else []:
             prediction = hypothesis.prediction
             if isinstance(source, Analysis) and prediction.of_analysis:
                 hypothesis.tests.append((source, verdicts.figure_verdicts([prediction], figures_of(source))[0]))
             elif isinstance(source, Look) and prediction.when and not prediction.of_analysis:
-                hypothesis.tests.append((source, verdicts.verdicts([prediction], source.score)[0]))
-                if not source.sealed and study.shared(source.set, source.freeze):
+                hypothesis.tests += [(source, verdict) for verdict in of_look if verdict["id"] == prediction.id]
+                if not source.sealed and any(study.shared(source.set, each) for each in source.lineup.freezes):
                     hypothesis.in_training.add(source)
     return list(found.values())

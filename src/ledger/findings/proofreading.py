@@ -168,7 +168,7 @@ class _Proofreader:
         except LedgerError as error:
             return failed(str(error).rstrip("."))
         metric = reference.metric
-        value = references.value_of(source, metric)
+        value = reference.value(source)
         if isinstance(value, Undefined):
             return failed(f"{text} is undefined: {value.reason}")
         known, bounds = _Known(source, metric.name, str(metric), value, metric.kind), phrasing.relation(figure)

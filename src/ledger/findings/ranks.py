@@ -1,15 +1,17 @@
-"""Where a cited look stands among the looks that were fixed in advance with it (rule 11).
+"""Where a cited model stands among those that were fixed in advance with it, in its look or in others (rule 11).
 
 The best of many equally good models scores well by luck, and its own 95% interval usually misses the truth. So a claim
 that cites one of several is given its rank, and an interval that holds whichever of them was picked.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from ledger.base.types import Json
 from ledger.findings.hypotheses import Hypothesis
+from ledger.findings.references import Reference
 from ledger.protocol import standings
 from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.study import Study
@@ -20,9 +22,12 @@ from ledger.tasks.registry import parse_metric
 
 @dataclass(frozen=True)
 class Rank:
-    """One look's figure among those of its rivals."""
+    """One model's figure among those of its rivals."""
 
     look: Look
+    model: str
+    noun: str
+    """What was ranked: ``looks``, or ``models`` if some look had several."""
     metric: Metric
     value: Fraction
     rank: int
@@ -36,21 +41,23 @@ class Rank:
     interval: statistics.Interval | Undefined
 
     def __str__(self) -> str:
-        score = self.look.score
+        score = self.look.scoreboard.results[self.model]
         if isinstance(self.interval, Undefined):
             interval = f"it has no widened interval, since {self.interval.reason}"
         else:
             ends = score.printed_interval(self.metric, self.interval)
             interval = f"its 95% interval, widened for {self.widened_for:,}, is {ends}"
         figure = f"{score.name_of(self.metric)} {score.printed(self.metric, self.value)}"
-        place = f"the {self._place} of {self.of:,} looks fixed in advance{self._tie}"
-        return f"{self.look.id}, with {figure}, is {place}; {interval}"
+        place = f"the {self._place} of {self.of:,} {self.noun} fixed in advance{self._tie}"
+        who = f"{self.model} in {self.look.id}" if len(self.look.lineup.models) > 1 else self.look.id
+        return f"{who}, with {figure}, is {place}; {interval}"
 
     @property
     def in_brief(self) -> str:
         """The rank in a few words, as in ``highest accuracy of 40 looks; widened interval 62.4–88.4``."""
-        score = self.look.score
-        place = f"{self._place} {score.name_of(self.metric)} of {self.of:,} looks{self._tie}"
+        score = self.look.scoreboard.results[self.model]
+        place = f"{self._place} {score.name_of(self.metric)} of {self.of:,} {self.noun}{self._tie}"
+        place = f"{self.model}: {place}" if len(self.look.lineup.models) > 1 else place
         if isinstance(self.interval, Undefined):
             return place
         return f"{place}; widened interval {score.printed_interval(self.metric, self.interval)}"
@@ -70,6 +77,7 @@ class Rank:
         """Return the rank as a claim's JSON gives it."""
         return {
             "look": self.look.id,
+            "model": self.model,
             "metric": str(self.metric),
             "value": float(self.value),
             "rank": self.rank,
@@ -87,44 +95,58 @@ class Ranking:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._scores = {
-            look: look.score
+            look: look.scoreboard.results
             for look in study.looks
             if look.result and standings.standing(study, look) in ("confirmatory", "pre-specified")
         }
         self._fixed = {look: place.n for look in self._scores if (place := standings.place(study, look))}
 
-    def of(self, look: Look, metrics: Sequence[Metric], predictions: Sequence[Hypothesis]) -> list[Rank]:
-        """Rank a look that a claim cites.
+    def of(self, look: Look, quoted: Sequence[Reference], predictions: Sequence[Hypothesis]) -> list[Rank]:
+        """Rank each model of a look that a claim cites.
 
         Args:
             look: The look.
-            metrics: Those of its figures that the claim quotes.
+            quoted: Those of its figures that the claim quotes.
             predictions: The predictions that the claim cites and that this look tested.
 
         Returns:
-            Its rank by its headline and by each other metric that is quoted or predicted. There is none where the look
-            has no rival, was not fixed in advance, or is cited for the primary prediction.
+            Each cited model's rank by its headline and by each other metric that is quoted or predicted. There is none
+            where it has no rival, was not fixed in advance, or is cited for the primary prediction or as its baseline.
         """
         if look not in self._scores:
             return []
+        models = list(self._scores[look])
+        cited: dict[str, list[Metric]] = defaultdict(list)
+        for reference in quoted:
+            whose = look.scoreboard.complete(reference.whose_in(look))
+            if not isinstance(whose, Undefined):
+                cited[whose.model or ""].append(reference.metric)
+        for prediction in (each.prediction for each in predictions):
+            for model in prediction.judged(models):
+                cited[model] += [condition.metric for condition in prediction.when]
+        return [
+            rank
+            for model, metrics in (cited or {models[0]: []}).items()
+            if not self._is_primary(look, model, _ranked(metrics), predictions)
+            for rank in self._of_model(look, model, _ranked(metrics))
+        ]
+
+    def _of_model(self, look: Look, model: str, cited: Sequence[Metric]) -> list[Rank]:
         kin = self._study.kin(look.set)
-        rivals = [each for each in self._scores if each is not look and each.set in kin]
+        looks = [each for each in self._scores if each is look or each.set in kin]
+        score = self._scores[look][model]
+        rivals = [result for each in looks for result in self._scores[each].values() if result is not score]
         elsewhere = self._figures_elsewhere(look.set)
-        score = look.score
-        predicted = [condition.metric for each in predictions for condition in each.prediction.when]
-        cited = _ranked([*metrics, *predicted])
-        if not (rivals or elsewhere) or self._is_primary(look, cited, predictions):
-            return []
-        among = max(1 + len(rivals) + len(elsewhere), *(self._fixed.get(each, 0) for each in (look, *rivals)))
+        among = max(1 + len(rivals) + len(elsewhere), *(self._fixed.get(each, 0) for each in looks))
+        noun = "models" if len(rivals) >= len(looks) else "looks"
         ranks = []
         for metric in dict.fromkeys([*cited, score.headline]):
             value = score.value(metric)
-            others = [each for rival in rivals if isinstance(each := self._scores[rival].value(metric), Fraction)]
+            others = [each for rival in rivals if isinstance(each := rival.value(metric), Fraction)]
             others += [Fraction(each[str(metric)]) for each in elsewhere if str(metric) in each]
             if isinstance(value, Fraction) and others:
-                rank = 1 + sum(other > value for other in others)
-                interval = score.interval_of(metric, among)
-                ranks.append(Rank(look, metric, value, rank, others.count(value), 1 + len(others), among, interval))
+                place = (1 + sum(other > value for other in others), others.count(value), 1 + len(others))
+                ranks.append(Rank(look, model, noun, metric, value, *place, among, score.interval_of(metric, among)))
         return ranks
 
     def _figures_elsewhere(self, samples: SampleSet) -> list[dict[str, str]]:
@@ -139,11 +161,13 @@ class Ranking:
             and (event.disclosed_after or 0) <= max(later, default=0)
         ]
 
-    def _is_primary(self, look: Look, cited: Sequence[Metric], predictions: Sequence[Hypothesis]) -> bool:
-        """True if the claim says no more than the plan's first prediction, as the confirmatory look tested it."""
-        if standings.standing(self._study, look) != "confirmatory" or not look.freeze.plan.terms.predictions:
+    def _is_primary(self, look: Look, model: str, cited: Sequence[Metric], predictions: Sequence[Hypothesis]) -> bool:
+        """True if the claim says no more of ``model`` than the primary prediction, as the confirmatory look tested."""
+        primary = look.lineup.plan.terms.primary_prediction
+        if standings.standing(self._study, look) != "confirmatory" or primary is None:
             return False
-        primary = look.freeze.plan.terms.predictions[0]
+        if not primary.judged([model]) and model != primary.against:
+            return False
         predicted = _ranked([condition.metric for condition in primary.when])
         quotes_no_more = all(metric in predicted for metric in cited or [look.score.headline])
         return quotes_no_more and all(each.prediction == primary for each in predictions)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Self
 
 from ledger.base.wording import some
@@ -11,22 +12,31 @@ from ledger.protocol.study import Study
 from ledger.tasks import metrics
 from ledger.tasks.metrics import Metric
 from ledger.tasks.registry import parse_metric, require_known
+from ledger.tasks.scoreboard import Whose
 
 ResultSource = Look | Analysis
 """Whatever can give a figure."""
 
-_REFERENCE = re.compile(r"(?:(?P<source>[^\[\]]+:\d+|[Aa]?\d+) +)?(?P<metric>.+?)(?: *\| *(?P<places>\d))?")
+_REFERENCE = re.compile(
+    r"(?:(?P<source>[^\[\]]+:\d+|[Aa]?\d+) +)?(?P<metric>[^\[]+?(?:\[.*\]\S*?)?)"
+    r"(?: of (?P<model>.+?))?(?: against (?P<against>.+?))?(?: where (?P<by>[^=]+?) ?= ?(?P<value>.+?))?"
+    r"(?: *\| *(?P<places>\d))?"
+)
 
 
 @dataclass(frozen=True)
 class Reference:
-    """The name of one figure, written as ``[SOURCE] METRIC [| DECIMALS]``."""
+    """The name of one figure, written as below.
+
+    ``[SOURCE] METRIC [of MODEL] [against MODEL] [where COLUMN=VALUE] [| DECIMALS]``
+    """
 
     source: str | None
     """The look or analysis as it was written, or None if it was left out."""
     metric: Metric
     places: int | None
     """The number of decimals to print, if it was given."""
+    whose: Whose
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -38,7 +48,37 @@ class Reference:
         found = _REFERENCE.fullmatch(" ".join(text.split()))
         if not found:
             raise InputError("a reference is empty. Name a metric, as in sealed:0 accuracy.")
-        return cls(found["source"], parse_metric(found["metric"]), int(found["places"]) if found["places"] else None)
+        whose = Whose(found["model"], found["against"], (found["by"], found["value"]) if found["by"] else None)
+        places = int(found["places"]) if found["places"] else None
+        return cls(found["source"], parse_metric(found["metric"]), places, whose)
+
+    def value(self, source: ResultSource) -> metrics.Value:
+        """Return the exact value that it names in a look or an analysis, or the reason why there is none."""
+        metric = self.metric
+        if isinstance(source, Analysis):
+            if self.whose != Whose():
+                return metrics.Undefined("an analysis has no models and no subgroups")
+            return metrics.figure_value(metric, figures_of(source))
+        require_known(metric, source.scoring.figures)
+        known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))
+        if unknown := [name for name in metric.arguments if name not in known and not metric.of_analysis]:
+            return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(known, 12)}")
+        if self.whose.against and not metric.is_paired:
+            return metrics.Undefined(f"`against` needs a difference, as in {metric.itself}.diff")
+        return source.scoreboard.value(metric, self.whose_in(source))
+
+    def whose_in(self, look: Look) -> Whose:
+        """Return whose figure it means at ``look``. The set's size is every model's, so it needs to name none."""
+        if self.metric.name == "n" and self.whose.model is None:
+            return self.whose._replace(model=next(iter(look.lineup.models)))
+        return self.whose
+
+    def shown(self, source: ResultSource, value: Fraction) -> str:
+        """Return its ``value`` in ``source`` as a claim prints it."""
+        result = source.scoreboard.result(self.whose_in(source)) if isinstance(source, Look) else None
+        if result is None or isinstance(result, metrics.Undefined) or self.metric.end == "diff.p":
+            return self.metric.shown(value, self.places)
+        return result.quoted(self.metric, value, self.places)
 
     def resolve(self, study: Study, candidates: list[ResultSource]) -> ResultSource:
         """Return the look or analysis that it names. If it names none, return the one candidate that fits.
@@ -88,14 +128,3 @@ def results(study: Study) -> list[ResultSource]:
 def figures_of(analysis: Analysis) -> dict[str, str]:
     """Return the figures that an analysis wrote, as text, sorted by name."""
     return dict(sorted(analysis.outcome.data.figures.items())) if analysis.outcome else {}
-
-
-def value_of(source: ResultSource, metric: Metric) -> metrics.Value:
-    """Return the exact value of ``metric`` for a look or an analysis, or the reason why it has none."""
-    if isinstance(source, Analysis):
-        return metrics.figure_value(metric, figures_of(source))
-    require_known(metric, source.scoring.figures)
-    known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))
-    if unknown := [name for name in metric.arguments if name not in known and not metric.of_analysis]:
-        return metrics.Undefined(f"it has no class {unknown[0]!r}, only {some(known, 12)}")
-    return source.score.value(metric)

@@ -1,5 +1,6 @@
 """A look or an analysis together with what follows from the rest of the study: its standing, figures and verdicts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -61,6 +62,11 @@ class LookResult:
         """Its figures, or None if it failed or is unfinished."""
         return self.look.score if self.look.result else None
 
+    @property
+    def models(self) -> Mapping[str, Result]:
+        """The figures of each of its models by name, beginning with the primary one, which is ``score``."""
+        return self.look.scoreboard.results if self.look.result else {}
+
     @cached_property
     def standing(self) -> Standing | None:
         """How much its result can show, such as ``confirmatory``. None if it has no score."""
@@ -83,26 +89,24 @@ class LookResult:
 
     @cached_property
     def verdicts(self) -> list[Json]:
-        """Its verdict on each prediction that its plan makes about looks, as JSON. Empty if it has no score."""
-        plan = self.look.plan
-        if plan is None or self.score is None:
-            return []
-        return verdicts([p for p in plan.terms.predictions if not p.of_analysis], self.score)
+        """Its verdict on each prediction that its plan makes about looks, for each model that it judges, as JSON."""
+        return verdicts(self.look.terms, self.look.scoreboard) if self.look.plan and self.score else []
 
     @cached_property
     def checks(self) -> LookChecks:
         """What was checked for this look, and which exceptions were taken."""
         look = self.look
-        training = look.freeze.data.training
+        freezes = look.lineup.freezes
+        trainings = [freeze.data.training for freeze in freezes]
         releases = [each.release for each in self.study.sets if each.release and each.release.seq < look.seq]
         accepted = [each.data.accepted for each in self.study.sets]
-        accepted += [look.freeze.data.accepted, *(each.data.accepted for each in releases)]
+        accepted += [*(each.data.accepted for each in freezes), *(each.data.accepted for each in releases)]
         return LookChecks(
             originals_kept=look.set.originals_kept if look.set.was_sealed else None,
             earlier_use=look.set.earlier_use,
-            training_overlap_checked=training is not None,
-            groups_checked=bool(training and training.grouped and not look.set.data.ungrouped),
-            trained_on_samples=self.study.shared(look.set, look.freeze),
+            training_overlap_checked=all(trainings),
+            groups_checked=all(each and each.grouped for each in trainings) and not look.set.data.ungrouped,
+            trained_on_samples=max(self.study.shared(look.set, freeze) for freeze in freezes),
             accepted_overlap=[each for each in accepted if each] if look.set.was_sealed else [],
             accepted_versions=[each.data.accepted for each in look.attempts if each.data.accepted],
             sandboxed=all(each.data.sandbox for each in look.attempts),
@@ -139,7 +143,9 @@ class LookResult:
             "place": self.place._asdict() if self.place else None,
             "task": look.set.data.task,
             "measure": self.measure,
-            "models": {look.freeze.name: self.score.estimates()} if self.score else {},
+            "models": {name: score.estimates() for name, score in self.models.items()},
+            "freezes": {name: [each.name for each in seeds] for name, seeds in look.lineup.models.items()},
+            "differences": look.scoreboard.differences_as_json() if self.score else [],
             **(self.score.summary(whole=whole) if self.score else {}),
             "verdicts": self.verdicts,
             "failures": [

@@ -80,6 +80,6 @@ def _details(other: Study, event: Event) -> Json:
         if score:
             is_accuracy = score.headline.name == "accuracy" and score.scoring.unit == "sample"
             details["correct"] = score.correct if is_accuracy else None
-            details["result"] = score.in_brief
+            details["result"] = score.in_brief + (f", one of {look.lineup.name}" if look.lineup.freezes[1:] else "")
             details["figures"] = {str(each): text for each in score.reported if (text := score.stored(each).value)}
     return details

@@ -82,17 +82,17 @@ class Holdings:
         files = [Path(row.file) for row in self._files(samples)]
         return {*files, *(folder for file in files for folder in file.parents)}
 
-    def call_columns(self, look: Look) -> dict[str, list[Any]]:
-        """Return a look's calls as columns, in the order of ``rows``. Raises ``RefusedError`` if its set is sealed."""
+    def call_columns(self, look: Look, freeze: Freeze) -> dict[str, list[Any]]:
+        """Return a freeze's calls at a look as columns, in the order of ``rows``. It raises as ``calls`` does."""
         from ledger.keeper.scoring import stored_calls
 
         rules.may_open(look.set)
-        return stored_calls(self._vault, look)
+        return stored_calls(self._vault, look, freeze)
 
-    def calls(self, look: Look) -> list[CallRow]:
-        """Return each sample's target and call at a look, or raise ``RefusedError`` if its set is sealed."""
+    def calls(self, look: Look, freeze: Freeze) -> list[CallRow]:
+        """Return each sample's target and a freeze's call at a look. Raises ``RefusedError`` if its set is sealed."""
         rows = self.rows(look.set)
-        calls = self.call_columns(look)
+        calls = self.call_columns(look, freeze)
         others = (name for name in calls if name not in ("route", "invalid") and not name.startswith("p_"))
         main = "label" if "label" in calls else next(others, "")
         found = []

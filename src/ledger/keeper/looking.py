@@ -1,7 +1,8 @@
 """A look, from the request to the result: check, rehearse, record, run blind, commit, and only then score."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -12,18 +13,19 @@ from ledger.execution import credentials
 from ledger.execution import sandbox as sandboxes
 from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
-from ledger.keeper import manifests, syncing
+from ledger.keeper import manifests, scoring, syncing
 from ledger.keeper.inputs import ModelInputs
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
 from ledger.keeper.row_storage import RowInputs
 from ledger.keeper.scorer_runs import PlanScorer, failure_in_words
-from ledger.keeper.scoring import Referee, stored_calls
+from ledger.keeper.scoring import Referee
 from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace
+from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.task import Calls
 
@@ -39,26 +41,31 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         with syncing.writing(store, path) as transaction:
             study = transaction.study
             samples = study.cited(SampleSet, request.set)
-            frozen = study.cited(Freeze, request.freeze)
+            plan = study.cited(PlanVersion, request.plan)
+            frozen = study.cited(Freeze, request.freeze) if request.freeze else None
+            lineup = Lineup.of_freeze(frozen, plan) if frozen else study.lineup(plan)
             transaction.require_idle(samples)
             transaction.carry_history(samples)
             if request.resumes:
                 rules.may_resume(study.cited(Look, request.resumes))
-            rules.may_look(study, samples, frozen)
+            rules.may_look(study, samples, lineup)
             workspace = stack.enter_context(store.workspace(study.id, samples.hash))
 
         vault = store.vault(study.id)
-        kind = _sandbox_kind(samples, frozen) if request.sandbox else None
-        rules.sandbox_as_planned(samples, frozen, kind is not None)
+        kind = _sandbox_kind(samples, lineup) if request.sandbox else None
+        rules.sandbox_as_planned(samples, plan, kind is not None)
         private = [store.folder, path.parent, *manifests.sources(path.parent, vault, study.sets)]
-        box = sandboxes.Sandbox(request.environment.readable, private, kind=kind) if kind else None
-        secret_values = credentials.values_of(frozen.data.secrets)
-        referee = Referee(vault, study, samples, frozen)
-        model = FrozenModel(frozen, vault, request.environment, box, request.timeout, referee, secret_values)
-        plan = study.cited(PlanVersion, request.mended) if request.mended else frozen.plan
+        box = sandboxes.Sandbox([], private, kind=kind) if kind else None
+        referees = [Referee(vault, study, samples, lineup, freeze) for freeze in lineup.freezes]
+        models = [
+            _frozen_model(vault, referee, request, box)
+            for referee in referees
+            if not rules.earlier_calls(samples, lineup, referee.freeze)
+        ]
+        scored_under = study.cited(PlanVersion, request.mended) if request.mended else plan
         python = request.scorer_environment
-        scorer = PlanScorer(plan, vault, workspace, python, box, request.timeout) if python else None
-        steps = _Steps(store, path, study, samples, model, workspace, scorer)
+        scorer = PlanScorer(scored_under, vault, workspace, python, box, request.timeout) if python else None
+        steps = _Steps(store, path, study, samples, lineup, vault, models, workspace, scorer)
 
         steps.check_ready()
         inputs: Inputs | RowInputs
@@ -69,15 +76,25 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         rehearsed_on = steps.rehearse(inputs)
         recorded = steps.record(request, kind, rehearsed_on)
         try:
-            calls = stored_calls(vault, recorded) if recorded.commit else steps.run_and_commit(recorded, inputs)
+            calls = {
+                each.freeze.name: each.with_safe_routes(steps.calls(recorded, each.freeze, inputs)) for each in referees
+            }
             return steps.score(recorded, calls)
         except BaseException as error:
             steps.record_failure(recorded, error)
             if isinstance(error, ModelError):
-                raise InputError(_failed(recorded, error)) from None
+                raise InputError(_failed(recorded, error, steps.running)) from None
             if isinstance(error, ScorerError):
                 raise InputError(failure_in_words(recorded, error)) from None
             raise
+
+
+def _frozen_model(vault: Vault, referee: Referee, request: LookRequest, box: sandboxes.Sandbox | None) -> FrozenModel:
+    freeze = referee.freeze
+    environment = request.environments[freeze.hash]
+    sandbox = replace(box, readable=environment.readable) if box else None
+    secret_values = credentials.values_of(freeze.data.secrets)
+    return FrozenModel(freeze, vault, environment, sandbox, request.timeout, referee, secret_values)
 
 
 @dataclass
@@ -88,48 +105,60 @@ class _Steps:
     path: Path
     study: Study
     samples: SampleSet
-    model: FrozenModel
+    lineup: Lineup
+    vault: Vault
+    models: Sequence[FrozenModel]
+    """The freezes that run: all but those whose calls at an earlier look are used again."""
     workspace: Workspace
     scorer: PlanScorer | None
+    running: Freeze | None = None
+    """The freeze that was last run on the set."""
 
     def check_ready(self) -> None:
         """Refuse whatever would spoil the look and can be seen beforehand."""
-        frozen = self.model.freeze
-        vault = self.model.vault
-        commits = [commit for each in self.samples.looks if (commit := each.commit)]
-        compared = filter(vault.holds, (commit.data.called for commit in commits))
-        for name in (*self.samples.entry.objects, *frozen.entry.objects, *compared):
-            vault.check(name)
-        if self.samples.sealed and frozen.seq < self.samples.seq:  # the freeze could not know what would be sealed
-            OverlapChecker(self.store, self.study).refuse_in_earlier_model(frozen, self.samples)
-        self.model.referee.check_ready()
+        commits = [commit for each in self.samples.looks if (commit := each.commit_of(each.freeze))]
+        compared = filter(self.vault.holds, (commit.data.called for commit in commits))
+        earlier = (rules.earlier_calls(self.samples, self.lineup, freeze) for freeze in self.lineup.freezes)
+        for name in (*self.samples.entry.objects, *compared, *(commit.calls for commit in earlier if commit)):
+            self.vault.check(name)
+        for model in self.models:
+            for name in model.freeze.entry.objects:
+                self.vault.check(name)
+            if self.samples.sealed and model.freeze.seq < self.samples.seq:  # it could not know what would be sealed
+                OverlapChecker(self.store, self.study).refuse_in_earlier_model(model.freeze, self.samples)
+            model.referee.check_ready()
+        scoring.check_subgroups(self.vault, self.samples, self.lineup.terms_for(self.samples))
         if self.scorer:
             self.scorer.rehearse()
 
     def rehearse(self, inputs: Inputs | RowInputs) -> str | None:
-        """Rule 6: run the model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
+        """Rule 6: run each model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
         if not (sets := rules.rehearsal_sets(self.study, self.samples)):
             return None
-        held = manifests.held(self.model.vault, sets)
+        held = manifests.held(self.vault, sets)
         if not held:
             raise InputError("the keeper has lost the open sets, so none can be rehearsed on. Run `ledger data add`.")
         chosen: Inputs | RowInputs
         if isinstance(inputs, RowInputs):
             chosen = inputs.rehearsal(held)
         else:
-            few = [Inputs.for_rehearsal(self.model.vault, each) for each in reversed(held)]
+            few = [Inputs.for_rehearsal(self.vault, each) for each in reversed(held)]
             chosen = max(few, key=lambda each: not set(inputs.suffixes).isdisjoint(each.suffixes))
-        try:
-            calls, _ = self.model.run(self.workspace, chosen, self._variables())
-        except ModelError as error:
-            hint = _IN_A_SANDBOX if self.model.sandbox else ""
-            raise InputError(
-                f"the rehearsal on {chosen.samples.name!r} failed, so nothing was spent: {error}.{_tail(error.log)}\n"
-                f"Mend the model and freeze it again. It ran in a copy of its frozen files alone{hint}."
-            ) from None
-        self.model.referee.note_rehearsal(calls)
-        if self.scorer:
-            self.scorer.rehearse(chosen.samples, calls)
+        for model in self.models:
+            try:
+                calls, _ = model.run(self.workspace, chosen, self._variables(model))
+            except ModelError as error:
+                hint = _IN_A_SANDBOX if model.sandbox else ""
+                whose = f" of {model.freeze.name!r}" if self.lineup.freezes[1:] else ""
+                renamed = ", and amend the plan to name the new freeze" if self.lineup.is_planned else ""
+                raise InputError(
+                    f"the rehearsal{whose} on {chosen.samples.name!r} failed, so nothing was spent: {error}."
+                    f"{_tail(error.log)}\nMend the model and freeze it again{renamed}. It ran in a copy of its frozen "
+                    f"files alone{hint}."
+                ) from None
+            model.referee.note_rehearsal(calls)
+            if self.scorer:
+                self.scorer.rehearse(chosen.samples, calls)
         return chosen.samples.hash
 
     def record(self, request: LookRequest, sandbox: sandboxes.SandboxKind | None, rehearsed_on: str | None) -> Look:
@@ -143,25 +172,35 @@ class _Steps:
                 transaction.append(payloads.LookResumed(*terms, look=request.resumes, scorer=request.mended))
                 return study.cited(Look, request.resumes)
             number = rules.next_number(study, samples)
-            begun = payloads.LookBegun(*terms, set=request.set, freeze=request.freeze, number=number)
+            freezes = [freeze.hash for freeze in self.lineup.freezes]
+            planned = freezes if self.lineup.is_planned else []
+            begun = payloads.LookBegun(*terms, request.set, freezes[0], number, request.plan, planned)
             return study.cited(Look, transaction.append(begun).hash)
 
-    def run_and_commit(self, look: Look, inputs: ModelInputs) -> Calls:
-        """Rule 7: the model runs blind, and its calls are on record before any label is read."""
+    def calls(self, look: Look, freeze: Freeze, inputs: ModelInputs) -> Calls:
+        """Rule 7: a model runs blind, unless it has already, and its calls are on record before any label is read."""
+        if look.commit_of(freeze):
+            return scoring.stored_calls(self.vault, look, freeze)
+        if earlier := rules.earlier_calls(self.samples, self.lineup, freeze):
+            with syncing.writing(self.store, self.path) as transaction:
+                transaction.append(msgspec.structs.replace(earlier, look=look.hash, freeze=freeze.hash))
+                return scoring.stored_calls(self.vault, transaction.study.cited(Look, look.hash), freeze)
+        self.running = freeze
+        model = next(each for each in self.models if each.freeze is freeze)
         with self.workspace.token() as token:
-            calls, log = self.model.run(self.workspace, inputs, {**self._variables(), guard.TOKEN_VARIABLE: token})
-        commitment = self.model.referee.commitment(self.workspace.deposit, look, calls, log)
+            calls, log = model.run(self.workspace, inputs, {**self._variables(model), guard.TOKEN_VARIABLE: token})
+        commitment = model.referee.commitment(self.workspace.deposit, look, calls, log)
         with syncing.writing(self.store, self.path, self.workspace.deposit) as transaction:
             transaction.append(commitment)
         return calls
 
-    def score(self, look: Look, calls: Calls) -> LookResult:
+    def score(self, look: Look, calls: Mapping[str, Calls]) -> LookResult:
         """Rule 8: open the targets, and disclose only summaries."""
-        evaluation = msgspec.structs.asdict(self.model.referee.evaluate(look, calls, self.scorer))
+        scored = scoring.evaluate(self.vault, look, calls, self.scorer)
         with syncing.writing(self.store, self.path) as transaction:
             look = transaction.study.cited(Look, look.hash)
             transaction.carry_history(look.set)
-            transaction.append(payloads.LookScored(look=look.hash, once=rules.once_key(look), **evaluation))
+            transaction.append(scored)
             return LookResult(transaction.study, look)
 
     def record_failure(self, look: Look, error: BaseException) -> None:
@@ -181,25 +220,29 @@ class _Steps:
             with syncing.writing(self.store, self.path, deposit) as transaction:
                 transaction.append(failure)
 
-    def _variables(self) -> dict[str, str]:
-        return {} if self.model.sandbox else {"LEDGER_HOME": str(self.store.folder)}
+    def _variables(self, model: FrozenModel) -> dict[str, str]:
+        return {} if model.sandbox else {"LEDGER_HOME": str(self.store.folder)}
 
 
-def _sandbox_kind(samples: SampleSet, freeze: Freeze) -> sandboxes.SandboxKind | None:
+def _sandbox_kind(samples: SampleSet, lineup: Lineup) -> sandboxes.SandboxKind | None:
     """Rule 7. Only a command that will see sealed samples must have a sandbox. A runner's code is not the author's."""
     try:
         return sandboxes.choose()
     except RefusedError:
-        if samples.sealed and not freeze.data.runner:
+        if samples.sealed and not all(freeze.data.runner for freeze in lineup.freezes):
             raise
         return None
 
 
-def _failed(look: Look, error: ModelError) -> str:
+def _failed(look: Look, error: ModelError, freeze: Freeze | None) -> str:
+    several = bool(look.lineup.freezes[1:])
+    failed = f"look {look.id} failed" + (f" at the freeze {freeze.name!r}" if freeze and several else "")
     if not look.set.sealed:
-        return f"look {look.id} failed: {error}.{_tail(error.log)}"
+        return f"{failed}: {error}.{_tail(error.log)}"
+    mend = "Freeze a mended model" + (" and amend the plan to name it" if look.lineup.is_planned else "")
+    kept = " The calls of the freezes that ran before it are kept." if several else ""
     return (
-        f"look {look.id} failed: {error}.\nNo target was opened, and no allowance was used. Freeze a mended model, or "
+        f"{failed}: {error}.\nNo target was opened, and no allowance was used.{kept} {mend}, or "
         f"try again with `ledger look {look.set.name} --resume`. `ledger show {look.id} --log` prints all that the "
         "model printed, but that can hold samples, so reading it counts as a result."
     )

@@ -36,16 +36,18 @@ class NewSet:
 
 @dataclass(frozen=True)
 class LookRequest:
-    """One freeze to run on one set. Entries are named by their hashes, and the keeper checks the rules itself."""
+    """What to run on one set. Entries are named by their hashes, and the keeper checks the rules itself."""
 
     set: str
-    freeze: str
-    environment: Environment
-    """What the model will run in."""
+    plan: str
+    freeze: str | None
+    """The one freeze to run, or None for the plan's ``models``."""
+    environments: Mapping[str, Environment]
+    """What each freeze will run in. One whose calls at an earlier look are used again needs none."""
     scorer_environment: Environment | None = None
     """What the plan's scorer will run in, if it has one."""
     mended: str | None = None
-    """The amendment whose scorer takes the place of that of the freeze's plan."""
+    """The amendment whose scorer takes the place of that of the plan."""
     resumes: str | None = None
     """The failed look to try again, if this is no new look."""
     accepted: payloads.AcceptedVersions | None = None

@@ -2,20 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
+
+import msgspec
 
 from ledger.errors import InputError
 from ledger.keeper import frozen_files, manifests, row_storage
 from ledger.keeper.scorer_runs import PlanScorer
 from ledger.keeper.vault import Deposit, Vault
-from ledger.protocol import payloads, upgrades
-from ledger.protocol.records import Freeze, Look, SampleSet
+from ledger.protocol import payloads, rules, upgrades
+from ledger.protocol.plans import Plan
+from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks import scoring
-from ledger.tasks.evaluation import Evaluation
+from ledger.tasks.evaluation import FEWEST_GROUPS, SMALLEST_SHOWN
 from ledger.tasks.output import ModelOutput
+from ledger.tasks.resampling import Units
+from ledger.tasks.scoreboard import subgroup_named
 from ledger.tasks.task import Calls, Expected
 
 _ROUTE = re.compile(r"\w[\w .+/-]{0,31}")
@@ -23,19 +28,20 @@ _ROUTES_NAMED = 8
 
 
 class Referee:
-    """Reads, checks and scores the calls of one freeze on one set, as the set's task says."""
+    """Reads and checks the calls of one freeze of a ``lineup`` on one set, as the set's task says."""
 
-    def __init__(self, vault: Vault, study: Study, samples: SampleSet, freeze: Freeze) -> None:
+    def __init__(self, vault: Vault, study: Study, samples: SampleSet, lineup: Lineup, freeze: Freeze) -> None:
+        self.freeze = freeze
         self._vault = vault
         self._samples = samples
-        self._freeze = freeze
         self._task = samples.task
-        self._terms = freeze.plan.terms_for(samples)
+        terms = lineup.terms_for(samples)
+        needed = [each for name, seeds in lineup.models.items() if freeze in seeds for each in terms.tested_of(name)]
         self._expected = Expected(
-            samples.scoring(self._terms),
+            samples.scoring(terms),
             known=[name for each in study.sets if each is not samples and not each.sealed for name in each.classes],
             declared=freeze.data.classes or (),
-            needed=self._terms.tested if samples.sealed and self._terms.looks == 1 else (),
+            needed=needed if samples.sealed and (terms.looks == 1 or terms.models) else (),
         )
         self._routes = set(freeze.data.routes)
 
@@ -64,60 +70,101 @@ class Referee:
         """Encrypt a model's calls and its log into ``deposit``, and return the entry's data that cites them."""
         return payloads.CallsCommitted(
             look=look.hash,
+            freeze=self.freeze.hash,
             calls=deposit.encrypt_json(calls),
             called=deposit.encrypt_json(self._task.compared(calls)),
             log=deposit.encrypt([log]),
         )
 
-    def evaluate(self, look: Look, calls: Calls, scorer: PlanScorer | None) -> Evaluation:
-        """Open the targets, and return all that the look discloses. The calls must be on record first (rule 7)."""
-        order, groups = self._by_name()
-
-        def in_order(cells: Sequence[Any]) -> list[Any]:
-            return [cells[at] for at in order]
-
-        def sorted_calls(calls: Calls) -> Calls:
-            return {name: in_order(cells) for name, cells in calls.items()}
-
-        stored = row_storage if self._samples.data.layout == "rows" else manifests
-        columns = stored.columns(self._vault, self._samples, self._terms.by)
-        targets = in_order(manifests.targets(self._vault, self._samples))
-        truth = scoring.Truth(targets, groups, sorted_calls(columns))
-        calls = sorted_calls(self._with_safe_routes(calls) if self._samples.sealed else calls)
-        settings = self._expected.scoring
-        earlier = ((number, sorted_calls(theirs)) for number, theirs in self._earlier_calls(look))
-        by_group = settings.unit == "group"
-        if by_group:
-            truth, calls = scoring.by_group(self._task, settings, truth, calls)
-        with scorer.figures(self._samples, truth.targets, calls) if scorer else nullcontext() as extra:
-            return scoring.evaluate(self._task, settings, truth, calls, () if by_group else earlier, extra)
-
-    def _by_name(self) -> tuple[list[int], list[str | None]]:
-        """The rows' positions and groups in the order of their names. Intervals must not depend on the keeper's
-        shuffle."""
-        rows = manifests.rows(self._vault, self._samples)
-        order = sorted(range(len(rows)), key=lambda at: rows[at].file)
-        return order, [rows[at].group or None for at in order]
-
-    def _earlier_calls(self, look: Look) -> Iterator[tuple[int, Calls]]:
-        """What each scored look called. A keeper that was restored from an older backup may lack some."""
-        scored = [each for each in look.set.looks if each.result and each.terms.unit == "sample"]
-        for each in sorted(scored, key=lambda each: (each.result or each).seq):
-            if each.commit and self._vault.holds(each.commit.data.called):
-                yield each.number, upgrades.current_calls(self._vault.open_json(each.commit.data.called))
-
-    def _with_safe_routes(self, calls: Calls) -> Calls:
+    def with_safe_routes(self, calls: Calls) -> Calls:
         """Rule 8. A route keeps its name only if that existed before the look, and so cannot spell out a sample."""
+        if not self._samples.sealed:
+            return calls
         names = {}
         for rank, (route, _) in enumerate(Counter(filter(None, calls.get("route", ()))).most_common(), 1):
             plausible = rank <= _ROUTES_NAMED and _ROUTE.fullmatch(route)
-            known = plausible and (route in self._routes or frozen_files.contain(self._vault, self._freeze, route))
+            known = plausible and (route in self._routes or frozen_files.contain(self._vault, self.freeze, route))
             names[route] = route if known else f"(unnamed {rank})"
         return calls | {"route": [names.get(route) for route in calls["route"]]} if names else calls
 
 
-def stored_calls(vault: Vault, look: Look) -> Calls:
-    """Return a look's calls, in the order of its set's rows."""
-    if look.commit is None:
+def evaluate(vault: Vault, look: Look, calls: Mapping[str, Calls], scorer: PlanScorer | None) -> payloads.LookScored:
+    """Open the targets, and return all that the look discloses.
+
+    ``calls`` has those of each freeze, by its name. They must all be on record first (rule 7).
+    """
+    samples = look.set
+    order, truth = _truth(vault, samples, look.terms, manifests.targets(vault, samples))
+    by_group = look.scoring.unit == "group"
+    earlier = () if by_group else ((number, _in_order(theirs, order)) for number, theirs in _earlier(vault, samples))
+    scored = truth
+    runs = {}
+    with ExitStack() as scorers:
+        for freeze, unsorted in calls.items():
+            own = _in_order(unsorted, order)
+            if by_group:
+                scored, own = scoring.by_group(samples.task, look.scoring, truth, own)
+            extra = scorers.enter_context(scorer.figures(samples, scored.targets, own)) if scorer else None
+            runs[freeze] = scoring.Run(own, extra)
+        models = {name: [runs[freeze.name] for freeze in seeds] for name, seeds in look.lineup.models.items()}
+        found = scoring.evaluate(samples.task, look.scoring, scored, models, look.terms.pairs, earlier)
+    primary = msgspec.structs.asdict(found.pop(next(iter(models))))
+    return payloads.LookScored(look=look.hash, once=rules.once_key(look), others=found, **primary)
+
+
+def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan) -> None:
+    """Raise ``InputError`` if a prediction is about a subgroup that the look would not give. No target is used."""
+    about = [(each, each.subgroup) for each in terms.of_looks if each.subgroup]
+    if not about:
+        return
+    _, truth = _truth(vault, samples, terms, [None] * samples.data.samples)
+    if terms.unit == "group":
+        truth, _ = scoring.by_group(samples.task, samples.scoring(terms), truth, {})
+    shown = {by: {name: at for name, at in parts if name} for by, parts in scoring.subgroups_of(truth.columns)}
+    for prediction, (by, name) in about:
+        refusal = f"prediction {prediction.id} could not be tested, so nothing was spent:"
+        spelt = subgroup_named(name, list(shown.get(by, {})))
+        if spelt is None:
+            raise InputError(
+                f"{refusal} the look would give no subgroup {by}={name}. Either no {SMALLEST_SHOWN} {terms.unit}s of "
+                f"{samples.name!r} have that value, or it would be pooled with rarer ones. Amend the plan."
+            )
+        units = Units([truth.groups[at] for at in shown[by][spelt].tolist()])
+        if units.shared and units.count < FEWEST_GROUPS and any(each.metric.needs_interval for each in prediction.when):
+            raise InputError(
+                f"{refusal} the subgroup {by}={name} has under {FEWEST_GROUPS} groups, so it has no interval. Amend "
+                "the plan to test the figure itself."
+            )
+
+
+def _truth(vault: Vault, samples: SampleSet, terms: Plan, targets: Sequence[Any]) -> tuple[list[int], scoring.Truth]:
+    """The rows' positions in the order of their names, and what is known of them in that order.
+
+    Intervals must not depend on the keeper's shuffle.
+    """
+    rows = manifests.rows(vault, samples)
+    order = sorted(range(len(rows)), key=lambda at: rows[at].file)
+    groups = [rows[at].group or None for at in order]
+    columns = (row_storage if samples.data.layout == "rows" else manifests).columns(vault, samples, terms.by)
+    return order, scoring.Truth([targets[at] for at in order], groups, _in_order(columns, order))
+
+
+def _in_order(columns: Mapping[str, Sequence[Any]], order: Sequence[int]) -> Calls:
+    return {name: [cells[at] for at in order] for name, cells in columns.items()}
+
+
+def _earlier(vault: Vault, samples: SampleSet) -> Iterator[tuple[int, Calls]]:
+    """What each scored look's primary model called. A keeper that was restored from an older backup may lack some."""
+    scored = [each for each in samples.looks if each.result and each.terms.unit == "sample"]
+    for each in sorted(scored, key=lambda each: (each.result or each).seq):
+        commit = each.commit_of(each.freeze)
+        if commit and each.score.evaluation.counts and vault.holds(commit.data.called):
+            yield each.number, upgrades.current_calls(vault.open_json(commit.data.called))
+
+
+def stored_calls(vault: Vault, look: Look, freeze: Freeze) -> Calls:
+    """Return the calls of one of a look's freezes, in the order of its set's rows."""
+    commit = look.commit_of(freeze)
+    if commit is None:
         raise InputError(f"look {look.id} made no calls. `ledger status` lists the looks that did.")
-    return upgrades.current_calls(vault.open_json(look.commit.data.calls))
+    return upgrades.current_calls(vault.open_json(commit.data.calls))

@@ -62,6 +62,8 @@ def _threshold(text: str, metric: Metric) -> Fraction:
     value = Fraction(found[1]) / (100 if found[2] else 1)
     if metric.kind == "proportion" and not 0 <= value <= 1:
         raise InputError(f"{metric} runs from 0 to 1, so it cannot be compared with {text}. Write 0.94 or 94%.")
+    if metric.is_paired and abs(value) > (span := metric.spec.bounds[1] - metric.spec.bounds[0]):
+        raise InputError(f"{metric} is at most {span:g}, so it cannot be compared with {text}. Write 0.05 or 5%.")
     if metric.kind == "count" and (found[2] or value < 0 or value.denominator != 1):
         raise InputError(f"{metric} is a number of samples, so compare it with a whole number, not with {text}.")
     return value

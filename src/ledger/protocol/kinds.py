@@ -15,7 +15,7 @@ from ledger.base.wording import count, when
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
 from ledger.log.entries import FORMAT, Entry
 from ledger.protocol import mending, payloads, plausibility, rules, standings, upgrades
-from ledger.protocol.records import Analysis, Freeze, Look, P, PlanVersion, Record, SampleSet
+from ledger.protocol.records import Analysis, Freeze, Lineup, Look, P, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
 
 S = TypeVar(
@@ -171,23 +171,38 @@ class _Freeze(EntryKind[payloads.ModelFrozen]):
 class _Look(EntryKind[payloads.LookBegun]):
     def check(self, study: Study, data: payloads.LookBegun) -> None:
         samples = study.cited(SampleSet, data.set)
-        rules.may_attempt(study, samples, study.cited(Freeze, data.freeze), data)
+        lineup = _lineup(study, data)
+        freezes = [freeze.hash for freeze in lineup.freezes]
+        if (data.freeze, data.freezes) != (freezes[0], freezes if lineup.is_planned else []):
+            raise RefusedError(3, "a look runs one freeze, or every freeze of its plan's models.")
+        if lineup.is_planned or lineup.plan is not lineup.freezes[0].plan:
+            rules.plan_is_current(study, lineup.plan)
+        rules.may_attempt(study, samples, lineup, data)
         if data.number != rules.next_number(study, samples):
             raise RefusedError(5, "a look takes the next number.")
 
     def apply(self, study: Study, entry: Entry, data: payloads.LookBegun) -> Look:
-        look = Look(entry, data, study.cited(SampleSet, data.set), study.cited(Freeze, data.freeze))
+        look = Look(entry, data, study.cited(SampleSet, data.set), _lineup(study, data))
         study.looks.append(look)
         look.set.looks.append(look)
         return look
 
     def line(self, study: Study, record: Record[payloads.LookBegun]) -> str:
         look = study.cited(Look, record.hash)
-        return f"{look.id}, by {look.freeze.name}"
+        return f"{look.id}, by {look.lineup.name}"
 
     def story(self, study: Study, record: Record[payloads.LookBegun]) -> Story:
         look = study.cited(Look, record.hash)
-        return Story(f"Look {look.id}", f"begun, with the model “{look.freeze.name}”")
+        models = f"models {look.lineup.name}" if look.lineup.freezes[1:] else f"model “{look.lineup.name}”"
+        return Story(f"Look {look.id}", f"begun, with the {models}")
+
+
+def _lineup(study: Study, data: payloads.LookBegun) -> Lineup:
+    freeze = study.cited(Freeze, data.freeze)
+    plan = study.cited(PlanVersion, data.plan) if data.plan else freeze.plan
+    if data.freezes and (study.unfrozen(plan) or not plan.terms.models):
+        raise KeyError(data.freeze)
+    return study.lineup(plan) if data.freezes else Lineup.of_freeze(freeze, plan)
 
 
 class _Step(EntryKind[S]):
@@ -205,7 +220,7 @@ class _Resume(_Step[payloads.LookResumed]):
         look = study.cited(Look, data.look)
         rules.may_resume(look)
         mending.may_resume_with(study, look, data.scorer)
-        rules.may_attempt(study, look.set, look.freeze, data)
+        rules.may_attempt(study, look.set, look.lineup, data)
 
     def story(self, study: Study, record: Record[payloads.LookResumed]) -> Story:
         mended = study.cited(PlanVersion, record.data.scorer) if record.data.scorer else None
@@ -216,8 +231,12 @@ class _Resume(_Step[payloads.LookResumed]):
 class _Commit(_Step[payloads.CallsCommitted]):
     def check(self, study: Study, data: payloads.CallsCommitted) -> None:
         look = rules.unfinished(study.cited(Look, data.look))
-        if look.commit:
+        freeze = study.cited(Freeze, data.freeze) if data.freeze else look.freeze
+        if look.commit_of(freeze) or freeze not in look.lineup.freezes:
             raise RefusedError(7, f"the calls of look {look.id} are already committed.")
+        earlier = rules.earlier_calls(look.set, look.lineup, freeze)
+        if earlier and earlier.calls != data.calls:
+            raise RefusedError(4, f"the model frozen as {freeze.name!r} has given its calls, and does not run again.")
 
     def story(self, study: Study, record: Record[payloads.CallsCommitted]) -> None:
         return None  # every result has one just before it
@@ -228,18 +247,18 @@ class _Result(_Step[payloads.LookScored]):
         look = rules.unfinished(study.cited(Look, data.look))
         if not look.commit:
             raise RefusedError(7, "calls are committed before the labels are opened.")
-        rules.may_look(study, look.set, look.freeze)  # another look at the same samples may have ended meanwhile
+        rules.may_look(study, look.set, look.lineup)  # another look at the same samples may have ended meanwhile
         if data.once != rules.once_key(look):
             raise RefusedError(4, "a result names the samples and the model that it spends.")
         plausibility.check_result(study, look, data)
 
     def line(self, study: Study, record: Record[payloads.LookScored]) -> str:
         look = study.cited(Look, record.data.look)
-        return f"{look.id}: {look.score.in_brief}, {standings.in_words(study, look)}"
+        return f"{look.id}: {_in_brief(look)}, {standings.in_words(study, look)}"
 
     def story(self, study: Study, record: Record[payloads.LookScored]) -> Story:
         look = study.cited(Look, record.data.look)
-        return Story(f"Look {look.id}", f"scored {look.score.in_brief}", standings.in_words(study, look))
+        return Story(f"Look {look.id}", f"scored {_in_brief(look)}", standings.in_words(study, look))
 
 
 class _Failure(_Step[payloads.LookFailed]):
@@ -415,6 +434,10 @@ def replay(entries: Iterable[Entry]) -> Study:
     for entry in entries:
         apply(study, entry)
     return study
+
+
+def _in_brief(look: Look) -> str:
+    return look.score.in_brief + (f" for {next(iter(look.lineup.models))}" if len(look.lineup.models) > 1 else "")
 
 
 def _set(study: Study, entry_hash: str) -> str:

@@ -10,11 +10,11 @@ from ledger.protocol.study import Study
 
 
 def mended_plan(study: Study, look: Look) -> PlanVersion | None:
-    """Return the amendment whose scorer a resumption of ``look`` must use, or None to use that of its freeze.
+    """Return the amendment whose scorer a resumption of ``look`` must use, or None to use that of its own plan.
 
     It is the plan's latest version, if that followed the look's calls and changed the scorer and none of the text.
     """
-    bound = look.freeze.plan
+    bound = look.lineup.plan
     latest = study.plan(bound.name)
     followed_the_calls = look.commit is not None and latest.seq > look.commit.seq
     only_the_scorer = (latest.data.text, latest.terms) == (bound.data.text, bound.terms)

@@ -184,6 +184,8 @@ class CarriedEvent(Part, frozen=True):
     """Its headline in words, such as ``RMSE 51.902``."""
     figures: dict[str, str] = {}
     """Each metric's value, as exact text."""
+    others: list[str] = []
+    """The identities of its other freezes, where it ran several."""
 
 
 class HistoryCarried(Payload, frozen=True):
@@ -289,7 +291,12 @@ class LookBegun(Attempt, frozen=True):
     kind: ClassVar[str] = "look"
     set: str
     freeze: str
+    """Its one freeze, or the first of its primary model."""
     number: int
+    plan: str | None = None
+    """The plan that it is scored under. None stands for the freeze's own."""
+    freezes: list[str] = []
+    """Every freeze of the plan's ``models``, if it runs those."""
 
 
 class LookResumed(Attempt, frozen=True):
@@ -311,15 +318,19 @@ class CallsCommitted(Payload, frozen=True):
     called: str
     """The object with as much of them as later looks compare with."""
     log: str
+    freeze: str | None = None
+    """Whose calls they are. None stands for the look's ``freeze``."""
 
 
 class LookScored(Payload, Evaluation, frozen=True, kw_only=True):
-    """All that a look discloses (rule 8). Its other fields are those of an ``Evaluation``."""
+    """All that a look discloses (rule 8). Its other fields are the ``Evaluation`` of its primary model."""
 
     kind: ClassVar[str] = "result"
     look: str
     once: str | None
     """Names the sealed samples and the model that it spends. No two results have the same (rule 4)."""
+    others: dict[str, Evaluation] = {}
+    """The figures of the plan's other ``models``, by name."""
 
 
 class LookFailed(Payload, frozen=True):

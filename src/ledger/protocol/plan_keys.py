@@ -78,6 +78,20 @@ def _members(classes: Any) -> Any:
     return classes or {}
 
 
+def _named_models(models: Any) -> Any:
+    """Accept a mapping of each model's name to its freezes, or a list of freezes that are each a model."""
+    if isinstance(models, str) and "," in models:
+        raise InputError("put the models in square brackets, as in models: [full, base].")
+    if isinstance(models, dict):
+        return [{"name": name, "freezes": freezes} for name, freezes in _members(models).items()]
+    names = models if isinstance(models, list) else [models]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("write the models as [full, base], or with their seeds as {full: [seed0, seed1], base: base}.")
+    return [{"name": name, "freezes": name} for name in names]
+
+
+NAMED_MODELS = Before(_named_models)
+"""For a tuple of ``plans.PlannedModel``."""
 ONE_OR_MORE = Before(lambda value: value if isinstance(value, list) else [value] if value else [])
 """For a tuple: a single item needs no brackets."""
 ANY_CASE = Before(lambda value: value.strip().lower() if isinstance(value, str) else value)

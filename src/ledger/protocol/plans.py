@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +14,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.protocol import front_matter, plan_keys
 from ledger.protocol.conditions import Condition
+from ledger.protocol.names import valid_name
 from ledger.tasks.classification.names import merged_names
 from ledger.tasks.metrics import Metric
 from ledger.tasks.registry import METRICS, require_known
@@ -21,6 +22,7 @@ from ledger.tasks.settings import Intervals
 
 MAX_BYTES = 16 * 2**20
 MOST_FIGURES = 16
+MOST_FREEZES = 100
 
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
@@ -35,11 +37,35 @@ class Prediction:
     text: plan_keys.Trimmed = ""
     when: plan_keys.Conditions = ()
     """All must hold. With none, the prediction is in words alone and stays untested."""
+    model: plan_keys.Trimmed | None = None
+    """The one of the plan's ``models`` that it is about. With None it is tested on each."""
+    against: plan_keys.Trimmed | None = None
+    """The model that a metric's ``.diff`` subtracts."""
+    where: dict[str, plan_keys.Trimmed] = field(default_factory=dict, hash=False)
+    """One column and its value, for a prediction about a subgroup, as in ``{site: va}``."""
 
     @property
     def of_analysis(self) -> bool:
         """True if a logged analysis tests it, and False if a look does."""
         return any(condition.metric.of_analysis for condition in self.when)
+
+    @property
+    def subgroup(self) -> tuple[str, str] | None:
+        """The column and the value of ``where``, if it has one."""
+        return next(iter(self.where.items()), None)
+
+    def judged(self, models: Iterable[str]) -> list[str]:
+        """Return those of a look's ``models`` that it is tested on."""
+        return [name for name in models if self.model in (None, name) and name != self.against]
+
+
+@dataclass(frozen=True)
+class PlannedModel:
+    """One of a plan's ``models``."""
+
+    name: plan_keys.Trimmed
+    freezes: plan_keys.TrimmedList
+    """The names of its freezes. Several are seeds, and the model is scored as the mean of their figures."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,10 @@ class Plan:
     """The name of the set that it covers. With None it covers any."""
     looks: plan_keys.Count = 1
     """How many scored looks it allows at a sealed set."""
+    models: Annotated[tuple[PlannedModel, ...], plan_keys.NAMED_MODELS] = ()
+    """The freezes that one look runs together: a list, or each model's name with a list of its seeds."""
+    primary: plan_keys.Trimmed | None = None
+    """The id of the primary prediction. By default it is the first that a look can test."""
     predictions: tuple[Prediction, ...] = ()
     classes: plan_keys.MergedClasses = field(default_factory=dict)
     """Classes to merge before scoring: each new name, with its members."""
@@ -76,9 +106,45 @@ class Plan:
     """Whether conditions test the interval by group, or Wilson's. An author cannot set it, and amendments keep it."""
 
     @property
+    def of_looks(self) -> list[Prediction]:
+        """The predictions that a look can test, with the primary one first."""
+        testable = [each for each in self.predictions if each.when and not each.of_analysis]
+        return sorted(testable, key=lambda each: each.id != self.primary)
+
+    @property
+    def primary_prediction(self) -> Prediction | None:
+        """The prediction that the study stands or falls by, if a look can test any."""
+        return next(iter(self.of_looks), None)
+
+    @property
     def tested(self) -> list[Metric]:
-        """The metrics that its conditions test at a look, in their order."""
-        return [when.metric for each in self.predictions if not each.of_analysis for when in each.when]
+        """The metrics that its conditions test at a look, with those of the primary prediction first."""
+        return [when.metric for each in self.of_looks for when in each.when]
+
+    def tested_of(self, model: str) -> list[Metric]:
+        """Return the metrics that a look must give for this ``model``, so that every prediction can be tested."""
+        return [
+            when.metric
+            for each in self.of_looks
+            for when in each.when
+            if each.judged([model]) or (each.against == model and when.metric.is_paired)
+        ]
+
+    @property
+    def lineup(self) -> list[PlannedModel]:
+        """Its ``models``, beginning with the primary one: that of the primary prediction, or else the first."""
+        primary = self.primary_prediction
+        return sorted(self.models, key=lambda each: primary is None or each.name != primary.model)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The models that a look compares: those that a prediction does, and the primary model with every other."""
+        names = [each.name for each in self.lineup]
+        named = [(model, each.against) for each in self.of_looks if each.against for model in each.judged(names)]
+        found: dict[frozenset[str], tuple[str, str]] = {}
+        for pair in [*named, *((names[0], other) for other in names[1:])]:
+            found.setdefault(frozenset(pair), pair)
+        return list(found.values())
 
     def to_json(self) -> Json:
         """Return the terms as an entry stores them, with each condition as its text."""
@@ -95,6 +161,7 @@ class Plan:
             Prediction(**_with_tuples({**each, "when": [Condition.parse(text) for text in each["when"]]}))
             for each in stored["predictions"]
         )
+        terms["models"] = tuple(PlannedModel(**_with_tuples(each)) for each in stored.get("models", ()))
         return cls(**terms)
 
 
@@ -123,13 +190,64 @@ def parse(data: bytes, filename: str) -> Plan:
         values["predictions"] = _numbered(values.get("predictions") or [])
         plan: Plan = plan_keys.validated(Plan, values)
         _check_predictions(plan.predictions)
+        _check_models(plan)
         _check_merges(plan.classes)
         _check_scorer(plan.scorer, plan.figures)
         for prediction in plan.predictions:
             _check_metrics(prediction, plan.figures)
     except InputError as error:
         raise InputError(f"{filename}: {error}") from None
-    return replace(plan, title=plan.title or PurePath(filename).stem)
+    by = tuple(dict.fromkeys([*plan.by, *(column for each in plan.predictions for column in each.where)]))
+    return replace(plan, title=plan.title or PurePath(filename).stem, by=by)
+
+
+def _check_models(plan: Plan) -> None:
+    seeds = {each.name: len(each.freezes) for each in plan.models}
+    for model in plan.models:
+        names = [valid_name(name, "freeze").casefold() for name in model.freezes]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"the model {model.name!r} needs one freeze or more, each of them once.")
+    if len({valid_name(each.name, "model").casefold() for each in plan.models}) < len(plan.models):
+        raise InputError("two models have the same name. Give each its own.")
+    if sum(seeds.values()) > MOST_FREEZES:
+        raise InputError(f"one look runs {MOST_FREEZES} freezes at most.")
+    primary = plan.primary_prediction
+    if plan.primary and (primary is None or primary.id != plan.primary):
+        known = some([each.id for each in plan.of_looks], 12) or "none"
+        raise InputError(f"'primary' must be the id of a prediction that a look can test. Those are: {known}.")
+    for prediction in plan.predictions:
+        if fault := next(_faults_of_models(prediction, seeds), None):
+            raise InputError(f"prediction {prediction.id}: {fault}")
+    if primary and len(seeds) > 1 and primary.model is None:
+        raise InputError(
+            f"prediction {primary.id} is the primary one, so it must name one model, as in model: {next(iter(seeds))}."
+        )
+
+
+def _faults_of_models(prediction: Prediction, seeds: Mapping[str, int]) -> Iterator[str]:
+    """Why a prediction could not be tested on the plan's models, which have these numbers of ``seeds``."""
+    named = [name for name in (prediction.model, prediction.against) if name]
+    if prediction.of_analysis and (named or prediction.where):
+        yield "an analysis tests it, so it takes no 'model', 'against' or 'where'."
+    if len(prediction.where) > 1:
+        yield "'where' takes one column, as in where: {site: va}."
+    for name in (name for name in named if name not in seeds):
+        if not seeds:
+            yield f"it names the model {name!r}, so list the freezes of the look, as in models: [{', '.join(named)}]."
+        yield f"there is no model {name!r}. Use one of {some(list(seeds), 12)}."
+    judged = prediction.judged(seeds)
+    if seeds and not judged:
+        yield "a model cannot be compared with itself. Name another in 'against'."
+    metrics = [condition.metric for condition in prediction.when if not condition.metric.of_analysis]
+    if prediction.against and metrics and not any(metric.is_paired for metric in metrics):
+        yield f"no condition compares it with {prediction.against!r}. Write one such as {metrics[0].itself}.diff > 0."
+    for metric in metrics:
+        if metric.is_paired and not prediction.against:
+            yield f"{metric} compares two of the plan's 'models'. Name the other one in 'against'."
+        if metric.end == "sd" and min((seeds[name] for name in judged), default=1) == 1:
+            yield f"{metric} needs a model of several seeds, as in models: {{full: [seed0, seed1]}}."
+        if not metric.spec.has_interval and metric.name != "n" and any(seeds[name] > 1 for name in judged):
+            yield f"a model of several seeds has no {metric}. Test a metric that can be averaged."
 
 
 def _check_scorer(scorer: str | None, figures: Sequence[str]) -> None:

@@ -1,15 +1,18 @@
 """The things that entries describe: sets, plans, freezes, looks and analyses."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
+from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.log.entries import Entry
 from ledger.protocol import payloads
 from ledger.protocol.plans import Plan
 from ledger.tasks.registry import TASKS
 from ledger.tasks.result import Result
+from ledger.tasks.scoreboard import Scoreboard
 from ledger.tasks.settings import Scoring
 from ledger.tasks.task import Task
 
@@ -168,6 +171,7 @@ class PlanVersion(Record[payloads.PlanRegistered]):
         return replace(
             terms,
             predictions=(),
+            primary=None,
             classes={},
             positive=terms.positive if terms.positive in samples.data.classes else None,
             unit=terms.unit if samples.data.one_target_per_group else "sample",
@@ -196,14 +200,48 @@ class Freeze(Record[payloads.ModelFrozen]):
         return self.data.identity
 
 
+@dataclass(frozen=True)
+class Lineup:
+    """The models that look together, and the plan that they look under."""
+
+    plan: PlanVersion
+    models: Mapping[str, Sequence[Freeze]]
+    """The seeds of each model, with the primary model first. A lone freeze is a model of its own name."""
+    is_planned: bool = False
+    """True if they are the plan's ``models``."""
+
+    @classmethod
+    def of_freeze(cls, freeze: Freeze, plan: PlanVersion | None = None) -> "Lineup":
+        """Return the lineup of one freeze, under its own plan unless another is given."""
+        return cls(plan or freeze.plan, {freeze.name: [freeze]})
+
+    @property
+    def freezes(self) -> list[Freeze]:
+        """Every freeze, once each, in the order in which they run."""
+        return list(dict.fromkeys(freeze for seeds in self.models.values() for freeze in seeds))
+
+    @property
+    def name(self) -> str:
+        """Its models in a few words, as in ``full (3 seeds), base``."""
+        names = [name + (f" ({len(seeds)} seeds)" if seeds[1:] else "") for name, seeds in self.models.items()]
+        return some(names, 6)
+
+    def terms_for(self, samples: SampleSet) -> Plan:
+        """Return the terms of its look at ``samples``. One freeze alone tests no prediction about ``models``."""
+        terms = self.plan.terms_for(samples)
+        return (
+            replace(terms, models=(), primary=None, predictions=()) if terms.models and not self.is_planned else terms
+        )
+
+
 @dataclass(eq=False)
 class Look(Record[payloads.LookBegun]):
-    """One freeze's look at one set, with everything that followed its beginning."""
+    """One look at one set, with everything that followed its beginning."""
 
     set: SampleSet
-    freeze: Freeze
+    lineup: Lineup
     steps: list[Record[Any]] = field(default_factory=list)
-    """Its resumptions, commit, result, failures and readings of its log, in order."""
+    """Its resumptions, commits, result, failures and readings of its log, in order."""
 
     def add_step(self, step: Record[P]) -> Record[P]:
         """Add ``step`` to ``steps``, and return it."""
@@ -231,14 +269,25 @@ class Look(Record[payloads.LookBegun]):
         return self.set.was_sealed and (release is None or (self.result or self).seq < release.seq)
 
     @property
+    def freeze(self) -> Freeze:
+        """Its one freeze, or the first of its primary model."""
+        return self.lineup.freezes[0]
+
+    @property
     def plan(self) -> PlanVersion | None:
-        """The freeze's plan if that covers the set, and otherwise None."""
-        return self.freeze.plan if self.freeze.plan.covers(self.set) else None
+        """The plan that it was taken under if that covers the set, and otherwise None."""
+        return self.lineup.plan if self.lineup.plan.covers(self.set) else None
+
+    def commit_of(self, freeze: Freeze) -> Record[payloads.CallsCommitted] | None:
+        """Return the entry that stored the calls of one of its freezes, if that got so far."""
+        commits = self.steps_of(payloads.CallsCommitted)
+        return next((each for each in commits if (each.data.freeze or self.data.freeze) == freeze.hash), None)
 
     @property
     def commit(self) -> Record[payloads.CallsCommitted] | None:
-        """The entry that stored its calls, if the model got that far."""
-        return next(iter(self.steps_of(payloads.CallsCommitted)), None)
+        """The entry that stored the last of its calls, once every freeze has given them."""
+        commits = self.steps_of(payloads.CallsCommitted)
+        return commits[-1] if len(commits) == len(self.lineup.freezes) else None
 
     @property
     def result(self) -> Record[payloads.LookScored] | None:
@@ -256,7 +305,7 @@ class Look(Record[payloads.LookBegun]):
     @cached_property
     def terms(self) -> Plan:
         """The terms that it is scored on."""
-        return self.freeze.plan.terms_for(self.set)
+        return self.lineup.terms_for(self.set)
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -264,17 +313,29 @@ class Look(Record[payloads.LookBegun]):
         return self.set.scoring(self.terms)
 
     @cached_property
-    def score(self) -> Result:
-        """Its figures. Only a look with a ``result`` has any."""
+    def scoreboard(self) -> Scoreboard:
+        """The figures of all its models. Only a look with a ``result`` has any."""
         if self.result is None:
             raise InputError(f"look {self.id} has no score: it is {self.status}.")
-        return self.set.task.result(self.result.data, self.scoring)
+        return self.scoreboard_of(self.result.data)
+
+    def scoreboard_of(self, data: payloads.LookScored) -> Scoreboard:
+        """Return the figures that it would have if ``data`` were its result."""
+        primary, *others = self.lineup.models
+        stored = {primary: data, **{name: data.others[name] for name in others}}
+        results = {name: self.set.task.result(evaluation, self.scoring) for name, evaluation in stored.items()}
+        return Scoreboard(results, self.terms.pairs)
+
+    @property
+    def score(self) -> Result:
+        """The figures of its one model, or of its primary model."""
+        return next(iter(self.scoreboard.results.values()))
 
     @property
     def scorer_disclosed(self) -> bool:
         """True if a scorer has been run on its sealed targets without giving a result. See ``mending``."""
         commit = self.commit
-        if commit is None or not self.freeze.plan.data.scorer or not self.set.was_sealed:
+        if commit is None or not self.lineup.plan.data.scorer or not self.set.was_sealed:
             return False
         return not self.result or any(step.seq > commit.seq for step in self.steps_of(payloads.LookFailed))
 
@@ -322,17 +383,6 @@ class Recorded(Generic[R]):
     notes: list[str]
 
 
-def valid_name(name: str, noun: str) -> str:
-    """Return ``name`` if it can name a ``noun``, such as a set.
-
-    Raises:
-        InputError: If it is empty or too long, or has a character that references and paths need.
-    """
-    if not (0 < len(name) <= 100 and name == name.strip() and name.isprintable()) or set(name) & set(":/\\{}"):
-        raise InputError(f"{name!r} cannot name a {noun}. Use up to 100 printable characters other than : / \\ {{ }}.")
-    return name
-
-
 @dataclass(frozen=True)
 class Event:
     """Something that happened to some of a set's samples, in this ledger or another."""
@@ -352,3 +402,5 @@ class Event:
     """Whether it touched every sample of the set in question."""
     budget: int | None = None
     """The total budget of the set that it was a look at."""
+    others: Sequence[str] = ()
+    """The identities of a look's other freezes, where it ran several."""

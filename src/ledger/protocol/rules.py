@@ -3,7 +3,8 @@
 1. Append only. A correction is a new entry.
 2. Plan first. A freeze binds one version of a registered plan; an amendment gives a reason.
 3. No look without a matching freeze. The frozen copy can be run instead, and a changed version accepted with a reason.
-4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget.
+4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget. The
+   ``models`` of a plan share one look. A later look can compare with a freeze's calls, but does not run it again.
 5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed. Reading its
    whole log counts as a result, since the log can hold samples. So does a scorer's failure (see ``mending``).
 6. Rehearse on open samples, where there are any. Output that cannot be scored fails before a label is opened.
@@ -30,7 +31,8 @@ from ledger.base.wording import count, some
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.log.entries import Entry
 from ledger.protocol import payloads
-from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.plans import Plan
+from ledger.protocol.records import Event, Freeze, Lineup, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 
 # Rule 1
@@ -120,29 +122,34 @@ def nothing_changed(freeze: Freeze, changes: Sequence[str], versions: Sequence[s
 # Rule 4
 
 
-def may_look(study: Study, samples: SampleSet, freeze: Freeze) -> None:
+def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
     """Refuse a look at a sealed set that the rules do not allow. An open set can always be looked at.
 
     Raises:
-        RefusedError: If the freeze's plan is for another set, the same model has had its look, or the plan's allowance
-            or the set's budget is used up.
+        RefusedError: If the plan is for another set or other models, the same model has had its look, or the plan's
+            allowance or the set's budget is used up.
     """
     if not samples.sealed:
         return
-    plan = freeze.plan
+    plan = lineup.plan
     if not plan.covers(samples):
         raise RefusedError(
             2,
-            f"the plan {plan.name!r} of the freeze {freeze.name!r} is for the set {plan.terms.set!r}, not "
-            f"{samples.name!r}. Freeze the model under a plan that covers this set.",
+            f"the plan {plan.name!r} of the freeze {lineup.freezes[0].name!r} is for the set {plan.terms.set!r}, not "
+            f"{samples.name!r}. Register a plan that covers this set, and name it with --plan.",
         )
+    if plan.terms.models and not lineup.is_planned:
+        raise RefusedError(2, f"the plan {plan.name!r} runs all its models in one look. Leave out --freeze.")
     scored = scored_looks(study.history(samples))
-    if any(event.freeze == freeze.identity and event.whole for event in scored):
-        raise RefusedError(
-            4,
-            f"the model frozen as {freeze.name!r} has had its look at the samples of {samples.name!r}, under this or "
-            "another name. `ledger report` shows the result. Another look needs a different model.",
-        )
+    spent = {identity for event in scored if event.whole for identity in (event.freeze, *event.others)}
+    primary = next(iter(lineup.models.values()))
+    for freeze in (each for each in lineup.freezes if each.identity in spent):
+        if freeze in primary or not earlier_calls(samples, lineup, freeze):
+            raise RefusedError(
+                4,
+                f"the model frozen as {freeze.name!r} has had its look at the samples of {samples.name!r}, under this "
+                "or another name. `ledger report` shows the result. Another look needs a different model.",
+            )
     if sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
         raise RefusedError(
             4,
@@ -155,21 +162,52 @@ def may_look(study: Study, samples: SampleSet, freeze: Freeze) -> None:
         )
 
 
-def _can_look(study: Study, samples: SampleSet, freeze: Freeze) -> bool:
+def earlier_calls(samples: SampleSet, lineup: Lineup, freeze: Freeze) -> payloads.CallsCommitted | None:
+    """Return the calls that the same model gave in a scored look at this sealed set, if they can be scored again.
+
+    That is how a baseline joins a later look. The calls were checked against the earlier plan's classes, so those must
+    not have changed.
+    """
+
+    def reading(terms: Plan) -> object:
+        return terms.classes, terms.invalid, terms.positive, terms.unit
+
+    for look in samples.looks if samples.sealed else ():
+        if look.result and reading(look.terms) == reading(lineup.plan.terms):
+            same = (look.commit_of(each) for each in look.lineup.freezes if each.identity == freeze.identity)
+            if commit := next(same, None):
+                return commit.data
+    return None
+
+
+def has_its_freezes(study: Study, plan: PlanVersion) -> None:
+    """Refuse a look under a plan until every freeze of its ``models`` has been made."""
+    if missing := study.unfrozen(plan):
+        raise RefusedError(
+            3,
+            f"the models of the plan {plan.name!r} look together, and there is no freeze named {some(missing, 12)}. "
+            "Make each with `ledger freeze` and --name, or amend the plan. Nothing was spent.",
+        )
+
+
+def can_look(study: Study, samples: SampleSet, lineup: Lineup) -> bool:
+    """Return True unless ``may_look`` would refuse."""
     try:
-        may_look(study, samples, freeze)
+        may_look(study, samples, lineup)
     except RefusedError:
         return False
     return True
 
 
-def candidates(study: Study, samples: SampleSet) -> Iterator[Freeze]:
-    """Yield the freezes that could look next, latest first, without those whose plan has since been amended."""
+def candidates(study: Study, samples: SampleSet) -> Iterator[Lineup]:
+    """Yield whatever could look next, latest first: the ``models`` of a plan, or a freeze under its unchanged plan."""
+    ready = (plan for plan in reversed(study.current_plans()) if plan.terms.models and not study.unfrozen(plan))
+    yield from (lineup for lineup in map(study.lineup, ready) if can_look(study, samples, lineup))
     for freeze in reversed(study.freezes):
         latest = study.plan(freeze.plan.name).data
         is_current = (latest.text, latest.scorer) == (freeze.plan.data.text, freeze.plan.data.scorer)
-        if is_current and _can_look(study, samples, freeze):
-            yield freeze
+        if is_current and can_look(study, samples, Lineup.of_freeze(freeze)):
+            yield Lineup.of_freeze(freeze)
 
 
 def looks_left(study: Study, plan: PlanVersion) -> int:
@@ -222,23 +260,23 @@ def rehearsal_sets(study: Study, samples: SampleSet) -> list[SampleSet]:
     return [each for each in alike if not each.was_sealed] if samples.sealed else []
 
 
-def sandbox_as_planned(samples: SampleSet, freeze: Freeze, sandboxed: bool) -> None:
-    """Refuse a look outside a sandbox if the freeze's plan requires one."""
-    if freeze.plan.covers(samples) and freeze.plan.terms.sandbox and not sandboxed:
+def sandbox_as_planned(samples: SampleSet, plan: PlanVersion, sandboxed: bool) -> None:
+    """Refuse a look outside a sandbox if its plan requires one."""
+    if plan.covers(samples) and plan.terms.sandbox and not sandboxed:
         raise RefusedError(
             3,
-            f"the plan {freeze.plan.name!r} requires the sandbox. Leave out --no-sandbox, and look on a machine that "
+            f"the plan {plan.name!r} requires the sandbox. Leave out --no-sandbox, and look on a machine that "
             "has bubblewrap or Landlock.",
         )
 
 
-def may_attempt(study: Study, samples: SampleSet, freeze: Freeze, attempt: payloads.Attempt) -> None:
+def may_attempt(study: Study, samples: SampleSet, lineup: Lineup, attempt: payloads.Attempt) -> None:
     """Refuse to begin or resume a look unless rules 3 to 7 allow it."""
-    may_look(study, samples, freeze)
+    may_look(study, samples, lineup)
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
-    sandbox_as_planned(samples, freeze, attempt.sandbox is not None)
+    sandbox_as_planned(samples, lineup.plan, attempt.sandbox is not None)
     if accepted := attempt.accepted:
-        nothing_changed(freeze, [], accepted.changes, accepted.reason)
+        nothing_changed(lineup.freezes[0], [], accepted.changes, accepted.reason)
     if rehearsal_sets(study, samples) and not attempt.rehearsed_on:
         raise RefusedError(6, "the frozen model must first be rehearsed on an open set. Run the command again.")
 
@@ -293,9 +331,11 @@ def release_warnings(study: Study, samples: SampleSet) -> list[str]:
     warnings = []
     if not any(look.result for look in samples.looks):
         warnings.append(f"The set {samples.name!r} has given no result yet.")
-    failed = [look for look in samples.looks if look.status == "failed" and _can_look(study, samples, look.freeze)]
-    tried = {look.freeze for look in failed}
-    waiting = [each.name for each in study.freezes if each not in tried and _can_look(study, samples, each)]
+    failed = [look for look in samples.looks if look.status == "failed" and can_look(study, samples, look.lineup)]
+    tried = {freeze for look in failed for freeze in look.lineup.freezes}
+    able = {freeze for lineup in candidates(study, samples) for freeze in lineup.freezes}
+    able.update(freeze for freeze in study.freezes if can_look(study, samples, Lineup.of_freeze(freeze)))
+    waiting = [each.name for each in study.freezes if each in able - tried]
     if waiting:
         warnings.append(
             f"{count(len(waiting), 'freeze still waits', 'freezes still wait')} for a look: {some(waiting)}."

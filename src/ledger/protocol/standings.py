@@ -51,7 +51,7 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
         return "exploratory"
     first = first_disclosure(study, of)
     # A set made after a result could have been picked or relabelled to suit it, just as a model could.
-    fixed = max(of.plan.seq, of.freeze.seq, of.set.seq) if isinstance(of, Look) else of.plan.seq
+    fixed = max(each.seq for each in (of.plan, of.set, *of.lineup.freezes)) if isinstance(of, Look) else of.plan.seq
     if first is not None and fixed >= first:
         return "adaptive"
     if isinstance(of, Look) and first is not None and mending.scorer_fixed(of) >= max(first, 1):

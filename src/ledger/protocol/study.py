@@ -8,7 +8,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.log.entries import Entry, ledger_id, public_key_of
 from ledger.protocol import payloads
-from ledger.protocol.records import Analysis, Event, Freeze, Look, P, PlanVersion, R, Record, SampleSet
+from ledger.protocol.records import Analysis, Event, Freeze, Lineup, Look, P, PlanVersion, R, Record, SampleSet
 
 SampleHolder = SampleSet | Freeze | Analysis
 """A record that lists samples: a set, a freeze's training data, or an analysis's inputs."""
@@ -111,6 +111,14 @@ class Study:
         """Return the freeze with this name, or with None the only freeze. It raises as ``set`` does."""
         return _choose(self.freezes, name, "freeze", "Make one with `ledger freeze`.")
 
+    def unfrozen(self, plan: PlanVersion) -> list[str]:
+        """Return the names of the freezes that a plan's ``models`` list, and that have not been made."""
+        return [name for model in plan.terms.models for name in model.freezes if not self.named(Freeze, name)]
+
+    def lineup(self, plan: PlanVersion) -> Lineup:
+        """Return a plan's ``models``. Raises ``InputError`` if one of their freezes has not been made."""
+        return Lineup(plan, {each.name: list(map(self.freeze, each.freezes)) for each in plan.terms.lineup}, True)
+
     def look(self, name: str) -> Look:
         """Return the look named ``set:number``, or by its number alone. It raises as ``set`` does."""
         found = [look for look in self.looks if name.casefold() in (look.id.casefold(), str(look.number))]
@@ -150,7 +158,7 @@ class Study:
         for event in self.carried.get(of.hash, {}).values():
             whole = event.shared == of.data.distinct
             begun = (event.what, event.key, event.disclosed_after, event.looks, event.sealed, event.freeze)
-            events.append(Event(*begun, whole=whole, budget=event.budget))
+            events.append(Event(*begun, whole=whole, budget=event.budget, others=event.others))
         return events
 
 
@@ -166,10 +174,9 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
     events = [Event("declared", each.hash, 0, each.data.looks) for each in holder.declarations]
     for look in holder.looks:
         after = look.result.seq if look.result else None
-        freeze = look.freeze
-        events.append(
-            Event("look", look.hash, after, 1, look.sealed, freeze.identity, freeze.plan.name, whole, holder.budget)
-        )
+        first, *others = (freeze.identity for freeze in look.lineup.freezes)
+        plan = look.lineup.plan.name
+        events.append(Event("look", look.hash, after, 1, look.sealed, first, plan, whole, holder.budget, others))
         reads = [step for step in look.steps_of(payloads.LogRead) if step.data.discloses]
         events += [Event("log", read.hash, read.seq) for read in reads]
         if look.commit and look.scorer_disclosed:

@@ -1,23 +1,64 @@
 """Whether a plan's predictions held."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from ledger.base import figures
 from ledger.protocol.conditions import Condition
-from ledger.protocol.plans import Prediction
+from ledger.protocol.plans import Plan, Prediction
 from ledger.tasks.metrics import Metric, Undefined, Value, figure_value
-from ledger.tasks.result import Result
+from ledger.tasks.scoreboard import Scoreboard, Whose
 
 SUPPORTED = "supported"
 NOT_SUPPORTED = "not supported"
 UNTESTED = "untested"
 
 
-def verdicts(predictions: Sequence[Prediction], score: Result) -> list[dict[str, Any]]:
-    """A look's verdict on each prediction, with the value behind each condition."""
-    return [_verdict(prediction, score.value) for prediction in predictions]
+def verdicts(terms: Plan, scoreboard: Scoreboard) -> list[dict[str, Any]]:
+    """Return a look's verdict on each of a plan's predictions about looks, for each model that it is about.
+
+    A verdict has the value behind each condition. One that compares two models has their ``p``, which is the largest
+    if it compares several metrics. ``p_holm`` adjusts that for all the secondary comparisons of the look. Conditions
+    test unadjusted values.
+    """
+    found = []
+    for prediction in (each for each in terms.predictions if not each.of_analysis):
+        for model in prediction.judged(sorted(scoreboard.results)):
+            whose = Whose(model, prediction.against, prediction.subgroup)
+            paired = [condition.metric for condition in prediction.when if condition.metric.is_paired]
+            each_p = [scoreboard.value(replace(metric, end="diff.p"), whose) for metric in paired]
+            known = [float(p) for p in each_p if not isinstance(p, Undefined)]
+            is_primary = prediction is terms.primary_prediction
+            about = {"model": model, "against": prediction.against, "where": prediction.where, "primary": is_primary}
+            tested = {"p": max(known) if known and len(known) == len(each_p) else None, "p_holm": None}
+            found.append(_verdict(prediction, partial(scoreboard.value, whose=whose)) | about | tested)
+    _adjust([each for each in found if each["p"] is not None and not each["primary"]])
+    return found
+
+
+def _adjust(secondary: list[dict[str, Any]]) -> None:
+    """Fill in ``p_holm`` by the step-down rule of Holm (Scandinavian Journal of Statistics 6, 1979)."""
+    adjusted = 0.0
+    for place, verdict in enumerate(sorted(secondary, key=lambda each: each["p"])):
+        adjusted = max(adjusted, min(verdict["p"] * (len(secondary) - place), 1.0))
+        verdict["p_holm"] = float(figures.stored(adjusted))
+
+
+def whose_in_words(verdict: Mapping[str, Any]) -> str:
+    """Return what a look's verdict judged, as in ``full against base where site=va``. It is empty for an analysis."""
+    where = next(iter(verdict.get("where", {}).items()), None)
+    return str(Whose(verdict.get("model"), verdict.get("against"), where)).removeprefix("of ")
+
+
+def p_in_words(verdict: Mapping[str, Any]) -> str:
+    """Return ``p = 0.013 (Holm 0.026)`` for a verdict that compares two models, and otherwise nothing."""
+    if verdict.get("p") is None:
+        return ""
+    adjusted = "" if verdict["p_holm"] is None else f" (Holm {figures.p_value(verdict['p_holm'])})"
+    return f"p = {figures.p_value(verdict['p'])}{adjusted}"
 
 
 def figure_verdicts(predictions: Sequence[Prediction], figures: dict[str, str]) -> list[dict[str, Any]]:
@@ -54,6 +95,9 @@ def _tested(condition: Condition, value: Value) -> dict[str, Any]:
 
 def _beside_threshold(condition: Condition, value: Fraction) -> str:
     """With as many decimals as it takes not to print 94.0% beside "accuracy >= 0.94: not supported"."""
+    if condition.metric.end == "diff.p":
+        shown = figures.p_value(value)
+        return shown if condition.holds(Fraction(shown)) == condition.holds(value) else figures.stored(value)
     if condition.metric.spec.shown_as != "percent":
         return condition.metric.shown(value)
     for places in range(1, 12):

@@ -29,6 +29,10 @@ class StoredFigure(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why there is no value, or no interval."""
     groups: int | None = None
     """How many groups a proportion's samples come from."""
+    sd: str | None = None
+    """The standard deviation over seeds, where the value is their mean."""
+    p: str | None = None
+    """The two-sided p value, where the value is a difference between two models."""
 
 
 class Series(msgspec.Struct, frozen=True):
@@ -73,6 +77,8 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     other_groups: UnnamedPart | None = None
     subgroups: list["StoredSubgroup"] = []
     plots: list[Plot] = []
+    against: dict[str, dict[str, StoredFigure]] = {}
+    """For other models of the same look, by name: each metric of this model minus that one's."""
 
 
 class StoredSubgroup(msgspec.Struct, frozen=True):

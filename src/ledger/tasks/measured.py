@@ -61,6 +61,11 @@ class Measured:
         """Return the exact value of any metric that a condition or a claim can name."""
         if metric.of_analysis:
             return Undefined("a logged analysis gives this figure, not a look")
+        if metric.is_paired:
+            return Undefined("it compares two models of one look, and no other model is named")
+        if metric.end == "sd":
+            spread = self.stored(metric).sd
+            return Fraction(spread) if spread else Undefined("it needs a model of several seeds")
         if metric.end:
             ends = self.interval_of(metric.itself, by_sample=self.scoring.intervals == "sample")
             return ends if isinstance(ends, Undefined) else ends[metric.end == "high"]
@@ -163,7 +168,7 @@ class Measured:
         yield from (spec.of(name) for spec in self.metrics if spec.arity == 1 for name in self.arguments)
 
     def estimates(self) -> Json:
-        """Return each reported metric's ``value``, and the ``low`` and ``high`` ends of its interval or nulls."""
+        """Return each reported metric's ``value``, its interval's ``low`` and ``high`` or nulls, and any ``sd``."""
         found = {}
         for metric in self.reported:
             value = self.value(metric)
@@ -173,6 +178,7 @@ class Measured:
                 "value": None if isinstance(value, Undefined) else float(value),
                 "low": low,
                 "high": high,
+                **({"sd": float(spread)} if (spread := self.stored(metric).sd) else {}),
             }
         return found
 
@@ -215,8 +221,18 @@ class Measured:
             return f"{self.printed(metric, value, ends)} ({self.printed_interval(metric, ends)})"
         return self.printed(metric, value) + (" (no interval)" if self.has_intervals or metric == self.headline else "")
 
+    def with_spread(self, metric: Metric) -> str:
+        """Return ``with_interval``, followed by the standard deviation over seeds if the model has several."""
+        value = self.value(metric)
+        spread = self.stored(metric).sd
+        if isinstance(value, Undefined) or spread is None:
+            return self.with_interval(metric)
+        return f"{self.with_interval(metric)}, SD {self.printed(metric, Fraction(spread), [value])}"
+
     def _is_exact(self, metric: Metric) -> bool:
         """True if the figure comes from counts, and so has not been rounded."""
+        if metric.is_paired:
+            return False
         return "/" in (self.stored(metric).value or "") or bool(metric.spec.exact and not metric.end)
 
     def _is_as_first_released(self, metric: Metric) -> bool:

@@ -16,6 +16,7 @@ SIGNED = (-1.0, 1.0)
 UNBOUNDED = (-math.inf, math.inf)
 
 MetricKind: TypeAlias = Literal["proportion", "count", "number"]
+Ending: TypeAlias = Literal["low", "high", "sd", "diff", "diff.low", "diff.high", "diff.p"]
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ class Metric:
     spec: MetricSpec
     arguments: tuple[str, ...] = ()
     """Class names, or the name of an analysis's figure."""
-    end: Literal["low", "high"] | None = None
-    """The end of the 95% interval that is meant, if not the figure itself."""
+    end: Ending | None = None
+    """What follows the name, where the figure itself is not meant: an end of its 95% interval, its standard deviation
+    over seeds, or its difference from another model's, with that difference's interval and p."""
 
     @property
     def name(self) -> str:
@@ -112,7 +114,19 @@ class Metric:
     @property
     def kind(self) -> MetricKind:
         """Whether its value is a count, runs from 0 to 1, or is any other number."""
+        if self.is_paired:
+            return "proportion" if self.end == "diff.p" else "number"
         return "count" if self.spec.shown_as == "count" else "proportion" if self.spec.bounds == UNIT else "number"
+
+    @property
+    def is_paired(self) -> bool:
+        """True if it compares two models."""
+        return (self.end or "").startswith("diff")
+
+    @property
+    def needs_interval(self) -> bool:
+        """True if it has no value where a look gives no intervals."""
+        return self.end not in (None, "sd", "diff")
 
     @property
     def of_analysis(self) -> bool:
@@ -121,12 +135,12 @@ class Metric:
 
     @property
     def itself(self) -> "Metric":
-        """The figure whose interval this is an end of, or else this metric."""
+        """This metric without its ``end``."""
         return Metric(self.spec, self.arguments)
 
     def shown(self, value: Fraction, places: int | None = None) -> str:
         """Return ``value`` as reports print it, or with ``places`` decimals where the reader asked for them."""
-        match self.spec.shown_as:
+        match "p" if self.end == "diff.p" else self.spec.shown_as:
             case "count":
                 return f"{int(value):,}"
             case "p":

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from ledger.tasks.evaluation import FEWEST_GROUPS, SMALLEST_SHOWN, Evaluation, StoredFigure
-from ledger.tasks.metrics import MetricSpec
+from ledger.tasks.metrics import UNBOUNDED, MetricSpec
 from ledger.tasks.settings import Scoring
 
 _DECIMAL = re.compile(r"-?\d{1,400}(\.\d{1,400})?")
@@ -50,8 +50,24 @@ def faults(evaluation: Evaluation, metrics: Sequence[MetricSpec], scoring: Scori
             yield f"its {name[:40]} is not a figure that the metric can have"
 
 
+def faults_of_differences(ours: Evaluation, other: str, theirs: Evaluation) -> Iterator[str]:
+    """Yield each way in which the differences from the model ``other`` do not fit the two models' own figures."""
+    if [(each.by, each.name) for each in ours.subgroups] != [(each.by, each.name) for each in theirs.subgroups]:
+        yield "its models have different subgroups"
+    parts = zip(ours.subgroups, theirs.subgroups, strict=True)
+    for first, second in [(ours, theirs), *((one.evaluation, two.evaluation) for one, two in parts)]:
+        for name, figure in first.against[other].items():
+            minuend, subtrahend = (Fraction(each.figures[name].value or "") for each in (first, second))
+            slack = (abs(minuend) + abs(subtrahend)) / 5000  # each of the three was rounded to five digits
+            fits = abs(Fraction(figure.value or "") - (minuend - subtrahend)) <= slack + Fraction(1, 10**13)
+            has_p = figure.p is None or (_DECIMAL.fullmatch(figure.p) and 0 <= Fraction(figure.p) <= 1)
+            if not (fits and has_p and _is_possible(figure, UNBOUNDED, first.n)):
+                yield f"its difference in {name[:40]} is not that of its two models"
+
+
 def _is_possible(figure: StoredFigure, bounds: tuple[float, float], n: int) -> bool:
-    if figure.error is not None and not (_DECIMAL.fullmatch(figure.error) and Fraction(figure.error) >= 0):
+    spreads = [text for text in (figure.error, figure.sd) if text is not None]
+    if not all(_DECIMAL.fullmatch(text) and Fraction(text) >= 0 for text in spreads):
         return False
     if figure.groups is not None and not FEWEST_GROUPS <= figure.groups <= n:
         return False

@@ -4,12 +4,12 @@ import csv
 import difflib
 import re
 from collections.abc import Collection
-from typing import Literal
+from typing import cast
 
 from ledger.errors import InputError
 from ledger.tasks.classification.task import Classification
 from ledger.tasks.custom import Custom
-from ledger.tasks.metrics import FIGURE, Metric, MetricSpec, scorer_metric
+from ledger.tasks.metrics import FIGURE, Ending, Metric, MetricSpec, scorer_metric
 from ledger.tasks.multilabel import Multilabel
 from ledger.tasks.regression import Regression
 from ledger.tasks.segmentation import Segmentation
@@ -24,7 +24,7 @@ TASKS: dict[str, Task] = {
 
 METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}
 
-_METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high))?", re.IGNORECASE)
+_METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high|sd|diff(?:\.(?:low|high|p))?))?", re.IGNORECASE)
 _LONGEST = 500
 
 
@@ -46,7 +46,7 @@ def parse_metric(text: str) -> Metric:
     spec = next((spec for spec in specs if spec.arity == len(arguments)), None)
     if spec is None or not all(arguments):
         raise InputError(f"{text.strip()!r} must be written as {' or '.join(spec.form for spec in specs)}.")
-    end: Literal["low", "high"] | None = None if not found[3] else "low" if found[3].lower() == "low" else "high"
+    end = cast(Ending, found[3].lower()) if found[3] else None
     if end and not spec.has_interval:
         raise InputError(f"there is no metric {text.strip()!r}, since {spec.form} has no interval.")
     return Metric(spec, arguments, end)

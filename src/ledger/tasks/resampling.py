@@ -79,7 +79,7 @@ def value_of(estimator: Estimator, weights: Array) -> Array:
     with np.errstate(all="ignore"):
         if isinstance(estimator, Statistic):
             return estimator.function(weights)
-        hits, among = _hits_and_among(estimator)
+        hits, among = hits_and_among(estimator)
         return np.asarray(total(weights, hits) / total(weights, among))
 
 
@@ -96,8 +96,13 @@ def bootstrap(statistics: Mapping[Metric, Statistic], units: Units) -> dict[Metr
     return {metric: np.concatenate(parts) for metric, parts in found.items()}
 
 
-def stored_figures(estimators: Mapping[Metric, Estimator | Undefined], units: Units) -> dict[str, StoredFigure]:
-    """Return each metric's value and interval as a look stores them, under the metric's name."""
+def stored_figures(
+    estimators: Mapping[Metric, Estimator | Undefined], units: Units, kept: dict[Metric, Array] | None = None
+) -> dict[str, StoredFigure]:
+    """Return each metric's value and interval as a look stores them, under the metric's name.
+
+    The figures of the resamplings are added to ``kept``, if that is given, for a comparison with another model.
+    """
     has_intervals = units.count >= FEWEST_GROUPS or not units.shared
     resampled = {
         metric: estimator
@@ -105,6 +110,8 @@ def stored_figures(estimators: Mapping[Metric, Estimator | Undefined], units: Un
         if has_intervals and isinstance(estimator, Statistic) and (units.shared or not estimator.deviations)
     }
     draws = bootstrap(resampled, units)
+    if kept is not None:
+        kept.update(draws)
     found = {}
     for metric, estimator in estimators.items():
         if isinstance(estimator, Undefined):
@@ -128,13 +135,14 @@ def _tidied(value: float, bounds: tuple[float, float]) -> float:
     return 0.0 if is_noise else min(max(value, bounds[0]), bounds[1])
 
 
-def _hits_and_among(proportion: Proportion) -> tuple[Array, Array]:
+def hits_and_among(proportion: Proportion) -> tuple[Array, Array]:
+    """Mark the samples that a proportion counts, and those that it is a share of."""
     among = np.ones(len(proportion.hits), bool) if proportion.among is None else proportion.among
     return proportion.hits & among, among
 
 
 def _of_proportion(proportion: Proportion, units: Units) -> StoredFigure:
-    hits, among = _hits_and_among(proportion)
+    hits, among = hits_and_among(proportion)
     if not among.any():
         return StoredFigure(reason="there is no sample for it to be a share of")
     value = f"{hits.sum()}/{among.sum()}"

@@ -13,7 +13,7 @@ _SUBGROUPS_ACROSS = 4
 def every_metric(result: Measured) -> Iterator[Table]:
     """Yield a table of each metric with its interval, unless there is only one."""
     if len(result.reported) > 1:
-        rows = [[capitalised(result.name_of(metric)), result.with_interval(metric)] for metric in result.reported]
+        rows = [[capitalised(result.name_of(metric)), result.with_spread(metric)] for metric in result.reported]
         header = ("Metric", "Value (95% interval)" if result.has_intervals else "Value")
         yield Table(header, rows, 1, "Every metric", "grid")
 

@@ -3,18 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ledger.base.lazy import Array, np
+from ledger.base.types import Json
 from ledger.tasks import bins, resampling
 from ledger.tasks.estimators import Estimator
 from ledger.tasks.evaluation import Evaluation, StoredSubgroup, UnnamedPart, how_many_shown
 from ledger.tasks.metrics import Metric, Undefined
+from ledger.tasks.pairing import ModelEstimates
 from ledger.tasks.settings import Scoring
 from ledger.tasks.task import Calls, Outcomes, Task
 
 MOST_SUBGROUPS = 30
 """Of one column. Any others are scored together."""
+MOST_CLASSES_COMPARED = 30
+"""With more, a metric of one class is averaged over seeds, or compared between models, only if the plan tests it."""
 
 Extra = Callable[[Array], Mapping[Metric, Estimator | Undefined]]
 """Gives the estimators of a scorer's figures for the samples at some positions."""
@@ -30,59 +36,91 @@ class Truth:
     """The cells of each column that the plan's ``by`` names. An empty cell is a missing value."""
 
 
+class Run(NamedTuple):
+    """What one freeze gave."""
+
+    calls: Calls
+    """In the order of the ``Truth``."""
+    extra: Extra | None = None
+    """The plan's scorer, if it has one."""
+
+
 def evaluate(
     task: Task,
     scoring: Scoring,
     truth: Truth,
-    calls: Calls,
+    models: Mapping[str, Sequence[Run]],
+    pairs: Sequence[tuple[str, str]] = (),
     earlier: Iterable[tuple[int, Calls]] = (),
-    extra: Extra | None = None,
-) -> Evaluation:
-    """Score one model.
+) -> dict[str, Evaluation]:
+    """Score the models of one look, and compare them.
 
     Args:
         task: The set's task.
         scoring: What the set and the plan say about scoring.
         truth: The samples' targets, groups and subgroups. Under ``unit: group``, as ``by_group`` returned them.
-        calls: The model's calls, in the same order.
-        earlier: The number of each earlier look at the set, with the calls that ``task.compared`` kept of it.
-        extra: The plan's scorer, if it has one.
+        models: The run of each seed of each model, under the model's name.
+        pairs: The names of each two models to compare. The difference is stored with the first.
+        earlier: The number of each earlier look at the set, with the calls that ``task.compared`` kept of it. The first
+            model is compared with these, call by call.
 
     Returns:
-        The figures with their intervals, on the whole set and on each subgroup.
+        Each model's figures with their intervals, on the whole set and on each subgroup.
     """
-    outcomes = task.outcomes(truth.targets, calls, scoring)
+    outcomes = {name: [task.outcomes(truth.targets, run.calls, scoring) for run in models[name]] for name in models}
     everyone = np.arange(len(truth.targets))
+    tested = {metric.itself for metric in scoring.tested}
 
-    def of_part(positions: Array, **more: Any) -> Evaluation:
-        part = outcomes if positions is everyone else outcomes.only(positions)
+    def wanted(metric: Metric) -> bool:
+        return not metric.arguments or len(scoring.classes) <= MOST_CLASSES_COMPARED or metric in tested
+
+    def of_part(positions: Array, compared: Sequence[tuple[str, str]]) -> dict[str, Evaluation]:
         units = resampling.Units([truth.groups[at] for at in positions.tolist()])
-        estimators = {**_estimators(task, part), **(extra(positions) if extra else {})}
-        return Evaluation(
-            n=units.n,
-            groups=units.count if units.shared else None,
-            figures=resampling.stored_figures(estimators, units),
-            counts=part.counts(truth.groups, earlier) if positions is everyone else part.counts(None, ()),
-            **more,
-        )
-
-    def unnamed(positions: Array) -> UnnamedPart:
-        figures = of_part(positions).figures
-        return UnnamedPart(
-            len(positions), {name: each.value for name, each in figures.items() if each.value and "[" not in name}
-        )
+        estimates = {}
+        counts: dict[str, Json] = {}
+        for place, (name, runs) in enumerate(models.items()):
+            parts = [each if positions is everyone else each.only(positions) for each in outcomes[name]]
+            seeds = [
+                {**_estimators(task, part), **(run.extra(positions) if run.extra else {})}
+                for part, run in zip(parts, runs, strict=True)
+            ]
+            estimates[name] = ModelEstimates(seeds, units, wanted)
+            if len(runs) == 1 and positions is everyone:
+                counts[name] = parts[0].counts(truth.groups, () if place else earlier)
+            elif len(runs) == 1:
+                counts[name] = parts[0].counts(None, ())
+        return {
+            name: Evaluation(
+                n=units.n,
+                groups=units.count if units.shared else None,
+                figures=own.figures,
+                counts=counts.get(name, {}),
+                against={other: own.minus(estimates[other]) for first, other in compared if first == name},
+            )
+            for name, own in estimates.items()
+        }
 
     subgroups = [
-        StoredSubgroup(by, name, of_part(positions))
-        for by, parts in _subgroups(truth.columns)
+        (by, name, of_part(positions, pairs))
+        for by, parts in subgroups_of(truth.columns)
         for name, positions in sorted(parts, key=lambda part: (part[0] is None, part[0]))
     ]
-    each_group, others = [], None
-    if scoring.why_no_interval:
-        parts = _parts(truth.groups)
-        each_group = sorted((unnamed(positions) for name, positions in parts if name), key=lambda part: part.n)
-        others = next((unnamed(positions) for name, positions in parts if name is None), None)
-    return of_part(everyone, subgroups=subgroups, each_group=each_group, other_groups=others, plots=outcomes.plots())
+    groups = [(name, of_part(each, ())) for name, each in (_parts(truth.groups) if scoring.why_no_interval else ())]
+    return {
+        model: msgspec.structs.replace(
+            whole,
+            subgroups=[StoredSubgroup(by, name, found[model]) for by, name, found in subgroups],
+            each_group=sorted((_unnamed(found[model]) for name, found in groups if name), key=lambda part: part.n),
+            other_groups=next((_unnamed(found[model]) for name, found in groups if name is None), None),
+            plots=outcomes[model][0].plots() if len(models[model]) == 1 else [],
+        )
+        for model, whole in of_part(everyone, pairs).items()
+    }
+
+
+def _unnamed(group: Evaluation) -> UnnamedPart:
+    values = {name: each.value for name, each in group.figures.items() if each.value and "[" not in name}
+    return UnnamedPart(group.n, values)
 
 
 def by_group(task: Task, scoring: Scoring, truth: Truth, calls: Calls) -> tuple[Truth, Calls]:
@@ -111,8 +149,11 @@ def _estimators(task: Task, outcomes: Outcomes) -> dict[Metric, Estimator | Unde
     return found
 
 
-def _subgroups(columns: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, list[tuple[str | None, Array]]]]:
-    """Each column's parts. The smallest are pooled until they and an earlier column's leave no small difference."""
+def subgroups_of(columns: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, list[tuple[str | None, Array]]]]:
+    """Yield each column with the name and the samples' positions of each of its subgroups.
+
+    The smallest are pooled, under no name, until they and an earlier column's leave no small difference.
+    """
     earlier: list[Array] = []
     for by, cells in columns.items():
         parts = _parts(cells)

@@ -98,7 +98,7 @@ class Task(ABC):
         """Return why no model could give ``metric`` on such a set, or None if one could."""
         if metric.spec not in self.metrics and metric.name not in scoring.figures:
             return f"{self.name} has no such metric. Its metrics are {', '.join(spec.form for spec in self.metrics)}"
-        if metric.end and scoring.intervals == "group" and scoring.why_no_interval:
+        if metric.needs_interval and (metric.is_paired or scoring.intervals == "group") and scoring.why_no_interval:
             return f"{scoring.why_no_interval}. Test {metric.itself} itself, or use a set with more groups"
         return None
 

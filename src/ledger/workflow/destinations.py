@@ -76,5 +76,6 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
 
 def _protected(study: Study) -> list[Freeze]:
     """A freeze of the whole project holds the last round's report too, which may be replaced once its look is over."""
-    waiting = {freeze for samples in study.sets if samples.sealed for freeze in rules.candidates(study, samples)}
+    able = [lineup for samples in study.sets if samples.sealed for lineup in rules.candidates(study, samples)]
+    waiting = {freeze for lineup in able for freeze in lineup.freezes}
     return [freeze for freeze in study.freezes if freeze in waiting or "." not in freeze.data.snapshot.roots]

@@ -4,25 +4,32 @@ from pathlib import Path
 
 from ledger.base.durable import filling
 from ledger.base.stored_paths import place_in
+from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.keeper.holdings import CallRow, Holdings
 from ledger.protocol.records import Freeze, PlanVersion, SampleSet
 from ledger.workflow.project import Project
 
 
-def predictions_of(project: Project, look: str) -> list[CallRow]:
+def predictions_of(project: Project, look: str, freeze: str | None = None) -> list[CallRow]:
     """Return each sample's label and call in one look, sorted by file.
 
     Args:
         project: The project.
         look: The look, as ``SET:NUMBER``.
+        freeze: Whose calls. Needed where the look ran several freezes.
 
     Raises:
         RefusedError: If its set is sealed.
         InputError: If there is no such look, or it made no calls.
+        UsageError: If the freeze must be named.
     """
     study = project.bring_up_to_date()
-    return sorted(project.keeper.holdings(study).calls(study.look(look)), key=lambda row: row.file)
+    taken = study.look(look)
+    meant = [each for each in taken.lineup.freezes if freeze is None or each is study.freeze(freeze)]
+    if len(meant) != 1:
+        raise UsageError(f"say whose calls, with one of {some([each.name for each in taken.lineup.freezes], 12)}.")
+    return sorted(project.keeper.holdings(study).calls(taken, meant[0]), key=lambda row: row.file)
 
 
 def read_log(project: Project, look: str) -> str:

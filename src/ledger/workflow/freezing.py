@@ -20,7 +20,8 @@ from ledger.execution.snapshots import Snapshot
 from ledger.keeper.overlap import Groups
 from ledger.log.entries import canonical
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import Freeze, PlanVersion, Recorded, valid_name
+from ledger.protocol.names import valid_name
+from ledger.protocol.records import Freeze, PlanVersion, Recorded
 from ledger.protocol.study import Study
 from ledger.runners import Recognised
 from ledger.workflow import planning, scorers
@@ -139,7 +140,7 @@ def check_unchanged(
     reason: str | None,
     *,
     as_frozen: bool = False,
-    mended: PlanVersion | None = None,
+    plan: PlanVersion | None = None,
 ) -> Checked:
     """Rule 3: check that a freeze's files, plan and environment are as they were.
 
@@ -150,7 +151,7 @@ def check_unchanged(
         reason: Why changed versions of packages, or of a runner's code, are acceptable.
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. The plan, the
             interpreter and editable installs are not in that copy, so they must still match.
-        mended: The amendment whose scorer takes the place of that of the freeze's plan.
+        plan: The plan that the look will be scored under. By default, the freeze's own.
 
     Returns:
         The environment to run in, and what was accepted or passed over.
@@ -161,8 +162,8 @@ def check_unchanged(
     snapshot = frozen.data.snapshot
     moved_on = snapshots.changes(project.folder, snapshot)
     unwanted = [] if as_frozen else moved_on
-    changes = planning.changes(project, study, mended or frozen.plan)
-    if changes and scorers.changed_files(project, mended or frozen.plan) == changes:
+    changes = planning.changes(project, study, plan or frozen.plan)
+    if changes and scorers.changed_files(project, plan or frozen.plan) == changes:
         raise RefusedError(3, f"{changes[0]}. Nothing was spent. {_IF_THE_SCORER_CHANGED}")
     holdings = project.keeper.holdings(study)
     words = holdings.command(frozen)
@@ -171,7 +172,7 @@ def check_unchanged(
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
-    for_scorer, differences = scorers.environment_now(project, mended or frozen.plan)
+    for_scorer, differences = scorers.environment_now(project, plan or frozen.plan)
     differences += environment.differences(frozen.data.environment, found.public)
     changes += [each.text for each in differences if not each.acceptable]
     versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
@@ -297,6 +298,11 @@ def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot)
         )
     if twins := [each.name for each in study.freezes if each.identity == frozen.identity and each is not frozen]:
         remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
+    planned = [name for model in frozen.plan.terms.models for name in model.freezes]
+    if planned and frozen.name.casefold() not in map(str.casefold, planned):
+        remarks.append(
+            f"The plan's look runs only {some(planned, 12)}. To be one of those, a freeze needs that --name."
+        )
     if frozen.data.training is None:
         remarks.append("Without --trained-on, reports will say that training overlap was not checked.")
     return remarks

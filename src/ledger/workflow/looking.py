@@ -1,4 +1,4 @@
-"""Asking for a look: choosing the freeze, and checking the working files and the plan. The keeper does the rest."""
+"""Asking for a look: checking the working files and the plan. The keeper does the rest."""
 
 from pathlib import Path
 
@@ -6,10 +6,9 @@ from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.findings.results import LookResult
 from ledger.keeper.requests import LookRequest
-from ledger.protocol import mending, rules
-from ledger.protocol.records import Freeze, Look, SampleSet
-from ledger.protocol.study import Study
-from ledger.workflow import freezing, planning
+from ledger.protocol import mending, payloads, rules
+from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
+from ledger.workflow import freezing, lineups, planning
 from ledger.workflow.project import Project
 
 
@@ -18,6 +17,7 @@ def look(
     set_name: str | None = None,
     *,
     freeze: str | None = None,
+    plan: str | None = None,
     resume: bool = False,
     as_frozen: bool = False,
     accept_versions: str | None = None,
@@ -25,12 +25,14 @@ def look(
     timeout: float | None = None,
     folder: str | Path | None = None,
 ) -> LookResult:
-    """Run a freeze on a set and score it. At a sealed set, this cannot be taken back.
+    """Run a freeze, or all the ``models`` of a plan, on a set and score it. At a sealed set, this cannot be taken back.
 
     Args:
         project: The project.
         set_name: The set. It may be left out where there is only one to choose.
         freeze: The freeze's name. Needed where several could look at a sealed set.
+        plan: The plan to look under, in its latest version. Needed to choose among plans with ``models``, or to take a
+            freeze on to a plan other than its own.
         resume: Try a failed look again, in place of beginning another.
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs.
         accept_versions: A reason to accept changed versions of packages, or of a runner's code.
@@ -44,7 +46,7 @@ def look(
     Raises:
         RefusedError: If a rule forbids the look, or the freeze's files, plan or environment have changed.
         InputError: If the model fails, at the rehearsal or at the look. No allowance is used.
-        UsageError: If the set or the freeze must be named.
+        UsageError: If the set, the freeze or the plan must be named.
     """
     with project.writing() as transaction:
         study = transaction.study
@@ -54,23 +56,36 @@ def look(
         rules.has_a_freeze(study)
         transaction.require_idle(samples)
         transaction.carry_history(samples)
-        failed = _look_to_resume(samples, freeze) if resume else None
-        frozen = failed.freeze if failed else _freeze_for(study, samples, freeze)
-        rules.may_look(study, samples, frozen)  # the keeper asks again, but this refusal matters more than those below
+        failed = _look_to_resume(samples, freeze, plan) if resume else None
+        lineup = failed.lineup if failed else lineups.chosen(study, samples, freeze, plan)
+        rules.may_look(study, samples, lineup)  # the keeper asks again, but this refusal matters more than those below
 
     mended = mending.mended_plan(study, failed) if failed else None
-    checked = freezing.check_unchanged(project, study, frozen, accept_versions, as_frozen=as_frozen, mended=mended)
-    if frozen.plan.covers(samples) and (samples.sealed or frozen.plan.terms.set):
-        planning.check_testable(study, frozen.plan.terms, [samples])
+    checked = {
+        each.hash: freezing.check_unchanged(
+            project,
+            study,
+            each,
+            accept_versions,
+            as_frozen=as_frozen or _is_overwritten(each, lineup),
+            plan=mended or lineup.plan,
+        )
+        for each in lineup.freezes
+        if not rules.earlier_calls(samples, lineup, each)
+    }
+    if lineup.plan.covers(samples) and (samples.sealed or lineup.plan.terms.set):
+        planning.check_testable(study, lineup.plan.terms, [samples])
+    versions = [change for each in checked.values() if each.accepted for change in each.accepted.changes]
     request = LookRequest(
         set=samples.hash,
-        freeze=frozen.hash,
-        environment=checked.environment,
-        scorer_environment=checked.scorer_environment,
+        plan=lineup.plan.hash,
+        freeze=None if lineup.is_planned else lineup.freezes[0].hash,
+        environments={key: each.environment for key, each in checked.items()},
+        scorer_environment=checked[lineup.freezes[0].hash].scorer_environment,
         mended=mended.hash if mended else None,
         resumes=failed.hash if failed else None,
-        accepted=checked.accepted,
-        as_frozen=checked.as_frozen,
+        accepted=payloads.AcceptedVersions(list(dict.fromkeys(versions)), accept_versions or "") if versions else None,
+        as_frozen=list(dict.fromkeys(change for each in checked.values() for change in each.as_frozen)),
         sandbox=sandbox,
         timeout=timeout,
         folder=Path(folder) if folder else None,
@@ -78,23 +93,24 @@ def look(
     return project.keeper.look(project.path, request)
 
 
-def _freeze_for(study: Study, samples: SampleSet, name: str | None) -> Freeze:
-    if name is not None:
-        return study.freeze(name)
-    if not samples.sealed:
-        return study.freeze(None)
-    possible = list(rules.candidates(study, samples))[::-1]
-    if len(possible) > 1:
-        raise UsageError(f"say which freeze spends this look, with --freeze: {some([f.name for f in possible], 12)}.")
-    return (possible or study.freezes)[-1]  # where none can, the latest one's refusal says why
+def _is_overwritten(freeze: Freeze, lineup: Lineup) -> bool:
+    """True if a later freeze of the same look took the place of one of its files, as each seed's ``model.pkl`` does."""
+    ours = freeze.data.snapshot.files
+    later = (each.data.snapshot.files for each in lineup.freezes if each.seq > freeze.seq)
+    return any(name in ours and ours[name].sha256 != file.sha256 for files in later for name, file in files.items())
 
 
-def _look_to_resume(samples: SampleSet, freeze: str | None) -> Look:
-    looks = [each for each in samples.looks if freeze is None or each.freeze.name.casefold() == freeze.casefold()]
+def _look_to_resume(samples: SampleSet, freeze: str | None, plan: str | None) -> Look:
+    def fits(look: Look) -> bool:
+        names = [each.name.casefold() for each in look.lineup.freezes]
+        has_freeze = freeze is None or freeze.casefold() in names
+        return has_freeze and (plan is None or plan.casefold() == look.lineup.plan.name.casefold())
+
+    looks = list(filter(fits, samples.looks))
     failed = [each for each in looks if each.status == "failed"]
     if not looks:
         raise InputError(f"there is no such look at {samples.name!r} to resume. Leave out --resume.")
-    if len(names := sorted({each.freeze.name for each in failed})) > 1:
-        raise UsageError(f"say whose look to resume, with --freeze: {some(names, 12)}.")
+    if len(choices := sorted({lineups.option_for(each.lineup) for each in failed})) > 1:
+        raise UsageError(f"say whose look to resume, with {some(choices, 12)}.")
     rules.may_resume((failed or looks)[-1])
     return failed[-1]

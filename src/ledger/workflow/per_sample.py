@@ -8,9 +8,9 @@ from ledger.base.durable import filling
 from ledger.base.stored_paths import place_in
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
-from ledger.keeper.holdings import CallRow
+from ledger.keeper.holdings import CallRow, Holdings
 from ledger.protocol import rules
-from ledger.protocol.records import Look, SampleSet
+from ledger.protocol.records import Freeze, Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.classification.names import merged_names
 from ledger.tasks.segmentation import FIGURES, Segmentation
@@ -22,7 +22,8 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
 
     For classes, the columns are ``file``, ``label``, ``group``, ``call``, ``correct``, ``route``, any ``p_<class>`` and
     any ``score``. For other tasks they are ``file``, ``target``, ``group`` and the columns of the model's output,
-    except that each pair of masks gives its ``dice``, ``iou`` and ``hd95``.
+    except that each pair of masks gives its ``dice``, ``iou`` and ``hd95``. A look with several freezes gives a row for
+    each of them, named in a first column ``freeze``.
 
     Args:
         project: The project.
@@ -34,8 +35,20 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
     study = project.bring_up_to_date()
     look = _look_named(study, name)
     holdings = project.keeper.holdings(study)
-    listed = holdings.calls(look)
-    columns = holdings.call_columns(look)
+    tables = {freeze.name: _of_freeze(holdings, look, freeze) for freeze in look.lineup.freezes}
+    if len(tables) == 1:
+        return tables[look.freeze.name]
+    header = list(dict.fromkeys(column for columns, _ in tables.values() for column in columns))
+    rows: list[list[object]] = []
+    for freeze, (columns, own) in tables.items():
+        places = [columns.index(column) if column in columns else None for column in header]
+        rows += ([freeze, *(None if at is None else row[at] for at in places)] for row in own)
+    return ["freeze", *header], rows
+
+
+def _of_freeze(holdings: Holdings, look: Look, freeze: Freeze) -> tuple[list[str], list[list[object]]]:
+    listed = holdings.calls(look, freeze)
+    columns = holdings.call_columns(look, freeze)
     if look.set.data.task == "classification" and "label" in columns:
         header, rows = _classes_called(look, listed)
         columns = {name: cells for name, cells in columns.items() if name == "score"}
@@ -55,6 +68,8 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
 def write_called_masks(project: Project, name: str, folder: Path) -> int | None:
     """Write the masks that a model called into a new ``folder``, each named after the true one.
 
+    A look with several freezes gives a folder for each.
+
     Args:
         project: The project.
         name: A look, as for ``prediction_table``.
@@ -72,9 +87,13 @@ def write_called_masks(project: Project, name: str, folder: Path) -> int | None:
         return None
     holdings = project.keeper.holdings(study)
     with filling(folder) as target:
-        for row, call in zip(holdings.calls(look), holdings.call_columns(look)["mask"], strict=True):
-            masks.write(call, place_in(target, masks.stem_of(row.label["name"])))
-    return look.set.data.samples
+        for freeze in look.lineup.freezes:
+            own = place_in(target, freeze.name) if look.lineup.freezes[1:] else target
+            for row, call in zip(
+                holdings.calls(look, freeze), holdings.call_columns(look, freeze)["mask"], strict=True
+            ):
+                masks.write(call, place_in(own, masks.stem_of(row.label["name"])))
+    return look.set.data.samples * len(look.lineup.freezes)
 
 
 def _classes_called(look: Look, listed: Sequence[CallRow]) -> tuple[list[str], list[list[object]]]:

@@ -89,6 +89,12 @@ def _predictions(task: Task, scoring: Scoring) -> Iterator[str]:
     yield "#   - id: P1"
     yield "#     text: What you expect, in words."
     yield f"#     when: {_quoted([_example(first)])}"
+    yield "#"
+    metric = first or "match"
+    yield from _comment(
+        "To compare models in one look, list their freezes, as in `models: [full, base]`. A prediction can then have "
+        f"`model: full` and `against: base`, and test {metric}.diff, {metric}.diff.low and the like."
+    )
 
 
 def _example(metric: Metric | None) -> str:

@@ -8,8 +8,9 @@ from ledger.base.hashing import digest
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.protocol import mending, payloads, plans, rules
+from ledger.protocol.names import valid_name
 from ledger.protocol.plans import Plan
-from ledger.protocol.records import PlanVersion, Recorded, SampleSet, valid_name
+from ledger.protocol.records import PlanVersion, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow import plan_template, scorers
 from ledger.workflow.project import Project
@@ -112,9 +113,22 @@ def add_plan(
     changed = earlier and (earlier.data.text, earlier.data.scorer) != (text, scorer)
     if waiting:
         notes.append(f"`ledger look {waiting[-1].set.name} --resume` scores the calls of {waiting[-1].id} with it.")
-    elif changed and any(freeze.plan is earlier for freeze in study.freezes):
+    elif changed and not terms.models and any(freeze.plan is earlier for freeze in study.freezes):
         notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
-    return Recorded(plan, notes)
+    return Recorded(plan, notes + _on_several_models(terms))
+
+
+def _on_several_models(terms: Plan) -> list[str]:
+    """A remark on the predictions that name no model, where the plan lets several look."""
+    names = [model.name for model in terms.models]
+    if unnamed := [each.id for each in terms.of_looks if len(each.judged(names)) > 1]:
+        return [f"{some(unnamed, 12)} will be tested on each of {some(names, 12)}. To test one, add `model: NAME`."]
+    if terms.looks > 1 and terms.of_looks and not names:
+        return [
+            f"Each prediction will be tested on every model that takes one of the {terms.looks} looks. To compare "
+            "models, or to tie a prediction to one, list them under `models`, and they share one look."
+        ]
+    return []
 
 
 def plan_of(project: Project, name: str | None = None) -> Plan:

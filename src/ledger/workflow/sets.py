@@ -25,7 +25,8 @@ from ledger.keeper.requests import NewSet
 from ledger.keeper.tables import Tables, stand_in
 from ledger.keeper.transactions import Transaction
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import Recorded, SampleSet, valid_name
+from ledger.protocol.names import valid_name
+from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.registry import TASKS
 from ledger.workflow import originals

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ledger.base.types import Json
+from ledger.base.wording import some
 from ledger.findings.results import LookResult
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.log import clocks
 from ledger.log.entries import now
 from ledger.protocol import rules
 from ledger.protocol.study import Study
+from ledger.workflow import lineups
 from ledger.workflow.project import Project
 
 
@@ -94,18 +96,27 @@ def _next_step(study: Study) -> tuple[str, str]:
         return "ledger seal FOLDER", "Seal the test set before anyone works with it."
     if sealed and not study.plans:
         return "ledger plan new round1", "Write down what you expect, then register it with `ledger plan add`."
+    for plan in study.current_plans():
+        if (missing := study.unfrozen(plan)) and any(map(plan.covers, sealed)) and rules.looks_left(study, plan):
+            command = shlex.join(["ledger", "freeze", "MODEL", "--name", missing[0]])
+            return command, f"The models of the plan {plan.name!r} look together. Still to freeze: {some(missing)}."
     if sealed and not study.freezes:
         return "ledger freeze MODEL", "When the model is ready, freeze it."
     for samples in sealed:
         able = list(islice(rules.candidates(study, samples), 2))
+        look = shlex.join(["ledger", "look", samples.name])
+        if len(able) > 1 and able[0].is_planned:
+            return f"{look} --plan NAME", "More than one plan can look. Name the one that comes first."
         if len(able) > 1:
-            command = shlex.join(["ledger", "look", samples.name, "--freeze", "NAME"])
-            return command, "More than one freeze can look. Name the one that your plan puts first."
-        for freeze in able:
-            command = shlex.join(["ledger", "look", samples.name, "--freeze", freeze.name])
-            if any(look.freeze is freeze for look in samples.looks):
+            return f"{look} --freeze NAME", "More than one freeze can look. Name the one that your plan puts first."
+        for lineup in able:
+            command = f"{look} {lineups.option_for(lineup)}"
+            if any(each.lineup == lineup for each in samples.looks):
                 return f"{command} --resume", "Its look failed, and used no allowance."
-            return command, "This freeze can have its one look."
+            return (
+                command,
+                f"{'Its models can have their' if lineup.is_planned else 'This freeze can have its'} one look.",
+            )
     if sealed and not any(samples.looks for samples in sealed):
         return "ledger freeze MODEL", "No freeze is bound to the latest text of a plan that covers the sealed set."
     if sealed and any(rules.looks_left(study, plan) for plan in study.current_plans()):

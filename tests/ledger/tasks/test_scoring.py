@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from ledger.protocol.conditions import Condition
-from ledger.protocol.plans import Prediction
-from ledger.protocol.verdicts import figure_verdicts, verdicts
+from ledger.protocol.plans import Plan, Prediction
+from ledger.protocol.verdicts import figure_verdicts
+from ledger.protocol.verdicts import verdicts as of_look
 from ledger.tasks.classification.names import merged_names
 from ledger.tasks.metrics import Undefined
 from ledger.tasks.registry import TASKS, parse_metric
+from ledger.tasks.scoreboard import Scoreboard
 from support.scoring import result_of
 
 
@@ -40,6 +42,10 @@ def scored(labels, calls, groups=None, known=(), merge=None, earlier=(), **terms
 
 def counted(*args, **more):
     return scored(*args, **more).counts
+
+
+def verdicts(predictions, score):
+    return of_look(Plan(predictions=tuple(predictions)), Scoreboard({"model": score}, []))
 
 
 def predicting(*conditions):

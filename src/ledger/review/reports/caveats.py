@@ -82,7 +82,7 @@ def scorers(content: Content) -> Iterator[str]:
                 "a failure can depend on the targets."
             )
         mended = look.resumptions[-1].data.scorer if look.resumptions else None
-        plan = content.study.cited(PlanVersion, mended) if mended else look.freeze.plan
+        plan = content.study.cited(PlanVersion, mended) if mended else look.lineup.plan
         if look.result and mended:
             yield (
                 f"The figures of look {look.id} come from the mended scorer of plan {plan.name}, version "

@@ -165,7 +165,8 @@ class Content:
     @cached_property
     def unscored(self) -> list[Freeze]:
         """The freezes that no test set has scored, or that nothing has scored if there is no test set (rule 12)."""
-        scored = {result.look.freeze for history in self.test_sets or self.sets for result in history.scored}
+        results = [result for history in self.test_sets or self.sets for result in history.scored]
+        scored = {freeze for result in results for freeze in result.look.lineup.freezes}
         return [freeze for freeze in self.study.freezes if freeze not in scored]
 
     def standing_in_words(self, source: references.ResultSource) -> str:

@@ -119,7 +119,7 @@ def _of_logs(results: list[LookResult]) -> Iterator[str]:
 
 
 def _counted_unknown_calls(result: LookResult) -> bool:
-    return result.look.freeze.plan.terms.invalid == "wrong" or "unknown calls" in result.look.score.conventions()
+    return result.look.lineup.plan.terms.invalid == "wrong" or "unknown calls" in result.look.score.conventions()
 
 
 def _overlap(results: list[LookResult]) -> Iterator[str]:

@@ -1,0 +1,231 @@
+"""The figures of every model of one look, and the differences between them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from ledger.base import figures
+from ledger.base.blocks import Table
+from ledger.base.types import Json
+from ledger.base.wording import capitalised, some
+from ledger.tasks import rounding
+from ledger.tasks.evaluation import FEWEST_GROUPS, StoredFigure
+from ledger.tasks.measured import NO_FIGURE
+from ledger.tasks.metrics import Ends, Metric, Undefined, Value
+from ledger.tasks.result import Result
+from ledger.tasks.settings import too_few_groups
+
+_MODELS_ACROSS = 4
+
+
+class Whose(NamedTuple):
+    """Says whose figure is meant, as a prediction's keys do."""
+
+    model: str | None = None
+    """It may be left out where the look had one model."""
+    against: str | None = None
+    """The model to subtract. It may be left out where the look had two."""
+    where: tuple[str, str] | None = None
+    """A column and a value, for a subgroup."""
+
+    def __str__(self) -> str:
+        """As it follows a metric in a reference: ``of full against base where site=va``."""
+        parts = {"of": self.model, "against": self.against, "where": self.where and "=".join(self.where)}
+        return " ".join(f"{word} {name}" for word, name in parts.items() if name)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One model's figure minus another's, on the same samples."""
+
+    metric: Metric
+    value: Fraction
+    interval: Ends
+    p: Value
+    """Two-sided, and not adjusted."""
+    method: str | None
+    """``DeLong``, ``sign test``, ``bootstrap`` or the like. None where there is no interval."""
+
+    def part(self, metric: Metric) -> Value:
+        """Return what ``metric`` names of this difference: its value, an end of its interval, or its p."""
+        if metric.end in ("diff", "diff.p"):
+            return self.p if metric.end == "diff.p" else self.value
+        return self.interval if isinstance(self.interval, Undefined) else self.interval[metric.end == "diff.high"]
+
+    @property
+    def with_interval(self) -> str:
+        """As in ``+0.125 (0.088 to 0.162)``. A difference of percentages is in points."""
+        ends = () if isinstance(self.interval, Undefined) else self.interval
+        places = rounding.easy_places(self.metric, [self.value, *ends])
+        value, *shown = (rounding.rounded_again(self.metric, each, places) for each in (self.value, *ends))
+        interval = " to ".join(shown).replace("%", "") or "no interval"
+        return f"{'+' if self.value > 0 else ''}{value.replace('%', ' points')} ({interval})"
+
+    @property
+    def p_in_words(self) -> str:
+        """As in ``0.031``, or a dash."""
+        return NO_FIGURE if isinstance(self.p, Undefined) else figures.p_value(self.p)
+
+    def to_json(self) -> Json:
+        """Return the ``value``, ``low``, ``high``, ``p`` and ``method``, with null for what is undefined."""
+        low, high = (None, None) if isinstance(self.interval, Undefined) else map(float, self.interval)
+        p = None if isinstance(self.p, Undefined) else float(self.p)
+        return {"value": float(self.value), "low": low, "high": high, "p": p, "method": self.method}
+
+
+class Scoreboard:
+    """Finds any figure of a look.
+
+    Args:
+        results: Each model's figures under its name, with the primary model first.
+        pairs: The names of each two models that the look compared.
+    """
+
+    def __init__(self, results: Mapping[str, Result], pairs: list[tuple[str, str]]) -> None:
+        self.results = results
+        self.pairs = pairs
+
+    def complete(self, whose: Whose, *, paired: bool = False) -> Whose | Undefined:
+        """Return ``whose`` with its models spelt as the look has them, and filled in where there is no choice.
+
+        Args:
+            whose: As a user wrote it.
+            paired: True if the figure is a difference, which needs ``against``. Otherwise that is left out.
+        """
+        model = self._named(whose.model, list(self.results), "of")
+        if isinstance(model, Undefined):
+            return model
+        others = [name for name in self.results if name != model]
+        against = self._named(whose.against, others, "against") if paired else None
+        return against if isinstance(against, Undefined) else Whose(model, against, whose.where)
+
+    @staticmethod
+    def _named(name: str | None, names: list[str], word: str) -> str | Undefined:
+        found = [each for each in names if name is None or each.casefold() == name.casefold()]
+        if len(found) == 1:
+            return found[0]
+        if not names:
+            return Undefined("it compares two models, and the look ran one")
+        if name is None:
+            return Undefined(f"the look ran several models, so add `{word} NAME`, with one of {some(names, 12)}")
+        return Undefined(f"the look has no such model as {name!r}, only {some(names, 12)}")
+
+    def result(self, whose: Whose) -> Result | Undefined:
+        """Return one model's figures on the whole set, or on the subgroup that ``whose`` names."""
+        found = self.complete(whose)
+        if isinstance(found, Undefined):
+            return found
+        result = self.results[found.model or ""]
+        if whose.where is None:
+            return result
+        by, name = whose.where
+        parts = result.subgroups_by_column.get(by, {})
+        spelt = subgroup_named(name, list(parts))
+        return parts[spelt] if spelt else Undefined(f"the look gave no subgroup {by}={name}")
+
+    def value(self, metric: Metric, whose: Whose) -> Value:
+        """Return the exact value of any metric that a condition or a reference can name."""
+        if metric.is_paired:
+            difference = self.difference(metric, whose)
+            return difference if isinstance(difference, Undefined) else difference.part(metric)
+        result = self.result(whose)
+        return result if isinstance(result, Undefined) else result.value(metric)
+
+    def difference(self, metric: Metric, whose: Whose) -> Difference | Undefined:
+        """Return the ``metric`` of the model of ``whose``, minus that of the model that it is against."""
+        found = self.complete(whose, paired=True)
+        if isinstance(found, Undefined):
+            return found
+        ours = self.result(found)
+        theirs = self.result(found._replace(model=found.against))
+        if isinstance(ours, Undefined) or isinstance(theirs, Undefined):
+            return next(each for each in (ours, theirs) if isinstance(each, Undefined))
+        metric = ours.own(metric.itself)
+        for name, result in ((found.model, ours), (found.against, theirs)):
+            if isinstance(own := result.value(metric), Undefined):
+                return Undefined(f"{name} has no {metric}: {own.reason}")
+        for sign, result, other in ((1, ours, found.against), (-1, theirs, found.model)):
+            if stored := result.evaluation.against.get(other or "", {}).get(str(metric)):
+                return _difference(metric, stored, sign, ours, theirs)
+        return Undefined(f"the look did not compare the {metric} of {found.model} and {found.against}")
+
+    def differences(self, whose: Whose) -> list[Difference]:
+        """Return the difference in each metric that both models of ``whose`` report."""
+        result = self.result(whose)
+        every = [] if isinstance(result, Undefined) else [self.difference(each, whose) for each in result.reported]
+        return [each for each in every if isinstance(each, Difference)]
+
+    def comparisons(self) -> Iterator[Whose]:
+        """Yield each pair of models that was compared, on the whole set and then on each subgroup."""
+        for model, against in self.pairs:
+            yield Whose(model, against)
+            yield from (Whose(model, against, (each.by, each.name)) for each in self.results[model].subgroups)
+
+    def differences_as_json(self) -> list[Json]:
+        """Return every difference, as ``look --json`` prints them."""
+        return [
+            {
+                "model": whose.model,
+                "against": whose.against,
+                "where": dict([whose.where] if whose.where else []),
+                "metrics": {str(each.metric): each.to_json() for each in self.differences(whose)},
+            }
+            for whose in self.comparisons()
+        ]
+
+    def tables(self) -> Iterator[Table]:
+        """Yield the models side by side, and each pair's differences. A look with one model has no such tables."""
+        if len(self.results) > 1:
+            yield from self._side_by_side()
+        for model, against in self.pairs:
+            yield from self._of_pair(Whose(model, against))
+
+    def _side_by_side(self) -> Iterator[Table]:
+        primary = next(iter(self.results.values()))
+        metrics = dict.fromkeys(metric for result in self.results.values() for metric in result.reported)
+        for start in range(0, len(self.results), _MODELS_ACROSS):
+            names = list(self.results)[start : start + _MODELS_ACROSS]
+            rows = [
+                [capitalised(primary.name_of(metric)), *(self.results[name].with_spread(metric) for name in names)]
+                for metric in metrics
+            ]
+            yield Table(["Metric", *names], rows, 1, "Every model, with 95% intervals", "grid")
+
+    def _of_pair(self, pair: Whose) -> Iterator[Table]:
+        ours = self.results[pair.model or ""]
+        caption = f"{pair.model} minus {pair.against}"
+        header = ["Difference (95% interval)", "p"]
+        every = self.differences(pair)
+        rows = [[capitalised(ours.name_of(each.metric)), each.with_interval, each.p_in_words] for each in every]
+        if not rows:
+            return
+        yield Table(["Metric", *header], rows, 1, caption, "grid")
+        metric = next((each.metric for each in every if each.metric == ours.headline), every[0].metric)
+        for by, parts in ours.subgroups_by_column.items():
+            rows = []
+            for name, part in parts.items():
+                theirs = self.results[pair.against or ""].subgroups_by_column[by][name]
+                found = self.difference(metric, pair._replace(where=(by, name)))
+                cells = [NO_FIGURE] * 2 if isinstance(found, Undefined) else [found.with_interval, found.p_in_words]
+                rows.append([name, f"{part.n:,}", part.with_interval(metric), theirs.with_interval(metric), *cells])
+            names = [by, f"{ours.scoring.unit.capitalize()}s", pair.model or "", pair.against or ""]
+            yield Table([*names, *header], rows, 1, f"{capitalised(ours.name_of(metric))} by {by}: {caption}", "grid")
+
+
+def subgroup_named(name: str, names: list[str]) -> str | None:
+    """Return the one of ``names`` that a user means by ``name``: the same, or else the only one in another case."""
+    found = [name] if name in names else [each for each in names if each.casefold() == name.casefold()]
+    return found[0] if len(found) == 1 else None
+
+
+def _difference(metric: Metric, stored: StoredFigure, sign: int, ours: Result, theirs: Result) -> Difference:
+    """Read a ``stored`` difference, with ``sign`` -1 if it is the other way round. Counts give it exactly."""
+    counts = [text for each in (ours, theirs) if "/" in (text := each.stored(metric).value or "")]
+    value = Fraction(counts[0]) - Fraction(counts[1]) if len(counts) == 2 else sign * Fraction(stored.value or 0)
+    if not (stored.low and stored.high and stored.p):
+        groups = ours.evaluation.groups or FEWEST_GROUPS
+        lacking = Undefined(too_few_groups(groups) if groups < FEWEST_GROUPS else stored.reason or "")
+        return Difference(metric, value, lacking, lacking, None)
+    low, high = sorted(sign * Fraction(end) for end in (stored.low, stored.high))
+    return Difference(metric, value, (low, high), Fraction(stored.p), stored.method)

@@ -1,0 +1,83 @@
+"""Differences between two models, and means over seeds, against SciPy and scikit-learn."""
+
+import runpy
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from ledger.tasks.metrics import Undefined
+from ledger.tasks.registry import parse_metric
+from ledger.tasks.scoreboard import Whose
+from support.scoring import scoreboard_of
+
+
+def value(board, metric, *whose):
+    return board.value(parse_metric(metric), Whose(*whose))
+
+
+def labelled(labels):
+    return {"label": list(labels)}
+
+
+def test_accuracies_are_compared_by_the_exact_sign_test_and_differ_by_an_exact_fraction():
+    targets = "a" * 30 + "b" * 30
+    ours = "a" * 28 + "b" * 32
+    theirs = "b" * 11 + "a" * 19 + "b" * 30
+    board = scoreboard_of("classification", targets, {"ours": [labelled(ours)], "theirs": [labelled(theirs)]})
+    assert value(board, "accuracy.diff", "ours") == Fraction(9, 60) == -value(board, "accuracy.diff", "theirs")
+    assert value(board, "accuracy.diff.p", "theirs") == pytest.approx(stats.binomtest(2, 13).pvalue, rel=1e-4)
+    assert 0 < value(board, "accuracy.diff.low", "ours") == -value(board, "accuracy.diff.high", "theirs")
+    assert value(board, "recall[a].diff", "ours") == Fraction(9, 30)
+    assert board.difference(parse_metric("precision[b]"), Whose("ours")).method == "bootstrap"
+
+
+def test_a_mean_error_is_compared_as_by_the_paired_t_test_and_by_group_as_by_the_groups_means():
+    generator = np.random.default_rng(0)
+    targets, ours, theirs = generator.normal(size=(3, 200)) * [[1], [1], [1.4]]
+    models = {"ours": [{"value": ours.tolist()}], "theirs": [{"value": theirs.tolist()}]}
+    gaps = abs(ours - targets) - abs(theirs - targets)
+    for groups, units in ((None, gaps), ([f"g{at // 20}" for at in range(200)], gaps.reshape(10, 20).mean(axis=1))):
+        board = scoreboard_of("regression", targets.tolist(), models, groups)
+        expected = stats.ttest_1samp(units, 0)
+        found = [float(value(board, f"mae.diff.{end}", "ours")) for end in ("low", "high", "p")]
+        tolerance = 1e-4 if groups else 0.01
+        assert found[:2] == pytest.approx(list(expected.confidence_interval()), abs=tolerance)
+        assert found[2] == pytest.approx(expected.pvalue, abs=tolerance)
+
+
+def test_seeds_are_scored_as_the_mean_of_their_figures_with_their_standard_deviation():
+    generator = np.random.default_rng(1)
+    positive = generator.random(120) < 0.4
+    scores = [positive * strength + generator.normal(size=120) for strength in (0.5, 1, 2, 0.3)]
+    *seeds, base = ({"score": each.tolist()} for each in scores)
+    targets = np.where(positive, "1", "0").tolist()
+    board = scoreboard_of("classification", targets, {"full": seeds, "base": [base]}, by={"half": ["x", "y"] * 60})
+    *each, of_base = (metrics.roc_auc_score(positive, score) for score in scores)
+    assert value(board, "auroc", "full") == pytest.approx(np.mean(each), abs=1e-5)
+    assert value(board, "auroc.sd", "full") == pytest.approx(np.std(each, ddof=1), abs=1e-5)
+    assert value(board, "auroc.diff", "full") == pytest.approx(np.mean(each) - of_base, abs=1e-5)
+    in_half = np.mean([metrics.roc_auc_score(positive[::2], score[::2]) for score in scores[:3]])
+    assert value(board, "auroc", "full", None, ("half", "x")) == pytest.approx(in_half, abs=1e-5)
+    assert isinstance(value(board, "auroc.sd", "base"), Undefined)
+
+
+def test_equal_models_do_not_differ_and_too_few_groups_give_no_test():
+    calls = {"label": list("aabab" * 8), "p_a": [0.9, 0.8, 0.3, 0.6, 0.1] * 8, "p_b": [0.1, 0.2, 0.7, 0.4, 0.9] * 8}
+    models = {"one": [calls], "two": [calls]}
+    board = scoreboard_of("classification", "aabba" * 8, models)
+    assert {(each.value, each.p) for each in board.differences(Whose("one"))} == {(0, 1)}
+    board = scoreboard_of("classification", "aabba" * 8, models, "wxyz" * 10)
+    assert value(board, "auroc.diff", "one") == 0 and "groups" in value(board, "auroc.diff.low", "one").reason
+
+
+@pytest.mark.parametrize("groups", [0, 10])
+@pytest.mark.parametrize(
+    ("sets", "least", "most"), [(40, 0, 0.1), pytest.param(1000, 0.01, 0.04, marks=pytest.mark.long)]
+)
+def test_one_of_two_equal_models_seems_better_about_one_time_in_forty(groups, sets, least, most):
+    simulation = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/differences.py"))
+    assert all(least <= share <= most for share in simulation["false_support"](groups, sets).values())
