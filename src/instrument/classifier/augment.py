@@ -1,53 +1,125 @@
-"""Altered copies of a training tile, as another slide of the same tissue might have looked.
+"""Altered copies of a training tile, as the same tissue might look on another slide or in another laboratory.
 
 Spreads are standard deviations of the logarithm of a factor.
 """
 
+import io
+
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from instrument.colour import macenko
-from instrument.colour.spaces import Pixels, to_bytes
+from instrument.colour.spaces import Floats, Pixels, to_bytes
 from instrument.fields import MIN_SIDE
 
-CONTRAST_SPREAD = 0.2
-DENSITY_SPREAD = 0.25
-STAIN_SPREAD = 0.2
-HUE_SPREAD = 0.08
-MOST_LOG_ZOOM = 0.2
-FOCUS = (-0.6, 1.0)
-"""The share of a 1 px Gaussian blur that is mixed in. A negative share sharpens."""
+MILD_SHARE = 0.2
+"""The share of the copies that stay within one laboratory's variety."""
+GAPS_SHARE = 0.2
+MOST_REDUCTION = 4.5
+BLUER_STAINS = np.array([[0.66, 0.72, 0.22], [0.15, 0.93, 0.25]])
+"""Densities of haematoxylin and eosin where they are bluest and pinkest. ``macenko.TYPICAL`` is the reddest pair."""
+
+_FILTERS = (Image.Resampling.LANCZOS, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC)
 
 
 def altered(rgb: Pixels, random: np.random.Generator) -> Pixels:
-    """The tile with other contrast, scale, focus and staining, each drawn at random."""
-    for change in (_contrast, _zoom, _focus, _staining):
-        rgb = change(rgb, random)
-    return rgb
+    """Return the tile as if from another slide of its laboratory or, more often, from another laboratory."""
+    if random.random() < MILD_SHARE:
+        return _another_slide(rgb, random)
+    if random.random() < GAPS_SHARE:
+        rgb = _with_gaps(rgb, random)
+    return _another_camera(_another_staining(rgb, random), random)
 
 
-def _contrast(rgb: Pixels, random: np.random.Generator) -> Pixels:
-    """Raise density to a power about its median, so that nuclei stand out more or less. Hues stay."""
-    densities = macenko.to_densities(rgb)
-    depth = np.maximum(densities @ np.full(3, 1 / 3, np.float32), 0.02)
-    pivot = max(float(np.median(depth)), 0.3)  # on mostly glass, the median is not tissue
-    power = float(np.exp(random.normal(0, CONTRAST_SPREAD)))
-    return macenko.from_densities(densities * ((depth / pivot) ** (power - 1))[..., None])
+def with_stains(rgb: Pixels, stains: Floats, rest: float = 0.0) -> macenko.Densities:
+    """Return a tile's densities with other stains.
+
+    Args:
+        rgb: The tile.
+        stains: (2, 3): the densities that take the place of one unit of haematoxylin and of eosin.
+        rest: The share to keep of the colour that neither stain explains.
+    """
+    third = np.cross(*macenko.TYPICAL.vectors)
+    old = np.vstack([macenko.TYPICAL.vectors, third])
+    new = np.vstack([stains, rest * third])
+    densities: macenko.Densities = macenko.to_densities(rgb) @ np.linalg.solve(old, new).astype(np.float32)
+    return densities
 
 
-def _zoom(rgb: Pixels, random: np.random.Generator) -> Pixels:
-    """Cells differ in size between patients."""
-    factor = max(np.exp(random.uniform(-MOST_LOG_ZOOM, MOST_LOG_ZOOM)), MIN_SIDE / min(rgb.shape[:2]))
-    height, width = (round(side * factor) for side in rgb.shape[:2])
-    return np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.LANCZOS))
+def hills(rgb: Pixels, knots: int, random: np.random.Generator) -> NDArray[np.float32]:
+    """Return a smooth random plane of the tile's size, through ``knots`` standard normal values along each side."""
+    heights = Image.fromarray(random.standard_normal((knots, knots), np.float32))
+    return np.asarray(heights.resize((rgb.shape[1], rgb.shape[0]), Image.Resampling.BICUBIC))
 
 
-def _focus(rgb: Pixels, random: np.random.Generator) -> Pixels:
-    blurred = np.asarray(Image.fromarray(rgb).filter(ImageFilter.GaussianBlur(1.0)), np.float32)
-    return to_bytes(random.uniform(*FOCUS) * (blurred - rgb) + rgb)
+def _with_gaps(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    """Holes or cracks of bare glass in up to a third of the tile, which leave it the same tissue."""
+    heights = hills(rgb, int(random.integers(3, 7)), random)
+    if random.random() < 0.5:
+        heights = np.abs(heights)  # its valleys are lines
+    heights = heights + 0.06 * hills(rgb, 25, random)
+    level = np.quantile(heights[::3, ::3], random.uniform(0.03, 0.35))
+    glass = np.clip((level - heights) * 15 + 0.5, 0, 1)[..., None]
+    return to_bytes(glass * (macenko.WHITE - 2) + (1 - glass) * rgb.astype(np.float32))
 
 
-def _staining(rgb: Pixels, random: np.random.Generator) -> Pixels:
-    haematoxylin, eosin = np.exp(random.normal(0, DENSITY_SPREAD) + random.normal(0, STAIN_SPREAD, 2))
-    channels = np.exp(random.normal(0, HUE_SPREAD, (3, 1)))
+def _another_slide(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    """Slightly different contrast, scale, focus and staining."""
+    rgb = macenko.from_densities(_with_contrast(macenko.to_densities(rgb), random.lognormal(0, 0.2)))
+    image = Image.fromarray(rgb).resize(_zoomed_size(rgb, 0.2, random), Image.Resampling.LANCZOS)
+    sharp = np.asarray(image)
+    blurred = np.asarray(image.filter(ImageFilter.GaussianBlur(1.0)), np.float32)
+    rgb = to_bytes(sharp + random.uniform(-0.6, 1.0) * (blurred - sharp))  # a negative share sharpens
+    haematoxylin, eosin = random.lognormal(0, 0.25) * random.lognormal(0, 0.2, 2)
+    channels = random.lognormal(0, 0.08, (3, 1))
     return macenko.mix_densities(rgb, channels * macenko.stain_scaling(macenko.TYPICAL.vectors, haematoxylin, eosin))
+
+
+def _another_staining(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    """Stains of other hues and strengths that bleed into each other, more or less contrast, and dim or tinted glass."""
+    typical = macenko.TYPICAL.vectors
+    stains = typical + random.uniform(-0.2, 1.2, (2, 1)) * (BLUER_STAINS - typical)
+    stains *= random.lognormal(0, 0.1, (2, 3))
+    stains *= np.exp(random.uniform(np.log(0.4), np.log(1.2))) * random.lognormal(0, 0.25, (2, 1))
+    bleeding = np.array([[1, random.uniform(-0.1, 0.3)], [random.uniform(-0.05, 0.3), 1]])
+    densities = with_stains(rgb, bleeding @ stains, rest=random.random())
+    densities = _with_contrast(densities, random.lognormal(0.2, 0.3))
+    if random.random() < 0.6:
+        densities += np.float32(random.uniform(-0.08, 0.3))
+    if random.random() < 0.6:
+        densities += 0.07 * random.standard_normal(3, np.float32)
+    return macenko.from_densities(densities)
+
+
+def _another_camera(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    """Coarser pixels, perhaps sharpened, noisy or compressed, and then enlarged again as a call would enlarge them."""
+    width, height = _zoomed_size(rgb, 0.3, random)
+    reduction = max(1, np.exp(random.uniform(-0.2, np.log(MOST_REDUCTION))))
+    coarse = (round(width / reduction), round(height / reduction))
+    image = Image.fromarray(rgb).resize(coarse, _FILTERS[random.integers(len(_FILTERS))])
+    if random.random() < 0.6:
+        image = image.filter(ImageFilter.UnsharpMask(random.uniform(0.7, 2), int(random.integers(150)), 0))
+    if random.random() < 0.4:
+        noise = random.uniform(0, 6) * random.standard_normal((image.height, image.width, 1), np.float32)
+        image = Image.fromarray(to_bytes(np.asarray(image) + noise))
+    if random.random() < 0.5:
+        stored = io.BytesIO()
+        image.save(stored, "JPEG", quality=int(random.integers(50, 95)))
+        image = Image.open(stored)
+    return np.array(image.resize((width, height), Image.Resampling.LANCZOS))
+
+
+def _with_contrast(densities: macenko.Densities, power: float) -> macenko.Densities:
+    """Raise density to a power about its median, so that nuclei stand out more or less. Hues stay."""
+    depth = np.maximum(densities @ np.full(3, 1 / 3, np.float32), 0.02)
+    pivot = max(float(np.median(depth[::3, ::3])), 0.2)  # on mostly glass, the median is not tissue
+    changed: macenko.Densities = densities * ((depth / pivot) ** float(power - 1))[..., None]
+    return changed
+
+
+def _zoomed_size(rgb: Pixels, most_log_zoom: float, random: np.random.Generator) -> tuple[int, int]:
+    """A new width and height. Cells differ in size between patients, and a stated pixel size is often a little off."""
+    height, width, _ = rgb.shape
+    factor = max(np.exp(random.uniform(-most_log_zoom, most_log_zoom)), MIN_SIDE / min(height, width))
+    return round(width * factor), round(height * factor)

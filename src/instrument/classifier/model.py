@@ -1,16 +1,19 @@
-"""A fitted model, and the steps from pixels to a call: crop, normalise, gate, recolour, measure and read out."""
+"""A fitted model, and the steps from pixels to a call: crop, normalise, gate, measure, read out and abstain."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from instrument.classifier import model_file
+from instrument.classifier.familiarity import Novelty, is_mostly_foreign, unusual_fields
 from instrument.classifier.parts import ModelParts
 from instrument.classifier.readout import Readout
-from instrument.classifier.settings import GateRule
+from instrument.classifier.settings import GateRule, Settings
 from instrument.colour import recolour
 from instrument.colour.gates import GATES, Gates
 from instrument.colour.macenko import StainError, Stains, normalise
@@ -23,6 +26,9 @@ from instrument.tiles.tile import Tile, refuse_sealed_crops, tile_of
 from ledger.data.fingerprints import Fingerprints
 from ledger.data.likeness import grey_of, is_featureless
 from ledger.errors import InputError, UsageError
+
+UNFAMILIAR = "unfamiliar"
+"""What sheets and maps show in place of the label of an image that the model abstains on."""
 
 
 class BlankError(InputError):
@@ -37,33 +43,54 @@ def route_name(gate: str | None, unnormalised: bool) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class CropCall:
+class Answer:
+    """What a model says of an image or of a crop.
+
+    Attributes:
+        label: The same as ``guess``, or None if the model abstains because the image is unfamiliar.
+        guess: The class with the largest probability.
+        route: How the image was read, such as ``standard`` or ``violet``.
+        probabilities: Each class's probability.
+        unusual: The fields that make it unfamiliar, the most unusual first. Empty if it is familiar.
+    """
+
+    label: str | None
+    guess: str
+    route: str
+    probabilities: dict[str, float]
+    unusual: tuple[str, ...]
+
+    @property
+    def unfamiliar(self) -> bool:
+        """Whether the model is out of its depth here, even if it was told not to abstain."""
+        return bool(self.unusual)
+
+
+@dataclass(frozen=True, eq=False)
+class CropCall(Answer):
     """How one crop was read. An image that is read whole is its own only crop."""
 
     box: tuple[int, int, int, int]
     """x, y, width and height, in the image's own pixels."""
-    label: str
-    route: str
     gate: str | None
-    probabilities: dict[str, float]
     values: Floats
     """The fields of ``Model.readout_for(gate)``, measured after any normalising and recolouring."""
+    novelty: Novelty
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Call(Answer):
     """A model's answer for one image.
 
     Attributes:
-        label: The class with the largest mean probability over the image's crops.
+        label: The same as ``guess``, or None if the model abstains because the image is unfamiliar.
+        guess: The class with the largest probability.
         route: The commonest route among the crops, such as ``standard`` or ``violet``.
-        probabilities: Each class's mean probability.
+        probabilities: Each class's mean probability over the crops, leaving out a minority of foreign ones.
+        unusual: The fields that make the image unfamiliar, the most unusual first. Empty if it is familiar.
         crops: The call of each crop. A tile is its own only crop.
     """
 
-    label: str
-    route: str
-    probabilities: dict[str, float]
     crops: tuple[CropCall, ...]
 
 
@@ -89,6 +116,16 @@ class Model(ModelParts):
         model_file.write(self, Path(path))
 
     @property
+    def abstains(self) -> bool:
+        """Whether the model leaves an unfamiliar image without a label."""
+        return self.settings.abstain and self.familiarity is not None
+
+    @cached_property
+    def reads_retired_fields(self) -> bool:
+        """Whether the model reads a field that has left the default panel, and so takes longer to measure."""
+        return any_retired(self.fields + (self.familiarity.fields if self.familiarity else ()))
+
+    @property
     def gates(self) -> Gates | None:
         """The colour gates that the settings choose, or None if they are off."""
         return {"fitted": self.fitted_gates, "lab-book": self.lab_book_gates, "off": None}[self.settings.gates]
@@ -98,7 +135,7 @@ class Model(ModelParts):
         """The share of the training tiles that each gate in force flags."""
         return self.gates.rates if self.gates else {}
 
-    @property
+    @cached_property
     def routes(self) -> tuple[str, ...]:
         """Every route that a call can take."""
         gates = (None, *GATES) if self.gates else (None,)
@@ -111,17 +148,30 @@ class Model(ModelParts):
 
     def recoloured(self, rgb: Pixels) -> Pixels:
         """Return the tile ``rgb`` in the training set's colours, as it is measured once a gate has flagged it."""
-        return recolour.by_rank(rgb, self.palette, self.settings.rank_among)
+        return in_training_colours(rgb, self.palette, self.settings)
 
-    def derived(self, *, macenko: bool | None = None, gates: GateRule | None = None) -> "Model":
-        """Return a copy with the same readouts and other preprocessing.
+    def derived(
+        self, *, macenko: bool | None = None, gates: GateRule | None = None, abstain: bool | None = None
+    ) -> "Model":
+        """Return a copy with the same readouts and other settings.
 
         Args:
             macenko: Whether to normalise each tile's stains first. By default, as in this model.
             gates: ``fitted``, ``lab-book`` or ``off``. By default, as in this model.
+            abstain: Whether to leave an unfamiliar image without a label. By default, as in this model.
+
+        Raises:
+            UsageError: If a model of format 1 is asked to abstain.
         """
-        macenko = self.settings.macenko if macenko is None else macenko
-        return replace(self, settings=replace(self.settings, macenko=macenko, gates=gates or self.settings.gates))
+        if abstain and self.familiarity is None:
+            raise UsageError("this model is from an earlier release, and cannot abstain. Fit it again.")
+        settings = replace(
+            self.settings,
+            macenko=self.settings.macenko if macenko is None else macenko,
+            gates=gates or self.settings.gates,
+            abstain=self.settings.abstain if abstain is None else abstain,
+        )
+        return replace(self, settings=settings)
 
     def for_workers(self) -> "Model":
         """Return a copy to send to workers, without the training fingerprints, which can be most of its size."""
@@ -135,7 +185,7 @@ class Model(ModelParts):
             mpp: Micrometres per pixel. By default, the model's own.
 
         Returns:
-            The label, the route and the probabilities, for the image and for each of its crops.
+            The label, the guess, the route and the probabilities, for the image and for each of its crops.
 
         Raises:
             InputError: If the image is grey or too small, or is blank and the model was trained on no glass.
@@ -145,6 +195,13 @@ class Model(ModelParts):
         tile = tile_of(rgb)
         tile.check_suitable()
         return call_tile(self, mpp, tile)
+
+
+def in_training_colours(rgb: Pixels, palette: recolour.Palette, settings: Settings) -> Pixels:
+    """Return a tile recoloured to a palette, in the way that ``settings`` choose."""
+    if settings.recolouring == "shift":
+        return recolour.by_shift(rgb, palette)
+    return recolour.by_rank(rgb, palette, settings.rank_among)
 
 
 def normalised_if_possible(rgb: Pixels, target: Stains | None) -> tuple[Pixels, bool]:
@@ -225,11 +282,12 @@ def _is_blank(rgb: Pixels) -> bool:
 
 def _combined(model: Model, crops: Sequence[Crop], measure: Measure) -> Call:
     calls = tuple(_call_crop(model, crop, measure) for crop in crops)
-    label, probabilities = _label_and_probabilities(
-        model, np.mean([list(call.probabilities.values()) for call in calls], axis=0)
-    )
+    novelties = [call.novelty for call in calls]
+    voters = calls if is_mostly_foreign(novelties) else [call for call in calls if not call.novelty.is_foreign]
+    probabilities = np.mean([list(call.probabilities.values()) for call in voters], axis=0)
     routes = Counter(call.route for call in calls)
-    return Call(label, max(model.routes, key=routes.__getitem__), probabilities, calls)
+    answer = _answer(model, probabilities, max(model.routes, key=routes.__getitem__), novelties)
+    return Call(**vars(answer), crops=calls)
 
 
 def _call_crop(model: Model, crop: Crop, measure: Measure) -> CropCall:
@@ -238,11 +296,25 @@ def _call_crop(model: Model, crop: Crop, measure: Measure) -> CropCall:
     if gate:
         rgb = model.recoloured(rgb)
     readout = model.readout_for(gate)
-    values = measure(rgb, model.mpp, any_retired(readout.fields))[columns_of(readout.fields)]
-    label, probabilities = _label_and_probabilities(model, readout.probabilities(values[None])[0])
+    row = measure(rgb, model.mpp, model.reads_retired_fields)
+    novelty = Novelty()
+    if model.familiarity:
+        # Judge the crop as it came: normalising or recolouring would make a photograph look like H&E.
+        plain = row if rgb is crop.rgb else measure(crop.rgb, model.mpp, model.reads_retired_fields)
+        novelty = model.familiarity.novelty(plain[_columns(model.familiarity.fields)])
+    values = row[_columns(readout.fields)]
+    answer = _answer(model, readout.probabilities(values[None])[0], route_name(gate, unnormalised), [novelty])
     box = (crop.x, crop.y, crop.width, crop.height)
-    return CropCall(box, label, route_name(gate, unnormalised), gate, probabilities, values)
+    return CropCall(**vars(answer), box=box, gate=gate, values=values, novelty=novelty)
 
 
-def _label_and_probabilities(model: Model, probabilities: Floats) -> tuple[str, dict[str, float]]:
-    return model.classes[probabilities.argmax()], dict(zip(model.classes, probabilities.tolist(), strict=True))
+def _answer(model: Model, probabilities: Floats, route: str, novelties: Sequence[Novelty]) -> Answer:
+    guess = model.classes[probabilities.argmax()]
+    by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
+    unusual = unusual_fields(novelties, by_class[guess])
+    return Answer(None if unusual and model.abstains else guess, guess, route, by_class, unusual)
+
+
+@lru_cache(maxsize=16)
+def _columns(names: tuple[str, ...]) -> NDArray[np.intp]:
+    return np.array(columns_of(names))

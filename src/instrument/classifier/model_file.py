@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import json
 import math
 import zipfile
 import zlib
@@ -11,9 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from instrument import fields
+from instrument.classifier.familiarity import Cuts, Familiarity, Spread
 from instrument.classifier.parts import PERCENTILES, ModelParts
 from instrument.classifier.readout import Logistic, Readout, Trees
 from instrument.classifier.settings import Settings
@@ -25,7 +27,7 @@ from ledger.base.wording import some
 from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError, LedgerError
 
-VERSION = 1
+VERSION = 2
 HEADER = "model.json"
 FINGERPRINTS = "training.fingerprints"
 MOST_BYTES = 2**31
@@ -40,6 +42,13 @@ class _Kind(BaseModel):
     version: int
 
 
+class _ReadoutHeader(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    temperature: PositiveFloat
+    has_trees: bool
+
+
 class _Header(_Kind):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -47,6 +56,9 @@ class _Header(_Kind):
     class_counts: tuple[PositiveInt, ...]
     fields: tuple[str, ...] = Field(min_length=1)
     robust_fields: tuple[str, ...]
+    readouts: dict[str, _ReadoutHeader]
+    familiarity_fields: tuple[str, ...]
+    cuts: Cuts | None
     tile_size: PositiveInt
     mpp: float
     settings: Settings
@@ -89,12 +101,15 @@ def read(path: Path) -> ModelParts:
         with zipfile.ZipFile(path) as archive:
             _require(sum(member.file_size for member in archive.infolist()) <= MOST_BYTES, "it unpacks to over 2 GB")
             version = _Kind.model_validate_json(archive.read(HEADER)).version
-            model = _model(archive) if version == VERSION else None
+            model = _model(archive, _header(archive, version)) if 1 <= version <= VERSION else None
     except _DAMAGE as error:
         raise InputError(f"{path} is truncated or damaged ({_cause(error)}). Copy it or fit it again.") from error
     if model is None:
-        raise InputError(f"{path} has model format {version}, and this release reads {VERSION}. Upgrade look-ledger.")
-    if unknown := [name for name in model.fields if name not in fields.KNOWN]:
+        raise InputError(
+            f"{path} has model format {version}, and this release reads up to {VERSION}. Upgrade look-ledger."
+        )
+    needed = dict.fromkeys(model.fields + (model.familiarity.fields if model.familiarity else ()))
+    if unknown := [name for name in needed if name not in fields.KNOWN]:
         raise InputError(
             f"{path} needs fields that this release does not measure: {some(unknown)}. "
             "Upgrade look-ledger, or fit the model again."
@@ -103,6 +118,8 @@ def read(path: Path) -> ModelParts:
 
 
 def _members(model: ModelParts) -> Iterator[tuple[str, bytes]]:
+    readouts = {name: each for name, each in (("main", model.readout), ("robust", model.robust)) if each}
+    familiarity = model.familiarity
     header = _Header(
         format="instrument-model",
         version=VERSION,
@@ -110,6 +127,12 @@ def _members(model: ModelParts) -> Iterator[tuple[str, bytes]]:
         class_counts=model.class_counts,
         fields=model.fields,
         robust_fields=model.robust.fields if model.robust else (),
+        readouts={
+            name: _ReadoutHeader(temperature=readout.temperature, has_trees=readout.trees is not None)
+            for name, readout in readouts.items()
+        },
+        familiarity_fields=familiarity.fields if familiarity else (),
+        cuts=familiarity.cuts if familiarity else None,
         tile_size=model.tile_size,
         mpp=model.mpp,
         settings=model.settings,
@@ -124,23 +147,39 @@ def _members(model: ModelParts) -> Iterator[tuple[str, bytes]]:
     yield FINGERPRINTS, model.training.to_bytes()
     arrays = {"changes": model.changes, "ranges": model.ranges}
     parts: dict[str, Any] = {"palette": model.palette, "target": model.target}
-    for name, readout in (("main", model.readout), ("robust", model.robust)):
-        if readout:
-            parts |= {f"{name}.logistic": readout.logistic, f"{name}.trees": readout.trees}
+    for name, readout in readouts.items():
+        parts |= {f"{name}.logistic": readout.logistic, f"{name}.trees": readout.trees}
+    if familiarity:
+        parts |= {"spread": familiarity.spread, "detector": familiarity.detector}
     for prefix, part in parts.items():
-        arrays |= {f"{prefix}.{array.name}": getattr(part, array.name) for array in dataclasses.fields(part)}
+        if part is not None:
+            arrays |= {f"{prefix}.{array.name}": getattr(part, array.name) for array in dataclasses.fields(part)}
     for name, array in arrays.items():
         content = io.BytesIO()
         np.save(content, np.ascontiguousarray(array), allow_pickle=False)
         yield f"{name}.npy", content.getvalue()
 
 
-def _model(archive: zipfile.ZipFile) -> ModelParts:
-    header = _Header.model_validate_json(archive.read(HEADER))
+def _header(archive: zipfile.ZipFile, version: int) -> _Header:
+    """The header in today's form. A model of format 1 is uncalibrated, has trees, and never abstains."""
+    text = archive.read(HEADER)
+    if version > 1:
+        return _Header.model_validate_json(text)
+    readouts = {name: {"temperature": 1.0, "has_trees": True} for name in ("main", "robust")}
+    added: dict[str, object] = {"readouts": readouts, "familiarity_fields": [], "cuts": None}
+    header = _Header.model_validate_json(json.dumps(json.loads(text) | added))
+    header.settings = dataclasses.replace(header.settings, abstain=False)
+    header.fitted_gates = dataclasses.replace(header.fitted_gates, step=1)
+    header.lab_book_gates = dataclasses.replace(header.lab_book_gates, step=1)
+    return header
+
+
+def _model(archive: zipfile.ZipFile, header: _Header) -> ModelParts:
     classes = len(header.classes)
     width = len(header.fields)
     _require(len(set(header.classes)) == len(header.class_counts) == classes, "its classes do not add up")
     _require(set(header.robust_fields) <= set(header.fields), "its robust fields are not among its fields")
+    _require(min(header.fitted_gates.step, header.lab_book_gates.step) > 0, "a gate's step is not positive")
     fields.check_mpp(header.mpp)
     training = Fingerprints.from_bytes(archive.read(FINGERPRINTS))
     _require(training.digest == header.training_digest, "its training fingerprints do not match their digest")
@@ -149,8 +188,9 @@ def _model(archive: zipfile.ZipFile) -> ModelParts:
         tile_size=header.tile_size,
         mpp=header.mpp,
         settings=header.settings,
-        readout=_readout(archive, "main", header.fields, classes),
-        robust=_readout(archive, "robust", header.robust_fields, classes) if header.robust_fields else None,
+        readout=_readout(archive, header, "main", header.fields),
+        robust=_readout(archive, header, "robust", header.robust_fields) if header.robust_fields else None,
+        familiarity=_familiarity(archive, header.familiarity_fields, header.cuts, classes) if header.cuts else None,
         fitted_gates=header.fitted_gates,
         lab_book_gates=header.lab_book_gates,
         palette=Palette(_array(archive, "palette.colours", (STEPS, 3), "u1"), _array(archive, "palette.centre", (2,))),
@@ -165,7 +205,8 @@ def _model(archive: zipfile.ZipFile) -> ModelParts:
     )
 
 
-def _readout(archive: zipfile.ZipFile, name: str, names: tuple[str, ...], classes: int) -> Readout:
+def _readout(archive: zipfile.ZipFile, header: _Header, name: str, names: tuple[str, ...]) -> Readout:
+    classes = len(header.classes)
     width = len(names)
     logistic = Logistic(
         **{part: _array(archive, f"{name}.logistic.{part}", (width,)) for part in ("low", "high", "mean", "scale")},
@@ -173,7 +214,19 @@ def _readout(archive: zipfile.ZipFile, name: str, names: tuple[str, ...], classe
         bias=_array(archive, f"{name}.logistic.bias", (classes,)),
     )
     _require((logistic.scale > 0).all(), "a field's scale is not positive")
-    return Readout(names, logistic, _trees(archive, f"{name}.trees", classes, width))
+    trees = _trees(archive, f"{name}.trees", classes, width) if header.readouts[name].has_trees else None
+    return Readout(names, logistic, header.readouts[name].temperature, trees)
+
+
+def _familiarity(archive: zipfile.ZipFile, names: tuple[str, ...], cuts: Cuts, classes: int) -> Familiarity:
+    width = len(names)
+    spread = Spread(
+        centres=_array(archive, "spread.centres", (classes, width)),
+        scale=_array(archive, "spread.scale", (width,)),
+        whitening=_array(archive, "spread.whitening", (width, width)),
+    )
+    _require((spread.scale > 0).all(), "a field's scale is not positive")
+    return Familiarity(names, spread, _trees(archive, "detector", 2, width), cuts)
 
 
 def _trees(archive: zipfile.ZipFile, name: str, classes: int, width: int) -> Trees:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from instrument.classifier.familiarity import Familiarity
 from instrument.classifier.readout import Readout
 from instrument.classifier.settings import Settings
 from instrument.colour.gates import Gates
@@ -24,6 +25,8 @@ class ModelParts:
     readout: Readout
     robust: Readout | None
     """Reads orange tiles, from the fields that survive recolouring. None if none does."""
+    familiarity: Familiarity | None
+    """None in a model of format 1, which never abstains."""
     fitted_gates: Gates
     lab_book_gates: Gates
     palette: Palette

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from instrument.classifier.model import Call, CropCall, Model, as_model, call_tile
+from instrument.classifier.model import Answer, Call, Model, as_model, call_tile
+from instrument.classifier.tally import Agreement, true_classes
 from instrument.colour.gates import differs_greatly
 from instrument.fields import check_mpp
 from instrument.output.destinations import check_destinations
@@ -29,9 +30,11 @@ NO_GROUP = "(none)"
 
 @dataclass
 class CallCounts:
-    """Counts over some images. ``calls`` and ``routes`` count images, and ``gated`` counts crops."""
+    """Counts over some images. ``gated`` counts crops, and the others count images."""
 
-    calls: Counter[str] = field(default_factory=Counter)
+    calls: Counter[str | None] = field(default_factory=Counter)
+    """By label, which is None for an abstention."""
+    unfamiliar: int = 0
     routes: Counter[str] = field(default_factory=Counter)
     gated: Counter[str] = field(default_factory=Counter)
     crops: int = 0
@@ -39,6 +42,7 @@ class CallCounts:
     def add(self, call: Call) -> None:
         """Count one image's call."""
         self.calls[call.label] += 1
+        self.unfamiliar += call.unfamiliar
         self.routes[call.route] += 1
         self.gated.update(crop.gate for crop in call.crops if crop.gate)
         self.crops += len(call.crops)
@@ -53,6 +57,8 @@ class CallCounts:
             "images": self.calls.total(),
             "crops": self.crops,
             "calls": {name: self.calls[name] for name in model.classes},
+            "abstained": self.calls[None],
+            "unfamiliar": self.unfamiliar,
             "routes": {route: self.routes[route] for route in model.routes},
             "gates": {
                 gate: {
@@ -78,6 +84,8 @@ class FolderCalls:
     """Paths are relative to the folder."""
     total: CallCounts = field(default_factory=CallCounts)
     groups: dict[str, CallCounts] = field(default_factory=lambda: defaultdict(CallCounts))
+    agreement: Agreement | None = None
+    """With the true classes, if a label file or the subfolders give any of the model's."""
 
     def rows(self) -> list[list[object]]:
         """The table of calls, under ``call_header``, where it was kept in memory."""
@@ -94,8 +102,19 @@ class FolderCalls:
         return self.total.as_json(self.model) | {
             "groups": {name: tally.as_json(self.model) for name, tally in sorted(self.groups.items())},
             "unreadable": [bad.to_json() for bad in self.unreadable],
-            "notes": self.notes + self.gate_warnings(),
+            "agreement": self.agreement.as_json() if self.agreement else None,
+            "notes": self.notes + self.gate_warnings() + self.unfamiliar_notes(),
         }
+
+    def unfamiliar_notes(self) -> list[str]:
+        """Return a sentence on the unfamiliar images, if there are any."""
+        images = self.total.calls.total()
+        if not self.total.unfamiliar:
+            return []
+        share = f"{self.total.unfamiliar:,} of {count(images, 'image')} ({percent(self.total.unfamiliar / images)})"
+        if self.model.abstains:
+            return [f"Abstained on {share} as unfamiliar: see the columns `guess` and `unusual`, or give --no-abstain."]
+        return [f"Labelled {share} that the model finds unfamiliar: see the column `unusual`."]
 
     def gate_lines(self) -> list[str]:
         """Each gate's rate beside its training rate, and what the normaliser refused."""
@@ -121,13 +140,14 @@ class FolderCalls:
 
     def summary(self) -> tuple[list[str], list[list[object]]]:
         """A header, and a row for each group and one for all: images by call, and each gate's share of the crops."""
-        classes = self.model.classes
+        labels = (*self.model.classes, *([None] if self.model.abstains else []))
         gates = self.model.training_rates
         rows: list[list[object]] = [
-            [name, tally.calls.total(), *(tally.calls[label] for label in classes), *map(tally.rate, gates)]
+            [name, tally.calls.total(), *(tally.calls[label] for label in labels), *map(tally.rate, gates)]
             for name, tally in [*sorted(self.groups.items()), ("(all)", self.total)]
         ]
-        return ["group", "images", *classes, *(f"{gate}_rate" for gate in gates)], rows
+        names = [label or "abstained" for label in labels]
+        return ["group", "images", *names, *(f"{gate}_rate" for gate in gates)], rows
 
 
 def predict(
@@ -137,6 +157,7 @@ def predict(
     *,
     crops: str | Path | None = None,
     summary: str | Path | None = None,
+    abstain: bool | None = None,
     mpp: float | None = None,
     groups: str | None = None,
     labels: str | Path | None = None,
@@ -154,8 +175,9 @@ def predict(
         output: The CSV file for the calls. Without it, they are kept in the result.
         crops: A CSV file for the call of each crop.
         summary: A CSV file for the counts by group.
+        abstain: Whether to leave an unfamiliar image without a label. By default, as the model does.
         mpp: Micrometres per pixel. By default as recorded, or else the model's own.
-        labels: A table that lists the files to read, and may give their groups.
+        labels: A table that lists the files to read, and may give their groups and true classes.
         columns: The label file's own headers, such as ``{"file": "image"}``.
         encoding: The label file's encoding, if it is not UTF-8.
         groups: A regular expression that finds the patient or slide in each file's name.
@@ -171,10 +193,11 @@ def predict(
         RefusedError: If an image is sealed. Nothing is written.
     """
     check_destinations([output, crops, summary], [folder, labels, None if isinstance(model, Model) else model])
-    model = as_model(model)
+    model = as_model(model).derived(abstain=abstain)
     collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
     mpp = pixel_size(collection, mpp, labels)
-    found = FolderCalls(model, collection.notes)
+    truths = true_classes(collection.samples, model.classes)
+    found = FolderCalls(model, collection.notes, agreement=Agreement(model.classes) if truths else None)
     grouped = any(sample.group for sample in collection.samples)
     with ExitStack() as files:
         write_call = _rows_to(files, output, call_header(model))
@@ -188,6 +211,8 @@ def predict(
             for crop in call.crops:
                 write_crop([sample.name, *crop.box, *call_cells(crop)])
             found.total.add(call)
+            if found.agreement and sample.name in truths:
+                found.agreement.add(truths[sample.name], call)
             if grouped:
                 found.groups[sample.group or NO_GROUP].add(call)
             if output is None:
@@ -238,17 +263,17 @@ def find_images(
 
 def call_header(model: Model) -> list[str]:
     """Return the header of a table of calls."""
-    return ["file", "label", "route", *(f"p_{name}" for name in model.classes)]
+    return ["file", "label", "route", *(f"p_{name}" for name in model.classes), "guess", "unusual"]
 
 
-def call_cells(call: Call | CropCall) -> list[object]:
+def call_cells(call: Answer) -> list[object]:
     """Return the cells of a call's row that follow the file's name."""
-    return [call.label, call.route, *call.probabilities.values()]
+    return [call.label, call.route, *call.probabilities.values(), call.guess, " ".join(call.unusual)]
 
 
 def no_call_cells(model: Model) -> list[object]:
     """Return the empty cells that follow the name of a file that could not be classified."""
-    return [None] * (2 + len(model.classes))
+    return [None] * (len(call_header(model)) - 1)
 
 
 def _rows_to(files: ExitStack, path: str | Path | None, header: list[str]) -> Callable[[list[object]], None]:

@@ -15,7 +15,7 @@ from ledger.data.fingerprints import Fingerprint, of_pixels
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A region's fields, averaged over its crops, and the label that the model gives it."""
+    """A region's fields, averaged over its crops, and the class that the model guesses."""
 
     values: Floats
     call: str
@@ -56,7 +56,7 @@ def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0
         return rows[id(rgb)] if id(rgb) in rows and not retired else tile.measure(rgb, mpp, retired)
 
     call = call_crops(model, crops, measure)
-    return Reading(np.mean(list(rows.values()), axis=0), call.label, tuple(crop.gate for crop in call.crops), refused)
+    return Reading(np.mean(list(rows.values()), axis=0), call.guess, tuple(crop.gate for crop in call.crops), refused)
 
 
 def _prints(tile: Tile, crops: Sequence[Crop]) -> list[Fingerprint]:

@@ -1,4 +1,4 @@
-"""The readout: the mean of a logistic and a gradient-boosted model, as plain arrays and the code that evaluates them.
+"""Logistic models, boosted trees and the readout, as plain arrays and the code that evaluates them.
 
 Rows are (N, fields). Nothing here needs scikit-learn, so a saved model outlives the version that fitted it.
 """
@@ -76,10 +76,11 @@ class Trees:
 
     def _descent(self, rows: Floats) -> Iterator[Indices]:
         """(N, trees): where each row is in each tree, level by level."""
-        nodes = np.tile(self.roots, (len(rows), 1))
+        nodes = np.broadcast_to(self.roots, (len(rows), len(self.roots)))
+        each_row = np.arange(len(rows))[:, None]
         while True:
             yield nodes
-            values = np.take_along_axis(rows, self.field[nodes], axis=1)
+            values = rows[each_row, self.field[nodes]]
             below = np.where(values <= self.threshold[nodes], self.left[nodes], self.right[nodes])
             if np.array_equal(below, nodes):
                 return
@@ -88,18 +89,31 @@ class Trees:
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """A logistic model and boosted trees over the same named fields. Their probabilities are averaged."""
+    """Turns named fields into class probabilities."""
 
     fields: tuple[str, ...]
     logistic: Logistic
-    trees: Trees
+    temperature: float = 1.0
+    """Divides the logistic model's scores, so that its probabilities suit a group that it has not seen."""
+    trees: Trees | None = None
+    """Only in a model of format 1, whose probabilities are the mean of the two models'."""
 
     def probabilities(self, rows: Floats) -> Floats:
         """Return the (N, classes) probabilities of (N, fields) rows."""
         batches = [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
-        return np.concatenate(
-            [(softmax(self.logistic.scores(batch)) + softmax(self.trees.scores(batch))) / 2 for batch in batches]
-        )
+        return np.concatenate([self._probabilities(batch) for batch in batches])
+
+    def contributions(self, row: Floats) -> Floats:
+        """Return (classes, fields): the log odds that each field adds to each class, against an average tile.
+
+        Without trees, these and ``logistic.bias / temperature`` add up exactly to the scores before the softmax.
+        """
+        linear = self.logistic.contributions(row) / self.temperature
+        return linear if self.trees is None else (linear + self.trees.contributions(row)) / 2
+
+    def _probabilities(self, rows: Floats) -> Floats:
+        linear = softmax(self.logistic.scores(rows) / self.temperature)
+        return linear if self.trees is None else (linear + softmax(self.trees.scores(rows))) / 2
 
 
 def softmax(scores: Floats) -> Floats:

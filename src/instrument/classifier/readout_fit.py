@@ -1,4 +1,4 @@
-"""Fit a readout with scikit-learn, and copy it into plain arrays."""
+"""Fit a readout or boosted trees with scikit-learn, and copy them into plain arrays."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,58 +7,89 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from instrument.classifier.examples import Examples
 from instrument.classifier.readout import Indices, Logistic, Readout, Trees
 from instrument.colour.spaces import Floats
 
 CLIPPED_PERCENT = 0.5
-"""The logistic half sees each field clipped this far from either end, so that no one field can decide a call."""
-PENALTY = 0.001
+"""The logistic model sees each field clipped this far from either end, so that no one field can decide a call."""
+PENALTY = 0.0003
 """L2, against the mean loss of a row."""
+STEADINESS = 0.1
+"""The penalty on the variance of a score between a tile and its copies. It is what carries a model to new stains."""
+TEMPERATURES = (1.0, 20.0)
+"""The least and the most. A model is never made surer than its fit."""
 BINS = 32
 BOOSTING = {"max_iter": 100, "learning_rate": 0.12, "max_depth": 4, "max_features": 0.15, "l2_regularization": 5.0}
 
 
-def fit_readout(rows: Floats, labels: Indices, names: Sequence[str], seed: int, logistic_only: int = 0) -> Readout:
-    """Fit both halves on (N, fields) rows, whose labels run from 0 with none missing. Classes weigh the same.
-
-    The trees do not see the last ``logistic_only`` rows: more than one copy of a tile slows them, and gains nothing.
-    """
-    shared = slice(len(rows) - logistic_only)
+def fit_readout(examples: Examples, names: Sequence[str]) -> Readout:
+    """Fit a logistic model, and calibrate it on groups left out. The labels run from 0 with none missing."""
     # Threads would add up in an order that depends on their number, and so change the model's last bits.
     with threadpool_limits(1):
-        logistic, _ = fit_logistic(rows, labels)
-        trees, _ = fit_trees(rows[shared], labels[shared], seed)
-    return Readout(tuple(names), logistic, trees)
+        return Readout(tuple(names), fit_logistic(examples), _temperature(examples))
 
 
-def fit_logistic(rows: Floats, labels: Indices) -> tuple[Logistic, LogisticRegression]:
-    """Fit the logistic half. Return its arrays, and the estimator, which takes standardised rows."""
-    low, high = np.percentile(rows, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT], axis=0)
-    clipped = np.clip(rows, low, high)
+def fit_logistic(examples: Examples) -> Logistic:
+    """Fit a logistic model whose scores are steady between each tile and its copies. Classes weigh the same."""
+    low, high = np.percentile(examples.rows, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT], axis=0)
+    clipped = np.clip(examples.rows, low, high)
     scale = np.where(high > low, clipped.std(axis=0), 1.0)
     scaling = Logistic(low, high, clipped.mean(axis=0), scale, weights=np.empty(0), bias=np.empty(0))
-    estimator = LogisticRegression(class_weight="balanced", max_iter=1000)
+    rows = scaling.standardised(examples.rows)
+    axes = _penalty_axes(rows, examples)
+    estimator = LogisticRegression(max_iter=1000)
     strength = PENALTY * len(rows)
     # scikit-learn 1.10, which needs a later Python than 3.11, replaces C by its inverse.
     estimator.set_params(**({"alpha": strength} if "alpha" in estimator.get_params() else {"C": 1 / strength}))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # what is left after 1,000 steps changes no call
-        estimator.fit(scaling.standardised(rows), labels)
-    coefficients = estimator.coef_
+        estimator.fit(rows @ axes, examples.labels, sample_weight=len(rows) * examples.weights())
+    coefficients = estimator.coef_ @ axes.T
     bias = estimator.intercept_
     if len(bias) == 1:  # two classes have one score, the difference between theirs
         coefficients = np.vstack([-coefficients, coefficients]) / 2
         bias = np.hstack([-bias, bias]) / 2
-    return replace(scaling, weights=np.ascontiguousarray(coefficients), bias=bias), estimator
+    return replace(scaling, weights=np.ascontiguousarray(coefficients), bias=bias)
+
+
+def _penalty_axes(rows: Floats, examples: Examples) -> Floats:
+    """(fields, fields): axes on which a plain L2 penalty is the sum of ``PENALTY`` and ``STEADINESS``."""
+    _, tile_of, sizes = np.unique(examples.tiles, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), rows.shape[1]))
+    np.add.at(sums, tile_of, rows)
+    wobble = rows - (sums / sizes[:, None])[tile_of]
+    copied = max(int(sizes[sizes > 1].sum()), 1)
+    variances, directions = np.linalg.eigh(wobble.T @ wobble / copied)
+    axes: Floats = directions / np.sqrt(1 + variances * STEADINESS / PENALTY)
+    return axes
+
+
+def _temperature(examples: Examples) -> float:
+    """The temperature with the least log loss on the tiles left out."""
+    folds = []
+    for kept, left_out in examples.folds():
+        tiles = left_out.originals
+        logistic = fit_logistic(kept)
+        scores = logistic.standardised(tiles.rows) @ logistic.weights.T + logistic.bias
+        folds.append((scores, np.searchsorted(np.unique(kept.labels), tiles.labels)))
+
+    def loss(temperature: float) -> float:
+        logs = (log_softmax(scores / temperature, axis=1)[np.arange(len(truth)), truth] for scores, truth in folds)
+        return -float(sum(each.sum() for each in logs))
+
+    return round(float(minimize_scalar(loss, bounds=TEMPERATURES, method="bounded").x), 2) if folds else 1.0
 
 
 def fit_trees(rows: Floats, labels: Indices, seed: int) -> tuple[Trees, HistGradientBoostingClassifier]:
-    """Fit the boosted half. Return its arrays, and the estimator, which takes ``binned`` rows."""
+    """Fit boosted trees. Return their arrays, and the estimator, which takes ``binned`` rows."""
     edges = bin_edges(rows)
     estimator = HistGradientBoostingClassifier(
         **BOOSTING,

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from ledger.errors import UsageError
 
 GateRule = Literal["fitted", "lab-book", "off"]
+Recolouring = Literal["rank", "shift"]
 RankAmong = Literal["training", "tile"]
 
 MOST_COPIES = 20
@@ -17,7 +18,7 @@ class Settings:
     """The options of a fit that the model keeps. ``instrument.fit`` explains each. A bad value raises UsageError."""
 
     seed: int = 0
-    copies: int = 2
+    copies: int = 5
     """Altered copies of each training tile, where the set is small enough."""
     robust_change: float = 0.25
     """The colour-robust readout takes the fields that recolouring moves by at most this many training SDs."""
@@ -25,6 +26,10 @@ class Settings:
     macenko: bool = False
     rank_among: RankAmong = "training"
     """The pixels among which a gated tile's are ranked for recolouring."""
+    recolouring: Recolouring = "rank"
+    """How a gated tile is recoloured: by the rank of each pixel's brightness, or by a shift of a* and b*."""
+    abstain: bool = True
+    """Whether an unfamiliar image is left without a label."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -33,6 +38,10 @@ class Settings:
             raise UsageError(f"--copies is {self.copies}. Give a whole number from 0 to {MOST_COPIES}.")
         if not 0 <= self.robust_change < math.inf:
             raise UsageError(f"--robust-change is {self.robust_change}. Give a number of SDs, such as 0.25.")
-        for option, name, kind in (("--gates", self.gates, GateRule), ("--rank-among", self.rank_among, RankAmong)):
+        for option, name, kind in (
+            ("--gates", self.gates, GateRule),
+            ("--rank-among", self.rank_among, RankAmong),
+            ("--recolouring", self.recolouring, Recolouring),
+        ):
             if name not in get_args(kind):
                 raise UsageError(f"{option} is {name!r}. Give one of {', '.join(get_args(kind))}.")

@@ -1,4 +1,4 @@
-"""Fit a model: the Macenko target, the palette, the gates, the main readout and the colour-robust one."""
+"""Fit a model: the Macenko target, the palette, the gates, the two readouts, and what is familiar."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.classifier import augment
-from instrument.classifier.model import Model, normalised_if_possible
+from instrument.classifier.examples import Examples, Numbers, can_leave_out
+from instrument.classifier.familiarity_fit import fit_familiarity
+from instrument.classifier.model import Model, in_training_colours, normalised_if_possible
 from instrument.classifier.parts import PERCENTILES
 from instrument.classifier.readout import Indices
 from instrument.classifier.readout_fit import fit_readout
-from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.classifier.settings import GateRule, RankAmong, Recolouring, Settings
 from instrument.classifier.training_set import (
     MeasuredTile,
     Remark,
@@ -58,6 +60,7 @@ def fit(
     gates: GateRule = Settings.gates,
     macenko: bool = Settings.macenko,
     rank_among: RankAmong = Settings.rank_among,
+    recolouring: Recolouring = Settings.recolouring,
     jobs: int | None = None,
     cache: bool = True,
     remark: Remark = lambda note: None,
@@ -79,6 +82,7 @@ def fit(
         gates: The colour gates' thresholds: ``fitted`` to these tiles, the fixed ``lab-book`` rule, or ``off``.
         macenko: Whether to normalise the stains of every tile first.
         rank_among: To recolour a gated tile, rank its pixels among those of the ``training`` set or of the ``tile``.
+        recolouring: Recolour a gated tile by that ``rank``, or by a ``shift`` of its a* and b*.
         jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
         cache: Whether to reuse and store measurements.
         remark: Called with each note, such as a skipped file or a class with few tiles.
@@ -91,11 +95,11 @@ def fit(
         UsageError: If an option's value is out of range.
         RefusedError: If a tile is sealed, or shares a group with a sealed set (rule 9).
     """
-    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
+    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among, recolouring)
     names = panel_order(fields)
     tiles = gather(folder, labels, columns, encoding, groups, mpp, jobs, cache, remark)
     model = fit_tiles(tiles, names, settings)
-    for note in _weaknesses(model):
+    for note in _weaknesses(model, tiles):
         remark(note)
     chosen = fields if isinstance(fields, Selection) else Selection(names)
     training = model.training.union(chosen.chosen_on) if chosen.chosen_on else model.training
@@ -147,14 +151,18 @@ def fit_tiles(
     if settings.copies:
         taught = _some_of_each_class(labels, RECOLOURED_A_CLASS, random)
         recoloured = np.array(list(tiles.take(taught).map(recolouring.of_copy, "Recolouring copies")))[:, columns]
-    first_copies, first_labels = _copies(measured, labels, columns, slice(1, 2))
-    other_copies, other_labels = _copies(measured, labels, columns, slice(2, None))
-    rows = np.concatenate([originals, recoloured, first_copies, other_copies])
-    row_labels = np.concatenate([labels, labels[taught], first_labels, other_labels])
+    groups = _group_numbers(tiles)
+    every_tile = np.arange(len(labels))
+    blocks = [tile.rows[:, columns] for tile in measured] + list(recoloured[:, None])
+    examples = _examples(blocks, np.concatenate([every_tile, taught]), labels, groups)
     with progress.waiting("Fitting the readouts"):
-        readout = fit_readout(rows, row_labels, names, settings.seed, logistic_only=len(other_labels))
+        readout = fit_readout(examples, names)
         robust_names = np.array(names)[survives].tolist()
-        robust = fit_readout(originals[:, survives], labels, robust_names, settings.seed) if robust_names else None
+        robust = fit_readout(examples.of_fields(survives), robust_names) if robust_names else None
+    with progress.waiting("Learning what is familiar"):
+        sound = _examples([tile.plain_rows for tile in measured], every_tile, labels, groups)
+        spoilt = _examples([tile.spoilt_rows for tile in measured], every_tile, labels, groups)
+        familiarity = fit_familiarity(sound, spoilt, NAMES, settings.seed)
 
     return Model(
         classes=tuple(classes.tolist()),
@@ -163,6 +171,7 @@ def fit_tiles(
         settings=settings,
         readout=readout,
         robust=robust,
+        familiarity=familiarity,
         fitted_gates=fitted_gates,
         lab_book_gates=gates.lab_book_gates(fitted_gates, colours),
         palette=palette,
@@ -221,24 +230,35 @@ class _Recolouring:
         return tile.measure(self._recoloured(augment.altered(tile.rgb, random)), self.mpp)
 
     def _recoloured(self, rgb: Pixels) -> Pixels:
-        return recolour.by_rank(
-            normalised_if_possible(rgb, self.normalise_to)[0], self.palette, self.settings.rank_among
-        )
+        return in_training_colours(normalised_if_possible(rgb, self.normalise_to)[0], self.palette, self.settings)
 
 
-def _copies(
-    measured: Sequence[MeasuredTile], labels: Indices, columns: list[int], which: slice
-) -> tuple[Floats, Indices]:
-    rows = [tile.rows[which, columns] for tile in measured]
-    return np.concatenate(rows), labels.repeat([len(copies) for copies in rows])
+def _group_numbers(tiles: TrainingSet) -> Numbers:
+    """Groups are numbered as they first appear, so that renaming them changes no model."""
+    numbers: dict[str | None, int] = {}
+    return np.array([numbers.setdefault(sample.group, len(numbers)) for sample in tiles.samples])
 
 
-def _weaknesses(model: Model) -> list[str]:
+def _examples(blocks: Sequence[Floats], owners: Numbers, labels: Indices, groups: Numbers) -> Examples:
+    """Join blocks of rows, each of the tile in ``owners``. A tile's first row counts as the tile itself."""
+    tiles = owners.repeat([len(block) for block in blocks])
+    is_copy = np.ones(len(tiles), bool)
+    is_copy[np.unique(tiles, return_index=True)[1]] = False
+    return Examples(np.concatenate(blocks), tiles, labels[tiles], groups[tiles], is_copy)
+
+
+def _weaknesses(model: Model, tiles: TrainingSet) -> list[str]:
     notes = [
-        f"The class {name} has only {count(tiles, 'tile')}, so calls of it will be unreliable."
-        for name, tiles in zip(model.classes, model.class_counts, strict=True)
-        if tiles < FEW_TILES
+        f"The class {name} has only {count(size, 'tile')}, so calls of it will be unreliable."
+        for name, size in zip(model.classes, model.class_counts, strict=True)
+        if size < FEW_TILES
     ]
+    labels = np.unique(tiles.labels, return_inverse=True)[1].astype(np.int32)
+    if not can_leave_out(_group_numbers(tiles), labels):
+        notes.append(
+            "No group could be left out, so the model was calibrated on single tiles. On a new slide it will be too "
+            "sure, and will abstain too often. Give tiles of several slides, and --groups."
+        )
     if model.robust is None:
         notes.append("No field survives recolouring, so the main readout reads orange tiles too.")
     if model.target is TYPICAL:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 import ledger
 from instrument import fields
-from instrument.classifier import augment
+from instrument.classifier import augment, foreign
 from instrument.classifier.model import normalised_if_possible
 from instrument.classifier.settings import Settings
 from instrument.colour import gates
 from instrument.colour.macenko import Stains
-from instrument.colour.spaces import Floats, tissue_mask
+from instrument.colour.spaces import Floats, Pixels, tissue_mask
 from instrument.tiles.batch import over_all
 from instrument.tiles.pixel_size import pixel_size
 from instrument.tiles.scale import DEFAULT_MPP
@@ -33,6 +33,7 @@ Remark = Callable[[str], object]
 
 MOST_COPIED_ROWS = 20_000
 """Altered copies in all. A set with more tiles than this has variety of its own, and gets copies of a sample."""
+SPOILT_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class MeasuredTile:
 
     rows: Floats
     """(1 + copies, all fields): the tile itself, then its altered copies, which therefore go wherever it goes."""
+    plain_rows: Floats
+    """The same without normalising."""
+    spoilt_rows: Floats
+    """(up to ``SPOILT_COPIES``, all fields): copies that a model should abstain on."""
     colour: Floats
     tissue: float
     side: int
@@ -112,9 +117,9 @@ def gather(
 
 
 def measure_all(tiles: TrainingSet, settings: Settings, target: Stains | None) -> list[MeasuredTile]:
-    """Measure each tile and its altered copies, after normalising them to ``target`` if there is one."""
-    copies = min(settings.copies, MOST_COPIED_ROWS / len(tiles.samples))
-    return list(tiles.map(partial(_measure, tiles.mpp, copies, settings.seed, target), "Measuring"))
+    """Measure each tile and its copies. ``target`` is what the readout's pictures are normalised to, if anything."""
+    most_copies = MOST_COPIED_ROWS / len(tiles.samples)
+    return list(tiles.map(partial(_measure, tiles.mpp, most_copies, settings, target), "Measuring"))
 
 
 def random_for(tile: Tile, seed: int) -> np.random.Generator:
@@ -122,13 +127,23 @@ def random_for(tile: Tile, seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, *tile.fingerprint.identity[:16]])
 
 
-def _measure(mpp: float, copies: float, seed: int, target: Stains | None, tile: Tile) -> MeasuredTile:
-    random = random_for(tile, seed)
-    pictures = [tile.rgb, *(augment.altered(tile.rgb, random) for _ in range(int(copies + random.random())))]
-    pictures = [normalised_if_possible(picture, target)[0] for picture in pictures]
-    rows = np.array([tile.measure(picture, mpp) for picture in pictures])
+def _measure(mpp: float, most_copies: float, settings: Settings, target: Stains | None, tile: Tile) -> MeasuredTile:
+    def measured(pictures: list[Pixels]) -> Floats:
+        return np.array([tile.measure(picture, mpp) for picture in pictures]).reshape(-1, len(fields.NAMES))
+
+    random = random_for(tile, settings.seed)
+    copies = int(most_copies + random.random())
+    plain = [tile.rgb, *(augment.altered(tile.rgb, random) for _ in range(min(copies, settings.copies)))]
+    spoilt = [foreign.spoilt(tile.rgb, random) for _ in range(min(copies, SPOILT_COPIES))]
+    normalised = [normalised_if_possible(picture, target)[0] for picture in plain]
+    plain_rows = measured(plain)
     return MeasuredTile(
-        rows, gates.tissue_colour(pictures[0]), float(tissue_mask(tile.rgb).mean()), max(tile.rgb.shape)
+        rows=plain_rows if target is None else measured(normalised),
+        plain_rows=plain_rows,
+        spoilt_rows=measured(spoilt),
+        colour=gates.tissue_colour(normalised[0]),
+        tissue=float(tissue_mask(tile.rgb).mean()),
+        side=max(tile.rgb.shape),
     )
 
 

@@ -17,7 +17,7 @@ TITLES = {
 def treated(rgb: Pixels, treatment: str, model: Model) -> tuple[Pixels, bool]:
     """The crop after a treatment, and whether the normaliser refused it and left it as it was."""
     if treatment == "rank":
-        return model.recoloured(rgb), False
+        return recolour.by_rank(rgb, model.palette, model.settings.rank_among), False
     if treatment == "tint":
         return recolour.by_shift(rgb, model.palette), False
     return normalised_if_possible(rgb, model.target if treatment == "macenko" else None)

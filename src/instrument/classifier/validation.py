@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.classifier.prediction import each_call
-from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.classifier.settings import GateRule, RankAmong, Recolouring, Settings
 from instrument.classifier.training import fit_tiles, panel_order
 from instrument.classifier.training_set import Remark, TrainingFolders, TrainingSet, gather, measure_all
 from instrument.tiles.columns import Selection
@@ -29,10 +29,12 @@ class HeldOut(NamedTuple):
     group: str | None
     fold: int
     call: str
-    """Empty for a blank tile that the fold's model could not call, which counts as wrong."""
+    """The model's guess. Empty for a blank tile that it could not call, which counts as wrong."""
     route: str
     scored: bool
     """False where the fold's training tiles had none of this class."""
+    unfamiliar: bool = False
+    """Whether that model would abstain on it."""
 
 
 class CorrectCount(NamedTuple):
@@ -81,6 +83,11 @@ class Validation:
         return dict(Counter(tile.label for tile in self.tiles if not tile.scored))
 
     @property
+    def unfamiliar(self) -> int:
+        """How many of the scored tiles their models would abstain on."""
+        return sum(tile.unfamiliar for tile in self.scored)
+
+    @property
     def confusion(self) -> Counter[tuple[str, str]]:
         """The number of scored tiles for each pair of true class and call."""
         return Counter((tile.label, tile.call) for tile in self.scored)
@@ -105,13 +112,16 @@ class Validation:
                 {"label": label, "call": call, "n": n} for (label, call), n in sorted(self.confusion.items())
             ],
             "unscored": self.unscored,
+            "unfamiliar": self.unfamiliar,
         }
 
     def write(self, path: str | Path) -> None:
-        """A CSV file in which, as in ``predict``'s, ``label`` is the call; ``truth`` is the tile's own class."""
-        with tables.writing_csv(path, ["file", "label", "route", "truth", "group", "fold", "scored"]) as writer:
-            for file, label, group, fold, call, route, scored in self.tiles:
-                writer.writerow([file, call, route, label, group, fold, "yes" if scored else "no"])
+        """Write a CSV file in which ``label`` is the model's guess, and ``truth`` is the tile's own class."""
+        header = ["file", "label", "route", "truth", "group", "fold", "scored", "unfamiliar"]
+        with tables.writing_csv(path, header) as writer:
+            for tile in self.tiles:
+                flags = ["yes" if flag else "no" for flag in (tile.scored, tile.unfamiliar)]
+                writer.writerow([tile.file, tile.call, tile.route, tile.label, tile.group, tile.fold, *flags])
 
 
 def cross_validate(
@@ -130,6 +140,7 @@ def cross_validate(
     gates: GateRule = Settings.gates,
     macenko: bool = Settings.macenko,
     rank_among: RankAmong = Settings.rank_among,
+    recolouring: Recolouring = Settings.recolouring,
     jobs: int | None = None,
     cache: bool = True,
     remark: Remark = lambda note: None,
@@ -151,6 +162,7 @@ def cross_validate(
         gates: The colour gates' thresholds: ``fitted``, ``lab-book`` or ``off``.
         macenko: Whether to normalise the stains of every tile first.
         rank_among: To recolour a gated tile, rank its pixels among those of the ``training`` set or of the ``tile``.
+        recolouring: Recolour a gated tile by that ``rank``, or by a ``shift`` of its a* and b*.
         jobs: How many processes to use. By default all cores, if the run is long enough to gain from them.
         cache: Whether to reuse and store measurements.
         remark: Called with each note, such as the warning that without groups the figure is too high.
@@ -165,7 +177,7 @@ def cross_validate(
     """
     if folds < 2:
         raise UsageError(f"--folds is {folds}. Give 2 or more.")
-    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among)
+    settings = Settings(seed, copies, robust_change, gates, macenko, rank_among, recolouring)
     names = panel_order(fields)
     tiles = gather(folder, labels, columns, encoding, groups, mpp, jobs, cache, remark)
     by_group = any(sample.group for sample in tiles.samples)
@@ -184,9 +196,11 @@ def cross_validate(
         left_out = tiles.take(np.flatnonzero(fold_of == fold))
         model = fit_tiles(tiles.take(kept), names, settings, measured and [measured[i] for i in kept])
         for sample, call in each_call(model, left_out.samples, tiles.mpp, jobs=jobs, cache=cache):
-            label, route = ("", "") if isinstance(call, Unreadable) else (call.label, call.route)
             truth = str(sample.label)
-            held_out.append(HeldOut(sample.name, truth, sample.group, fold + 1, label, route, truth in model.classes))
+            tile = HeldOut(sample.name, truth, sample.group, fold + 1, "", "", truth in model.classes)
+            if not isinstance(call, Unreadable):
+                tile = tile._replace(call=call.guess, route=call.route, unfamiliar=call.unfamiliar)
+            held_out.append(tile)
     return Validation(sorted(held_out), int(fold_of.max()) + 1, by_group)
 
 

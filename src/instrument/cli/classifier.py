@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 app = commands()
 
 NewModel = Annotated[Path, options.output("The model file to write.")]
+Abstain = Annotated[
+    bool | None,
+    typer.Option("--abstain/--no-abstain", help="Give unfamiliar images no label.  [default: as the model does]"),
+]
 
 
 @app.command()
@@ -27,10 +31,10 @@ NewModel = Annotated[Path, options.output("The model file to write.")]
 def fit(
     fitting: Fitting, folders: options.TileFolders, output: NewModel = Path("model.npz"), as_json: AsJson = False
 ) -> None:
-    """Fit a classifier on labelled tiles: its readout, colour gates and colour-robust readout.
+    """Fit a classifier on labelled tiles: its readouts, its colour gates, and when to abstain.
 
-    The same tiles and seed give the same file. Give --groups, so that the ledger can check that no training slide is
-    in a sealed set.
+    The same tiles and seed give the same file. Give --groups, so that the model is calibrated on slides left out, and
+    the ledger can check that no training slide is in a sealed set.
 
     \b
     Example:
@@ -56,9 +60,10 @@ def predict(
     summary: Annotated[Path | None, options.table("Also write the counts by group.")] = None,
     mpp: options.ModelMpp = None,
     groups: options.GroupRegex = None,
-    labels: Annotated[Path | None, options.table("The files to read, and their groups.")] = None,
+    labels: Annotated[Path | None, options.table("The files to read, and their groups or true classes.")] = None,
     columns: options.TableColumns = None,
     encoding: options.TableEncoding = None,
+    abstain: Abstain = None,
     gates: options.OtherGateRule = None,
     macenko: options.OtherMacenko = None,
     jobs: options.Jobs = None,
@@ -66,9 +71,12 @@ def predict(
     scheduler: options.Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify tiles or larger regions: file, label, route, and each class's probability.
+    """Classify tiles or larger regions: file, label, route, each class's probability, guess and unusual.
 
-    Files that cannot be classified are named and get an empty label, and the exit code is 1.
+    An unfamiliar image gets an empty label, its likeliest class under guess, and the fields that are most unusual.
+    If subfolders or --labels give the true classes, the accuracy and the confusions are printed.
+
+    Files that cannot be classified are named and get an empty row, and the exit code is 1.
 
     \b
     Example:
@@ -82,6 +90,7 @@ def predict(
         output,
         crops=crops,
         summary=summary,
+        abstain=abstain,
         mpp=mpp,
         groups=groups,
         labels=labels,
@@ -93,7 +102,7 @@ def predict(
     )
     remark(*found.notes, *found.unreadable)
     _show_calls(found, output, as_json)
-    remark(*found.gate_warnings())
+    remark(*found.gate_warnings(), *found.unfamiliar_notes())
     if found.unreadable and not in_look():  # in a look, an empty label is an abstention, which the ledger reports
         remark(f"Error: {count(len(found.unreadable), 'file')}, named above, could not be classified. The rest were.")
         raise typer.Exit(1)
@@ -107,38 +116,49 @@ def _show_calls(found: "FolderCalls", output: Path | None, as_json: bool) -> Non
         say_json(found.as_json() | ({"output": str(output)} if output else {"rows": found.records()}))
     elif output is None:
         CsvWriter(sys.stdout, call_header(found.model)).writerows(found.rows())
-        remark(*found.gate_lines())
+        remark(*found.gate_lines(), *(found.agreement.lines() if found.agreement else ()))
     else:
         say(f"Wrote the calls of {count(found.total.calls.total(), 'image')} to {output}.", "")
         header, rows = found.summary()
         shown = [[percent(cell, 2) if isinstance(cell, float) else cell for cell in row] for row in rows]
         say_table(header, shown, right=header[1:])
         say("", *found.gate_lines())
+        if found.agreement:
+            say("", *found.agreement.lines(), "")
+            header, rows = found.agreement.confusions()
+            say_table(header, rows, right=header[1:])
 
 
 @app.command()
 def derive(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to start from.")],
     output: NewModel,
+    model_file: Annotated[
+        Path | None, typer.Argument(metavar="[MODEL]", help="The model to start from.  [default: the built-in model]")
+    ] = None,
     macenko: options.OtherMacenko = None,
     gates: options.OtherGateRule = None,
+    abstain: Abstain = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a model with stain normalisation in front, or other gates, and its readouts unchanged.
+    """Copy a model with stain normalisation in front, other gates or no abstention, and its readouts unchanged.
 
     \b
     Example:
       instrument derive model.npz --macenko -o normalised.npz
+      instrument derive --no-abstain -o always.npz
     """
     from instrument.output.destinations import check_destinations
 
-    if macenko is None and gates is None:
-        raise UsageError("nothing would change. Give --macenko, --no-macenko or --gates.")
+    if macenko is None and gates is None and abstain is None:
+        raise UsageError("nothing would change. Give --macenko, --gates or --no-abstain, or an opposite.")
     check_destinations([output], [model_file], (".npz",))
-    model = instrument.Model.load(model_file).derived(macenko=macenko, gates=gates)
+    model = instrument.Model.load(model_file).derived(macenko=macenko, gates=gates, abstain=abstain)
     model.save(output)
     normalisation = "on" if model.settings.macenko else "off"
-    said = f"Wrote {output}: the same readouts, Macenko normalisation {normalisation}, gates {model.settings.gates}."
+    said = (
+        f"Wrote {output}: the same readouts, Macenko normalisation {normalisation}, gates {model.settings.gates}, "
+        f"abstention {'on' if model.abstains else 'off'}."
+    )
     show(as_json, {"output": str(output)} | instrument.describe(model), said)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import instrument
-from instrument.classifier.settings import GateRule, RankAmong, Settings
+from instrument.classifier.settings import GateRule, RankAmong, Recolouring, Settings
 from instrument.cli import options
 from ledger.errors import UsageError
 
@@ -40,6 +40,9 @@ class Fitting:
     rank_among: Annotated[
         RankAmong, typer.Option(help="Among which pixels a gated tile's are ranked for recolouring.")
     ] = Settings.rank_among
+    recolouring: Annotated[
+        Recolouring, typer.Option(help="Recolour a gated tile by rank of brightness, or by a shift of a* and b*.")
+    ] = Settings.recolouring
     jobs: options.Jobs = None
     no_cache: options.NoCache = False
 

@@ -57,6 +57,7 @@ def _show_validation(result: "Validation") -> None:
         f"Accuracy {percent(overall.accuracy)} ({overall.correct:,} of {overall.n:,}), balanced "
         f"{percent(result.balanced_accuracy)}, over {result.folds} folds of {unit}."
     )
+    say(f"That is by `guess`. The models would abstain on {count(result.unfamiliar, 'tile')} of those.")
     for name, tiles in result.unscored.items():
         say(f"Not scored: {count(tiles, 'tile')} of {name}, a class that no other fold has.")
     calls = sorted({name for pair in confusion for name in pair})
@@ -101,8 +102,10 @@ def _show_explanation(found: "Explanation", top: int) -> None:
     call = found.call
     rival = found.rival
     drivers = found.drivers[:top]
-    chances = [f"{name} ({percent(call.probabilities[name])})" for name in (call.label, rival)]
+    chances = [f"{name} ({percent(call.probabilities[name])})" for name in (call.guess, rival)]
     say(f"{chances[0]} rather than {chances[1]}, by the {call.route} route.")
+    if call.unfamiliar:
+        say(f"That is only a guess: the image is unfamiliar, most of all in {', '.join(call.unusual)}.")
     if len(call.crops) > 1:
         say(f"Of its {len(call.crops)} crops, the one at x {found.crop.box[0]}, y {found.crop.box[1]} favours it most.")
     if found.crop.gate:
@@ -116,17 +119,17 @@ def _show_explanation(found: "Explanation", top: int) -> None:
             driver.field.name,
             f"{driver.push:+.2f}",
             f"{driver.value:.3g}",
-            *(middle_half(driver, name) for name in (call.label, rival)),
+            *(middle_half(driver, name) for name in (call.guess, rival)),
             ", ".join(driver.typical_of) or "no class",
         ]
         for driver in drivers
     ]
     say("")
-    say_table(["field", "push", "value", call.label, rival, "typical of"], rows, right=["push", "value"])
+    say_table(["field", "push", "value", call.guess, rival, "typical of"], rows, right=["push", "value"])
     rest = [driver.push for driver in found.drivers[top:]]
     say(
         "",
-        f"A push is log odds for {call.label} against {rival}; the other {len(rest)} fields add {sum(rest):+.2f}.",
+        f"A push is log odds for {call.guess} against {rival}; the other {len(rest)} fields add {sum(rest):+.2f}.",
         "A range is the middle half of that class's training tiles.",
         "",
         *(_wrapped(f"{driver.field.name} ({driver.field.unit}): {driver.field.definition}") for driver in drivers),

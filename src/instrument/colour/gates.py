@@ -17,11 +17,13 @@ LEAST_TISSUE = 0.1
 MARGIN = 5.0
 """CIELab units beyond the training set's 1st or 99th percentile. Ordinary slides differ by about this much."""
 LAB_BOOK_ORANGE = 0.0
+STEP = 3
+"""A tile's colour is taken from every third row and column, which is several times quicker than from all."""
 
 
-def tissue_colour(rgb: Pixels) -> Floats:
+def tissue_colour(rgb: Pixels, step: int = STEP) -> Floats:
     """(2,): the median a* and b* of the tissue pixels; NaN, which no gate flags, with too little tissue."""
-    pixels = rgb.reshape(-1, 3)
+    pixels = rgb[::step, ::step].reshape(-1, 3)
     tissue = pixels.compress(tissue_mask(pixels), axis=0)
     if len(tissue) < LEAST_TISSUE * len(pixels):
         return np.full(2, np.nan)
@@ -39,6 +41,7 @@ class Gates:
     orange_b: float
     violet_rate: float = 0.0
     orange_rate: float = 0.0
+    step: int = STEP
 
     @property
     def rates(self) -> dict[str, float]:
@@ -54,7 +57,7 @@ class Gates:
 
     def fired(self, rgb: Pixels) -> str | None:
         """The gate that flags a tile, if one does."""
-        violet, orange = self.flags(tissue_colour(rgb))
+        violet, orange = self.flags(tissue_colour(rgb, self.step))
         return "violet" if violet else "orange" if orange else None
 
     def rated_on(self, colours: Floats) -> "Gates":

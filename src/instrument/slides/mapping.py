@@ -12,11 +12,12 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 
-from instrument.classifier.model import Model, as_model, call_crops
+from instrument.classifier.model import UNFAMILIAR, CropCall, Model, as_model, call_crops
+from instrument.classifier.prediction import call_cells, call_header
 from instrument.colour.gates import differs_greatly
 from instrument.output.destinations import folder_of_results
 from instrument.slides.outlines import polygons
-from instrument.slides.overlay import colours, draw_overlay
+from instrument.slides.overlay import ABSTAINED, colours, draw_overlay
 from instrument.slides.reading import Slide, find_slides, scale_note
 from instrument.slides.tissue import Grid, TissueMap, check_share, survey
 from instrument.tiles.crops import Crop
@@ -43,7 +44,7 @@ class Area:
     tiles: int
     area_mm2: float
     share: float
-    """Of the area of all the tiles."""
+    """Of the area of all the tiles that have a label."""
     stained_mm2: float
     """Without the glass, lumens and fat vacuoles inside the tiles."""
 
@@ -56,16 +57,15 @@ class SlideMap:
     routes: dict[str, int]
     files: list[Path]
     notes: list[str]
+    unfamiliar: int = 0
+    """How many tiles the model abstained on. They are in no area."""
 
 
 @dataclass(frozen=True)
 class _Called:
     row: int
     column: int
-    label: str
-    route: str
-    gate: str | None
-    probabilities: list[float]
+    call: CropCall
 
 
 def map_slide(
@@ -113,7 +113,7 @@ def map_slide(
         wanted = found.tissue >= min_tissue
         if not wanted.any():
             raise InputError(f"no tile of {slide} is {min_tissue:.0%} H&E-stained tissue. Lower --min-tissue.")
-        header = ["x", "y", "width", "height", "tissue", "label", "route", *(f"p_{name}" for name in model.classes)]
+        header = ["x", "y", "width", "height", "tissue", *call_header(model)[1:]]
         with writing_csv(tiles_file, header) as table, closing(_calls(source, found.grid, wanted, model, jobs)) as each:
             calls, routes, gates = _tabulate(progress.track(each, "Calling", int(wanted.sum())), found, model, table)
         areas = _areas(calls, found, model, source)
@@ -121,6 +121,7 @@ def map_slide(
             table.writerows(map(astuple, areas))
         _write_geojson(geojson, calls, found.grid, areas)
         legend = [f"{area.label}\n{decimal(area.area_mm2, 2)} mm², {percent(area.share)}" for area in areas]
+        unfamiliar = int(np.count_nonzero(calls == ABSTAINED))
         draw_overlay(overlay, found, calls, legend, source.path.name, source.mpp)
     notes += scale_note(source, model.mpp) + [
         f"The {gate} gate flagged {percent(gates[gate] / gates.total())} of the tiles, against {percent(rate, 2)} in "
@@ -128,7 +129,10 @@ def map_slide(
         for gate, rate in model.training_rates.items()
         if gates[gate] > rate * gates.total() and differs_greatly(gates[gate], gates.total(), rate)
     ]
-    return SlideMap(areas, dict(routes), [Path(output) / name for name in FILES], notes)
+    if unfamiliar:
+        share = percent(unfamiliar / routes.total())
+        notes.append(f"{unfamiliar:,} of the tiles ({share}) are {UNFAMILIAR}. They are hatched, and are in no area.")
+    return SlideMap(areas, dict(routes), [Path(output) / name for name in FILES], notes, unfamiliar)
 
 
 def _calls(slide: Slide, grid: Grid, wanted: NDArray[np.bool_], model: Model, jobs: int | None) -> Generator[_Called]:
@@ -149,24 +153,25 @@ def _call_block(slide: Slide, grid: Grid, cells: list[list[int]], model: Model, 
             if guard:
                 guard.check([(of_pixels(rgb), f"{slide.path} at ({box.x}, {box.y})")])
             (call,) = call_crops(model, [Crop(rgb, *box)]).crops
-            called.append(_Called(row, column, call.label, call.route, call.gate, [*call.probabilities.values()]))
+            called.append(_Called(row, column, call))
     return called
 
 
 def _tabulate(
     each: Iterator[_Called], found: TissueMap, model: Model, table: CsvWriter
 ) -> tuple[NDArray[np.int16], Counter[str], Counter[str | None]]:
-    """Write each tile's row. Returns each cell's class (-1 for glass), and the counts of routes and of gates."""
+    """Write each tile's row. Returns each cell's class (-1 for glass, or ABSTAINED), and counts of routes and gates."""
     calls = np.full(found.grid.shape, -1, np.int16)
     routes: Counter[str] = Counter()
     gates: Counter[str | None] = Counter()
-    for call in each:
-        calls[call.row, call.column] = model.classes.index(call.label)
+    for called in each:
+        call = called.call
+        calls[called.row, called.column] = ABSTAINED if call.label is None else model.classes.index(call.label)
         routes[call.route] += 1
         gates[call.gate] += 1
-        box = found.grid.inside(call.row, call.column)
-        tissue = round(float(found.tissue[call.row, call.column]), 3)
-        table.writerow([*box, tissue, call.label, call.route, *(round(p, 6) for p in call.probabilities)])
+        tissue = round(float(found.tissue[called.row, called.column]), 3)
+        cells = [round(cell, 6) if isinstance(cell, float) else cell for cell in call_cells(call)]
+        table.writerow([*call.box, tissue, *cells])
     return calls, routes, gates
 
 
@@ -178,7 +183,7 @@ def _areas(calls: NDArray[np.int16], found: TissueMap, model: Model, slide: Slid
         np.bincount(calls[called], weights, len(model.classes)).round(6).tolist()
         for weights in (None, sizes, sizes * found.tissue[called])
     )
-    shares = [area / sum(areas) for area in areas]
+    shares = [area / (sum(areas) or 1) for area in areas]
     return [Area(*cells) for cells in zip(model.classes, tiles, areas, shares, stained, strict=True)]
 
 

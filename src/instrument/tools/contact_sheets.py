@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
-from instrument.classifier.model import Model, as_model, route_name
+from instrument.classifier.model import UNFAMILIAR, Model, as_model, route_name
 from instrument.classifier.prediction import each_call, find_images
 from instrument.classifier.training_set import Remark
 from instrument.classifier.treatments import RAW, TREATMENTS, treated
@@ -169,7 +169,7 @@ def _add_calls(
             remark(f"Left out {call}")
             del facts[sample]
         else:
-            facts[sample] |= {"call": call.label, "route": call.route}
+            facts[sample] |= {"call": call.label or UNFAMILIAR, "route": call.route}
 
 
 def _add_written_calls(
@@ -182,7 +182,8 @@ def _add_written_calls(
     for sample, known in facts.items():
         # `cv` on several folders puts each file's folder in front of its name.
         if row := written.get(sample.name) or written.get(f"{folder.as_posix()}/{sample.name}"):
-            known |= {"call": row["label"], "route": row.get("route"), "group": sample.group or row.get("group")}
+            called = row["label"] or (UNFAMILIAR if row.get("guess") else "")
+            known |= {"call": called, "route": row.get("route"), "group": sample.group or row.get("group")}
             known["label"] = sample.label or row.get("truth") or known["label"]
     if not _values(facts, "call"):
         raise InputError(f"{path} holds no call for a file of {folder}. Give the folder that the calls were made on.")

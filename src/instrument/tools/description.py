@@ -37,6 +37,8 @@ def describe(model: Model | str | Path | None = None) -> dict[str, Any]:
         "fields": list(model.fields),
         "families": dict(Counter(_FAMILY[name] for name in model.fields)),
         "robust_fields": list(model.robust.fields if model.robust else ()),
+        "temperature": model.readout.temperature,
+        "abstains": model.abstains,
         "gates": asdict(model.gates) if model.gates else None,
         "routes": list(model.routes),
         "macenko_target": {"vectors": model.target.vectors.tolist(), "strengths": model.target.strengths.tolist()},
@@ -55,8 +57,9 @@ def sentences(model: Model) -> list[str]:
         f"Training data: {count(len(model.training), 'fingerprint')}, {groups}",
         f"Training digest: {model.training.digest}",
         f"Settings: seed {settings.seed}, copies {settings.copies}, robust change {settings.robust_change:g} SD, "
-        f"gates {settings.gates}, rank among {settings.rank_among}, "
+        f"gates {settings.gates}, recolouring {settings.recolouring}, rank among {settings.rank_among}, "
         f"Macenko normalisation {'on' if settings.macenko else 'off'}",
+        f"Temperature {model.readout.temperature:g}; abstention {'on' if model.abstains else 'off'}",
     ]
     if gates := model.gates:
         lines += [

@@ -23,7 +23,7 @@ class Driver:
     field: Field
     value: float
     push: float
-    """Log odds of the call against its rival, the mean of the two halves'. Negative where it spoke for the rival."""
+    """Log odds of the call against its rival. Negative where it spoke for the rival."""
     ranges: dict[str, list[float]]
     """Each training class's 5th, 25th, 50th, 75th and 95th percentiles."""
 
@@ -61,6 +61,8 @@ class Explanation:
         """Return what ``instrument explain --json`` prints, with the ``top`` fields that pushed most."""
         return {
             "label": self.call.label,
+            "guess": self.call.guess,
+            "unusual": list(self.call.unusual),
             "route": self.call.route,
             "probabilities": self.call.probabilities,
             "against": self.rival,
@@ -95,14 +97,14 @@ def explain(
         call = call_tile(model, mpp, opened)
     except InputError as error:
         raise InputError(f"{tile} cannot be classified: {error}") from error
-    others = [name for name in model.classes if name != call.label]
+    others = [name for name in model.classes if name != call.guess]
     if against is not None and against not in others:
-        raise UsageError(f"the call is {call.label}, so --against takes one of {', '.join(others)}.")
+        raise UsageError(f"the call is {call.guess}, so --against takes one of {', '.join(others)}.")
     rival = against or max(others, key=call.probabilities.__getitem__)
-    crop = max(call.crops, key=lambda crop: crop.probabilities[call.label])
+    crop = max(call.crops, key=lambda crop: crop.probabilities[call.guess])
     readout = model.readout_for(crop.gate)
-    credit = (readout.logistic.contributions(crop.values) + readout.trees.contributions(crop.values)) / 2
-    pushes: Floats = credit[model.classes.index(call.label)] - credit[model.classes.index(rival)]
+    credit = readout.contributions(crop.values)
+    pushes: Floats = credit[model.classes.index(call.guess)] - credit[model.classes.index(rival)]
     drivers = []
     for column in np.argsort(-np.abs(pushes), kind="stable"):
         name = readout.fields[column]

@@ -71,8 +71,8 @@ def test_a_model_that_needs_an_unknown_field_names_it(model, model_file):
 
 
 def test_a_newer_format_asks_for_an_upgrade(model_file):
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        Model.load(with_header(model_file, {"version": 2, "classes": "reshaped"}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+        Model.load(with_header(model_file, {"version": 3, "classes": "reshaped"}))
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,8 @@ def test_an_impossible_header_is_refused(model_file, change):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("main.trees.left", np.zeros_like, "loop"),
-        ("main.trees.field", lambda array: array + 10_000, "points outside"),
+        ("detector.left", np.zeros_like, "loop"),
+        ("detector.field", lambda array: array + 10_000, "points outside"),
         ("main.logistic.weights", lambda array: array[:, 1:], "wrong shape"),
         ("main.logistic.weights", lambda array: array.astype(object), "wrong shape or type"),
         ("main.logistic.bias", lambda array: array * np.nan, "not a number"),

@@ -55,7 +55,7 @@ def test_predict_writes_a_row_for_each_image_at_any_depth(cli, model, model_file
     Path("in/notes.txt").write_text("not a tile")
     done = cli("instrument", "predict", "in", "--model", model_file, "-o", "calls.csv")
     rows = read_rows("calls.csv")
-    assert list(rows[0]) == ["file", "label", "route", *(f"p_{name}" for name in CLASSES)]
+    assert list(rows[0]) == ["file", "label", "route", *(f"p_{name}" for name in CLASSES), "guess", "unusual"]
     assert [(row["file"], row["label"]) for row in rows] == [("a.tif", CLASSES[0]), ("deep/er/b é.png", CLASSES[1])]
     assert {name: float(rows[0][f"p_{name}"]) for name in CLASSES} == model.call(tile(CLASSES[0])).probabilities
     assert "Orange gate: 0 of 2 tiles (0.00%); 0.00% in training." in done.stdout and "notes.txt" in done.stderr

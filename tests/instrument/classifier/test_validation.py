@@ -20,7 +20,7 @@ def test_a_folds_calls_are_those_of_a_model_fitted_without_its_slide():
         write_tiles(folder, slides, per_class=6)
     calls = instrument.predict("left", instrument.fit("kept", **QUICK)).calls
     held_out = [tile for tile in cross_validate("all", groups=GROUPS, **QUICK).tiles if tile.group == "02"]
-    assert {tile.file: tile.call for tile in held_out} == {name: call.label for name, call in calls.items()}
+    assert {tile.file: tile.call for tile in held_out} == {name: call.guess for name, call in calls.items()}
     assert any(tile.call != tile.label for tile in held_out)
 
 
@@ -51,4 +51,5 @@ def test_groups_that_cannot_be_left_out_are_a_clear_error(groups, message):
 def test_fit_and_cross_validation_take_the_same_settings():
     fit, cv = (inspect.signature(function).parameters for function in (instrument.fit, cross_validate))
     assert fit.keys() == cv.keys() - {"folds"}
-    assert all(fit[name].default == cv[name].default == value for name, value in vars(Settings()).items())
+    settings = {name: value for name, value in vars(Settings()).items() if name != "abstain"}  # `derive` sets that
+    assert all(fit[name].default == cv[name].default == value for name, value in settings.items())
