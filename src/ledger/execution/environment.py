@@ -13,7 +13,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.execution import commands, interpreters, snapshots
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 # These only start other programs, and what they start is most often the Python on PATH.
 _LAUNCHERS = {*_SHELLS, "env", "make", "nice", "timeout"}
@@ -88,13 +88,13 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
 
     program = first
     arguments = list(argv[1:])
-    if not _PYTHON.fullmatch(first.name) and (line := _interpreter_line(copy or first)):
+    if not PYTHON.fullmatch(first.name) and (line := interpreter_line(copy or first)):
         program = _find(line[0], project)
         arguments = [*line[1:], started, *arguments]
     elif own_file and not copy and not os.access(first, os.X_OK):
         raise InputError(f"{argv[0]} is not a program. Put its interpreter before it, as in 'python {argv[0]} ...'.")
 
-    is_python = bool(_PYTHON.fullmatch(program.name))
+    is_python = bool(PYTHON.fullmatch(program.name))
     python = program if is_python else _python_on_path() if program.name in _LAUNCHERS else None
     interpreter = interpreters.probe(python, project) if python else None
     if interpreter:
@@ -103,12 +103,12 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
 
     # A script that an installed package put beside its interpreter is covered by that package's version.
     if first != program and not own_file and not (is_python and first.parent == program.parent):
-        public["script"] = _identify(first)
+        public["script"] = identify(first)
         readable += _installation(first, project)
     if interpreter and is_python:
         program = interpreter.executable
     else:
-        public["program"] = _identify(program, copy if program == first else None)
+        public["program"] = identify(program, copy if program == first else None)
     if own_file and program == first:
         head = started
     else:
@@ -118,8 +118,18 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
     if not is_python:
         libraries = _user_libraries()
         variables |= libraries
-        readable += [Path(folder.partition("%")[0]) for value in libraries.values() for folder in value.split(":")]
+        readable += _folders(libraries)
     return Environment(public, program, tuple(dict.fromkeys(readable)), (head, *arguments), variables, own_file)
+
+
+def what_it_needs(program: Path, project: Path) -> tuple[list[Path], dict[str, str]]:
+    """Return what a sandbox must show to an installed program other than Python, and the variables that it needs."""
+    libraries = _user_libraries()
+    return [*_installation(program, project), *_folders(libraries)], libraries
+
+
+def _folders(libraries: Mapping[str, str]) -> list[Path]:
+    return [Path(folder.partition("%")[0]) for value in libraries.values() for folder in value.split(":")]
 
 
 def check_nothing_else_is_started(found: Environment, words: Sequence[str], files: Sequence[Path]) -> None:
@@ -205,7 +215,8 @@ def _told(part: Mapping[str, str] | None) -> str:
     return f"{part['name']} {part['version']}" if "version" in part else f"{part['name']} ({part['sha256'][:12]})"
 
 
-def _identify(program: Path, copy: Path | None = None) -> dict[str, str]:
+def identify(program: Path, copy: Path | None = None) -> dict[str, str]:
+    """Return a program's name and digest. The digest is that of ``copy``, if there is one."""
     return {"name": program.name, "sha256": hashing.describe(copy or program).sha256}
 
 
@@ -229,12 +240,12 @@ def _own_file(program: Path, project: Path) -> str | None:
         if program.is_relative_to(base):
             within = program.relative_to(base)
             installed = any(snapshots.is_left_out(base / folder) for folder in within.parents[:-1])
-            return None if installed or _PYTHON.fullmatch(program.name) else within.as_posix()
+            return None if installed or PYTHON.fullmatch(program.name) else within.as_posix()
     return None
 
 
-def _interpreter_line(script: Path) -> list[str]:
-    """The words of a script's ``#!`` line, with ``env`` looked through."""
+def interpreter_line(script: Path) -> list[str]:
+    """Return the words of a script's ``#!`` line, with ``env`` looked through."""
     with script.open("rb") as stream:
         line = stream.readline(4096)
     words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []

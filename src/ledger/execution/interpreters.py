@@ -15,7 +15,7 @@ from ledger.base import hashing
 from ledger.errors import InputError
 from ledger.execution import snapshots
 
-_THIS_PRODUCT = "look-ledger"
+THIS_PRODUCT = "look-ledger"
 _MODULES = (".py", ".so", ".pyd")
 _PROBE_SECONDS = 60
 
@@ -47,6 +47,8 @@ class Interpreter:
     public: dict[str, Any]
     readable: list[Path]
     variables: dict[str, str]
+    installation: list[Path]
+    """What a sandbox must show for a virtual environment that is built on it."""
 
 
 def probe(python: Path, project: Path) -> Interpreter:
@@ -65,22 +67,26 @@ def probe(python: Path, project: Path) -> Interpreter:
     packages: dict[str, str] = {}
     sources: dict[str, list[Path]] = {}
     for site in reversed(sites):  # so that the first on the path wins, as it does on import
-        packages |= _versions(site)
+        packages |= versions(site)
         sources |= _unversioned(site, sites, project)
 
     readable = [executable, *sites, *(path for paths in sources.values() for path in paths)]
-    for prefix in map(Path, told["prefixes"]):
-        shares_a_folder = project.resolve().is_relative_to(prefix.resolve())
-        readable += [prefix / part for part in ("bin", "lib", "lib64", "pyvenv.cfg")] if shares_a_folder else [prefix]
+    own, base = (_parts_to_show(Path(prefix), project) for prefix in told["prefixes"])
+    readable += [*own, *base]
     variables = {"PATH": os.pathsep.join([str(executable.parent), *filter(os.path.isabs, os.get_exec_path())])}
     if told["user_base"]:  # the run has another HOME
         variables["PYTHONUSERBASE"] = told["user_base"]
     public = {
         "interpreter": {"name": told["name"], "version": told["version"]},
         "packages": dict(sorted(packages.items())),
-        "editable": {name: _digests(paths) for name, paths in sorted(sources.items()) if name != _THIS_PRODUCT},
+        "editable": {name: _digests(paths) for name, paths in sorted(sources.items()) if name != THIS_PRODUCT},
     }
-    return Interpreter(executable, public, readable, variables)
+    return Interpreter(executable, public, readable, variables, [executable.resolve(), *base])
+
+
+def _parts_to_show(prefix: Path, project: Path) -> list[Path]:
+    shares_a_folder = project.resolve().is_relative_to(prefix.resolve())
+    return [prefix / part for part in ("bin", "lib", "lib64", "pyvenv.cfg")] if shares_a_folder else [prefix]
 
 
 def _ask(python: Path, project: Path) -> dict[str, Any]:
@@ -102,15 +108,16 @@ def _package_name(folder: Path) -> str:
     return re.sub(r"[_.]+", "-", folder.stem.partition("-")[0]).lower()
 
 
-def _versions(site: Path) -> dict[str, str]:
-    versions = {}
+def versions(site: Path) -> dict[str, str]:
+    """Return the version of each package in a ``site-packages`` folder, by its normalised name. Nothing is run."""
+    found = {}
     for record in sorted(site.glob("*-info")):
         if "-" in record.stem:
-            versions[_package_name(record)] = record.stem.split("-")[1]
+            found[_package_name(record)] = record.stem.split("-")[1]
         else:
             stated = re.search(r"^Version: *(\S+)", _text(record / "PKG-INFO"), re.MULTILINE)
-            versions[_package_name(record)] = stated[1] if stated else "unknown"
-    return versions
+            found[_package_name(record)] = stated[1] if stated else "unknown"
+    return found
 
 
 def _unversioned(site: Path, sites: list[Path], project: Path) -> dict[str, list[Path]]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ledger.execution import credentials
+from ledger.execution.caps import Cap, Caps, Watch
 from ledger.execution.sandbox import Sandbox
 
 LOG_LIMIT = 8 << 20
@@ -25,11 +26,13 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
 
 class Outcome(NamedTuple):
-    """How a command ended, and whether it was stopped because its time ran out."""
+    """How a command ended, and whether it was stopped because its time ran out or it passed a cap."""
 
     exit_status: int
     """As a shell gives it: 128 plus the number of a fatal signal, and 127 if the program could not be started."""
     timed_out: bool
+    passed: Cap | None
+    """The cap that it passed, if any. Its exit status then means nothing."""
 
 
 def run(
@@ -41,6 +44,7 @@ def run(
     log: Path,
     timeout: float | None,
     sandbox: Sandbox | None,
+    caps: Caps | None = None,
 ) -> Outcome:
     """Run a command to its end. However this call ends, every process that the command started has ended first.
 
@@ -54,30 +58,36 @@ def run(
         log: The file for what it prints.
         timeout: The seconds that it may take, or None for no limit.
         sandbox: The sandbox to run it in, if any.
+        caps: What it may use, if that is limited.
 
     Returns:
         How it ended.
     """
-    with log.open("wb") as written, started(argv, scratch=scratch, cwd=cwd, env=env, sandbox=sandbox) as supervisor:
+    start = started(argv, scratch=scratch, cwd=cwd, env=env, sandbox=sandbox, caps=caps)
+    with log.open("wb") as written, start as (supervisor, watch):
         assert supervisor.stdout
-        finished = _keep_output(supervisor.stdout, written, timeout)
-    return Outcome(supervisor.returncode, timed_out=not finished)
+        finished = _keep_output(supervisor.stdout, written, timeout, watch)
+    return Outcome(supervisor.returncode, timed_out=not finished, passed=watch.passed)
 
 
 @contextmanager
 def started(
-    argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str], sandbox: Sandbox | None
-) -> Iterator["subprocess.Popen[bytes]"]:
+    argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str], sandbox: Sandbox | None, caps: Caps | None
+) -> Iterator[tuple["subprocess.Popen[bytes]", Watch]]:
     """Start a command as ``run`` does, and stop all its processes when the block ends.
 
     Yields:
-        Its supervisor, whose ``stdout`` has all that it prints and closes when it has ended.
+        Its supervisor, whose ``stdout`` has all that it prints and closes when it has ended. And its watch, which
+        stops it at a cap, and must be told how much it prints.
     """
     scratch = scratch.absolute()
     cwd = cwd.absolute()
     variables = {**_stated_environment(scratch), **env}
     command = sandbox.command(argv, scratch=scratch, cwd=cwd, env=variables) if sandbox else argv
-    supervised = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command]
+    # One call can fill a disk between two measurements. The margin lets the watch see that the cap was passed.
+    largest_file = str(caps.disk + (1 << 20)) if caps else ""
+    supervised = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), largest_file, *command]
+    watch = Watch(caps, scratch)
     with _interrupted_by_signals():
         supervisor = subprocess.Popen(
             supervised,
@@ -90,7 +100,8 @@ def started(
         )
         assert supervisor.stdin and supervisor.stdout
         try:
-            yield supervisor
+            with watch.over(supervisor.pid, supervisor.stdin.close):
+                yield supervisor, watch
         finally:
             supervisor.stdin.close()
             supervisor.wait()
@@ -113,7 +124,7 @@ def _stated_environment(scratch: Path) -> dict[str, str]:
     return passed | fixed | account
 
 
-def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bool:
+def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None, watch: Watch) -> bool:
     """Copy the start and the end of ``output`` to ``log``. Returns False if time ran out first."""
     deadline = None if timeout is None else time.monotonic() + timeout
     half = LOG_LIMIT // 2
@@ -130,6 +141,7 @@ def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None) -> bo
                 end += chunk[room:]
                 del end[:-half]
                 seen += len(chunk)
+                watch.count_printed(len(chunk))
                 finished = not chunk
     if seen > LOG_LIMIT:
         log.write(f"\n[{seen - LOG_LIMIT:,} bytes left out]\n".encode())

@@ -15,6 +15,7 @@ from typing import Any
 from ledger.base.wording import count, some
 from ledger.errors import InputError
 from ledger.execution import process
+from ledger.execution.caps import Caps, Watch
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 
@@ -46,10 +47,13 @@ class ScorerError(InputError):
 
 
 class RunningScorer:
-    """A scorer's process. Each method raises ``ScorerError`` if it fails, or if its time runs out."""
+    """A scorer's process. Each method raises ``ScorerError`` if it fails, passes a cap or runs out of time."""
 
-    def __init__(self, child: "subprocess.Popen[bytes]", requests: int, replies: int, seconds: float) -> None:
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", watch: Watch, requests: int, replies: int, seconds: float
+    ) -> None:
         self._child = child
+        self._watch = watch
         self._requests = requests
         self._replies = replies
         self._seconds = seconds
@@ -152,6 +156,8 @@ class RunningScorer:
     def _read_printed(self, descriptor: int) -> None:
         chunk = os.read(descriptor, 1 << 16)
         self._printed = (self._printed + chunk)[-_PRINTED_BYTES:]
+        self._watch.count_printed(len(chunk))
+        _check_caps(self._watch)
         if not chunk:
             detail = f"{self.printed}\nexit status {self._child.wait()}"
             raise ScorerError("exited", "exited, or was killed, before it returned its figures", detail)
@@ -159,7 +165,12 @@ class RunningScorer:
 
 @contextmanager
 def running(
-    scorer: str, box: Path, environment: Environment, sandbox: Sandbox | None, timeout: float | None
+    scorer: str,
+    box: Path,
+    environment: Environment,
+    sandbox: Sandbox | None,
+    timeout: float | None,
+    caps: Caps | None = None,
 ) -> Iterator[RunningScorer]:
     """Start and import a scorer. When the block ends, so has every process of it.
 
@@ -169,9 +180,10 @@ def running(
         environment: Its interpreter.
         sandbox: The sandbox to run it in, if any.
         timeout: The seconds that it may take in all. By default, ``DEFAULT_SECONDS``.
+        caps: What it may use, if that is limited.
 
     Raises:
-        ScorerError: If it cannot be imported, or lacks the function.
+        ScorerError: If it cannot be imported, lacks the function, or passes a cap.
     """
     for folder in ("home", "tmp"):
         (box / folder).mkdir()
@@ -185,10 +197,17 @@ def running(
             stack.callback(os.close, ends[-1])
         argv = [*environment.argv, *map(str, (host, *pipes))]
         env = {**environment.variables, "PYTHONHASHSEED": "0"}
-        child = stack.enter_context(process.started(argv, scratch=box, cwd=box / "scorer", env=env, sandbox=sandbox))
-        started = RunningScorer(child, ends[0], ends[1], timeout or DEFAULT_SECONDS)
+        start = process.started(argv, scratch=box, cwd=box / "scorer", env=env, sandbox=sandbox, caps=caps)
+        child, watch = stack.enter_context(start)
+        started = RunningScorer(child, watch, ends[0], ends[1], timeout or DEFAULT_SECONDS)
         started.load(scorer)
         yield started
+    _check_caps(watch)
+
+
+def _check_caps(watch: Watch) -> None:
+    if watch.passed:
+        raise ScorerError(f"passed its cap on {watch.passed}", f"passed its cap on {watch.passed}, and was stopped")
 
 
 def _is_finite(value: Any) -> bool:

@@ -8,6 +8,7 @@ nothing of the package, so that it starts in a few milliseconds.
 import _thread
 import ctypes
 import os
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -17,12 +18,17 @@ _PR_SET_CHILD_SUBREAPER = 36
 _CANNOT_START = 127
 
 
-def main(argv: list[str]) -> int:
-    """Run the command ``argv``, kill whatever it leaves running, and return its exit status as a shell gives it."""
+def main(largest_file: str, argv: list[str]) -> int:
+    """Run a command, kill whatever it leaves running, and return its exit status as a shell gives it.
+
+    Args:
+        largest_file: The most bytes that one of its files may hold, or nothing if the command has no caps.
+        argv: The command.
+    """
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that leaves its session and its parent becomes a child of this one
     model = os.fork()
     if model == 0:
-        _become(argv)
+        _become(argv, largest_file)
     for request in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(request, lambda *_: _kill(model))
     _thread.start_new_thread(_kill_when_the_pipe_closes, (model,))
@@ -32,17 +38,25 @@ def main(argv: list[str]) -> int:
     _kill(-model)
     with suppress(ChildProcessError):
         while True:
-            for orphan in _children():
+            for orphan in _descendants():  # all at once, so that none has time to start more
                 _kill(orphan)
             os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
     code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 
 
-def _become(argv: list[str]) -> None:
+def _become(argv: list[str], largest_file: str) -> None:
     try:
         os.setpgid(0, 0)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if largest_file:
+            with suppress(ValueError, OverflowError):  # a lower limit is in force already
+                resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
+            # If memory runs out between two measurements, the kernel ends this command before any other.
+            with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
+                score.write("1000")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -68,14 +82,17 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def _children() -> list[int]:
-    found = []
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
     for process in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else []):  # noqa: PTH208
         with suppress(OSError), open(f"/proc/{process}/stat", "rb") as stat:  # noqa: PTH123
-            if stat.read().rpartition(b")")[2].split()[1:2] == [b"%d" % os.getpid()]:
-                found.append(int(process))
+            for parent in stat.read().rpartition(b")")[2].split()[1:2]:
+                children.setdefault(int(parent), []).append(int(process))
+    found = children.pop(os.getpid(), [])
+    for each in found:  # the list grows as it is read
+        found += children.pop(each, [])
     return found
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
