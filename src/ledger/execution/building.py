@@ -139,8 +139,8 @@ class _Build:
         return self.scratch / "env"
 
     def run(self) -> None:
-        for folder in ("home", "tmp"):
-            (self.scratch / folder).mkdir(parents=True)
+        for name in ("home", "tmp"):
+            (self.scratch / name).mkdir(parents=True)
         python = str(self.recipe.base.executable.resolve())
         status, said = self._uv(["venv", "--no-project", "--python", python, str(self.environment)], sandboxed=False)
         if status:

@@ -49,6 +49,8 @@ class Environment:
     """Environment variables that lead the run to the recorded packages."""
     own_file: str | None
     """The project's own script or binary that the command starts with, if any. It must be among the frozen files."""
+    interpreter: interpreters.Interpreter | None = None
+    """The Python that ``record`` described, if any."""
 
 
 class Difference(NamedTuple):
@@ -119,7 +121,9 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
         libraries = _user_libraries()
         variables |= libraries
         readable += _folders(libraries)
-    return Environment(public, program, tuple(dict.fromkeys(readable)), (head, *arguments), variables, own_file)
+    return Environment(
+        public, program, tuple(dict.fromkeys(readable)), (head, *arguments), variables, own_file, interpreter
+    )
 
 
 def what_it_needs(program: Path, project: Path) -> tuple[list[Path], dict[str, str]]:

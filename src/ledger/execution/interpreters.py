@@ -49,6 +49,10 @@ class Interpreter:
     variables: dict[str, str]
     installation: list[Path]
     """What a sandbox must show for a virtual environment that is built on it."""
+    sites: list[Path]
+    """The folders of its packages, in the order in which it searches them."""
+    editable: dict[str, list[Path]]
+    """Where the code of each editable install is."""
 
 
 def probe(python: Path, project: Path) -> Interpreter:
@@ -81,7 +85,7 @@ def probe(python: Path, project: Path) -> Interpreter:
         "packages": dict(sorted(packages.items())),
         "editable": {name: _digests(paths) for name, paths in sorted(sources.items()) if name != THIS_PRODUCT},
     }
-    return Interpreter(executable, public, readable, variables, [executable.resolve(), *base])
+    return Interpreter(executable, public, readable, variables, [executable.resolve(), *base], sites, sources)
 
 
 def _parts_to_show(prefix: Path, project: Path) -> list[Path]:
@@ -104,7 +108,8 @@ def _ask(python: Path, project: Path) -> dict[str, Any]:
         raise InputError(f"{python} does not start as Python 3. Repair it, or name another interpreter.") from error
 
 
-def _package_name(folder: Path) -> str:
+def package_name(folder: Path) -> str:
+    """Return the normalised name of the package that a ``.dist-info`` or ``.egg-info`` folder describes."""
     return re.sub(r"[_.]+", "-", folder.stem.partition("-")[0]).lower()
 
 
@@ -113,10 +118,10 @@ def versions(site: Path) -> dict[str, str]:
     found = {}
     for record in sorted(site.glob("*-info")):
         if "-" in record.stem:
-            found[_package_name(record)] = record.stem.split("-")[1]
+            found[package_name(record)] = record.stem.split("-")[1]
         else:
             stated = re.search(r"^Version: *(\S+)", _text(record / "PKG-INFO"), re.MULTILINE)
-            found[_package_name(record)] = stated[1] if stated else "unknown"
+            found[package_name(record)] = stated[1] if stated else "unknown"
     return found
 
 
@@ -131,7 +136,7 @@ def _unversioned(site: Path, sites: list[Path], project: Path) -> dict[str, list
             installed = [site / line.split(",")[0] for line in _text(origin.with_name("RECORD")).splitlines()]
             listed = [folder for file in path_files.intersection(installed) for folder in _listed(file)]
             hooked = [path for file in installed if file.suffix == ".py" for path in _mentioned(file, tree)]
-            reached[_package_name(origin.parent)] = listed + hooked or [tree]
+            reached[package_name(origin.parent)] = listed + hooked or [tree]
             path_files.difference_update(installed)
     for file in path_files:
         if folders := [folder for folder in _listed(file) if not any(map(folder.is_relative_to, sites))]:

@@ -64,7 +64,9 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         ]
         scored_under = study.cited(PlanVersion, request.mended) if request.mended else plan
         python = request.scorer_environment
-        scorer = PlanScorer(scored_under, vault, workspace, python, box, request.timeout) if python else None
+        scorer = (
+            PlanScorer(scored_under, vault, workspace, python, box, request.timeout, request.caps) if python else None
+        )
         steps = _Steps(store, path, study, samples, lineup, vault, models, workspace, scorer)
 
         steps.check_ready()
@@ -94,7 +96,7 @@ def _frozen_model(vault: Vault, referee: Referee, request: LookRequest, box: san
     environment = request.environments[freeze.hash]
     sandbox = replace(box, readable=environment.readable) if box else None
     secret_values = credentials.values_of(freeze.data.secrets)
-    return FrozenModel(freeze, vault, environment, sandbox, request.timeout, referee, secret_values)
+    return FrozenModel(freeze, vault, environment, sandbox, request.timeout, referee, secret_values, request.caps)
 
 
 @dataclass

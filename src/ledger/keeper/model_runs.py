@@ -11,6 +11,7 @@ from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.errors import InputError
 from ledger.execution import commands, process, tracebacks
+from ledger.execution.caps import Caps, bytes_to_read
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.keeper import frozen_files
@@ -50,6 +51,7 @@ class FrozenModel:
     referee: Referee
     secret_values: Mapping[str, str] = field(repr=False)
     """The variables of ``freeze --secret``. They reach the model, and are taken out of what it leaves."""
+    caps: Caps | None = None
 
     def run(self, workspace: Workspace, inputs: ModelInputs, variables: Mapping[str, str]) -> tuple[Calls, bytes]:
         """Return the model's call for each sample, in the order of the set's rows, and its log.
@@ -81,9 +83,21 @@ class FrozenModel:
             argv = commands.fill(self.environment.argv, {"inputs": given.path, "output": output})
             with progress.waiting(f"Running {self.freeze.name} on {count(len(given.names), 'sample')}"):
                 outcome = process.run(
-                    argv, scratch=box, cwd=box / "model", env=env, log=log, timeout=self.timeout, sandbox=self.sandbox
+                    argv,
+                    scratch=box,
+                    cwd=box / "model",
+                    env=env,
+                    log=log,
+                    timeout=self.timeout,
+                    sandbox=self.sandbox,
+                    caps=self.caps,
                 )
             said = self._without_secrets(log.read_bytes())
+            passed = outcome.passed
+            if self.caps and not passed and bytes_to_read(box / "output") > self.caps.output:
+                passed = "output"
+            if passed:
+                raise ModelError(f"passed its cap on {passed}", f"the model passed its cap on {passed}", said)
             if outcome.timed_out:
                 raise ModelError("timed out", f"the model did not finish in {self.timeout:g} seconds", said)
             if outcome.exit_status:

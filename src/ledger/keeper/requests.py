@@ -7,6 +7,7 @@ from pathlib import Path
 from ledger.data.fingerprints import Scanned
 from ledger.data.rows import Rows
 from ledger.data.samples import Sample
+from ledger.execution.caps import Caps
 from ledger.execution.environment import Environment
 from ledger.protocol import payloads
 
@@ -56,5 +57,7 @@ class LookRequest:
     sandbox: bool = True
     timeout: float | None = None
     """The seconds that each run of the model may take."""
+    caps: Caps | None = None
+    """What else each run of a model or of the scorer may use, if that is limited."""
     folder: Path | None = None
     """Where an open set's files are, if they have moved."""

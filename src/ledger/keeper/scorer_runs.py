@@ -13,6 +13,7 @@ from ledger import progress
 from ledger.base import masks
 from ledger.errors import InputError
 from ledger.execution import scorers
+from ledger.execution.caps import Caps
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.execution.scorers import RunningScorer, ScorerError
@@ -37,6 +38,7 @@ class PlanScorer:
     model_sandbox: Sandbox | None
     """The scorer's own sandbox is of the same kind, and hides the same folders."""
     timeout: float | None
+    caps: Caps | None = None
 
     def rehearse(self, samples: SampleSet | None = None, calls: Calls | None = None) -> None:
         """Rule 6: score a model's ``calls`` on the first few ``samples`` of an open set. Without them, only import.
@@ -88,7 +90,9 @@ class PlanScorer:
         with self.workspace.scratch() as scratch:
             box = scratch / "run"
             frozen_files.write_snapshot(self.vault, frozen.snapshot, box / "scorer")
-            with scorers.running(self.plan.terms.scorer, box, self.environment, sandbox, self.timeout) as scorer:
+            with scorers.running(
+                self.plan.terms.scorer, box, self.environment, sandbox, self.timeout, self.caps
+            ) as scorer:
                 yield scorer, box
 
 

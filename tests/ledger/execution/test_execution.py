@@ -61,12 +61,12 @@ def wait_until(condition):
 
 def test_output_and_exit_status_are_kept_and_stdin_is_empty(scratch, either):
     outcome, log = run(["sh", "-c", 'cat; echo "$1"; echo err >&2; exit 7', "sh", "$HOME; *"], scratch, either)
-    assert (outcome, log) == ((7, False), "$HOME; *\nerr\n")
+    assert (outcome, log) == ((7, False, None), "$HOME; *\nerr\n")
 
 
 def test_a_program_that_cannot_start_says_so_in_the_log(scratch):
     assert run(["./absent"], scratch, None) == (
-        (127, False),
+        (127, False, None),
         "./absent could not be started: No such file or directory\n",
     )
 
@@ -103,7 +103,7 @@ def test_endless_output_keeps_its_start_and_its_end(scratch):
 
 
 def test_no_process_outlives_the_model(scratch, either):
-    assert run(["sh", "-c", DAEMON], scratch, either)[0] == (0, False)
+    assert run(["sh", "-c", DAEMON], scratch, either)[0] == (0, False, None)
     assert not is_held(scratch)
 
 
@@ -156,4 +156,4 @@ def test_only_the_scratch_folder_can_be_written(tmp_path, scratch, box):
 
 def test_packages_and_worker_processes_work_in_the_sandbox(scratch, box):
     code = "import ledger, multiprocessing as m; print(m.get_context('fork').Pool(1).map(abs, [-1]))"
-    assert run([sys.executable, "-c", code], scratch, box) == ((0, False), "[1]\n")
+    assert run([sys.executable, "-c", code], scratch, box) == ((0, False, None), "[1]\n")
