@@ -204,12 +204,12 @@ def in_training_colours(rgb: Pixels, palette: recolour.Palette, settings: Settin
     return recolour.by_rank(rgb, palette, settings.rank_among)
 
 
-def normalised_if_possible(rgb: Pixels, target: Stains | None) -> tuple[Pixels, bool]:
+def normalised_if_possible(rgb: Pixels, target: Stains | None, plain: bool = False) -> tuple[Pixels, bool]:
     """The tile normalised to the target, if there is one, and whether the normaliser refused it."""
     if target is None:
         return rgb, False
     try:
-        return normalise(rgb, target), False
+        return normalise(rgb, target, plain), False
     except StainError:
         return rgb, True
 
@@ -291,7 +291,8 @@ def _combined(model: Model, crops: Sequence[Crop], measure: Measure) -> Call:
 
 
 def _call_crop(model: Model, crop: Crop, measure: Measure) -> CropCall:
-    rgb, unnormalised = normalised_if_possible(crop.rgb, model.target if model.settings.macenko else None)
+    target = model.target if model.settings.macenko else None
+    rgb, unnormalised = normalised_if_possible(crop.rgb, target, model.settings.plain_macenko)
     gate = model.gates.fired(rgb) if model.gates else None
     if gate:
         rgb = model.recoloured(rgb)

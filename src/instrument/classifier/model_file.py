@@ -168,7 +168,7 @@ def _header(archive: zipfile.ZipFile, version: int) -> _Header:
     readouts = {name: {"temperature": 1.0, "has_trees": True} for name in ("main", "robust")}
     added: dict[str, object] = {"readouts": readouts, "familiarity_fields": [], "cuts": None}
     header = _Header.model_validate_json(json.dumps(json.loads(text) | added))
-    header.settings = dataclasses.replace(header.settings, abstain=False)
+    header.settings = dataclasses.replace(header.settings, abstain=False, plain_macenko=header.settings.macenko)
     header.fitted_gates = dataclasses.replace(header.fitted_gates, step=1)
     header.lab_book_gates = dataclasses.replace(header.lab_book_gates, step=1)
     return header

@@ -30,6 +30,8 @@ class Settings:
     """How a gated tile is recoloured: by the rank of each pixel's brightness, or by a shift of a* and b*."""
     abstain: bool = True
     """Whether an unfamiliar image is left without a label."""
+    plain_macenko: bool = False
+    """True for a model of format 1 that normalises its input, which must go on doing so as it was fitted."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:

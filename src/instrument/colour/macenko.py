@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.colour.spaces import Floats, Pixels
+from instrument.colour.stain_repairs import repaired_densities, swaps_stains
 from ledger.errors import InputError
 
 Densities = NDArray[np.float32]
@@ -55,14 +56,27 @@ TYPICAL = Stains(_unit(np.array([[0.53, 0.73, 0.43], [0.23, 0.82, 0.52]])), np.a
 
 def estimate(rgb: Pixels) -> Stains:
     """A tile's stains. Raises StainError where there is too little tissue, or only one stain."""
-    return _separate(rgb)[0]
+    return _separate(repaired_densities(_channels(rgb), WHITE))[0]
 
 
-def normalise(rgb: Pixels, target: Stains) -> Pixels:
-    """The tile as it would look with the target's stains. Raises StainError as ``estimate`` does."""
-    own, concentrations = _separate(rgb)
+def normalise(rgb: Pixels, target: Stains, plain: bool = False) -> Pixels:
+    """Return the tile as it would look with the target's stains, on clear glass.
+
+    Args:
+        rgb: The tile.
+        target: The stains to give it.
+        plain: Use the published method alone, with none of ``stain_repairs``. Models of format 1 were fitted so.
+
+    Raises:
+        StainError: If ``estimate`` would, or the result would have nuclei pinker than their cytoplasm.
+    """
+    before = _channels(rgb)
+    own, concentrations = _separate(to_densities(before) if plain else repaired_densities(before, WHITE))
     mixing = target.vectors.T * (target.strengths / own.strengths)
-    return np.stack(list(from_densities(mixing.astype(np.float32) @ concentrations)), axis=-1).reshape(rgb.shape)
+    after = from_densities(mixing.astype(np.float32) @ concentrations)
+    if not plain and swaps_stains(before, after):
+        raise StainError("the stains cannot be told apart: the nuclei would come out pinker than the cytoplasm")
+    return np.stack(list(after), axis=-1).reshape(rgb.shape)
 
 
 def target_of(tiles: Sequence[Stains]) -> Stains:
@@ -129,8 +143,11 @@ def assigned(vectors: Floats) -> Floats:
     return vectors if np.trace(likeness) >= np.trace(likeness[::-1]) else vectors[::-1].copy()
 
 
-def _separate(rgb: Pixels) -> tuple[Stains, Densities]:
-    densities = to_densities(rgb.reshape(-1, 3).T)
+def _channels(rgb: Pixels) -> Pixels:
+    return np.ascontiguousarray(rgb.reshape(-1, 3).T)
+
+
+def _separate(densities: Densities) -> tuple[Stains, Densities]:
     vectors = assigned(_extreme_directions(_stained(densities)))
     concentrations = np.linalg.solve(vectors @ vectors.T, vectors).astype(np.float32) @ densities
     strengths = np.array([_percentile(stain, 99) for stain in concentrations])

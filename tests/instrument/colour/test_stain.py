@@ -1,10 +1,19 @@
 """Macenko normalisation, on tiles mixed from known stains."""
 
+import re
+from colorsys import rgb_to_hsv
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 
+from instrument.classifier.model import Model
 from instrument.colour import macenko
 from instrument.colour.macenko import PURE, TYPICAL, StainError, Stains, degrees_between
+from instrument.colour.spaces import to_lab
+from ledger.data.images import read_image
 
 SLIDE = np.array([[0.56, 0.72, 0.41], [0.22, 0.80, 0.56]])
 SLIDE /= np.linalg.norm(SLIDE, axis=1, keepdims=True)
@@ -97,3 +106,60 @@ def test_scaling_one_stain_leaves_the_other():
     scaled = macenko.scale_stains(mixed(amounts(), PURE), eosin=0.5)
     expected = mixed(amounts() * [1, 0.5], PURE)
     assert np.abs(scaled.astype(int) - expected).max() <= 2
+
+
+@pytest.mark.parametrize("glass", [(190, 190, 190), (225, 235, 200), (190, 212, 235)])
+def test_grey_or_tinted_glass_comes_out_clear(glass):
+    concentrations = amounts() * 0.6
+    concentrations[:, :20] = 0
+    rgb = mixed(concentrations, white=np.array(glass))
+    assert np.abs(macenko.normalise(rgb, TYPICAL)[:, :20].astype(int) - 239).max() <= 1
+    assert macenko.normalise(rgb, TYPICAL, plain=True)[:, :20].min() < 215
+
+
+def faults(rgb, normalised):
+    """Whether nuclei were made redder than cytoplasm, and grey glass purple, by other measures than the product's."""
+    red = rgb[..., 0]
+    dark, low, high = np.percentile(red, [10, 40, 70])
+
+    def is_inverted(picture):
+        hues = (rgb_to_hsv(*picture[part].mean(axis=0))[0] for part in (red <= dark, (red >= low) & (red <= high)))
+        nuclei, cytoplasm = ((hue + 0.5) % 1 for hue in hues)  # from blue through magenta to red
+        return nuclei > cytoplasm
+
+    glass = rgb[..., 1] >= np.percentile(rgb[..., 1], 98)
+    pinkness_before, pinkness_after = (np.median(to_lab(picture[glass])[:, 1]) for picture in (rgb, normalised))
+    purple = pinkness_before < 6 <= pinkness_after
+    return is_inverted(normalised) and not is_inverted(rgb), purple
+
+
+def test_another_laboratorys_nuclei_stay_bluer_than_cytoplasm_and_its_glass_stays_grey(shared, pytestconfig):
+    paths = sorted((shared / "tiles" / "ebhi").glob("*/*"))[:: 1 if pytestconfig.getoption("--long") else 10]
+    plain, repaired = [], []
+    for rgb in map(read_image, paths):
+        plain.append(faults(rgb, macenko.normalise(rgb, TYPICAL, plain=True)))
+        with suppress(StainError):
+            repaired.append(faults(rgb, macenko.normalise(rgb, TYPICAL)))
+    print(f"plain {np.sum(plain, 0)}, repaired {np.sum(repaired, 0)}, refused {len(paths) - len(repaired)}")
+    assert np.mean(plain, axis=0)[0] > 0.4
+    assert len(repaired) >= 0.9 * len(paths) and np.mean(repaired, axis=0).max() <= 0.01
+
+
+def test_a_result_with_the_stains_swapped_is_refused():
+    concentrations = np.tile([0.1, 0.8], (90, 90, 1)) * np.random.default_rng(0).uniform(0.8, 1.2, (90, 90, 2))
+    concentrations[:12] = [1.8, 0.1]
+    with pytest.raises(StainError, match="pinker than the cytoplasm"):
+        macenko.normalise(mixed(concentrations), Stains(SLIDE[::-1], np.array([1.8, 1.0])))
+
+
+def test_a_released_model_that_normalises_keeps_the_plain_method_even_when_saved_again():
+    released = Path(__file__).parents[2] / "stored" / "1" / "model.npz"
+    with ZipFile(released) as source, ZipFile("old.npz", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, re.sub(rb'"macenko": ?false', b'"macenko":true', source.read(name)))
+    Model.load("old.npz").save("again.npz")
+    model = Model.load(released).derived(gates="off")
+    rgb = mixed(amounts() * 0.6 * (np.arange(90) >= 20)[:, None], white=190)
+    plain = model.call(macenko.normalise(rgb, model.target, plain=True)).probabilities
+    assert Model.load("again.npz").derived(gates="off").call(rgb).probabilities == plain
+    assert model.derived(macenko=True).call(rgb).probabilities != plain
