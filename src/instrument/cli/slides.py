@@ -108,6 +108,8 @@ def pack(
     names: Annotated[str, typer.Option("--readers", help="Two or more names, with commas.")],
     classes: Annotated[str, typer.Option(help="The labels to choose from, with commas.")],
     labelled_by: Annotated[Literal["people", "models"], typer.Option(help="What the readers are.")],
+    definitions: Annotated[Path | None, options.table("A table of class and definition, for the page.")] = None,
+    mpp: Annotated[float | None, typer.Option(help="Micrometres per pixel.  [default: as recorded]")] = None,
     regions: Annotated[int | None, typer.Option("--regions", "-n", help="How many to draw.  [default: all]")] = None,
     table: Annotated[Path | None, options.table("The files to use, and their groups.  [default: regions.csv]")] = None,
     columns: options.TableColumns = None,
@@ -116,7 +118,7 @@ def pack(
     seed: options.Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Make a blinded, shuffled folder of regions for each reader, with a form to fill in.
+    """Make a blinded, shuffled folder of regions for each reader, with a page to answer on.
 
     \b
     Example:
@@ -129,6 +131,8 @@ def pack(
         readers=[name.strip() for name in names.split(",")],
         classes=[name.strip() for name in classes.split(",")],
         labelled_by=labelled_by,
+        definitions=definitions,
+        mpp=mpp,
         regions=regions,
         table=table,
         columns=columns,
@@ -143,6 +147,7 @@ def pack(
         return
     say(
         f"Packed {count(packed.regions, 'region')}. Send each reader one folder: {', '.join(folders.values())}.",
+        "They answer in its index.html, and download a form to send back.",
         f"Keep {packed.key} from them. When the forms are back, run `instrument readers merge`.",
     )
 

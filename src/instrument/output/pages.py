@@ -1,6 +1,7 @@
-"""Self-contained HTML pages: no script and no request. Templates escape every value."""
+"""Self-contained HTML pages: no request, and no script but the readers'. Templates escape every value."""
 
 import base64
+import hashlib
 import io
 from functools import cache
 from pathlib import Path
@@ -36,8 +37,14 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(count=count, thousands="{:,}".format, words=lambda name: name.replace("_", " "))
-    environment.globals.update(figures=figures, software=SOFTWARE)
+    environment.globals.update(figures=figures, software=SOFTWARE, script_source=_script_source)
     return environment
+
+
+def _script_source(template: str) -> str:
+    """The entry of a content security policy that lets this script run, and no other."""
+    digest = hashlib.sha256(page(template)).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
 def embedded(rgb: Pixels) -> str:

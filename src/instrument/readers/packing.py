@@ -1,5 +1,6 @@
-"""Making a pack: for each reader, the same regions under codes and in an order of their own, with a form."""
+"""Making a pack: for each reader, the same regions under codes and in an order of their own, with a page."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -7,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrument.output.destinations import folder_of_images
-from instrument.output.pages import page
 from instrument.output.png import png_of
 from instrument.readers.key import FORM, KEY, UNSURE, Key, Region, loosely
+from instrument.readers.page import read_definitions, reader_page
 from instrument.tiles.draws import lot, shuffled
 from instrument.tiles.folders import collect_images
 from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
@@ -42,6 +43,8 @@ def pack_regions(
     readers: Sequence[str],
     classes: Sequence[str],
     labelled_by: Readers,
+    definitions: str | Path | None = None,
+    mpp: float | None = None,
     regions: int | None = None,
     table: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
@@ -49,7 +52,7 @@ def pack_regions(
     groups: str | None = None,
     seed: int = 0,
 ) -> Packed:
-    """Make a blinded, shuffled folder of regions for each reader, with a form to fill in.
+    """Make a blinded, shuffled folder of regions for each reader, with a page to answer on.
 
     Args:
         folder: A folder of images, at any depth.
@@ -57,11 +60,13 @@ def pack_regions(
         readers: Two or more names.
         classes: The labels to choose from.
         labelled_by: What the readers are: ``"people"`` or ``"models"``.
+        definitions: A CSV file with the columns ``class`` and ``definition``, which the page shows.
+        mpp: Micrometres per pixel, for the scale bar and the labels. By default, as recorded.
         regions: How many regions to draw. By default, all.
         table: A CSV file of the files to use, and their groups. By default, the one that ``sample_slides`` wrote, if
             any.
         columns: That table's own headers, as in ``{"file": "path"}``.
-        encoding: That table's encoding, if it is not UTF-8.
+        encoding: The tables' encoding, if it is not UTF-8.
         groups: A regular expression that finds the slide or patient in a file's name.
         seed: Fixes the random draw.
 
@@ -83,6 +88,7 @@ def pack_regions(
     if table is None and groups is None and (folder / REGIONS_TABLE).is_file():
         table = folder / REGIONS_TABLE
     collection = collect_images(folder, table, columns, groups, labelled=False, encoding=encoding)
+    meanings = read_definitions(definitions, list(classes), encoding) if definitions else {}
     chosen = _drawn(collection, regions, seed)
     codes = _codes(chosen, readers, seed)
     key = Key(
@@ -91,22 +97,30 @@ def pack_regions(
         readers=list(readers),
         classes=list(classes),
         seed=seed,
-        mpp=pixel_size(collection, None, table),
+        mpp=pixel_size(collection, mpp, table),
         regions=[Region(file=sample.name, group=sample.group, codes=codes[sample.name]) for sample in chosen],
     )
+    # Browsers share one storage between all local pages, and another pack may have the same codes.
+    contents = hashlib.sha256(repr(key.classes).encode())
     with folder_of_images(output) as write:
+        # The draw's order is random, so the files' times give nothing away either.
+        for sample in progress.track(chosen, "Packing"):
+            png = png_of(read_tile(sample.path), compression=3)
+            contents.update(png)
+            for reader, code in codes[sample.name].items():
+                write(f"{reader}/regions/{code}.png", png)
         for reader in readers:
             own = sorted(region.codes[reader] for region in key.regions)
             form = csv_text(("region", "label", "comment"), ((code, "", "") for code in own))
             write(f"{reader}/{FORM}", form.encode())
-            write(f"{reader}/index.html", page("reader.html", reader=reader, classes=classes, unsure=UNSURE, codes=own))
-        # The draw's order is random, so the files' times give nothing away either.
-        for sample in progress.track(chosen, "Packing"):
-            png = png_of(read_tile(sample.path), compression=3)
-            for reader, code in codes[sample.name].items():
-                write(f"{reader}/regions/{code}.png", png)
+            write(f"{reader}/index.html", reader_page(key, reader, meanings, contents.hexdigest()[:16]))
         write(KEY, key.model_dump_json(indent=1).encode())
-    return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), collection.notes)
+    notes = list(collection.notes)
+    if key.mpp is None:
+        notes.append("No pixel size is recorded, so the readers get no scale bar. Give it with --mpp.")
+    if not meanings:
+        notes.append("The readers get the classes' names alone. Define them with --definitions.")
+    return Packed({reader: output / reader for reader in readers}, output / KEY, len(chosen), notes)
 
 
 def _check(readers: Sequence[str], classes: Sequence[str], labelled_by: str) -> None:
