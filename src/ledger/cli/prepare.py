@@ -96,6 +96,9 @@ def freeze(
         list[str] | None,
         Option(metavar="NAME", help="A variable to pass to the model. Its value is never recorded. May be repeated."),
     ] = None,
+    network: Annotated[
+        bool, Option("--network", help="Let the command reach a hosted model. Reports will say that samples left.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Fix a model's files, command and environment under a plan.
@@ -116,6 +119,7 @@ def freeze(
         trained_on=trained_on or (),
         accept_overlap=accept_overlap,
         secrets=secret or (),
+        network=network,
     )
     summary = freeze_summary(frozen.record)
     remark(*frozen.notes)

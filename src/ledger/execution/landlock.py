@@ -1,10 +1,10 @@
 """A program that runs one command under Landlock, as ``bwrap`` runs one under bubblewrap.
 
-Usage: ``landlock.py [shown PATH | hidden PATH | writable PATH | device PATH]... -- COMMAND...``
+Usage: ``landlock.py [shown PATH | hidden PATH | writable PATH | device PATH]... [network on] -- COMMAND...``
 
-Landlock limits which files can be opened. A seccomp filter refuses the network, and the kernel's other places to leave
-data. Worker processes need ``/dev/shm``, but the real one is shared and outlives the run. So it stays closed, and the
-filter passes requests for it to this process, which answers with files in its own memory.
+Landlock limits which files can be opened. A seccomp filter refuses the network unless it is on, and the kernel's other
+places to leave data. Worker processes need ``/dev/shm``, but the real one is shared and outlives the run. So it stays
+closed, and the filter passes requests for it to this process, which answers with files in its own memory.
 
 The numbers and layouts are those of ``linux/landlock.h`` and ``linux/seccomp.h``. Like ``supervisor.py``, this file
 imports nothing of the package.
@@ -103,7 +103,9 @@ _THREAD_NAME = re.compile(r"/proc/(self|\d+)/task/\d+/comm")
 def main(words: list[str]) -> int:
     """Run the command that follows ``--`` in ``words``, and return its exit status as a shell gives it."""
     end = words.index("--")
-    places = {Path(path): kind for kind, path in zip(words[:end:2], words[1:end:2], strict=True)}
+    pairs = list(zip(words[:end:2], words[1:end:2], strict=True))
+    network = ("network", "on") in pairs
+    places = {Path(path): kind for kind, path in pairs if kind != "network"}
     # Landlock can only allow a whole tree. So a folder that holds a hidden one is allowed entry by entry.
     divided = {folder for path, kind in places.items() if kind == "hidden" for folder in path.parents}
     rules = [rule for path, kind in places.items() if kind != "hidden" for rule in _rules(path, kind, places, divided)]
@@ -112,7 +114,7 @@ def main(words: list[str]) -> int:
     ours, theirs = socket.socketpair()
     model = os.fork()
     if model == 0:
-        _become(words[end + 1 :], [rule for rule in rules if rule[1] != "listed"], bool(listed), theirs)
+        _become(words[end + 1 :], [rule for rule in rules if rule[1] != "listed"], bool(listed), network, theirs)
     theirs.close()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -133,13 +135,15 @@ def _rules(path: Path, kind: str, places: Mapping[Path, str], divided: set[Path]
                 yield from _rules(entry, kind, places, divided)
 
 
-def _become(argv: list[str], rules: list[tuple[Path, str]], ask_to_list: bool, parent: socket.socket) -> None:
+def _become(
+    argv: list[str], rules: list[tuple[Path, str]], ask_to_list: bool, network: bool, parent: socket.socket
+) -> None:
     try:
         version = _version()
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         _restrict_files(rules, version)
         _call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))  # root gives up its privileges
-        socket.send_fds(parent, [b"."], [_filter_calls(ask_to_list, version)])
+        socket.send_fds(parent, [b"."], [_filter_calls(ask_to_list, network, version)])
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         try:
@@ -178,7 +182,7 @@ def _restrict_files(rules: list[tuple[Path, str]], version: int) -> None:
     _call("landlock_restrict_self", ruleset, 0)
 
 
-def _filter_calls(ask_to_list: bool, version: int) -> int:
+def _filter_calls(ask_to_list: bool, network: bool, version: int) -> int:
     """Install the seccomp filter. Returns the descriptor on which its questions arrive."""
 
     def step(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
@@ -191,8 +195,10 @@ def _filter_calls(ask_to_list: bool, version: int) -> int:
     # Plain reading is never asked about, so it costs nothing. shm_open always sets O_NOFOLLOW.
     asked = os.O_WRONLY | os.O_RDWR | os.O_NOFOLLOW | (os.O_DIRECTORY if ask_to_list else 0)
     no_such_call = step(_RETURN, _FAIL | errno.ENOSYS)
+    families = [socket.AF_UNIX, socket.AF_INET, socket.AF_INET6] if network else [socket.AF_UNIX]
+    allowed = [each for family in families for each in (step(_IF_EQUAL, family, 0, 1), step(_RETURN, _ALLOW))]
     cases = {
-        "socket": by_argument(0, _IF_EQUAL, socket.AF_UNIX, _ALLOW, _FAIL | errno.EACCES),
+        "socket": [step(_LOAD, _ARGUMENTS_AT), *allowed, step(_RETURN, _FAIL | errno.EACCES)],
         "open": by_argument(1, _IF_ANY_BIT, asked, _ASK, _ALLOW),
         "openat": by_argument(2, _IF_ANY_BIT, asked, _ASK, _ALLOW),
         **{name: [step(_RETURN, _ASK)] for name in ("link", "linkat", "unlink", "unlinkat")},
@@ -251,7 +257,9 @@ class _StandIn:
 
     def _answer(self, ticket: int, process: int, call: str, arguments: list[int]) -> int | None:
         if call == "connect":
-            self._check_socket(process, _path_at(process, arguments[1] + 2)[: max(arguments[2] - 2, 0)])
+            # An address begins with its family, in two bytes of which the second is zero.
+            if _path_at(process, arguments[1]) == chr(socket.AF_UNIX):
+                self._check_socket(process, _path_at(process, arguments[1] + 2)[: max(arguments[2] - 2, 0)])
             return None
         if call.endswith("at"):  # only absolute paths are answered, so the folders that they start from do not matter
             arguments = [arguments[1], arguments[3 if call == "linkat" else 2]]

@@ -1,4 +1,4 @@
-"""The sandbox of a look: no network, none of the user's files, and only the scratch folder to write."""
+"""The sandbox of a look: no network unless the freeze asked for it, none of the user's files, and only the scratch folder to write."""
 
 import functools
 import os
@@ -19,6 +19,8 @@ _GPU_DEVICES = ("nvidia*", "dri", "kfd", "dxg", "accel")
 # Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides the keeper.
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--hostname", "look")
 _MOST_LINKS = 40
+# These are often links into /run, or into a folder of the system's that is not shown otherwise.
+_NETWORK_SETTINGS = ("etc/resolv.conf", "etc/hosts", "etc/ssl/*", "var/lib/ca-certificates")
 
 _SHOWN = "shown"
 _HIDDEN = "hidden"
@@ -36,11 +38,13 @@ class Sandbox:
         readable: Files and folders that it may read.
         hidden: Those that it may not. Where these and ``readable`` nest, the innermost one decides.
         kind: Which sandbox enforces this, as ``choose`` gives it.
+        network: True lets it reach every address that this machine can. Files stay as hidden as without it.
     """
 
     readable: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
     kind: SandboxKind = "bubblewrap"
+    network: bool = False
 
     def command(self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
         """Return the command that runs ``argv`` in this sandbox.
@@ -53,10 +57,13 @@ class Sandbox:
         """
         libraries = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
         shown = [*_system(), *libraries, *(path.absolute() for path in self.readable)]
+        if self.network:
+            shown += [path for pattern in _NETWORK_SETTINGS for path in Path("/").glob(pattern)]
         if self.kind == "landlock":
-            return [*_landlock(shown, self.hidden, scratch), "--", *argv]
+            return [*_landlock(shown, self.hidden, scratch), *(["network", "on"] if self.network else []), "--", *argv]
+        isolation = [*_ISOLATION, "--share-net"] if self.network else _ISOLATION
         mounts = _mounts(shown, self.hidden, scratch)
-        return [shutil.which("bwrap") or "bwrap", *_ISOLATION, *mounts, "--chdir", str(cwd), "--", *argv]
+        return [shutil.which("bwrap") or "bwrap", *isolation, *mounts, "--chdir", str(cwd), "--", *argv]
 
 
 def choose() -> SandboxKind:

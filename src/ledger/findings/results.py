@@ -43,6 +43,8 @@ class LookChecks(payloads.Part, frozen=True):
     as_frozen: list[str]
     """Changes to the working files since the freeze. The frozen copy was run, so they had no effect."""
     rehearsed: bool
+    network: list[str]
+    """The freezes that could reach the network: samples left the machine, and a hosted model was not frozen."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class LookResult:
             sandboxes=list(dict.fromkeys(each.data.sandbox for each in look.attempts)),
             as_frozen=list(dict.fromkeys(change for each in look.attempts for change in each.data.as_frozen)),
             rehearsed=look.data.rehearsed_on is not None,
+            network=[freeze.name for freeze in freezes if freeze.data.network],
         )
 
     @property

@@ -35,5 +35,6 @@ def freeze_summary(freeze: Freeze) -> Json:
         "files": {name: file.sha256 for name, file in freeze.data.snapshot.files.items()},
         "left_out": freeze.data.snapshot.left_out,
         "command": freeze.data.command,
+        "network": freeze.data.network,
         "entry": freeze.hash,
     }

@@ -273,6 +273,8 @@ class ModelFrozen(Payload, frozen=True):
     distinct: int
     accepted: AcceptedOverlap | None
     shares: list[Share]
+    network: bool = False
+    """True if its command may reach the network. Samples then leave the machine, for a model that is not frozen."""
 
 
 class Attempt(Payload, frozen=True):

@@ -14,7 +14,7 @@ from ledger.base.hashing import digest
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError
-from ledger.execution import commands, credentials, environment, snapshots
+from ledger.execution import commands, credentials, environment, hosted, snapshots
 from ledger.execution.environment import Environment
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper.overlap import Groups
@@ -62,6 +62,7 @@ def freeze(
     trained_on: Sequence[str] | str = (),
     accept_overlap: str | None = None,
     secrets: Sequence[str] | str = (),
+    network: bool = False,
 ) -> Recorded[Freeze]:
     """Copy a model's files to the keeper, and record them with the model's command and environment.
 
@@ -74,6 +75,8 @@ def freeze(
         trained_on: The open sets that the model learnt from.
         accept_overlap: A reason to accept groups or likenesses that those share with a sealed set.
         secrets: Names of environment variables to pass to the model when it runs. Their values are never recorded.
+        network: Let the command reach a hosted model. Reports then say that samples left the machine, and that the
+            model itself was not frozen.
 
     Returns:
         The freeze, and remarks for the user.
@@ -110,6 +113,7 @@ def freeze(
         "snapshot": snapshot,
         "command": commands.public(words),
         "secrets": secrets,
+        "network": network,
         "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
         "runner": payloads.RunnerCode(runner, runners.named(runner).code_digest()) if runner else None,
     }
@@ -184,6 +188,7 @@ def check_unchanged(
         options = "--as-frozen --accept-versions REASON" if versions and not reason else "--as-frozen"
         offer = f"To run the frozen copy and leave your files as they are, add {options}."
         raise RefusedError(3, f"{refusal.message} {offer}") from None
+    found = hosted.with_network_settings(found) if frozen.data.network else found
     return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on, for_scorer)
 
 
@@ -291,6 +296,11 @@ def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot)
         )
     if unset := [name for name in frozen.data.secrets if not os.environ.get(name)]:
         remarks.append(f"Set {some(unset)} before `ledger look`, which passes each --secret to the model.")
+    if frozen.data.network:
+        remarks.append(
+            "With --network, the command can send the sealed samples anywhere. Reports will say that they left the "
+            "machine, and that the model itself was not frozen."
+        )
     if all(samples.was_sealed for samples in study.sets):
         remarks.append(
             "There is no open set to rehearse on, so the model would first run on the sealed samples. "
