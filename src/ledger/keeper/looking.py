@@ -94,7 +94,7 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
 def _frozen_model(vault: Vault, referee: Referee, request: LookRequest, box: sandboxes.Sandbox | None) -> FrozenModel:
     freeze = referee.freeze
     environment = request.environments[freeze.hash]
-    sandbox = replace(box, readable=environment.readable) if box else None
+    sandbox = replace(box, readable=environment.readable, network=freeze.data.network) if box else None
     secret_values = credentials.values_of(freeze.data.secrets)
     return FrozenModel(freeze, vault, environment, sandbox, request.timeout, referee, secret_values, request.caps)
 
