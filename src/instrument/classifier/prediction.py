@@ -16,7 +16,7 @@ from instrument.output.destinations import check_destinations
 from instrument.tiles.batch import map_tiles
 from instrument.tiles.folders import collect_images, one_image
 from instrument.tiles.job import Unreadable
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from ledger.base import tables
 from ledger.base.figures import percent
 from ledger.base.wording import count, some
@@ -195,7 +195,7 @@ def predict(
     check_destinations([output, crops, summary], [folder, labels, None if isinstance(model, Model) else model])
     model = as_model(model).derived(abstain=abstain)
     collection = find_images(folder, labels=labels, columns=columns, encoding=encoding, groups=groups)
-    mpp = pixel_size(collection, mpp, labels)
+    mpp = pixel_size_or(model.mpp, collection, mpp, labels)
     truths = true_classes(collection.samples, model.classes)
     found = FolderCalls(model, collection.notes, agreement=Agreement(model.classes) if truths else None)
     grouped = any(sample.group for sample in collection.samples)

@@ -18,7 +18,7 @@ from instrument.colour import gates
 from instrument.colour.macenko import Stains
 from instrument.colour.spaces import Floats, Pixels, tissue_mask
 from instrument.tiles.batch import over_all
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import assumed, pixel_size
 from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile
 from ledger.data.fingerprints import Fingerprint, scan
@@ -102,6 +102,9 @@ def gather(
         samples += [replace(sample, name=prefix + sample.name) for sample in collection.samples]
     sizes = {f"the records of {each.folder}": pixel_size(each, mpp, labels) for each in collections}
     mpp = agreed_mpp(sizes) or DEFAULT_MPP
+    for each in collections:
+        if sizes[f"the records of {each.folder}"] is None:
+            assumed(mpp, each)
     fields.check_mpp(mpp)
     classes = sorted({str(sample.label) for sample in samples})
     if len(classes) < 2:

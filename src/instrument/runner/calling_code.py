@@ -23,6 +23,7 @@ CANNOT_CHANGE_A_CALL = frozenset(
         "remark",  # prints
         "_show_calls",  # prints
         "_registered_mpp",  # a look states the pixel size itself
+        "_ome_mpp",  # the same
         "on_cluster",  # a look runs on one machine
     }
 )

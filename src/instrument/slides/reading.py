@@ -15,10 +15,9 @@ from instrument.fields import check_mpp
 from instrument.tiles.scale import SAME_SCALE
 from ledger.base.folders import list_files, skipped
 from ledger.base.wording import count, some
+from ledger.data.ome import PLAUSIBLE_MPP, ome_pixel_sides
 from ledger.errors import InputError, UsageError
 
-PLAUSIBLE_MPP = (0.05, 10.0)
-"""Outside this, a recorded pixel size is a converter's default, such as the 353 µm of 72 dpi."""
 SLIDE_SUFFIXES = (
     ".svs",
     ".tif",
@@ -189,6 +188,8 @@ def _one_file_each(paths: list[Path]) -> list[Path]:
 
 
 def _recorded_mpp(path: Path) -> tuple[float, float] | None:
+    if sides := ome_pixel_sides(path):
+        return sides
     with _opened(path) as handle:
         across = float(handle.properties.get("openslide.mpp-x", math.nan))
         down = float(handle.properties.get("openslide.mpp-y", across))

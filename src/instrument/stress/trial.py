@@ -18,7 +18,7 @@ from instrument.stress.results import Step, Stress
 from instrument.tiles.batch import over_all
 from instrument.tiles.draws import shuffled
 from instrument.tiles.folders import collect_images
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.tile import Tile
 from ledger.base.wording import count
 from ledger.errors import InputError, UsageError
@@ -69,7 +69,7 @@ def stress_tiles(
         check_table(Path(output), [labels, model], beside=BESIDE)
     model = as_model(model).for_workers()
     collection = collect_images(folder, labels, columns, None, labelled=False, encoding=encoding)
-    mpp = pixel_size(collection, mpp, labels)
+    mpp = pixel_size_or(model.mpp, collection, mpp, labels)
     drawn = shuffled(collection.samples, seed)[: max(0, tiles)]
     if len(drawn) < LEAST_TILES:
         raise InputError(

@@ -7,9 +7,11 @@ from pathlib import Path
 import ledger
 from instrument.fields import check_mpp
 from instrument.tiles.scale import DEFAULT_MPP, SAME_SCALE
+from ledger import progress
 from ledger.base.locations import nearest_ledger
 from ledger.base.tables import MissingColumnsError, read_table
 from ledger.base.wording import some
+from ledger.data.ome import ome_sizes, one_size
 from ledger.data.pixel_size import RecordedMpp, agreed_mpp
 from ledger.data.samples import Collection, Sample
 from ledger.errors import InputError
@@ -19,8 +21,24 @@ REGIONS_TABLE = "regions.csv"
 """What ``sample_slides`` leaves beside its regions."""
 
 
+def pixel_size_or(
+    default: float, collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp"
+) -> float:
+    """Return ``pixel_size`` of the other arguments. If nothing states it, say so and return ``default``."""
+    return pixel_size(collection, mpp, labels, option) or assumed(default, collection, option)
+
+
+def assumed(mpp: float, collection: Collection, option: str = "--mpp") -> float:
+    """Tell the user that ``mpp`` is only assumed for these images, and return it."""
+    what = collection.samples[0].path if len(collection.samples) == 1 else collection.folder
+    progress.remark(f"Assumed {mpp:g} µm a pixel for {what}, since none is recorded. If that is wrong, give {option}.")
+    return mpp
+
+
 def pixel_size(collection: Collection, mpp: float | None, labels: object = None, option: str = "--mpp") -> float | None:
     """Find the pixel size from an option, the label file, a table of regions and the ledger's open sets.
+
+    If none of those states it, it is read from the images that are OME-TIFFs.
 
     Args:
         collection: The images.
@@ -42,6 +60,9 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
     is_stated = any(stated.values())
     records = _registered_mpp(collection.samples, needed=not is_stated) + _sampled_mpp(collection)
     size = agreed_mpp(stated | {record.source: record.mpp for record in records})
+    if in_files := _ome_mpp(collection, size, option):
+        records = [in_files]
+        size = in_files.mpp
     if size and not is_stated and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
         # Other images that lie beside the recorded ones need not share their scale.
         listed = {path for record in records for path in record.files}
@@ -51,6 +72,26 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
                 f"Keep those in another folder or, if they are the same, add {option} {size:g}."
             )
     return size
+
+
+def _ome_mpp(collection: Collection, stated: float | None, option: str) -> RecordedMpp | None:
+    """What the OME-TIFFs record, if no size is stated. A stated one wins, since a file's record can be wrong."""
+    sizes = ome_sizes(sample.path for sample in collection.samples)
+    if not sizes:
+        return None
+    examples = {sides: path for path, sides in sizes.items()}
+    recorded = some([f"{across:g} × {down:g} µm in {path.name}" for (across, down), path in examples.items()], 3)
+    if stated:
+        if one_size([(stated, stated), *examples]) is None:
+            progress.remark(f"Used {stated:g} µm a pixel, although the OME-TIFF metadata say {recorded}.")
+        return None
+    size = one_size(examples)
+    if size is None:
+        raise InputError(
+            f"the OME-TIFF metadata give more than one pixel size: {recorded}. Keep each size in a folder of its "
+            f"own, with square pixels, or give {option} if the metadata are wrong."
+        )
+    return RecordedMpp("the OME-TIFF metadata", size, set(sizes))
 
 
 def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp]:

@@ -17,7 +17,7 @@ from instrument.colour.gates import GATES
 from instrument.colour.spaces import Pixels
 from instrument.output.destinations import SOFTWARE, check_destinations
 from instrument.tiles.job import Unreadable
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.tile import read_tile
 from ledger.base import durable, tables
 from ledger.base.wording import count, some
@@ -118,7 +118,7 @@ def draw_sheet(
     if calls is not None:
         _add_written_calls(facts, Path(calls), collection.folder, encoding, remark)
     elif model is not None or any(row.keys() & {"call", "route"} for row in wanted):
-        _add_calls(facts, loaded(), pixel_size(collection, mpp, labels), jobs, remark)
+        _add_calls(facts, loaded(), pixel_size_or(loaded().mpp, collection, mpp, labels), jobs, remark)
     wanted = wanted or [{"label": name} for name in _values(facts, "label")] or [{}]
     if len(wanted) * len(views) > MOST_ROWS:
         raise UsageError(f"the sheet would have more than {MOST_ROWS} rows. Choose some with --row.")

@@ -11,7 +11,7 @@ from instrument.classifier.parts import PERCENTILES
 from instrument.colour.spaces import Floats
 from instrument.fields import KNOWN, Field
 from instrument.tiles.folders import one_image
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.tile import open_tile
 from ledger.errors import InputError, UsageError
 
@@ -92,7 +92,7 @@ def explain(
     """
     model = as_model(model)
     opened = open_tile(tile)
-    mpp = pixel_size(one_image(tile), mpp)
+    mpp = pixel_size_or(model.mpp, one_image(tile), mpp)
     try:
         call = call_tile(model, mpp, opened)
     except InputError as error:

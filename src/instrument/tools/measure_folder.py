@@ -15,7 +15,7 @@ from instrument.output.destinations import check_destinations
 from instrument.tiles.batch import map_tiles
 from instrument.tiles.folders import find_tiles, unlabelled
 from instrument.tiles.job import Unreadable
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile
 from ledger.base import durable, tables
@@ -70,7 +70,7 @@ def measure_folder(
     folder, listing = find_tiles(source)
     done = MeasuredFolder(0, [], listing.notes, {})
     collection = unlabelled(folder, listing.files)
-    mpp = pixel_size(collection, mpp) or DEFAULT_MPP
+    mpp = pixel_size_or(DEFAULT_MPP, collection, mpp)
     fields.check_mpp(mpp)
     paths = [sample.path for sample in collection.samples]
     results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)

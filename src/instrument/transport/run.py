@@ -11,7 +11,7 @@ from instrument.classifier.training import fit
 from instrument.classifier.training_set import Remark
 from instrument.output.destinations import check_table
 from instrument.tiles.folders import collect_images
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import assumed, pixel_size
 from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
 from instrument.transport.design import Tissue, settle
@@ -120,7 +120,10 @@ def map_transport(
             + ("" if planned else " Nothing is logged until the map is made: to keep them unseen, press Ctrl-C now.")
         )
     reader = given or _fitted(home, jobs, cache)
-    sides = _sides(ours, theirs, pair, home_mpp or reader.mpp, away_mpp or reader.mpp)
+    if home_mpp is None:
+        home_mpp = assumed(reader.mpp, ours) if given else reader.mpp  # a fit has already said so
+    away_mpp = away_mpp or assumed(reader.mpp, theirs, "--external-mpp")
+    sides = _sides(ours, theirs, pair, home_mpp, away_mpp)
 
     make = partial(compare, *sides, pair, design, reader, jobs, cache)
     if project is None:

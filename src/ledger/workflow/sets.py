@@ -13,6 +13,7 @@ from ledger.base.wording import count, some
 from ledger.data.class_names import check_classes, check_one_label_each
 from ledger.data.fingerprints import Scanned
 from ledger.data.folder_prints import scan_samples, telling_prints
+from ledger.data.ome import ome_sizes, one_size
 from ledger.data.pixel_size import agreed_mpp
 from ledger.data.roles import Roles
 from ledger.data.row_prints import RowPrints
@@ -249,6 +250,10 @@ class Draft:
         if isinstance(collection, TableCollection):
             return cls.of_rows(name, sealing, collection, options)
         mpp = agreed_mpp({"--mpp": options.get("mpp"), "the label file": collection.mpp})
+        if mpp is None:
+            # A look knows only the set's size, so it has to be recorded now.
+            in_files = ome_sizes(sample.path for sample in collection.samples)
+            mpp = one_size(in_files.values()) if len(in_files) == len(collection.samples) else None
         scanned = scan_samples(collection.samples)
         notes = collection.notes + check_one_label_each(collection.samples, scanned)
         batch = Batch(
