@@ -177,7 +177,10 @@ def test_looks_on_two_machines_both_count_when_they_meet(lab, reunited_by):
     else:
         shutil.copy(laptop.db, lab.db)
         assert "is not the one that the keeper signed" in lab("status", code=4).stderr
-        assert (lab.project / lab("recover", "--json").json()["set_aside"]).read_bytes() == laptop.db.read_bytes()
+        assert "diverged" in lab("recover", code=3).stderr
+        assert lab.db.read_bytes() == laptop.db.read_bytes()
+        lab.db.rename(lab.root / "theirs.db")
+        lab("recover")
     for name in ("v1", "v2"):
         assert lab.look("--freeze", name, code=3)["rule"] == 4
     lab("verify")

@@ -14,6 +14,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_version
+
 from ledger.base import durable, hashing, locks
 from ledger.errors import InputError
 from ledger.execution import interpreters, process, sandbox
@@ -125,6 +127,11 @@ def built(recipe: Recipe, store: Path, hidden: Sequence[Path], caps: Caps) -> Pa
     return build.environment
 
 
+def _is(installed: str, recorded: str) -> bool:
+    """True for one version in any spelling. uv also takes ``1.0+cpu`` for ``1.0``, and that is another build."""
+    return canonicalize_version(installed) == canonicalize_version(recorded)
+
+
 @dataclass(frozen=True)
 class _Build:
     """The steps of one build, which write only in ``scratch``."""
@@ -149,7 +156,9 @@ class _Build:
         if self.recipe.packages:
             self._install()
         installed = interpreters.versions(site)
-        if wrong := [name for name, version in self.recipe.packages.items() if installed.get(name) != version]:
+        if wrong := [
+            name for name, version in self.recipe.packages.items() if not _is(installed.get(name, ""), version)
+        ]:
             raise RebuildError([f"the wheel of {name} is of another version than the recorded one" for name in wrong])
         for folder in self.recipe.linked:
             if os.path.lexists(site / folder.name):

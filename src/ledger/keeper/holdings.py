@@ -14,6 +14,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError, LedgerError
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper import frozen_files, manifests
+from ledger.keeper.co_authors import WITHOUT_KEYS
 from ledger.keeper.manifests import ManifestRow, Origin
 from ledger.keeper.store import Store
 from ledger.protocol import rules
@@ -174,14 +175,10 @@ class Holdings:
         """Say what the keeper lacks of this study, if anything. Files are looked for, and not read."""
         store = self._store
         study = self._study
-        way_out = (
-            "so the ledger can be verified and reported, but not added to. If it is yours, set LEDGER_HOME to the "
-            "keeper that made it, or restore a backup. If it is someone else's, run `ledger verify`."
-        )
         if not store.folder.is_dir():
-            return f"There is no keeper at {store.folder}, {way_out}"
+            return f"There is no keeper at {store.folder}, {WITHOUT_KEYS}"
         if not store.has_keys(study.id):
-            return f"The keeper at {store.folder} does not hold this ledger's keys, {way_out}"
+            return f"The keeper at {store.folder} does not hold this ledger's keys, {WITHOUT_KEYS}"
         if not store.identity_path(study.id).is_file():
             return f"The keeper has lost {store.identity_path(study.id)}, the key that opens this ledger's sets."
         sealed = [each for each in study.sets if each.sealed]

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.base import durable
 from ledger.errors import InputError
+from ledger.keeper.co_authors import WITHOUT_KEYS
 from ledger.log.entries import ledger_id
 
 
@@ -64,7 +65,4 @@ class Keys:
 
     def lost(self) -> InputError:
         """Return the error for a key that is missing or damaged."""
-        return InputError(
-            f"the keeper at {self._folder.parent} does not hold this ledger's keys, so the ledger can be verified and "
-            "reported but not added to. Set LEDGER_HOME to the keeper that made it, or run `ledger keeper restore`."
-        )
+        return InputError(f"the keeper at {self._folder.parent} does not hold this ledger's keys, {WITHOUT_KEYS}")

@@ -8,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ledger.base import durable
-from ledger.errors import InputError, LedgerError, NewerFormatError, VerificationError
+from ledger.errors import InputError, LedgerError, NewerFormatError, RefusedError, VerificationError
+from ledger.keeper.co_authors import HOW_TO_SUBMIT, WITHOUT_KEYS
 from ledger.keeper.store import Store
 from ledger.keeper.syncing import open_log
 from ledger.log import entries as signed
@@ -53,21 +54,24 @@ def _keepers_copy(store: Store, ledger: str) -> tuple[list[Entry], dict[str, byt
 def recover(store: Store, path: Path) -> tuple[int, str | None]:
     """Make the file at ``path`` hold everything that the keeper signed. See ``Store.recover``."""
     if not store.exists:
-        raise _nothing_to_recover(store, path)
+        raise _someone_elses(store, path) if _what_is_left(path)[1] else _nothing_to_recover(store, path)
     with store.lock():
         found, whole = _what_is_left(path)
         own = signed.ledger_id(signed.public_key_of(found[0])) if found else None
         ledger = own if own and store.has_keys(own) else store.memory.places().get(path)
+        if whole and own != ledger:
+            raise _someone_elses(store, path)
         if ledger is None:
             raise _nothing_to_recover(store, path)
         remembered, blobs = _keepers_copy(store, ledger)
         try:
             rules.not_behind(found, remembered[: len(found)])
         except VerificationError:
-            whole = False
             if own == ledger:
                 cited = {name for entry in found for name in entry.blobs}
                 store.memory.remember_fork(ledger, found, {name: open_log(path).blob(name) for name in cited})
+            if whole:
+                raise _diverged(store, path, ledger) from None
         set_aside = None
         if not whole:
             set_aside = _write(path, remembered, blobs)
@@ -118,10 +122,28 @@ def _write(path: Path, entries: list[Entry], blobs: Mapping[str, bytes]) -> str 
     return aside.name if aside.exists() else None
 
 
+def _someone_elses(store: Store, path: Path) -> RefusedError:
+    message = f"{path} is sound, and was left as it is. The keeper at {store.folder} lacks its keys, {WITHOUT_KEYS}"
+    if store.exists and path in store.memory.places():
+        message += " To bring back the ledger that you had in this folder, move this file away and run this again."
+    return RefusedError(1, message)
+
+
+def _diverged(store: Store, path: Path, ledger: str) -> RefusedError:
+    known_here = store.memory.places().get(path) == ledger
+    way_out = "move this file away and run this again" if known_here else "work in the folder where you last used it"
+    return RefusedError(
+        1,
+        f"{path} is sound, and was left as it is. It was added to under another keeper, so it has diverged from this "
+        f"keeper's copy, and two ledgers are never merged. Its looks now count here too. {HOW_TO_SUBMIT} To go on "
+        f"with this keeper's copy, {way_out}.",
+    )
+
+
 def _nothing_to_recover(store: Store, path: Path) -> InputError:
     return InputError(
-        f"the keeper at {store.folder} knows no ledger of {path.parent}. Run this in the project's "
-        "folder with the LEDGER_HOME that it was made under, or run `ledger keeper restore` first. "
+        f"the keeper at {store.folder} knows no ledger of {path.parent}. Run this in the project's folder. If you "
+        "began the ledger yourself, check that LEDGER_HOME names your own keeper, or run `ledger keeper restore`. "
         "If the project was elsewhere, `ledger init --recover SET` writes its ledger here."
     )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from ledger.base.locations import FILE_NAME
 from ledger.errors import InputError, LedgerError, VerificationError
 from ledger.keeper import history, originals
+from ledger.keeper.co_authors import HOW_TO_SUBMIT
 from ledger.keeper.store import Store
 from ledger.keeper.transactions import Transaction
 from ledger.keeper.vault import Deposit
@@ -101,8 +102,9 @@ def _check_in_step(store: Store, path: Path, entries: list[Entry], tree: merkle.
     if tip is None:
         if not store.has_keys(ledger) and path in store.memory.places():
             raise VerificationError(
-                f"entry 0 is signed by another key than the ledger that the keeper knows at {path}. Run "
-                "`ledger recover` to bring that one back, or move this file if it is someone else's."
+                f"entry 0 is signed by another key than the ledger that the keeper knows at {path}, so this file "
+                f"is someone else's. {HOW_TO_SUBMIT} To have your own ledger back here, move this file away and run "
+                "`ledger recover`."
             )
         return None
     if tip.pending and tip.entry.seq == len(entries) and tip.entry.previous == tree.root().hex():

@@ -382,8 +382,8 @@ def not_behind(entries: Sequence[Entry], remembered: Sequence[Entry]) -> None:
     for ours, theirs in zip(entries, remembered, strict=False):
         if ours.hash != theirs.hash:
             raise VerificationError(
-                f"entry {ours.seq} is not the one that the keeper signed in its place. "
-                "Run `ledger recover` to bring back the keeper's copy."
+                f"entry {ours.seq} is not the one that the keeper signed in its place, so two copies of this ledger "
+                "were added to. `ledger recover` counts the looks of both, and says how to go on."
             )
     if (missing := len(remembered) - len(entries)) > 0:
         raise VerificationError(

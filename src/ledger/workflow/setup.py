@@ -40,17 +40,18 @@ class Recovery:
     entries: int
     brought_back: int
     set_aside: str | None
-    """The new name of a ``ledger.db`` that disagreed with the keeper."""
+    """The new name of a ``ledger.db`` that was damaged."""
 
 
 def recover(project: Project | None = None) -> Recovery:
-    """Make ``ledger.db`` hold everything that the keeper signed. A file that disagrees is renamed, never deleted.
+    """Make ``ledger.db`` hold everything that the keeper signed. A damaged file is renamed, never deleted.
 
     Args:
         project: By default, the nearest one, or else this folder.
 
     Raises:
         InputError: If the keeper knows no ledger of that folder.
+        RefusedError: If the file is sound, and is someone else's or has diverged from the keeper's copy.
     """
     project = project or Project.nearest() or _at(None)
     brought_back, set_aside = project.keeper.recover(project.path)
