@@ -6,10 +6,10 @@ import numpy as np
 
 from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.filters import Mask, Plane, look_up
+from instrument.fields.filters import Mask, Plane
 from instrument.fields.planes import OD, Planes, shared
 from instrument.fields.segmentation import find_nuclei
-from instrument.fields.statistics import correlation, mean_and_sd, quantiles, share
+from instrument.fields.statistics import correlation, mean_and_sd, quantiles
 
 family = Family("colour", "The colour of tissue, of its nuclei and of the rest, and how much of each stain they hold.")
 
@@ -40,23 +40,19 @@ _LINEAR, _TO_XYZ, _ROOT = _lab_tables()
 
 
 @kernel
-def _mixed(red: Plane, green: Plane, blue: Plane, weights: Plane) -> Plane:
-    of_red, of_green, of_blue = weights[0], weights[1], weights[2]
-    out = np.empty(red.size, np.int32)
-    for i in range(red.size):
-        out[i] = np.int32(of_red * red[i] + of_green * green[i] + of_blue * blue[i] + 2**15) >> 16
-    return out
-
-
-@kernel
 def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, to_xyz: Plane, root: Plane) -> Plane:
-    light = look_up(linear, red).ravel(), look_up(linear, green).ravel(), look_up(linear, blue).ravel()
-    xs = look_up(root, _mixed(*light, to_xyz[0]))
-    ys = look_up(root, _mixed(*light, to_xyz[1]))
-    zs = look_up(root, _mixed(*light, to_xyz[2]))
+    reds = red.ravel()
+    greens = green.ravel()
+    blues = blue.ravel()
+    (x_red, x_green, x_blue), (y_red, y_green, y_blue), (z_red, z_green, z_blue) = to_xyz
     lab = np.empty((4, red.size), np.int32)
     for i in range(red.size):
-        fx, fy, fz = xs[i], ys[i], zs[i]
+        r, g, b = linear[np.uint8(reds[i])], linear[np.uint8(greens[i])], linear[np.uint8(blues[i])]
+        lab[0, i] = root[np.uint32(y_red * r + y_green * g + y_blue * b + 2**15) >> 16]
+        lab[1, i] = root[np.uint32(x_red * r + x_green * g + x_blue * b + 2**15) >> 16]
+        lab[2, i] = root[np.uint32(z_red * r + z_green * g + z_blue * b + 2**15) >> 16]
+    for i in range(red.size):
+        fy, fx, fz = lab[0, i], lab[1, i], lab[2, i]
         a, b = np.int32(500 * LAB * (fx - fy) + 2**15) >> 16, np.int32(200 * LAB * (fy - fz) + 2**15) >> 16
         lab[0, i], lab[1, i], lab[2, i] = (np.int32(116 * LAB * fy + 2**15) >> 16) - 16 * LAB, a, b
         lab[3, i] = np.int32(math.sqrt(np.float32(np.int32(a * a + b * b))) + np.float32(0.5))
@@ -157,9 +153,21 @@ def _excess(planes: Planes) -> Values:
     ),
 )
 def _redness(planes: Planes) -> Values:
-    pink = planes.tissue & (planes.at("eosin", 1) > planes.at("haematoxylin", 1))
-    blood = (planes.red > 2 * np.maximum(planes.green, planes.blue)) & (lab(planes)[2] > 15 * LAB)
-    return [share(pink), share(blood)]
+    stains = planes.at("haematoxylin", 1), planes.at("eosin", 1)
+    return _pink_and_blood(planes.tissue, *stains, planes.red, planes.green, planes.blue, lab(planes)[2])
+
+
+@kernel
+def _pink_and_blood(
+    tissue: Mask, haematoxylin: Plane, eosin: Plane, red: Plane, green: Plane, blue: Plane, yellowness: Plane
+) -> tuple[float, float]:
+    pink = blood = np.int32(0)
+    for y in range(tissue.shape[0]):
+        for x in range(tissue.shape[1]):
+            reddest = red[y, x] > np.int32(2 * max(green[y, x], blue[y, x]))
+            pink = np.int32(pink + (tissue[y, x] & (eosin[y, x] > haematoxylin[y, x])))
+            blood = np.int32(blood + (reddest & (yellowness[y, x] > 15 * LAB)))
+    return pink / tissue.size, blood / tissue.size
 
 
 @family.measures(

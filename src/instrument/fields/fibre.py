@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
@@ -49,9 +50,15 @@ def gradients(plane: Plane) -> tuple[Plane, Plane, Plane]:
 
 @shared
 def tensor(planes: Planes, channel: str, scale: float, cell: float) -> Tensor:
-    """The gradients of ``channel`` at ``scale`` µm, pooled into cells of ``cell`` µm: at least twice as large."""
-    finer = gradients(planes.at(channel, scale)) if cell == 2 * scale else tensor(planes, channel, scale, cell / 2)
-    return Tensor(*map(halve, finer))
+    """The gradients of ``channel`` at ``scale`` µm, pooled into cells of ``cell`` µm: as large, or larger."""
+    if cell == scale:
+        return Tensor(*gradients(planes.at(channel, scale)))
+    return Tensor(*_halved(*tensor(planes, channel, scale, cell / 2)))
+
+
+@kernel
+def _halved(cos: Plane, sin: Plane, size: Plane) -> tuple[Plane, Plane, Plane]:
+    return halve(cos), halve(sin), halve(size)
 
 
 @kernel
@@ -103,17 +110,17 @@ for _channel, _scale, _cells in (
 
 
 @kernel
-def orientation_entropy(cos: Plane, sin: Plane) -> float:
+def orientation_entropy(cos: Plane, sin: Plane, angle: NDArray[np.float64]) -> float:
     """Return the entropy of the cells' directions, in bits. Each cell is shared between the two nearest bins."""
     weights = np.zeros(BINS, np.float64)
     total = 0.0
     for y in range(cos.shape[0]):
         for x in range(cos.shape[1]):
             length = math.sqrt(cos[y, x] * cos[y, x] + sin[y, x] * sin[y, x])
-            position = math.atan2(float(sin[y, x]), float(cos[y, x])) * (BINS / (2 * math.pi)) + BINS
-            below = int(position)
-            weights[below % BINS] += length * (below + 1 - position)
-            weights[(below + 1) % BINS] += length * (position - below)
+            position = angle[y, x] * (BINS / (2 * math.pi)) + BINS
+            below = np.uint32(position)
+            weights[below % np.uint32(BINS)] += length * (below + 1 - position)
+            weights[np.uint32(below + 1) % np.uint32(BINS)] += length * (position - below)
             total += length
     entropy = 0.0 if total else math.log2(BINS)
     for weight in weights:
@@ -129,24 +136,34 @@ def follow(cos: Plane, sin: Plane, steps: int) -> tuple[float, float, float]:
     Gives the mean cosine of twice the turn along the fibre and across it, and the mean sine of the turn along it.
     """
     height, width = cos.shape
-    sums = np.zeros((2, 3), np.float64)
+    # A frame of empty cells, which weigh nothing, spares asking whether a neighbour exists.
+    stride = width + 2 * steps
+    cells = np.zeros(((height + 2 * steps) * stride, 3), np.float64)
     for y in range(height):
         for x in range(width):
-            c, s = cos[y, x], sin[y, x]
-            length = math.sqrt(c * c + s * s)
-            if length == 0:
-                continue
-            gx = int(steps * math.sqrt((length + c) / (2 * length)) + 0.5)
-            gy = int(steps * math.sqrt((length - c) / (2 * length)) + 0.5) * (1 if s >= 0 else -1)
-            for across, dy, dx in ((0, gx, -gy), (0, -gx, gy), (1, gy, gx), (1, -gy, -gx)):
-                if 0 <= y + dy < height and 0 <= x + dx < width:
-                    c2, s2 = cos[y + dy, x + dx], sin[y + dy, x + dx]
-                    weight = math.sqrt(float(c * c + s * s) * float(c2 * c2 + s2 * s2))
-                    sums[across, 0] += weight
-                    sums[across, 1] += c * c2 + s * s2
-                    sums[across, 2] += math.sqrt(max(weight * (weight - (c * c2 + s * s2)) / 2, 0.0))
-    along, beside = max(sums[0, 0], 1.0), max(sums[1, 0], 1.0)
-    return sums[0, 1] / along, sums[1, 1] / beside, sums[0, 2] / along
+            here = (y + steps) * stride + x + steps
+            cells[here, 0] = cos[y, x]
+            cells[here, 1] = sin[y, x]
+            cells[here, 2] = cos[y, x] * cos[y, x] + sin[y, x] * sin[y, x]
+    along = along_cos = along_sin = beside = beside_cos = 0.0
+    for here in range(len(cells)):
+        c, s, squared = cells[here, 0], cells[here, 1], cells[here, 2]
+        if squared == 0:
+            continue
+        length = math.sqrt(squared)
+        gx = int(steps * math.sqrt((length + c) / (2 * length)) + 0.5)
+        gy = int(steps * math.sqrt((length - c) / (2 * length)) + 0.5) * (1 if s >= 0 else -1)
+        for way in range(-1, 2, 2):
+            there = np.uint64(here + way * (gy - gx * stride))
+            weight = math.sqrt(squared * cells[there, 2])
+            product = c * cells[there, 0] + s * cells[there, 1]
+            along += weight
+            along_cos += product
+            along_sin += math.sqrt(max(weight * (weight - product) / 2, 0.0))
+            there = np.uint64(here + way * (gy * stride + gx))
+            beside += math.sqrt(squared * cells[there, 2])
+            beside_cos += c * cells[there, 0] + s * cells[there, 1]
+    return along_cos / max(along, 1.0), beside_cos / max(beside, 1.0), along_sin / max(along, 1.0)
 
 
 @family.measures(
@@ -161,4 +178,5 @@ def follow(cos: Plane, sin: Plane, steps: int) -> tuple[float, float, float]:
 def _course(planes: Planes) -> Values:
     cos, sin, _ = tensor(planes, "grey", 0.5, 4)
     along, across, turn = follow(cos, sin, 2)
-    return [orientation_entropy(cos, sin), turn / (8 * planes.micron), along, across, *follow(cos, sin, 6)[:2]]
+    entropy = orientation_entropy(cos, sin, np.arctan2(sin, cos))
+    return [entropy, turn / (8 * planes.micron), along, across, *follow(cos, sin, 6)[:2]]

@@ -5,6 +5,8 @@ edge, a plane repeats its last pixel. Inner loops index forwards from zero, whic
 numba widens integer arithmetic to 64 bits, so a value that is used twice is narrowed again, for twice the lanes.
 """
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ from instrument.fields.compiling import kernel
 Plane = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
+Grid = TypeVar("Grid", Plane, Bytes)
 
 
 @kernel
@@ -33,6 +36,16 @@ def look_up(table: Plane, plane: Plane) -> Plane:
     for i in range(values.size):
         out[i] = table[np.uint32(values[i])]
     return out.reshape(plane.shape)
+
+
+@kernel
+def scaled(mask: Mask, value: int) -> Plane:
+    """A plane that is ``value`` where ``mask`` is set, and 0 elsewhere."""
+    flat = mask.ravel()
+    out = np.empty(flat.size, np.int32)
+    for i in range(flat.size):
+        out[i] = value if flat[i] else 0
+    return out.reshape(mask.shape)
 
 
 @kernel
@@ -79,48 +92,69 @@ def blur(plane: Plane) -> Plane:
     return out
 
 
-def dilate(plane: Plane, radius: int) -> Plane:
-    """The largest value in the square of side ``2 * radius + 1`` about each pixel."""
-    return _extreme(plane, radius, 0)
-
-
-def erode(plane: Plane, radius: int) -> Plane:
-    """The least value in the square of side ``2 * radius + 1`` about each pixel."""
-    return _extreme(plane, radius, -1)
+@kernel
+def dilate(plane: Grid, radius: int) -> Grid:
+    """The largest value in the square of side ``2 * radius + 1`` about each pixel. It keeps the plane's type."""
+    return _extreme(plane, radius, np.bool_(True))
 
 
 @kernel
-def _extreme(plane: Plane, radius: int, flip: int) -> Plane:
-    """Return the local maxima if ``flip`` is 0, or the minima if it is -1, since inverting bits reverses order."""
+def erode(plane: Grid, radius: int) -> Grid:
+    """The least value in the square of side ``2 * radius + 1`` about each pixel. It keeps the plane's type."""
+    return _extreme(plane, radius, np.bool_(False))
+
+
+@kernel
+def _extreme(plane: Grid, radius: int, largest: bool) -> Grid:
+    """Each pass widens the square by as much as it can while leaving no gap: by 1, 3, 9 and so on."""
+    reached = 0
+    while reached < radius:
+        step = min(2 * reached + 1, radius - reached)
+        plane = _of_three(plane, step, largest)
+        reached += step
+    return plane
+
+
+@kernel
+def _of_three(plane: Grid, step: int, largest: bool) -> Grid:
+    """The extreme of each pixel and those ``step`` pixels from it: first down, then across."""
     height, width = plane.shape
-    stride = width + 2 * radius
-    size = (height + 2 * radius) * stride
-    front, back = np.empty(size, np.int32), np.empty(size, np.int32)
-    for y in range(height + 2 * radius):
-        row, line, inner = plane[min(max(y - radius, 0), height - 1)], front[y * stride :], front[y * stride + radius :]
-        for x in range(width):
-            inner[x] = flip ^ row[x]
-        for x in range(radius):
-            line[x], inner[width + x] = inner[0], inner[width - 1]
-    # Each pass over the flattened plane doubles the run that a value stands for, first along rows and then down.
-    for step in (1, stride):
-        run = 1
-        while run <= 2 * radius:
-            more = min(run, 2 * radius + 1 - run)
-            run += more
-            size -= more * step
-            _larger(front, front[more * step :], back[:size])
-            front, back = back, front
-    out = np.empty((height, width), np.int32)
-    for y in range(height):
-        line = front[y * stride :]
-        for x in range(width):
-            out[y, x] = flip ^ line[x]
-    return out
+    flat = plane.ravel()
+    tall = np.empty_like(flat)
+    out = np.empty_like(flat)
+    far = step * width
+    if height > 2 * step:
+        _pick(flat, flat[far:], flat[2 * far :], tall[far : flat.size - far], largest)
+    for y in _edges(height, step):
+        above = plane[max(y - step, 0)]
+        below = plane[min(y + step, height - 1)]
+        _pick(above, plane[y], below, tall[y * width : (y + 1) * width], largest)
+    if width > 2 * step:
+        _pick(tall, tall[step:], tall[2 * step :], out[step : flat.size - step], largest)
+    # That long loop read across the ends of the rows, so the pixels there are made again.
+    for x in _edges(width, step):
+        left = max(x - step, 0)
+        right = min(x + step, width - 1)
+        for start in range(0, flat.size, width):
+            three = tall[np.uint64(start + left)], tall[np.uint64(start + x)], tall[np.uint64(start + right)]
+            out[np.uint64(start + x)] = max(three) if largest else min(three)
+    return out.reshape((height, width))
 
 
 @kernel
-def _larger(first: Plane, second: Plane, out: Plane) -> None:
-    """Write the larger of each pair to ``out``. Inside its caller, this loop would not be vectorised."""
-    for i in range(out.size):
-        out[i] = max(first[i], second[i])
+def _edges(side: int, depth: int) -> NDArray[np.int64]:
+    """The indices that are within ``depth`` of either end of a side."""
+    indices = np.empty(min(2 * depth, side), np.int64)
+    for i in range(indices.size):
+        indices[i] = i if i < depth else side - indices.size + i
+    return indices
+
+
+@kernel
+def _pick(first: Grid, second: Grid, third: Grid, out: Grid, largest: bool) -> None:
+    if largest:
+        for i in range(out.size):
+            out[i] = max(first[i], second[i], third[i])
+    else:
+        for i in range(out.size):
+            out[i] = min(first[i], second[i], third[i])

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from instrument.fields import objects
+from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.filters import Mask, Plane, dilate, halve
+from instrument.fields.filters import Mask, Plane, dilate, halve, scaled
 from instrument.fields.planes import Planes, shared
 from instrument.fields.segmentation import find_gaps, find_nuclei
 from instrument.fields.statistics import correlation, share, spread
@@ -28,7 +29,7 @@ _CELLS = (4, 8, 16)
 @shared
 def cover(planes: Planes, part: str, cell: int) -> Plane:
     """How much of each cell of ``cell`` µm is tissue, nuclei or gaps."""
-    return _MASKS[part](planes) * np.int32(FULL) if cell == 1 else halve(cover(planes, part, cell // 2))
+    return scaled(_MASKS[part](planes), FULL) if cell == 1 else halve(cover(planes, part, cell // 2))
 
 
 def _segregation(planes: Planes, part: str) -> Values:
@@ -63,15 +64,31 @@ def _gaps(planes: Planes) -> Values:
     gaps = find_gaps(planes)
     if not planes.tissue_pixels:
         return None
-    labels, number = objects.components(gaps)
-    area = objects.totals(labels, number, labels)[0]
-    sides = np.count_nonzero(gaps[1:] != gaps[:-1]) + np.count_nonzero(gaps[:, 1:] != gaps[:, :-1])
+    number, largest, sides = _pieces(gaps)
     return [
         share(gaps),
         1000 * number / (gaps.size * planes.micron**2),
-        area.max(initial=0) / gaps.size,
+        largest / gaps.size,
         math.pi / 4 * sides / (gaps.size * planes.micron),
     ]
+
+
+@kernel
+def _pieces(mask: Mask) -> tuple[int, int, int]:
+    """The number of a mask's pieces, the area of the largest, and how many sides of pixels part it from the rest."""
+    starts, ends, numbers, count = objects.runs(mask)
+    areas = np.zeros(count + 1, np.int64)
+    width = mask.shape[1]
+    largest = sides = 0
+    for run in range(starts.size):
+        areas[numbers[run]] += ends[run] - starts[run]
+        largest = max(largest, areas[numbers[run]])
+        sides += (starts[run] % width > 0) + (ends[run] % width > 0)
+    flat = mask.ravel()
+    below = flat[width:]
+    for i in range(below.size):
+        sides += flat[i] != below[i]
+    return count, largest, sides
 
 
 @family.measures_with_nuclei(
@@ -87,7 +104,7 @@ def _gaps(planes: Planes) -> Values:
 def _anuclear(planes: Planes) -> Values:
     if not planes.tissue_pixels:
         return None
-    nuclei = cover(planes, "nuclei", 1)
+    nuclei = find_nuclei(planes).mask.view(np.uint8)
     return [np.count_nonzero(planes.tissue & (dilate(nuclei, r) == 0)) / planes.tissue_pixels for r in (3, 10)]
 
 

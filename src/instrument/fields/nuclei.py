@@ -48,13 +48,14 @@ def _shape(planes: Planes) -> Values:
     if not nuclei.number:
         return None
     shapes = nuclei.shapes
-    area = shapes.area * planes.micron**2
-    elongation = 1 - shapes.width / shapes.length
-    kinds = (area < 40) & (elongation < 1 / 3), area >= 60, elongation > 0.6
+    area, elongation, roundness, regularity, kinds = _outlines(
+        shapes.area, shapes.length, shapes.width, shapes.perimeter, planes.micron
+    )
+    one = _per_tissue(planes, 1)
     return [
-        _per_tissue(planes, nuclei.number),
+        one * nuclei.number,
         np.count_nonzero(nuclei.mask) / planes.tissue_pixels,
-        *(_per_tissue(planes, int(np.count_nonzero(kind))) for kind in kinds),
+        *(one * number for number in kinds),
         mean(area),
         *ranked(area, 25, 50, 90),
         variation(area),
@@ -63,10 +64,30 @@ def _shape(planes: Planes) -> Values:
         variation(shapes.width),
         mean(elongation),
         *ranked(elongation, 25, 90),
-        4 * math.pi * mean(shapes.area / shapes.perimeter**2),
-        4 / math.pi * mean(shapes.area / (shapes.length * shapes.width)),
+        roundness,
+        regularity,
         math.hypot(mean(shapes.cos), mean(shapes.sin)),
     ]
+
+
+@kernel
+def _outlines(
+    pixels: Column, length: Column, width: Column, perimeter: Column, micron: float
+) -> tuple[Column, Column, float, float, tuple[int, int, int]]:
+    """Each area and elongation; the mean roundness and regularity; and how many are small, large and spindles."""
+    area = np.empty(pixels.size)
+    elongation = np.empty(pixels.size)
+    roundness = regularity = 0.0
+    small = large = spindles = 0
+    for i in range(pixels.size):
+        area[i] = pixels[i] * (micron * micron)
+        elongation[i] = 1 - width[i] / length[i]
+        roundness += 4 * math.pi * pixels[i] / (perimeter[i] * perimeter[i])
+        regularity += 4 / math.pi * pixels[i] / (length[i] * width[i])
+        small += area[i] < 40 and elongation[i] < 1 / 3
+        large += area[i] >= 60
+        spindles += elongation[i] > 0.6
+    return area, elongation, roundness / pixels.size, regularity / pixels.size, (small, large, spindles)
 
 
 @family.measures_with_nuclei(
@@ -101,25 +122,32 @@ def _arrangement(planes: Planes) -> Values:
     sin = shapes.sin
     if planes.tissue.shape[0] < planes.tissue.shape[1]:  # sweeping a strip by its short side would try every pair
         y, x, cos = x, y, -cos
-    order = np.argsort(y)
-    y = y[order]
-    x = x[order]
-    cos = cos[order]
-    sin = sin[order]
-    nearest, crowding, aligned, line_cos, line_sin = neighbours(y * planes.micron, x * planes.micron, cos, sin)
-    spacing = mean(nearest)
-    crowd = mean(crowding)
     at_random = 0.5 * planes.micron * math.sqrt(planes.tissue.size / nuclei.number)
-    return [
-        spacing,
-        variation(nearest),
-        spacing / min(at_random, REACH),
-        crowd,
-        mean((crowding - crowd) ** 2) / (crowd + 1),
-        mean(aligned / (crowding + 1)),
-        mean((line_cos * cos + line_sin * sin) / (crowding + 1)),
-        mean(np.hypot(line_cos, line_sin) / (crowding + 1)),
-    ]
+    spacing, unevenness, *rest = _neighbourhoods(y, x, cos, sin, y.argsort(), planes.micron)
+    return [spacing, unevenness, spacing / min(at_random, REACH), *rest]
+
+
+@kernel
+def _neighbourhoods(
+    y: Column, x: Column, cos: Column, sin: Column, order: NDArray[np.intp], micron: float
+) -> tuple[float, ...]:
+    """The fields of ``_arrangement``, but for the regularity. ``order`` sorts the nuclei by ``y``."""
+    rows = np.empty((4, y.size))
+    for i in range(y.size):
+        rows[0, i] = y[order[i]] * micron
+        rows[1, i] = x[order[i]] * micron
+        rows[2, i] = cos[order[i]]
+        rows[3, i] = sin[order[i]]
+    found = neighbours(rows[0], rows[1], rows[2], rows[3])
+    crowd = mean(found[1])
+    clumped = aligned = end_to_end = in_rows = 0.0
+    for i in range(y.size):
+        weight = 1 / ((found[1, i] + 1) * y.size)
+        clumped += (found[1, i] - crowd) ** 2 / y.size
+        aligned += weight * found[2, i]
+        end_to_end += weight * (found[3, i] * rows[2, i] + found[4, i] * rows[3, i])
+        in_rows += weight * math.sqrt(found[3, i] ** 2 + found[4, i] ** 2)
+    return mean(found[0]), variation(found[0]), crowd, clumped / (crowd + 1), aligned, end_to_end, in_rows
 
 
 @kernel

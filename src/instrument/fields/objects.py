@@ -57,11 +57,69 @@ def _unframed(framed: Plane) -> Plane:
     return labels
 
 
+@kernel
+def runs(mask: Mask) -> tuple[Plane, Plane, Plane, int]:
+    """Find the runs of set pixels along the rows of ``mask``, and join them into 4-connected pieces.
+
+    Returns:
+        Each run's start and end in the flattened mask, and its piece's number, from 1; and the count of pieces.
+    """
+    height, width = mask.shape
+    bounds = np.empty(height * (width + 1) + 1, np.int32)
+    firsts = np.zeros(height + 1, np.int64)
+    found = np.uint32(0)
+    for y in range(height):
+        before = False
+        for x in range(width):
+            bounds[found] = y * width + x
+            found = np.uint32(found + (mask[y, x] != before))
+            before = mask[y, x]
+        bounds[found] = (y + 1) * width
+        found = np.uint32(found + before)
+        firsts[y + 1] = found // 2
+    starts = bounds[:found:2].copy()
+    ends = bounds[1:found:2].copy()
+    # Each run points to an earlier one of its piece, or to itself if it is the first.
+    earlier = np.empty(starts.size, np.int32)
+    for run in range(starts.size):
+        earlier[run] = run
+    for y in range(1, height):
+        above = firsts[y - 1]
+        run = firsts[y]
+        while above < firsts[y] and run < firsts[y + 1]:
+            if starts[above] + width < ends[run] and starts[run] < ends[above] + width:
+                one = _first_of_piece(earlier, above)
+                other = _first_of_piece(earlier, run)
+                earlier[max(one, other)] = min(one, other)
+            if ends[above] + width < ends[run]:
+                above += 1
+            else:
+                run += 1
+    numbers = np.empty(starts.size, np.int32)
+    count = 0
+    for run in range(starts.size):
+        count += earlier[run] == run
+        numbers[run] = count if earlier[run] == run else numbers[earlier[run]]
+    return starts, ends, numbers, count
+
+
+@kernel
+def _first_of_piece(earlier: Plane, run: int) -> int:
+    while earlier[run] != run:
+        earlier[run] = earlier[earlier[run]]
+        run = earlier[run]
+    return run
+
+
+@kernel
 def components(mask: Mask) -> tuple[Plane, int]:
     """Number the 4-connected pieces of ``mask`` from 1, and count them."""
-    framed = _framed(mask.astype(np.int32), 0)
-    labels, count = _flood(framed.ravel(), framed.shape[1], np.flatnonzero(framed > 0), 0)
-    return _unframed(labels.reshape(framed.shape)), count
+    starts, ends, numbers, count = runs(mask)
+    labels = np.zeros(mask.size, np.int32)
+    for run in range(starts.size):
+        for i in range(starts[run], ends[run]):
+            labels[np.uint32(i)] = numbers[run]
+    return labels.reshape(mask.shape), count
 
 
 def summits(height: Plane, percent: int) -> tuple[Plane, int]:
@@ -74,9 +132,20 @@ def summits(height: Plane, percent: int) -> tuple[Plane, int]:
         A plane that numbers the peaks from 1, and their count.
     """
     framed = _framed(height, 0)
-    tops = np.flatnonzero((framed == dilate(framed, 1)) & (framed > 0))
-    labels, count = _flood(framed.ravel(), framed.shape[1], tops[np.argsort(-framed.take(tops))], percent)
+    tops = _are_tops(framed).nonzero()[0]
+    labels, count = _flood(framed.ravel(), framed.shape[1], tops[(-framed.take(tops)).argsort()], percent)
     return _unframed(labels.reshape(framed.shape)), count
+
+
+@kernel
+def _are_tops(plane: Plane) -> Mask:
+    """Mark, in the flattened plane, each positive pixel that no neighbour exceeds."""
+    values = plane.ravel()
+    highest = dilate(plane, 1).ravel()
+    out = np.empty(values.size, np.bool_)
+    for i in range(values.size):
+        out[i] = (values[i] == highest[i]) & (values[i] > 0)
+    return out
 
 
 @kernel
@@ -192,44 +261,51 @@ def _shapes(framed: Plane, count: int) -> NDArray[np.float64]:
 
 
 @kernel
-def totals(labels: Plane, count: int, plane: Plane) -> NDArray[np.float64]:
-    """Three rows for objects 1 to ``count``: their areas, and their sums of ``plane`` and of its square."""
-    flat, values = labels.ravel(), plane.ravel()
-    sums = np.zeros((count + 1, 3), np.int64)
-    for i in range(flat.size):
-        if flat[i]:
-            k = np.uint32(flat[i])
-            sums[k, 0] += 1
-            sums[k, 1] += values[i]
-            sums[k, 2] += values[i] * values[i]
-    out = np.empty((3, count), np.float64)
-    for i in range(count):
-        out[0, i], out[1, i], out[2, i] = sums[i + 1, 0], sums[i + 1, 1], sums[i + 1, 2]
-    return out
-
-
-@kernel
-def sums(labels: Plane, count: int, planes: tuple[Plane, ...]) -> NDArray[np.float64]:
-    """A row of the areas of objects 1 to ``count``, and then a row of their sums for each of ``planes``."""
+def _places(labels: Plane) -> NDArray[np.uint32]:
+    """Where the flattened labels are positive. Listing these first spares a test that a processor cannot predict."""
     flat = labels.ravel()
     places = np.empty(flat.size + 1, np.uint32)
     found = np.uint32(0)
     for i in range(flat.size):
         places[found] = i
         found = np.uint32(found + (flat[i] > 0))
+    return places[:found]
+
+
+@kernel
+def totals(labels: Plane, count: int, plane: Plane) -> NDArray[np.float64]:
+    """Three rows for objects 1 to ``count``: their areas, and their sums of ``plane`` and of its square."""
+    flat, values = labels.ravel(), plane.ravel()
+    sums = np.zeros((3, count), np.int64)
+    for place in _places(labels):
+        k = np.uint32(flat[place] - 1)
+        sums[0, k] += 1
+        sums[1, k] += values[place]
+        sums[2, k] += values[place] * values[place]
+    return sums.astype(np.float64)
+
+
+@kernel
+def sums(labels: Plane, count: int, planes: tuple[Plane, ...]) -> NDArray[np.float64]:
+    """A row of the areas of objects 1 to ``count``, and then a row of their sums for each of ``planes``."""
+    flat = labels.ravel()
+    places = _places(labels)
     out = np.zeros((len(planes) + 1, count), np.int64)
-    for place in places[:found]:
+    for place in places:
         out[0, np.uint32(flat[place] - 1)] += 1
     for row in range(len(planes)):
         values = planes[row].ravel()
-        for place in places[:found]:
+        for place in places:
             out[row + 1, np.uint32(flat[place] - 1)] += values[place]
     return out.astype(np.float64)
 
 
+@kernel
 def keep(labels: Plane, wanted: Mask) -> tuple[Plane, int]:
     """Drop the objects that are not ``wanted``, and number the rest from 1."""
     numbers = np.zeros(wanted.size + 1, np.int32)
-    count = int(np.count_nonzero(wanted))
-    numbers[1:][wanted] = np.arange(1, count + 1)
+    count = 0
+    for i in range(wanted.size):
+        count += wanted[i]
+        numbers[i + 1] = count * wanted[i]
     return look_up(numbers, labels), count

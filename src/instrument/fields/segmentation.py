@@ -6,7 +6,7 @@ import numpy as np
 
 from instrument.fields import objects
 from instrument.fields.compiling import kernel
-from instrument.fields.filters import Mask, Plane, blur, dilate, erode
+from instrument.fields.filters import Mask, Plane, blur, dilate, erode, scaled
 from instrument.fields.first_segmentation import first_labels
 from instrument.fields.nuclear_pixels import SCORE, peak_heights, pixel_scores, sources, stained_as_nuclei
 from instrument.fields.objects import Column, Shapes
@@ -44,7 +44,7 @@ def _labels(planes: Planes) -> tuple[Plane, int]:
     found, to_cues = sources(planes)
     score = pixel_scores(found, to_cues)
     inside = _inside(score, found.fine, found.smooth, found.wide, found.top - found.ground, planes.tissue)
-    depth = blur(blur(inside * np.int32(256)))
+    depth = blur(blur(scaled(inside, 256)))
     cores, number = objects.summits(peak_heights(depth, found.smooth, found.wide, found.ground, inside), 85)
     labels = objects.grow(cores, inside, 6)
     area, total, blue, pink, density = objects.sums(labels, number, (score, found.fine, found.eosin, planes.density))
@@ -94,10 +94,10 @@ def find_spaces(planes: Planes) -> Spaces | None:
     """Find the larger gaps and tell lumens from fat vacuoles. Return None if the tile has no such gap."""
     gaps = find_gaps(planes)
     # Only the middles of spaces survive erosion, so a cleft does not join one space to the next.
-    middles = erode(gaps.astype(np.int32), 2)
+    middles = erode(gaps.view(np.uint8), 2)
     if not planes.tissue_pixels or not np.count_nonzero(middles):
         return None
-    labels, number = objects.components(dilate(middles, 2) > 0)
+    labels, number = objects.components(dilate(middles, 2).view(np.bool_))
     labels = objects.grow(labels, gaps, 2)
     area, density, _ = objects.totals(labels, number, planes.density)
     large = area >= 60
@@ -107,7 +107,7 @@ def find_spaces(planes: Planes) -> Spaces | None:
     shapes = objects.shapes(labels, number)
     density = (density / area)[large]
     rims = objects.grow(labels, ~gaps, RIM) - labels
-    rim_area, nuclear, _ = objects.totals(rims, number, find_nuclei(planes).mask.astype(np.int32))
+    rim_area, nuclear, _ = objects.totals(rims, number, scaled(find_nuclei(planes).mask, 1))
     rim_nuclei = nuclear / np.maximum(rim_area, 1)
 
     wall = shapes.perimeter - shapes.cut * (np.pi / 4)

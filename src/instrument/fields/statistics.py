@@ -35,26 +35,29 @@ def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[
 def mean_and_sd(plane: Plane, mask: Mask) -> tuple[float, float]:
     """Return the mean and SD of the masked pixels, or zeros if there are none."""
     values, chosen = plane.ravel(), mask.ravel()
-    kept, n = np.empty(values.size, np.int32), np.int32(0)
+    total = squares = n = 0
     for i in range(values.size):
-        kept[i] = values[i] * chosen[i]
-        n = np.int32(n + chosen[i])
-    return _moments(kept, int(n)) if n else (0.0, 0.0)
+        value = np.int32(values[i] * chosen[i])
+        n += chosen[i]
+        total += value
+        squares += value * value
+    return _moments(total, squares, n) if n else (0.0, 0.0)
 
 
 @kernel
 def spread(plane: Plane) -> tuple[float, float]:
     """The mean and SD of a whole plane."""
-    return _moments(plane.ravel(), plane.size)
-
-
-@kernel
-def _moments(values: Plane, n: int) -> tuple[float, float]:
-    """Return the mean and SD of ``n`` values. ``values`` may hold extra zeros, which are ignored."""
+    values = plane.ravel()
     total = squares = 0
     for i in range(values.size):
         total += values[i]
         squares += values[i] * values[i]
+    return _moments(total, squares, values.size)
+
+
+@kernel
+def _moments(total: int, squares: int, n: int) -> tuple[float, float]:
+    """Return the mean and SD of ``n`` values, from their sum and the sum of their squares."""
     mean = total / n
     return mean, math.sqrt(max(squares / n - mean * mean, 0.0))
 
@@ -81,18 +84,27 @@ def share(mask: Mask) -> float:
     return np.count_nonzero(mask) / mask.size
 
 
+@kernel
 def mean(values: NDArray[np.float64]) -> float:
-    """Return the mean, a few times quicker than ``np.mean`` on the short arrays that describe a tile's objects."""
-    return float(np.add.reduce(values)) / values.size
+    """Return the mean, many times quicker than ``np.mean`` on the short arrays that describe a tile's objects."""
+    total = 0.0
+    for value in values:
+        total += value
+    return total / values.size
 
 
+@kernel
 def variation(values: NDArray[np.float64]) -> float:
     """The SD of positive values over their mean."""
-    relative = values / mean(values) - 1
-    return math.sqrt(mean(relative * relative))
+    middle = mean(values)
+    total = 0.0
+    for value in values:
+        total += (value / middle - 1) ** 2
+    return math.sqrt(total / values.size)
 
 
 def ranked(values: NDArray[np.float64], *percents: int) -> list[float]:
     """For each of ``percents``, return the least value that is at or above that share of ``values``."""
-    rising = np.sort(values)
+    rising = values.copy()
+    rising.sort()
     return [rising[(percent * values.size - 1) // 100] for percent in percents]

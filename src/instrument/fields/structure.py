@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.fibre import SLOPE, gradients
+from instrument.fields.fibre import SLOPE, tensor
 from instrument.fields.filters import Plane
 from instrument.fields.layout import FULL, cover
 from instrument.fields.planes import OD, Planes
@@ -27,7 +28,7 @@ family = Family("structure", "Edges and the spectrum.")
     Field("edge_sharpness", "per µm", "Mean size of the gradient of grey density over the SD of grey density"),
 )
 def _edges(planes: Planes) -> Values:
-    size = gradients(planes.at("grey", 1))[2]
+    size = tensor(planes, "grey", 1, 1).size
     mean, sd = spread(size)
     if not mean:
         return None
@@ -70,11 +71,23 @@ def _spectrum(planes: Planes) -> Values:
     if not sd:
         return None
     window, octave, weights = _octaves(*grey.shape)
-    terms = np.fft.rfft2((grey - mean) * window).ravel()
-    power = np.bincount(octave, (terms.real**2 + terms.imag**2) * weights, len(_WAVELENGTHS) + 1)[:-1]
-    shares = (power / (power.sum() + 1e-3)).tolist()
+    terms = np.fft.fft(np.fft.rfft((grey - mean) * window), axis=0)
+    shares = _shares_of_power(terms.ravel(), octave, weights).tolist()
     # Each octave holds four times the frequencies of the last, which takes 2 from the slope.
     return [math.log2((shares[3] + 1e-6) / (shares[1] + 1e-6)) / 2 - 2, *shares]
+
+
+@kernel
+def _shares_of_power(
+    terms: NDArray[np.complex128], octave: NDArray[np.intp], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    power = np.zeros(len(_WAVELENGTHS) + 1)
+    for i in range(terms.size):
+        power[octave[i]] += (terms[i].real ** 2 + terms[i].imag ** 2) * weights[i]
+    total = power[:-1].sum() + 1e-3
+    for i in range(power.size):
+        power[i] /= total
+    return power[:-1]
 
 
 @family.retired.measures(

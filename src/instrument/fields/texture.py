@@ -9,20 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
-from instrument.fields.definitions import Family, Field, Values, um
+from instrument.fields.definitions import Family, Field, um
 from instrument.fields.filters import Plane, blur, dilate, erode, rows_of_three
-from instrument.fields.planes import OD, Planes, shared
+from instrument.fields.planes import OD
 from instrument.fields.statistics import spread
 
 LEVELS = 16
 FAINT = 0.01 * OD
 """A plane's SD counts as at least this much, so that a scanner's noise on glass is not stretched into texture."""
-
-
-@shared
-def _spread(planes: Planes, channel: str, scale: float) -> tuple[float, float]:
-    mean, sd = spread(planes.at(channel, scale))
-    return mean, max(sd, FAINT)
 
 
 def cooccurrence(family: Family, channel: str, scale: float) -> None:
@@ -32,7 +26,13 @@ def cooccurrence(family: Family, channel: str, scale: float) -> None:
         Field(f"{channel}_correlation_{um(scale)}", "-1 to 1", f"Co-occurrence correlation of {pairs}", 1),
         Field(f"{channel}_homogeneity_{um(scale)}", "0 to 1", f"Co-occurrence homogeneity of {pairs}", 1),
         Field(f"{channel}_entropy_{um(scale)}", "bits", f"Co-occurrence entropy of {pairs}"),
-    )(lambda planes: haralick(count_pairs(planes.at(channel, scale), *_spread(planes, channel, scale))))
+    )(lambda planes: _cooccurrence(planes.at(channel, scale)))
+
+
+@kernel
+def _cooccurrence(plane: Plane) -> tuple[float, float, float]:
+    mean, sd = spread(plane)
+    return haralick(count_pairs(plane, mean, max(sd, FAINT)))
 
 
 @kernel
@@ -105,15 +105,6 @@ _PATTERNS = (
 )
 
 
-def _pattern_table() -> NDArray[np.uint8]:
-    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-    changes = np.count_nonzero(bits != np.roll(bits, 1, axis=1), axis=1)
-    return np.where(changes <= 2, bits.sum(axis=1), 9).astype(np.uint8)
-
-
-PATTERN_OF_CODE = _pattern_table()
-
-
 def binary_patterns(family: Family, channel: str, scale: float) -> None:
     """Add to ``family`` the shares of ten local binary patterns (Ojala, 2002) of a channel at ``scale`` µm."""
     family.measures(
@@ -123,11 +114,11 @@ def binary_patterns(family: Family, channel: str, scale: float) -> None:
             )
             for k, words in enumerate(_PATTERNS)
         )
-    )(lambda planes: pattern_shares(planes.at(channel, scale), PATTERN_OF_CODE).tolist())
+    )(lambda planes: pattern_shares(planes.at(channel, scale)).tolist())
 
 
 @kernel
-def pattern_shares(plane: Plane, pattern_of_code: NDArray[np.uint8]) -> NDArray[np.float64]:
+def pattern_shares(plane: Plane) -> NDArray[np.float64]:
     """The shares of the ten rotation-invariant uniform patterns, on a circle of eight, among the inner pixels."""
     width = plane.shape[1]
     above, level, below = rows_of_three(plane)
@@ -147,20 +138,30 @@ def pattern_shares(plane: Plane, pattern_of_code: NDArray[np.uint8]) -> NDArray[
             + 64 * (west >= 0)
             + 128 * (np.int32(70 * (above[i] - centre) + 29 * (north + west)) >= 0)
         )
-    counts = np.zeros(256, np.int32)
-    total = 0
-    for start in range(0, below.size, width):
-        for x in range(width - 2):
-            counts[codes[np.uint64(start + x)]] += 1
-            total += 1
-    if not total:
-        counts[255] = total = 1
     shares = np.zeros(10, np.float64)
-    for code in range(256):
-        shares[pattern_of_code[code]] += counts[code]
+    if min(plane.shape) < 3:
+        shares[8] = 1
+        return shares
+    for i in range(codes.size):
+        code = codes[i]
+        changes = np.uint8(code ^ np.uint8(code << 1 | code >> 7))
+        codes[i] = _bits_set(code) if _bits_set(changes) <= 2 else 9
+    for end in range(width, codes.size + 1, width):
+        codes[end - 2] = codes[end - 1] = 10
+    # Ten passes that each compare many bytes at once are quicker than one that counts byte by byte.
     for pattern in range(10):
-        shares[pattern] /= total
+        count = np.int32(0)
+        for i in range(codes.size):
+            count = np.int32(count + (codes[i] == np.uint8(pattern)))
+        shares[pattern] = count / ((plane.shape[0] - 2) * (width - 2))
     return shares
+
+
+@kernel
+def _bits_set(byte: np.uint8) -> np.uint8:
+    pairs = np.uint8(byte - (byte >> 1 & 0x55))
+    fours = np.uint8((pairs & 0x33) + (pairs >> 2 & 0x33))
+    return np.uint8((fours & 0x0F) + (fours >> 4))
 
 
 def relief(family: Family, channel: str, scale: float) -> None:
@@ -173,7 +174,12 @@ def relief(family: Family, channel: str, scale: float) -> None:
         Field(f"{channel}_light_blobs_{um(scale)}", "share", f"Share of {of} that is light blobs"),
         Field(f"{channel}_dark_ridges_{um(scale)}", "share", f"Share of {of} that is dark lines"),
         Field(f"{channel}_light_ridges_{um(scale)}", "share", f"Share of {of} that is light lines"),
-    )(lambda planes: relief_shares(blur(planes.at(channel, scale))))
+    )(lambda planes: _relief(planes.at(channel, scale)))
+
+
+@kernel
+def _relief(plane: Plane) -> tuple[float, float, float, float, float, float]:
+    return relief_shares(blur(plane))
 
 
 @kernel
@@ -225,14 +231,13 @@ def grains(family: Family, channel: str, scale: float) -> None:
     family.measures(
         Field(f"{channel}_dark_grains_{um(width)}", "SD", f"Mean {channel} that an opening {width:g} µm wide removes"),
         Field(f"{channel}_light_grains_{um(width)}", "SD", f"Mean {channel} that a closing {width:g} µm wide adds"),
-        channel=channel,
-        scale=scale,
-    )(_grains)
+    )(lambda planes: _grains(planes.at(channel, scale)))
 
 
-def _grains(planes: Planes, channel: str, scale: float) -> Values:
-    plane = planes.at(channel, scale)
-    mean, sd = _spread(planes, channel, scale)
+@kernel
+def _grains(plane: Plane) -> tuple[float, float]:
+    mean, sd = spread(plane)
+    sd = max(sd, FAINT)
     opened = dilate(erode(plane, 1), 1)
     closed = erode(dilate(plane, 1), 1)
     return (mean - spread(opened)[0]) / sd, (spread(closed)[0] - mean) / sd

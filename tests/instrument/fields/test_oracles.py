@@ -66,7 +66,7 @@ def test_cooccurrence(plane):
 def test_local_binary_patterns(plane):
     codes = feature.local_binary_pattern(plane, 8, 1, "uniform")[1:-1, 1:-1].astype(int)
     expected = np.bincount(codes.ravel(), minlength=10) / codes.size
-    assert_allclose(texture.pattern_shares(plane, texture.PATTERN_OF_CODE), expected)
+    assert_allclose(texture.pattern_shares(plane), expected)
 
 
 def test_relief_follows_the_eigenvalues_of_the_hessian(plane):
