@@ -27,7 +27,7 @@ def sampled_pixels(random):
 
 
 def fitted(cues, targets, random):
-    """Minimise the cross-entropy by Adam, with a little weight decay. The cores are a second target, and are not kept."""
+    """Minimise the cross-entropy by Adam, with a little weight decay. The cores are a second target, not kept."""
     hidden = random.normal(0, 0.3, (cues.shape[1], UNITS))
     output = random.normal(0, 0.3, (UNITS, 2))
     bias = np.zeros(2)
@@ -48,9 +48,7 @@ def fitted(cues, targets, random):
 def main():
     random = np.random.default_rng(0)
     hidden, output = fitted(*sampled_pixels(random), random)
-    print(
-        '"""The rule that scores pixels, as ``benchmarks/nuclei/fit_pixels.py`` fitted it on CoNSeP\'s training part."""'
-    )
+    print('"""The rule that scores pixels, as ``benchmarks/nuclei/fit_pixels.py`` fitted it on CoNSeP."""')
     print("\nimport numpy as np\n")
     print(f"HIDDEN = np.array({np.rint(100 * hidden).astype(int).tolist()}) / 100")
     print('"""A row for each hidden unit, which is its weighted sum of the cues, or zero if that is negative."""\n')

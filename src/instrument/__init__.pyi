@@ -7,6 +7,7 @@ from .examples.datasets import fetch as fetch
 from .examples.demo import play_demo as play_demo
 from .fields import FIELDS as FIELDS
 from .inspection import inspect as inspect
+from .nuclei.masks import outline_nuclei as outline_nuclei
 from .readers.merging import merge_forms as merge_forms
 from .readers.packing import pack_regions as pack_regions
 from .slides.mapping import map_slide as map_slide

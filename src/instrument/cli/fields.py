@@ -1,4 +1,4 @@
-"""Commands that show what the fields are."""
+"""Commands that show what the fields are, and what they are measured on."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +10,7 @@ import instrument
 from instrument.cli import options
 from ledger.base.wording import count
 from ledger.errors import UsageError
-from ledger.terminal import AsJson, commands, say, say_json, say_table, show
+from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 app = commands()
 
@@ -61,4 +61,28 @@ def inspect(
         {"output": str(output), **asdict(found)},
         f"Wrote {output}: {found.tissue_fraction:.0%} tissue, {count(found.nuclei, 'nucleus', 'nuclei')}, "
         f"{count(found.lumens, 'lumen')}, {count(found.vacuoles, 'fat vacuole')}.",
+    )
+
+
+@app.command()
+def nuclei(
+    source: Annotated[Path, typer.Argument(metavar="IMAGE", help="An H&E image, or a folder of them.")],
+    output: Annotated[Path, options.output("A .png or .geojson file; for a folder, a new folder of PNG masks.")],
+    mpp: options.MeasuredMpp = None,
+    jobs: options.Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Outline each nucleus: a 16-bit mask of the image's size, numbered from 1, or GeoJSON.
+
+    \b
+    Example:
+      instrument nuclei field.png --mpp 0.25 -o mask.png
+    """
+    found = instrument.outline_nuclei(source, output, mpp, jobs=jobs)
+    remark(*found.notes)
+    total = count(sum(found.nuclei.values()), "nucleus", "nuclei")
+    show(
+        as_json,
+        {"output": str(output), **asdict(found)},
+        f"Wrote {output}: {total} in {count(len(found.nuclei), 'image')}, at {found.mpp:g} µm per pixel.",
     )

@@ -1,8 +1,9 @@
 """List the images of a folder, with their labels and groups."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from instrument.tiles.pixel_size import REGIONS_TABLE
 from ledger.base.folders import FileListing, list_files, skipped
@@ -66,6 +67,13 @@ def unlabelled(folder: Path, names: Sequence[str]) -> Collection:
 def one_image(path: str | Path) -> Collection:
     """Return one file as a collection of one unlabelled sample."""
     return unlabelled(Path(path).parent, [Path(path).name])
+
+
+def png_names(names: list[str]) -> list[str]:
+    """Name a PNG for each file: ``a.tif`` becomes ``a.png``, or ``a.tif.png`` where another file has the same stem."""
+    stems = [str(PurePosixPath(name).with_suffix("")) for name in names]
+    uses = Counter(stem.casefold() for stem in stems)
+    return [f"{stem if uses[stem.casefold()] == 1 else name}.png" for name, stem in zip(names, stems, strict=True)]
 
 
 def find_tiles(source: str | Path) -> tuple[Path, FileListing]:

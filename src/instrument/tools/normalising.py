@@ -1,16 +1,15 @@
 """Write a folder's images with their stains normalised to a model's target."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from instrument.classifier.model import Model, as_model
 from instrument.colour import macenko
 from instrument.output.destinations import folder_of_images
 from instrument.output.png import png_of
 from instrument.tiles.batch import map_tiles
-from instrument.tiles.folders import find_tiles, unlabelled
+from instrument.tiles.folders import find_tiles, png_names, unlabelled
 from instrument.tiles.job import Unreadable
 from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
 from instrument.tiles.tile import Tile
@@ -55,7 +54,7 @@ def normalise_folder(
     done = Normalised(listing.notes)
     work = partial(_normalised_png, as_model(model).target)
     paths = [folder / name for name in listing.files]
-    new_names = _png_names(listing.files)
+    new_names = png_names(listing.files)
     table = _table_of_copies(folder, listing.files, new_names)
     with folder_of_images(Path(output)) as write:
         results = map_tiles(work, paths, jobs=jobs, cache=False, description="Normalising")
@@ -82,13 +81,6 @@ def _table_of_copies(folder: Path, names: list[str], new_names: list[str]) -> by
         return (folder / REGIONS_TABLE).read_bytes()
     mpp = pixel_size(unlabelled(folder, names), None)
     return csv_text(("file", "mpp"), ((name, mpp) for name in new_names)).encode() if mpp else None
-
-
-def _png_names(names: list[str]) -> list[str]:
-    """``a.tif`` becomes ``a.png``, or ``a.tif.png`` where another file has the same stem."""
-    stems = [str(PurePosixPath(name).with_suffix("")) for name in names]
-    uses = Counter(stem.casefold() for stem in stems)
-    return [f"{stem if uses[stem.casefold()] == 1 else name}.png" for name, stem in zip(names, stems, strict=True)]
 
 
 def _normalised_png(target: macenko.Stains, tile: Tile) -> tuple[bytes, str | None]:

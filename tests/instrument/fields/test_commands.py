@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from instrument.fields import FIELDS, NAMES, definitions, planes, statistics
+from instrument.fields import FIELDS, NAMES, RETIRED, definitions, planes, statistics
+from instrument.tiles.columns import chosen_fields
+from ledger.errors import InputError
 from support.drawing import GLASS, Canvas, lattice, tissue
 
 MANUAL = Path(__file__).parents[3] / "docs" / "architecture.md"
@@ -96,3 +98,9 @@ def test_inspect_refuses_a_bad_request_and_writes_nothing(cli, options, code, ca
     before = Path(saved(tissue(64, 64))).read_bytes()
     assert cause in cli("instrument", "inspect", "tile.png", *options, code=code).stderr
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_a_retired_field_is_not_listed_and_cannot_be_chosen():
+    assert {"nuclei_density", "centre_gaps", "symmetry_mirror"} <= {field.name for field in RETIRED} - set(NAMES)
+    with pytest.raises(InputError, match=r"retired nuclei_density.*_v2"):
+        chosen_fields("tone,nuclei_density")

@@ -1,0 +1,1 @@
+"""Outline each nucleus of an image, at the image's own size."""
