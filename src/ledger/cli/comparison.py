@@ -1,12 +1,18 @@
 """A comparison of two looks, for the terminal."""
 
 from ledger.base import figures
+from ledger.findings.comparisons import primary_model
+from ledger.protocol.study import Study
 from ledger.tasks.comparisons import Comparison
 from ledger.terminal import say, say_table
 
 
-def print_comparison(found: Comparison) -> None:
+def print_comparison(found: Comparison, study: Study) -> None:
     """Print the paired table, the sign test, and the routes and confusions that changed."""
+    looks = [study.look(found.earlier), study.look(found.later)]
+    if any(len(look.lineup.freezes) > 1 for look in looks):
+        which = " with ".join(f"{primary_model(look)} in {look.id}" for look in looks)
+        say(f"This compares {which}. For the other models, use `ledger show`.", "")
     header = ("", f"{found.later} right", f"{found.later} wrong")
     paired = [
         (f"{found.earlier} right", f"{found.both_correct:,}", f"{found.lost:,}"),

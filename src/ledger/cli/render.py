@@ -5,6 +5,7 @@ import shlex
 from ledger.base.blocks import Block, Table, Text, text_in
 from ledger.base.types import Json
 from ledger.execution import tracebacks
+from ledger.findings.comparisons import reuse_in_words
 from ledger.findings.results import AnalysisResult, LookResult
 from ledger.protocol import payloads
 from ledger.protocol.verdicts import p_in_words, whose_in_words
@@ -22,6 +23,8 @@ def print_look(result: LookResult, *, whole: bool = False) -> None:
         if data.exit_status:
             exception = f": {tracebacks.describe(data.exception)}" if data.exception else ""
             say(f"  Exit status {data.exit_status}{exception}")
+    for sentence in reuse_in_words(look):
+        say(sentence)
     blocks: list[Block] = []
     if result.score and look.terms.pairs:
         blocks += [Text(f"Scored on {result.score.size_in_words}"), *look.scoreboard.tables()]

@@ -72,17 +72,20 @@ def compare(
 ) -> None:
     """Compare two looks: the paired table, the sign test, and what changed.
 
+    For the models of one look, use `ledger show`.
+
     \b
     Example:
       ledger compare sealed:4 sealed:5
     """
     from ledger.cli.comparison import print_comparison
 
-    found = ledger.compare(ledger.Project.find(), first, second)
+    project = ledger.Project.find()
+    found = ledger.compare(project, first, second)
     if as_json:
         say_json(found.to_json())
     else:
-        print_comparison(found)
+        print_comparison(found, project.study())
 
 
 @export.callback(invoke_without_command=True)

@@ -1,12 +1,13 @@
 """Commands that read the ledger: status, log and show."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Annotated
 
 from typer import Argument, Option
 
 import ledger
-from ledger.base.wording import count
+from ledger.base.wording import count, some
 from ledger.errors import UsageError
 from ledger.terminal import AsJson, Yes, commands, confirm, say, say_json, say_table
 from ledger.terminal import show as show_result
@@ -46,14 +47,26 @@ def status(as_json: AsJson = False) -> None:
             each.look.lineup.name,
             each.look.status,
             each.standing_in_words,
-            f"{each.score.measure} {each.score.headline.shown(each.score.figure)}" if each.score else "",
+            _in_brief(each),
         )
         for each in found.looks[-_MOST_ROWS:]
     ]
-    _section(("Look", "Freeze", "Status", "Standing", "Result"), rows, len(study.looks))
+    _section(("Look", "Model", "Status", "Standing", "Result"), rows, len(study.looks))
     if found.remarks:
         say("", *found.remarks)
     say("", found.why, f"Next: {found.next_step}")
+
+
+def _in_brief(result: "ledger.LookResult") -> str:
+    """Return a look's headline figure, as in ``AUROC 0.86126``, followed by that of each other model."""
+    if result.score is None:
+        return ""
+    metric = result.score.headline
+    shown = [
+        metric.shown(value) if isinstance(value := each.value(metric), Fraction) else "–"
+        for each in result.models.values()
+    ]
+    return f"{result.score.measure} {some(shown, 6)}"
 
 
 def _section(header: tuple[str, ...], rows: Sequence[Sequence[object]], total: int) -> None:

@@ -189,7 +189,7 @@ def verify_bundle(
             raise VerificationError(
                 f"{some(differing)} in the archive is not what `ledger export` writes from its entries."
             )
-        whole = _written(Content(result.study, result.root, archive.blob, whole=True)) if differing else {}
+        whole = _for_comparison(content, archive) if differing else {}
         for name in differing:
             if fault := _disagreement(content, name, archive.read(name), whole[name]):
                 raise VerificationError(
@@ -210,6 +210,14 @@ def verify_bundle(
         )
     result.unchecked.append("Whether the author's ledger has later entries than this archive.")
     return result
+
+
+def _for_comparison(content: Content, archive: Archive) -> dict[str, bytes]:
+    """Our reports with their lists whole, and with the kind of methods paragraph that the archive has."""
+    from ledger.review.reports.former_methods import OPENING
+
+    former = f'"methods": "{OPENING}'.encode() in archive.read("report.json")
+    return _written(Content(content.study, content.root, content.blob, whole=True, former=former))
 
 
 def _disagreement(content: Content, name: str, theirs: bytes, ours: bytes) -> str | None:

@@ -74,7 +74,7 @@ def test_the_methods_and_the_verdicts_leave_out_nothing_that_weakens_them(busy):
 
 def test_the_methods_say_how_the_model_was_run(busy, bench):
     methods = json.loads(ledger.report(busy, "json"))["methods"]
-    assert re.search(r"Otherwise, the model ran in a sandbox \((bubblewrap|Landlock)\)", methods)
+    assert re.search(r"Except as noted, .* ran in a sandbox \((bubblewrap|Landlock)\)", methods)
     assert "reading it counted as a result" in methods and "never scored on a test set: “crashes”" in methods
 
     bench.seal()
@@ -93,7 +93,7 @@ def test_the_methods_say_how_the_model_was_run(busy, bench):
 def test_the_methods_say_which_look_gave_which_of_two_verdicts():
     methods = json.loads(ledger.report(ledger.Project(shutil.copy(DOCS.parent / "ledger.db", ".")), "json"))["methods"]
     assert "5 predictions: 3 supported, 1 not supported and 1 with mixed verdicts." in methods
-    assert "kather2016:P3 was supported by sealed:0 and not supported by sealed:1." in methods
+    assert "kather2016:P3 was supported for default by sealed:0 and not supported for colour-only by sealed:1." in methods
 
 
 def test_a_set_labelled_by_readers_has_agreement_and_no_accuracy(busy):

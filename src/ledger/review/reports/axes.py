@@ -56,6 +56,7 @@ class Axis:
 def axis_of(chart: Chart) -> Axis:
     """Return an axis that spans every estimate of a chart."""
     ends = [end for each in chart.estimates for end in (each.value, *(each.interval or each.groups))]
+    ends += [] if chart.reference is None else [chart.reference]
     return Axis.spanning(ends, percent=chart.percent)
 
 

@@ -9,6 +9,7 @@ from ledger.base.text import text_of
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.findings import claims, notes, references, timestamps
+from ledger.findings.comparisons import reused_calls
 from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
@@ -46,7 +47,7 @@ class SetHistory:
     @property
     def why_no_interval(self) -> list[str]:
         """The reasons why its looks have no interval. It is empty if they all have one."""
-        intervals = [result.score.interval for result in self.results if result.score]
+        intervals = [score.interval for result in self.results for score in result.models.values()]
         return list(dict.fromkeys(each.reason for each in intervals if isinstance(each, Undefined)))
 
     @property
@@ -139,9 +140,13 @@ class Content:
         root: The root of its tree.
         blob: Gives a stored file by its digest.
         whole: Keep the lists of earlier results in full, however long the study is.
+        former: Word the methods paragraph as release 0.1 did, to check one of its archives.
     """
 
-    def __init__(self, study: Study, root: str, blob: Callable[[str], bytes], *, whole: bool = False) -> None:
+    def __init__(
+        self, study: Study, root: str, blob: Callable[[str], bytes], *, whole: bool = False, former: bool = False
+    ) -> None:
+        self.former = former
         self.study = study
         self.root = root
         self.blob = blob
@@ -242,10 +247,11 @@ class Content:
     def _look(self, result: LookResult) -> Json:
         look = result.look
         plan = self.dated_before(look, look.plan.seq) if look.plan else None
-        freeze = self.dated_before(look, look.freeze.seq)
+        freeze = self.dated_before(look, max(each.seq for each in look.lineup.freezes))
         dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
         whole = self._whole or len(self.looks) <= _RESULTS_LISTED
-        return {**result.to_json(whole=whole), "independently_dated": dated}
+        reused = {freeze.name: earlier.id for freeze, earlier in reused_calls(look).items()}
+        return {**result.to_json(whole=whole), "independently_dated": dated, "reused_calls": reused}
 
     def _prediction(self, hypothesis: Hypothesis) -> Json:
         return {

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ledger.base.tables import csv_text
 from ledger.base.types import Json
 from ledger.base.wording import plain
+from ledger.findings.comparisons import primary_model
 from ledger.findings.results import LookResult
 from ledger.review.reports import caveats, results
 from ledger.review.reports.content import Content
@@ -15,7 +16,7 @@ _COLUMNS = (
     *("accuracy", "accuracy_low", "accuracy_high", "groups", "groups_low", "groups_high", "balanced_accuracy"),
     *("baseline", "auroc", "log_loss", "abstained", "invalid", "versus", "gained", "lost", "changed", "p"),
     *("failures", "log_reads", "sandboxed", "evidence", "text", "reason", "each_group", "rank"),
-    *("task", "unit", "by", "subgroup"),
+    *("task", "unit", "by", "subgroup", "model", "against", "primary", "p_holm"),
 )
 _OF_CLASSIFICATION = {
     *("correct", "accuracy", "accuracy_low", "accuracy_high", "groups_low", "groups_high", "balanced_accuracy"),
@@ -26,11 +27,15 @@ _OF_CLASSIFICATION = {
 
 def render(content: Content) -> str:
     """Return the report as CSV. The column ``record`` says what each row is about."""
-    rows = [*map(_look, content.looks), *_subgroups(content), *_history(content), *_statements(content)]
+    rows = [*map(_look, content.looks), *_models(content), *_history(content), *_statements(content)]
     tasks = {history.samples.data.task for history in content.sets}
-    fixed = [name for name in _COLUMNS if not tasks or "classification" in tasks or name not in _OF_CLASSIFICATION]
+    unused = _OF_CLASSIFICATION if tasks and "classification" not in tasks else set()
+    if any(len(result.models) > 1 for result in content.looks):
+        unused = unused - {"p"}
+    fixed = [name for name in _COLUMNS if name not in unused]
     recalls = sorted({name for row in rows for name in row if name.startswith("recall[")})
-    estimated = [name for result in content.looks if result.score for name in _estimates(result.score)]
+    estimated = [name for result in content.looks for score in result.models.values() for name in _estimates(score)]
+    estimated += [name for row in rows if row["record"] == "difference" for name in row]
     header = list(dict.fromkeys([*fixed, *recalls, *estimated]))
     return plain(csv_text(header, ([row.get(name) for name in header] for row in rows)))
 
@@ -38,6 +43,7 @@ def render(content: Content) -> str:
 def _look(result: LookResult) -> Json:
     told = result.to_json(whole=False)
     row = told | {"record": "look", "failures": len(told["failures"]), "sandboxed": result.checks.sandboxed}
+    row["model"] = primary_model(result.look)
     if not (score := result.score):
         return row | {"reason": "; ".join(failure["reason"] for failure in told["failures"])}
     each_group = None if score.has_intervals else score.each_group()
@@ -45,21 +51,38 @@ def _look(result: LookResult) -> Json:
 
 
 def _estimates(score: Result) -> Json:
-    """Return three cells for each metric: its value, and the ends of its interval."""
+    """Return each metric's value, the ends of its interval, and any standard deviation over seeds."""
+    return _cells(score, score.estimates())
+
+
+def _cells(score: Result, figures: Json) -> Json:
+    """Return a cell for each part of each of the ``figures``, in columns such as ``auroc`` and ``auroc_low``."""
     cells: Json = {}
-    for name, figure in score.estimates().items():
+    for name, figure in figures.items():
         column = f"figure[{name}]" if name in score.scoring.figures and name in _COLUMNS else name
-        cells |= {column: figure["value"], f"{column}_low": figure["low"], f"{column}_high": figure["high"]}
+        cells |= {column if part == "value" else f"{column}_{part}": value for part, value in figure.items()}
     return cells
 
 
-def _subgroups(content: Content) -> Iterator[Json]:
-    for result in content.looks:
+def _models(content: Content) -> Iterator[Json]:
+    """Yield each model's subgroups, and where a look had several models, a row for each and for each difference."""
+    for result in (each for each in content.looks if each.score):
         look = result.look
-        row = {"record": "subgroup", "id": look.id, "set": look.set.name, "look": look.number}
-        for by, name, score in result.score.subgroups if result.score else ():
-            which = {"freeze": look.freeze.name, "by": by, "subgroup": name, "n": score.n, "unit": score.scoring.unit}
-            yield row | which | _estimates(score)
+        row = {"id": look.id, "set": look.set.name, "look": look.number, "unit": look.scoring.unit}
+        for model, whole in result.models.items():
+            whose = row | {"model": model, "freeze": "; ".join(each.name for each in look.lineup.models[model])}
+            if len(result.models) > 1:
+                yield whose | {"record": "model", "n": whole.n} | _estimates(whole)
+            for by, name, score in whole.subgroups:
+                yield whose | {"record": "subgroup", "by": by, "subgroup": name, "n": score.n} | _estimates(score)
+        for found in look.scoreboard.differences_as_json():
+            yield row | {"record": "difference"} | _whose(found) | _cells(look.score, found["metrics"])
+
+
+def _whose(found: Json) -> Json:
+    """Return the cells that say which models and subgroup a verdict or a difference is about."""
+    by, subgroup = next(iter(found.get("where", {}).items()), (None, None))
+    return {"model": found.get("model"), "against": found.get("against"), "by": by, "subgroup": subgroup}
 
 
 def _history(content: Content) -> Iterator[Json]:
@@ -82,9 +105,10 @@ def _statements(content: Content) -> Iterator[Json]:
     for hypothesis in content.hypotheses:
         conditions = "; ".join(map(str, hypothesis.prediction.when))
         row = {"record": "prediction", "id": hypothesis.id, "plan": hypothesis.versions[0].name, "reason": conditions}
-        tests = [(source.id, verdict["verdict"]) for source, verdict in hypothesis.tests]
-        for by, verdict in [*tests, ("", "untested")] if hypothesis.awaits_a_test else tests:
-            yield row | {"text": hypothesis.prediction.text, "status": verdict, "evidence": by}
+        tests = [(source.id, verdict) for source, verdict in hypothesis.tests]
+        for by, verdict in [*tests, ("", {"verdict": "untested"})] if hypothesis.awaits_a_test else tests:
+            told = {"text": hypothesis.prediction.text, "status": verdict["verdict"], "evidence": by}
+            yield row | told | _whose(verdict) | {key: verdict.get(key) for key in ("primary", "p", "p_holm")}
     for claim in content.claims:
         row = {"id": claim.id, "standing": claim.standing, "evidence": "; ".join(each.id for each in claim.evidence)}
         for wording in claim.wordings:

@@ -1,200 +1,216 @@
-"""A methods paragraph for a paper. Each sentence is written only where the entries bear it out."""
+"""A methods paragraph for a paper. Each sentence is written only where the entries bear it out.
+
+It has a limit of words. A long study's paragraph first loses detail, and then names its exceptions more briefly. It
+never leaves one out.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ledger.base.wording import count
+from ledger.base.wording import count, some
+from ledger.findings.comparisons import primary_model
 from ledger.findings.results import LookResult
-from ledger.protocol import payloads
-from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED
-from ledger.review.reports import caveats
-from ledger.review.reports.caveats import EARLIER_USE, READERS, listed, overlap_in_words
+from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED, whose_in_words
+from ledger.review.reports import caveats, former_methods, models
+from ledger.review.reports.caveats import listed
 from ledger.review.reports.content import Content, SetHistory
-from ledger.tasks.metrics import Undefined
+from ledger.review.reports.exceptions import Said, exceptions
+from ledger.tasks.metrics import Metric, Undefined
 from ledger.tasks.result import Result
 
-_ROLES = {
-    "confirmatory": "was the first result disclosed from these samples (confirmatory)",
-    "pre-specified": "had its plan and model fixed before any result from these samples (pre-specified, {})",
-    "planned": "was planned before any result, on samples that were open (planned)",
-    "adaptive": "was planned or frozen after a result from these samples, and counts as development (adaptive)",
-    "exploratory": "was covered by no plan (exploratory)",
-}
+WORD_LIMIT = 250
+_MODELS_NAMED = 4
+_PAIRED_TESTS = {"DeLong": "DeLong's paired test", "sign test": "exact sign test"}
 
 
 def paragraph(content: Content) -> str:
-    """Return the methods paragraph: the test sets, their looks, the plans and the statistics."""
-    sentences = ["The evaluation was recorded with look-ledger in a signed, append-only ledger."]
-    for history in content.test_sets:
-        sentences += _of_set(history)
+    """Return the methods paragraph: the test sets, models, primary prediction, intervals and exceptions."""
+    if content.former:
+        return former_methods.paragraph(content)
+    for text in _drafts(content):
+        if len(text.split()) < WORD_LIMIT:
+            break
+    return text
+
+
+def _drafts(content: Content) -> Iterator[str]:
+    """Yield the paragraph at ever shorter lengths."""
+    taken = exceptions(content)
+    in_full = _limits([each.full for each in taken])
+    in_brief = _limits([each.brief for each in taken])
+    sentences = list(_sentences(content, content.test_sets))
+    yield _joined([*(each.full for each in sentences), in_full])
+    yield _joined([*(each.brief for each in sentences), in_full])
+    yield _joined([*(each.brief for each in sentences), in_brief])
+    yield _joined([*(each.brief for each in _sentences(content, content.test_sets[:1])), in_brief])
+
+
+def _joined(sentences: list[str]) -> str:
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _limits(clauses: list[str]) -> str:
+    return f"Exceptions and limits: {'; '.join(dict.fromkeys(clauses))}." if clauses else ""
+
+
+def _always(sentence: str) -> Said:
+    return Said(sentence, sentence)
+
+
+def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
+    entries = count(len(content.study.entries), "signed entry", "signed entries")
+    yield _always(f"The evaluation was recorded with look-ledger ({entries}; Merkle root {content.root}).")
+    for history in described:
+        yield from _of_set(history)
+    if others := content.test_sets[len(described) :]:
+        looks = count(sum(history.tally["total"] for history in others), "look")
+        yield _always(f"{count(len(others), 'other test set')} had {looks}.")
     if not content.test_sets:
-        sentences.append("No test set was sealed.")
-    if looks := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
-        sentences.append(f"Open sets had {count(looks, 'look')}.")
-    if content.unscored:
-        sentences.append(caveats.never_scored(content))
+        yield _always("No test set was sealed.")
+    yield from _of_conduct(content)
+    if looks_at_open := sum(len(history.results) for history in content.sets if not history.samples.was_sealed):
+        yield Said(f"Open sets had {count(looks_at_open, 'look')}.")
     if content.analyses:
         planned = sum(result.standing == "planned" for result in content.analyses)
-        logged = count(len(content.analyses), "analysis", "analyses")
-        sentences.append(f"The ledger logs {logged}, {planned:,} of them planned before any result from the same data.")
-    sentences += _of_plans(content)
-    sentences += caveats.scorers(content)
-    sentences += _of_ranks(content)
-    sentences += _of_statistics(content)
-    entries = count(len(content.study.entries), "entry", "entries")
-    sentences.append(f"The ledger has {entries}, with Merkle root {content.root}.")
-    return " ".join(sentences)
+        yield Said(
+            f"The ledger logs {count(len(content.analyses), 'analysis', 'analyses')}, {planned:,} of them planned."
+        )
+    yield from _of_predictions(content)
+    yield from _of_statistics(content, described)
 
 
-def _of_set(history: SetHistory) -> Iterator[str]:
+def _of_set(history: SetHistory) -> Iterator[Said]:
     samples = history.samples
     data = samples.data
-    size = count(data.samples, "sample")
-    size += f" in {count(len(data.classes), 'class', 'classes')}" if data.classes else ""
-    size += f" from {count(data.groups, 'group')}" if data.groups else ""
-    originals = "readable originals were kept" if samples.originals_kept else "the originals were removed"
-    yield (
-        f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]}; {originals}, and "
-        f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
+    size = count(data.samples, "sample") + (f" from {count(data.groups, 'group')}" if data.groups else "")
+    yield Said(
+        f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]} for a {data.task} task, and has "
+        f"had {history.looks_in_words}.",
+        f"The encrypted test set “{samples.name}” ({size}) had {count(history.tally['total'], 'look')}.",
     )
-    yield f"It was sealed for a {data.task} task."
-    if data.labelled_by in READERS:
-        yield f"Its labels came from {READERS[data.labelled_by]}, so results are reported as agreement."
-    for other in history.sharing_groups:
-        groups = count(samples.shared_groups(other), "group")
-        yield f"It shares {groups} with the set “{other.name}”, and so shares its history of looks."
-    if any(event.groups for event in history.carried):
-        yield "It shares groups with a sealed set of another ledger, and so shares its history of looks."
-    yield from caveats.other_groups(history)
-    if not history.tally["total"]:
-        yield "It has had no look."
-    else:
-        yield f"It has had {history.looks_in_words} ({history.tally_in_words})."
-    if sealed := [result for result in history.scored if result.look.sealed]:
-        yield (
-            "For each scored look at the sealed set, the model's files, command and environment were frozen under a "
-            "hashed plan, and the model ran on shuffled, renamed samples without their targets."
+    if not history.scored:
+        return
+    first, *later = sorted(history.scored, key=lambda result: result.standing != "confirmatory")
+    yield _of_look(first)
+    yield from _of_primary(first)
+    if later:
+        standings = Counter(result.standing for result in later)
+        told = listed([f"{number:,} {standing}" for standing, number in standings.items()])
+        latest = later[-1].look
+        yield _always(
+            f"Other scored looks were {told}; the last gave {latest.score.measure} {latest.score.with_interval()} "
+            f"for {primary_model(latest)}."
         )
-        yield from _overlap(sealed)
-    yield from _of_logs(history.results)
-    if as_frozen := _numbers(result for result in history.results if result.checks.as_frozen):
-        yield f"The working files had changed since the freeze, and the frozen copy was run (look {as_frozen})."
-    if secrets := sorted({name for result in history.results for name in result.look.freeze.data.secrets}):
-        yield f"The model was given secret variables ({listed(secrets)}), whose values were not recorded."
-    if lenient := _numbers(each for each in history.scored if _counted_unknown_calls(each)):
-        yield f"Calls that named no known class counted as wrong (look {lenient})."
-    if changed := _numbers(result for result in history.results if result.checks.accepted_versions):
-        yield f"Package versions changed after the freeze, and the author accepted this (look {changed})."
-    yield from _of_terms(history.scored)
-    yield from map(_of_result, history.scored)
-    if samples.release:
-        yield f"The set was released on {samples.release.time[:10]}."
 
 
-def _numbers(results: Iterable[LookResult]) -> str:
-    """Return the numbers of these looks, as in ``0, 1 and 4``. With no looks, it is empty."""
-    return listed([str(result.look.number) for result in results])
+def _of_look(result: LookResult) -> Said:
+    look = result.look
+    score = look.score
+    start = f"Look {look.number} ({result.standing_in_words}) gave {score.measure}"
+    figure = f"{score.printed(score.headline, score.figure)} ({score.interval_in_words()})"
+    first = f"{start} {figure} for the model {models.named(look, primary_model(look))}"
+    others = list(result.models)[1:]
+    each = [f"{result.models[name].with_interval(score.headline)} for {models.named(look, name)}" for name in others]
+    beside = f", beside {some(others, _MODELS_NAMED)}" if others else ""
+    return Said(f"{listed([first, *each])}.", f"{first}{beside}.")
 
 
-def _of_terms(results: list[LookResult]) -> Iterator[str]:
-    """Yield a sentence on each choice of the plans that a figure depends on, naming the looks unless it is all."""
-    sentences: dict[str, list[LookResult]] = defaultdict(list)
-    for result in results:
-        score = result.look.score
-        if score.positive:
-            sentences[f"The positive class was “{score.positive}”"].append(result)
-        if score.scoring.unit == "group":
-            sentences["The unit was the group: each one's calls were averaged and scored once"].append(result)
-        if columns := [f"“{by}”" for by in score.subgroups_by_column]:
-            sentences[f"The plan named subgroups by {listed(columns)}, whose intervals are not adjusted"].append(result)
-    for sentence, some in sentences.items():
-        yield f"{sentence}." if len(some) == len(results) else f"{sentence} (look {_numbers(some)})."
+def _of_primary(result: LookResult) -> Iterator[Said]:
+    verdict = models.primary_verdict(result)
+    prediction = result.look.terms.primary_prediction
+    if verdict is None or prediction is None or not prediction.when:
+        return
+    score = result.look.score
+    conditions = [str(condition) for condition in prediction.when]
+    found = ""
+    if difference := models.primary_difference(result):
+        found = f": {score.name_of(difference.metric)} difference {difference.with_interval}"
+        if difference.method:
+            test = _PAIRED_TESTS.get(difference.method, f"paired {difference.method}")
+            found += f", p = {difference.p_in_words} ({test})"
+    outcome = f"for {whose_in_words(verdict)}) was {verdict['verdict']}{found}."
+    yield Said(
+        f"The primary prediction ({listed(conditions)}, {outcome}",
+        f"The primary prediction ({some(conditions, 1)}, {outcome}",
+    )
 
 
-def _of_logs(results: list[LookResult]) -> Iterator[str]:
-    if numbers := _numbers(result for result in results if result.log_reads):
-        yield f"The author read the log of a failed attempt (look {numbers}) while the set was sealed."
-    if any(step.data.discloses for result in results for step in result.look.steps_of(payloads.LogRead)):
-        yield "A log can hold samples, so reading it counted as a result for any model frozen afterwards."
+def _of_conduct(content: Content) -> Iterator[Said]:
+    sealed = [result for history in content.test_sets for result in history.scored if result.look.sealed]
+    if not sealed:
+        return
+    boxed = [result for result in sealed if result.checks.sandboxed]
+    sandbox = f" in a sandbox ({caveats.sandboxes(boxed)})" if boxed else ""
+    unless = "Except as noted, models" if boxed and boxed != sealed else "Models"
+    yield Said(
+        f"{unless} were frozen under a hashed plan, and ran{sandbox} on shuffled samples without their targets.",
+        "Frozen models ran without the targets.",
+    )
+    if all(each.checks.training_overlap_checked and not each.checks.accepted_overlap for each in sealed):
+        groups = " and no group" if all(each.checks.groups_checked for each in sealed) else ""
+        yield Said(f"The declared training data shared no sample{groups} with the test data.")
+    if dated := [each for each in sealed if each.look.plan and content.dated_before(each.look, each.look.plan.seq)]:
+        yield Said(f"An RFC 3161 authority dated the plan before {some([each.look.id for each in dated], 3)}.")
 
 
-def _counted_unknown_calls(result: LookResult) -> bool:
-    return result.look.lineup.plan.terms.invalid == "wrong" or "unknown calls" in result.look.score.conventions()
+def _of_predictions(content: Content) -> Iterator[Said]:
+    if len(content.hypotheses) < 2:
+        return
+    mixed = [each for each in content.hypotheses if len({said["verdict"] for _, said in each.decisive}) > 1]
+    verdicts = Counter(each.verdict for each in content.hypotheses if each not in mixed)
+    told = [f"{verdicts[each]:,} {each}" for each in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[each]]
+    told += [f"{len(mixed):,} with mixed verdicts"] if mixed else []
+    made = count(len(content.hypotheses), "prediction")
+    yield Said(
+        f"The plans made {made}: {listed(told)}.", f"Of {made}, {count(verdicts[SUPPORTED], 'was', 'were')} supported."
+    )
+    for each in mixed:
+        tests = [
+            f"{said['verdict']} {f'for {whose} ' if (whose := whose_in_words(said)) else ''}by {source.id}"
+            for source, said in each.decisive
+        ]
+        yield Said(f"Prediction {each.id} was {listed(tests)}.")
+    if any(said.get("p_holm") is not None for each in content.hypotheses for _, said in each.tests):
+        yield Said("Secondary comparisons were tested unadjusted, and are reported with Holm's adjustment too.")
 
 
-def _overlap(results: list[LookResult]) -> Iterator[str]:
-    checks = [result.checks for result in results]
-    if accepted := list(dict.fromkeys(overlap_in_words(a) for each in checks for a in each.accepted_overlap)):
-        yield f"The author accepted {'; and '.join(accepted)}."
-    if not all(each.training_overlap_checked for each in checks):
-        some = any(each.training_overlap_checked for each in checks)
-        yield f"Overlap with the training data was not checked{' for every model' if some else ''}."
-    elif not all(each.groups_checked for each in checks):
-        yield "The declared training data shared no sample with it; shared groups could not be checked."
-    elif not accepted:
-        yield "The declared training data shared no sample and no group with it."
-    if unboxed := _numbers(result for result in results if not result.checks.sandboxed):
-        yield f"The model ran outside the sandbox (look {unboxed})."
-    if boxed := [result for result in results if result.checks.sandboxed]:
-        yield f"{'Otherwise, the' if unboxed else 'The'} model ran in a sandbox ({caveats.sandboxes(boxed)})."
-
-
-def _of_result(result: LookResult) -> str:
-    place = result.place
-    assert result.standing
-    role = _ROLES[result.standing].format(f"{place.k} of {place.n}" if place else "")
-    return f"Look {result.look.number} {role}: {result.look.score.sentence()}."
-
-
-def _of_plans(content: Content) -> Iterator[str]:
-    if content.hypotheses:
-        mixed = [each for each in content.hypotheses if len({said["verdict"] for _, said in each.decisive}) > 1]
-        verdicts = Counter(each.verdict for each in content.hypotheses if each not in mixed)
-        told = [f"{verdicts[each]:,} {each}" for each in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[each]]
-        told += [f"{len(mixed):,} with mixed verdicts"] if mixed else []
-        yield f"The plans made {count(len(content.hypotheses), 'prediction')}: {listed(told)}."
-        for each in mixed:
-            tests = [f"{said['verdict']} by {source.id}" for source, said in each.decisive]
-            yield f"Prediction {each.id} was {listed(tests)}."
-    if amendments := [plan for plan in content.study.plans if plan.data.amends]:
-        late = sum(bool(plan.data.disclosed) for plan in amendments)
-        yield f"Plans had {count(len(amendments), 'amendment')}, {late:,} of them after a result was known."
-    dated = [look.id for look in content.study.looks if look.plan and content.dated_before(look, look.plan.seq)]
-    if dated:
-        yield f"An RFC 3161 authority dated the plan before each of these looks: {listed(dated)}."
-
-
-def _of_ranks(content: Content) -> Iterator[str]:
-    ranked = [(claim, rank) for claim in content.claims if not claim.withdrawal for rank in claim.ranks]
-    for claim, rank in ranked:
-        yield f"In claim {claim.id}, look {rank}."
-    if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
-        yield "Intervals were widened by Bonferroni's rule."
-
-
-def _interval_methods(scores: list[Result]) -> str:
+def _interval_methods(measured: list[tuple[Result, Metric]]) -> str:
     """Return each method with the metrics whose intervals it gave, as in ``DeLong's for AUROC``."""
     named: dict[str, dict[str, None]] = defaultdict(dict)
-    for score in scores:
-        for metric in score.reported:
-            if not isinstance(score.interval_of(metric), Undefined):
-                named[score.method_of(metric)][score.name_of(metric)] = None
+    for score, metric in measured:
+        if not isinstance(score.interval_of(metric), Undefined):
+            named[score.method_of(metric)][score.name_of(metric)] = None
     return "; ".join(f"{method} for {listed(list(names))}" for method, names in named.items())
 
 
-def _of_statistics(content: Content) -> Iterator[str]:
-    scores = [result.score for result in content.looks if result.score]
-    by_group = [score for score in scores if score.by_group]
-    independent = [score for score in scores if not score.by_group]
-    if methods := _interval_methods(independent):
-        units = listed(sorted({f"{score.scoring.unit}s" for score in independent}))
-        which = "Where no samples share a group, intervals" if by_group else "Intervals"
-        yield f"{which} take {units} as independent. They are {methods}."
-    if methods := _interval_methods(by_group):
-        yield f"Intervals by group are {methods}."
-    for history in content.sets:
+def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Said]:
+    """Yield the method of each interval that the paragraph gives or a plan tests, and what the figures depend on."""
+    results = [result for history in described or content.sets for result in history.scored]
+    scores = [score for result in results for score in result.models.values()]
+    tested = [
+        (score, metric)
+        for score in scores
+        for metric in (score.headline, *(score.own(each.itself) for each in score.scoring.tested))
+        if metric in score.reported
+    ]
+    if methods := _interval_methods(tested):
+        units = listed(sorted({"groups" if score.by_group else f"{score.scoring.unit}s" for score in scores}))
+        main = _interval_methods(tested[:1])
+        yield Said(
+            f"Intervals take {units} as independent, and are {methods}.", f"Intervals are {main}." if main else ""
+        )
+    for history in described or content.sets:
         for reason in history.why_no_interval:
-            yield f"No interval is given for “{history.samples.name}”, since {reason}."
-    yield from caveats.ignoring_groups(content)
-    if any("sign test" in score.conventions() for score in scores):
-        yield "Looks were compared with the exact two-sided sign test."
+            yield Said(
+                f"No interval is given for “{history.samples.name}”, since {reason}.", "Some figures have no interval."
+            )
+    for score in scores:
+        if score.positive:
+            yield Said(f"The positive class was “{score.positive}”.")
+        if score.scoring.unit == "group":
+            yield Said("The unit was the group: each one's calls were averaged.", "Calls were averaged by group.")
+        if columns := [f"“{by}”" for by in score.subgroups_by_column]:
+            yield Said(f"Subgroups by {listed(columns)} were planned; their intervals are not adjusted.")
+    for claim in (each for each in content.claims if not each.withdrawal):
+        for rank in claim.ranks:
+            yield Said(f"In claim {claim.id}, {rank}.", "Some claims cite one of several rivals.")

@@ -25,7 +25,7 @@ from ledger.base.wording import count, some, when
 from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.protocol import standings
 from ledger.protocol.records import Freeze, SampleSet
-from ledger.protocol.verdicts import UNTESTED
+from ledger.protocol.verdicts import UNTESTED, p_in_words, whose_in_words
 from ledger.review.reports import caveats, methods, results, summary, timeline
 from ledger.review.reports.content import Content, SetHistory
 
@@ -62,6 +62,8 @@ def _predictions(content: Content) -> Iterator[Block]:
     for hypothesis in sorted(content.hypotheses, key=lambda each: first_made[each.id]):
         last = hypothesis.versions[-1]
         name: list[str | Span] = [Span(hypothesis.id, "strong"), f" {hypothesis.prediction.text}"]
+        if (last.terms.models or last.terms.primary) and not hypothesis.prediction.of_analysis:
+            name += ["\n", quiet("Primary" if hypothesis.prediction == last.terms.primary_prediction else "Secondary")]
         if content.study.plan(last.name) is not last:
             name += ["\n", quiet(f"Changed or dropped in version {last.version + 1} of the plan")]
         elif (first := hypothesis.versions[0].version) > 1:
@@ -70,17 +72,27 @@ def _predictions(content: Content) -> Iterator[Block]:
             conditions = _joined([_tested(each) for each in verdict["conditions"]])
             if any(is_end_that_ignores_groups(source, each.metric) for each in hypothesis.prediction.when):
                 conditions += ["\n", quiet(caveats.IGNORES_GROUPS)]
+            if p := p_in_words(verdict):
+                conditions += ["\n", p]
             by: list[str | Span] = [f"{source.id} ", tag(content.standing_in_words(source))]
             if verdict["verdict"] != UNTESTED and source not in dict(hypothesis.decisive):
                 samples = "Training" if source in hypothesis.in_training else "Open"
                 by += ["\n", quiet(f"{samples} samples do not decide it")]
-            rows.append([name, tag(verdict["verdict"]), conditions, by])
+            rows.append([name, whose_in_words(verdict) or "–", tag(verdict["verdict"]), conditions, by])
             name = [quiet(hypothesis.id)]
         if hypothesis.awaits_a_test:
             conditions = _joined([[code(str(condition))] for condition in hypothesis.prediction.when])
             why = "no result yet from held-out samples" if hypothesis.tests else "no result yet"
-            rows.append([name, tag("untested"), conditions or "in words alone", why if conditions else "–"])
-    yield Table(("Prediction", "Verdict", "Conditions", "Tested by"), rows)
+            meant = {"model": hypothesis.prediction.model, "against": hypothesis.prediction.against}
+            whose = whose_in_words(meant | {"where": hypothesis.prediction.where})
+            rows.append(
+                [name, whose or "–", tag("untested"), conditions or "in words alone", why if conditions else "–"]
+            )
+    yield Table(("Prediction", "Model", "Verdict", "Conditions", "Tested by"), rows)
+    if any(verdict.get("p_holm") is not None for each in content.hypotheses for _, verdict in each.tests):
+        yield Text(
+            quiet("Conditions test unadjusted values. Holm's p allows for all the secondary comparisons of a look.")
+        )
 
 
 def _tested(condition: Json) -> list[str | Span]:
@@ -132,6 +144,8 @@ def _plans(content: Content) -> Iterator[Block]:
         sandbox = ", in the sandbox" if terms.sandbox else ""
         allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}{sandbox}"
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]
+        if terms.models:
+            facts.append(("Models", ", ".join(each.name for each in terms.models)))
         if terms.invalid == "wrong":
             facts.append(("Unknown calls", "count as wrong"))
         if scorer := plan.data.scorer:
@@ -189,7 +203,7 @@ def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]
         yield "Trained on", "not stated"
     if data.secrets:
         yield "Secrets", f"{', '.join(data.secrets)}: passed to the command, and not recorded"
-    if not any(result.look.freeze is freeze for result in content.looks):
+    if not any(freeze in result.look.lineup.freezes for result in content.looks):
         yield "Looks", "none"
 
 

@@ -1,8 +1,11 @@
 """What the HTML report draws: charts of estimates, and curves from the binned summaries that a look stored."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from ledger.base import figures
 from ledger.base.blocks import Block, Chart, Curve, Curves, Estimate, Panel
@@ -11,7 +14,11 @@ from ledger.findings.results import LookResult
 from ledger.tasks.evaluation import Plot, Series
 from ledger.tasks.metrics import Metric, Undefined
 from ledger.tasks.result import Result
+from ledger.tasks.scoreboard import Scoreboard, Whose
 
+OVERLAID = ("roc", "calibration", "agreement")
+"""The kinds of plot that have one series, and so can show several models at once."""
+_MODELS_OVERLAID = 3
 _NOUGHT = Fraction(0)
 _ONE = Fraction(1)
 
@@ -24,8 +31,15 @@ def of_looks(results: Sequence[LookResult]) -> Iterator[Chart]:
             continue
         scores = [result.look.score for result in having]
         estimates = [
-            estimate(result.look.score, metric, f"Look {result.look.number}", result.standing or "")
+            estimate(
+                score,
+                metric,
+                f"Look {result.look.number}" + (f", {name}" if len(result.models) > 1 else ""),
+                result.standing or "",
+            )
             for result in having
+            for name, score in result.models.items()
+            if metric in score.reported
         ]
         caption = f"{capitalised(scores[0].name_of(metric))} by look"
         if any(each.interval for each in estimates):
@@ -38,13 +52,61 @@ def of_looks(results: Sequence[LookResult]) -> Iterator[Chart]:
         yield Chart(f"{caption}.", estimates, metric.spec.shown_as == "percent")
 
 
-def of_one_look(score: Result) -> Iterator[Block]:
-    """Yield a look's curves side by side, and then a forest plot for each column that has subgroups."""
-    if curves := [_curves(plot, score.scoring.unit) for plot in score.evaluation.plots]:
+def of_one_look(score: Result, without: Sequence[str] = ()) -> Iterator[Block]:
+    """Yield a model's curves, ``without`` those of some kinds, and a forest plot for each column with subgroups."""
+    if curves := [_curves(plot, score.scoring.unit) for plot in score.evaluation.plots if plot.kind not in without]:
         yield Panel("pictures", curves)
     for by, subgroups in score.subgroups_by_column.items():
         if score.reported:
             yield forest(score, list(subgroups.items()), by)
+
+
+def of_several_models(scoreboard: Scoreboard) -> Iterator[Block]:
+    """Yield the models' curves on the same axes, and forest plots of each pair's difference by subgroup."""
+    alike: dict[str, list[Plot]] = defaultdict(list)
+    for name, score in scoreboard.results.items():
+        for plot in (each for each in score.evaluation.plots if each.kind in OVERLAID):
+            alike[plot.title].append(replace(plot, series=[replace(each, name=name) for each in plot.series]))
+    unit = next(iter(scoreboard.results.values())).scoring.unit
+    overlaid = []
+    for plots in alike.values():
+        series = [each for plot in plots for each in plot.series]
+        for start in range(0, len(series), _MODELS_OVERLAID):
+            some = series[start : start + _MODELS_OVERLAID]
+            title = plots[0].title + ("" if some[1:] else f", of {some[0].name}")
+            overlaid.append(_curves(replace(plots[0], title=title, series=some), unit))
+    if overlaid:
+        yield Panel("pictures", overlaid)
+    for model, against in scoreboard.pairs:
+        for by in scoreboard.results[model].subgroups_by_column:
+            yield from _forest_of_differences(scoreboard, Whose(model, against), by)
+
+
+def _forest_of_differences(scoreboard: Scoreboard, pair: Whose, by: str) -> Iterator[Chart]:
+    whole = scoreboard.results[pair.model or ""]
+    metric = whole.headline
+    if isinstance(scoreboard.difference(metric, pair), Undefined):
+        return
+    rows = [(name, part.n, pair._replace(where=(by, name))) for name, part in whole.subgroups_by_column[by].items()]
+    estimates = []
+    missing = []
+    for name, n, whose in (*rows, ("All", whole.n, pair)):
+        found = scoreboard.difference(metric, whose)
+        if isinstance(found, Undefined):
+            missing.append(name)
+            continue
+        interval = None if isinstance(found.interval, Undefined) else found.interval
+        shown, _, ends = found.with_interval.partition(" (")
+        estimates.append(
+            Estimate(f"{name} ({n:,})", "", found.value, interval, [], found.with_interval, shown, f"({ends}")
+        )
+    caption = (
+        f"{capitalised(whole.measure)} of {pair.model} minus that of {pair.against}, by {by}, with the number of "
+        f"{whole.scoring.unit}s. Bars are paired 95% intervals. The dashed line is no difference."
+    )
+    if missing:
+        caption += f" There is no figure for {', '.join(missing)}."
+    yield Chart(caption, estimates, metric.spec.shown_as == "percent", _NOUGHT)
 
 
 def forest(whole: Result, parts: Sequence[tuple[str, Result]], by: str) -> Chart:
@@ -84,13 +146,15 @@ def estimate(score: Result, metric: Metric, label: str, standing: str, *, with_i
 
 def _curves(plot: Plot, unit: str) -> Curves:
     sizes = [n for series in plot.series for n in series.n]
-    bins = f"{count(len(sizes), 'bin')} of at least {count(min(sizes, default=0), unit)}"
+    several = plot.kind in OVERLAID and len(plot.series) > 1
+    bins = f"{'several bins' if several else count(len(sizes), 'bin')} of at least {count(min(sizes, default=0), unit)}"
     stored = [Curve(series.name, _points(series)) for series in plot.series]
     labels = (plot.title, plot.x_label, plot.y_label)
     match plot.kind:
         case "roc":
             curves = [Curve(each.name, [(_NOUGHT, _NOUGHT), *each.points]) for each in stored]
-            caption = f"Binned: the curve joins {bins}, while AUROC uses every score. The diagonal is chance."
+            which = "each" if several else "the"
+            caption = f"Binned: {which} curve joins {bins}, while AUROC uses every score. The diagonal is chance."
             return Curves(*labels, caption, curves, "line", diagonal=True, from_nought_to_one=True)
         case "calibration":
             caption = f"Binned: each point is the mean of one of {bins}. The diagonal is perfect calibration."

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from ledger.base.blocks import Block, Bullets, Facts, Heading, Line, Panel, Table, Text, tag
 from ledger.base.wording import count, when
+from ledger.findings.comparisons import reuse_in_words
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads
 from ledger.protocol.records import Record
-from ledger.review.reports import caveats, pictures
+from ledger.review.reports import caveats, models, pictures
 from ledger.review.reports.content import Content, SetHistory
+from ledger.tasks.result import Result
 
 
 def section(content: Content) -> Iterator[Block]:
@@ -25,7 +27,7 @@ def section(content: Content) -> Iterator[Block]:
         yield from pictures.of_looks(history.scored)
         if history.results:
             yield _looks(history)
-        if scores := {f"Look {number}": score for number, score in samples.scores.items()}:
+        if scores := _labelled(history):
             yield from history.scored[0].look.score.side_by_side(scores)
         for result in history.results if samples.was_sealed else history.scored[-1:]:
             yield Panel("look", list(_one_look(content, result)))
@@ -66,20 +68,36 @@ def carried_in_words(event: payloads.CarriedEvent) -> str:
     return {"release": "the set was released", "retirement": "the set was retired"}.get(event.what, "an analysis")
 
 
+def _labelled(history: SetHistory) -> dict[str, Result]:
+    """Return the figures of each model of each scored look, under a heading for its column."""
+    return {
+        f"Look {result.look.number}" + (f", {name}" if len(result.models) > 1 else ""): score
+        for result in history.scored
+        for name, score in result.models.items()
+    }
+
+
 def _looks(history: SetHistory) -> Table:
-    cells = [result.score.cells() if result.score else {} for result in history.results]
-    columns = list(dict.fromkeys(name for each in cells for name in each))
-    rows: list[list[Line]] = []
-    for result, figures in zip(history.results, cells, strict=True):
-        standing = tag(result.standing_in_words if result.score else result.look.status)
-        row: list[Line] = [f"Look {result.look.number}", result.look.freeze.name, standing]
-        rows.append([*row, *(figures.get(name, "–") for name in columns)])
+    """Return a table with a row for each model of each look."""
+    found: list[tuple[list[Line], dict[str, str]]] = []
+    for result in history.results:
+        look = result.look
+        standing = tag(result.standing_in_words if result.score else look.status)
+        for name in look.lineup.models:
+            cells = result.models[name].cells() if result.score else {}
+            found.append(([f"Look {look.number}", models.named(look, name), standing], cells))
+    columns = list(dict.fromkeys(name for _, cells in found for name in cells))
+    rows = [[*start, *(cells.get(name, "–") for name in columns)] for start, cells in found]
     return Table(["Look", "Model", "Standing", *columns], rows, 3)
 
 
 def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
     look = result.look
     yield Heading(3, [f"Look {look.id} ", tag(result.standing_in_words if result.score else look.status)])
+    if len(result.models) > 1:
+        yield Facts(list(_conduct(content, result)))
+        yield from models.compared(result)
+        return
     yield Facts([*(result.score.facts(look.set.scores) if result.score else ()), *_conduct(content, result)])
     if result.score:
         yield from pictures.of_one_look(result.score)
@@ -99,7 +117,12 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     look = result.look
     checks = result.checks
     plan = f"under plan {look.plan.name}, version {look.plan.version}" if look.plan else "whose plan is for another set"
-    yield "Model", f"{look.freeze.name}, {plan}"
+    yield "Models" if len(look.lineup.models) > 1 else "Model", f"{models.with_freezes(look)}, {plan}"
+    for freeze in look.lineup.freezes:
+        if look.plan and freeze.plan.name != look.plan.name:
+            yield "Frozen earlier", f"{freeze.name}, under plan {freeze.plan.name}"
+    for sentence in reuse_in_words(look):
+        yield "Calls used again", sentence
     if failures := look.steps_of(payloads.LookFailed):
         yield "Failed", "; ".join(map(_failure, failures))
     if reads := result.log_reads:
@@ -117,7 +140,7 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     for overlap in checks.accepted_overlap:
         yield "Accepted overlap", caveats.overlap_in_words(overlap)
     if look.plan and (stamp := content.dated_before(look, look.plan.seq)):
-        what = "Plan and freeze" if look.freeze.seq < stamp.covers else "Plan"
+        what = "Plan and freeze" if all(each.seq < stamp.covers for each in look.lineup.freezes) else "Plan"
         yield "Timestamp", f"{what} independently dated before this look: {when(stamp.time)} UTC, by {stamp.authority}"
     elif content.timestamps:
         yield "Timestamp", "none dates its plan before this look"

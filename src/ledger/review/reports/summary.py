@@ -6,8 +6,9 @@ from itertools import pairwise
 from ledger.base.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
 from ledger.base.wording import count, when
 from ledger.findings.claims import Claim
+from ledger.findings.comparisons import primary_model
 from ledger.protocol import rules, standings
-from ledger.review.reports import caveats
+from ledger.review.reports import caveats, models
 from ledger.review.reports.content import Content, SetHistory
 
 TITLE = "Claim ledger"
@@ -70,10 +71,11 @@ def _card(history: SetHistory) -> Iterator[Block]:
         if (score := result.score) and (result.standing == "confirmatory" or result.look is history.scored[-1].look):
             value = Span(score.printed(score.headline, score.figure), "large")
             yield Text([value, f" {score.measure} ", tag(result.standing_in_words)])
-            which = f"Look {result.look.number}, model “{result.look.freeze.name}”"
+            which = f"Look {result.look.number}, model “{models.named(result.look, primary_model(result.look))}”"
             yield Text(quiet(which + (f", on {score.size_in_words}" if score.scoring.unit == "group" else "")))
             baseline = score.baseline_in_words()
-            yield Text(quiet(score.interval_in_words() + (f"; baseline {baseline}" if baseline else "")))
+            yield Text(quiet(score.interval_in_words() + (f"; majority class {baseline}" if baseline else "")))
+            yield from models.on_first_screen(result)
     budget = rules.budget(history.study, samples)
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
     facts: list[tuple[str, Line]] = [

@@ -15,6 +15,7 @@ import sys
 import zipfile
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -62,6 +63,15 @@ def roots_of_every_size(bodies: list[bytes]) -> list[bytes]:
     return [sha256().digest()] + [root(0, size) for size in range(1, len(bodies) + 1)]
 
 
+def score_of(result: dict[str, Any], samples: dict[str, Any]) -> str:
+    """Count one model's correct calls afresh, or give its first stored figures if it has no confusion matrix."""
+    if confusion := (result.get("counts") or {}).get("confusion"):
+        correct = sum(row.get(label, 0) for label, row in confusion.items())
+        return f"{correct} of {result.get('n', samples['samples'])} correct"
+    stored = [f"{name!a} {figure['value']!a}" for name, figure in result["figures"].items() if figure.get("value")]
+    return "stored as " + ", ".join(stored[:4])
+
+
 def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
     """Check the archive in ``folder``, and that it extends each of the checkpoints."""
     bodies = (folder / "entries.jsonl").read_bytes().splitlines()
@@ -87,13 +97,15 @@ def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
 
     print(f"OK: {len(entries)} entries\nkey  {key.hex()}\nroot {roots[-1].hex()}")
     by_hash = {sha256(b"\x00" + body).hexdigest(): entries[seq]["data"] for seq, body in enumerate(bodies)}
-    results = {entry["data"]["look"]: entry["data"]["counts"] for entry in entries if entry["kind"] == "result"}
+    results = {entry["data"]["look"]: entry["data"] for entry in entries if entry["kind"] == "result"}
     for entry, cited_as in zip(entries, by_hash):  # noqa: B905 (strict= is newer than Python 3.8)
         if entry["kind"] == "look":
-            samples, counts = by_hash[entry["data"]["set"]], results.get(cited_as)
-            correct = sum(row.get(label, 0) for label, row in counts["confusion"].items()) if counts else None
-            score = "no score" if correct is None else f"{correct} of {samples['samples']} correct"
-            print(f"look {entry['data']['number']} at {samples['name']!a}: {score}")
+            samples = by_hash[entry["data"]["set"]]
+            result = results.get(cited_as)
+            which = f"look {entry['data']['number']} at {samples['name']!a}"
+            print(f"{which}: {score_of(result, samples) if result else 'no score'}")
+            for name, figures in (result or {}).get("others", {}).items():
+                print(f"{which}, other model {name!a}: {score_of(figures, samples)}")
 
 
 if __name__ == "__main__":

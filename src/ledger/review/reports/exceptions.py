@@ -1,0 +1,125 @@
+"""Every exception to the protocol, and every limit of a study, in few enough words for a methods paragraph."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ledger.base.wording import count, some
+from ledger.findings.comparisons import reused_calls
+from ledger.findings.results import LookResult
+from ledger.protocol import payloads
+from ledger.review.reports import caveats
+from ledger.review.reports.content import Content, SetHistory
+
+_LOOKS_NAMED = 3
+
+
+class Said(NamedTuple):
+    """One thing to say, at two lengths. Either may be empty."""
+
+    full: str
+    brief: str = ""
+
+
+def _read_a_telling_log(result: LookResult) -> bool:
+    return any(step.data.discloses for step in result.look.steps_of(payloads.LogRead))
+
+
+def _counted_unknown_calls(result: LookResult) -> bool:
+    met = any("unknown calls" in score.conventions() for score in result.models.values())
+    return met or (bool(result.score) and result.look.terms.invalid == "wrong")
+
+
+_OF_LOOKS: list[tuple[Callable[[LookResult], object], Said]] = [
+    (lambda each: not each.score, Said("a look gave no score", "failed looks")),
+    (
+        lambda each: each.look.sealed and not each.checks.sandboxed,
+        Said("a model ran outside the sandbox", "runs outside the sandbox"),
+    ),
+    (
+        lambda each: any(freeze.data.secrets for freeze in each.look.lineup.freezes),
+        Said("a model was given secret variables, whose values were not recorded", "unrecorded secrets"),
+    ),
+    (
+        lambda each: each.checks.as_frozen,
+        Said("files had changed, and the frozen copy was run", "edited working files"),
+    ),
+    (
+        lambda each: each.checks.accepted_versions,
+        Said("the author accepted changed package versions", "changed packages"),
+    ),
+    (
+        lambda each: each.log_reads and not _read_a_telling_log(each),
+        Said("the author read a model's log", "logs read"),
+    ),
+    (_read_a_telling_log, Said("the author read a model's log, and reading it counted as a result", "logs read")),
+    (lambda each: each.look.scorer_disclosed, Said("a scorer saw the targets and gave no result", "a failed scorer")),
+    (
+        lambda each: each.score and each.look.scoring.figures,
+        Said("the author's own scorer gave figures", "custom scoring"),
+    ),
+    (_counted_unknown_calls, Said("calls that named no known class counted as wrong", "unknown calls counted wrong")),
+    (lambda each: reused_calls(each.look), Said("a model's earlier calls were used again", "reused calls")),
+]
+
+
+def exceptions(content: Content) -> list[Said]:
+    """Return a clause for each kind of exception that the study has. No brief form grows with the study."""
+    found = [said for history in content.test_sets for said in _of_set(history)]
+    results = [result for history in content.test_sets or content.sets for result in history.results]
+    found += _of_overlap([result for result in results if result.look.sealed])
+    for applies, said in _OF_LOOKS:
+        if looks := [result.look for result in results if applies(result)]:
+            names = [look.number if len(content.test_sets) == 1 else look.id for look in looks]
+            which = f"{'looks' if looks[1:] else 'look'} {some(names, _LOOKS_NAMED)}"
+            found.append(Said(f"{said.full} ({which})", said.brief))
+    if content.unscored:
+        names = [f"“{freeze.name}”" for freeze in content.unscored]
+        where = " on a test set" if content.test_sets else ""
+        never = f"{count(len(names), 'frozen model was', 'frozen models were')} never scored{where}: {some(names, 3)}"
+        found.append(Said(never, count(len(names), "unscored model")))
+    if amendments := [plan for plan in content.study.plans if plan.data.amends]:
+        late = sum(bool(plan.data.disclosed) for plan in amendments)
+        amended = count(len(amendments), "amendment")
+        found.append(
+            Said(f"plans had {amended}, {late:,} after a result was known", f"{amended} ({late:,} after results)")
+        )
+    if any(caveats.ignoring_groups(content)):
+        found.append(
+            Said("some predictions or claims use Wilson's interval, which ignores groups", "intervals ignoring groups")
+        )
+    return list(dict.fromkeys(found))
+
+
+def _of_set(history: SetHistory) -> Iterator[Said]:
+    samples = history.samples
+    if samples.originals_kept:
+        yield Said("readable originals were kept", "originals were kept")
+    if samples.earlier_use != "none":
+        use = samples.earlier_use or "unstated"
+        yield Said(caveats.EARLIER_USE[use], "samples used before" if use == "used" else "earlier use unstated")
+    if readers := caveats.READERS.get(samples.data.labelled_by):
+        yield Said(f"labels came from {readers}, so results are agreement", f"labels by {samples.data.labelled_by}")
+    if declared := history.tally["declared"]:
+        yield Said(f"the author declared {count(declared, 'look')} outside the ledger", "unrecorded looks")
+    if elsewhere := history.tally["elsewhere"]:
+        yield Said(f"{count(elsewhere, 'look was', 'looks were')} in another set or ledger", "looks elsewhere")
+    for other in history.sharing_groups:
+        groups = count(samples.shared_groups(other), "group")
+        yield Said(f"“{samples.name}” shares {groups} with the set “{other.name}”", "shared groups")
+    if any(event.groups for event in history.carried):
+        yield Said(f"“{samples.name}” shares groups with a sealed set of another ledger", "shared groups")
+    if any(caveats.other_groups(history)):
+        yield Said("the author states that another set's groups share only their names", "namesake groups")
+    if samples.release:
+        yield Said(f"“{samples.name}” was released on {samples.release.time[:10]}", "set released")
+
+
+def _of_overlap(results: list[LookResult]) -> Iterator[Said]:
+    checks = [result.checks for result in results]
+    for accepted in (overlap for each in checks for overlap in each.accepted_overlap):
+        yield Said(f"the author accepted {caveats.overlap_in_words(accepted)}", "accepted overlap")
+    if not all(each.training_overlap_checked for each in checks):
+        every = " for every model" if any(each.training_overlap_checked for each in checks) else ""
+        yield Said(f"overlap with the training data was not checked{every}", "overlap not checked")
+    elif not all(each.groups_checked for each in checks):
+        yield Said("shared groups could not be checked", "groups not checked")
