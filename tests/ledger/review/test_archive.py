@@ -156,7 +156,7 @@ def released():
     """released(format): the release's report, and a function that finds the fault in a changed one."""
     with opened(RELEASED[0]) as archive:
         verified, _ = bundles._verified(archive)
-        content = Content(verified.study, verified.root, archive.blob, whole=True)
+        content = Content(verified.study, verified.root, archive.blob, whole=True, former=True)
         ours = {format: write(content) for format, write in FORMATS.items()}
         yield lambda format: (
             archive.read(f"report.{format}").decode(),

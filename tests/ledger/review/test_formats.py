@@ -93,7 +93,9 @@ def test_the_methods_say_how_the_model_was_run(busy, bench):
 def test_the_methods_say_which_look_gave_which_of_two_verdicts():
     methods = json.loads(ledger.report(ledger.Project(shutil.copy(DOCS.parent / "ledger.db", ".")), "json"))["methods"]
     assert "5 predictions: 3 supported, 1 not supported and 1 with mixed verdicts." in methods
-    assert "kather2016:P3 was supported for default by sealed:0 and not supported for colour-only by sealed:1." in methods
+    assert (
+        "kather2016:P3 was supported for default by sealed:0 and not supported for colour-only by sealed:1." in methods
+    )
 
 
 def test_a_set_labelled_by_readers_has_agreement_and_no_accuracy(busy):

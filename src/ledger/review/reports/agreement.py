@@ -31,7 +31,7 @@ _JUDGEMENTS = (*standings.STANDINGS, "not supported", "supported", "untested", "
 _JUDGEMENT = re.compile(rf"\b(?:{'|'.join(_JUDGEMENTS)})\b", re.IGNORECASE)
 _ADMISSIONS = (
     *("kept, and readable", "originals were kept", "not sandboxed", "outside the sandbox"),
-    *("not checked", "not by group", "groups could not be checked"),
+    *("not checked", "not by group", "groups could not be checked", "left the machine"),
 )
 _ASSURANCES = (
     *(r"originals\W+(were )?removed", "(?<!not )sandboxed", "ran in a sandbox"),

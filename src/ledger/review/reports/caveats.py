@@ -23,6 +23,7 @@ EARLIER_USE = {
 }
 READERS = {"people": "readers who were people", "models": "readers that were models"}
 IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was registered when that was the rule"
+HOSTED = "samples left the machine, and the model itself was not frozen, only the code that calls it"
 _DATED = (
     "Who signed each timestamp: that takes the authority's certificate, given to ledger verify. "
     "All other times are by the author's clock."
@@ -170,6 +171,8 @@ def _accepted(content: Content) -> Iterator[str]:
                 f"For look {result.look.id}, the author accepted changed packages ({'; '.join(versions.changes)}), "
                 f"with the reason “{versions.reason}”."
             )
+        if hosted := [f"“{name}”" for name in result.checks.network]:
+            yield f"In look {result.look.id}, {listed(hosted)} could use the network: {HOSTED}."
         if reads := result.log_reads:
             yield (
                 f"The author read the model's log of look {result.look.id} ({count(reads, 'time')}) while the set was "

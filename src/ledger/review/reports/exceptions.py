@@ -10,6 +10,35 @@ from ledger.protocol import payloads
 from ledger.review.reports import caveats
 from ledger.review.reports.content import Content, SetHistory
 
+BRIEFLY = {
+    "network": "samples left the machine, model not frozen",
+    "failed": "failed looks",
+    "sandbox": "runs outside the sandbox",
+    "secrets": "unrecorded secrets",
+    "as_frozen": "edited working files",
+    "packages": "changed packages",
+    "log": "logs read",
+    "scorer_failed": "a failed scorer",
+    "scorer": "custom scoring",
+    "unknown_calls": "unknown calls counted wrong",
+    "reused": "reused calls",
+    "unscored": "unscored models",
+    "amended": "amended plans",
+    "ungrouped_intervals": "intervals ignoring groups",
+    "originals": "originals were kept",
+    "used": "samples used before",
+    "unstated": "earlier use unstated",
+    "readers": "readers' labels",
+    "declared": "unrecorded looks",
+    "elsewhere": "looks elsewhere",
+    "shared_groups": "shared groups",
+    "namesakes": "namesake groups",
+    "released": "set released",
+    "overlap": "accepted overlap",
+    "overlap_unchecked": "overlap not checked",
+    "groups_unchecked": "groups not checked",
+}
+"""The shortest name of every kind. A test checks that the paragraph has room for all of them at once."""
 _LOOKS_NAMED = 3
 
 
@@ -30,35 +59,45 @@ def _counted_unknown_calls(result: LookResult) -> bool:
 
 
 _OF_LOOKS: list[tuple[Callable[[LookResult], object], Said]] = [
-    (lambda each: not each.score, Said("a look gave no score", "failed looks")),
+    (
+        lambda each: each.checks.network,
+        Said(
+            "samples left the machine for a hosted model, which was itself not frozen",
+            BRIEFLY["network"],
+        ),
+    ),
+    (lambda each: not each.score, Said("a look gave no score", BRIEFLY["failed"])),
     (
         lambda each: each.look.sealed and not each.checks.sandboxed,
-        Said("a model ran outside the sandbox", "runs outside the sandbox"),
+        Said("a model ran outside the sandbox", BRIEFLY["sandbox"]),
     ),
     (
         lambda each: any(freeze.data.secrets for freeze in each.look.lineup.freezes),
-        Said("a model was given secret variables, whose values were not recorded", "unrecorded secrets"),
+        Said("a model was given secret variables, whose values were not recorded", BRIEFLY["secrets"]),
     ),
     (
         lambda each: each.checks.as_frozen,
-        Said("files had changed, and the frozen copy was run", "edited working files"),
+        Said("files had changed, and the frozen copy was run", BRIEFLY["as_frozen"]),
     ),
     (
         lambda each: each.checks.accepted_versions,
-        Said("the author accepted changed package versions", "changed packages"),
+        Said("the author accepted changed package versions", BRIEFLY["packages"]),
     ),
     (
         lambda each: each.log_reads and not _read_a_telling_log(each),
-        Said("the author read a model's log", "logs read"),
+        Said("the author read a model's log", BRIEFLY["log"]),
     ),
-    (_read_a_telling_log, Said("the author read a model's log, and reading it counted as a result", "logs read")),
-    (lambda each: each.look.scorer_disclosed, Said("a scorer saw the targets and gave no result", "a failed scorer")),
+    (_read_a_telling_log, Said("the author read a model's log, and reading it counted as a result", BRIEFLY["log"])),
+    (
+        lambda each: each.look.scorer_disclosed,
+        Said("a scorer saw the targets and gave no result", BRIEFLY["scorer_failed"]),
+    ),
     (
         lambda each: each.score and each.look.scoring.figures,
-        Said("the author's own scorer gave figures", "custom scoring"),
+        Said("the author's own scorer gave figures", BRIEFLY["scorer"]),
     ),
-    (_counted_unknown_calls, Said("calls that named no known class counted as wrong", "unknown calls counted wrong")),
-    (lambda each: reused_calls(each.look), Said("a model's earlier calls were used again", "reused calls")),
+    (_counted_unknown_calls, Said("calls that named no known class counted as wrong", BRIEFLY["unknown_calls"])),
+    (lambda each: reused_calls(each.look), Said("a model's earlier calls were used again", BRIEFLY["reused"])),
 ]
 
 
@@ -76,16 +115,16 @@ def exceptions(content: Content) -> list[Said]:
         names = [f"“{freeze.name}”" for freeze in content.unscored]
         where = " on a test set" if content.test_sets else ""
         never = f"{count(len(names), 'frozen model was', 'frozen models were')} never scored{where}: {some(names, 3)}"
-        found.append(Said(never, count(len(names), "unscored model")))
+        found.append(Said(never, BRIEFLY["unscored"]))
     if amendments := [plan for plan in content.study.plans if plan.data.amends]:
         late = sum(bool(plan.data.disclosed) for plan in amendments)
         amended = count(len(amendments), "amendment")
-        found.append(
-            Said(f"plans had {amended}, {late:,} after a result was known", f"{amended} ({late:,} after results)")
-        )
+        found.append(Said(f"plans had {amended}, {late:,} after a result was known", BRIEFLY["amended"]))
     if any(caveats.ignoring_groups(content)):
         found.append(
-            Said("some predictions or claims use Wilson's interval, which ignores groups", "intervals ignoring groups")
+            Said(
+                "some predictions or claims use Wilson's interval, which ignores groups", BRIEFLY["ungrouped_intervals"]
+            )
         )
     return list(dict.fromkeys(found))
 
@@ -93,33 +132,33 @@ def exceptions(content: Content) -> list[Said]:
 def _of_set(history: SetHistory) -> Iterator[Said]:
     samples = history.samples
     if samples.originals_kept:
-        yield Said("readable originals were kept", "originals were kept")
+        yield Said("readable originals were kept", BRIEFLY["originals"])
     if samples.earlier_use != "none":
         use = samples.earlier_use or "unstated"
-        yield Said(caveats.EARLIER_USE[use], "samples used before" if use == "used" else "earlier use unstated")
+        yield Said(caveats.EARLIER_USE[use], BRIEFLY[use])
     if readers := caveats.READERS.get(samples.data.labelled_by):
-        yield Said(f"labels came from {readers}, so results are agreement", f"labels by {samples.data.labelled_by}")
+        yield Said(f"labels came from {readers}, so results are agreement", BRIEFLY["readers"])
     if declared := history.tally["declared"]:
-        yield Said(f"the author declared {count(declared, 'look')} outside the ledger", "unrecorded looks")
+        yield Said(f"the author declared {count(declared, 'look')} outside the ledger", BRIEFLY["declared"])
     if elsewhere := history.tally["elsewhere"]:
-        yield Said(f"{count(elsewhere, 'look was', 'looks were')} in another set or ledger", "looks elsewhere")
+        yield Said(f"{count(elsewhere, 'look was', 'looks were')} in another set or ledger", BRIEFLY["elsewhere"])
     for other in history.sharing_groups:
         groups = count(samples.shared_groups(other), "group")
-        yield Said(f"“{samples.name}” shares {groups} with the set “{other.name}”", "shared groups")
+        yield Said(f"“{samples.name}” shares {groups} with the set “{other.name}”", BRIEFLY["shared_groups"])
     if any(event.groups for event in history.carried):
-        yield Said(f"“{samples.name}” shares groups with a sealed set of another ledger", "shared groups")
+        yield Said(f"“{samples.name}” shares groups with a sealed set of another ledger", BRIEFLY["shared_groups"])
     if any(caveats.other_groups(history)):
-        yield Said("the author states that another set's groups share only their names", "namesake groups")
+        yield Said("the author states that another set's groups share only their names", BRIEFLY["namesakes"])
     if samples.release:
-        yield Said(f"“{samples.name}” was released on {samples.release.time[:10]}", "set released")
+        yield Said(f"“{samples.name}” was released on {samples.release.time[:10]}", BRIEFLY["released"])
 
 
 def _of_overlap(results: list[LookResult]) -> Iterator[Said]:
     checks = [result.checks for result in results]
     for accepted in (overlap for each in checks for overlap in each.accepted_overlap):
-        yield Said(f"the author accepted {caveats.overlap_in_words(accepted)}", "accepted overlap")
+        yield Said(f"the author accepted {caveats.overlap_in_words(accepted)}", BRIEFLY["overlap"])
     if not all(each.training_overlap_checked for each in checks):
         every = " for every model" if any(each.training_overlap_checked for each in checks) else ""
-        yield Said(f"overlap with the training data was not checked{every}", "overlap not checked")
+        yield Said(f"overlap with the training data was not checked{every}", BRIEFLY["overlap_unchecked"])
     elif not all(each.groups_checked for each in checks):
-        yield Said("shared groups could not be checked", "groups not checked")
+        yield Said("shared groups could not be checked", BRIEFLY["groups_unchecked"])

@@ -38,10 +38,14 @@ def _drafts(content: Content) -> Iterator[str]:
     taken = exceptions(content)
     in_full = _limits([each.full for each in taken])
     in_brief = _limits([each.brief for each in taken])
-    sentences = list(_sentences(content, content.test_sets))
-    yield _joined([*(each.full for each in sentences), in_full])
-    yield _joined([*(each.brief for each in sentences), in_full])
-    yield _joined([*(each.brief for each in sentences), in_brief])
+    sentences = list(dict.fromkeys(_sentences(content, content.test_sets)))
+    said = [each.full for each in sentences]
+    yield _joined([*said, in_full])
+    # The sentences that lose most words are shortened first.
+    for at in sorted(range(len(said)), key=lambda at: len(sentences[at].brief) - len(sentences[at].full)):
+        said[at] = sentences[at].brief
+        yield _joined([*said, in_full])
+    yield _joined([*said, in_brief])
     yield _joined([*(each.brief for each in _sentences(content, content.test_sets[:1])), in_brief])
 
 
@@ -86,7 +90,7 @@ def _of_set(history: SetHistory) -> Iterator[Said]:
     yield Said(
         f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]} for a {data.task} task, and has "
         f"had {history.looks_in_words}.",
-        f"The encrypted test set “{samples.name}” ({size}) had {count(history.tally['total'], 'look')}.",
+        f"The encrypted test set “{samples.name}” ({size}) had {history.looks_in_words}.",
     )
     if not history.scored:
         return
@@ -211,6 +215,8 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
             yield Said("The unit was the group: each one's calls were averaged.", "Calls were averaged by group.")
         if columns := [f"“{by}”" for by in score.subgroups_by_column]:
             yield Said(f"Subgroups by {listed(columns)} were planned; their intervals are not adjusted.")
-    for claim in (each for each in content.claims if not each.withdrawal):
-        for rank in claim.ranks:
-            yield Said(f"In claim {claim.id}, {rank}.", "Some claims cite one of several rivals.")
+    if ranked := [(claim, rank) for claim in content.claims if not claim.withdrawal for rank in claim.ranks]:
+        each = " ".join(f"In claim {claim.id}, {rank}." for claim, rank in ranked)
+        if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
+            each += " Intervals were widened by Bonferroni's rule."
+        yield Said(each, "The report ranks claimed results among their rivals.")

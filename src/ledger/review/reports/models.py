@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from ledger.base.blocks import Block, Facts, Heading, Line, Panel, Span, Text, code, quiet, tag
+from ledger.base.blocks import Block, Facts, Heading, Panel, Span, Text, code, quiet, tag
 from ledger.base.types import Json
 from ledger.findings.results import LookResult
 from ledger.protocol.records import Look
 from ledger.protocol.verdicts import whose_in_words
 from ledger.review.reports import pictures
+from ledger.review.reports.caveats import listed
+from ledger.tasks import result_tables
 from ledger.tasks.metrics import Undefined
 from ledger.tasks.scoreboard import Difference, Whose
 
@@ -19,12 +21,12 @@ def named(look: Look, model: str) -> str:
 
 
 def with_freezes(look: Look) -> str:
-    """Return each model of a look with its freezes, as in ``full (seeds s0, s1); base``."""
+    """Return each model of a look with its freezes, as in ``full (seeds s0, s1) and base``."""
     told = []
     for model, seeds in look.lineup.models.items():
         names = [each.name for each in seeds]
         told.append(model if names == [model] else f"{model} ({'seeds' if names[1:] else 'freeze'} {', '.join(names)})")
-    return "; ".join(told)
+    return listed(told)
 
 
 def primary_verdict(result: LookResult) -> Json | None:
@@ -56,7 +58,7 @@ def on_first_screen(result: LookResult) -> Iterator[Block]:
     conditions = " and ".join(each["condition"] for each in verdict["conditions"])
     said.append(Text([code(conditions), f" for {whose_in_words(verdict)}"]))
     if difference := primary_difference(result):
-        p = "" if isinstance(difference.p, Undefined) else f", p = {difference.p_in_words}"
+        p = "" if isinstance(difference.p, Undefined) else f"\nPaired p = {difference.p_in_words}"
         metric = look.score.name_of(difference.metric)
         said.append(Text([f"Difference in {metric} ", Span(difference.with_interval, "strong"), p]))
     yield Panel("primary", said)
@@ -65,12 +67,12 @@ def on_first_screen(result: LookResult) -> Iterator[Block]:
 def compared(result: LookResult) -> Iterator[Block]:
     """Yield the tables and pictures that compare the models of a scored look, and then each one's own figures."""
     look = result.look
+    yield from pictures.of_several_models(look.scoreboard)
     yield from look.scoreboard.tables()
     yield Text(quiet("Differences are paired. Their intervals and p-values are not adjusted for their number."))
-    yield from pictures.of_several_models(look.scoreboard)
     for name, score in result.models.items():
         yield Heading(3, f"Look {look.id}, model {named(look, name)}")
-        facts: list[tuple[str, Line]] = list(score.facts(look.set.scores))
-        yield Facts(facts)
+        yield Facts(list(score.facts(look.set.scores)))
         yield from pictures.of_one_look(score, without=pictures.OVERLAID)
-        yield from score.tables()
+        shown_above = list(result_tables.every_metric(score))
+        yield from (table for table in score.tables() if table not in shown_above)

@@ -201,6 +201,8 @@ def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]
         yield "Trained on", count(data.distinct, "distinct sample") + (f" ({sets})" if sets else "")
     else:
         yield "Trained on", "not stated"
+    if data.network:
+        yield "Network", "allowed, so a hosted model that it calls is not frozen"
     if data.secrets:
         yield "Secrets", f"{', '.join(data.secrets)}: passed to the command, and not recorded"
     if not any(freeze in result.look.lineup.freezes for result in content.looks):

@@ -130,6 +130,8 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     sandbox = f"sandboxed by {caveats.sandboxes([result])}" if checks.sandboxed else "not sandboxed"
     rehearsal = "rehearsed" if checks.rehearsed else "not rehearsed"
     yield "Run", f"{sandbox}, {rehearsal if look.sealed else 'on open samples'}"
+    if checks.network:
+        yield "Network", f"Allowed for {caveats.listed(checks.network)}: {caveats.HOSTED}"
     if checks.as_frozen:
         yield "Run as frozen", f"The frozen copy ran, not the working files: {'; '.join(checks.as_frozen)}"
     for accepted in checks.accepted_versions:

@@ -75,6 +75,8 @@ def _card(history: SetHistory) -> Iterator[Block]:
             yield Text(quiet(which + (f", on {score.size_in_words}" if score.scoring.unit == "group" else "")))
             baseline = score.baseline_in_words()
             yield Text(quiet(score.interval_in_words() + (f"; majority class {baseline}" if baseline else "")))
+            if len(result.look.lineup.models[primary_model(result.look)]) > 1:
+                yield Text(quiet(f"Over its seeds: {score.with_spread(score.headline)}"))
             yield from models.on_first_screen(result)
     budget = rules.budget(history.study, samples)
     counted = f": {history.tally_in_words}" if history.tally["total"] else ""
@@ -101,6 +103,7 @@ def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:
     taken = {
         "overlap accepted": any(each.accepted_overlap for each in checks),
         "changed packages accepted": any(each.accepted_versions for each in checks),
+        "samples left the machine for a model that was not frozen": any(each.network for each in checks),
         "a model's log was read": any(result.log_reads for result in sealed),
         "a scorer saw the targets and gave no result": any(result.look.scorer_disclosed for result in sealed),
         "a look was not sandboxed": not all(each.sandboxed for each in checks),

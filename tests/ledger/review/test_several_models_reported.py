@@ -1,0 +1,91 @@
+"""Several models in every format of the report and in an archive, and the length of the methods paragraph."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import ledger
+from ledger.review.reports import exceptions, methods
+
+ALWAYS_STR = "rows = [[name, 'STR'] for name, _ in rows]"
+BEATS = "model: full, against: base, when: accuracy.diff > 0"
+
+
+def plan(bench, name, terms):
+    Path(f"plans/{name}.md").write_text(f"---\n{terms}\n---\nWhy.\n")
+    bench("plan", "add", f"plans/{name}.md")
+
+
+def test_every_format_gives_the_models_their_difference_and_whose_verdict_it_is(bench):
+    bench.seal()
+    secondary = "{model: full, against: base, when: balanced_accuracy.diff > 0}, {when: accuracy > 0.6}"
+    plan(bench, "p", f"models: {{base: base, full: [s0, s1]}}\npredictions: [{{{BEATS}}}, {secondary}]")
+    bench.freeze("s0")
+    bench.freeze("s1", ALWAYS_STR + " # another seed")
+    bench.freeze("base", ALWAYS_STR)
+    bench("look", "--no-sandbox")
+    project = ledger.Project.find()
+
+    for format in ("md", "html", "tex"):
+        text = ledger.report(project, format).replace("\\allowbreak{}", "")
+        first_screen = text[: text.index("Tested by")]
+        assert "Primary prediction" in first_screen and "+16.7 points" in first_screen
+        for said in ("full (seeds s0, s1) and base", "SD 23.6", "full minus base", "Secondary", "(Holm "):
+            assert said in text
+    assert "| base | **not supported** |" in ledger.report(project, "md")
+
+    report = json.loads(ledger.report(project, "json"))
+    jsonschema.validate(report, json.loads(ledger.report_schema()))
+    for said in ("full (mean of 2 seeds)", "for base", "accuracy.diff > 0", "+16.7 points", "paired bootstrap"):
+        assert said in report["methods"]
+
+    rows = list(csv.DictReader(io.StringIO(ledger.report(project, "csv"))))
+    models = [(row["model"], row["accuracy"], row["accuracy_sd"]) for row in rows if row["record"] == "model"]
+    assert models == [("full", "0.66667", "0.2357"), ("base", "0.5", "")]
+    [difference] = [row for row in rows if row["record"] == "difference"]
+    assert (difference["against"], difference["accuracy"]) == ("base", "0.16667") and difference["accuracy_p"]
+    verdicts = [(row["model"], row["status"]) for row in rows if row["id"] == "p:P3"]
+    assert verdicts == [("base", "not supported"), ("full", "supported")]
+
+    bench("export", "--frozen", "-o", "all.zip")
+    bench("verify", "all.zip")
+    script = Path(ledger.__file__).parent / "review/supplement/check.py"
+    checked = subprocess.run([sys.executable, script, "all.zip"], capture_output=True, text=True, check=True)
+    assert "other model 'base': 6 of 12 correct" in checked.stdout and "no score" not in checked.stdout
+
+
+@pytest.mark.long
+def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, monkeypatch):
+    bench.seal()
+    for number in range(20):
+        plan(bench, f"r{number}", f"models: {{full: v{number}, base: base}}\npredictions: [{{{BEATS}}}]")
+        if number == 0:
+            bench.freeze("base", ALWAYS_STR, script="base.py")
+        bench.freeze(f"v{number}", f"# round {number}", "--plan", f"r{number}")
+        printed = bench("look", "--no-sandbox", "--plan", f"r{number}").stdout
+    assert "its calls from look sealed:0 were used" in printed
+    report = bench.json("report")
+    assert report["looks"][-1]["reused_calls"] == {"base": "sealed:0"}
+    assert (
+        len(report["methods"].split()) < 250 and "outside the sandbox (looks 0, 1, 2 and 17 more)" in report["methods"]
+    )
+
+    # No one study can easily take every exception, so the paragraph is given them all.
+    every = [exceptions.Said("a clause of some length " * 3, brief) for brief in exceptions.BRIEFLY.values()]
+    monkeypatch.setattr(methods, "exceptions", lambda content: every)
+    paragraph = bench.json("report")["methods"]
+    assert len(paragraph.split()) < 250
+    for said in (
+        *exceptions.BRIEFLY.values(),
+        "full against base",
+        "accuracy.diff > 0",
+        "Intervals are",
+        "19 adaptive",
+    ):
+        assert said in paragraph
