@@ -10,8 +10,8 @@ import numpy as np
 from instrument.classifier.readout import Trees
 from instrument.colour.spaces import Floats
 
-SURE = 0.5
-"""The probability that the likeliest class needs, for a tile that is far from the training tiles."""
+SURE = 0.3
+"""How far from chance towards certainty the likeliest class must be, for a tile that is far from the training tiles."""
 UNUSUAL_FIELDS = 3
 
 
@@ -91,17 +91,19 @@ def is_mostly_foreign(crops: Sequence[Novelty]) -> bool:
     return 2 * sum(crop.is_foreign for crop in crops) >= len(crops)
 
 
-def unusual_fields(crops: Sequence[Novelty], probability: float) -> tuple[str, ...]:
+def unusual_fields(crops: Sequence[Novelty], probabilities: Floats) -> tuple[str, ...]:
     """Return the fields that make an image unfamiliar, the most unusual first, or none if it is familiar.
 
     It is unfamiliar if half of its crops are foreign, or if half are far and the model is not sure of its class.
 
     Args:
         crops: The novelty of each of its crops.
-        probability: That of its likeliest class.
+        probabilities: Those of the classes.
     """
     is_mostly_far = 2 * sum(crop.is_far for crop in crops) >= len(crops)
-    if not (is_mostly_foreign(crops) or (is_mostly_far and probability < SURE)):
+    chance = 1 / len(probabilities)
+    is_unsure = probabilities.max() < chance + SURE * (1 - chance)
+    if not (is_mostly_foreign(crops) or (is_mostly_far and is_unsure)):
         return ()
     votes = Counter(name for crop in crops for name in crop.unusual)
     return tuple(name for name, _ in votes.most_common(UNUSUAL_FIELDS))

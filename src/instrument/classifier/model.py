@@ -312,7 +312,7 @@ def _call_crop(model: Model, crop: Crop, measure: Measure) -> CropCall:
 def _answer(model: Model, probabilities: Floats, route: str, novelties: Sequence[Novelty]) -> Answer:
     guess = model.classes[probabilities.argmax()]
     by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
-    unusual = unusual_fields(novelties, by_class[guess])
+    unusual = unusual_fields(novelties, probabilities)
     return Answer(None if unusual and model.abstains else guess, guess, route, by_class, unusual)
 
 

@@ -1,5 +1,6 @@
 """Fit a model: the Macenko target, the palette, the gates, the two readouts, and what is familiar."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,6 +44,8 @@ PROBED_A_CLASS = 100
 RECOLOURED_A_CLASS = 300
 """How many recoloured copies of each class the main readout learns from."""
 FEW_TILES = 10
+DEFAULT_FIELDS = tuple(name for name in NAMES if not re.search("_(05|1)um", name))
+"""All but those measured at 0.5 or 1 µm, which tell more of the scanner and of resampling than of the tissue."""
 
 
 def fit(
@@ -74,8 +77,8 @@ def fit(
         encoding: The label file's encoding, if it is not UTF-8.
         groups: A regular expression that finds the patient or slide in each file's name.
         mpp: Micrometres per pixel. By default as recorded, or else 0.5.
-        fields: The fields or families to use, by default all. If they come from ``select_fields`` and a map, the
-            map's tiles count as training data under rule 9.
+        fields: The fields or families to use, by default all but those of detail under 2 µm. If they come from
+            ``select_fields`` and a map, the map's tiles count as training data under rule 9.
         seed: Seeds every random choice.
         copies: How many altered copies of each tile to train on. A large set gets fewer.
         robust_change: The most that recolouring may move a field of the colour-robust readout, in training SDs.
@@ -110,6 +113,8 @@ def fit(
 
 def panel_order(fields: str | Sequence[str] | Selection | None) -> tuple[str, ...]:
     """Return the chosen fields in the panel's order, so that the order in which they are named changes no model."""
+    if fields is None:
+        return DEFAULT_FIELDS
     names = chosen_fields(fields.names if isinstance(fields, Selection) else fields)
     return tuple(NAMES[column] for column in sorted(columns_of(names)))
 

@@ -155,7 +155,7 @@ def cross_validate(
         groups: A regular expression that finds the patient or slide in each file's name.
         folds: The most folds to make. With no more groups than this, each group is a fold.
         mpp: Micrometres per pixel. By default as recorded, or else 0.5.
-        fields: The fields or families to use, by default all.
+        fields: The fields or families to use, by default all but those of detail under 2 µm.
         seed: Seeds every random choice.
         copies: How many altered copies of each tile to train on.
         robust_change: The most that recolouring may move a field of the colour-robust readout, in training SDs.

@@ -25,7 +25,8 @@ class Fitting:
     groups: options.GroupRegex = None
     mpp: options.MeasuredMpp = None
     fields: Annotated[
-        str | None, typer.Option(help="Families, fields or a map's categories, with commas.  [default: all]")
+        str | None,
+        typer.Option(help="Families, fields or a map's categories, with commas.  [default: all but the finest]"),
     ] = None
     map_file: Annotated[
         Path | None, typer.Option("--map", help="The transport map whose categories --fields names.")
