@@ -13,6 +13,12 @@ import pytest
 import ledger
 from ledger.review.reports import exceptions, methods
 
+COPY = """\
+import csv, sys
+
+with open(sys.argv[1], newline="") as given, open(sys.argv[2], "w", newline="") as file:
+    csv.writer(file).writerows([["id", "p_1"], *([row["id"], row[sys.argv[3]]] for row in csv.DictReader(given))])
+"""
 ALWAYS_STR = "rows = [[name, 'STR'] for name, _ in rows]"
 BEATS = "model: full, against: base, when: accuracy.diff > 0"
 
@@ -23,7 +29,7 @@ def plan(bench, name, terms):
 
 
 def test_every_format_gives_the_models_their_difference_and_whose_verdict_it_is(bench):
-    bench.seal()
+    bench("seal", bench.test)
     secondary = "{model: full, against: base, when: balanced_accuracy.diff > 0}, {when: accuracy > 0.6}"
     plan(bench, "p", f"models: {{base: base, full: [s0, s1]}}\npredictions: [{{{BEATS}}}, {secondary}]")
     bench.freeze("s0")
@@ -58,6 +64,32 @@ def test_every_format_gives_the_models_their_difference_and_whose_verdict_it_is(
     script = Path(ledger.__file__).parent / "review/supplement/check.py"
     checked = subprocess.run([sys.executable, script, "all.zip"], capture_output=True, text=True, check=True)
     assert "other model 'base': 6 of 12 correct" in checked.stdout and "no score" not in checked.stdout
+
+
+@pytest.mark.long
+def test_the_page_overlays_the_curves_and_draws_the_differences_by_subgroup(bench, shared):
+    bench("seal", shared / "tables/heart-scored.csv", "--id", "id", "--target", "disease")
+    plan(bench, "p", "models: [full, base]\nby: [site]\npredictions: [{model: full, when: auroc > 0.5}]")
+    Path("copy_column.py").write_text(COPY)
+    for name in ("full", "base"):
+        bench(
+            "freeze", "copy_column.py", "--name", name, "--run", f"python copy_column.py {{inputs}} {{output}} p_{name}"
+        )
+    bench("look")
+    page = ledger.report(ledger.Project.find(), "html")
+    assert page.count('<figure class="curves">') == page.count('class="series series-1">') == 2
+    for said in ("hungarian (294): +0.199 (0.141 to 0.256)", "All (617): +0.125 (0.088 to 0.162)"):
+        assert f'aria-label="{said}"' in page
+
+
+def test_a_hosted_model_is_said_not_to_be_frozen(bench):
+    bench.seal()
+    bench.plan()
+    bench.freeze("v1", "", "--network")
+    bench("look")
+    for format in ("md", "html", "tex", "csv"):
+        assert "the model itself was not frozen" in ledger.report(ledger.Project.find(), format)
+    assert "samples left the machine for a hosted model" in bench.json("report")["methods"]
 
 
 @pytest.mark.long
