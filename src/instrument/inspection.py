@@ -20,7 +20,7 @@ from instrument.fields.texture import FAINT
 from instrument.output.destinations import check_destinations
 from instrument.output.figures import save_figure
 from instrument.tiles.folders import one_image
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import read_tile
 from ledger.base.wording import count, plain
@@ -57,7 +57,7 @@ def inspect(tile: str | Path, output: str | Path, mpp: float | None = None) -> I
     tile = Path(tile)
     output = Path(output)
     check_destinations([output], [tile], (".png",))
-    rgb, mpp = on_working_grid(read_tile(tile), pixel_size(one_image(tile), mpp) or DEFAULT_MPP)
+    rgb, mpp = on_working_grid(read_tile(tile), pixel_size_or(DEFAULT_MPP, one_image(tile), mpp))
     planes = Planes(rgb, mpp)
     height, width = rgb.shape[:2]
     figure = Figure(figsize=(13.5, 1.1 + 8.8 * min(max(height / width, 0.25), 2)), dpi=110, layout="constrained")

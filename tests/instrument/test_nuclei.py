@@ -56,7 +56,7 @@ def test_the_stain_does_not_hide_nuclei_from_the_command_or_the_panel(strength, 
 def test_an_even_ground_has_no_nuclei(cli, colour):
     tile = saved(np.array(colour, np.uint8) - scrambled((100, 100, 3)) // 32)
     done = cli("instrument", "nuclei", tile, "-o", "none.geojson")
-    assert "0 nuclei" in done.stdout and "0.5 µm per pixel" in done.stderr
+    assert "0 nuclei" in done.stdout and "Assumed 0.5 µm" in done.stderr
     assert json.loads(Path("none.geojson").read_text())["features"] == []
 
 

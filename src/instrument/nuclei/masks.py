@@ -16,7 +16,7 @@ from instrument.output.destinations import check_destinations, folder_of_images
 from instrument.slides.outlines import polygons
 from instrument.tiles.batch import over_all
 from instrument.tiles.folders import find_tiles, png_names, unlabelled
-from instrument.tiles.pixel_size import pixel_size
+from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile, open_tile
 from ledger.base import durable
@@ -32,7 +32,7 @@ class Outlined:
     Attributes:
         nuclei: The number of nuclei in each image, by its name.
         mpp: The pixel size that was used, in µm.
-        notes: What was skipped or assumed.
+        notes: What was skipped.
     """
 
     nuclei: dict[str, int]
@@ -66,20 +66,18 @@ def outline_nuclei(
     folder, listing = find_tiles(source)
     _check_output(source, output)
     images = unlabelled(folder, listing.files)
-    known = pixel_size(images, mpp)
-    mpp = known or DEFAULT_MPP
-    notes = listing.notes + ([] if known else [f"Assumed {mpp:g} µm per pixel. If that is wrong, give --mpp."])
+    mpp = pixel_size_or(DEFAULT_MPP, images, mpp)
     if source.is_file():
         labels = numbered_nuclei(open_tile(source).rgb, mpp)
         durable.write(output, _geojson(labels, mpp) if output.suffix.lower() == ".geojson" else _png(labels))
-        return Outlined({source.name: int(labels.max())}, mpp, notes)
+        return Outlined({source.name: int(labels.max())}, mpp, listing.notes)
     numbers = []
     mask_names = png_names(listing.files)
     with folder_of_images(output) as write:
         for png, number in over_all(partial(_mask, mpp), images.samples, "Outlining", jobs, cache=False):
             write(mask_names[len(numbers)], png)
             numbers.append(number)
-    return Outlined(dict(zip(listing.files, numbers, strict=True)), mpp, notes)
+    return Outlined(dict(zip(listing.files, numbers, strict=True)), mpp, listing.notes)
 
 
 def _check_output(source: Path, output: Path) -> None:
