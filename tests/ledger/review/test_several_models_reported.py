@@ -113,6 +113,7 @@ def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, 
     monkeypatch.setattr(methods, "exceptions", lambda content: every)
     paragraph = bench.json("report")["methods"]
     assert len(paragraph.split()) < 250
+    print(len(report["methods"].split()), len(paragraph.split()), paragraph)
     for said in (
         *exceptions.BRIEFLY.values(),
         "full against base",

@@ -148,7 +148,7 @@ def _of_conduct(content: Content) -> Iterator[Said]:
     unless = "Except as noted, models" if boxed and boxed != sealed else "Models"
     yield Said(
         f"{unless} were frozen under a hashed plan, and ran{sandbox} on shuffled samples without their targets.",
-        "Frozen models ran without the targets.",
+        f"{unless} ran{sandbox} without the targets.",
     )
     if all(each.checks.training_overlap_checked and not each.checks.accepted_overlap for each in sealed):
         groups = " and no group" if all(each.checks.groups_checked for each in sealed) else ""
