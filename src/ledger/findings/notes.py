@@ -8,12 +8,15 @@ from ledger.protocol.records import Record
 from ledger.protocol.study import Study
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Note(Record[payloads.NoteAdded]):
     """A lab-book note."""
 
     id: str
     """Its name in commands and reports, such as ``N1``."""
+
+    def _in_brief(self) -> str:
+        return f"{self.id}: {self.data.title[:60]!r}"
 
     def to_json(self) -> Json:
         """Return the note as ``--json`` prints it."""

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from ledger.base.blocks import Block, Table, Text
+from ledger.base.display import as_html
 from ledger.base.types import Json
+from ledger.base.wording import count, some
 from ledger.findings import references
 from ledger.protocol import payloads, standings
 from ledger.protocol.records import Analysis, Look, SampleSet
 from ledger.protocol.standings import Place, Standing
 from ledger.protocol.study import Study
-from ledger.protocol.verdicts import figure_verdicts, verdicts
+from ledger.protocol.verdicts import figure_verdicts, p_in_words, verdicts, whose_in_words
 from ledger.tasks.result import Result
 
 
@@ -19,6 +22,17 @@ def measure_of(samples: SampleSet) -> str:
     """Return the name of the first metric of a set's task. Against readers' labels, accuracy is ``agreement``."""
     words = next((spec.words for spec in samples.task.metrics if spec.has_interval), "the scorer's")
     return words if samples.data.labelled_by == "truth" else words.replace("accuracy", "agreement")
+
+
+def _verdict_table(found: list[Json]) -> list[Table]:
+    rows = []
+    for verdict in found:
+        tested = [f"{each['condition']}: {each['shown'] or each['reason']}" for each in verdict["conditions"]]
+        whose = f" for {whose_in_words(verdict)}" if verdict.get("model") else ""
+        name = verdict["id"] + (" (primary)" if verdict.get("primary") else "")
+        evidence = "; ".join(filter(None, [*tested, p_in_words(verdict)]))
+        rows.append([name, verdict["text"] or "", verdict["verdict"] + whose, evidence])
+    return [Table(["Prediction", "Says", "Verdict", "Tested"], rows)] if rows else []
 
 
 class LookChecks(payloads.Part, frozen=True):
@@ -58,6 +72,19 @@ class LookResult:
 
     study: Study
     look: Look
+
+    def __repr__(self) -> str:
+        figures = some([f"{name} {score.in_brief}" for name, score in self.models.items()], 4)
+        return f"<LookResult {self.look.id}, {self.standing_in_words}{': ' if figures else ''}{figures}>"
+
+    def _repr_html_(self) -> str:
+        look = self.look
+        blocks: list[Block] = [Text(f"Look {look.id}, by {look.lineup.name}: {self.standing_in_words}")]
+        if self.score:
+            blocks.append(Text(f"Scored on {self.score.size_in_words}"))
+            tables = list(look.scoreboard.tables()) or list(self.score.tables())
+            blocks += tables or self.score.printout()
+        return as_html([*blocks, *_verdict_table(self.verdicts)])
 
     @cached_property
     def score(self) -> Result | None:
@@ -171,6 +198,15 @@ class AnalysisResult:
 
     study: Study
     analysis: Analysis
+
+    def __repr__(self) -> str:
+        figures = count(len(self.figures), "figure")
+        return f"<AnalysisResult {self.analysis.id}, {self.analysis.status}, {self.standing}: {figures}>"
+
+    def _repr_html_(self) -> str:
+        caption = f"Analysis {self.analysis.id} ({self.analysis.status}): {self.standing}"
+        figures = Table(["Figure", "Value"], list(self.figures.items()), 1, caption)
+        return as_html([figures, *_verdict_table(self.verdicts)])
 
     @property
     def standing(self) -> Standing:

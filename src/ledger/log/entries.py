@@ -45,6 +45,9 @@ class Entry(NamedTuple):
     objects: list[str]
     """SHA-256 of each file that only the keeper holds for this entry."""
 
+    def __repr__(self) -> str:
+        return f"<Entry {self.seq}: {self.kind}, {self.time}, {self.hash[:12]}>"
+
     @classmethod
     def read(cls, body: bytes, signature: bytes, position: int) -> "Entry":
         """Parse an entry, without checking its signature.

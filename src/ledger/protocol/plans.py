@@ -105,6 +105,9 @@ class Plan:
     intervals: Intervals = "group"
     """Whether conditions test the interval by group, or Wilson's. An author cannot set it, and amendments keep it."""
 
+    def __repr__(self) -> str:
+        return f"<Plan {self.title[:60]!r}: predictions {len(self.predictions)}, looks {self.looks}>"
+
     @property
     def of_looks(self) -> list[Prediction]:
         """The predictions that a look can test, with the primary one first."""

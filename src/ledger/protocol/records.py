@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
-from ledger.base.wording import some
+from ledger.base.blocks import Text
+from ledger.base.display import as_html
+from ledger.base.wording import count, some
 from ledger.errors import InputError
 from ledger.log.entries import Entry
 from ledger.protocol import payloads
@@ -20,12 +22,18 @@ P = TypeVar("P", bound=payloads.Payload)
 P_co = TypeVar("P_co", bound=payloads.Payload, covariant=True)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Record(Generic[P_co]):
     """An entry with its data in typed form."""
 
     entry: Entry
     data: P_co
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._in_brief()}, entry {self.seq}>"
+
+    def _in_brief(self) -> str:
+        return self.entry.kind
 
     @property
     def hash(self) -> str:
@@ -43,7 +51,7 @@ class Record(Generic[P_co]):
         return self.entry.time
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SampleSet(Record[payloads.SetAdded]):
     """An open or a sealed set, with what has happened to it."""
 
@@ -51,6 +59,9 @@ class SampleSet(Record[payloads.SetAdded]):
     removal: Record[payloads.OriginalsRemoved] | None = None
     declarations: list[Record[payloads.LooksDeclared]] = field(default_factory=list)
     looks: list["Look"] = field(default_factory=list)
+
+    def _in_brief(self) -> str:
+        return f"{self.name!r}: {self.state}, {count(self.data.samples, 'sample')}, {self.data.task}"
 
     @property
     def name(self) -> str:
@@ -141,9 +152,12 @@ class SampleSet(Record[payloads.SetAdded]):
         return self.removal is None or self.removal.data.left > 0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class PlanVersion(Record[payloads.PlanRegistered]):
     """A plan as it was registered, or one of its amendments."""
+
+    def _in_brief(self) -> str:
+        return f"{self.name!r}: version {self.version}, {count(len(self.terms.predictions), 'prediction')}"
 
     @property
     def name(self) -> str:
@@ -183,11 +197,14 @@ class PlanVersion(Record[payloads.PlanRegistered]):
         return self.terms.set is None or self.terms.set.casefold() == samples.name.casefold()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Freeze(Record[payloads.ModelFrozen]):
     """One version of a model, with the version of the plan that it is bound to."""
 
     plan: PlanVersion
+
+    def _in_brief(self) -> str:
+        return f"{self.name!r}: {count(len(self.data.snapshot.files), 'file')}, plan {self.plan.name!r}"
 
     @property
     def name(self) -> str:
@@ -234,7 +251,7 @@ class Lineup:
         )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Look(Record[payloads.LookBegun]):
     """One look at one set, with everything that followed its beginning."""
 
@@ -242,6 +259,9 @@ class Look(Record[payloads.LookBegun]):
     lineup: Lineup
     steps: list[Record[Any]] = field(default_factory=list)
     """Its resumptions, commits, result, failures and readings of its log, in order."""
+
+    def _in_brief(self) -> str:
+        return f"{self.id} by {self.lineup.name}: {self.status}"
 
     def add_step(self, step: Record[P]) -> Record[P]:
         """Add ``step`` to ``steps``, and return it."""
@@ -357,7 +377,7 @@ class Look(Record[payloads.LookBegun]):
         return "failed" if len(self.steps_of(payloads.LookFailed)) == len(self.attempts) else "unfinished"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Analysis(Record[payloads.AnalysisBegun]):
     """A logged analysis, with its plan and its end."""
 
@@ -365,6 +385,9 @@ class Analysis(Record[payloads.AnalysisBegun]):
     """Its name in commands and reports, such as ``A1``."""
     plan: PlanVersion | None
     outcome: Record[payloads.AnalysisEnded] | None = None
+
+    def _in_brief(self) -> str:
+        return f"{self.id}: {self.status}"
 
     @property
     def status(self) -> Literal["done", "failed", "unfinished"]:
@@ -381,6 +404,12 @@ class Recorded(Generic[R]):
 
     record: R
     notes: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Recorded {repr(self.record)[1:-1]}; {count(len(self.notes), 'note')}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(map(Text, [repr(self.record)[1:-1], *self.notes]))
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,9 @@ class Study:
         self._by_name: dict[tuple[type, str], Record[Any]] = {}
         self._histories: dict[str, list[Event]] = {}
 
+    def __repr__(self) -> str:
+        return f"<Study: entries {len(self.entries)}, sets {len(self.sets)}, looks {len(self.looks)}>"
+
     @property
     def public_key(self) -> bytes:
         """The key that signs every entry."""

@@ -30,6 +30,9 @@ class Verification:
     unverified_files: list[str] = field(default_factory=list)
     """An archive's reports and script that another version is said to have written. They could say anything."""
 
+    def __repr__(self) -> str:
+        return f"<Verification: passed {len(self.passed)}, unchecked {len(self.unchecked)}, root {self.root[:12]}>"
+
     def to_json(self) -> dict[str, object]:
         """Return what ``ledger verify --json`` prints."""
         return {

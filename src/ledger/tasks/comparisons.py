@@ -43,6 +43,9 @@ class Comparison:
     confusions: list[ConfusionChange] | None
     """Largest change first. None where the two plans merged classes differently, so that no cells correspond."""
 
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.later} with {self.earlier}: gained {self.gained}, lost {self.lost}, n={self.n:,}>"
+
     @property
     def both_wrong(self) -> int:
         """The number of samples that both looks called wrongly."""

@@ -5,6 +5,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Generic, NamedTuple, Self, TypeVar
 
+from ledger.base.blocks import Table
+from ledger.base.display import as_html
+from ledger.base.exact import Exact
 from ledger.base.types import Json
 from ledger.base.wording import count
 from ledger.tasks import rounding, statistics
@@ -47,6 +50,13 @@ class Measured:
         self.by_group = evaluation.groups is not None
         """True if some samples share a group, so that they cannot be taken as independent."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.name_of(self.headline)} {self.with_interval()}, n={self.n:,}>"
+
+    def _repr_html_(self) -> str:
+        rows = [[self.name_of(metric), self.with_spread(metric)] for metric in self.reported]
+        return as_html([Table(["Metric", "Value (95% interval)"], rows, 1, f"n = {self.n:,}")])
+
     def own(self, metric: Metric) -> Metric:
         """Return ``metric`` as this result's task or scorer defines it, since another may have one of that name."""
         spec = next((spec for spec in self.metrics if spec == metric.spec), metric.spec)
@@ -65,15 +75,16 @@ class Measured:
             return Undefined("it compares two models of one look, and no other model is named")
         if metric.end == "sd":
             spread = self.stored(metric).sd
-            return Fraction(spread) if spread else Undefined("it needs a model of several seeds")
+            return Exact(spread) if spread else Undefined("it needs a model of several seeds")
         if metric.end:
             ends = self.interval_of(metric.itself, by_sample=self.scoring.intervals == "sample")
             return ends if isinstance(ends, Undefined) else ends[metric.end == "high"]
         spec = self.own(metric).spec
         if spec.exact and (spec is SAMPLES or (self.evaluation.counts and spec in self.metrics)):
-            return spec.exact(self, *metric.arguments)
+            counted = spec.exact(self, *metric.arguments)
+            return counted if isinstance(counted, Undefined) else Exact(counted)
         stored = self.stored(metric)
-        return Undefined(stored.reason or "") if stored.value is None else Fraction(stored.value)
+        return Undefined(stored.reason or "") if stored.value is None else Exact(stored.value)
 
     def interval_of(self, metric: Metric, among: int = 1, *, by_sample: bool = False) -> Ends:
         """Return a metric's 95% interval, which is by group where samples share groups.
@@ -96,7 +107,7 @@ class Measured:
             return statistics.group_interval(int(hits), int(total), stored.groups, Fraction(stored.error), among)
         if not (stored.value and stored.low and stored.high):
             return Undefined((stored.value and stored.reason) or "the look stored none")
-        ends = Fraction(stored.low), Fraction(stored.high)
+        ends = Exact(stored.low), Exact(stored.high)
         degrees = (groups or self.n) - 1 if stored.method in ("bootstrap", "jackknife") else None
         return statistics.widened(Fraction(stored.value), ends, among, degrees, self.own(metric).spec.bounds)
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ledger.base import figures
 from ledger.base.blocks import Table
+from ledger.base.display import as_html
+from ledger.base.exact import Exact
 from ledger.base.types import Json
 from ledger.base.wording import capitalised, some
 from ledger.tasks import rounding
@@ -47,6 +49,9 @@ class Difference:
     method: str | None
     """``DeLong``, ``sign test``, ``bootstrap`` or the like. None where there is no interval."""
 
+    def __repr__(self) -> str:
+        return f"<Difference in {self.metric}: {self.with_interval}, p {self.p_in_words}>"
+
     def part(self, metric: Metric) -> Value:
         """Return what ``metric`` names of this difference: its value, an end of its interval, or its p."""
         if metric.end in ("diff", "diff.p"):
@@ -85,6 +90,12 @@ class Scoreboard:
     def __init__(self, results: Mapping[str, Result], pairs: list[tuple[str, str]]) -> None:
         self.results = results
         self.pairs = pairs
+
+    def __repr__(self) -> str:
+        return f"<Scoreboard: {some([f'{name} {result.in_brief}' for name, result in self.results.items()])}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(list(self.tables()) or list(self._side_by_side()))
 
     def complete(self, whose: Whose, *, paired: bool = False) -> Whose | Undefined:
         """Return ``whose`` with its models spelt as the look has them, and filled in where there is no choice.
@@ -222,10 +233,10 @@ def subgroup_named(name: str, names: list[str]) -> str | None:
 def _difference(metric: Metric, stored: StoredFigure, sign: int, ours: Result, theirs: Result) -> Difference:
     """Read a ``stored`` difference, with ``sign`` -1 if it is the other way round. Counts give it exactly."""
     counts = [text for each in (ours, theirs) if "/" in (text := each.stored(metric).value or "")]
-    value = Fraction(counts[0]) - Fraction(counts[1]) if len(counts) == 2 else sign * Fraction(stored.value or 0)
+    value = Exact(counts[0]) - Exact(counts[1]) if len(counts) == 2 else sign * Exact(stored.value or 0)
     if not (stored.low and stored.high and stored.p):
         groups = ours.evaluation.groups or FEWEST_GROUPS
         lacking = Undefined(too_few_groups(groups) if groups < FEWEST_GROUPS else stored.reason or "")
         return Difference(metric, value, lacking, lacking, None)
-    low, high = sorted(sign * Fraction(end) for end in (stored.low, stored.high))
-    return Difference(metric, value, (low, high), Fraction(stored.p), stored.method)
+    low, high = sorted(sign * Exact(end) for end in (stored.low, stored.high))
+    return Difference(metric, value, (low, high), Exact(stored.p), stored.method)

@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from ledger.base import figures
+from ledger.base.exact import Exact
 
 Interval = tuple[Fraction, Fraction]
 
@@ -65,14 +66,14 @@ def widened(value: Fraction, ends: Interval, among: int, degrees: int | None, bo
         return ends
     factor = quantile(among, degrees) / quantile(1, degrees)
     low, high = (min(max(float(value + (end - value) * factor), bounds[0]), bounds[1]) for end in ends)
-    return Fraction(figures.stored(low)), Fraction(figures.stored(high))
+    return Exact(figures.stored(low)), Exact(figures.stored(high))
 
 
 def _score_interval(share: Fraction, n: Fraction, z: Fraction) -> Interval:
     under_root = share * (1 - share) * n + z**2 / 4
     half = z * Fraction(math.isqrt(int(under_root * _ROOT_SCALE**2)), _ROOT_SCALE)
     centre = share * n + z**2 / 2
-    return (centre - half) / (n + z**2), (centre + half) / (n + z**2)
+    return Exact((centre - half) / (n + z**2)), Exact((centre + half) / (n + z**2))
 
 
 @lru_cache(maxsize=256)
@@ -94,7 +95,7 @@ def sign_test(gained: int, lost: int) -> Fraction:
     for k in range(min(gained, lost)):
         ways = ways * (n - k) // (k + 1)
         tail += ways
-    return min(Fraction(1), Fraction(2 * tail, 2**n))
+    return Exact(min(Fraction(1), Fraction(2 * tail, 2**n)))
 
 
 @lru_cache(maxsize=1024)

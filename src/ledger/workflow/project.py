@@ -24,6 +24,9 @@ class Project:
         self.folder = self.path.parent
         self.keeper = keeper or Keeper()
 
+    def __repr__(self) -> str:
+        return f"<Project {self.folder.name!r}>"
+
     @classmethod
     def nearest(cls) -> "Project | None":
         """Return the project that ``LEDGER_DB`` names, or else the one in this folder or the closest above, if any."""

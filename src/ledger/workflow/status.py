@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ledger.base.blocks import Table, Text
+from ledger.base.display import as_html
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.findings.results import LookResult
@@ -26,6 +28,17 @@ class Status:
     why: str
     remarks: list[str] = field(default_factory=list)
     """What else needs the user's attention, a sentence or two each."""
+
+    def __repr__(self) -> str:
+        return f"<Status: looks {len(self.study.looks)}, remarks {len(self.remarks)}, next `{self.next_step}`>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [each.look.id, each.look.lineup.name, each.standing_in_words, each.score.in_brief if each.score else ""]
+            for each in self.looks
+        ]
+        looks = [Table(["Look", "Models", "Standing", "Result"], rows)] if rows else []
+        return as_html([*looks, *map(Text, [*self.remarks, f"Next: {self.next_step}", self.why])])
 
     @property
     def looks(self) -> list[LookResult]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
 
+from ledger.base.exact import Exact
 from ledger.base.types import Json
 
 
@@ -22,7 +23,7 @@ class Counts:
         """Samples by label."""
         self.n = sum(self.totals.values())
         self.correct: int = sum(self.confused(name, name) for name in self.totals)
-        self.accuracy = Fraction(self.correct, self.n)
+        self.accuracy: Fraction = Exact(self.correct, self.n)
 
     def confused(self, label: str, call: str) -> int:
         """Return how many samples have this label and this call."""
