@@ -42,6 +42,7 @@ from .workflow.anchoring import timestamp as timestamp
 from .workflow.claiming import add_claim as add_claim
 from .workflow.claiming import correct_claim as correct_claim
 from .workflow.claiming import withdraw_claim as withdraw_claim
+from .workflow.estimators import freeze_estimator as freeze_estimator
 from .workflow.extraction import extract as extract
 from .workflow.extraction import predictions_of as predictions_of
 from .workflow.extraction import read_log as read_log
@@ -61,6 +62,7 @@ from .workflow.publishing import verify as verify
 from .workflow.queries import check_document as check_document
 from .workflow.queries import compare as compare
 from .workflow.queries import find_entry as find_entry
+from .workflow.queries import result_of as result_of
 from .workflow.sets import add_data as add_data
 from .workflow.sets import declare as declare
 from .workflow.sets import release as release

@@ -4,12 +4,16 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 
 from ledger.base.table_blocks import RowBlock, RowError, TableForm
 from ledger.errors import InputError
+
+FRAME_FILE = "data-frame.ledger.parquet"
+"""The name under which a data frame is written for a moment, and by which its set is known to have no file."""
 
 
 def _arrow() -> Any:
@@ -18,6 +22,24 @@ def _arrow() -> Any:
     except ImportError:
         raise InputError("a Parquet table needs pyarrow. Run `pip install 'look-ledger[parquet]'`.") from None
     return pyarrow
+
+
+def write_frame(frame: Any, path: Path) -> None:
+    """Write a pandas or Polars frame as Parquet, so that equal frames give equal bytes.
+
+    Raises:
+        InputError: If Parquet cannot hold a column, such as one of both numbers and texts.
+    """
+    arrow = _arrow()
+    try:
+        is_polars = hasattr(type(frame), "to_arrow")
+        table = frame.to_arrow() if is_polars else arrow.Table.from_pandas(frame, preserve_index=False)
+        arrow.parquet.write_table(table.combine_chunks(), path)
+    except (arrow.ArrowException, ValueError, TypeError) as error:
+        cause = str(error.args[-1]).splitlines()[0]  # pyarrow quotes the cell first, and names the column last
+        raise InputError(
+            f"the data frame cannot be stored: {cause}. Give each column its own name and one type."
+        ) from None
 
 
 @dataclass

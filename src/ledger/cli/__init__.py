@@ -6,6 +6,7 @@ import typer
 
 from ledger import terminal
 from ledger.cli import claims, keeper, look, prepare, report, sets, status, verify
+from ledger.execution import python_choice
 
 app = terminal.commands("Show that a score was not tuned on the test set: plan, seal, freeze, look once, report.")
 for module in (prepare, sets, look, status, claims, report, verify, keeper):
@@ -31,4 +32,5 @@ def _options(
 
 def main() -> None:
     """Run the ``ledger`` command."""
-    terminal.run(app, "ledger")
+    with python_choice.as_in_a_shell():
+        terminal.run(app, "ledger")

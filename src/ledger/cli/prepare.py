@@ -28,10 +28,14 @@ def init(
     Example:
       ledger init
     """
+    from ledger.workflow.setup import project_at
+
+    existed = project_at(folder).path.exists()
     project = ledger.init(folder, recover=recover)
     study = project.bring_up_to_date()
     result = {"path": str(project.path), "ledger": study.id, "public_key": study.public_key.hex()}
     done = f"Recovered {project.path.name}" if recover else f"Started {project.path.name} and plans/"
+    done = f"{project.path.name} already exists, so nothing was added" if existed else done
     show(as_json, result, f"{done}. `ledger status` says what to type next.")
 
 
@@ -80,7 +84,9 @@ def add_plan(
 
 @app.command()
 def freeze(
-    files: Annotated[list[Path], Argument(help="The model's files and folders, inside the project.")],
+    files: Annotated[
+        list[Path], Argument(help="The model's files and folders. Name any link that leads out of the project.")
+    ],
     name: Annotated[str | None, Option(help="By default v1, v2 and so on.")] = None,
     plan: Annotated[str | None, Option(help="The plan to bind. Needed where there is a choice.")] = None,
     run: Annotated[

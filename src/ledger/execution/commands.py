@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ledger.errors import InputError
+from ledger.execution.outside import Sources
 from ledger.execution.snapshots import Snapshot
 
 _SHELL = re.compile(r"\d?[<>]+&?\d?|[|;&]+")
@@ -67,6 +68,24 @@ def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> lis
     return [*before[:1], *map(renamed, before[1:]), program, *map(renamed, arguments)]
 
 
+def into_the_copy(words: Sequence[str], sources: Sources, snapshot: Snapshot) -> list[str]:
+    """Rewrite each path to something that was frozen from outside the project, so that it leads to the frozen copy."""
+
+    def renamed(word: str) -> str:
+        value = argument(word)
+        if "/" not in value or _is_frozen(os.path.normpath(value), snapshot):
+            return word
+        for folder in (Path.cwd(), sources.project):
+            path = folder / os.path.expanduser(value)  # noqa: PTH111 (an unknown user is no error)
+            if name := sources.name(path) or sources.holder(path):
+                return word.removesuffix(value) + name
+        return word
+
+    before, (program, *arguments) = settings(words)
+    program = program if renamed(program) == program else f"./{renamed(program)}"
+    return [*before[:1], *map(renamed, before[1:]), program, *map(renamed, arguments)]
+
+
 def settings(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split a command into its leading ``env NAME=VALUE …`` words, which may be none, and the rest."""
     start = next((at for at, word in enumerate(words) if at and not _OPTION.match(word)), 0)
@@ -81,9 +100,9 @@ def without_variables(words: Sequence[str], names: Sequence[str]) -> list[str]:
     return [before[0], *kept, *proper] if kept else proper
 
 
-def frozen_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> list[Path]:
-    """Return the path in ``project`` of each file of ``snapshot`` that one of the ``arguments`` names."""
-    return [project / name for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
+def frozen_files(arguments: Sequence[str], sources: Sources, snapshot: Snapshot) -> list[Path]:
+    """Return the working path of each file of ``snapshot`` that one of the ``arguments`` names."""
+    return [sources.path(name) for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
 
 
 def _is_frozen(name: str, snapshot: Snapshot) -> bool:
@@ -107,10 +126,7 @@ def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> 
         is_a_path = "/" in word or "." in name  # the `test` of `predict.py test` only happens to name a folder
         needed = os.path.exists(project / name) or (word == arguments[0] and _SCRIPT.fullmatch(word))  # noqa: PTH110
         if is_a_path and needed and not frozen and not name.startswith("/dev/"):
-            raise InputError(
-                f"the model's command uses {name}, which is not frozen. List it with the files to freeze, "
-                "which must be inside the project."
-            )
+            raise InputError(f"the model's command uses {name}, which is not frozen. List it with the files to freeze.")
 
 
 def by_content(words: Sequence[str], snapshot: Snapshot) -> list[str]:

@@ -136,6 +136,10 @@ class Holdings:
         """Return a freeze's whole command, with the paths that its entry leaves out."""
         return list(self._vault.open_json(freeze.data.private)["command"])
 
+    def outside(self, freeze: Freeze) -> dict[str, str]:
+        """Return where a freeze's files from outside the project were, as ``Sources`` takes it."""
+        return dict(self._vault.open_json(freeze.data.private).get("outside", {}))
+
     def knows_plan_path(self, plan: PlanVersion) -> bool:
         """True if a plan's file is outside the project, and the keeper still has its path."""
         return bool(plan.data.private and self._vault.holds(plan.data.private))
@@ -166,10 +170,10 @@ class Holdings:
 
     def _source_is_gone(self, project: Path, samples: SampleSet) -> bool:
         try:
-            folder = project / self.origin(samples).folder
+            origin = self.origin(samples)
         except LedgerError:  # a damaged file is reported by the command that needs it
             return False
-        return not os.path.exists(folder)  # noqa: PTH110 (an unreadable folder is no error)
+        return not (origin.is_frame or os.path.exists(project / origin.folder))  # noqa: PTH110 (unreadable is no error)
 
     def loss(self) -> str | None:
         """Say what the keeper lacks of this study, if anything. Files are looked for, and not read."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from ledger import progress
 from ledger.base.hashing import checked_chunks
+from ledger.execution.outside import Sources
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper import originals, sharing, syncing
 from ledger.keeper.holdings import Holdings
@@ -164,19 +165,26 @@ class Keeper:
 
     @contextmanager
     def adding_model(
-        self, path: Path, ledger: str, snapshot: Snapshot, command: Sequence[str], groups: "Groups"
+        self, path: Path, ledger: str, snapshot: Snapshot, sources: Sources, command: Sequence[str], groups: "Groups"
     ) -> Iterator[tuple[Transaction, str]]:
-        """Copy a model's files and encrypt its whole command and its training groups, and then hold the ledger still.
+        """Copy a model's files and encrypt its whole command, outside paths and groups, then hold the ledger still.
 
         Yields:
             The transaction, and the ``private`` of the freeze's entry.
         """
         with self._store.workspace(ledger) as workspace:
             for name, file in progress.track(snapshot.files.items(), "Freezing", len(snapshot.files)):
-                workspace.deposit.store(checked_chunks(path.parent / name, file.sha256))
-            private = workspace.deposit.encrypt_json({"command": command, "groups": asdict(groups)})
+                workspace.deposit.store(checked_chunks(sources.path(name), file.sha256))
+            hidden = {"command": command, "groups": asdict(groups), "outside": dict(sources.outside)}
+            private = workspace.deposit.encrypt_json(hidden)
             with syncing.writing(self._store, path, workspace.deposit) as transaction:
                 yield transaction, private
+
+    @contextmanager
+    def scratch(self, ledger: str) -> Iterator[Path]:
+        """Yield a private folder that is deleted after the block, or by the next command if this one is killed."""
+        with self._store.workspace(ledger) as workspace, workspace.scratch() as folder:
+            yield folder
 
     def remove_originals(self, path: Path, study: Study, samples: SampleSet) -> None:
         """Read a sealed set's archive back, delete the files that it was made from, and append a record of that."""

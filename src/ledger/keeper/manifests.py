@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ledger.base.parquet import FRAME_FILE
 from ledger.data.roles import Roles
 from ledger.keeper.vault import Deposit, Vault
 from ledger.protocol.records import SampleSet
@@ -98,6 +99,13 @@ class Origin:
     """The ``--where`` that chose the label file's rows."""
     target_columns: Sequence[str] = ()
     """The label file's columns that gave the targets, unless one cell gave a class. ``cells`` has them too."""
+    request: tuple[str, str] | None = None
+    """Digests of the options and of the content that it was added with, by which a repeat is known."""
+
+    @property
+    def is_frame(self) -> bool:
+        """True if the set was made from a data frame, so that ``folder`` has not existed since."""
+        return Path(self.folder).name == FRAME_FILE
 
 
 def held(vault: Vault, sets: Iterable[SampleSet]) -> list[SampleSet]:

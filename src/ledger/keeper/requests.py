@@ -33,6 +33,8 @@ class NewSet:
     """The folder of the samples' masks."""
     rows: Rows | None = None
     """The table, if the samples are its rows. ``scanned`` is then empty."""
+    request: tuple[str, str] | None = None
+    """See ``Origin``."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ def store(project: Path, deposit: Deposit, new: NewSet, rows: Rows) -> dict[str,
         encoding=new.encoding,
         manifest=manifests.store_rows(deposit, map(_listed, new.samples)),
         table=StoredTable(path.suffix, settings, rows.roles, rows.id_column, rows.given, whole, rows.sha256),
+        request=new.request,
     )
     labels = manifests.store_targets(deposit, map(_listed, new.samples), [sample.label for sample in new.samples])
     return {"archive": archive, "labels": labels, "origin": deposit.encrypt_json(asdict(origin))}

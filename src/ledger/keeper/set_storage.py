@@ -61,6 +61,7 @@ def store(project: Path, deposit: Deposit, new: NewSet) -> dict[str, str]:
         parts=_parts(listed) if samples[0].parts else None,
         masks=_masks(located(project, new.masks), samples) if new.masks else None,
         where=new.where,
+        request=new.request,
         target_columns=list(samples[0].target_cells or ()),
     )
     return {

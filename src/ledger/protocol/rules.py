@@ -148,18 +148,29 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
             raise RefusedError(
                 4,
                 f"the model frozen as {freeze.name!r} has had its look at the samples of {samples.name!r}, under this "
-                "or another name. `ledger report` shows the result. Another look needs a different model.",
+                f"or another name. {_where_the_result_is(samples, freeze)} Another look needs a different model.",
             )
     if sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
         raise RefusedError(
             4,
             f"the plan {plan.name!r} allows {count(plan.terms.looks, 'look')} at {samples.name!r}, and none is left. "
+            f"{_where_the_result_is(samples)} "
             "Register a plan for the next round and freeze under it; that look will be adaptive.",
         )
     if (limit := budget(study, samples)) is not None and len(scored) >= limit:
         raise RefusedError(
             4, f"the samples of {samples.name!r} have used their budget of {count(limit, 'look')}. Seal new samples."
         )
+
+
+def _where_the_result_is(samples: SampleSet, freeze: Freeze | None = None) -> str:
+    """A sentence on how to get the latest result from a set, or that of one model."""
+    for look in reversed(samples.looks):
+        if look.result and (freeze is None or freeze.identity in [each.identity for each in look.lineup.freezes]):
+            return (
+                f"`ledger show {look.id}` gives the result, as does ledger.result_of(project, {look.id!r}) in Python."
+            )
+    return "`ledger report` shows the result."
 
 
 def earlier_calls(samples: SampleSet, lineup: Lineup, freeze: Freeze) -> payloads.CallsCommitted | None:

@@ -16,7 +16,7 @@ from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.data.images import is_image
 from ledger.errors import InputError, LedgerError, UsageError
-from ledger.execution import commands, credentials
+from ledger.execution import commands, credentials, python_choice
 from ledger.findings.results import AnalysisResult
 from ledger.keeper.overlap import ADD_AS_A_SET
 from ledger.protocol import payloads, rules
@@ -187,7 +187,8 @@ def run_analysis(
     if not command:
         raise UsageError("give the command after --, as in `ledger run --plan P -- python analyse.py {figures}`.")
     credentials.refuse_secrets(command, _WITHOUT_THE_SECRET)  # before an error can quote it
-    if not shutil.which(command[0]):
+    started = python_choice.meant(command)
+    if not shutil.which(started[0]):
         if " " in command[0] and not Path(command[0]).exists():
             raise UsageError("give the command after -- with no quotes round it. For a shell, write sh -c 'COMMAND'.")
         raise InputError(f"{command[0]} is not a program on PATH. Install it, or put its interpreter before it.")
@@ -200,7 +201,7 @@ def run_analysis(
         before = _stamp(written)
         # The command's own output goes to stderr, which leaves stdout to the result.
         running.exit_status = subprocess.run(
-            commands.fill(command, {"figures": written}), stdout=2, env={**os.environ, FIGURES_VARIABLE: str(written)}
+            commands.fill(started, {"figures": written}), stdout=2, env={**os.environ, FIGURES_VARIABLE: str(written)}
         ).returncode
         running.outputs = [*outputs]
         if not running.exit_status and _stamp(written) != before:

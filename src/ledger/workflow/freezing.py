@@ -2,7 +2,7 @@
 
 import os
 import re
-import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count as counting
@@ -14,8 +14,9 @@ from ledger.base.hashing import digest
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError
-from ledger.execution import commands, credentials, environment, hosted, snapshots
+from ledger.execution import commands, credentials, environment, hosted, python_choice, snapshots
 from ledger.execution.environment import Environment
+from ledger.execution.outside import Sources
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper.overlap import Groups
 from ledger.log.entries import canonical
@@ -24,7 +25,7 @@ from ledger.protocol.names import valid_name
 from ledger.protocol.records import Freeze, PlanVersion, Recorded
 from ledger.protocol.study import Study
 from ledger.runners import Recognised
-from ledger.workflow import planning, scorers
+from ledger.workflow import planning, repeats, scorers
 from ledger.workflow.project import Project
 from ledger.workflow.trained_on import NOT_STATED, Training
 
@@ -66,12 +67,16 @@ def freeze(
 ) -> Recorded[Freeze]:
     """Copy a model's files to the keeper, and record them with the model's command and environment.
 
+    Freezing the same again returns the record, and adds nothing. ``freeze_estimator`` freezes a scikit-learn model.
+
     Args:
         project: The project.
-        files: The model's files and folders, inside the project. Caches, ``.env`` and key files are left out.
+        files: The model's files and folders. Caches, ``.env`` and key files are left out. What lies outside the
+            project or behind a link is frozen if it is named here, and ``run``'s paths to it then lead to the copy.
         name: By default v1, v2 and so on.
         plan: The plan to bind. Needed where there is a choice.
         run: The command that reads ``{inputs}`` and writes ``{output}``. Needed unless a runner knows the files.
+            A ``python`` at its start is the running interpreter.
         trained_on: The open sets that the model learnt from.
         accept_overlap: A reason to accept groups or likenesses that those share with a sealed set.
         secrets: Names of environment variables to pass to the model when it runs. Their values are never recorded.
@@ -86,39 +91,46 @@ def freeze(
         UsageError: ``run`` or ``plan`` is needed, or ``secrets`` holds something other than a variable's name.
         RefusedError: There is no plan, the command holds a secret, or the model holds or learnt from sealed samples.
     """
+    if hasattr(files, "fit"):
+        raise UsageError("freeze takes files. For a fitted model, call ledger.freeze_estimator(project, model, X).")
     secrets = credentials.checked_names([secrets] if isinstance(secrets, str) else secrets)
     credentials.refuse_secrets([run] if isinstance(run, str) else run or [], _PASS_IT_AS_A_VARIABLE, variables=secrets)
     with project.writing() as transaction:
         study = transaction.study
-    name = valid_name(name, "freeze") if name is not None else _next_name(study)
-    rules.name_is_free(study, Freeze, name)
-    bound = _plan_for(project, study, plan)
+    name = valid_name(name, "freeze") if name is not None else None
+    rules.has_a_plan(study)
     named_sets = [study.set(each) for each in ([trained_on] if isinstance(trained_on, str) else trained_on)]
 
-    paths = [Path(each).absolute() for each in ([files] if isinstance(files, str | Path) else files)]
+    paths = [Path(each).expanduser().absolute() for each in ([files] if isinstance(files, str | Path) else files)]
+    sources = Sources.of(project.folder, paths)
     with progress.waiting("Hashing the model"):
-        snapshot = snapshots.take(project.folder, paths, excluding=_not_the_model(project, study, paths))
-    runner, known = _recognise(project, snapshot) if run is None else (None, None)
+        excluding = _not_the_model(project, study, paths)
+        snapshot = snapshots.take(project.folder, paths, excluding=excluding, outside=sources.outside)
+    runner, known = _recognise(sources, snapshot) if run is None else (None, None)
     words = commands.parse(known.command if known else run or "", project.folder)
-    words = words if known else commands.from_the_top(words, project.folder, snapshot)
-    found = environment.record(_with_python(words), project.folder)
-    settings, (_, *arguments) = commands.settings(words)
-    arguments = [*settings[1:], *filter(None, [found.own_file]), *arguments]
-    environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, project.folder, snapshot))
-    commands.check_files(arguments, project.folder, snapshot)
-    training = Training.of(project, study, named_sets, known) if named_sets or known else None
-    project.keeper.overlap_checker(study).refuse_in_model({each: project.folder / each for each in snapshot.files})
+    if not known:
+        words = commands.from_the_top(commands.into_the_copy(words, sources, snapshot), project.folder, snapshot)
+    found = _checked_environment(words, sources, snapshot)
+    project.keeper.overlap_checker(study).refuse_in_model({each: sources.path(each) for each in snapshot.files})
 
     model: Json = {
         "snapshot": snapshot,
         "command": commands.public(words),
         "secrets": secrets,
         "network": network,
-        "environment": found.public | ({} if runner else _runners_used(project, words, snapshot)),
+        "environment": found.public | ({} if runner else _runners_used(sources, words, snapshot)),
         "runner": payloads.RunnerCode(runner, runners.named(runner).code_digest()) if runner else None,
     }
+    for earlier in repeats.freezes_to_compare(project, study, name, plan):
+        if repeats.is_same_freeze(project.keeper.holdings(study), earlier, model, words, sources, named_sets):
+            return Recorded(earlier, [f"This model was already frozen as {earlier.name!r}, so nothing was added."])
+    name = name or _next_name(study)
+    rules.name_is_free(study, Freeze, name)
+    bound = _plan_for(project, study, plan)
+    training = Training.of(project, study, named_sets, known) if named_sets or known else None
     groups = training.everything.training_groups if training else Groups()
-    with project.keeper.adding_model(project.path, study.id, snapshot, words, groups) as (transaction, private):
+    adding = project.keeper.adding_model(project.path, study.id, snapshot, sources, words, groups)
+    with adding as (transaction, private):
         study = transaction.study
         learnt = training.checked(project.keeper.overlap_checker(study), accept_overlap) if training else NOT_STATED
         payload = payloads.ModelFrozen(
@@ -134,7 +146,7 @@ def freeze(
         )
         blobs = [training.everything.fingerprints.to_bytes()] if training else []
         frozen = study.cited(Freeze, transaction.append(payload, blobs).hash)
-    return Recorded(frozen, _remarks(project, study, frozen, snapshot) + (training.notes if training else []))
+    return Recorded(frozen, _remarks(sources, study, frozen, snapshot) + (training.notes if training else []))
 
 
 def check_unchanged(
@@ -164,15 +176,16 @@ def check_unchanged(
         RefusedError: Something has changed that neither ``reason`` nor ``as_frozen`` covers.
     """
     snapshot = frozen.data.snapshot
-    moved_on = snapshots.changes(project.folder, snapshot)
+    holdings = project.keeper.holdings(study)
+    moved_on = snapshots.changes(project.folder, snapshot, holdings.outside(frozen))
     unwanted = [] if as_frozen else moved_on
     changes = planning.changes(project, study, plan or frozen.plan)
     if changes and scorers.changed_files(project, plan or frozen.plan) == changes:
         raise RefusedError(3, f"{changes[0]}. Nothing was spent. {_IF_THE_SCORER_CHANGED}")
-    holdings = project.keeper.holdings(study)
     words = holdings.command(frozen)
     try:
-        found = environment.record(_with_python(words), project.folder, holdings.frozen_copies(snapshot))
+        copies = holdings.frozen_copies(snapshot)
+        found = python_choice.environment_like(frozen.data.environment, words, project.folder, copies)
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
@@ -192,8 +205,15 @@ def check_unchanged(
     return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on, for_scorer)
 
 
-def _with_python(words: Sequence[str]) -> list[str]:
-    return commands.fill(words, {"python": sys.executable})
+def _checked_environment(words: Sequence[str], sources: Sources, snapshot: Snapshot) -> Environment:
+    """What a new freeze's command runs on, once it is known to need no file or interpreter beyond the record."""
+    elsewhere = {name: path for name in snapshot.files if (path := sources.path(name)) != sources.project / name}
+    found = environment.record(python_choice.meant(words), sources.project, elsewhere)
+    settings, (_, *arguments) = commands.settings(words)
+    arguments = [*settings[1:], *filter(None, [found.own_file]), *arguments]
+    environment.check_nothing_else_is_started(found, words, commands.frozen_files(arguments, sources, snapshot))
+    commands.check_files(arguments, sources.project, snapshot)
+    return found
 
 
 def _changed_runners(frozen: Freeze) -> list[str]:
@@ -212,7 +232,6 @@ def _next_name(study: Study) -> str:
 
 
 def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
-    rules.has_a_plan(study)
     unspent = [plan for plan in study.current_plans() if rules.looks_left(study, plan)]
     plan = unspent[0] if name is None and len(unspent) == 1 else study.plan(name)
     drifted = [each.text for each in scorers.environment_now(project, plan)[1] if not each.acceptable]
@@ -221,10 +240,15 @@ def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
     return plan
 
 
-def _recognise(project: Project, snapshot: Snapshot) -> tuple[str, Recognised]:
-    for name, runner in runners.installed().items():
-        if known := runner.recognise(project.folder, list(snapshot.files)):
-            return name, known
+def _recognise(sources: Sources, snapshot: Snapshot) -> tuple[str, Recognised]:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in snapshot.files:  # a runner is shown the files under the names that its command will find
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).symlink_to(sources.path(name))
+        folder = Path(scratch) if sources.outside else sources.project
+        for name, runner in runners.installed().items():
+            if known := runner.recognise(folder, list(snapshot.files)):
+                return name, known
     raise UsageError(
         f"no installed runner knows {some(snapshot.roots)}. "
         "Say how to run it, as in --run 'python predict.py {inputs} {output}'."
@@ -263,9 +287,9 @@ def _earlier_identity(study: Study, snapshot: Snapshot, data: Json) -> str | Non
     return None
 
 
-def _runners_used(project: Project, words: Sequence[str], snapshot: Snapshot) -> Json:
+def _runners_used(sources: Sources, words: Sequence[str], snapshot: Snapshot) -> Json:
     """The digest of each runner whose package a command or its scripts use: an editable one changes with no version."""
-    scripts = [project.folder / name for name in snapshot.files if name.endswith(_SCRIPTS)]
+    scripts = [sources.path(name) for name in snapshot.files if name.endswith(_SCRIPTS)]
     text = "\n".join([" ".join(words), *(script.read_text("utf-8", "replace") for script in scripts)])
     used = {}
     for name, runner in runners.installed().items():
@@ -284,15 +308,21 @@ def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> lis
     return [project.keeper.folder, project.path, *unasked]
 
 
-def _remarks(project: Project, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
+def _remarks(sources: Sources, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
     remarks = []
-    keys = [name for name in snapshot.left_out if snapshots.is_key_file(project.folder, name)]
+    keys = [name for name in snapshot.left_out if snapshots.is_key_file(sources, name)]
     if others := [name for name in snapshot.left_out if name not in keys]:
         remarks.append(f"Left out caches, environments, sets, plans and the ledger: {some(others)}.")
     if keys:
         remarks.append(
             f"Left out files of keys or passwords: {some(keys, 20)}. If the model needs one, pass it as a variable, "
             "with --secret NAME."
+        )
+    moved = [root for root, place in sources.outside.items() if root != place]
+    if moved and not any(str(Path(root).parent) in word for root in moved for word in frozen.data.command):
+        remarks.append(
+            f"The model will find what lay outside the project at {some(moved)}, and not where it is now. If you "
+            "give that path in --run, it is rewritten for you."
         )
     if unset := [name for name in frozen.data.secrets if not os.environ.get(name)]:
         remarks.append(f"Set {some(unset)} before `ledger look`, which passes each --secret to the model.")

@@ -7,6 +7,7 @@ from ledger.errors import InputError, UsageError
 from ledger.findings import references
 from ledger.findings.comparisons import compared
 from ledger.findings.proofreading import Finding, proofread
+from ledger.findings.results import LookResult
 from ledger.log.entries import Entry
 from ledger.manuscripts import documents
 from ledger.protocol import payloads
@@ -14,6 +15,24 @@ from ledger.protocol.records import Freeze, PlanVersion, Record, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.comparisons import Comparison
 from ledger.workflow.project import Project
+
+
+def result_of(project: Project, look: str | None = None) -> LookResult:
+    """Return a look that has been taken, as ``look`` returned it. This spends nothing.
+
+    Args:
+        project: The project.
+        look: The look's id, such as ``sealed:0``. By default, the latest look that has a score.
+
+    Raises:
+        InputError: If there is no such look.
+    """
+    study = project.bring_up_to_date()
+    if look is not None:
+        return LookResult(study, study.look(look))
+    if scored := [each for each in study.looks if each.result]:
+        return LookResult(study, scored[-1])
+    raise InputError("no look has a score yet. Take one with `ledger look`.")
 
 
 def compare(project: Project, first: str, second: str) -> Comparison:

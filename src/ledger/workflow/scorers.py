@@ -2,13 +2,12 @@
 
 import ast
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ledger.errors import InputError, RefusedError
-from ledger.execution import environment, sandbox, scorers, snapshots
+from ledger.execution import environment, python_choice, sandbox, scorers, snapshots
 from ledger.execution.environment import Difference, Environment
 from ledger.protocol.payloads import FrozenScorer
 from ledger.protocol.records import PlanVersion
@@ -28,8 +27,8 @@ def freeze_scorer(project: Project, scorer: str) -> FrozenScorer:
     file = scorer.rpartition(":")[0]
     if not (project.folder / file).is_file():
         raise InputError(f"the scorer's file {file} is not there. Give its path from the project's top folder.")
-    snapshot = snapshots.take(project.folder, _with_imports(project.folder, project.folder / file))
-    found = _python(project)
+    snapshot = snapshots.take(project.folder, with_imports(project.folder, project.folder / file))
+    found = environment.record(python_choice.meant(python_choice.any_python()), project.folder)
     try:
         box = sandbox.Sandbox(found.readable, [project.folder, project.keeper.folder], sandbox.choose())
     except RefusedError:  # no target is given to it here
@@ -67,19 +66,13 @@ def environment_now(project: Project, plan: PlanVersion) -> tuple[Environment | 
     """Return what the plan's scorer would run in, if it has one, and how that differs from what was registered."""
     if plan.data.scorer is None:
         return None, []
-    found = _python(project)
+    found = python_choice.environment_like(plan.data.scorer.environment, python_choice.any_python(), project.folder)
     differences = environment.differences(plan.data.scorer.environment, found.public)
     return found, [Difference(f"for the scorer, {each.text}", each.acceptable) for each in differences]
 
 
-def _python(project: Project) -> Environment:
-    """The Python that the user's shell would start, which has their packages."""
-    name = next(filter(shutil.which, ("python", "python3")), sys.executable)
-    return environment.record([name], project.folder)
-
-
-def _with_imports(project: Path, script: Path) -> list[Path]:
-    """The script, and each module beside it or at the project's top that it imports, directly or not."""
+def with_imports(project: Path, script: Path) -> list[Path]:
+    """Return the script, and each module beside it or at the project's top that it imports, directly or not."""
     found = [script]
     for file in found:  # the list grows as it is read
         for stem in _imported(file, [script.parent, project]):

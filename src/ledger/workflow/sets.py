@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack, cast
 
 from ledger import progress
+from ledger.base.parquet import FRAME_FILE
 from ledger.base.types import Json
 from ledger.base.wording import count, some
 from ledger.data.class_names import check_classes, check_one_label_each
@@ -30,7 +31,8 @@ from ledger.protocol.names import valid_name
 from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.registry import TASKS
-from ledger.workflow import originals
+from ledger.workflow import frames, originals, repeats
+from ledger.workflow.frames import DataFrame
 from ledger.workflow.project import Project
 from ledger.workflow.row_sets import TableCollection, collect_rows
 
@@ -84,13 +86,18 @@ class SealOptions(SetOptions, total=False):
     """Whether groups that are named as in another sealed set are the same groups. Needed only if that is in doubt."""
 
 
-def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[SetOptions]) -> Recorded[SampleSet]:
+def add_data(
+    project: Project, name: str, folder: str | Path | DataFrame, **options: Unpack[SetOptions]
+) -> Recorded[SampleSet]:
     """Register an open set, for training and development. Its files stay where they are.
+
+    Adding the same content with the same name and options again returns the record, and adds nothing.
 
     Args:
         project: The project whose ledger records the set.
         name: The set's name.
-        folder: A table, or a folder with one subfolder for each class or any layout with ``labels``.
+        folder: A table, a pandas or Polars data frame, or a folder with one subfolder for each class or any layout with
+            ``labels``.
         **options: See ``SetOptions``.
 
     Returns:
@@ -100,19 +107,20 @@ def add_data(project: Project, name: str, folder: str | Path, **options: Unpack[
         InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
         RefusedError: If the samples overlap a sealed set.
     """
-    stated = cast(SealOptions, options)
-    check_request(project, name, stated)
-    return register(project, Draft.of(name, False, collected(project, folder, stated, "open"), stated))
+    return _add(project, name, folder, cast(SealOptions, options), sealing=False)
 
 
 def seal(
-    project: Project, folder: str | Path, name: str = "sealed", **options: Unpack[SealOptions]
+    project: Project, folder: str | Path | DataFrame, name: str = "sealed", **options: Unpack[SealOptions]
 ) -> Recorded[SampleSet]:
     """Encrypt a test set into the keeper. From then on it is read only by a look.
 
+    Sealing the same content with the same name and options again returns the record, and adds nothing.
+
     Args:
         project: The project whose ledger records the set.
-        folder: A table, or a folder with one subfolder for each class or any layout with ``labels``.
+        folder: A table, a pandas or Polars data frame, or a folder with one subfolder for each class or any layout with
+            ``labels``.
         name: The set's name.
         **options: See ``SealOptions`` and ``SetOptions``.
 
@@ -123,10 +131,36 @@ def seal(
         InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
         RefusedError: If the samples overlap some that were already used.
     """
-    check_request(project, name, options)
-    collection = collected(project, folder, options, "sealed")
-    originals.check_choice(project, collection, options)
-    return register(project, Draft.of(name, True, collection, options))
+    return _add(project, name, folder, options, sealing=True)
+
+
+def _add(
+    project: Project, name: str, source: str | Path | DataFrame, options: SealOptions, *, sealing: bool
+) -> Recorded[SampleSet]:
+    _check_options(options)
+    asked = repeats.options_digest(options, sealing)
+    with project.writing() as transaction:
+        study = transaction.study
+    holdings = project.keeper.holdings(study)
+    earlier = study.named(SampleSet, valid_name(name, "set"))
+    request = holdings.origin(earlier).request if earlier and earlier in holdings.sets() else None
+    if not request or request[0] != asked:
+        rules.name_is_free(study, SampleSet, name)
+    with frames.as_path(project, source, options) as path:
+        if earlier and repeats.has_gone(project, study, earlier, path):
+            return repeats.of_set(project, study, earlier, path)
+        collection = collected(project, path, options, "sealed" if sealing else "open")
+        if sealing and path.name != FRAME_FILE:
+            originals.check_choice(project, collection, options)
+        draft = Draft.of(name, sealing, collection, options)
+        draft.request = (
+            asked,
+            draft.rows.sha256 if draft.rows else repeats.files_digest(collection.samples, draft.scanned),
+        )
+        if earlier and draft.request == request:
+            return repeats.of_set(project, study, earlier, path)
+        rules.name_is_free(study, SampleSet, name)
+        return register(project, draft)
 
 
 def release(project: Project, name: str, *, accept_overlap: str | None = None) -> Recorded[SampleSet]:
@@ -177,6 +211,12 @@ def _check_release(
 
 def check_request(project: Project, name: str, options: SealOptions) -> None:
     """Whatever can be refused before a file is read."""
+    _check_options(options)
+    with project.writing() as transaction:
+        rules.name_is_free(transaction.study, SampleSet, valid_name(name, "set"))
+
+
+def _check_options(options: SealOptions) -> None:
     if unknown := sorted(options.keys() - SealOptions.__optional_keys__):
         raise TypeError(f"unknown option {unknown[0]!r}")
     if (task := options.get("task")) not in (None, *TASKS):
@@ -189,8 +229,6 @@ def check_request(project: Project, name: str, options: SealOptions) -> None:
         raise InputError("--budget must allow one look or more.")
     if (reason := options.get("accept_overlap")) is not None and not reason.strip():
         raise UsageError("--accept-overlap needs a reason, which reports will show.")
-    with project.writing() as transaction:
-        rules.name_is_free(transaction.study, SampleSet, valid_name(name, "set"))
 
 
 def collected(
@@ -243,6 +281,8 @@ class Draft:
     layout: SetLayout = "files"
     rows: Rows | None = None
     """The table, if the samples are its rows. ``scanned`` is then empty."""
+    request: tuple[str, str] | None = None
+    """Digests of the options and the content as they were given, before anything was dropped."""
 
     @classmethod
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
@@ -360,6 +400,7 @@ def _new_set(draft: Draft) -> NewSet:
         where=draft.options.get("where"),
         masks=Path(masks) if (masks := draft.options.get("masks")) else None,
         rows=draft.rows,
+        request=draft.request,
     )
 
 
@@ -412,8 +453,8 @@ def _shared_group_remarks(study: Study, samples: SampleSet) -> list[str]:
 
 def _remarks(project: Project, study: Study, samples: SampleSet, first_seal: bool) -> list[str]:
     remarks = _shared_group_remarks(study, samples)
-    if (repeats := samples.data.samples - samples.data.distinct) and samples.data.layout != "folders":
-        remarks.append(f"{count(repeats, 'sample')} repeat another's content. Each is kept, and counts.")
+    if (copies := samples.data.samples - samples.data.distinct) and samples.data.layout != "folders":
+        remarks.append(f"{count(copies, 'sample')} repeat another's content. Each is kept, and counts.")
     if any(event.disclosed_after is not None for event in study.history(samples)) and samples.sealed:
         earlier = count(rules.next_number(study, samples), "earlier look")
         remarks.append(f"These samples bring their history ({earlier}), so no look at them can be confirmatory.")

@@ -11,7 +11,7 @@ from ledger.workflow.project import Project
 
 
 def init(folder: str | Path | None = None, *, recover: str | None = None) -> Project:
-    """Start a ledger with a key of its own.
+    """Start a ledger with a key of its own. If yours is already there, return its project and add nothing.
 
     Args:
         folder: Where to put it. By default, where ``LEDGER_DB`` says, or else here.
@@ -21,11 +21,12 @@ def init(folder: str | Path | None = None, *, recover: str | None = None) -> Pro
         The project.
 
     Raises:
-        InputError: If there is a ledger there already.
+        InputError: If someone else's ledger is there, or any is and ``recover`` is given.
     """
-    project = _at(folder)
+    project = project_at(folder)
     if project.path.exists():
-        project.log()
+        if recover is None and project.keeper.has_keys(project.study().id):
+            return project
         raise InputError(f"{project.path} already exists, and a ledger is never replaced. See `ledger status`.")
     lost = choose(remembered_sets(), recover).ledger if recover is not None else None
     (project.folder / "plans").mkdir(parents=True, exist_ok=True)
@@ -53,12 +54,13 @@ def recover(project: Project | None = None) -> Recovery:
         InputError: If the keeper knows no ledger of that folder.
         RefusedError: If the file is sound, and is someone else's or has diverged from the keeper's copy.
     """
-    project = project or Project.nearest() or _at(None)
+    project = project or Project.nearest() or project_at(None)
     brought_back, set_aside = project.keeper.recover(project.path)
     return Recovery(len(project.bring_up_to_date().entries), brought_back, set_aside)
 
 
-def _at(folder: str | Path | None) -> Project:
+def project_at(folder: str | Path | None) -> Project:
+    """Return the project that ``init`` would make in ``folder``, whether or not its ledger exists."""
     if folder is None and (chosen := os.environ.get("LEDGER_DB")):
         return Project(Path(chosen).expanduser())
     return Project(Path(folder or ".") / FILE_NAME)

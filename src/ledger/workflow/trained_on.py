@@ -53,7 +53,7 @@ class Training:
             if table := (origin := holdings.origin(samples)).table:
                 path = project.folder / origin.folder
                 if not path.is_file():
-                    notes.append(_AS_ADDED.format(samples.name))
+                    notes += [] if origin.is_frame else [_AS_ADDED.format(samples.name)]
                 elif digest_of(chunks_of(path)) != table.sha256:
                     prints_now, groups = _table_now(path, table.roles, origin.encoding)
                     changed[f"{origin.folder}, which has changed since it was added,"] = prints_now

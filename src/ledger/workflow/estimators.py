@@ -1,0 +1,201 @@
+"""Freezing a fitted scikit-learn estimator in one call: its pickle, and a script of ours that runs it."""
+
+import math
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ledger.base.text import respellings
+from ledger.base.wording import some
+from ledger.errors import InputError
+from ledger.execution import environment, estimator_script, pickles
+from ledger.protocol import rules
+from ledger.protocol.records import Freeze, Recorded
+from ledger.protocol.study import Study
+from ledger.tasks.classification.names import merged_names, positive_class
+from ledger.workflow import frames, freezing, scorers
+from ledger.workflow.frames import DataFrame
+from ledger.workflow.project import Project
+
+_PICKLE = "estimator.pkl"
+_SCRIPT = "predict.py"
+
+
+def freeze_estimator(
+    project: Project,
+    estimator: Any,
+    features: DataFrame,
+    *,
+    name: str | None = None,
+    plan: str | None = None,
+    trained_on: Sequence[str] | str = (),
+    accept_overlap: str | None = None,
+) -> Recorded[Freeze]:
+    """Freeze a fitted scikit-learn classifier, regressor or pipeline, for a look at a table.
+
+    It is saved in the project, under ``estimators/``, with a script that runs it. Freezing an estimator with the same
+    fitted values again returns the record, and adds nothing.
+
+    Args:
+        project: The project.
+        estimator: The fitted estimator. Classes and functions of your own must come from a module in the project.
+        features: The pandas or Polars frame that it was fitted on, or the one column that a text pipeline takes. Only
+            the columns' names, order and types are kept. At the look it gets those columns of the sealed table, so
+            any scaling or recoding must be a step of the pipeline.
+        name: By default v1, v2 and so on.
+        plan: The plan to bind. Needed where there is a choice.
+        trained_on: The open sets that it learnt from.
+        accept_overlap: A reason to accept groups or likenesses that those share with a sealed set.
+
+    Returns:
+        The freeze, and remarks for the user.
+
+    Raises:
+        InputError: It is not fitted, cannot be loaded by another process, or needs a column that no model may see.
+        RefusedError: As for ``freeze``.
+    """
+    study = project.bring_up_to_date()
+    rules.has_a_plan(study)
+    saved = _to_save(estimator, features)
+    _check_columns(project, study, [str(column) for column in saved["columns"]])
+    pickled, modules = pickles.dump(saved)
+    own_modules = _own_modules(project, modules)
+    script = Path(estimator_script.__file__).read_bytes()
+    folder = Path("estimators", pickles.value_digest([saved, script])[:16])
+    command = ["python", f"{folder}/{_SCRIPT}", "{inputs}", "{output}"]
+    command += ["reversed"] if _first_class_is_positive(study, plan, estimator) else []
+
+    place = project.folder / folder
+    is_new = not place.exists()
+    place.mkdir(parents=True, exist_ok=True)
+    try:
+        (place / _SCRIPT).write_bytes(script)
+        (place / _PICKLE).write_bytes(_as_frozen_before(project, study, f"{folder}/{_PICKLE}") or pickled)
+        return freezing.freeze(
+            project,
+            [place, *own_modules],
+            name=name,
+            plan=plan,
+            run=command,
+            trained_on=trained_on,
+            accept_overlap=accept_overlap,
+        )
+    except Exception:
+        if is_new:
+            shutil.rmtree(place)
+            with suppress(OSError):
+                place.parent.rmdir()
+        raise
+
+
+def _to_save(estimator: Any, features: Any) -> dict[str, Any]:
+    """The estimator, with all that ``estimator_script`` needs to give it columns as it had them in fitting."""
+    from sklearn.base import is_classifier, is_regressor
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    kind = type(estimator).__name__
+    if not (hasattr(estimator, "__sklearn_tags__") and (is_classifier(estimator) or is_regressor(estimator))):
+        raise InputError(f"a {kind} is no scikit-learn classifier or regressor. Freeze a script that runs it.")
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise InputError(f"the {kind} is not fitted. Call its fit() first.") from None
+    library = frames.library_of(features)
+    if library is None:
+        raise InputError(
+            "give the features as a pandas or Polars frame, so that the sealed table's columns can be found by name. "
+            "If the model was fitted on an array, give a frame with the same columns in the same order."
+        )
+    is_series = not hasattr(features, "columns")
+    table = features.to_frame() if is_series else features
+    fitted_names = list(getattr(estimator, "feature_names_in_", ()))
+    if missing := [column for column in fitted_names if column not in table.columns]:
+        raise InputError(f"the {kind} was fitted on {some(missing, 12)}, which the features lack. Give that frame.")
+    table = table[fitted_names] if fitted_names else table
+    as_array = not fitted_names and hasattr(estimator, "n_features_in_") and not is_series
+    sample = features.head(2) if is_series else table.head(2).to_numpy() if as_array else table.head(2)
+    try:
+        predicted = estimator.predict(sample)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"the {kind} cannot predict from these features ({error}). Give those of its fit.") from None
+    if predicted.size != len(sample):
+        raise InputError(f"the {kind} predicts several targets. Freeze a script that writes a column for each.")
+    return {
+        "estimator": estimator,
+        "is_classifier": is_classifier(estimator),
+        "library": library,
+        "is_series": is_series,
+        "as_array": as_array,
+        "columns": dict(zip(table.columns, table.dtypes, strict=True)),
+        "texts": _texts(table),
+    }
+
+
+def _texts(table: Any) -> dict[str, Any]:
+    """The columns that hold texts, each with what marks a missing one. An imputer tells None from NaN."""
+    found = {}
+    for name, dtype in zip(table.columns, table.dtypes, strict=True):
+        cells = [] if getattr(dtype, "kind", "O") != "O" else table[name].to_list()
+        if any(isinstance(cell, str) for cell in cells):
+            found[str(name)] = None if any(cell is None for cell in cells) else math.nan
+    return found
+
+
+def _check_columns(project: Project, study: Study, needed: Sequence[str]) -> None:
+    """Refuse features that no sealed table gives a model, or gives only with opaque values, as it does ids."""
+    holdings = project.keeper.holdings(study)
+    faults = []
+    for samples in (each for each in holdings.sets() if each.was_sealed):
+        table = holdings.origin(samples).table
+        visible = set(table.given) - {table.id_column, table.roles.group} if table else set()
+        if not (lacking := [name for name in needed if name not in visible]):
+            return
+        faults.append(f"the model needs {some(lacking, 12)}, which the set {samples.name!r} does not show a model")
+    if faults:
+        raise InputError(
+            f"{faults[-1]}. Fit without the id, the group, the target and what is withheld, and make any new column "
+            "in a step of the pipeline."
+        )
+
+
+def _own_modules(project: Project, modules: Mapping[str, str]) -> list[Path]:
+    """The project's files among the ``modules`` that a pickle needs, with those that they import."""
+    installed = [path.resolve() for path in environment.record([sys.executable], project.folder).readable]
+    own = []
+    for name, file in sorted(modules.items()):
+        path = Path(file).resolve()
+        stem = project.folder.joinpath(*name.split("."))
+        if path in (stem.with_suffix(".py"), stem / "__init__.py"):
+            packages = [folder / "__init__.py" for folder in path.parents if project.folder in folder.parents]
+            for each in filter(Path.is_file, [path, *packages]):
+                own += scorers.with_imports(project.folder, each)
+        elif not any(map(path.is_relative_to, installed)):
+            raise InputError(
+                f"the model uses the module {name}, which is neither installed nor imported from the project's top "
+                f"folder. Move it to {project.folder}, or install it. Nothing was recorded."
+            )
+    return own
+
+
+def _first_class_is_positive(study: Study, plan: str | None, estimator: Any) -> bool:
+    """A decision function is higher for an estimator's second class, and a ``score`` for the plan's positive one."""
+    if hasattr(estimator, "predict_proba") or len(getattr(estimator, "classes_", ())) != 2:
+        return False
+    first = estimator_script.class_name(estimator.classes_.tolist()[0])
+    bound = study.plan(plan) if plan else study.current_plans()[-1]
+    for samples in sorted(filter(bound.covers, study.sets), key=lambda each: not each.was_sealed):
+        if positive := positive_class(samples.scoring(bound.terms)):
+            spelt = respellings([first], samples.classes)[first]
+            return merged_names(bound.terms.classes).get(spelt, spelt) == positive
+    return False
+
+
+def _as_frozen_before(project: Project, study: Study, name: str) -> bytes | None:
+    """The pickle of an earlier freeze with the same values. Its bytes may differ, which would make another model."""
+    holdings = project.keeper.holdings(study)
+    copies = (holdings.frozen_copies(freeze.data.snapshot).get(name) for freeze in study.freezes)
+    return next((b"".join(holdings.frozen_file(copy.name)) for copy in copies if copy), None)
