@@ -56,6 +56,7 @@ def _separator(path: Path) -> str:
 
 def _with_pandas(pandas: Any, path: Path, saved: dict[str, Any]) -> tuple[Any, Any]:
     """The table, and its features with the types that they had in fitting."""
+    has_decimal_commas = False
     if path.suffix.lower() in (".parquet", ".pq"):
         table = pandas.read_parquet(path)
     elif path.suffix.lower() in (".jsonl", ".ndjson"):
@@ -63,13 +64,14 @@ def _with_pandas(pandas: Any, path: Path, saved: dict[str, Any]) -> tuple[Any, A
     else:  # a code such as 007 must not become a number
         texts = dict.fromkeys(saved["texts"], str)
         table = pandas.read_csv(path, sep=_separator(path), dtype=texts, float_precision="round_trip")
+        has_decimal_commas = _separator(path) == ";"
     features = {}
     for name, dtype in saved["columns"].items():
         column = table[str(name)]
         if str(name) in saved["texts"]:
             cells = [saved["texts"][str(name)] if pandas.isna(cell) else str(cell) for cell in column]
             column = pandas.Series(cells, dtype=object)
-        elif dtype.kind in "iuf" and column.dtype.kind == "O":  # a spreadsheet's decimal commas
+        elif dtype.kind in "iuf" and column.dtype.kind == "O" and has_decimal_commas:
             column = pandas.to_numeric(column.map(lambda cell: str(cell).replace(",", "."), na_action="ignore"))
         if isinstance(dtype, pandas.CategoricalDtype):
             unseen = sorted(set(column.dropna()) - set(dtype.categories), key=str)

@@ -5,7 +5,7 @@ names of such a set are answered with yes or no.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +66,13 @@ class Holdings:
         """Return what ``rows`` does, but with a row for each file of a sample that is a folder."""
         rules.may_open(samples)
         return self._files(samples)
+
+    def cells(self, samples: SampleSet, columns: Sequence[str]) -> dict[str, list[str]]:
+        """Return some ``columns`` of a set of rows, as texts, or raise ``RefusedError`` if the set is sealed."""
+        from ledger.keeper import row_storage
+
+        rules.may_open(samples)
+        return row_storage.columns(self._vault, samples, columns)
 
     def _files(self, samples: SampleSet) -> list[ManifestRow]:
         return manifests.files(self.origin(samples), manifests.rows(self._vault, samples))

@@ -12,8 +12,9 @@ from ledger.base.text import respellings
 from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.execution import environment, estimator_script, pickles
+from ledger.keeper.holdings import Holdings
 from ledger.protocol import rules
-from ledger.protocol.records import Freeze, Recorded
+from ledger.protocol.records import Freeze, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.classification.names import merged_names, positive_class
 from ledger.workflow import frames, freezing, scorers
@@ -61,6 +62,8 @@ def freeze_estimator(
     rules.has_a_plan(study)
     saved = _to_save(estimator, features)
     _check_columns(project, study, [str(column) for column in saved["columns"]])
+    sets = [study.set(each) for each in ([trained_on] if isinstance(trained_on, str) else trained_on)]
+    _check_values(project.keeper.holdings(study), sets, features, saved)
     pickled, modules = pickles.dump(saved)
     own_modules = _own_modules(project, modules)
     script = Path(estimator_script.__file__).read_bytes()
@@ -160,6 +163,33 @@ def _check_columns(project: Project, study: Study, needed: Sequence[str]) -> Non
             f"{faults[-1]}. Fit without the id, the group, the target and what is withheld, and make any new column "
             "in a step of the pipeline."
         )
+
+
+def _check_values(holdings: Holdings, sets: Sequence[SampleSet], features: Any, saved: Mapping[str, Any]) -> None:
+    """Refuse features that were scaled or recoded outside the pipeline, since the sealed rows would not be."""
+    tables = [each for each in sets if each.data.layout == "rows" and not each.sealed]
+    names = [name for name in saved["columns"] if all(str(name) in each.data.columns for each in tables)]
+    recorded = [holdings.cells(each, list(map(str, names))) for each in tables]
+    changed = []
+    for name in names if tables else ():
+        given = _numbers((features if saved["is_series"] else features[name]).to_list())
+        known = _numbers([cell for cells in recorded for cell in cells[str(name)]])
+        if 2 * len(given & known) < min(len(given), len(known)):
+            changed.append(str(name))
+    if changed:
+        raise InputError(
+            f"the features' values in {some(changed)} are not those of the set {tables[0].name!r}. At the look the "
+            "model gets the sealed table's values as they are, so make any scaling or recoding a step of the pipeline."
+        )
+
+
+def _numbers(cells: Sequence[Any]) -> set[str]:
+    """The distinct numbers among ``cells``, to as many digits as a 32-bit float keeps."""
+    found = set()
+    for cell in cells:
+        with suppress(TypeError, ValueError):
+            found.add(f"{float(cell):.5g}")
+    return found - {"nan"}
 
 
 def _own_modules(project: Project, modules: Mapping[str, str]) -> list[Path]:

@@ -46,7 +46,7 @@ CASES = [
     (["look", "other"], "no set named 'other'"),
     (["look", "--freeze", "v9"], "no freeze named 'v9'"),
     (["show", "sealed:7"], "no look"),
-    (["init"], "already exists"),
+    (["init", "--recover", "sealed"], "already exists"),
 ]
 
 

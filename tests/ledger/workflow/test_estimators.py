@@ -156,13 +156,14 @@ def test_what_could_not_run_at_the_look_is_refused_before_anything_is_written(mo
     for model, given, message in [
         (make_pipeline(FunctionTransformer(in_the_notebook), Ridge()).fit(features, train.y), train, "features.py"),
         (make_pipeline(FunctionTransformer(lambda x: x), Ridge()).fit(features, train.y), train, "<lambda>"),
+        (Ridge().fit(features * 2 + 1, train.y), features * 2 + 1, "values in level are not those"),
         (Ridge(), train, "not fitted"),
         (Ridge().fit(features, train.y), features.to_numpy(), "found by name"),
         (Ridge().fit(train[["y"]], train.y), train, "needs y"),
         (Ridge().fit(features, train[["y", "age"]]), train, "several targets"),
     ]:
         with pytest.raises(ledger.InputError, match=message):
-            ledger.freeze_estimator(project, model, given)
+            ledger.freeze_estimator(project, model, given, trained_on="train")
     assert state(project.folder) == before
 
 
