@@ -35,7 +35,7 @@ def environment(folder, *install):
 def use_as_index(folder, monkeypatch):
     """From now on uv finds the wheels of `folder`, and asks no server."""
     folder.mkdir(parents=True, exist_ok=True)
-    settings = folder.with_name("uv.toml")
+    settings = folder.with_name("uv-settings.toml")
     settings.write_text(f"no-index = true\nfind-links = [{str(folder)!r}]\ncompile-bytecode = true\n")
     monkeypatch.setenv("UV_CONFIG_FILE", str(settings))
     return folder
