@@ -139,7 +139,10 @@ class Rebuilder:
         # An author's wheel may differ from the custodian's package of the same version, so wheels always win.
         if base is self._own and has_all and (has_product or not with_product) and not (wheels and pins):
             public["source"] = "custodian"
-            return Environment(public, base.executable, tuple(base.readable), (), dict(base.variables), None)
+            # The custodian's own code in progress is no part of the record, and may be private.
+            private = {path for name, paths in base.editable.items() if name != THIS_PRODUCT for path in paths}
+            shown = tuple(path for path in base.readable if path not in private)
+            return Environment(public, base.executable, shown, (), dict(base.variables), None)
         recipe = Recipe(base, pins, wheels.absolute() if wheels and pins else None, with_product)
         folder = building.built(recipe, self.keeper / "environments", [self.project, self.keeper], self.caps)
         public["source"] = "wheels" if recipe.wheels else "index"

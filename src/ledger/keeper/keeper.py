@@ -103,10 +103,11 @@ class Keeper:
         """Make a ledger hold everything that the keeper signed.
 
         Returns:
-            How many entries were brought back, and the new name of a file that disagreed with the keeper.
+            How many entries were brought back, and the new name of a file that was damaged.
 
         Raises:
             InputError: If the keeper knows no ledger at ``path``.
+            RefusedError: If the file is sound, and is someone else's or has diverged from the keeper's copy.
         """
         from ledger.keeper import recovery
 

@@ -59,6 +59,16 @@ def test_custodians_interpreter_is_used_if_it_has_what_the_model_needs(custodian
     assert not any(custodian.keeper.iterdir())
 
 
+def test_custodians_editable_code_is_not_shown(custodian, tmp_path):
+    python = tiny.environment(tmp_path / "theirs")
+    (tmp_path / "checkout").mkdir()
+    (tmp_path / "checkout/tiny.py").write_text("VERSION = 'private'")
+    (next(tmp_path.glob("theirs/lib/*/site-packages")) / "tiny.pth").write_text(str(tmp_path / "checkout"))
+    found = replace(custodian, python=python).environment(recorded(), SAY)
+    assert found.program == python
+    assert "No module named 'tiny'" in printed(found, tmp_path)
+
+
 def test_environment_is_built_once_for_all_who_ask_at_once_and_kept(custodian, index, tmp_path):
     wheel = tiny.make(index, "tiny", "1.0")
     tiny.make(index, "tiny", "2.0")
