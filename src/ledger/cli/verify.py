@@ -54,11 +54,11 @@ def verify(
 
 @app.command()
 def check(
-    documents: Annotated[list[Path], Argument(help="A manuscript or README: text, Markdown or LaTeX.")],
+    documents: Annotated[list[Path], Argument(help="A manuscript or README: text, Markdown, LaTeX or .docx.")],
     source: Annotated[
         Path | None, Option("--from", help="Someone's ledger.db or exported archive, instead of this project.")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Also fail on figures that cannot be tied to the ledger.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Also fail on a figure that has no reference or macro.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare a document's figures with the ledger's. Exits 4 on a wrong one.
@@ -73,12 +73,17 @@ def check(
     study = project.bring_up_to_date() if project else ledger.verify_bundle(source or "").study
     findings = [each for document in documents for each in ledger.check_document(study, document)]
     counts = {status: sum(each.status == status for each in findings) for status in ("agrees", "wrong", "untied")}
-    passed = not counts["wrong"] and not (strict and counts["untied"])
-    listed = [each for status in ("untied", "wrong") for each in findings if each.status == status]
+    bare = [each for each in findings if strict and each.status == "agrees" and not each.explicit]
+    passed = not counts["wrong"] and not bare and not (strict and counts["untied"])
+    told = [
+        (each, "") for each in findings if each.status == "agrees" and each.is_weak and (each.explicit or not strict)
+    ]
+    told += [(each, ", but --strict needs a reference or a macro") for each in bare]
+    told += [(each, "") for status in ("untied", "wrong") for each in findings if each.status == status]
     show(
         as_json,
         {"passed": passed, **counts, "figures": [each.to_json() for each in findings]},
-        *(f"{each.file}:{each.line}: {each}" for each in listed),
+        *(f"{each.file}:{each.line}: {each}{more}" for each, more in told),
         f"{count(len(findings), 'figure')}: {counts['agrees']:,} in agreement with the ledger, "
         f"{counts['wrong']:,} wrong, {counts['untied']:,} not tied to it.",
     )

@@ -12,7 +12,7 @@ from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.ranks import Rank, Ranking
 from ledger.findings.references import Reference, ResultSource
 from ledger.manuscripts import documents, markdown
-from ledger.protocol import payloads
+from ledger.protocol import payloads, upgrades
 from ledger.protocol.records import Look, Record
 from ledger.protocol.standings import Standing, standing, weakest
 from ledger.protocol.study import Study
@@ -61,6 +61,9 @@ class Claim:
     """The weakest standing of its evidence."""
     ranks: list[Rank] = field(default_factory=list)
     """Where each look that it cites stands among those that were fixed in advance with it."""
+
+    def __repr__(self) -> str:
+        return f"<Claim {self.id}, {'withdrawn' if self.withdrawal else self.standing}>"
 
     @property
     def text(self) -> str:
@@ -139,7 +142,10 @@ def claims_of(study: Study) -> list[Claim]:
                 continue
             named = {text: sources[key] for text, key in data.references.items()}
             claim.sources += [*named.values(), *(sources[key] for key in data.evidence)]
-            typed = [finding.written for finding in typed_figures(study, data.text, claim.sources)]
+            # Release 0.1 took any figure with a result's digits for that result, and its claims keep their reports.
+            is_lenient = upgrades.is_from_first_release(record.entry.format)
+            untied = typed_figures(study, data.text, claim.sources)
+            typed = [each.written for each in untied if each.right or not (is_lenient and each.reference)]
             typed += [found["quoted"] for found in BRACES.finditer(data.text) if found["quoted"]]
             quoted = [(source, Reference.parse(text)) for text, source in named.items()]
             claim.wordings.append(Wording(record, fill_references(data.text, named), typed, quoted))
@@ -201,7 +207,7 @@ def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
 
 
 def typed_figures(study: Study, text: str, sources: Sequence[ResultSource]) -> list[proofreading.Finding]:
-    """Return the figures that ``text`` gives outside braces, and that match no figure of ``sources``."""
+    """Return the figures that ``text`` gives outside braces, unless their words tie them to one of ``sources``."""
     # Each reference becomes a dummy figure, so that a metric named beside it is not taken to describe the next figure.
     # Comments are opened up, so that no figure can hide in one.
     plain = BRACES.sub(" 0.0x ", text).replace("<!--", " ")

@@ -1,30 +1,34 @@
-"""The figures in a manuscript (text, Markdown or LaTeX), each with its line and the words around it."""
+"""The figures in a manuscript (text, Markdown, LaTeX or Word), each with its line and the words around it."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import groupby
 from pathlib import Path
+from urllib.parse import unquote
+
+import yaml
 
 from ledger.errors import InputError
-from ledger.manuscripts import latex, markdown, plain
-from ledger.manuscripts.plain import CELL, FILLER, MARK, ROW, SPANNED, TABLE, Plain
+from ledger.manuscripts import latex, markdown, plain, word
+from ledger.manuscripts.plain import CELL, FILLER, MACRO, MARK, ROW, SPANNED, TABLE, UNDEFINED_MACRO, Plain
 
 _REACH = 200
 """How many characters on either side of a figure can be said to be beside it."""
 
 _NUMBER = re.compile(
     r"""(?<![\w.,:#@·^])(?<![^\W\d]-)(?<![^\d%]/)
-    (?P<sign>(?<![%)\]])[-−])?
+    (?P<sign>(?<![%)\]\ue000])[-−])?
     (?P<digits>[0-9]{1,3},[0-9]{1,2}(?=[ ]?%)|0,[0-9]{2,8}
-      |(?:[0-9]{1,3}(?:[,\u202f\u2009][0-9]{3}){1,5}|[0-9]{1,18})(?:[.·][0-9]{1,18})?|\.[0-9]{1,18})
+      |(?:[0-9]{1,3}(?:[,\u202f\u2009][0-9]{3}){1,5}|[0-9]{1,18})(?:(?:\.|·(?!10[\^⁻]))[0-9]{1,18})?|\.[0-9]{1,18})
     (?:[eE](?P<exponent>[-−+]?[0-9]{1,3})|[ ]*[×x·][ ]*10\^?(?P<power>[-−⁻][0-9⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))?
     (?!\w|/(?![0-9])|[.·:][0-9])
     (?P<percent>\s?(?:%|per\s?cent\b))?""",
     re.VERBOSE,
 )
+_SPACED_FRACTION = re.compile(r"\b\d{1,3}(?: \d{3})? ?(?:/|of) ?\d{1,3} \d{3}\b")
 _POWERS = str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789")
 _NUMBERING = re.compile(
     r"(?:\b(?:looks?|rounds?|sections?|figures?|figs?|tables?|entry|rule|step|version|python|page|eq)\.?[\s-]+|§ ?)\Z",
@@ -37,6 +41,7 @@ _SENTENCE_END = re.compile(
 )
 _CELL_GAP = re.compile(rf"\||\t|(?<=[^\s.]) {{2,}}(?=[^\s{MARK}])")
 _CELL_EDGE = re.compile(r"\||\t")
+_INTERVAL_ALONE = re.compile(r"\(?(?:\d\d ?% )?(?:CI|(?:confidence )?interval)\)?", re.IGNORECASE)
 _RULE = re.compile(rf"[\s{FILLER}|:+=─━-]*")
 
 
@@ -56,6 +61,8 @@ class Figure:
     row: str = ""
     reference: str | None = None
     """What the author says that it is."""
+    macro: str | None = None
+    """The name of the macro or variable that prints it. ``written`` is empty if that was not defined."""
     file: str | None = None
 
     @property
@@ -81,12 +88,16 @@ class _StrayReference(InputError):
 
 
 def read(path: str | Path) -> list[Figure]:
-    """Return the figures of a text, Markdown or LaTeX file, and of any files that the LaTeX inputs.
+    """Return the figures of a text, Markdown, LaTeX or Word file, and of any files that the LaTeX inputs.
+
+    The ledger's macros and variables get their values from the document's own file of them, as readers will.
 
     Raises:
         InputError: If it is empty, too large or not text, lacks an input, or has a reference that follows no figure.
     """
     path = Path(path)
+    if path.suffix.lower() == ".docx":
+        return _read_word(path)
     text = plain.source_of(path)
     if not text.strip():
         raise InputError(f"{path} is empty, so nothing was checked. Save the document again.")
@@ -98,13 +109,36 @@ def read(path: str | Path) -> list[Figure]:
         return source.places[line - 1] if source.places else (path, line)
 
     try:
-        figures = figures_in(latex.printed("\n".join(source.lines)) if source.lines else markdown.printed(text))
+        if source.lines:
+            figures = figures_in(latex.printed("\n".join(source.lines)))
+        else:
+            figures = figures_in(markdown.printed(text, _variables_for(path) if "ledger." in text else None))
     except _StrayReference as error:
         raise InputError("{}, line {}: {}".format(*place(error.line), error)) from None
     for figure in figures:
         file, figure.line = place(figure.line)
         figure.file = str(file)
     return figures
+
+
+def _read_word(path: Path) -> list[Figure]:
+    """Each paragraph and each row of a table takes two lines, and is numbered as one."""
+    try:
+        figures = figures_in(word.printed(path))
+    except _StrayReference as error:
+        raise InputError(f"{path}, paragraph {(error.line + 1) // 2}: {error}") from None
+    return [replace(figure, line=(figure.line + 1) // 2, file=str(path)) for figure in figures]
+
+
+def _variables_for(document: Path) -> dict[str, str] | None:
+    """The ledger's variables in the nearest ``_variables.yml``, if there is one."""
+    path = next(filter(Path.is_file, (each / "_variables.yml" for each in document.absolute().parents)), None)
+    try:
+        found = yaml.load(plain.source_of(path), yaml.BaseLoader) if path else None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path} is not YAML. Write it again with `ledger report --format variables`.") from None
+    ours = found.get("ledger") if isinstance(found, dict) else None
+    return {name: text for name, text in ours.items() if isinstance(text, str)} if isinstance(ours, dict) else None
 
 
 def figures_in(document: Plain) -> list[Figure]:
@@ -124,6 +158,8 @@ class _Passage:
 
     def figures(self, references: Iterator[str]) -> list[Figure]:
         text = re.sub(f"[{FILLER}{ROW}{CELL}{SPANNED}]", " ", self.text)
+        text = re.sub(r"(?<=\d) ?[·⋅∙] ?(?=\d)", "·", text)  # a raised decimal point
+        text = _SPACED_FRACTION.sub(lambda found: re.sub(r"(?<=\d) (?=\d)", "\u202f", found[0]), text)
         line_ends = [found.start() for found in re.finditer("\n", text)]
         stops = [0, *(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]
         figures: list[Figure] = []
@@ -131,10 +167,12 @@ class _Passage:
         for found in re.finditer(f"{MARK}|{_NUMBER.pattern}", text, re.VERBOSE):
             line = self.line + bisect_right(line_ends, found.start())
             if found[0] == MARK:
+                reference = next(references)
                 figures += [passed_over] if passed_over else []
                 if not figures or figures[-1].reference:
                     raise _StrayReference(line)
-                figures[-1].reference, passed_over = next(references), None
+                _refer(figures[-1], reference)
+                passed_over = None
                 continue
             sentence = bisect_right(stops, found.start())
             before = text[max(stops[sentence - 1], found.start() - _REACH) : found.start()].replace(MARK, "")
@@ -144,6 +182,13 @@ class _Passage:
             passed_over = figure if _is_no_result(figure) else None
             figures += [] if passed_over else [figure]
         return figures
+
+
+def _refer(figure: Figure, reference: str) -> None:
+    if reference.startswith((MACRO, UNDEFINED_MACRO)):
+        figure.macro = unquote(reference.partition(":")[2])
+        figure.written = figure.written if reference.startswith(MACRO) else ""
+    figure.reference = reference if figure.macro is None else figure.macro or "(no name)"
 
 
 def _value(found: re.Match[str]) -> Decimal:
@@ -199,12 +244,21 @@ def _divided(line: int, table: str) -> list[list[_Passage]]:
 def _cells(rows: Sequence[Sequence[_Passage]]) -> Iterator[_Passage]:
     header: list[str] = []
     in_header = True
+    above: list[str] = []
+    section = ""
     for row in rows:
         texts = [" ".join(cell.text.replace(FILLER, " ").split())[:_REACH] for cell in row]
-        label = ""
+        filled = [text for text in texts if text not in ("", SPANNED)]
+        if not in_header and len(filled) == 1 and filled[0] in texts[:2] and not _NUMBER.match(filled[0]):
+            section = filled[0]  # a row with a heading alone names the rows below it
+        elif not in_header and len(above) == len(texts):
+            blank = next((index for index, text in enumerate(texts) if text), 0)
+            texts[:blank] = above[:blank]  # a row that begins with blanks goes on from the one above
+        above = [] if in_header else texts
+        label = section
         for index, (cell, text) in enumerate(zip(row, texts, strict=True)):
             yield _Passage(cell.line, cell.text, header[index] if len(header) == len(row) else "", label)
-            if not label or not (_NUMBER.match(text) or text == SPANNED):
+            if label == section or not (_NUMBER.match(text) or text == SPANNED):
                 label = f"{label} {text}".strip()[:_REACH]
         if in_header and len(row) > 1:
             # A first row with a figure of its own is no header: the table is a list of names and values.
@@ -217,5 +271,7 @@ def _headed(above: Sequence[str], texts: Sequence[str]) -> list[str]:
     header, heading = [], ""
     for upper, text in zip(above, texts, strict=True):
         heading = heading if text == SPANNED else text
+        if header and _INTERVAL_ALONE.fullmatch(heading):  # it is the interval of the column before
+            heading = f"{header[-1]} {heading}"
         header.append(f"{upper} {heading}".strip()[-_REACH:])
     return header

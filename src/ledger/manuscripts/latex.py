@@ -25,6 +25,10 @@ _DEFINITION = re.compile(
 )
 _COMMAND = re.compile(r"\\[a-zA-Z]+|\\.")
 _REFERENCE = re.compile(rf"\\ledger\{{([^{{}}]{{1,600}})\}}({_GROUP})")
+_FIGURE_DEFINED = re.compile(
+    r"^\\ledgerdefine\{([^{}\n]*)\}\{(.*)\}|^\\providecommand\{\\ledger(?:define|figure)\}.*", re.MULTILINE
+)
+_FIGURE_USED = re.compile(r"\\ledgerfigure\s*\{([^{}#]{0,600})\}")
 _FIRST_PROSE = re.compile(r"\\begin\{(?:document|abstract)\}|\\abstract *\{")
 _TABULAR = re.compile(
     r"\\(begin|end)\{(?:tabular[x*y]?|longtable|tblr)\}|\\tabularnewline|\\\\(?:\[\w{1,8}\])?|\\.|[{}&]"
@@ -48,7 +52,8 @@ _COMMANDS_FOR = {
     "–": ("--", r"\textendash"),
     "- ": (r"\item",),
     "κ": (r"\kappa",),
-    "×": (r"\times", r"\cdot"),
+    "×": (r"\times",),
+    "·": (r"\cdot", r"\textperiodcentered", r"\cdotp"),
     "≈": (r"\approx",),
     "±": (r"\pm",),
     "→": (r"\to", r"\rightarrow"),
@@ -118,7 +123,14 @@ def _typeset(source: str) -> str:
 
 def printed(source: str) -> Plain:
     """Return LaTeX source as plain text with the same lines."""
-    text = _with_macros_put_in(_typeset(source))
+    text = _typeset(source)
+    defined = dict(_FIGURE_DEFINED.findall(text))
+
+    def figure(used: re.Match[str]) -> str:
+        name = re.sub(r"[ \t\n]+", " ", used[1])
+        return plain.macro(name, defined.get(name)) + f"{FILLER}\n" * used[0].count("\n")
+
+    text = _FIGURE_USED.sub(figure, _with_macros_put_in(_FIGURE_DEFINED.sub(FILLER, text)))
     if "\\begin{document}" in text and (start := _FIRST_PROSE.search(text)):
         text = "\n" * text.count("\n", 0, start.start()) + text[start.start() :]
     found = plain.marked(_REFERENCE.sub(lambda each: f"{each[2]}<!--ledger:{each[1]}-->", text))
@@ -126,7 +138,7 @@ def printed(source: str) -> Plain:
     text = _WIDE_CELL.sub(lambda each: each[2] + plain.spanning(each[1]), text)
     text = _CITATION.sub(lambda each: f" et al. {CITED}" if each[1] else CITED, text)
     text = _NO_PROSE.sub(blanked, _TITLE.sub(r"\1. ", text))
-    text = re.sub(r"(?<=\d)\\,(?=\d{3})", ",", text)
+    text = re.sub(r"(?<=\d)(?:\\[,;:]|\\thinspace *|~)(?=\d{3}(?!\d))", ",", text)
     text = re.sub(r"\\[a-zA-Z]+|\\.|--|[&~${}]", lambda each: _SPELLED.get(each[0], ""), text)
     return Plain(re.sub(" +", " ", text), [reference.replace("\\", "") for reference in found.references])
 

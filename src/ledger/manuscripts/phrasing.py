@@ -1,147 +1,152 @@
-"""What the English around a figure says: which metric it is, of which look, and whether it is a result at all."""
+"""What the words around a figure name: a metric, a model, a subgroup and so on. It never guesses at other words."""
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Literal
 
 from ledger.manuscripts.documents import Figure
 from ledger.manuscripts.plain import CITED
+from ledger.manuscripts.vocabulary import METRICS, NEUTRAL, OTHER_LEVEL, QUALIFIERS
 
-WORDS = {
-    "balanced_accuracy": r"balanced(?:[\s_-]+(?:accurac(?:y|ies)|agreement|acc))?|b(?:al\.?[\s_-]*)?acc(?:uracy)?"
-    r"|(?:mean|macro|average)(?:[\s-]+(?:averaged|per[\s-]class|class))?[\s-]+recall",
-    "baseline": r"majority(?:[\s-]+class)?(?:\s+baseline)?(?:\s+accuracy)?|baseline",
-    "accuracy": r"accurac(?:y|ies)|acc|agreement",
-    "recall": r"recalls?|sensitivit(?:y|ies)",
-    "precision": r"precisions?|PPV|positive\s+predictive\s+value",
-    "auroc": r"AUROC|(?:ROC[\s-])?AUC|area\s+under\s+the\s+(?:[\w-]+\s+){0,3}curve",
-    "log_loss": r"log[\s_-]?loss|cross[\s-]entropy",
-    "p": r"p(?:[\s-]value)?(?=\s*(?:[=≈<≤~]|of\b|was\b|\Z))",
-    "correct": r"correct(?:ly)?",
-    "gained": r"gained",
-    "lost": r"lost",
-    "changed": r"changed",
-}
-"""The words that name each family of metrics. Where two could match, the first wins."""
+Named = dict[str, set[str]]
+"""What some words name, by aspect, as in ``{"metric": {"auroc"}, "model": {"full"}}``."""
 
-INTERVAL, SPECIFICITY, FOREIGN = "an interval", "a specificity", "a metric that no look has"
-_OTHER_WORDS = {
-    SPECIFICITY: r"specificit(?:y|ies)",
-    FOREIGN: r"F-?1|F-(?:score|measure)|Dice|IoU|kappa|κ|MCC|NPV|AUPRC?|PR[\s-]AUC|average\s+precision|Brier|top-[2-9]",
-}
-
-_RESULT = re.compile(r"\d[.·,]\d|\d\s?%(?!\s*(?:CI|confidence|interval))")
-_LEADS_UP = re.compile(r"[^\w;]*+(?:\w[\w:-]*+[^\w;]*+){0,6}\Z")
-_FOLLOWS = re.compile(
-    r"\s*(?:[(\[][^()\[\]]*[)\]]\s*|(?:of\s+|/\s*)[\d,]+\s+)?(?:(?!(?:and|or|with|but|while)\b)[a-z-]+\s+){0,2}\Z"
-)
-_CONTINUES = re.compile(r"(?:[(,/→]|->|\b(?:to|from|as|and|or|vs\.?|versus|with|against))\s*\Z", re.IGNORECASE)
-_OUT_OF = re.compile(r"\s*(?:/|(?:out\s+)?of(?:\s+the)?)\s*(\d[\d,]{0,12})(?<!,)")
-
+_ANY = r"[-−]?\d*[.·,]?\d+(?:\s?%)?"
+_DECIMAL = re.compile(r"(?<![\w.])(?:\d*[.·]\d+x?(?:e-?\d+)?(?:\s?%)?|\d+\s?%)")
+_NUMBER = re.compile(rf"(?<![\w.]){_ANY}(?:,\d{{3}})*x?")
+_JOINT = re.compile(r"[,;(/→]|\b(?:and|or|but|while|whereas|to|vs|versus|against|compared\s+(?:with|to))\b", re.I)
+_LEVEL = re.compile(r"\d\d(?:\.\d)?\s?%(?=\s*(?:CI|confidence|interval|Wilson))", re.I)
 _CI = r"\b(?:CIs?|intervals?)\b"
-_OPENS_INTERVAL = rf"(?:[(\[]|{_CI}[\s:,=)\]]*(?:of|was|from)?)\s*"
+_OPENS = rf"(?:[(\[]|(?:[,;(\[]\s*)?(?:confidence\s+)?(?:interval\s+\[)?{_CI}[\s:,=)\]]*(?:of|was|from)?)\s*"
 _TO = r"\s*(?:[–,-]|to)\s*"
-_LOW_END = re.compile(rf"{_OPENS_INTERVAL}\Z", re.IGNORECASE)
-_HIGH_END = re.compile(rf"{_OPENS_INTERVAL}[\d.·]+%?{_TO}\Z", re.IGNORECASE)
-_OF_AN_INTERVAL = re.compile(rf"{_CI}|\b(?:lower|upper|low|high)\b", re.IGNORECASE)
-
-_LOOK = re.compile(r"\blook[\s-]+(?:[^\s:]+:)?(\d+)\b", re.IGNORECASE)
-_AT_LOOK = re.compile(rf"(?:\A\W*|\b(?:at|in|for)\s+){_LOOK.pattern}", re.IGNORECASE)
-
-_AT_MOST = re.compile(r"(?:<=?|≤|\b(?:below|under|at\s+most|(?:less|fewer|lower)\s+than))\s*\Z", re.IGNORECASE)
+_INTERVAL = re.compile(rf"{_OPENS}(?P<low>{_ANY}){_TO}(?P<high>{_ANY})\s*[)\]]?", re.I)
+_OUT_OF = re.compile(r"\s*(?:/|(?:out\s+)?of(?:\s+the)?)\s*(\d+(?:[,\u202f\u2009]\d{3})*)")
+_LOOK = re.compile(r"\b(?:look[\s-]+(?:[^\s:]+:)?|(?<=[^\W\d]):)(\d+)\b", re.I)
+_AT_MOST = re.compile(r"(?:<=?|≤|\b(?:below|under|at\s+most|(?:less|fewer|lower)\s+than))\s*\Z", re.I)
 _AT_LEAST = re.compile(
-    r"(?:(?<![-=])>=?|≥|\b(?:above|over|at\s+least|(?:more|greater|higher)\s+than|exceed(?:s|ed|ing)?))\s*\Z",
-    re.IGNORECASE,
+    r"(?:(?<![-=])>=?|≥|\b(?:above|over|at\s+least|(?:more|greater|higher)\s+than|exceed(?:s|ed|ing)?))\s*\Z", re.I
 )
-_NO_VALUE_BEFORE = re.compile(
-    r"(?:±|\b(?:than|by)|\bthreshold\s+of|\b(?:target|goal)\b[a-z\s]{0,20})\s*\Z", re.IGNORECASE
-)
-_NO_VALUE_AFTER = re.compile(r"\s+or\s+(?:more|less|higher|lower|better|above|below)\b")
-_OTHERS = re.compile(
-    rf"\bet\s+al\.?,?\s*(?:{re.escape(CITED)}|\(\d{{4}}\w?\))?\s*(?:report|reach|achiev|obtain|attain|found|show)"
-    r"|\b(?:earlier|previous|prior|published|other)\s+(?:work|stud(?:y|ies)|papers?|authors)\b",
-    re.IGNORECASE,
-)
-_OURS = re.compile(r"\b(?:we|ours?|here|this\s+(?:work|study|paper))\b", re.IGNORECASE)
-_OTHER_DATA = re.compile(
-    r"\b(?:train(?:ing)?|development|cross-validat\w+|inter-?\s?(?:reader|observer|rater))[\s-]+(?:set\s+)?"
-    r"(?:balanced|acc|agreement|AU|recall|log)(?:(?!test|sealed|held)[^\d;])*\Z",
-    re.IGNORECASE,
-)
-_OF_CALLS = re.compile(r"\b(?:tile|sample|image|patch|case|call|prediction)(?:e?s)?\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """What a figure's words say that it is."""
+
+    own: Named
+    """What its own clause names, with its row and column."""
+    named: Named
+    """The same, with each aspect that these leave open taken from the rest of the sentence."""
+    end: Literal["low", "high"] | None
+    """Which end of an interval it is written as."""
+    is_beside: bool
+    """True unless unknown words come between it and the metric's name, as in "accuracy 9% and humidity 8%"."""
+    clause_is_plain: bool
+    """True if every word of its own clause is known."""
+    is_plain: bool
+    """True if every word that could qualify it is known."""
 
 
 class Vocabulary:
-    """Finds the words that name metrics. A *family* is the metrics that one word names, such as every recall.
+    """Reads the words around figures.
 
     Args:
-        own: The names that analyses gave to their figures. Each is a family too.
+        names: The study's own names, each with its aspect and meaning, as in ``{"va": ("subgroup", "va")}``.
+        counts: The whole numbers that the study knows. Any other, such as an age, is an unknown word.
     """
 
-    def __init__(self, own: Iterable[str]) -> None:
-        names = sorted(own, key=lambda name: (-len(name), name))
-        words = {name: r"[\s_-]+".join(map(re.escape, re.split(r"[\s_-]+", name))) for name in names}
-        words |= WORDS | _OTHER_WORDS
-        self._families = list(words)
-        self._words = re.compile(rf"\b(?:{'|'.join(f'({each})' for each in words.values())})\b", re.IGNORECASE)
-
-    def _family(self, word: re.Match[str]) -> str:
-        return self._families[(word.lastindex or 1) - 1]
-
-    def _named_in(self, text: str) -> list[str]:
-        return [self._family(word) for word in self._words.finditer(text)]
-
-    def nearby(self, figure: Figure) -> list[str]:
-        """Return the families that the figure's sentence names."""
-        return self._named_in(f"{figure.before} | {figure.after}")
-
-    def beside(self, figure: Figure) -> list[str]:
-        """The families that lead up to a figure or directly follow it, or else head its column or row."""
-        heading = self._named_in(figure.column) or self._named_in(figure.row)
-        if _ends_an_interval(figure):
-            named = self._named_in(figure.before)[-1:] or heading[:1] or self._named_in(figure.after)[:1]
-            return [INTERVAL if named == ["accuracy"] else FOREIGN] if named else []
-        leading = [
-            self._family(word)
-            for word in self._words.finditer(figure.before)
-            if _LEADS_UP.match(gap := figure.before[word.end() :]) and not _RESULT.search(gap)
+    def __init__(self, names: Mapping[str, tuple[str, str]], counts: Collection[int]) -> None:
+        self._counts = {str(each) for each in counts}
+        self._patterns = [
+            (re.compile(rf"(?<!\w)(?:{words})(?!\w)", re.I), ("metric", name)) for name, words in METRICS.items()
         ]
-        following = self._words.search(figure.after)
-        # In "accuracy 94.3% balanced 92.1%", the second word belongs to the figure after it.
-        is_taken = leading and following and re.match(r"[\s:=]*\d", figure.after[following.end() :])
-        if following and not is_taken and _FOLLOWS.match(figure.after[: following.start()]):
-            return [self._family(following)]
-        return leading or heading
+        self._patterns += [(re.compile(rf"(?<!\w)(?:{words})(?!\w)", re.I), each) for each, words in QUALIFIERS.items()]
+        self._names = {_spaced(name): meaning for name, meaning in names.items()}
+        spelt = [r"[\s_=-]+".join(map(re.escape, name.split())) for name in sorted(self._names, key=len, reverse=True)]
+        self._own_names = re.compile(rf"(?<!\w)(?:{'|'.join(spelt) or '(?!)'})(?!\w|[.,]\d)", re.I)
 
-    def doubt(self, figure: Figure) -> str | None:
-        """Return why a figure beside a metric's name may not be this study's value of it, or None."""
-        if relation(figure) or _NO_VALUE_BEFORE.search(figure.before[-40:]) or _NO_VALUE_AFTER.match(figure.after):
-            return "a bound or a difference"
-        since_ours = _OURS.split(figure.before)[-1]
-        if _OTHERS.search(since_ours) or CITED in figure.row or "et al" in figure.row:
-            return "someone else's"
-        nearby = self.nearby(figure)
-        is_share = figure.percent and re.match(r"\s+of\s", figure.after) and "correct" not in nearby
-        is_lone_digit = figure.whole and figure.digits == 1 and len(set(nearby)) == 1
-        if is_share or (is_lone_digit and not _OF_CALLS.search(f"{figure.before} {figure.after}")):
-            return "about something else"
-        return None
+    def read(self, figure: Figure) -> Phrase:
+        """Return what the words of a figure's sentence, row and column say that it is."""
+        before, after, end = _without_intervals(figure)
+        after = after.replace(CITED, " cited ")  # a citation after a figure does not say that it is another's
+        after = after[: next((each.start() for each in _joints(after) if each[0] == ";" and "(" not in before), None)]
+        others = _NUMBER if figure.whole else _DECIMAL
+        *earlier, lead = others.split(before)
+        skipped = total.end() if figure.whole and (total := _OUT_OF.match(after)) else 0
+        tail, *later = others.split(after[skipped:])
+        # Words between two figures belong to both, unless a comma or a word such as "and" parts them.
+        if earlier and (joints := _joints(lead)):
+            earlier.append(lead[: joints[0].start()])
+            lead = lead[joints[0].end() :]
+        if later and (joints := _joints(tail)):
+            tail = tail[: joints[-1].start()]
+        headings = _without_level(f"{figure.row} ; {figure.column}")
+        own, clause_is_plain = self._scan(f"{headings} ; {lead} ; {after[:skipped].replace('out', '')} {tail}")
+        # What opens or closes a sentence may hold for all its figures, as in "at the second hospital".
+        around, around_is_plain = self._scan(
+            " ; ".join([*(_JOINT.sub(";", each) for each in earlier[1:]), *earlier[:1], *later[-1:]])
+        )
+        near, near_is_plain = self._scan(f"{headings} ; {_JOINT.split(lead)[-1]} ; {_JOINT.split(tail)[0]}")
+        is_share = figure.percent and re.match(r"\s+of\s", after) and "correct" not in own.get("metric", ())
+        if relation(figure) or is_share or before.rstrip().endswith("±"):
+            own["doubt"] = {"a bound, a spread or a share"}
+        is_beside = "metric" in near or near_is_plain
+        return Phrase(own, around | own, end, is_beside, clause_is_plain, clause_is_plain and around_is_plain)
+
+    def _scan(self, text: str) -> tuple[Named, bool]:
+        """What ``text`` names, and whether all its other words are neutral. The longest name wins, then the study's."""
+        found = [
+            (each, self._names.get(_spaced(each[0]), ("doubt", "unclear"))) for each in self._own_names.finditer(text)
+        ]
+        found += [(each, ("look", each[1])) for each in _LOOK.finditer(text)]
+        found += [(each, meaning) for pattern, meaning in self._patterns for each in pattern.finditer(text)]
+        named: Named = defaultdict(set)
+        rest = ""
+        reached = 0
+        for words, (aspect, meaning) in sorted(found, key=lambda pair: (pair[0].start(), -pair[0].end())):
+            if words.start() >= reached:
+                named[aspect].add(meaning)
+                rest += text[reached : words.start()] + " "
+                reached = words.end()
+        rest = re.sub(r"(?<=\d)[,\u202f\u2009](?=\d{3})", "", rest + text[reached:])
+        left = re.findall(r"\w+|[<>≤≥≠±Δ?†‡]", rest.casefold())
+        return dict(named), all(word in NEUTRAL or word in self._counts for word in left)
 
 
-def _ends_an_interval(figure: Figure) -> bool:
-    close = (f"({figure.before}" if re.search(_CI, figure.column) else figure.before)[-40:]
-    return bool(_HIGH_END.search(close) or (_LOW_END.search(close) and re.match(rf"{_TO}\d", figure.after)))
+def _spaced(name: str) -> str:
+    return " ".join(re.split(r"(?<=.)[\s_=-]+", name.lower())).strip()
 
 
-def carries_on(figure: Figure) -> bool:
-    """Return True if a metric named earlier can apply to the figure, unlike "accuracy 94% and prevalence 9%"."""
-    return not _RESULT.search(figure.before) or bool(_CONTINUES.search(figure.before[-20:]))
+def _joints(gap: str) -> list[re.Match[str]]:
+    """What parts two figures' words. Brackets that close again, as in "0.86 (full) and 0.74", part nothing."""
+    return list(_JOINT.finditer(re.sub(r"\([^()]*\)", lambda each: " " * len(each[0]), gap)))
 
 
-def may_end_an_interval(figure: Figure) -> bool:
-    """Return True if the figure is written as an interval's end, or follows a word such as "CI"."""
-    return _ends_an_interval(figure) or bool(_OF_AN_INTERVAL.search(f"{figure.column} {figure.before[-60:]}"))
+def _without_level(text: str) -> str:
+    return _LEVEL.sub(lambda level: "" if re.fullmatch(r"95\s?%", level[0]) else f"{OTHER_LEVEL} ", text)
+
+
+def _without_intervals(figure: Figure) -> tuple[str, str, Literal["low", "high"] | None]:
+    """The words before and after a figure. An interval's end gets those of the figure whose interval it is."""
+    before = _without_level(figure.before)
+    after = _without_level(figure.after)
+    if re.search(_CI, figure.column) and re.fullmatch(rf"\s*{_ANY}{_TO}{_ANY}\s*", f"{before}0{after}"):
+        before = f"({before}"
+    end: Literal["low", "high"] | None = None
+    sentence = f"{before}0{after}"
+    for interval in _INTERVAL.finditer(sentence):
+        if len(before) in (interval.start("low"), interval.start("high")):
+            end = "low" if len(before) == interval.start("low") else "high"
+            before = sentence[: interval.start()]
+            after = sentence[interval.end() :]
+            if estimates := list(_DECIMAL.finditer(before)):
+                after = before[estimates[-1].end() :] + after
+                before = before[: estimates[-1].start()]
+            break
+    return _INTERVAL.sub(" ", before), _INTERVAL.sub(" ", after), end
 
 
 def relation(figure: Figure) -> Callable[[Fraction, Fraction], bool] | None:
@@ -153,26 +158,4 @@ def relation(figure: Figure) -> Callable[[Fraction, Fraction], bool] | None:
 def out_of(figure: Figure) -> int | None:
     """Return the total that follows a count, such as the 5,380 of "5,073/5,380", or None."""
     found = _OUT_OF.match(figure.after)
-    return int(found[1].replace(",", "")) if found else None
-
-
-def is_of_other_data(figure: Figure) -> bool:
-    """Return True if the figure is said to be a training, cross-validated or inter-reader score."""
-    return bool(_OTHER_DATA.search(figure.before) or _OTHER_DATA.search(figure.column))
-
-
-def looks_named(figure: Figure) -> set[int]:
-    """Return the numbers of the looks that the figure's headings name, or else that its sentence names."""
-    return set(
-        map(int, _LOOK.findall(f"{figure.row} {figure.column}") or _LOOK.findall(f"{figure.before} {figure.after}"))
-    )
-
-
-def look_meant(figure: Figure) -> int | None:
-    """Return the number of the one look that the figure is plainly given to, or None."""
-    if len(looks := looks_named(figure)) != 1:
-        return None
-    leading = _AT_LOOK.search(figure.before)
-    led_to = leading and not re.search(r"[\d;]|\b(?:and|but)\b", figure.before[leading.end() :])
-    in_prose = led_to or re.match(r"\s+(?:at|in|for)\s+look\b", figure.after)
-    return looks.pop() if in_prose or _LOOK.search(f"{figure.row} {figure.column}") else None
+    return int(re.sub(r"\D", "", found[1])[:18]) if found else None

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from ledger.base.text import text_of
 from ledger.errors import InputError
@@ -16,6 +17,9 @@ TABLE, ROW, CELL, SPANNED = "\ue001", "\ue002", "\ue003", "\ue004"
 FILLER = "\u200b"
 """Keeps a line that was emptied from ending its paragraph."""
 CITED = "[cited]"
+
+MACRO, UNDEFINED_MACRO = "/macro:", "/undefined:"
+"""Begin a reference that stands for a macro or a variable. Its name follows, quoted as in a URL."""
 
 MARKER = re.compile(r"<!--\s*ledger:(.{1,600}?)-->|\{ledger:(.{1,600}?)\}", re.DOTALL)
 
@@ -40,7 +44,7 @@ def source_of(path: Path) -> str:
     check_size(len(data), path)
     text = text_of(data)
     if text is None or text.startswith("{\\rtf"):
-        raise InputError(f"{path} is not text, Markdown or LaTeX. Save it as plain text, and check that.")
+        raise InputError(f"{path} is not text, Markdown, LaTeX or .docx. Save it as one of these, and check that.")
     return text
 
 
@@ -62,7 +66,15 @@ def marked(text: str) -> Plain:
         references.append(" ".join((found[1] or found[2]).split()))
         return MARK + "\n" * found[0].count("\n")
 
+    text = re.sub(r"(?<=\d)\xa0(?=\d{3}(?!\d))", "\u202f", text)
     return Plain(MARKER.sub(mark, re.sub(f"[{MARK}-{SPANNED}\xa0]", " ", text)), references)
+
+
+def macro(name: str, printed: str | None) -> str:
+    """Return what a macro or a variable prints, marked with its name. A nought stands in for one with no value."""
+    if printed is None or not re.search("[0-9]", printed):
+        return f"{FILLER}0.0<!--ledger:{UNDEFINED_MACRO}{quote(name)[:580]}-->"
+    return f"{FILLER}{printed}<!--ledger:{MACRO}{quote(name)[:580]}-->"
 
 
 def blanked(found: re.Match[str]) -> str:

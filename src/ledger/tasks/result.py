@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -17,15 +17,6 @@ from ledger.tasks.metrics import Ends, Metric, Undefined, Value
 _GROUPS_LISTED = 6
 _METRICS_IN_BRIEF = 3
 _LINE_WIDTH = 100
-
-
-class Quotable(NamedTuple):
-    """A figure of a report that is no metric, but that a manuscript may quote as if it were the metric ``like``."""
-
-    like: str
-    words: str
-    value: Fraction
-    kind: str
 
 
 class Result(Measured):
@@ -178,10 +169,6 @@ class Result(Measured):
         return ". ".join(told)
 
     # What only some tasks have
-
-    def quotables(self) -> Iterator[Quotable]:
-        """Yield the other figures that a report gives."""
-        yield from ()
 
     def compared(self, before: "Result", number: int, names: tuple[str, str]) -> Comparison | None:
         """Compare this result's calls with an earlier one's, or return None if the look did not pair them.

@@ -47,7 +47,7 @@ def check_report(project: Project | None, path: Path, format: str) -> Path | Non
         UsageError: If the file is the user's own, or was edited.
     """
     from ledger.review.reports.content import Content
-    from ledger.review.reports.formats import FORMATS
+    from ledger.review.reports.formats import WRITERS
 
     if project and not destinations.is_replaceable(path):
         text = path.read_bytes().replace(b"\r", b"").decode(errors="replace")
@@ -55,7 +55,7 @@ def check_report(project: Project | None, path: Path, format: str) -> Path | Non
         blob = project.log().blob
         for size in _possible_sizes(text, entries):
             then = verify_entries(entries[:size], blob, chain_checked=size)
-            if FORMATS[format](Content(then.study, then.root, blob)).replace("\r", "") == text:
+            if WRITERS[format](Content(then.study, then.root, blob)).replace("\r", "") == text:
                 return None
             if not own_files.exists(_place(path)) and _is_by_first_release(text, format, then, blob):
                 return _set_aside(path)
@@ -69,6 +69,8 @@ def _is_by_first_release(text: str, format: str, then: Verification, blob: Calla
     from ledger.review.reports.content import Content
     from ledger.review.reports.formats import FORMATS
 
+    if format not in _FIRST_RELEASE:
+        return False
     if not upgrades.is_from_first_release(then.study.entries[-1].format) or _LATER_WORDING.search(text):
         return False
     if not re.fullmatch(_FIRST_RELEASE[format].replace("LEDGER_ID", then.study.id[:16]), text, re.DOTALL):

@@ -10,7 +10,7 @@ from ledger.log.entries import check_chain
 from ledger.protocol import kinds
 from ledger.review.bundles import write_bundle
 from ledger.review.reports.content import Content
-from ledger.review.reports.formats import FORMATS, format_named
+from ledger.review.reports.formats import WRITERS, format_named
 from ledger.review.verification import Verification, check_against, verify_entries
 from ledger.workflow import destinations
 from ledger.workflow.project import Project
@@ -72,12 +72,12 @@ def report(project: Project, format: str = "md") -> str:
 
     Args:
         project: The project.
-        format: ``md``, ``json``, ``csv``, ``html`` or ``tex``.
+        format: ``md``, ``json``, ``csv``, ``html`` or ``tex``; or ``macros`` or ``variables``, for the figures alone.
 
     Raises:
         VerificationError: If the ledger does not verify.
     """
-    write = FORMATS[format_named(format)]
+    write = WRITERS[format_named(format)]
     verified = verify(project)
     return write(Content(verified.study, verified.root, project.log().blob))
 

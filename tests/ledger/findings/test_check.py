@@ -8,7 +8,6 @@ import pytest
 import ledger
 from ledger.findings import proofreading, references
 from ledger.manuscripts import documents, latex, markdown, plain
-from support.imagined import counts_of, imagined
 from support.tutorials import DOCS
 
 
@@ -55,7 +54,13 @@ def slips(findings):
         ("Accuracy was 94.3% (95% confidence interval [CI] 93.7 to 94.9).", (1, "93.7", "93.6")),
         ("Kather et al. reported 90.0%, and our accuracy was 94.4%.", (1, "94.4%", "94.3%")),
         ("At this threshold accuracy was 94.4%.", (1, "94.4%", "94.3%")),
-        ("Training accuracy was higher than test accuracy, which was 94.4%.", (1, "94.4%", "94.3%")),
+        ("Training accuracy was 99.0%, and test accuracy 94.4%.", (1, "94.4%", "94.3%")),
+        ("At look 5, accuracy was 93.8%.", (1, "93.8%", "94.3%")),
+        ("| Metric | Look 5 |\n|---|---|\n| Accuracy | 93.8% |", (3, "93.8%", "94.3%")),
+        ("Look\tAccuracy\nLook 5\t93.8%", (2, "93.8%", "94.3%")),
+        ("Accuracy was above 94.3% <!-- ledger: 5 accuracy -->.", (1, "94.3%", "94.3%")),
+        ("Accuracy was 94$\\cdot$4%.", (1, "94·4%", "94.3%")),
+        *((f"It got 5{gap}074/5{gap}380.", (1, "5 074", "5,073")) for gap in "\u202f\u2009\xa0 "),
         ("It gained 29 and lost 1.", (1, "1", "0")),
         ("> Accuracy was\n> 94.4%.", (2, "94.4%", "94.3%")),
         ("An accuracy of 0.944<sup>12</sup>.", (1, "0.944", "0.943")),
@@ -101,7 +106,11 @@ def test_a_slip_is_found_with_its_line_and_the_right_value(judged, text, slip):
             "Model & MUS & STR \\\\ Ours & 0.946 & 0.653 \\end{tabular}",
             (1, "0.653", "0.652"),
         ),
-        ("$p = 3.6 \\times 10^{-9}$", (1, "3.6 × 10^-9", "3.7e-9")),
+        ("Accuracy was 94$\\cdot$4\\%.", (1, "94·4%", "94.3%")),
+        ("Accuracy was $94 \\cdot 4\\%$.", (1, "94·4%", "94.3%")),
+        ("It got 5\\,074/5~380.", (1, "5,074", "5,073")),
+        ("$3.6 \\cdot 10^{-9}$ % ledger: 5 p", (1, "3.6·10^-9", "3.7e-9")),
+        ("By a sign test, $p = 3.6 \\times 10^{-9}$", (1, "3.6 × 10^-9", "3.7e-9")),
         (
             "\\begin{tabular}{lp{2.5cm}r}\n\\toprule\nLook & Accuracy & Balanced \\\\\n\\midrule\n"
             "Look 5 & 94.3 (93.6--94.9) & \\textbf{92.2} \\\\\n\\end{tabular}",
@@ -116,16 +125,16 @@ def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
 @pytest.mark.parametrize(
     "text",
     [
-        "Accuracy was 94%, or 94.29%, or 0.9429, up from 93.8% (balanced 91.0%).",
-        "Accuracy (95% CI) was 94.3% (93.6 to 94.9), in Table 3.1 and version 1.2.3, at 0.5 µm.",
-        "Accuracy was 94.3% [93.6, 94.9]; 29 gained and 0 lost.",
-        "Their accuracy was 94.4% <!-- ledger: ignore -->. [Accuracy](https://example.org/94.4) was 94.3%.",
-        "## 2.1 Results\n\n![Accuracy](a.png){width=95%} was 94.3% [12], see doi 10.1007/978-3.",
+        "At look 5 accuracy was 94%, or 94.29%, or 0.9429, and at look 4 93.8%.",
+        "At look 5 accuracy (95% CI) was 94.3% (93.6 to 94.9). See Table 3.1 and version 1.2.3, at 0.5 µm.",
+        "At look 5 accuracy was 94.3% [93.6, 94.9]; 29 gained and 0 lost.",
+        "Their accuracy was 94.4% <!-- ledger: ignore -->. [Accuracy](https://example.org/94.4) at look 5 was 94.3%.",
+        "## 2.1 Results\n\n![Accuracy](a.png){width=95%} at look 5 was 94.3%. See [12], doi 10.1007/978-3.",
         "The gain was clear (p < 0.001 <!-- ledger: 5 p -->), at an accuracy above 90% <!-- ledger: 5 accuracy -->.",
-        "At look 5 accuracy was 94.3%, up from 93.8%; 94.6% of muscle tiles were called correctly.",
-        "| Model | Accuracy | 95% CI |\n|---|---|---|\n| ours | 94.3 | 93.6–94.9 |",
-        "Accuracy on muscle was 95%, and its accuracy for adipose tissue 93%.",
-        "Write `<!-- ledger: nonsense -->` after an accuracy of 94.3%.",
+        "At look 5 accuracy was 94.3%; 94.6% of MUS tiles were called correctly.",
+        "| Model | Accuracy | 95% CI |\n|---|---|---|\n| round5 | 94.3 | 93.6–94.9 |",
+        "At look 5, accuracy on MUS was 95%, and its accuracy for ADI 93%.",
+        "Write `<!-- ledger: nonsense -->`. The accuracy of round5 is 94.3%.",
     ],
 )
 def test_correct_roundings_and_numbers_that_are_no_results_pass_even_strictly(judged, text):
@@ -149,11 +158,12 @@ def test_correct_roundings_and_numbers_that_are_no_results_pass_even_strictly(ju
         "Age differed (p = 0.001).",
         "The F1 score was 0.946.",
         "Humidity was 94.4%.",
-        "At look 5, accuracy was 93.8%.",
+        "Look 5 had 94.4% validation accuracy.",
+        "Look 5 had 94.3% validation accuracy.",
+        "At look 5 the Clopper-Pearson lower bound of accuracy was 93.7%.",
+        "Accuracy was 94.3%.",
         "Recall for STR was 94.6%.",
-        "| Metric | Look 5 |\n|---|---|\n| Accuracy | 93.8% |",
         "| Method | Accuracy |\n|---|---|\n| CNN [4] | 94.4 |",
-        "Look\tAccuracy\nLook 5\t93.8%",
     ],
 )
 def test_a_figure_that_may_be_about_something_else_is_listed_not_accused(judged, text):
@@ -163,14 +173,19 @@ def test_a_figure_that_may_be_about_something_else_is_listed_not_accused(judged,
 @pytest.mark.parametrize(
     "text",
     [
-        "Accuracy was 94.3% and prevalence was 94.2%.",
-        "Accuracy and F1 were 94.3% and 94.2%.",
-        "Balanced accuracy was 92.1% (91.1–93.0).",
+        "At look 5 accuracy was 94.3% and prevalence was 94.2%.",
+        "At look 5 balanced accuracy was 92.1% (93.6–94.9).",
+        "At look 5 accuracy was 94.3% (Clopper-Pearson 95% CI 93.7–94.9).",
     ],
 )
 def test_a_metrics_name_does_not_reach_the_figures_of_another(judged, text):
     first, *rest = judged(text)
-    assert first.status == "agrees" and {each.status for each in rest} == {"untied"}
+    assert first.status != "wrong" and {each.status for each in rest} == {"untied"}
+
+
+@pytest.mark.parametrize("text", ["Accuracy and F1 were 94.3% and 94.2%.", "94.4% validation and 94.3% test accuracy."])
+def test_a_figure_beside_the_true_one_is_no_slip_of_it(judged, text):
+    assert not slips(judged(text))
 
 
 def test_a_near_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
@@ -181,7 +196,7 @@ def test_a_near_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
 def test_auroc_may_have_more_digits_than_a_look_keeps():
     """The repository's own look stored 0.9692."""
     project = ledger.Project(shutil.copy(DOCS.parent / "ledger.db", "."))
-    Path("paper.md").write_text("AUROC 0.96921. AUROC 0.96918 <!-- ledger: sealed:0 auroc -->. AUROC 0.9693.")
+    Path("paper.md").write_text("Look 0: AUROC 0.96921. AUROC 0.96918 <!-- ledger: sealed:0 auroc -->. AUROC 0.9693.")
     assert [each.status for each in ledger.check_document(project, "paper.md")] == ["agrees", "agrees", "wrong"]
 
 
@@ -237,11 +252,14 @@ def test_a_document_that_cannot_be_checked_does_not_pass(lab_book, content, caus
         ledger.check_document(lab_book, "paper")
 
 
-@pytest.mark.usefixtures("looked")
-def test_a_groups_accuracy_is_tied_where_there_is_no_interval():
-    called = ["TUM"] * 93 + ["STR"] * 7 + ["TUM"] * 71 + ["STR"] * 29
-    counts = counts_of(["TUM"] * 200, called, ["a"] * 100 + ["b"] * 100)
-    study = imagined(ledger.Project.find(), [counts]).study
-    Path("paper.md").write_text("Accuracy was 93.0% on one slide.\n\nAccuracy was 71.0%.\n\nAccuracy was 64.0%.\n")
-    found = [(each.status, each.reference) for each in ledger.check_document(study, "paper.md")]
-    assert found == [("agrees", "sealed:0 accuracy of a group")] * 2 + [("untied", None)]
+def test_strict_wants_a_reference_and_an_adaptive_figure_is_named_so(cli, lab_book, monkeypatch):
+    monkeypatch.setenv("LEDGER_DB", str(lab_book.path))
+    Path("paper.md").write_text("At look 5 accuracy was 94.3%.")
+    assert (
+        "paper.md:1: 94.3% agrees with sealed:5 accuracy, which is adaptive"
+        in cli("ledger", "check", "paper.md").stdout
+    )
+    assert "needs a reference" in cli("ledger", "check", "paper.md", "--strict", code=4).stdout
+    Path("paper.md").write_text("Accuracy was 94.3% <!-- ledger: 5 accuracy -->.")
+    [figure] = cli("ledger", "check", "paper.md", "--strict", "--json").json()["figures"]
+    assert (figure["standing"], figure["explicit"]) == ("adaptive", True)

@@ -70,11 +70,12 @@ def test_check_finds_the_lab_books_erratum_and_nothing_else(run, shared):
     wrong = [(each["line"], each["written"], each["right"]) for each in found if each["status"] == "wrong"]
     assert wrong == [(line, "92.2%", "92.1%") for line in (6, 8, 52)]
     for written in ("94.3%", "93.8%", "91.0%", "92.15%", "4 × 10⁻⁹", "0.946"):
-        assert {each["status"] for each in found if each["written"] == written} == {"agrees"}
+        assert {each["status"] for each in found if each["written"] == written} in ({"untied"}, {"agrees", "untied"})
     assert ":52: 92.2% should be 92.1% (sealed:5 balanced_accuracy)" in run("check", document, code=4).stdout
 
 
 @pytest.mark.parametrize("format", ["md", "tex"])
 def test_the_ledgers_own_report_passes_its_check(run, format):
     run("report", "-o", f"report.{format}")
-    assert run("check", f"report.{format}", "--json").json()["agrees"] > 60
+    found = run("check", f"report.{format}", "--json").json()
+    assert found["wrong"] == 0 and found["agrees"] >= 12

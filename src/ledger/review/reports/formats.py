@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from ledger.errors import UsageError
-from ledger.review.reports import caveats, csv_report, html, latex, markdown, methods
+from ledger.review.reports import caveats, csv_report, figure_files, html, latex, markdown, methods
 from ledger.review.reports.content import Content
 from ledger.review.reports.outline import outline
 
@@ -24,7 +24,9 @@ FORMATS: dict[str, Callable[[Content], str]] = {
     "tex": lambda content: latex.render(outline(content)),
 }
 """The function that writes each format, by the format's file extension."""
-_OTHER_NAMES = {"markdown": "md", "latex": "tex", "htm": "html"}
+WRITERS = FORMATS | {"macros": figure_files.macros, "variables": figure_files.variables}
+"""The same, with the files of figures that a manuscript reads. Those are no reports, and no archive holds them."""
+_OTHER_NAMES = {"yml": "variables", "yaml": "variables", "markdown": "md", "latex": "tex", "htm": "html"}
 
 
 def report_schema() -> str:
@@ -33,14 +35,14 @@ def report_schema() -> str:
 
 
 def format_named(name: str) -> str:
-    """Return the key in ``FORMATS`` for a name such as ``md`` or ``LaTeX``.
+    """Return the key in ``WRITERS`` for a name such as ``md`` or ``LaTeX``.
 
     Raises:
         UsageError: If there is no such format.
     """
     format = _OTHER_NAMES.get(name.lower(), name.lower())
-    if format not in FORMATS:
-        raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join(FORMATS)}.")
+    if format not in WRITERS:
+        raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join(WRITERS)}.")
     return format
 
 

@@ -17,7 +17,7 @@ from ledger.tasks.comparisons import Comparison
 from ledger.tasks.evaluation import FEWEST_GROUPS, Evaluation, StoredFigure
 from ledger.tasks.measured import GroupFigure
 from ledger.tasks.metrics import Ends, Metric, MetricSpec, Undefined, Value
-from ledger.tasks.result import Quotable, Result
+from ledger.tasks.result import Result
 from ledger.tasks.settings import Scoring
 
 MOST_CLASSES_IN_FULL = 50
@@ -116,12 +116,6 @@ class Score(Counts, Result):
         if not isinstance(before, Score) or before.scoring.unit != self.scoring.unit:
             return None
         return comparison.compared(before, self, number, names, before.merges == self.merges)
-
-    def quotables(self) -> Iterator[Quotable]:
-        """See ``Result``."""
-        for route in self.counts["routes"]:
-            words = f"correct on the route {route['route'] or 'other'}"
-            yield Quotable("correct", words, Fraction(sum(route["correct"].values())), "count")
 
     def summary(self, *, whole: bool = True) -> Json:
         """See ``Result``."""

@@ -1,0 +1,73 @@
+"""The English words that ``phrasing`` knows. A figure among any other words agrees with nothing."""
+
+import re
+
+from ledger.manuscripts.plain import CITED
+
+METRICS = {
+    "balanced_accuracy": r"balanced(?:[\s_-]+(?:accurac(?:y|ies)|agreement|acc))?|b(?:al\.?[\s_-]*)?acc(?:uracy)?"
+    r"|(?:mean|macro|average)(?:[\s-]+(?:averaged|per[\s-]class|class))?[\s-]+recall",
+    "baseline": r"majority(?:[\s-]+class)?(?:\s+baseline)?(?:\s+accuracy)?",
+    "accuracy": r"accurac(?:y|ies)|acc|agreement",
+    "sensitivity": r"sensitivit(?:y|ies)|sens",
+    "specificity": r"specificit(?:y|ies)|spec",
+    "ppv": r"positive\s+predictive\s+value",
+    "npv": r"negative\s+predictive\s+value",
+    "auprc": r"AUPR|PR[\s-]AUC|AUC[\s-]PR|average\s+precision|area\s+under\s+the\s+precision\W+recall\s+curve",
+    "auroc": r"AUC[\s-]ROC|(?:ROC[\s-])?AUCs?|area\s+under\s+the\s+(?:ROC\s+|receiver[\w\s-]{1,30})?curve",
+    "log_loss": r"logloss|cross[\s-]entropy",
+    "brier": r"Brier",
+    "kappa_quadratic": r"quadratic(?:ally)?[\s-]+(?:weighted\s+)?(?:kappa|κ)",
+    "kappa": r"(?:Cohen['’]s\s+)?(?:kappa|κ)",
+    "r2": r"R\^2",
+    "rmse": r"root[\s-]mean[\s-]squared?\s+error",
+    "mae": r"mean\s+absolute\s+error",
+    "c_index": r"concordance(?:\s+index)?|C[\s-]statistic",
+    "correct": r"correct(?:ly)?|right",
+    "p": r"sign\s+test\W+(?:\w+\s+)?p",
+    "a metric that no look has": r"p(?:[\s-]values?)?|top-[2-9]\W+accuracy",
+}
+"""Other words for a metric than its own name. Where two could match, the first wins."""
+
+ALSO_CALLED = {
+    "accuracy": {"correct"},
+    "correct": {"accuracy"},
+    "recall": {"sensitivity", "accuracy", "correct"},
+    "sensitivity": {"recall"},
+    "precision": {"ppv"},
+    "ppv": {"precision"},
+}
+"""The other metrics whose words may stand for a metric. A class's accuracy, for one, is its recall."""
+
+OURS, TEST, WHOLE_SET = "ours", "the test set", "the whole set"
+OTHER_LEVEL = "otherlevel"
+"""Stands for an interval's level where that is not 95%."""
+QUALIFIERS = {
+    ("author", OURS): r"we|ours?|this\s+(?:work|study|paper)",
+    ("author", "others"): rf"{re.escape(CITED)}|et\s+al|they|their|literature"
+    r"|(?:earlier|previous|prior|published|other)\s+(?:work|stud(?:y|ies)|papers?|authors|models)",
+    ("data", TEST): r"test|sealed|held[\s-]out",
+    ("data", "other"): r"train(?:ing)?|dev(?:elopment)?|val|(?<!external\s)validation|cross-validat\w+|tuning|folds?"
+    r"|inter-?\s?(?:reader|observer|rater)|(?:one|each|worst|best)\s+(?:slide|group|patient|seed)",
+    ("subgroup", WHOLE_SET): r"overall|pooled|(?:full|whole|entire)\s+(?:test\s+)?(?:set|cohort|data)",
+    ("method", "named"): r"Clopper\W+Pearson|exact(?!\W+(?:match|sign))|Wald|Agresti\W+Coull|Jeffreys|bootstrap\w*"
+    rf"|credible|{OTHER_LEVEL}",
+    (
+        "doubt",
+        "a bound or a difference",
+    ): r"than|by(?=\s*(?:about\s*)?;)|above|below|over|under|least|most|exceed\w*|differen\w+|bounds?"
+    r"|limits?|range|IQR|S[DE]|threshold\s+of|target|goal|points?|or\s+(?:more|less|higher|lower|better)",
+}
+"""Words that say whose figure it is, of which data, or that it is no value of the metric at all."""
+
+NEUTRAL = frozenset(
+    re.split(
+        r"\s+",
+        """a an by the this its it s of on in at for with and or all as to is are was were has had have which here also
+        reach reaches reached achieve achieves achieved achieving attained obtained gave gives got yielded scored showed
+        appears called classified model classifier frozen score coefficient set data cohort class subgroup hospital site
+        sample samples tile tiles image images patient patients case cases row rows n ci confidence interval wilson
+        look confirmatory pre specified planned adaptive exploratory""",
+    )
+)
+"""Words that cannot change which figure is meant."""
