@@ -23,6 +23,7 @@ class Reading:
     """One for each crop."""
     refused: int
     """Crops that the normaliser left as they were."""
+    unfamiliar: bool
 
 
 def read_training(model: Model, mpp: float, tile: Tile) -> tuple[list[Fingerprint], Floats]:
@@ -56,7 +57,8 @@ def read_crops(model: Model, tile: Tile, crops: Sequence[Crop], refused: int = 0
         return rows[id(rgb)] if id(rgb) in rows and not retired else tile.measure(rgb, mpp, retired)
 
     call = call_crops(model, crops, measure)
-    return Reading(np.mean(list(rows.values()), axis=0), call.guess, tuple(crop.gate for crop in call.crops), refused)
+    gates = tuple(crop.gate for crop in call.crops)
+    return Reading(np.mean(list(rows.values()), axis=0), call.guess, gates, refused, call.unfamiliar)
 
 
 def _prints(tile: Tile, crops: Sequence[Crop]) -> list[Fingerprint]:

@@ -95,22 +95,30 @@ def transport(
 
 
 def _say_map(found: "Transport") -> None:
-
     titles = [version.title for version in found.versions]
+    null = found.null
     columns = []
     for version in found.versions:
-        counts = {kind: n for kind, n in version.map.counts().items() if n or kind != "undetermined"}
-        column = {f"Fields: {kind}": str(n) for kind, n in counts.items() if found.tissues}
+        column = {
+            f"Agreement: {part.tissue.name}": f"{part.agreed:,} of {part.regions:,} ({percent(part.share, 0)})"
+            for part in version.agreement
+        }
+        if found.model.familiarity:
+            column["Unfamiliar to the model"] = f"{version.unfamiliar:,} of {len(version.calls):,}"
+        for kind, n in version.map.counts().items():
+            if found.tissues and (n or kind != "undetermined"):
+                column[f"Fields: {kind}{_in_slides(null.span_of(kind)) if null else ''}"] = str(n)
         if version.map.is_complete:
-            column["Levels that moved"] = f"{version.map.moved()} of {len(version.map.rows)}"
-        for part in version.agreement:
-            column[f"Agreement: {part.tissue.name}"] = f"{part.agreed:,} of {part.regions:,} ({percent(part.share, 0)})"
+            name = f"Levels that moved{_in_slides(null.span_moved()) if null else ''}"
+            column[name] = f"{version.map.moved()} of {len(version.map.rows)}"
         for rate in version.gates:
             name = f"Gate: {rate.gate} ({percent(rate.training_rate, 2)} in training)"
             column[name] = f"{rate.flagged:,} of {rate.crops:,} ({percent(rate.rate)})"
         columns.append(column)
     say_table(["", *titles], ([name, *(column[name] for column in columns)] for name in columns[0]), right=titles)
     say("")
+    if summary := found.against_null():
+        say(summary, "")
     if found.map.is_complete:
         kinds = [kind for kind in found.map.counts() if found.tissues and kind != "undetermined"]
         header = [*kinds, "levels moved"]
@@ -120,6 +128,10 @@ def _say_map(found: "Transport") -> None:
         )
         say_table(["Family, as it is", *header], rows, right=header)
         say("")
+
+
+def _in_slides(span: tuple[int, int]) -> str:
+    return f" ({' to '.join(dict.fromkeys(map(str, span)))} in a slide left out)"
 
 
 @app.command()

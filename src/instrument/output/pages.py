@@ -5,6 +5,7 @@ import hashlib
 import io
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from PIL import Image
@@ -25,6 +26,11 @@ def page(template: str, **values: object) -> bytes:
 def write_page(path: Path, template: str, **values: object) -> None:
     """Fill the template of this name with ``values``, and write the page to ``path``."""
     durable.write(path, page(template, **values))
+
+
+def macros(template: str) -> Any:
+    """Return the macros of a template, as attributes that can be called. Each returns escaped markup."""
+    return _environment().get_template(template).module
 
 
 @cache

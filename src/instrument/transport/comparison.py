@@ -12,17 +12,17 @@ from instrument.classifier.model import Model
 from instrument.classifier.readings import Reading, read_external, read_training
 from instrument.classifier.treatments import RAW
 from instrument.colour.spaces import Floats
-from instrument.fields import FIELDS
 from instrument.tiles.batch import over_all
 from instrument.transport.design import Design, Tissue
+from instrument.transport.families import PANEL
 from instrument.transport.fieldmap import Measured, map_fields
+from instrument.transport.null import leave_out
 from instrument.transport.results import MIX_CAUTION, Agreement, GateRate, Side, Transport, Version
 from ledger import progress
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprint, Fingerprints
 from ledger.data.samples import Sample
 
-_PANEL = [(field.name, field.family) for field in FIELDS]
 _FEW_GROUPS = 5
 
 
@@ -49,25 +49,33 @@ def compare(
     with progress.waiting("Mapping the fields"):
         for treatment, read in zip(treatments, zip(*readings, strict=True), strict=True):
             away = _measured(external, [reading.values for reading in read])
-            field_map = map_fields(home, away, _PANEL, design.thresholds)
+            field_map = map_fields(home, away, PANEL, design.thresholds)
             calls = {sample.name: reading.call for sample, reading in zip(external.samples, read, strict=True)}
             agreement = [
                 Agreement(tissue, Counter(calls[sample.name] for sample in part))
                 for tissue, part in zip(tissues, external.parts, strict=False)
             ]
             refused = sum(reading.refused for reading in read)
-            versions.append(Version(treatment, field_map, calls, agreement, _gate_rates(model, read), refused))
+            unfamiliar = sum(reading.unfamiliar for reading in read)
+            gates = _gate_rates(model, read)
+            versions.append(Version(treatment, field_map, calls, agreement, gates, refused, unfamiliar))
+        groups = [sample.group for part in training.parts for sample in part]
+        null = leave_out(home, groups, PANEL, design.thresholds)
 
     notes = [] if tissues else [MIX_CAUTION]
     notes += [note for side in (training, external) for note in _limits(side, tissues, design.thresholds.min_regions)]
+    if null is None:
+        least = f"{design.thresholds.min_regions} regions{' of each tissue' if tissues else ''}"
+        cause = f"none has {least} and leaves as many" if any(groups) else "name them with --groups"
+        notes.append(f"No training slide could be left out ({cause}), so the counts have no yardstick.")
     if shared := sum(prints[0] in model.training for prints in theirs):
         notes.append(f"The model was trained on {count(shared, 'external region')}, which flatters the agreement.")
     if model.settings.macenko:
         notes.append("The model normalises its input. Here it does so only under 'After Macenko'.")
     if refused := sum(version.refused for version in versions):
-        notes.append(f"Macenko's method found no two stains in {count(refused, 'crop')}, left unnormalised.")
+        notes.append(f"Macenko's method could not separate the stains of {count(refused, 'crop')}, left unnormalised.")
     seen = Fingerprints(fingerprint for prints in (*ours, *theirs) for fingerprint in prints)
-    return Transport(training, external, tissues, versions, model, notes), seen
+    return Transport(training, external, tissues, versions, model, notes, null), seen
 
 
 def _cleared(side: Side, prints: Sequence[list[Fingerprint]]) -> Side:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from instrument.colour.spaces import Floats
 from instrument.transport.categories import INFORMATIVE, Category, Shift, Thresholds, categorise
+from instrument.transport.families import members
 from instrument.transport.separation import Separation, separations
 from ledger.errors import InputError
 
@@ -39,6 +40,10 @@ class Measured:
             raise InputError("the fields must be a table of finite numbers, with a row for each region.")
         if any(column is not None and len(column) != len(self.values) for column in (self.is_first, self.groups)):
             raise InputError("the tissues and the groups must each have one entry for each row of fields.")
+
+    def only(self, rows: NDArray[np.bool_]) -> "Measured":
+        """Return the regions that a mask picks, without their groups."""
+        return Measured(self.values[rows], None if self.is_first is None else self.is_first[rows])
 
     @cached_property
     def parts(self) -> list[NDArray[np.bool_]]:
@@ -89,7 +94,7 @@ class FieldMap:
 
     def of(self, family: str | None) -> list[FieldRow]:
         """Return the rows of one family, or all rows if ``family`` is None."""
-        return [row for row in self.rows if family in (None, row.family)]
+        return [row for row in self.rows if family is None or row.family in members(family)]
 
     def counts(self, family: str | None = None) -> dict[Category, int]:
         """Count the fields in each category, for one family or for all."""
@@ -102,7 +107,20 @@ class FieldMap:
 
     def moved(self, family: str | None = None) -> int:
         """How many fields' levels shifted by the threshold or more, whatever their category."""
-        return sum(bool(row.shift and row.shift.magnitude >= self.thresholds.shift) for row in self.of(family))
+        return sum(map(self._has_moved, self.of(family)))
+
+    def fails(self, row: FieldRow) -> bool:
+        """Return whether a field shifts or breaks; without labels, whether its level moved."""
+        return row.category in (Category.SHIFTED, Category.BREAKS) if row.category else self._has_moved(row)
+
+    @property
+    def failing_share(self) -> Fraction | None:
+        """The share of the informative fields that fail; without labels, of all fields. None if it is undefined."""
+        among = self.informative() if self.rows[0].category else len(self.rows)
+        return Fraction(sum(map(self.fails, self.rows)), among) if among and self.is_complete else None
+
+    def _has_moved(self, row: FieldRow) -> bool:
+        return bool(row.shift and row.shift.magnitude >= self.thresholds.shift)
 
     @property
     def is_complete(self) -> bool:

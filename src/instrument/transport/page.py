@@ -1,6 +1,7 @@
 """What the map's page shows: example regions, the largest shifts, changes of category and predicted thresholds."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,7 +11,7 @@ from pathlib import Path
 from instrument.classifier.model import crops_of
 from instrument.classifier.treatments import RAW, treated
 from instrument.fields import FIELDS
-from instrument.output.pages import embedded, write_page
+from instrument.output.pages import embedded, macros, write_page
 from instrument.tiles.draws import shuffled
 from instrument.tiles.tile import open_tile
 from instrument.transport.categories import INFORMATIVE, Category
@@ -19,6 +20,9 @@ from instrument.transport.results import Side, Transport, Version, remark_on
 from ledger import Plan
 from ledger.data.samples import Sample
 
+FIGURES = ("agreement", "counts", "separation", "families", "shifts")
+"""The figures that a map may have. Each is also written as a file, such as ``map.agreement.svg``."""
+_DEFINITIONS = {field.name: field.definition for field in FIELDS}
 _EXAMPLES = 8
 _LARGEST_SHIFTS = 12
 
@@ -40,29 +44,72 @@ class Mark:
     text: str
 
 
-def write_map_page(path: Path, transport: Transport, plan: Plan | None) -> None:
-    """Write the map's HTML page. The thresholds that ``plan`` predicts are marked on the bars of agreement."""
-    shifts = _largest_shifts(transport.map)
-    sizes = [
-        shift.size for version in transport.versions for at in shifts for shift in version.map.rows[at].shifts if shift
-    ]
-    furthest = max([transport.map.thresholds.shift, *(abs(size) for size in sizes if size)])
+def write_map_page(path: Path, transport: Transport, plan: Plan | None) -> list[Path]:
+    """Write the map's HTML page, and each of its figures as an SVG file beside it.
+
+    The thresholds that ``plan`` predicts are marked on the bars of agreement.
+
+    Returns:
+        The SVG files. Those of an earlier map that this one has no figure for are deleted.
+    """
+    shown = [kind for kind in Category if kind != Category.UNDETERMINED or transport.map.counts()[kind]]
+    categories = shown if transport.tissues else []
+    families = sorted(transport.map.families, key=lambda family: _rank(transport.map, family))
+    drawings = _drawings(transport, plan, categories, families)
     write_page(
         path,
         "transport.html",
         transport=transport,
         plan=plan,
-        categories=[kind for kind in Category if kind != Category.UNDETERMINED or transport.map.counts()[kind]],
-        families=sorted(transport.map.families, key=lambda family: _rank(transport.map, family)),
+        categories=categories,
+        families=families,
+        drawings=drawings,
+        summary=transport.against_null(),
+        beyond=transport.beyond(transport.versions[0]) or [],
         examples=[_examples(transport, part) for part in range(len(transport.external.parts))],
-        shifts=shifts,
-        reach=math.ceil(furthest),
         changes={version.treatment: _changes(transport.map, version.map) for version in transport.versions[1:]},
-        marks=_marks(transport, plan) if plan else {},
         weights=transport.weights(),
-        definitions={field.name: field.definition for field in FIELDS},
+        definitions=_DEFINITIONS,
         remark_on=remark_on,
     )
+    files = {name: path.with_suffix(f".{name}.svg") for name in FIGURES}
+    for name, file in files.items():
+        if name in drawings:
+            height = int(re.findall(r'height="(\d+)"', drawings[name][0])[0])
+            write_page(file, "panels.svg", panels=drawings[name], height=height)
+        else:
+            file.unlink(missing_ok=True)
+    return [files[name] for name in drawings]
+
+
+def _drawings(
+    transport: Transport, plan: Plan | None, categories: list[Category], families: list[str]
+) -> dict[str, list[str]]:
+    """Each figure that the map can have, as an SVG panel for each version of the external collection."""
+    draw = macros("transport_drawings.html")
+    versions = transport.versions
+    null = transport.null
+    drawings = {}
+    if transport.tissues:
+        marks = _marks(transport, plan) if plan else {}
+        names = (transport.training.name, transport.external.name)
+        drawings["agreement"] = [draw.agreement(version, marks) for version in versions]
+        drawings["separation"] = [
+            draw.separation(version, *names, categories, transport.beyond(version) or []) for version in versions
+        ]
+    if null and transport.map.is_complete:
+        drawings["counts"] = [draw.counts(version, null, categories) for version in versions]
+    if transport.tissues or transport.map.is_complete:
+        drawings["families"] = [draw.families(version, families, categories) for version in versions]
+    if positions := _largest_shifts(transport.map):
+        maps = [*(version.map for version in versions), *(null.maps.values() if null else ())]
+        shifts = [shift for each in maps for at in positions for shift in each.rows[at].shifts]
+        furthest = max([transport.map.thresholds.shift, *(abs(shift.size) for shift in shifts if shift and shift.size)])
+        drawings["shifts"] = [
+            draw.shifts(version, positions, math.ceil(furthest), null, transport.tissues, _DEFINITIONS)
+            for version in versions
+        ]
+    return drawings
 
 
 def _rank(field_map: FieldMap, family: str) -> tuple[float, float]:

@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Sequence
 
 from instrument.classifier.treatments import RAW
-from instrument.fields import FAMILIES
 from instrument.transport.design import Design, Tissue
+from instrument.transport.families import PREDICTABLE
 from instrument.transport.results import MapFigure, Side, Transport, figure_names
 from ledger import Plan
 from ledger.base.wording import some
@@ -47,7 +47,7 @@ def logged_figures(transport: Transport, plan: Plan | None) -> dict[str, MapFigu
     return {
         name: value
         for name, value in transport.figures().items()
-        if name in predicted or not set(name.split(".")[:-1]) & set(FAMILIES)
+        if name in predicted or not set(name.split(".")[:-1]) & set(PREDICTABLE)
     }
 
 

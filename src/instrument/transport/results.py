@@ -11,12 +11,14 @@ import numpy as np
 from instrument.classifier.model import Model
 from instrument.classifier.treatments import RAW, TITLES
 from instrument.colour.gates import GATES, differs_greatly
-from instrument.fields import FAMILIES
 from instrument.transport.categories import INFORMATIVE, Category, Shift
 from instrument.transport.design import Tissue
+from instrument.transport.families import PREDICTABLE
 from instrument.transport.fieldmap import FieldMap, FieldRow
+from instrument.transport.null import Null
 from instrument.transport.separation import Separation
-from ledger.base.figures import decimal
+from ledger.base.figures import decimal, percent
+from ledger.base.wording import count
 from ledger.data.samples import Sample
 
 MapFigure = int | Fraction | None
@@ -88,10 +90,12 @@ class Version:
     treatment: str
     map: FieldMap
     calls: dict[str, str]
-    """The model's call of each file."""
+    """The model's guess for each file."""
     agreement: list[Agreement]
     gates: list[GateRate]
     refused: int
+    unfamiliar: int
+    """How many regions the model finds unfamiliar."""
 
     @property
     def title(self) -> str:
@@ -127,6 +131,8 @@ class Transport:
     """The collection as it is comes first."""
     model: Model
     notes: list[str]
+    null: Null | None = None
+    """The same map to each training slide left out, if any could be."""
     plan: str | None = None
     analysis: str | None = None
     standing: str = "exploratory"
@@ -138,12 +144,32 @@ class Transport:
         """The map of the external collection as it is, with no treatment."""
         return self.versions[0].map
 
+    def beyond(self, version: Version, family: str | None = None) -> list[str] | None:
+        """Name the fields of a version that go further than in any slide left out. None if that is not known."""
+        return self.null.beyond(version.map, family) if self.null and version.map.is_complete else None
+
+    def against_null(self) -> str:
+        """Compare the share of fields that fail with that in the slides left out, in words. Empty if it is unknown."""
+        if not self.null or self.map.failing_share is None:
+            return ""
+        shares = sorted(share for each in self.null.maps.values() if (share := each.failing_share) is not None)
+        if not shares:
+            return ""
+        ends = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares[0], shares[-1])))
+        what = "informative fields shift or break" if self.tissues else "fields moved"
+        return (
+            f"{percent(self.map.failing_share, 0)} of the {what}, against {ends} in "
+            f"{count(len(self.null.maps), 'training slide')} left out in turn. "
+            f"Further than in any of those slides: {count(len(self.null.beyond(self.map)), 'field')}."
+        )
+
     def weights(self) -> dict[str, dict[Category, float]]:
         """For each class, the share of its absolute logistic weight on the fields of each category."""
         if not self.tissues:
             return {}
         category = {row.name: row.category for row in self.map.rows}
-        of_field = np.array([category[name] for name in self.model.fields])
+        # An older model may read retired fields, which no map follows.
+        of_field = np.array([category.get(name, Category.UNDETERMINED) for name in self.model.fields])
         return {
             name: {kind: float(sizes[of_field == kind].sum() / sizes.sum()) for kind in Category}
             for name, sizes in zip(self.model.classes, np.abs(self.model.readout.logistic.weights), strict=True)
@@ -155,8 +181,10 @@ class Transport:
         figures: dict[str, MapFigure] = {}
         for version in self.versions:
             own: dict[str, MapFigure] = {f"gate.{rate.gate}": rate.rate for rate in version.gates}
-            for family in (None, *FAMILIES):
-                own |= {f"{family}.{name}" if family else name: n for name, n in _counts(version.map, family).items()}
+            for family in (None, *PREDICTABLE):
+                beyond = self.beyond(version, family)
+                counts = _counts(version.map, family) | {"beyond_slides": None if beyond is None else len(beyond)}
+                own |= {f"{family}.{name}" if family else name: n for name, n in counts.items()}
             if self.tissues:
                 agreed = sum(part.agreed for part in version.agreement)
                 own |= {"agreed": agreed, "agreement": Fraction(agreed, sum(map(len, self.external.parts)))}
@@ -179,19 +207,23 @@ class Transport:
             "tissues": [asdict(tissue) for tissue in self.tissues],
             "regions": {"training": [*map(len, self.training.parts)], "external": [*map(len, self.external.parts)]},
             "maps": {version.treatment: self._version_json(version) for version in self.versions},
+            "left_out": {name: self._counts_json(each) for name, each in self.null.maps.items()} if self.null else {},
             "weights": {name: _keyed(shares) for name, shares in self.weights().items()},
             "figures": {name: float(n) if isinstance(n, Fraction) else n for name, n in self.figures().items()},
             "notes": self.notes,
             "files": [str(path) for path in self.files],
         }
 
-    def _version_json(self, version: Version) -> dict[str, Any]:
+    def _counts_json(self, field_map: FieldMap) -> dict[str, Any]:
         def counts(family: str | None) -> dict[str, int]:
-            return (_keyed(version.map.counts(family)) if self.tissues else {}) | {"moved": version.map.moved(family)}
+            return (_keyed(field_map.counts(family)) if self.tissues else {}) | {"moved": field_map.moved(family)}
 
-        return {
-            "counts": counts(None),
-            "families": {family: counts(family) for family in version.map.families},
+        return {"counts": counts(None), "families": {family: counts(family) for family in field_map.families}}
+
+    def _version_json(self, version: Version) -> dict[str, Any]:
+        return self._counts_json(version.map) | {
+            "beyond_slides": self.beyond(version),
+            "unfamiliar": version.unfamiliar,
             "gates": {rate.gate: asdict(rate) | {"rate": float(rate.rate)} for rate in version.gates},
             "calls": dict(Counter(version.calls.values()).most_common()),
             "agreement": {
@@ -207,8 +239,8 @@ class Transport:
 def figure_names(treatments: list[str], tissues: list[Tissue]) -> list[str]:
     """Return the names of a map's figures. They are known before it is computed, so a plan can be checked first."""
     counts = [*(kind.key for kind in (*INFORMATIVE, Category.NOT_INFORMATIVE)), "informative", "holds_share"]
-    counts = [*(counts if tissues else []), "moved"]
-    names = [*counts, *(f"{family}.{name}" for family in FAMILIES for name in counts)]
+    counts = [*(counts if tissues else []), "moved", "beyond_slides"]
+    names = [*counts, *(f"{family}.{name}" for family in PREDICTABLE for name in counts)]
     names += [f"gate.{gate}" for gate in GATES]
     for name in ("agreed", "agreement") if tissues else ():
         names += [name, *(f"{name}.{tissue.name}" for tissue in tissues)]

@@ -15,7 +15,7 @@ from instrument.tiles.pixel_size import assumed, pixel_size
 from instrument.transport import provenance, recording
 from instrument.transport.comparison import compare
 from instrument.transport.design import Tissue, settle
-from instrument.transport.page import write_map_page
+from instrument.transport.page import FIGURES, write_map_page
 from instrument.transport.results import Side, Transport
 from instrument.transport.table import write_table
 from ledger import Plan
@@ -68,7 +68,7 @@ def map_transport(
     Args:
         training: The training collection: a folder or a ``Source``.
         external: The collection from another laboratory: a folder or a ``Source``.
-        output: The CSV file to write. A page and a record of the tiles go beside it.
+        output: The CSV file to write. A page, its figures as SVG and a record of the tiles go beside it.
         tissues: The two tissues' training labels, as in ``"TUM vs STR,MUS"``. Without them, only levels are compared.
         external_tissues: Their labels in the external collection. By default, as ``tissues``.
         calls: The model's classes that agree with each. By default, as ``tissues``.
@@ -92,7 +92,9 @@ def map_transport(
     reference = _paths(home.folder, home.labels, model)
     table = None if output is None else Path(output)
     if table:
-        check_table(table, regions + reference, beside=(".html", provenance.SUFFIX))
+        check_table(
+            table, regions + reference, beside=(".html", provenance.SUFFIX, *(f".{name}.svg" for name in FIGURES))
+        )
     if plan is None:
         project, _ = ledger.Project.own() or (None, None)
         planned = None
@@ -201,5 +203,5 @@ def _written(transport: Transport, seen: Fingerprints, table: Path | None, plan:
     groups = {sample.group for side in (transport.training, transport.external) for sample in side.samples}
     name = provenance.write_record(record, seen, {group for group in groups if group})
     write_table(table, transport, name)
-    write_map_page(page, transport, plan)
-    return replace(transport, files=[table, page, record])
+    drawings = write_map_page(page, transport, plan)
+    return replace(transport, files=[table, page, record, *drawings])

@@ -8,6 +8,7 @@ import ledger
 from instrument.fields import FAMILIES, NAMES
 from instrument.tiles.columns import Selection, named
 from instrument.transport.categories import Category
+from instrument.transport.families import PANEL
 from instrument.transport.provenance import read_record
 from ledger.base.tables import CsvTable, read_table
 from ledger.base.wording import some
@@ -39,7 +40,7 @@ def select_fields(spec: str, map_file: str | Path | None = None) -> Selection:
         raise UsageError("--fields is empty. Give families, fields or a map's categories, with commas between them.")
     path = None if map_file is None else Path(map_file)
     table = None if path is None else read_table(path, ("field", "tiles"), max_bytes=_LARGEST_MAP)
-    chosen = {name for item in items for name in named(item) or _categorised(item, table, path)}
+    chosen = {name for item in items for name in named(item) or _in_family(item) or _categorised(item, table, path)}
     if not chosen:
         raise InputError(f"no field of {path} is in {spec!r}. Choose other categories, or add a family.")
     if unknown := sorted(chosen - set(NAMES)):
@@ -60,6 +61,10 @@ def select_fields(spec: str, map_file: str | Path | None = None) -> Selection:
 
 def _key(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().casefold())
+
+
+def _in_family(item: str) -> list[str]:
+    return [name for name, family in PANEL if family == item]
 
 
 def _categorised(item: str, table: CsvTable | None, path: Path | None) -> list[str]:

@@ -51,7 +51,7 @@ def test_agreement_is_that_of_predict_before_and_after_macenko(transport, lab, m
     for treatment, macenko in (("raw", False), ("macenko", True)):
         calls = instrument.predict(lab, Model.load(model_file).derived(macenko=macenko)).calls
         for tissue, agreeing in (("gland", ("LYMPHO", "ADIPOSE")), ("fibrous", ("STROMA",))):
-            expected = Counter(call.label for name, call in calls.items() if name.startswith(tissue))
+            expected = Counter(call.guess for name, call in calls.items() if name.startswith(tissue))
             agreed = sum(expected[name] for name in agreeing)
             assert maps[treatment]["agreement"][tissue] == {"regions": 8, "agreed": agreed, "calls": expected}
 
@@ -81,7 +81,7 @@ def test_the_page_is_self_contained_exploratory_and_has_five_kinds_of_figure(tra
     assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert "<script" not in html and "Exploratory" in text and "accuracy" not in text.lower()
     assert html.count("<circle") == 2 * len(NAMES) and html.count("<img") == 2 * 3 * 8
-    assert [html.count(f'class="{kind}"') for kind in ("stack", "diverging", "meter")] == [2 * 9, 2 * 12, 3 * 2]
+    assert [html.count(f'class="{kind}"') for kind in ("agreement", "separation", "families", "shifts")] == [2] * 4
 
 
 def test_labels_stay_text_in_the_page(cli, train, lab, model_file):

@@ -47,10 +47,11 @@ def test_a_planned_map_is_logged_with_its_verdicts_and_outputs(transport, regist
     assert [verdict["verdict"] for verdict in found["verdicts"]] == ["supported", "not supported"]
     assert (logged["standing"], logged["verdicts"]) == ("planned", found["verdicts"])
     assert logged["figures"]["holds"] == sum(row["category"] == "holds" for row in read_rows("map.csv"))
-    assert [output["name"] for output in logged["outputs"]] == ["map.csv", "map.html", "map.tiles.json"]
+    drawn = [f"map.{name}.svg" for name in ("agreement", "separation", "families", "shifts")]
+    assert [output["name"] for output in logged["outputs"]] == ["map.csv", "map.html", "map.tiles.json", *drawn]
     html = Path("map.html").read_text("utf-8")
     assert "Planned." in html and "Exploratory" not in html
-    assert "P2: ≥ 9" in html and '<i style="left: 50.00%">' in html
+    assert "P2: ≥ 9" in html and 'class="mark" d="M200.0 ' in html
 
 
 def test_a_plan_that_follows_a_map_of_the_same_regions_is_adaptive(transport, register):
