@@ -40,7 +40,7 @@ def packages(
         trace: The log of a rehearsal that had the variables of ``TRACE``, if there was one.
 
     Returns:
-        The sorted names, editable installs included. If the trace is incomplete, they are all the recorded ones.
+        The sorted names, editable installs included. If the trace is incomplete, every other package is named.
     """
     everything = {*recorded.get("packages", {}), *recorded.get("editable", {})}
     if found.interpreter is None:
@@ -53,8 +53,8 @@ def packages(
     text = "\n".join([" ".join(found.argv), *scripts])
     log = os.fsdecode(trace or b"")
     loaded = set(_LOADED.findall(log)) - _AT_EVERY_START
-    if trace is not None and (_CUT_SHORT in log or (not loaded and "python" in text)):  # as under `python -I`
-        return sorted(everything)
+    # Nothing is traced under `python -I`, or where there is nothing to rehearse on.
+    is_incomplete = trace is not None and (_CUT_SHORT in log or (not loaded and "python" in text))
 
     imported = {
         re.split(r"[. ]", name.strip())[0] for match in _IMPORTED.findall(text) for name in ",".join(match).split(",")
@@ -67,9 +67,10 @@ def packages(
         if by_name or any(re.search(rf"from '?{re.escape(str(source))}[/'\s]", log) for source in sources):
             used.add(name)
     for name, distribution in installed.items():
-        if name not in found.interpreter.editable and (imported | loaded) & set(_modules_of(distribution)):
+        is_used = is_incomplete or (imported | loaded) & set(_modules_of(distribution))
+        if is_used and name not in found.interpreter.editable:
             used.add(name)
-    if loaded & {"ledger", "instrument"} - own_modules:
+    if (imported | loaded) & {"ledger", "instrument"} - own_modules:
         used.add(THIS_PRODUCT)
     return sorted(_with_requirements(used, installed) & everything)
 

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -42,12 +42,12 @@ def this_platform() -> str:
     return f"{platform.machine()}-unknown-linux-musl" if sys.platform == "linux" else sys.platform
 
 
-def collect(found: Environment, needed: Collection[str], target: str, folder: Path) -> list[Path]:
+def collect(found: Environment, needed: Mapping[str, str], target: str, folder: Path) -> list[Path]:
     """Write a wheel of each needed package into ``folder``. The same packages always give the same bytes.
 
     Args:
         found: The environment on the author's machine.
-        needed: The packages' names, from ``needs.packages``.
+        needed: The recorded version of each package, by name. None is an editable install.
         target: The custodian's ``this_platform``.
         folder: Where to write. It may hold the wheels of other environments of the same request.
 
@@ -67,13 +67,11 @@ def collect(found: Environment, needed: Collection[str], target: str, folder: Pa
     wheels = []
     problems = []
     for name in sorted(set(needed) - {THIS_PRODUCT}):
-        if name in found.interpreter.editable:
-            problems.append(f"{name} is an editable install (install it without -e, and freeze again)")
-        elif _fits(installed[name], target):
+        if found.interpreter.public["packages"].get(name) == needed[name] and _fits(installed[name], target):
             wheels.append(_pack(installed[name], folder))
         else:
             try:
-                wheels.append(_fetch(f"{name}=={installed[name].version}", found.interpreter, target, folder))
+                wheels.append(_fetch(f"{name}=={needed[name]}", found.interpreter, target, folder))
             except InputError as error:
                 problems.append(str(error))
     if problems:
@@ -115,7 +113,7 @@ def _fetch(pin: str, python: Interpreter, target: str, folder: Path) -> Path:
         records = list(Path(prefix).glob("lib/*/site-packages/*.dist-info"))
         if done.returncode or not records:
             said = " ".join(done.stderr.split())[:300]
-            raise InputError(f"{pin} as it is installed would not run on {target}, and none was fetched ({said})")
+            raise InputError(f"no installed {pin} would run on {target}, and none could be fetched ({said})")
         return _pack(Distribution.at(records[0]), folder)
 
 

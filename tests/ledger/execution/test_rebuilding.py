@@ -201,6 +201,10 @@ def at_home(python, code, tmp_path):
     return found, printed(found, tmp_path), needed
 
 
+def versions(found, names):
+    return {name: found.public["packages"][name] for name in names}
+
+
 def test_author_sends_wheels_of_what_the_model_uses_and_no_more(custodian, tmp_path):
     private = tmp_path / "private"
     tiny.make(private, "tiny", "1.0+cpu", requires=["required[more]", "unused; extra == 'plots'"])
@@ -217,14 +221,12 @@ def test_author_sends_wheels_of_what_the_model_uses_and_no_more(custodian, tmp_p
     assert needed == ["extra-one", "lazy", "pickled", "required", "tiny"]
     for name in ("sent", "again"):
         (tmp_path / name).mkdir()
-        wheels.collect(found, needed, wheels.this_platform(), tmp_path / name)
+        wheels.collect(found, versions(found, needed), wheels.this_platform(), tmp_path / name)
     assert building.wheels_digest(tmp_path / "sent") == building.wheels_digest(tmp_path / "again")
     rebuilt = custodian.environment(found.public, found.argv, needed=needed, wheels=tmp_path / "sent")
     assert printed(rebuilt, tmp_path) == said == "1.0+cpu 1.0"
 
-    found, _, needed = at_home(python, "__import__('mi' + 'ne')", tmp_path)
-    with pytest.raises(InputError, match=r"mine\.pth is an editable install"):
-        wheels.collect(found, needed, wheels.this_platform(), tmp_path / "sent")
+    assert at_home(python, "__import__('mi' + 'ne')", tmp_path)[2] == ["mine.pth"]
 
 
 def test_wheel_that_would_not_run_there_is_fetched_for_the_custodians_platform(index, tmp_path):
@@ -232,10 +234,10 @@ def test_wheel_that_would_not_run_there_is_fetched_for_the_custodians_platform(i
     there = "aarch64" if here == "x86_64" else "x86_64"
     wheel = tiny.make(tmp_path / "private", "tiny", tag=f"py3-none-manylinux2014_{here}")
     found = environment.record([str(tiny.environment(tmp_path / "home", wheel))], tmp_path)
-    with pytest.raises(InputError, match=rf"tiny==1\.0 .* would not run on {there}"):
-        wheels.collect(found, ["tiny"], f"{there}-manylinux_2_28", tmp_path)
+    with pytest.raises(InputError, match=rf"no installed tiny==1\.0 would run on {there}"):
+        wheels.collect(found, {"tiny": "1.0"}, f"{there}-manylinux_2_28", tmp_path)
     fitting = tiny.make(index, "tiny", tag=f"py3-none-manylinux2014_{there}")
-    assert wheels.collect(found, ["tiny"], f"{there}-manylinux_2_28", tmp_path) == [tmp_path / fitting.name]
+    assert wheels.collect(found, {"tiny": "1.0"}, f"{there}-manylinux_2_28", tmp_path) == [tmp_path / fitting.name]
 
 
 FIT = """import joblib, sklearn.datasets as d, sklearn.ensemble as e
@@ -257,6 +259,6 @@ def test_model_of_another_scikit_learn_gives_the_calls_that_it_gave_at_home(cust
     found, calls, needed = at_home(python, CALL, tmp_path)
     assert calls.startswith("1.6.1 [[")
     (tmp_path / "sent").mkdir()
-    wheels.collect(found, needed, wheels.this_platform(), tmp_path / "sent")
+    wheels.collect(found, versions(found, needed), wheels.this_platform(), tmp_path / "sent")
     for sent in (None, tmp_path / "sent"):
         assert printed(custodian.environment(found.public, found.argv, needed=needed, wheels=sent), tmp_path) == calls
