@@ -36,3 +36,13 @@ def test_the_clinical_table_gives_scikit_learns_auroc(installed):
     assert (look["n"], look["standing"], look["verdicts"][0]["verdict"]) == (269, "confirmatory", "supported")
     assert [each["name"] for each in look["subgroups"]] == ["large", "small"]
     assert report["claims"][0]["text"].startswith(f"AUROC is {auroc:.3f} (")
+
+
+@pytest.mark.long
+def test_the_clinical_table_goes_on_to_compare_two_models(installed, monkeypatch):
+    study, _ = follow("clinical-table.md", "From a table to a report", installed)
+    monkeypatch.chdir(study)
+    follow("clinical-table.md", "Does it beat a baseline?", installed)
+    look = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"][1]
+    assert (look["standing"], look["reused_calls"]) == ("adaptive", {"v1": "sealed:0"})
+    assert [(each["against"], each["p_holm"] is None) for each in look["verdicts"]] == [("base", True), ("base", False)]

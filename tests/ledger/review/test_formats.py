@@ -86,8 +86,9 @@ def test_the_methods_say_how_the_model_was_run(busy, bench):
     again = write_set(bench.root / "again", "again", ["xray", "zulu"])
     bench("seal", again, "--name", "again", "--groups", GROUPS, "--same-groups")
     methods = bench.json("report")["methods"]
-    assert "the frozen copy was run (look 0)" in methods and "no known class counted as wrong (look 0)" in methods
-    assert "It shares 2 groups with the set “again”" in methods
+    assert "the frozen copy was run (look sealed:0)" in methods
+    assert "no known class counted as wrong (look sealed:0)" in methods
+    assert "“sealed” shares 2 groups with the set “again”" in methods
 
 
 def test_the_methods_say_which_look_gave_which_of_two_verdicts():

@@ -94,7 +94,7 @@ def test_a_hosted_model_is_said_not_to_be_frozen(bench):
 
 @pytest.mark.long
 def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, monkeypatch):
-    bench.seal()
+    bench("seal", bench.test)
     for number in range(20):
         plan(bench, f"r{number}", f"models: {{full: v{number}, base: base}}\npredictions: [{{{BEATS}}}]")
         if number == 0:
@@ -109,11 +109,10 @@ def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, 
     )
 
     # No one study can easily take every exception, so the paragraph is given them all.
-    every = [exceptions.Said("a clause of some length " * 3, brief) for brief in exceptions.BRIEFLY.values()]
+    every = [exceptions.Said(f"a clause of some length on {brief}", brief) for brief in exceptions.BRIEFLY.values()]
     monkeypatch.setattr(methods, "exceptions", lambda content: every)
     paragraph = bench.json("report")["methods"]
     assert len(paragraph.split()) < 250
-    print(len(report["methods"].split()), len(paragraph.split()), paragraph)
     for said in (
         *exceptions.BRIEFLY.values(),
         "full against base",

@@ -102,8 +102,8 @@ def _of_set(history: SetHistory) -> Iterator[Said]:
         told = listed([f"{number:,} {standing}" for standing, number in standings.items()])
         latest = later[-1].look
         yield _always(
-            f"Other scored looks were {told}; the last gave {latest.score.measure} {latest.score.with_interval()} "
-            f"for {primary_model(latest)}."
+            f"Other scored looks were {told}; the last ({later[-1].standing_in_words}) gave "
+            f"{latest.score.measure} {latest.score.with_interval()} for {primary_model(latest)}."
         )
 
 
@@ -203,6 +203,13 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
         yield Said(
             f"Intervals take {units} as independent, and are {methods}.", f"Intervals are {main}." if main else ""
         )
+    known = {score.method_of(metric) for score, metric in tested}
+    rest = [(score, metric) for score in scores for metric in score.reported]
+    rest = [(score, metric) for score, metric in rest if not isinstance(score.interval_of(metric), Undefined)]
+    if others := [
+        each for each in dict.fromkeys(score.method_of(metric) for score, metric in rest) if each not in known
+    ]:
+        yield Said(f"Other metrics' intervals are {'; or '.join(each.rstrip(',') for each in others)}.")
     for history in described or content.sets:
         for reason in history.why_no_interval:
             yield Said(
