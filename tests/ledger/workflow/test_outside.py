@@ -31,6 +31,7 @@ def freeze(bench, named, given, code=0):
 
 
 @pytest.mark.parametrize("way", ["absolute", "relative", "repository", "link", "link in a folder", "file"])
+@pytest.mark.sample(3)
 def test_named_weights_are_found_in_the_frozen_copy_and_checked_for_changes(bench, snapshot, way):
     Path("models").mkdir()
     Path("models/net").symlink_to(snapshot)
@@ -77,3 +78,14 @@ def test_sealed_samples_the_keeper_and_the_projects_parent_cannot_be_frozen_by_n
     assert "holds the project" in freeze(bench, [bench.root], snapshot, code=1).stderr
     freeze(bench, [keeper_home], "")
     assert list(bench.json("status")["freezes"][0]["files"]) == ["predict.py"]
+
+
+def test_a_script_outside_finds_the_cache_that_its_command_names(bench, snapshot):
+    script = bench.root / "private-cache/run"
+    write_model("import os; assert pathlib.Path(os.environ['HF_HUB_CACHE'], 'models--org--net/blobs/f00d').is_file()")
+    script.write_text("#!/usr/bin/env python\n" + Path("predict.py").read_text())
+    script.chmod(0o755)
+    run = f"env HF_HUB_CACHE={snapshot.parents[2]} {script} {{inputs}} {{output}}"
+    command = bench.json("freeze", script, snapshot.parents[1], "--run", run)["command"]
+    assert command[:3] == ["env", "HF_HUB_CACHE=_outside/2", "./_outside/1/run"]
+    assert bench.json("look")["correct"] == 10
