@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ledger.errors import InputError
-from ledger.execution.outside import Sources
+from ledger.execution.outside import WorkingFiles
 from ledger.execution.snapshots import Snapshot
 
 _SHELL = re.compile(r"\d?[<>]+&?\d?|[|;&]+")
@@ -68,7 +68,7 @@ def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> lis
     return [*before[:1], *map(renamed, before[1:]), program, *map(renamed, arguments)]
 
 
-def into_the_copy(words: Sequence[str], sources: Sources, snapshot: Snapshot) -> list[str]:
+def into_the_copy(words: Sequence[str], sources: WorkingFiles, snapshot: Snapshot) -> list[str]:
     """Rewrite each path to something that was frozen from outside the project, so that it leads to the frozen copy."""
 
     def renamed(word: str) -> str:
@@ -100,7 +100,7 @@ def without_variables(words: Sequence[str], names: Sequence[str]) -> list[str]:
     return [before[0], *kept, *proper] if kept else proper
 
 
-def frozen_files(arguments: Sequence[str], sources: Sources, snapshot: Snapshot) -> list[Path]:
+def frozen_files(arguments: Sequence[str], sources: WorkingFiles, snapshot: Snapshot) -> list[Path]:
     """Return the working path of each file of ``snapshot`` that one of the ``arguments`` names."""
     return [sources.path(name) for word in arguments if (name := os.path.normpath(argument(word))) in snapshot.files]
 

@@ -17,7 +17,7 @@ FOLDER = "_outside"
 
 
 @dataclass(frozen=True)
-class Sources:
+class WorkingFiles:
     """Finds the working file for each name in a frozen copy.
 
     Attributes:

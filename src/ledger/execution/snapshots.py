@@ -10,7 +10,7 @@ from ledger.base.hashing import FrozenFile, describe
 from ledger.base.wording import some
 from ledger.errors import InputError
 from ledger.execution import credentials
-from ledger.execution.outside import Sources, name_in
+from ledger.execution.outside import WorkingFiles, name_in
 
 _NEVER_FROZEN = {".git", "ledger.db", "ledger.db-journal"}
 _CACHES = {"__pycache__", ".cache", ".ipynb_checkpoints", ".hypothesis", ".DS_Store", "Thumbs.db"}
@@ -49,13 +49,13 @@ def take(
     """Hash every file at or under ``paths``, which are absolute or relative to ``project``.
 
     Caches, ``.git``, virtual environments, ``ledger.db``, key files and anything in ``excluding`` are left out, and
-    listed. ``outside`` is that of ``Sources``.
+    listed. ``outside`` is that of ``WorkingFiles``.
 
     Raises:
         InputError: A path is missing, is a key file, or leads out of the project and is not in ``outside``, or a file
             is a Git LFS pointer.
     """
-    sources = Sources(project.resolve(), outside)
+    sources = WorkingFiles(project.resolve(), outside)
     roots = sorted({_relative(project, path, sources) for path in paths})
     walk = _Walk(sources, {path.resolve() for path in excluding})
     for root in roots:
@@ -84,7 +84,7 @@ def changes(project: Path, snapshot: Snapshot, outside: Mapping[str, str] = {}) 
     The project as a whole keeps growing, with notes and results, so a file counts as added only in a named folder.
     ``outside`` is what ``take`` was given.
     """
-    sources = Sources(project.resolve(), outside)
+    sources = WorkingFiles(project.resolve(), outside)
     roots = [name for root in snapshot.roots for name in (snapshot.files if root == "." else [root])]
     walk = _Walk(sources, {(sources.path(name)).resolve() for name in snapshot.left_out}, set(snapshot.files))
     present = set(walk.names([root for root in roots if os.path.lexists(sources.path(root))]))
@@ -108,7 +108,7 @@ def is_left_out(path: Path) -> bool:
     return path.name in _CACHES or _is_never_frozen(path)
 
 
-def is_key_file(sources: Sources, name: str) -> bool:
+def is_key_file(sources: WorkingFiles, name: str) -> bool:
     """Return whether the file with this ``name`` in a frozen copy is one of keys or passwords, or a link to one."""
     path = sources.path(name)
     if not path.is_file():
@@ -127,7 +127,7 @@ def _is_never_frozen(path: Path) -> bool:
     return path.name in _NEVER_FROZEN or any(os.path.lexists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
 
 
-def _relative(project: Path, path: str | Path, sources: Sources) -> str:
+def _relative(project: Path, path: str | Path, sources: WorkingFiles) -> str:
     typed = os.path.normpath(project.absolute() / path)
     if name := name_in(project, path) or next((root for root, at in sources.outside.items() if at == typed), None):
         return name
@@ -142,7 +142,7 @@ _WAY_OUT = (
 
 @dataclass
 class _Walk:
-    sources: Sources
+    sources: WorkingFiles
     excluded: set[Path]
     frozen: set[str] = field(default_factory=set)
     """Files that a freeze already holds. They are compared even if they would now be left out as key files."""

@@ -144,7 +144,7 @@ class Holdings:
         return list(self._vault.open_json(freeze.data.private)["command"])
 
     def outside(self, freeze: Freeze) -> dict[str, str]:
-        """Return where a freeze's files from outside the project were, as ``Sources`` takes it."""
+        """Return where a freeze's files from outside the project were, as ``WorkingFiles`` takes it."""
         return dict(self._vault.open_json(freeze.data.private).get("outside", {}))
 
     def knows_plan_path(self, plan: PlanVersion) -> bool:

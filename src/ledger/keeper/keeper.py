@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ledger import progress
 from ledger.base.hashing import checked_chunks
-from ledger.execution.outside import Sources
+from ledger.execution.outside import WorkingFiles
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper import originals, sharing, syncing
 from ledger.keeper.holdings import Holdings
@@ -166,7 +166,13 @@ class Keeper:
 
     @contextmanager
     def adding_model(
-        self, path: Path, ledger: str, snapshot: Snapshot, sources: Sources, command: Sequence[str], groups: "Groups"
+        self,
+        path: Path,
+        ledger: str,
+        snapshot: Snapshot,
+        sources: WorkingFiles,
+        command: Sequence[str],
+        groups: "Groups",
     ) -> Iterator[tuple[Transaction, str]]:
         """Copy a model's files and encrypt its whole command, outside paths and groups, then hold the ledger still.
 

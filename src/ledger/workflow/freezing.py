@@ -16,7 +16,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution import commands, credentials, environment, hosted, python_choice, snapshots
 from ledger.execution.environment import Environment
-from ledger.execution.outside import Sources
+from ledger.execution.outside import WorkingFiles
 from ledger.execution.snapshots import Snapshot
 from ledger.keeper.overlap import Groups
 from ledger.log.entries import canonical
@@ -102,7 +102,7 @@ def freeze(
     named_sets = [study.set(each) for each in ([trained_on] if isinstance(trained_on, str) else trained_on)]
 
     paths = [Path(each).expanduser().absolute() for each in ([files] if isinstance(files, str | Path) else files)]
-    sources = Sources.of(project.folder, paths)
+    sources = WorkingFiles.of(project.folder, paths)
     with progress.waiting("Hashing the model"):
         excluding = _not_the_model(project, study, paths)
         snapshot = snapshots.take(project.folder, paths, excluding=excluding, outside=sources.outside)
@@ -121,13 +121,16 @@ def freeze(
         "environment": found.public | ({} if runner else _runners_used(sources, words, snapshot)),
         "runner": payloads.RunnerCode(runner, runners.named(runner).code_digest()) if runner else None,
     }
+    training = Training.of(project, study, named_sets, known) if named_sets or known else None
     for earlier in repeats.freezes_to_compare(project, study, name, plan):
         if repeats.is_same_freeze(project.keeper.holdings(study), earlier, model, words, sources, named_sets):
-            return Recorded(earlier, [f"This model was already frozen as {earlier.name!r}, so nothing was added."])
+            # The training folders may have gained samples since, and even sealed ones.
+            learnt = training.checked(project.keeper.overlap_checker(study), accept_overlap) if training else NOT_STATED
+            if learnt["distinct"] == earlier.data.distinct:
+                return Recorded(earlier, [f"This model was already frozen as {earlier.name!r}, so nothing was added."])
     name = name or _next_name(study)
     rules.name_is_free(study, Freeze, name)
     bound = _plan_for(project, study, plan)
-    training = Training.of(project, study, named_sets, known) if named_sets or known else None
     groups = training.everything.training_groups if training else Groups()
     adding = project.keeper.adding_model(project.path, study.id, snapshot, sources, words, groups)
     with adding as (transaction, private):
@@ -205,7 +208,7 @@ def check_unchanged(
     return Checked(found, payloads.AcceptedVersions(versions, reason or "") if versions else None, moved_on, for_scorer)
 
 
-def _checked_environment(words: Sequence[str], sources: Sources, snapshot: Snapshot) -> Environment:
+def _checked_environment(words: Sequence[str], sources: WorkingFiles, snapshot: Snapshot) -> Environment:
     """What a new freeze's command runs on, once it is known to need no file or interpreter beyond the record."""
     elsewhere = {name: path for name in snapshot.files if (path := sources.path(name)) != sources.project / name}
     found = environment.record(python_choice.meant(words), sources.project, elsewhere)
@@ -240,7 +243,7 @@ def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
     return plan
 
 
-def _recognise(sources: Sources, snapshot: Snapshot) -> tuple[str, Recognised]:
+def _recognise(sources: WorkingFiles, snapshot: Snapshot) -> tuple[str, Recognised]:
     with tempfile.TemporaryDirectory() as scratch:
         for name in snapshot.files:  # a runner is shown the files under the names that its command will find
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
@@ -287,7 +290,7 @@ def _earlier_identity(study: Study, snapshot: Snapshot, data: Json) -> str | Non
     return None
 
 
-def _runners_used(sources: Sources, words: Sequence[str], snapshot: Snapshot) -> Json:
+def _runners_used(sources: WorkingFiles, words: Sequence[str], snapshot: Snapshot) -> Json:
     """The digest of each runner whose package a command or its scripts use: an editable one changes with no version."""
     scripts = [sources.path(name) for name in snapshot.files if name.endswith(_SCRIPTS)]
     text = "\n".join([" ".join(words), *(script.read_text("utf-8", "replace") for script in scripts)])
@@ -308,7 +311,7 @@ def _not_the_model(project: Project, study: Study, asked: Sequence[Path]) -> lis
     return [project.keeper.folder, project.path, *unasked]
 
 
-def _remarks(sources: Sources, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
+def _remarks(sources: WorkingFiles, study: Study, frozen: Freeze, snapshot: Snapshot) -> list[str]:
     remarks = []
     keys = [name for name in snapshot.left_out if snapshots.is_key_file(sources, name)]
     if others := [name for name in snapshot.left_out if name not in keys]:

@@ -15,7 +15,7 @@ from ledger.data.fingerprints import Scanned
 from ledger.data.roles import Roles
 from ledger.data.samples import Sample
 from ledger.execution import environment
-from ledger.execution.outside import Sources
+from ledger.execution.outside import WorkingFiles
 from ledger.keeper.holdings import Holdings
 from ledger.protocol import rules
 from ledger.protocol.records import Freeze, Recorded, SampleSet
@@ -98,7 +98,7 @@ def is_same_freeze(
     earlier: Freeze,
     model: Json,
     words: Sequence[str],
-    sources: Sources,
+    sources: WorkingFiles,
     trained_on: Sequence[SampleSet],
 ) -> bool:
     """True if a new freeze would say what ``earlier`` says.
