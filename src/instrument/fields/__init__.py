@@ -58,4 +58,4 @@ def compute(rgb: NDArray[np.uint8], mpp: float = 0.5, retired: bool = False) -> 
         planes = planes.for_retired_fields()
         for family in PANEL:
             row += family.retired.measure(planes)
-    return np.array(row, np.float64)
+    return np.fromiter(row, np.float64, len(row))

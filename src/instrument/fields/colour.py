@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.filters import Mask, Plane
+from instrument.fields.filters import Mask, Plane, look_up
 from instrument.fields.planes import OD, Planes, shared
 from instrument.fields.segmentation import find_nuclei
 from instrument.fields.statistics import correlation, mean_and_sd, quantiles
@@ -40,19 +41,23 @@ _LINEAR, _TO_XYZ, _ROOT = _lab_tables()
 
 
 @kernel
+def _mixed(red: Plane, green: Plane, blue: Plane, weights: Plane) -> Plane:
+    of_red, of_green, of_blue = weights[0], weights[1], weights[2]
+    out = np.empty(red.size, np.int32)
+    for i in range(red.size):
+        out[i] = np.int32(of_red * red[i] + of_green * green[i] + of_blue * blue[i] + 2**15) >> 16
+    return out
+
+
+@kernel
 def _to_lab(red: Plane, green: Plane, blue: Plane, linear: Plane, to_xyz: Plane, root: Plane) -> Plane:
-    reds = red.ravel()
-    greens = green.ravel()
-    blues = blue.ravel()
-    (x_red, x_green, x_blue), (y_red, y_green, y_blue), (z_red, z_green, z_blue) = to_xyz
+    light = look_up(linear, red).ravel(), look_up(linear, green).ravel(), look_up(linear, blue).ravel()
+    xs = look_up(root, _mixed(*light, to_xyz[0]))
+    ys = look_up(root, _mixed(*light, to_xyz[1]))
+    zs = look_up(root, _mixed(*light, to_xyz[2]))
     lab = np.empty((4, red.size), np.int32)
     for i in range(red.size):
-        r, g, b = linear[np.uint8(reds[i])], linear[np.uint8(greens[i])], linear[np.uint8(blues[i])]
-        lab[0, i] = root[np.uint32(y_red * r + y_green * g + y_blue * b + 2**15) >> 16]
-        lab[1, i] = root[np.uint32(x_red * r + x_green * g + x_blue * b + 2**15) >> 16]
-        lab[2, i] = root[np.uint32(z_red * r + z_green * g + z_blue * b + 2**15) >> 16]
-    for i in range(red.size):
-        fy, fx, fz = lab[0, i], lab[1, i], lab[2, i]
+        fx, fy, fz = xs[i], ys[i], zs[i]
         a, b = np.int32(500 * LAB * (fx - fy) + 2**15) >> 16, np.int32(200 * LAB * (fy - fz) + 2**15) >> 16
         lab[0, i], lab[1, i], lab[2, i] = (np.int32(116 * LAB * fy + 2**15) >> 16) - 16 * LAB, a, b
         lab[3, i] = np.int32(math.sqrt(np.float32(np.int32(a * a + b * b))) + np.float32(0.5))
@@ -75,7 +80,17 @@ def _part(planes: Planes, part: str) -> Mask | None:
 def _cielab(planes: Planes, part: str) -> Values:
     if (mask := _part(planes, part)) is None:
         return None
-    return [value / LAB for axis in lab(planes) for value in mean_and_sd(axis, mask)]
+    return _means_and_sds(lab(planes), mask).tolist()
+
+
+@kernel
+def _means_and_sds(axes: Plane, mask: Mask) -> NDArray[np.float64]:
+    out = np.empty(2 * len(axes))
+    for axis in range(len(axes)):
+        mean, sd = mean_and_sd(axes[axis], mask)
+        out[2 * axis] = mean / LAB
+        out[2 * axis + 1] = sd / LAB
+    return out
 
 
 for _name, _words in _PARTS.items():
@@ -98,7 +113,9 @@ def _yellowness(planes: Planes) -> Values:
 
 
 def _amount(planes: Planes, stain: str) -> Values:
-    return quantiles(planes.at(stain, 1), planes.tissue, _PERCENTS) / OD if planes.tissue_pixels else None
+    if not planes.tissue_pixels:
+        return None
+    return [level / OD for level in quantiles(planes.at(stain, 1), planes.tissue, _PERCENTS).tolist()]
 
 
 for _name in ("haematoxylin", "eosin"):

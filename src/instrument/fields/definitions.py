@@ -69,7 +69,7 @@ class Family:
         """Return the values of this family's fields for one tile, in the order of ``fields``."""
         row: list[float] = []
         for function, arguments, empty in self._measurers:
-            values = function(planes, **arguments)
+            values = function(planes, **arguments) if arguments else function(planes)
             if values is None:
                 values = empty
             if len(values) != len(empty):

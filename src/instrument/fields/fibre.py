@@ -50,9 +50,9 @@ def gradients(plane: Plane) -> tuple[Plane, Plane, Plane]:
 
 @shared
 def tensor(planes: Planes, channel: str, scale: float, cell: float) -> Tensor:
-    """The gradients of ``channel`` at ``scale`` µm, pooled into cells of ``cell`` µm: as large, or larger."""
-    if cell == scale:
-        return Tensor(*gradients(planes.at(channel, scale)))
+    """The gradients of ``channel`` at ``scale`` µm, pooled into cells of ``cell`` µm: at least twice as large."""
+    if cell == 2 * scale:
+        return Tensor(*_halved(*gradients(planes.at(channel, scale))))
     return Tensor(*_halved(*tensor(planes, channel, scale, cell / 2)))
 
 

@@ -56,22 +56,40 @@ def halve(plane: Plane | Bytes) -> Plane:
     """
     height, width = plane.shape
     out = np.empty(((height + 1) // 2, (width + 1) // 2), np.int32)
-    line = np.empty(width + 4, np.int32)
-    v0, v1, v2, v3, v4 = (1, 8, 14, 8, 1) if height % 2 else (0, 4, 12, 12, 4)
-    h0, h1, h2, h3, h4 = (1, 8, 14, 8, 1) if width % 2 else (0, 4, 12, 12, 4)
-    for y in range(out.shape[0]):
-        a, b, c = max(2 * y - 2, 0), max(2 * y - 1, 0), 2 * y
-        d, e = min(2 * y + 1, height - 1), min(2 * y + 2, height - 1)
-        for x in range(width):
-            line[x + 2] = v0 * plane[a, x] + v1 * plane[b, x] + v2 * plane[c, x] + v3 * plane[d, x] + v4 * plane[e, x]
-        line[0] = line[1] = line[2]
-        line[width + 3] = line[width + 2] = line[width + 1]
-        for x in range(out.shape[1]):
-            i = 2 * x
-            total = np.int32(h0 * line[i] + h1 * line[i + 1] + h2 * line[i + 2] + h3 * line[i + 3] + h4 * line[i + 4])
-            # Halves round away from zero, so that a plane and its negative stay opposite.
-            out[y, x] = np.int32(total + 512 - (total < 0)) >> 10
+    # Two lines take turns, since a processor stalls on reading across what it has only just written.
+    lines = np.empty((2, width + 4), np.int32)
+    for y in range(out.shape[0] + 1):
+        new = y & 1
+        if y < out.shape[0]:
+            a, b, c = max(2 * y - 2, 0), max(2 * y - 1, 0), 2 * y
+            d, e = min(2 * y + 1, height - 1), min(2 * y + 2, height - 1)
+            if height % 2:
+                for x in range(width):
+                    lines[new, x + 2] = plane[a, x] + 8 * (plane[b, x] + plane[d, x]) + 14 * plane[c, x] + plane[e, x]
+            else:
+                for x in range(width):
+                    lines[new, x + 2] = 4 * (plane[b, x] + 3 * (plane[c, x] + plane[d, x]) + plane[e, x])
+            lines[new, 0] = lines[new, 1] = lines[new, 2]
+            lines[new, width + 3] = lines[new, width + 2] = lines[new, width + 1]
+        old = new ^ 1
+        if y and width % 2:
+            for x in range(out.shape[1]):
+                i = 2 * x
+                near = 8 * (lines[old, i + 1] + lines[old, i + 3]) + 14 * lines[old, i + 2]
+                out[y - 1, x] = _rounded(lines[old, i] + near + lines[old, i + 4])
+        elif y:
+            for x in range(out.shape[1]):
+                i = 2 * x
+                near = 3 * (lines[old, i + 2] + lines[old, i + 3])
+                out[y - 1, x] = _rounded(4 * (lines[old, i + 1] + near + lines[old, i + 4]))
     return out
+
+
+@kernel
+def _rounded(total: int) -> np.int32:
+    """Divide by 1024. Halves round away from zero, so that a plane and its negative stay opposite."""
+    narrow = np.int32(total)
+    return np.int32(narrow + 512 - (narrow < 0)) >> 10
 
 
 @kernel

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values
 from instrument.fields.filters import Mask
 from instrument.fields.objects import Column, Shapes
@@ -14,22 +15,42 @@ from instrument.fields.statistics import mean, share
 family = Family("gland", "Lumens, the nuclei around them, and fat vacuoles.")
 
 
+@kernel
 def _weighted(values: Column, area: Column) -> float:
-    return mean(values * area) / mean(area)
+    total = 0.0
+    for i in range(area.size):
+        total += values[i] * area[i]
+    return total / (mean(area) * area.size)
 
 
 def _geometry(planes: Planes, shapes: Shapes, chosen: Mask) -> Values:
-    if not np.count_nonzero(chosen):
+    sums = _sums(shapes.area, shapes.perimeter, shapes.width, shapes.length, chosen)
+    number, area, radii, largest, roundness, plumpness = sums
+    if not number:
         return None
-    area = shapes.area[chosen]
     return [
-        1000 * area.size / (planes.tissue.size * planes.micron**2),
-        area.sum() / planes.tissue.size,
-        2 * planes.micron * mean(np.sqrt(area / math.pi)),
-        2 * planes.micron * math.sqrt(area.max() / math.pi),
-        4 * math.pi * _weighted(area / shapes.perimeter[chosen] ** 2, area),
-        1 - _weighted((shapes.width / shapes.length)[chosen], area),
+        1000 * number / (planes.tissue.size * planes.micron**2),
+        area / planes.tissue.size,
+        2 * planes.micron * radii / number,
+        2 * planes.micron * math.sqrt(largest / math.pi),
+        4 * math.pi * roundness / area,
+        1 - plumpness / area,
     ]
+
+
+@kernel
+def _sums(area: Column, perimeter: Column, width: Column, length: Column, chosen: Mask) -> tuple[float, ...]:
+    """Of the chosen: the count, sums of area and of radius, the largest area, and two ratios summed by area."""
+    number = total = radii = largest = roundness = plumpness = 0.0
+    for i in range(area.size):
+        if chosen[i]:
+            number += 1
+            total += area[i]
+            radii += math.sqrt(area[i] / math.pi)
+            largest = max(largest, area[i])
+            roundness += (area[i] / perimeter[i]) ** 2
+            plumpness += area[i] * width[i] / length[i]
+    return number, total, radii, largest, roundness, plumpness
 
 
 def _geometry_fields(name: str, noun: str) -> tuple[Field, ...]:

@@ -53,7 +53,8 @@ def on_working_grid(rgb: Bytes, mpp: float) -> tuple[Bytes, float]:
             f"{side} × {side} px. Cut it into smaller tiles."
         )
     # A strided or read-only array would make numba compile its kernels once more.
-    rgb = np.require(rgb, requirements=["C", "W"])
+    if not rgb.flags.carray:
+        rgb = rgb.copy()
     if native:
         return rgb, float(mpp)
     return _resample(rgb.reshape(height, -1), *_taps(height, zoom), *_taps(width, zoom)), WORKING_MPP

@@ -28,15 +28,24 @@ _CELLS = (4, 8, 16)
 
 @shared
 def cover(planes: Planes, part: str, cell: int) -> Plane:
-    """How much of each cell of ``cell`` µm is tissue, nuclei or gaps."""
-    return scaled(_MASKS[part](planes), FULL) if cell == 1 else halve(cover(planes, part, cell // 2))
+    """How much of each cell of ``cell`` µm, which is 2 or more, is tissue, nuclei or gaps."""
+    if cell == 2:
+        return halve(scaled(_MASKS[part](planes), FULL))
+    return halve(cover(planes, part, cell // 2))
 
 
 def _segregation(planes: Planes, part: str) -> Values:
     whole = share(_MASKS[part](planes))
     if whole in (0, 1):
         return None
-    return [spread(cover(planes, part, cell))[1] / FULL / math.sqrt(whole * (1 - whole)) for cell in _CELLS]
+    return [sd / FULL / math.sqrt(whole * (1 - whole)) for sd in _sds(cover(planes, part, _CELLS[0]))]
+
+
+@kernel
+def _sds(finest: Plane) -> tuple[float, float, float]:
+    """The SD of a cover between its own cells, and between those of twice and four times the size."""
+    middle = halve(finest)
+    return spread(finest)[1], spread(middle)[1], spread(halve(middle))[1]
 
 
 for _part in _MASKS:

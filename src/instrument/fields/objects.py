@@ -181,41 +181,40 @@ def _flood(heights: Plane, stride: int, starts: NDArray[np.intp], percent: int) 
     return labels, count
 
 
+@kernel
 def grow(labels: Plane, room: Mask, steps: int) -> Plane:
     """Spread the labels through ``room``, a pixel a step. A pixel that two reach at once goes to neither."""
     framed = _framed(labels, -1)
-    _grow(framed.ravel(), room, steps)
-    return _unframed(framed)
+    stride = framed.shape[1]
+    for y in range(room.shape[0]):
+        for x in range(room.shape[1]):
+            framed[y + 1, x + 1] -= (labels[y, x] == 0) & (not room[y, x])
+    before = framed.ravel()
+    after = before.copy()
+    for step in range(steps):
+        # Taking the corners at every second step makes an octagon, which is nearer a circle than a diamond is.
+        if not _spread(before, before[stride:], before[2 * stride :], after[stride + 1 : -stride - 1], step % 2):
+            break
+        before, after = after, before
+    return _unframed(before.reshape(framed.shape))
 
 
 @kernel
-def _grow(labels: Plane, room: Mask, steps: int) -> None:
-    stride = room.shape[1] + 2
-    for y in range(room.shape[0]):
-        for x in range(room.shape[1]):
-            here = np.uint64((y + 1) * stride + x + 1)
-            labels[here] -= (labels[here] == 0) & (not room[y, x])
-    claims = np.empty(labels.size, np.int32)
-    for step in range(steps):
-        # Taking the corners at every second step makes an octagon, which is nearer a circle than a diamond is.
-        corner = step % 2
-        moved = np.int32(0)
-        for i in range(labels.size - 2 * stride - 2):
-            highest, lowest = np.int32(0), np.uint32(2**31)
-            for offset in (1, stride, stride + 2, 2 * stride + 1):
-                label = labels[np.uint64(i + offset)]
+def _spread(above: Plane, level: Plane, below: Plane, out: Plane, corners: int) -> bool:
+    """One step of ``grow``, in which -1 marks what is not to be had. Returns whether anything changed."""
+    moved = np.int32(0)
+    for i in range(out.size):
+        highest, lowest = np.int32(0), np.uint32(2**31)
+        for label in (above[i + 1], level[i], level[i + 2], below[i + 1]):
+            highest, lowest = max(highest, label), min(lowest, np.uint32(label - 1))
+        if corners:
+            for label in (above[i], above[i + 2], below[i], below[i + 2]):
                 highest, lowest = max(highest, label), min(lowest, np.uint32(label - 1))
-            for offset in (0, 2, 2 * stride, 2 * stride + 2):
-                label = np.int32(labels[np.uint64(i + offset)] * corner)
-                highest, lowest = max(highest, label), min(lowest, np.uint32(label - 1))
-            claims[i] = highest if highest == 0 or highest == np.int32(lowest + 1) else -1
-        for i in range(labels.size - 2 * stride - 2):
-            here = np.uint64(i + stride + 1)
-            claim = claims[i] if labels[here] == 0 else np.int32(0)
-            labels[here] += claim
-            moved = np.int32(moved | claim)
-        if not moved:
-            break
+        claim = highest if (highest == 0) | (highest == np.int32(lowest + 1)) else np.int32(-1)
+        claim = claim if level[i + 1] == 0 else np.int32(0)
+        out[i] = level[i + 1] + claim
+        moved = np.int32(moved | claim)
+    return moved != 0
 
 
 def shapes(labels: Plane, count: int) -> Shapes:
@@ -227,22 +226,39 @@ def shapes(labels: Plane, count: int) -> Shapes:
 def _shapes(framed: Plane, count: int) -> NDArray[np.float64]:
     height, width = framed.shape[0] - 2, framed.shape[1] - 2
     sums = np.zeros((count + 1, 9), np.int64)
-    for row in range(height):
-        for column in range(width):
-            label = framed[row + 1, column + 1]
-            if label <= 0:
-                continue
-            k, y, x = np.uint32(label), 2 * row + 1 - height, 2 * column + 1 - width
-            sums[k, 0] += 1
-            sums[k, 1] += y
-            sums[k, 2] += x
-            sums[k, 3] += y * y
-            sums[k, 4] += x * x
-            sums[k, 5] += x * y
-            # A line leaves an object as often as it enters, so one end of each direction is enough.
-            sums[k, 6] += (framed[row, column + 1] != label) + (framed[row + 1, column] != label)
-            sums[k, 7] += (framed[row, column] != label) + (framed[row, column + 2] != label)
-            sums[k, 8] += (row == 0) + (row == height - 1) + (column == 0) + (column == width - 1)
+    flat = framed.ravel()
+    stride = width + 2
+    # Whole runs along a row are added at once. The frame ends each run.
+    changes = np.empty(flat.size, np.uint32)
+    found = np.uint32(0)
+    for i in range(flat.size - 1):
+        changes[found] = i + 1
+        found = np.uint32(found + (flat[i] != flat[i + 1]))
+    for change in range(np.int64(found) - 1):
+        start = changes[change]
+        label = flat[start]
+        if label <= 0:
+            continue
+        n = np.int64(changes[change + 1]) - np.int64(start)
+        row = np.int64(start // np.uint32(stride)) - 1
+        column = start - (row + 1) * stride - 1
+        # Twice the run's middle, from the plane's centre.
+        k, y, x = np.uint32(label), 2 * row + 1 - height, 2 * column + n - width
+        sums[k, 0] += n
+        sums[k, 1] += n * y
+        sums[k, 2] += n * x
+        sums[k, 3] += n * y * y
+        sums[k, 4] += n * x * x + n * (n * n - 1) // 3
+        sums[k, 5] += n * x * y
+        # A line leaves an object as often as it enters, so one end of each direction is enough.
+        up = start - stride
+        unlike = 0
+        for i in range(n):
+            unlike += flat[np.uint64(up + i)] != label
+        ends = (flat[up - 1] != label) + (flat[up + n] != label) - (flat[up] != label) - (flat[up + n - 1] != label)
+        sums[k, 6] += unlike + 1
+        sums[k, 7] += 2 * unlike + ends
+        sums[k, 8] += n * ((row == 0) + (row == height - 1)) + (column == 0) + (column + n == width)
     out = np.empty((9, count), np.float64)
     for i in range(count):
         area = sums[i + 1, 0]

@@ -109,14 +109,28 @@ def find_spaces(planes: Planes) -> Spaces | None:
     rims = objects.grow(labels, ~gaps, RIM) - labels
     rim_area, nuclear, _ = objects.totals(rims, number, scaled(find_nuclei(planes).mask, 1))
     rim_nuclei = nuclear / np.maximum(rim_area, 1)
+    grown_area = objects.totals(objects.grow(labels, gaps, 6), number, labels)[0]
+    return Spaces(
+        labels, shapes, density, rim_nuclei, *_kinds(tuple(shapes), density, rim_area, rim_nuclei, grown_area)
+    )
 
-    wall = shapes.perimeter - shapes.cut * (np.pi / 4)
-    # Spaces share the wall between them, so a thin wall leaves each a rim of less than half the full width.
-    fatty = (density <= GLASS) & (rim_area < RIM / 2 * wall) & (rim_nuclei < 0.6)
-    full = shapes.area > 0.7 * np.pi / 4 * shapes.length * shapes.width
-    compact = (4 * np.pi * shapes.area > 0.3 * shapes.perimeter**2) & (shapes.length < 5 * shapes.width)
-    # A closed space stops growing at its wall. A wide part of a cleft grows on along the cleft, and is no lumen.
-    closed = objects.totals(objects.grow(labels, gaps, 6), number, labels)[0] < 1.25 * shapes.area
-    is_lumen = ~fatty & compact & closed & (shapes.cut < wall)
-    is_vacuole = fatty & full & (shapes.area >= 200) & (shapes.cut < 3 * wall)
-    return Spaces(labels, shapes, density, rim_nuclei, is_lumen, is_vacuole)
+
+@kernel
+def _kinds(
+    shapes: tuple[Column, ...], density: Column, rim_area: Column, rim_nuclei: Column, grown_area: Column
+) -> tuple[Mask, Mask]:
+    """Which spaces are lumens, and which are fat vacuoles."""
+    area, _, _, length, width, _, _, perimeter, cut = shapes
+    is_lumen = np.empty(area.size, np.bool_)
+    is_vacuole = np.empty(area.size, np.bool_)
+    for i in range(area.size):
+        wall = perimeter[i] - cut[i] * (np.pi / 4)
+        # Spaces share the wall between them, so a thin wall leaves each a rim of less than half the full width.
+        fatty = density[i] <= GLASS and rim_area[i] < RIM / 2 * wall and rim_nuclei[i] < 0.6
+        full = area[i] > 0.7 * np.pi / 4 * length[i] * width[i]
+        compact = 4 * np.pi * area[i] > 0.3 * perimeter[i] ** 2 and length[i] < 5 * width[i]
+        # A closed space stops growing at its wall. A wide part of a cleft grows on along the cleft, and is no lumen.
+        closed = grown_area[i] < 1.25 * area[i]
+        is_lumen[i] = not fatty and compact and closed and cut[i] < wall
+        is_vacuole[i] = fatty and full and area[i] >= 200 and cut[i] < 3 * wall
+    return is_lumen, is_vacuole

@@ -79,9 +79,14 @@ def correlation(first: Plane, second: Plane) -> float:
     return (ab - sum_a / a.size * sum_b) / math.sqrt(spread) if spread > 0 else 0.0
 
 
+@kernel
 def share(mask: Mask) -> float:
     """Return the share of a mask's pixels that are set."""
-    return np.count_nonzero(mask) / mask.size
+    flat = mask.ravel()
+    count = np.int32(0)
+    for i in range(flat.size):
+        count = np.int32(count + flat[i])
+    return count / flat.size
 
 
 @kernel
@@ -107,4 +112,4 @@ def ranked(values: NDArray[np.float64], *percents: int) -> list[float]:
     """For each of ``percents``, return the least value that is at or above that share of ``values``."""
     rising = values.copy()
     rising.sort()
-    return [rising[(percent * values.size - 1) // 100] for percent in percents]
+    return [rising.item((percent * values.size - 1) // 100) for percent in percents]

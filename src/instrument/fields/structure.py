@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
 from instrument.fields.definitions import Family, Field, Values, um
-from instrument.fields.fibre import SLOPE, tensor
+from instrument.fields.fibre import SLOPE, gradients
 from instrument.fields.filters import Plane
 from instrument.fields.layout import FULL, cover
 from instrument.fields.planes import OD, Planes
-from instrument.fields.statistics import correlation, mean_and_sd, share, spread
+from instrument.fields.statistics import correlation, mean_and_sd, spread
 from instrument.fields.texture import FAINT
 
 family = Family("structure", "Edges and the spectrum.")
@@ -28,13 +28,24 @@ family = Family("structure", "Edges and the spectrum.")
     Field("edge_sharpness", "per µm", "Mean size of the gradient of grey density over the SD of grey density"),
 )
 def _edges(planes: Planes) -> Values:
-    size = tensor(planes, "grey", 1, 1).size
-    mean, sd = spread(size)
+    per_micron = SLOPE * planes.micron
+    mean, sd, steep = _slopes(planes.at("grey", 1), int(0.1 * OD * per_micron))
     if not mean:
         return None
-    per_micron = SLOPE * planes.micron
     contrast = max(spread(planes.at("grey", 1))[1], FAINT)
-    return [share(size > int(0.1 * OD * per_micron)), sd / mean, mean / per_micron / contrast]
+    return [steep, sd / mean, mean / per_micron / contrast]
+
+
+@kernel
+def _slopes(plane: Plane, least: int) -> tuple[float, float, float]:
+    """The mean and SD of the gradient's size, and the share of it that is above ``least``."""
+    size = gradients(plane)[2]
+    sizes = size.ravel()
+    steep = 0
+    for i in range(sizes.size):
+        steep += sizes[i] > least
+    mean, sd = spread(size)
+    return mean, sd, steep / sizes.size
 
 
 _WAVELENGTHS = (32, 16, 8, 4)
@@ -71,10 +82,27 @@ def _spectrum(planes: Planes) -> Values:
     if not sd:
         return None
     window, octave, weights = _octaves(*grey.shape)
-    terms = np.fft.fft(np.fft.rfft((grey - mean) * window), axis=0)
+    terms = _half_spectrum((grey - mean) * window)
     shares = _shares_of_power(terms.ravel(), octave, weights).tolist()
     # Each octave holds four times the frequencies of the last, which takes 2 from the slope.
     return [math.log2((shares[3] + 1e-6) / (shares[1] + 1e-6)) / 2 - 2, *shares]
+
+
+@lru_cache(maxsize=4)
+def _waves(side: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """The real and the imaginary parts of the Fourier matrix, and its first half with the two interleaved."""
+    waves = np.fft.fft(np.eye(side))
+    return waves.real.copy(), waves.imag.copy(), waves[:, : side // 2 + 1].copy().view(np.float64)
+
+
+def _half_spectrum(plane: NDArray[np.float64]) -> NDArray[np.complex128]:
+    """``np.fft.rfft2``. For a tile of the usual size, three products of matrices take a third of its time."""
+    if max(plane.shape) > 60:
+        return np.fft.rfft2(plane)
+    real, imaginary, _ = _waves(plane.shape[0])
+    rows = plane.dot(_waves(plane.shape[1])[2])
+    terms: NDArray[np.complex128] = real.dot(rows).view(complex) + 1j * imaginary.dot(rows).view(complex)
+    return terms
 
 
 @kernel
