@@ -91,7 +91,7 @@ def by_variable(figures: Sequence[StudyFigure]) -> dict[str, StudyFigure]:
     """Return figures under their names in Quarto and Pandoc, such as ``sealed-0-auroc-low-of-full``."""
 
     def spelt(name: str) -> str:
-        name = re.sub(r"[^A-Za-z0-9_-]", _coded("_"), re.sub(r", |[ :.\[=]", "-", name.replace("]", "")))
+        name = re.sub(r"[^A-Za-z0-9_-]", _coded("_"), re.sub(r", |[ :.\[=/]", "-", name.replace("]", "")))
         return name if name[0].isalpha() else f"set-{name}"  # Pandoc's names begin with a letter
 
     return _named(figures, spelt)

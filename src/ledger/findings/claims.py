@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ledger.base.types import Json
 from ledger.base.wording import some
 from ledger.errors import InputError, VerificationError
-from ledger.findings import proofreading, references
+from ledger.findings import catalogue, digits, proofreading, references
 from ledger.findings.hypotheses import Hypothesis, hypotheses_of
 from ledger.findings.ranks import Rank, Ranking
 from ledger.findings.references import Reference, ResultSource
@@ -142,10 +142,8 @@ def claims_of(study: Study) -> list[Claim]:
                 continue
             named = {text: sources[key] for text, key in data.references.items()}
             claim.sources += [*named.values(), *(sources[key] for key in data.evidence)]
-            # Release 0.1 took any figure with a result's digits for that result, and its claims keep their reports.
             is_lenient = upgrades.is_from_first_release(record.entry.format)
-            untied = typed_figures(study, data.text, claim.sources)
-            typed = [each.written for each in untied if each.right or not (is_lenient and each.reference)]
+            typed = [each.written for each in typed_figures(study, data.text, claim.sources, lenient=is_lenient)]
             typed += [found["quoted"] for found in BRACES.finditer(data.text) if found["quoted"]]
             quoted = [(source, Reference.parse(text)) for text, source in named.items()]
             claim.wordings.append(Wording(record, fill_references(data.text, named), typed, quoted))
@@ -206,11 +204,30 @@ def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
     return BRACES.sub(fill, text)
 
 
-def typed_figures(study: Study, text: str, sources: Sequence[ResultSource]) -> list[proofreading.Finding]:
-    """Return the figures that ``text`` gives outside braces, unless their words tie them to one of ``sources``."""
+def typed_figures(
+    study: Study, text: str, sources: Sequence[ResultSource], *, lenient: bool = False
+) -> list[proofreading.Finding]:
+    """Return the figures that ``text`` gives outside braces, unless their words tie them to one of ``sources``.
+
+    Args:
+        study: The study.
+        text: A claim as the author wrote it.
+        sources: Its evidence.
+        lenient: Also leave out a figure that has a result's digits, as release 0.1 did. Its claims keep their reports.
+    """
     # Each reference becomes a dummy figure, so that a metric named beside it is not taken to describe the next figure.
     # Comments are opened up, so that no figure can hide in one.
     plain = BRACES.sub(" 0.0x ", text).replace("<!--", " ")
     written = documents.figures_in(markdown.printed(plain))
+    if lenient and written:
+        known = [each for each in catalogue.figures_of(sources) if _was_in_first_release(each)]
+        written = [each for each in written if each.digits < 3 or not any(digits.rounds(one, each) for one in known)]
     findings = proofreading.proofread(study, sources, written) if written else []
     return [finding for finding in findings if finding.status != "agrees"]
+
+
+def _was_in_first_release(figure: catalogue.StudyFigure) -> bool:
+    if figure.metric.end:
+        return figure.metric.name == "accuracy"
+    names = ("accuracy", "balanced_accuracy", "baseline", "recall", "precision", "auroc", "log_loss", "correct", "p")
+    return figure.metric.of_analysis or figure.metric.name in names

@@ -268,7 +268,8 @@ def _cells(rows: Sequence[Sequence[_Passage]]) -> Iterator[_Passage]:
 
 
 def _headed(above: Sequence[str], texts: Sequence[str]) -> list[str]:
-    header, heading = [], ""
+    header: list[str] = []
+    heading = ""
     for upper, text in zip(above, texts, strict=True):
         heading = heading if text == SPANNED else text
         if header and _INTERVAL_ALONE.fullmatch(heading):  # it is the interval of the column before

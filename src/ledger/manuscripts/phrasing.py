@@ -18,13 +18,18 @@ Named = dict[str, set[str]]
 _ANY = r"[-−]?\d*[.·,]?\d+(?:\s?%)?"
 _DECIMAL = re.compile(r"(?<![\w.])(?:\d*[.·]\d+x?(?:e-?\d+)?(?:\s?%)?|\d+\s?%)")
 _NUMBER = re.compile(rf"(?<![\w.]){_ANY}(?:,\d{{3}})*x?")
-_JOINT = re.compile(r"[,;(/→]|\b(?:and|or|but|while|whereas|to|vs|versus|against|compared\s+(?:with|to))\b", re.I)
+_JOINT = re.compile(
+    r"(?:, *)?\b(?:and|or|but|while|whereas|to|vs|versus|against|compared\s+(?:with|to))\b|[,;(/→]", re.I
+)
 _LEVEL = re.compile(r"\d\d(?:\.\d)?\s?%(?=\s*(?:CI|confidence|interval|Wilson))", re.I)
 _CI = r"\b(?:CIs?|intervals?)\b"
 _OPENS = rf"(?:[(\[]|(?:[,;(\[]\s*)?(?:confidence\s+)?(?:interval\s+\[)?{_CI}[\s:,=)\]]*(?:of|was|from)?)\s*"
 _TO = r"\s*(?:[–,-]|to)\s*"
 _INTERVAL = re.compile(rf"{_OPENS}(?P<low>{_ANY}){_TO}(?P<high>{_ANY})\s*[)\]]?", re.I)
 _OUT_OF = re.compile(r"\s*(?:/|(?:out\s+)?of(?:\s+the)?)\s*(\d+(?:[,\u202f\u2009]\d{3})*)")
+_IS_TOTAL = re.compile(r"\d\s*(?:/|(?:out )?of(?: the)?)\s*\Z")
+_COUNTS = {"correct", "gained", "lost", "changed"}
+_STATEMENT = re.compile(r"(?:\b[\w-]+\s+)?\b[\w-]{2,}\s*(?:\b(?:was|is|of)|[=:])\s*\Z")
 _LOOK = re.compile(r"\b(?:look[\s-]+(?:[^\s:]+:)?|(?<=[^\W\d]):)(\d+)\b", re.I)
 _AT_MOST = re.compile(r"(?:<=?|≤|\b(?:below|under|at\s+most|(?:less|fewer|lower)\s+than))\s*\Z", re.I)
 _AT_LEAST = re.compile(
@@ -44,8 +49,11 @@ class Phrase:
     """Which end of an interval it is written as."""
     is_beside: bool
     """True unless unknown words come between it and the metric's name, as in "accuracy 9% and humidity 8%"."""
-    clause_is_plain: bool
-    """True if every word of its own clause is known."""
+    stated: Named
+    """What it is beyond doubt called: ``own`` if all those words are known, or else the name in "accuracy was"."""
+    is_count: bool
+    is_result: bool
+    """False for most whole numbers, which are years, sizes and the like."""
     is_plain: bool
     """True if every word that could qualify it is known."""
 
@@ -55,11 +63,11 @@ class Vocabulary:
 
     Args:
         names: The study's own names, each with its aspect and meaning, as in ``{"va": ("subgroup", "va")}``.
-        counts: The whole numbers that the study knows. Any other, such as an age, is an unknown word.
+        sizes: The sizes of its sets and subgroups. Any other whole number, such as an age, is an unknown word.
     """
 
-    def __init__(self, names: Mapping[str, tuple[str, str]], counts: Collection[int]) -> None:
-        self._counts = {str(each) for each in counts}
+    def __init__(self, names: Mapping[str, tuple[str, str]], sizes: Collection[int]) -> None:
+        self._sizes = {str(each) for each in sizes}
         self._patterns = [
             (re.compile(rf"(?<!\w)(?:{words})(?!\w)", re.I), ("metric", name)) for name, words in METRICS.items()
         ]
@@ -71,12 +79,15 @@ class Vocabulary:
     def read(self, figure: Figure) -> Phrase:
         """Return what the words of a figure's sentence, row and column say that it is."""
         before, after, end = _without_intervals(figure)
+        if not figure.whole:  # as in "accuracy was 94.3% (5,073/5,380)"
+            after = re.sub(r"\A\s*\([\d,\s]+(?:/|of)[\d,\s]+\)", "", after)
         after = after.replace(CITED, " cited ")  # a citation after a figure does not say that it is another's
         after = after[: next((each.start() for each in _joints(after) if each[0] == ";" and "(" not in before), None)]
         others = _NUMBER if figure.whole else _DECIMAL
         *earlier, lead = others.split(before)
-        skipped = total.end() if figure.whole and (total := _OUT_OF.match(after)) else 0
-        tail, *later = others.split(after[skipped:])
+        total = _OUT_OF.match(after) if figure.whole else None
+        is_of_set = total is not None and re.sub(r"\D", "", total[1]) in self._sizes
+        tail, *later = others.split(after[total.end() :] if total else after)
         # Words between two figures belong to both, unless a comma or a word such as "and" parts them.
         if earlier and (joints := _joints(lead)):
             earlier.append(lead[: joints[0].start()])
@@ -84,7 +95,7 @@ class Vocabulary:
         if later and (joints := _joints(tail)):
             tail = tail[: joints[-1].start()]
         headings = _without_level(f"{figure.row} ; {figure.column}")
-        own, clause_is_plain = self._scan(f"{headings} ; {lead} ; {after[:skipped].replace('out', '')} {tail}")
+        own, clause_is_plain = self._scan(f"{headings} ; {lead} ; {total[1] if total else ''} {tail}")
         # What opens or closes a sentence may hold for all its figures, as in "at the second hospital".
         around, around_is_plain = self._scan(
             " ; ".join([*(_JOINT.sub(";", each) for each in earlier[1:]), *earlier[:1], *later[-1:]])
@@ -93,8 +104,21 @@ class Vocabulary:
         is_share = figure.percent and re.match(r"\s+of\s", after) and "correct" not in own.get("metric", ())
         if relation(figure) or is_share or before.rstrip().endswith("±"):
             own["doubt"] = {"a bound, a spread or a share"}
-        is_beside = "metric" in near or near_is_plain
-        return Phrase(own, around | own, end, is_beside, clause_is_plain, clause_is_plain and around_is_plain)
+        named = {aspect: said for aspect, said in (around | own).items() if end or aspect != "method"}
+        is_plain = clause_is_plain and around_is_plain and "metric" in named
+        statement = _STATEMENT.search(lead[-60:])
+        stated = own if clause_is_plain else self._scan(statement[0] if statement else "")[0]
+        is_count = figure.whole and (is_of_set or bool(own.get("metric", set()) & _COUNTS))
+        is_result = not figure.whole or (
+            not _IS_TOTAL.search(before)
+            if is_count
+            else "metric" in own and bool(statement or not before.strip()) and str(figure.value) not in self._sizes
+        )
+        is_beside = (
+            clause_is_plain or (is_of_set and "metric" in own) if figure.whole else "metric" in near or near_is_plain
+        )
+        named = {"metric": {"correct"}} | named if is_of_set else named
+        return Phrase(own, named, end, is_beside, stated, is_count, is_result, is_plain)
 
     def _scan(self, text: str) -> tuple[Named, bool]:
         """What ``text`` names, and whether all its other words are neutral. The longest name wins, then the study's."""
@@ -113,7 +137,7 @@ class Vocabulary:
                 reached = words.end()
         rest = re.sub(r"(?<=\d)[,\u202f\u2009](?=\d{3})", "", rest + text[reached:])
         left = re.findall(r"\w+|[<>≤≥≠±Δ?†‡]", rest.casefold())
-        return dict(named), all(word in NEUTRAL or word in self._counts for word in left)
+        return dict(named), all(word in NEUTRAL or word in self._sizes for word in left)
 
 
 def _spaced(name: str) -> str:
@@ -153,9 +177,3 @@ def relation(figure: Figure) -> Callable[[Fraction, Fraction], bool] | None:
     """For a bound such as "p < 0.001", return the test ``(true value, figure)`` that must hold. Otherwise None."""
     close = figure.before[-20:]
     return operator.le if _AT_MOST.search(close) else operator.ge if _AT_LEAST.search(close) else None
-
-
-def out_of(figure: Figure) -> int | None:
-    """Return the total that follows a count, such as the 5,380 of "5,073/5,380", or None."""
-    found = _OUT_OF.match(figure.after)
-    return int(re.sub(r"\D", "", found[1])[:18]) if found else None

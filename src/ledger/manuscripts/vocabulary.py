@@ -39,7 +39,7 @@ ALSO_CALLED = {
 }
 """The other metrics whose words may stand for a metric. A class's accuracy, for one, is its recall."""
 
-OURS, TEST, WHOLE_SET = "ours", "the test set", "the whole set"
+OURS, TEST, WHOLE_SET, SOME_SUBGROUP = "ours", "the test set", "the whole set", "some subgroup"
 OTHER_LEVEL = "otherlevel"
 """Stands for an interval's level where that is not 95%."""
 QUALIFIERS = {
@@ -50,6 +50,7 @@ QUALIFIERS = {
     ("data", "other"): r"train(?:ing)?|dev(?:elopment)?|val|(?<!external\s)validation|cross-validat\w+|tuning|folds?"
     r"|inter-?\s?(?:reader|observer|rater)|(?:one|each|worst|best)\s+(?:slide|group|patient|seed)",
     ("subgroup", WHOLE_SET): r"overall|pooled|(?:full|whole|entire)\s+(?:test\s+)?(?:set|cohort|data)",
+    ("column", SOME_SUBGROUP): r"subgroup|hospital|site|cent(?:re|er)",
     ("method", "named"): r"Clopper\W+Pearson|exact(?!\W+(?:match|sign))|Wald|Agresti\W+Coull|Jeffreys|bootstrap\w*"
     rf"|credible|{OTHER_LEVEL}",
     (
@@ -65,7 +66,7 @@ NEUTRAL = frozenset(
         r"\s+",
         """a an by the this its it s of on in at for with and or all as to is are was were has had have which here also
         reach reaches reached achieve achieves achieved achieving attained obtained gave gives got yielded scored showed
-        appears called classified model classifier frozen score coefficient set data cohort class subgroup hospital site
+        appears called classified model classifier frozen score coefficient set data cohort
         sample samples tile tiles image images patient patients case cases row rows n ci confidence interval wilson
         look confirmatory pre specified planned adaptive exploratory""",
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.findings import proofreading, references
+from ledger.findings import claims, proofreading, references
 from ledger.manuscripts import documents, latex, markdown, plain
 from support.tutorials import DOCS
 
@@ -188,9 +188,9 @@ def test_a_figure_beside_the_true_one_is_no_slip_of_it(judged, text):
     assert not slips(judged(text))
 
 
-def test_a_near_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
-    [finding] = judged("Kather et al. reported an accuracy of 94.4%.")
-    assert "sealed:5 accuracy is 94.3%, but this seems to be someone else's" in str(finding)
+def test_a_far_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):
+    [finding] = judged("At look 5 accuracy was 71.3%.")
+    assert finding.status == "untied" and "sealed:5 accuracy is 94.3%" in str(finding)
 
 
 def test_auroc_may_have_more_digits_than_a_look_keeps():
@@ -263,3 +263,10 @@ def test_strict_wants_a_reference_and_an_adaptive_figure_is_named_so(cli, lab_bo
     Path("paper.md").write_text("Accuracy was 94.3% <!-- ledger: 5 accuracy -->.")
     [figure] = cli("ledger", "check", "paper.md", "--strict", "--json").json()["figures"]
     assert (figure["standing"], figure["explicit"]) == ("adaptive", True)
+
+
+def test_a_claim_from_the_first_release_keeps_its_typed_figures(lab_book):
+    study = lab_book.study()
+    asked = (study, "It generalises to new tiles at 94.3%, in 61.5% humidity.", references.results(study))
+    assert [each.written for each in claims.typed_figures(*asked)] == ["94.3%", "61.5%"]
+    assert [each.written for each in claims.typed_figures(*asked, lenient=True)] == ["61.5%"]

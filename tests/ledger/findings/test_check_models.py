@@ -10,6 +10,8 @@ from support import heart
 A, W, U = "agrees", "wrong", "untied"
 CASES = {
     "The full model had an AUROC of 0.861 (95% CI 0.832–0.891), and the base model 0.736 (0.696 to 0.777).": [A] * 6,
+    "Full had an AUROC of 0.861, compared with 0.736 for base.": [A, A],
+    "The accuracy of base was 67.4% (416/617).": [A, A],
     "AUROC was 0.861 for full and 0.736 for base.": [A, A],
     "AUROC was 0.861 (full) versus 0.736 (base).": [A, A],
     "At the VA hospital, the full model had an AUROC of 0.745.": [A],
@@ -37,6 +39,7 @@ CASES = {
     "In women, full had an accuracy of 78.4% and an AUROC of 0.861.": [U, U],
     "Full had an accuracy of 78.4% and an AUROC of 0.861 in women.": [U, U],
     "In patients of 65, the AUROC of full was 0.861.": [U],
+    "At this hospital, the AUROC of full was 0.861.": [U],
     "The training AUROC of full was 0.861.": [U],
     "The AUROC of full was not 0.861.": [U],
     "The AUROC of full rose by 0.861.": [U],
@@ -47,9 +50,11 @@ CASES = {
     "On the full test set the AUROC was 0.736.": [U],
     "| | AUROC |\n|-|-|\n| Women | |\n| full | 0.861 |": [U],
     # A reference that its words contradict
-    "Accuracy was 86.1% {ledger: auroc of full}.": [U],
-    "The base model had an AUROC of 0.861 {ledger: auroc of full}.": [U],
-    "At va, AUROC was 0.861 {ledger: auroc of full}.": [U],
+    "Accuracy was 86.1% {ledger: auroc of full}.": [W],
+    "The base model had an AUROC of 0.861 {ledger: auroc of full}.": [W],
+    "At va, AUROC was 0.861 {ledger: auroc of full}.": [W],
+    "Our very best accuracy was 86.1% {ledger: auroc of full}.": [W],
+    "The baseline reached 0.736 {ledger: auroc of base}.": [A],
     "It gained 11.0 {ledger: accuracy.diff of full} points, p < 0.001 {ledger: auroc.diff.p of full}.": [A, A],
     "At switzerland, p < 0.03 {ledger: auroc.diff.p of full where site=switzerland}.": [W],
 }
@@ -75,10 +80,10 @@ def test_a_figure_agrees_only_if_it_is_tied_to_that_metric_of_that_model(bench, 
     paper = r"""\input{figures}\newcommand{\auc}{\ledgerfigure{sealed:0 auroc of full}}
         \begin{document} Full had an AUROC of \auc{} (\ledgerfigure{sealed:0 auroc.low
         of full}-\ledgerfigure{sealed:0 auroc.high of full}). Its accuracy was \auc. See \ledgerfigure{sealed:0 auc}."""
-    assert statuses(study, paper, "paper.tex") == [A, A, A, U, W]
+    assert statuses(study, paper, "paper.tex") == [A, A, A, W, W]
     assert statuses(study, paper.replace(r"\input{figures}", ""), "paper.tex") == [U, U, U, U, W]
     Path("figures.tex").write_text(Path("figures.tex").read_text().replace("{0.832}", "{0.852}"))
-    assert statuses(study, paper, "paper.tex") == [A, W, A, U, W]
+    assert statuses(study, paper, "paper.tex") == [A, W, A, W, W]
 
     paper = "{{< var ledger.sealed-0-auroc-of-full >}}, ${ledger.sealed-0-n-of-base} and $ledger.auroc$"
     assert statuses(study, paper) == [U, U, W]
