@@ -237,17 +237,17 @@ def report_of_bundle(path: str | Path, format: str = "md") -> str:
 
     Args:
         path: The archive that ``export`` wrote, packed or unpacked.
-        format: ``md``, ``json``, ``csv``, ``html`` or ``tex``.
+        format: ``md``, ``json``, ``csv``, ``html``, ``tex``, ``macros`` or ``variables``.
 
     Raises:
         VerificationError: If the archive was edited.
     """
-    from ledger.review.reports.formats import FORMATS, format_named
+    from ledger.review.reports.formats import WRITERS, format_named
 
     with opened(path) as archive:
         result, _ = _verified(archive)
         check_against(result, None, (), ())
-        return FORMATS[format_named(format)](Content(result.study, result.root, archive.blob))
+        return WRITERS[format_named(format)](Content(result.study, result.root, archive.blob))
 
 
 def _verified(archive: Archive) -> tuple[Verification, str]:

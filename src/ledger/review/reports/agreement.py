@@ -39,6 +39,8 @@ _ASSURANCES = (
 )
 _FIGURE = re.compile(r"\d+\.\d–\d+\.\d|\d(?:,?\d)* of \d(?:,?\d)*|\w*\d(?:[.,]?\w)*%?")
 """An interval, a count out of a total, or any word with a digit in it."""
+_TYPED_FIGURES = re.compile(r"Typed figures[^A-Za-z]*[^:]*: the author.s, not the ledger.s")
+"""Which of a claim's figures count as typed is each version's own judgement."""
 _SENTENCE_END = re.compile(r"\n|[.;] | [|&] ")
 _CONSTANTS = {"5", f"{statistics.FORMER_RESAMPLES:,}"}
 """What release 0.1 said of its own methods: the smallest group, and the number of resamples."""
@@ -88,6 +90,8 @@ def _without_markup(text: str, format: str) -> str:
 
 
 def _in_document(content: Content, theirs: str, ours: str) -> Iterator[str]:
+    theirs = _TYPED_FIGURES.sub("", theirs)
+    ours = _TYPED_FIGURES.sub("", ours)
     yield from _in_prose(content, theirs, ours)
     for said, given in zip_longest(_JUDGEMENT.findall(theirs), _JUDGEMENT.findall(ours), fillvalue="nothing"):
         if said != given:
@@ -168,7 +172,7 @@ def _allow_for_version(result: LookResult, ours: Json, theirs: Json) -> None:
 
 
 def _in_field(content: Content, path: str, said: Any, given: Any) -> Iterator[str]:
-    if said == given:
+    if said == given or path.endswith(".typed_figures"):
         return
     if path.rpartition(".")[2] in _PROSE:
         yield from _in_prose(content, _as_prose(said), _as_prose(given))
