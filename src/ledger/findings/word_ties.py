@@ -68,14 +68,10 @@ class WordTies:
             return None
         if phrase.end and known.metric.end in {"low", "high"} - {phrase.end}:
             return f"the {phrase.end} end of an interval"
-        for aspect, names in _names_of(known).items():
+        for aspect in ("metric", "model", "subgroup", "class", "look"):
             said = phrase.stated.get(aspect, set())
-            if (
-                said
-                and names
-                and aspect in ("metric", "model", "subgroup", "class", "look")
-                and _lower(said).isdisjoint(_lower(names))
-            ):
+            names = _names_of(known).get(aspect, set())
+            if said and names and _lower(said).isdisjoint(_lower(names)):
                 return " and ".join(sorted(said))
         return None
 

@@ -45,17 +45,17 @@ class Phrase:
     """What its own clause names, with its row and column."""
     named: Named
     """The same, with each aspect that these leave open taken from the rest of the sentence."""
-    end: Literal["low", "high"] | None
-    """Which end of an interval it is written as."""
-    is_beside: bool
-    """True unless unknown words come between it and the metric's name, as in "accuracy 9% and humidity 8%"."""
     stated: Named
     """What it is beyond doubt called: ``own`` if all those words are known, or else the name in "accuracy was"."""
-    is_count: bool
-    is_result: bool
-    """False for most whole numbers, which are years, sizes and the like."""
+    end: Literal["low", "high"] | None
+    """Which end of an interval it is written as."""
     is_plain: bool
     """True if every word that could qualify it is known."""
+    is_beside: bool
+    """True unless unknown words come between it and the metric's name, as in "accuracy 9% and humidity 8%"."""
+    is_count: bool = False
+    is_result: bool = True
+    """False for most whole numbers, which are years, sizes and the like."""
 
 
 class Vocabulary:
@@ -79,28 +79,11 @@ class Vocabulary:
     def read(self, figure: Figure) -> Phrase:
         """Return what the words of a figure's sentence, row and column say that it is."""
         before, after, end = _without_intervals(figure)
-        if not figure.whole:  # as in "accuracy was 94.3% (5,073/5,380)"
-            after = re.sub(r"\A\s*\([\d,\s]+(?:/|of)[\d,\s]+\)", "", after)
-        after = after.replace(CITED, " cited ")  # a citation after a figure does not say that it is another's
-        after = after[: next((each.start() for each in _joints(after) if each[0] == ";" and "(" not in before), None)]
-        others = _NUMBER if figure.whole else _DECIMAL
-        *earlier, lead = others.split(before)
         total = _OUT_OF.match(after) if figure.whole else None
-        is_of_set = total is not None and re.sub(r"\D", "", total[1]) in self._sizes
-        tail, *later = others.split(after[total.end() :] if total else after)
-        # Words between two figures belong to both, unless a comma or a word such as "and" parts them.
-        if earlier and (joints := _joints(lead)):
-            earlier.append(lead[: joints[0].start()])
-            lead = lead[joints[0].end() :]
-        if later and (joints := _joints(tail)):
-            tail = tail[: joints[-1].start()]
+        lead, tail, rest = _clauses(before, after[total.end() :] if total else after, figure.whole)
         headings = _without_level(f"{figure.row} ; {figure.column}")
         own, clause_is_plain = self._scan(f"{headings} ; {lead} ; {total[1] if total else ''} {tail}")
-        # What opens or closes a sentence may hold for all its figures, as in "at the second hospital".
-        around, around_is_plain = self._scan(
-            " ; ".join([*(_JOINT.sub(";", each) for each in earlier[1:]), *earlier[:1], *later[-1:]])
-        )
-        near, near_is_plain = self._scan(f"{headings} ; {_JOINT.split(lead)[-1]} ; {_JOINT.split(tail)[0]}")
+        around, around_is_plain = self._scan(rest)
         is_share = figure.percent and re.match(r"\s+of\s", after) and "correct" not in own.get("metric", ())
         if relation(figure) or is_share or before.rstrip().endswith("±"):
             own["doubt"] = {"a bound, a spread or a share"}
@@ -108,17 +91,16 @@ class Vocabulary:
         is_plain = clause_is_plain and around_is_plain and "metric" in named
         statement = _STATEMENT.search(lead[-60:])
         stated = own if clause_is_plain else self._scan(statement[0] if statement else "")[0]
-        is_count = figure.whole and (is_of_set or bool(own.get("metric", set()) & _COUNTS))
-        is_result = not figure.whole or (
-            not _IS_TOTAL.search(before)
-            if is_count
-            else "metric" in own and bool(statement or not before.strip()) and str(figure.value) not in self._sizes
-        )
-        is_beside = (
-            clause_is_plain or (is_of_set and "metric" in own) if figure.whole else "metric" in near or near_is_plain
-        )
-        named = {"metric": {"correct"}} | named if is_of_set else named
-        return Phrase(own, named, end, is_beside, stated, is_count, is_result, is_plain)
+        if not figure.whole:
+            near, near_is_plain = self._scan(f"{headings} ; {_JOINT.split(lead)[-1]} ; {_JOINT.split(tail)[0]}")
+            return Phrase(own, named, stated, end, is_plain, is_beside="metric" in near or near_is_plain)
+        if total and re.sub(r"\D", "", total[1]) in self._sizes:  # it may be the score of a whole set
+            named.setdefault("metric", {"correct"})
+            return Phrase(own, named, stated, end, is_plain, clause_is_plain or "metric" in own, is_count=True)
+        is_count = bool(own.get("metric", set()) & _COUNTS)
+        is_value = "metric" in own and bool(statement or not before.strip()) and str(figure.value) not in self._sizes
+        is_result = (is_count or is_value) and not _IS_TOTAL.search(before)
+        return Phrase(own, named, stated, end, is_plain, clause_is_plain, is_count, is_result)
 
     def _scan(self, text: str) -> tuple[Named, bool]:
         """What ``text`` names, and whether all its other words are neutral. The longest name wins, then the study's."""
@@ -142,6 +124,23 @@ class Vocabulary:
 
 def _spaced(name: str) -> str:
     return " ".join(re.split(r"(?<=.)[\s_=-]+", name.lower())).strip()
+
+
+def _clauses(before: str, after: str, is_whole: bool) -> tuple[str, str, str]:
+    """A figure's own words before it and after it, and the rest of its sentence that may hold for it too."""
+    after = after.replace(CITED, " cited ")  # a citation after a figure does not say that it is another's
+    after = re.sub(r"\A\s*\([\d,\s]+(?:/|of)[\d,\s]+\)", "", after)  # as in "94.3% (5,073/5,380)"
+    after = after[: next((each.start() for each in _joints(after) if each[0] == ";" and "(" not in before), None)]
+    others = _NUMBER if is_whole else _DECIMAL
+    *earlier, lead = others.split(before)
+    tail, *later = others.split(after)
+    # Words between two figures belong to both, unless a comma or a word such as "and" parts them.
+    if earlier and (joints := _joints(lead)):
+        earlier.append(lead[: joints[0].start()])
+        lead = lead[joints[0].end() :]
+    if later and (joints := _joints(tail)):
+        tail = tail[: joints[-1].start()]
+    return lead, tail, " ; ".join([*earlier[:1], *(_JOINT.sub(";", each) for each in earlier[1:]), *later[-1:]])
 
 
 def _joints(gap: str) -> list[re.Match[str]]:

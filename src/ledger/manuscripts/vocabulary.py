@@ -57,6 +57,7 @@ QUALIFIERS = {
         "doubt",
         "a bound or a difference",
     ): r"than|by(?=\s*(?:about\s*)?;)|above|below|over|under|least|most|exceed\w*|differen\w+|bounds?"
+    r"|at\s+(?:an?\s+\w+\s+of\s+)?;"  # as in "at a specificity of 90%"
     r"|limits?|range|IQR|S[DE]|threshold\s+of|target|goal|points?|or\s+(?:more|less|higher|lower|better)",
 }
 """Words that say whose figure it is, of which data, or that it is no value of the metric at all."""
