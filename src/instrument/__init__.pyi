@@ -10,6 +10,7 @@ from .inspection import inspect as inspect
 from .nuclei.masks import outline_nuclei as outline_nuclei
 from .readers.merging import merge_forms as merge_forms
 from .readers.packing import pack_regions as pack_regions
+from .slides.cohort import map_slides as map_slides
 from .slides.mapping import map_slide as map_slide
 from .slides.sampling import sample_slides as sample_slides
 from .stress.trial import stress_tiles as stress_tiles

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,7 +15,11 @@ from ledger.base.wording import count
 from ledger.terminal import AsJson, commands, remark, say, say_json, say_table, show
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from instrument.readers.merging import Merged
+    from instrument.slides.cohort import CohortMap
+    from instrument.slides.mapping import SlideMap
 
 app = commands()
 slide = commands("Draw regions from whole slides, or classify all their tissue.")
@@ -70,35 +74,92 @@ def sample(
 
 @slide.command("map")
 def map_(
-    path: Annotated[Path, typer.Argument(metavar="SLIDE", help="One slide.")],
+    path: Annotated[Path, typer.Argument(metavar="SLIDES", help="A slide, or a folder of them.")],
     output: Annotated[Path, options.output("A new folder, or that of an earlier map.")],
     model_file: options.ModelFile = None,
     mpp: SlideMpp = None,
     override_mpp: OverrideMpp = False,
     min_tissue: MinTissue = 0.05,
+    tumour: Annotated[
+        str | None, typer.Option(metavar="CLASSES", help="Tumour, for the ratio.  [default: TUMOR or TUM]")
+    ] = None,
+    stroma: Annotated[
+        str | None, typer.Option(metavar="CLASSES", help="Stroma, for the ratio.  [default: STROMA,COMPLEX or STR]")
+    ] = None,
+    no_abstain: Annotated[bool, typer.Option("--no-abstain", help="Count unfamiliar tiles by their guess.")] = False,
     jobs: Annotated[int | None, typer.Option(help="How many threads classify.  [default: up to 4]")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify all the tissue of a slide: an overlay picture, class areas, and GeoJSON for QuPath.
+    """Classify all the tissue of slides: a row for each, an overlay picture, class areas, and GeoJSON for QuPath.
+
+    In a folder, a slide that cannot be mapped is named, the rest are mapped, and the exit code is 1.
 
     \b
     Example:
       instrument slide map case-12.svs --model model.npz -o case-12
+      instrument slide map slides -o maps
     """
-    found = instrument.map_slide(
-        path, output, model_file, mpp=mpp, override_mpp=override_mpp, min_tissue=min_tissue, jobs=jobs
-    )
+    settings: dict[str, Any] = {
+        "mpp": mpp,
+        "override_mpp": override_mpp,
+        "min_tissue": min_tissue,
+        "tumour": tumour,
+        "stroma": stroma,
+        "abstain": False if no_abstain else None,
+        "jobs": jobs,
+    }
+    if path.is_dir():
+        _show_cohort(instrument.map_slides(path, output, model_file, **settings), as_json)
+        return
+    found = instrument.map_slide(path, output, model_file, **settings)
     remark(*found.notes)
     if as_json:
-        say_json(asdict(found) | {"files": [str(file) for file in found.files]})
+        say_json(_map_json(found))
         return
-    numbers = ["Tiles", "Area, mm²", "Share", "Stained, mm²"]
+    numbers = ["Tiles", "Area, mm²", "Stained, mm²", "Share of stained"]
     rows = (
-        [area.label, f"{area.tiles:,}", decimal(area.area_mm2, 3), percent(area.share), decimal(area.stained_mm2, 3)]
+        [
+            area.label,
+            f"{area.tiles:,}",
+            decimal(area.area_mm2, 3),
+            decimal(area.stained_mm2, 3),
+            percent(area.stained_share),
+        ]
         for area in found.areas
     )
     say_table(["Class", *numbers], rows, right=numbers)
+    say("")
+    _say_slides([found])
     say("", f"Wrote {', '.join(file.name for file in found.files)} in {output}.")
+
+
+def _map_json(found: "SlideMap") -> dict[str, Any]:
+    return asdict(found) | {"files": [str(file) for file in found.files]}
+
+
+def _say_slides(maps: "Iterable[SlideMap]") -> None:
+    def share(value: float | None) -> str:
+        return "–" if value is None else percent(value)
+
+    numbers = ["Stroma / (tumour + stroma)", "Unfamiliar", "Edge tiles left out"]
+    rows = (
+        [found.slide, share(found.tumour_stroma_ratio), share(found.unfamiliar_share), f"{found.edge_tiles:,}"]
+        for found in maps
+    )
+    say_table(["Slide", *numbers], rows, right=numbers)
+
+
+def _show_cohort(cohort: "CohortMap", as_json: bool) -> None:
+    remark(*cohort.notes, *cohort.failed.values())
+    if as_json:
+        slides = [_map_json(found) for found in cohort.maps.values()]
+        say_json({"slides": slides, "failed": cohort.failed, "table": str(cohort.table), "notes": cohort.notes})
+    else:
+        _say_slides(cohort.maps.values())
+        say("", f"Wrote {cohort.table}, and beside it a folder for each of {count(len(cohort.maps), 'slide')}.")
+    if cohort.failed:
+        remark(f"Error: {count(len(cohort.failed), 'slide')}, named above, could not be mapped.")
+        raise typer.Exit(1)
 
 
 @readers.command()

@@ -14,13 +14,12 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar  # type: ig
 from numpy.typing import NDArray
 
 from instrument.output.figures import save_figure
+from instrument.slides.areas import ABSTAINED
 from instrument.slides.outlines import polygons
 from instrument.slides.tissue import TissueMap
 
 Colour = tuple[int, int, int]
 
-ABSTAINED = -2
-"""Stands for the class of a cell that the model abstained on."""
 
 # The first seven are Okabe and Ito's, which stay apart under colour blindness.
 _DISTINCT = ("F0E442", "56B4E9", "D55E00", "009E73", "CC79A7", "E69F00", "0072B2", "5B2A86", "8C564B", "9ACD32")

@@ -132,7 +132,9 @@ def find_slides(given: Sequence[str | Path], mpp: float | None, override: bool) 
     elif override:
         raise UsageError("--override-mpp needs the true pixel size. Give it with --mpp.")
     paths, notes = _slide_files([Path(path) for path in given])
-    recorded = {path: _recorded_mpp(path) for path in paths}
+    slides = _one_file_each(paths)
+    notes += skipped([str(path) for path in set(paths) - set(slides)], "further file", " of DICOM slides")
+    recorded = {path: _recorded_mpp(path) for path in slides}
     lacking = [path for path, own in recorded.items() if own is None]
     if mpp is None:
         if lacking:
@@ -150,6 +152,24 @@ def find_slides(given: Sequence[str | Path], mpp: float | None, override: bool) 
             )
         notes.append(f"--mpp served {count(len(lacking), 'slide')}; these kept their own: {some(differing)}.")
     return [Slide(path, own if own and not override else (mpp, mpp)) for path, own in recorded.items()], notes
+
+
+def readable_slides(folder: Path) -> tuple[list[Path], dict[Path, str], list[str]]:
+    """Return a folder's slides that open, those that do not with the reason, and notes on what was skipped.
+
+    Raises:
+        InputError: If none opens.
+    """
+    paths, notes = _slide_files([folder])
+    unreadable = {}
+    for path in paths:
+        try:
+            _recorded_mpp(path)
+        except InputError as error:
+            unreadable[path] = str(error)
+    if len(unreadable) == len(paths):
+        raise InputError(unreadable[paths[0]])
+    return [path for path in paths if path not in unreadable], unreadable, notes
 
 
 def scale_note(slide: Slide, mpp: float) -> list[str]:
@@ -172,9 +192,7 @@ def _slide_files(given: list[Path]) -> tuple[list[Path], list[str]]:
         notes += listing.notes + skipped(others, "file", " with no slide's extension")
     if not paths:
         raise InputError(f"no slide was found in {some(given)}. Give slide files, such as .svs, .ndpi or .tiff.")
-    paths = list({path.resolve(): path for path in paths}.values())
-    slides = _one_file_each(paths)
-    return slides, notes + skipped([str(path) for path in set(paths) - set(slides)], "further file", " of DICOM slides")
+    return list({path.resolve(): path for path in paths}.values()), notes
 
 
 def _one_file_each(paths: list[Path]) -> list[Path]:
@@ -188,9 +206,9 @@ def _one_file_each(paths: list[Path]) -> list[Path]:
 
 
 def _recorded_mpp(path: Path) -> tuple[float, float] | None:
-    if sides := ome_pixel_sides(path):
-        return sides
     with _opened(path) as handle:
+        if sides := ome_pixel_sides(path):
+            return sides
         across = float(handle.properties.get("openslide.mpp-x", math.nan))
         down = float(handle.properties.get("openslide.mpp-y", across))
     low, high = PLAUSIBLE_MPP

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
 from instrument.colour.spaces import Pixels
 from instrument.slides.reading import Box, OpenedSlide
@@ -17,6 +18,8 @@ SURVEY_MPP = 4.0
 """Fine enough to see the walls of fat cells."""
 STAINED = 5.0
 """Both stains absorb green most. In tissue it lies this many more levels under red and blue than it does in glass."""
+BARE = 0.02
+"""A cell with a smaller stained share is bare glass."""
 MOST_CELLS = 20_000_000
 _BLOCK_PIXELS = 512
 _THUMBNAIL_PIXELS = 1600
@@ -67,6 +70,14 @@ class TissueMap:
     tissue: NDArray[np.float32]
     """The stained share of each cell."""
     thumbnail: Image.Image
+
+    def beside_glass(self) -> NDArray[np.bool_]:
+        """Which cells touch open glass: a bare square of two cells a side, which is wider than a fat cell."""
+        # Beyond the scanned area is glass too, so that a margin one cell wide counts, if it is bare.
+        bare = np.pad(self.tissue < BARE, 1, constant_values=True)
+        open_glass = ndimage.binary_opening(bare, np.ones((2, 2)))[1:-1, 1:-1]
+        beside: NDArray[np.bool_] = ndimage.binary_dilation(open_glass, np.ones((3, 3)))
+        return beside
 
 
 def check_share(min_tissue: float) -> None:
