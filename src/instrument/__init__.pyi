@@ -19,6 +19,7 @@ from .tiles.tile import read_tile as read_tile
 from .tools.contact_sheets import draw_sheet as draw_sheet
 from .tools.description import describe as describe
 from .tools.explanation import explain as explain
+from .tools.explanation_picture import draw_explanation as draw_explanation
 from .tools.extractor import FieldExtractor as FieldExtractor
 from .tools.measure_folder import measure_folder as measure_folder
 from .tools.normalising import normalise_folder as normalise_folder

@@ -78,38 +78,38 @@ def _show_validation(result: "Validation") -> None:
 @app.command()
 def explain(
     tile: Annotated[Path, typer.Argument(metavar="TILE", help="One image.")],
+    output: Annotated[Path | None, options.output("Draw the explanation in this PNG file.")] = None,
     model_file: options.ModelFile = None,
     against: Annotated[str | None, typer.Option(metavar="CLASS", help="The rival.  [default: the runner-up]")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many fields to show.")] = 10,
     mpp: options.ModelMpp = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say which named fields drove a tile's call, and where each lies against the training classes.
+    """Say why a tile got its call: in plain words, as family totals that add up to it, and field by field.
 
     \b
     Example:
-      instrument explain tiles/new/a.png --model model.npz
+      instrument explain tiles/new/a.png --model model.npz -o why.png
     """
     found = instrument.explain(tile, model_file, mpp=mpp, against=against)
+    if output:
+        instrument.draw_explanation(found, output)
     if as_json:
         say_json(found.to_json(top))
     else:
         _show_explanation(found, top)
+        say("", f"Wrote {output}." if output else "For a picture of this, with the tile outlined, add -o why.png.")
 
 
 def _show_explanation(found: "Explanation", top: int) -> None:
+    from instrument.tools import plain_words
 
     call = found.call
     rival = found.rival
     drivers = found.drivers[:top]
-    chances = [f"{name} ({percent(call.probabilities[name])})" for name in (call.guess, rival)]
-    say(f"{chances[0]} rather than {chances[1]}, by the {call.route} route.")
-    if call.unfamiliar:
-        say(f"That is only a guess: the image is unfamiliar, most of all in {', '.join(call.unusual)}.")
-    if len(call.crops) > 1:
-        say(f"Of its {len(call.crops)} crops, the one at x {found.crop.box[0]}, y {found.crop.box[1]} favours it most.")
-    if found.crop.gate:
-        say("The values are those of the tile after recolouring.")
+    say(f"{plain_words.headline(found)}, by the {call.route} route.", *map(_wrapped, plain_words.sentences(found)), "")
+    totals = [[term.name, plain_words.subject_of(term), f"{term.push:+.2f}"] for term in found.terms]
+    say_table(["family", "what it reads", "push"], [*totals, ["total", "", f"{found.log_odds:+.2f}"]], right=["push"])
 
     def middle_half(driver: "Driver", name: str) -> str:
         return f"{driver.ranges[name][1]:.3g} to {driver.ranges[name][3]:.3g}"

@@ -1,18 +1,30 @@
 """Which named fields drove a call, and where each lies against the training classes."""
 
-from dataclasses import dataclass
+import math
+import sys
+from collections import defaultdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from instrument.classifier.model import Call, CropCall, Model, as_model, call_tile
+from instrument.classifier.model import (
+    Answer,
+    Call,
+    CropCall,
+    Model,
+    as_model,
+    call_tile,
+    crops_of,
+    normalised_if_possible,
+)
 from instrument.classifier.parts import PERCENTILES
-from instrument.colour.spaces import Floats
+from instrument.colour.spaces import Floats, Pixels
 from instrument.fields import KNOWN, Field
 from instrument.tiles.folders import one_image
 from instrument.tiles.pixel_size import pixel_size_or
-from instrument.tiles.tile import open_tile
+from instrument.tiles.tile import Tile, open_tile
 from ledger.errors import InputError, UsageError
 
 
@@ -47,6 +59,15 @@ class Driver:
 
 
 @dataclass(frozen=True)
+class Term:
+    """One term of the sum that gives a call: a family of fields, or one of ``Explanation.other_terms``."""
+
+    name: str
+    push: float
+    """Log odds of the call against its rival."""
+
+
+@dataclass(frozen=True, eq=False)
 class Explanation:
     """Why an image got its ``call`` and not the class ``rival``."""
 
@@ -56,6 +77,31 @@ class Explanation:
     """The crop that is explained: of a region's, the one that most favours the call."""
     drivers: list[Driver]
     """Every field that the route's readout uses, the largest push first."""
+    other_terms: list[Term]
+    """``baseline``, the push of an average tile; ``trees`` in a model of format 1; ``other_crops`` in a region."""
+    path: Path
+    rgb: Pixels
+    """The crop's pixels, as they were measured."""
+    mpp: float
+    """Their size, in µm."""
+
+    @property
+    def log_odds(self) -> float:
+        """The natural logarithm of the call's probability over the rival's."""
+        return _log_odds(self.call, self.call.guess, self.rival)
+
+    @property
+    def families(self) -> list[Term]:
+        """Each family's total push, from the most for the call to the most for the rival."""
+        totals: dict[str, float] = defaultdict(float)
+        for driver in self.drivers:
+            totals[driver.field.family] += driver.push
+        return [Term(name, totals[name]) for name in sorted(totals, key=totals.__getitem__, reverse=True)]
+
+    @property
+    def terms(self) -> list[Term]:
+        """The families and the other terms. Their pushes add up to ``log_odds``."""
+        return self.families + self.other_terms
 
     def to_json(self, top: int) -> dict[str, Any]:
         """Return what ``instrument explain --json`` prints, with the ``top`` fields that pushed most."""
@@ -66,6 +112,8 @@ class Explanation:
             "route": self.call.route,
             "probabilities": self.call.probabilities,
             "against": self.rival,
+            "log_odds": self.log_odds,
+            "terms": [asdict(term) for term in self.terms],
             "crop": dict(zip(("x", "y", "width", "height"), self.crop.box, strict=True)),
             "fields": [driver.to_json() for driver in self.drivers[:top]],
         }
@@ -83,7 +131,8 @@ def explain(
         against: The class to compare the call with. By default, the runner-up.
 
     Returns:
-        The call, the rival class, and each field's push towards one or the other.
+        The call, the rival class, and each field's and family's push towards one or the other. ``draw_explanation``
+        draws it.
 
     Raises:
         InputError: If the image cannot be classified.
@@ -104,10 +153,32 @@ def explain(
     crop = max(call.crops, key=lambda crop: crop.probabilities[call.guess])
     readout = model.readout_for(crop.gate)
     credit = readout.contributions(crop.values)
-    pushes: Floats = credit[model.classes.index(call.guess)] - credit[model.classes.index(rival)]
+    first = model.classes.index(call.guess)
+    second = model.classes.index(rival)
+    pushes: Floats = credit[first] - credit[second]
     drivers = []
     for column in np.argsort(-np.abs(pushes), kind="stable"):
         name = readout.fields[column]
         ranges = dict(zip(model.classes, model.ranges[:, :, model.fields.index(name)].tolist(), strict=True))
         drivers.append(Driver(KNOWN[name], float(crop.values[column]), float(pushes[column]), ranges))
-    return Explanation(call, rival, crop, drivers)
+    baseline = float(readout.logistic.bias[first] - readout.logistic.bias[second]) / readout.temperature
+    of_crop = _log_odds(crop, call.guess, rival)
+    terms = [Term("baseline", baseline)]
+    # Probabilities are averaged, not log odds, so what an average changes belongs to no field.
+    if readout.trees:
+        terms.append(Term("trees", of_crop - baseline - float(pushes.sum())))
+    if len(call.crops) > 1:
+        terms.append(Term("other_crops", _log_odds(call, call.guess, rival) - of_crop))
+    return Explanation(call, rival, crop, drivers, terms, Path(tile), _as_measured(model, opened, mpp, crop), model.mpp)
+
+
+def _log_odds(answer: Answer, first: str, second: str) -> float:
+    above, below = (max(answer.probabilities[name], sys.float_info.min) for name in (first, second))
+    return math.log(above) - math.log(below)
+
+
+def _as_measured(model: Model, tile: Tile, mpp: float, called: CropCall) -> Pixels:
+    crop = next(crop for crop in crops_of(model, tile, mpp) if (crop.x, crop.y) == called.box[:2])
+    target = model.target if model.settings.macenko else None
+    rgb, _ = normalised_if_possible(crop.rgb, target, model.settings.plain_macenko)
+    return model.recoloured(rgb) if called.gate else rgb

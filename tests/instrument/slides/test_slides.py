@@ -189,7 +189,7 @@ def test_both_commands_run_on_a_real_slide(cli, shared, model_file):
     real = shared / "tiles" / "slides" / "CMU-1-Small-Region.svs"
     assert cli(*SAMPLE, real, "-o", "regions", "-n", 4, "--json").json()["regions"] == 4
     assert all(read_image(path).mean() < 215 for path in Path("regions").glob("*.png"))
-    areas = instrument.map_slide(real, "map", replace(Model.load(model_file), tile_size=224)).areas
+    areas = instrument.map_slide(real, "map", replace(Model.load(model_file), tile_size=224), abstain=False).areas
     with openslide.OpenSlide(real) as opened:
         darker = np.array(opened.read_region((0, 0), 0, opened.dimensions).convert("L")) < 228
     assert sum(area.stained_mm2 for area in areas) == pytest.approx(darker.sum() * 0.499e-3**2, rel=0.15)
