@@ -19,7 +19,8 @@ app.add_typer(export, name="export")
 @app.command()
 def report(
     format: Annotated[
-        str | None, Option("--format", help="md, json, csv, html or tex. By default, -o's extension, or else md.")
+        str | None,
+        Option("--format", help="md, json, csv, html, tex, macros or variables. By default, -o's extension, or md."),
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
     source: Annotated[

@@ -221,9 +221,16 @@ def typed_figures(
     written = documents.figures_in(markdown.printed(plain))
     if lenient and written:
         known = [each for each in catalogue.figures_of(sources) if _was_in_first_release(each)]
-        written = [each for each in written if each.digits < 3 or not any(digits.rounds(one, each) for one in known)]
+        written = [
+            each for each in written if not (_was_matched(each) and any(digits.rounds(one, each) for one in known))
+        ]
     findings = proofreading.proofread(study, sources, written) if written else []
     return [finding for finding in findings if finding.status != "agrees"]
+
+
+def _was_matched(figure: documents.Figure) -> bool:
+    named = re.search("(?i)acc|agreement|recall|sensitiv|precision|auc|auroc|correct", figure.before + figure.after)
+    return figure.digits > 2 or bool(named)
 
 
 def _was_in_first_release(figure: catalogue.StudyFigure) -> bool:

@@ -267,6 +267,10 @@ def test_strict_wants_a_reference_and_an_adaptive_figure_is_named_so(cli, lab_bo
 
 def test_a_claim_from_the_first_release_keeps_its_typed_figures(lab_book):
     study = lab_book.study()
-    asked = (study, "It generalises to new tiles at 94.3%, in 61.5% humidity.", references.results(study))
-    assert [each.written for each in claims.typed_figures(*asked)] == ["94.3%", "61.5%"]
+    asked = (
+        study,
+        "It generalises to new tiles at 94.3%, in 61.5% humidity. Accuracy is 94%.",
+        references.results(study),
+    )
+    assert [each.written for each in claims.typed_figures(*asked)] == ["94.3%", "61.5%", "94%"]
     assert [each.written for each in claims.typed_figures(*asked, lenient=True)] == ["61.5%"]
