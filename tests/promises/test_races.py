@@ -44,7 +44,9 @@ def test_eight_threads_that_share_a_project_lose_nothing(lab):
 
 
 def test_eight_inits_at_once_make_one_ledger(lab):
-    assert sorted(each.wait(None).code for each in [lab.start("init") for _ in range(8)]) == [0] + [1] * 7
+    results = [each.wait().json() for each in [lab.start("init", "--json") for _ in range(8)]]
+    assert len({result["ledger"] for result in results}) == 1
+    assert lab.kinds() == ["init"]
     lab("verify")
 
 

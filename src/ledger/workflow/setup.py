@@ -30,7 +30,12 @@ def init(folder: str | Path | None = None, *, recover: str | None = None) -> Pro
         raise InputError(f"{project.path} already exists, and a ledger is never replaced. See `ledger status`.")
     lost = choose(remembered_sets(), recover).ledger if recover is not None else None
     (project.folder / "plans").mkdir(parents=True, exist_ok=True)
-    project.keeper.start(project.path, lost)
+    try:
+        project.keeper.start(project.path, lost)
+    except InputError:
+        if lost or not project.path.exists():
+            raise
+        return init(folder)  # another process has just made it
     return project
 
 

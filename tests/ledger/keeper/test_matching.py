@@ -100,7 +100,7 @@ def test_the_stored_releases_model_keeps_its_identity_and_needs_only_a_reason(cl
     monkeypatch.setattr(freezing.planning, "changes", lambda *_: [])  # the plan's file was not stored
     stored.data.environment.update(interpreter=freezing.environment.record(["python"], Path()).public["interpreter"])
     checked = freezing.check_unchanged(project, study, stored, "upgraded", as_frozen=False)
-    assert "the installed code of the instrument has changed" in checked.accepted["changes"]
+    assert "the installed code of the instrument has changed" in checked.accepted.changes
     assert ledger.freeze(project, "model.npz", name="again").record.identity == stored.identity
 
 

@@ -39,7 +39,7 @@ def test_results_and_records_are_short_and_show_as_tables(bench):
     ]
     shown += [ledger.add_claim(project, "It is {accuracy of full}.", looks=["sealed:0"])]
     assert [text for text in map(repr, shown) if len(text) > 200 or " at 0x" in text] == []
-    assert repr(result) == "<LookResult sealed:0, confirmatory: full accuracy 83.3%, base accuracy 50.0%>"
+    assert repr(result) == "<LookResult sealed:0, confirmatory: full 10 of 12, base 6 of 12>"
 
     page = BeautifulSoup(result._repr_html_(), "html.parser")
     rows = [[cell.text for cell in row] for row in page.find_all("tr")]
