@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ledger.manuscripts.plain import CELL, CITED, MARK, MARKER, ROW, TABLE, Plain, blanked, macro, marked, spanning
 
 _CODE = re.compile(r"^ *```.*?(?:^ *```|\Z)|`[^`\n]{1,600}`", re.DOTALL | re.MULTILINE)
+_IGNORED_BLOCK = re.compile(r"^<!-- *ledger: *ignore *-->\s*?^ *```.*?(?:^ *```|\Z)", re.DOTALL | re.MULTILINE)
 _HIDDEN = re.compile(
     r"<!--.*?(?:-->|\Z)|\]\([^\s()]{1,2000}\)(?:\{[^{}\n]{1,200}\})?|https?://[^\s|<]+|\b10\.\d{4,9}/[^\s|<]+",
     re.DOTALL,
@@ -29,6 +30,7 @@ def printed(source: str, variables: Mapping[str, str] | None = None) -> Plain:
         name = used[1] or used[2]
         return macro(name, (variables or {}).get(name))
 
+    source = _IGNORED_BLOCK.sub(blanked, source)
     # A variable is filled in even inside code, but not inside a comment.
     source = _COMMENT.sub(lambda comment: _VARIABLE.sub("", comment[0]), source)
     source = _VARIABLE.sub(figure, source)

@@ -274,3 +274,8 @@ def test_a_claim_from_the_first_release_keeps_its_typed_figures(lab_book):
     )
     assert [each.written for each in claims.typed_figures(*asked)] == ["94.3%", "61.5%", "94%"]
     assert [each.written for each in claims.typed_figures(*asked, lenient=True)] == ["61.5%"]
+
+
+def test_a_block_of_code_is_checked_unless_it_is_marked(judged):
+    block = "```\nAccuracy 94.4%\n```\n"
+    assert slips(judged(f"<!-- ledger: ignore -->\n{block}\n{block}")) == [(7, "94.4%", "94.3%")]
