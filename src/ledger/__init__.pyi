@@ -74,3 +74,15 @@ from .workflow.splitting import Split as Split
 from .workflow.splitting import split as split
 from .workflow.status import Status as Status
 from .workflow.status import status as status
+from .protocol.records import Author as Author
+from .protocol.records import Request as Request
+from .protocol.sites import Site as Site
+from .protocol.sites import Submission as Submission
+from .workflow.accepting import accept as accept
+from .workflow.offering import add_author as add_author
+from .workflow.offering import key as key
+from .workflow.offering import offer as offer
+from .workflow.offering import remove_author as remove_author
+from .workflow.sites import add_site as add_site
+from .workflow.sites import receive as receive
+from .workflow.submitting import submit as submit

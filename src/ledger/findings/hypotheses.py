@@ -82,7 +82,7 @@ def hypotheses_of(study: Study) -> list[Hypothesis]:
             same = (plan.name, prediction, terms.set, tuple(sorted(terms.classes.items())))
             hypothesis = found.setdefault(same, Hypothesis(prediction))
             hypothesis.versions.append(plan)
-            covered = any(samples.was_sealed and plan.covers(samples) for samples in study.sets)
+            covered = any(samples.was_sealed and plan.covers(samples) for samples in study.all_sets)
             hypothesis.for_a_test_set = covered and not prediction.of_analysis
             made_by.setdefault(plan.hash, []).append(hypothesis)
     for source in results(study):

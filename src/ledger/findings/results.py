@@ -39,7 +39,7 @@ class LookChecks(payloads.Part, frozen=True):
     """What was checked for a look and which exceptions were taken. Reports give it beside the standing (rule 11)."""
 
     originals_kept: bool | None
-    """True if readable copies of the sealed samples were kept. None for a set that was never sealed."""
+    """True if readable copies of the sealed samples were kept. None for an open set, and for a custodian's."""
     earlier_use: payloads.EarlierUse | None
     """The author's statement on whether the samples were used before they were sealed."""
     training_overlap_checked: bool
@@ -126,12 +126,13 @@ class LookResult:
         """What was checked for this look, and which exceptions were taken."""
         look = self.look
         freezes = look.lineup.freezes
-        trainings = [freeze.data.training for freeze in freezes]
+        entered = look.receipt.freezes if look.receipt else [freeze.data for freeze in freezes]
+        trainings = [each.training for each in entered]
         releases = [each.release for each in self.study.sets if each.release and each.release.seq < look.seq]
-        accepted = [each.data.accepted for each in self.study.sets]
-        accepted += [*(each.data.accepted for each in freezes), *(each.data.accepted for each in releases)]
+        accepted = [each.data.accepted for each in ([look.set] if look.receipt else self.study.sets)]
+        accepted += [*(each.accepted for each in entered), *(each.data.accepted for each in releases)]
         return LookChecks(
-            originals_kept=look.set.originals_kept if look.set.was_sealed else None,
+            originals_kept=look.set.originals_kept if look.set.was_sealed and not look.receipt else None,
             earlier_use=look.set.earlier_use,
             training_overlap_checked=all(trainings),
             groups_checked=all(each and each.grouped for each in trainings) and not look.set.data.ungrouped,
@@ -150,6 +151,14 @@ class LookResult:
         """How many times the author read the model's log while the set was sealed."""
         return len(self.look.steps_of(payloads.LogRead))
 
+    def _custody(self) -> Json:
+        """Who held the set, or whose request this was, if either is another ledger."""
+        look = self.look
+        if look.receipt and (custodian := look.set.custodian):
+            others = look.receipt.answer.other_looks
+            return {"held_by": {"site": custodian.name, "key": custodian.key, "other_looks": others}}
+        return {"author": look.request.author.name, "request": look.request.id} if look.request else {}
+
     def to_json(self, *, whole: bool = True) -> Json:
         """Return the look as ``--json`` prints it.
 
@@ -163,6 +172,7 @@ class LookResult:
             "look": look.number,
             "set": look.set.name,
             "sealed": look.sealed,
+            **self._custody(),
             "freeze": look.freeze.name,
             "plan": look.plan.name if look.plan else None,
             "plan_version": look.plan.version if look.plan else None,

@@ -8,6 +8,7 @@ The keeper takes a request and gives back entries. Code outside it imports only 
 ``holdings``      ``Holdings``: what may be known of the stored sets and models
 ``overlap``       ``OverlapChecker``: what some samples share with those that the keeper remembers
 ``tables``        ``Tables``: the rows among those samples
+``exchanging``    ``Exchange``: the offers, requests and receipts of a custodian or an author
 ``backups``       the whole keeper as one file
 ``remembered``    the sealed sets of all projects
 

@@ -10,13 +10,17 @@ from ledger.errors import InputError
 Write = Callable[[bytes], object]
 
 
-def encrypt(chunks: Iterable[bytes], write: Write, identity: Any) -> None:
-    """Encrypt ``chunks`` so that the age key ``identity`` opens them, and pass the result to ``write``."""
+def encrypt(chunks: Iterable[bytes], write: Write, identity: Any, recipient: str | None = None) -> None:
+    """Encrypt ``chunks`` to the age key ``identity``, or else to another's public key, and pass them to ``write``."""
     import pyrage
 
+    try:
+        public = pyrage.x25519.Recipient.from_str(recipient) if recipient is not None else identity.to_public()
+    except pyrage.RecipientError:
+        raise InputError("the custodian's key for encryption is not an age key. Ask for a new offer.") from None
     pipe = _Pipe(chunks, write)
     with pipe.reraising():
-        pyrage.encrypt_io(pipe, pipe, [identity.to_public()])
+        pyrage.encrypt_io(pipe, pipe, [public])
     if pipe.written <= pipe.taken:
         raise InputError("encryption stopped early. Check the disk and run the command again.")
 

@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from ledger.errors import InputError
 from ledger.protocol.records import SampleSet
+
+
+class RehearsalError(InputError):
+    """A model or a scorer failed on samples that are not sealed. The message may quote all that it printed."""
 
 
 @dataclass(frozen=True)

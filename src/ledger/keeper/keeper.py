@@ -26,6 +26,7 @@ from ledger.protocol.study import Study
 
 if TYPE_CHECKING:
     from ledger.findings.results import LookResult
+    from ledger.keeper.exchanging import Exchange
     from ledger.keeper.overlap import Batch, Groups, OverlapChecker
     from ledger.keeper.requests import LookRequest, NewSet
 
@@ -82,6 +83,12 @@ class Keeper:
         from ledger.keeper.overlap import OverlapChecker
 
         return OverlapChecker(self._store, study)
+
+    def exchange(self, path: Path, study: Study) -> "Exchange":
+        """Return what makes and opens the offers, requests and receipts of ``study``."""
+        from ledger.keeper.exchanging import Exchange
+
+        return Exchange(self._store, path, study)
 
     def group_shares(self, study: Study, batch: "Batch", same_groups: bool | None) -> list[payloads.GroupShare]:
         """Count the groups that samples about to be sealed share with each set that the keeper has sealed.

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,8 +14,9 @@ from ledger.execution import credentials
 from ledger.execution import sandbox as sandboxes
 from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
-from ledger.keeper import manifests, scoring, syncing
-from ledger.keeper.inputs import ModelInputs
+from ledger.keeper import examples, manifests, scoring, syncing
+from ledger.keeper.examples import Examples
+from ledger.keeper.inputs import ModelInputs, RehearsalError
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
 from ledger.keeper.requests import LookRequest
@@ -25,7 +27,8 @@ from ledger.keeper.set_storage import Inputs
 from ledger.keeper.store import Store, Workspace
 from ledger.keeper.vault import Vault
 from ledger.protocol import payloads, rules
-from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, SampleSet
+from ledger.protocol.custody_rules import RULE
+from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, Request, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks.task import Calls
 
@@ -51,23 +54,12 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
             rules.may_look(study, samples, lineup)
             workspace = stack.enter_context(store.workspace(study.id, samples.hash))
 
-        vault = store.vault(study.id)
-        kind = _sandbox_kind(samples, lineup) if request.sandbox else None
+        if plan.request and not (request.caps and request.timeout):
+            raise RefusedError(RULE, f"only `ledger accept` runs the models of the request {plan.request.id}.")
+        kind = _sandbox_kind(samples, lineup) if request.sandbox or plan.request else None
         rules.sandbox_as_planned(samples, plan, kind is not None)
-        private = [store.folder, path.parent, *manifests.sources(path.parent, vault, study.sets)]
-        box = sandboxes.Sandbox([], private, kind=kind) if kind else None
-        referees = [Referee(vault, study, samples, lineup, freeze) for freeze in lineup.freezes]
-        models = [
-            _frozen_model(vault, referee, request, box)
-            for referee in referees
-            if not rules.earlier_calls(samples, lineup, referee.freeze)
-        ]
-        scored_under = study.cited(PlanVersion, request.mended) if request.mended else plan
-        python = request.scorer_environment
-        scorer = (
-            PlanScorer(scored_under, vault, workspace, python, box, request.timeout, request.caps) if python else None
-        )
-        steps = _Steps(store, path, study, samples, lineup, vault, models, workspace, scorer)
+        steps = _prepared(store, path, study, samples, lineup, request, workspace, kind)
+        vault = steps.vault
 
         steps.check_ready()
         inputs: Inputs | RowInputs
@@ -79,7 +71,8 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
         recorded = steps.record(request, kind, rehearsed_on)
         try:
             calls = {
-                each.freeze.name: each.with_safe_routes(steps.calls(recorded, each.freeze, inputs)) for each in referees
+                each.freeze.name: each.with_safe_routes(steps.calls(recorded, each.freeze, inputs))
+                for each in steps.referees
             }
             return steps.score(recorded, calls)
         except BaseException as error:
@@ -91,9 +84,59 @@ def look(store: Store, path: Path, request: LookRequest) -> LookResult:
             raise
 
 
+def rehearse_at_home(
+    store: Store,
+    path: Path,
+    study: Study,
+    held: SampleSet,
+    lineup: Lineup,
+    request: LookRequest,
+    given: Examples | None,
+) -> dict[str, bytes]:
+    """Check and rehearse a request as its custodian will, and append nothing. See ``Exchange.rehearse``."""
+    try:
+        kind = sandboxes.choose()
+    except RefusedError:  # nothing here is sealed
+        kind = None
+    with store.workspace(study.id) as workspace:
+        steps = _prepared(store, path, study, held, lineup, request, workspace, kind)
+        for referee in steps.referees:
+            referee.check_ready()
+        if steps.scorer:
+            steps.scorer.rehearse()
+        return steps.rehearse_on(given, given.listing.targets) if given else {}
+
+
+def _prepared(
+    store: Store,
+    path: Path,
+    study: Study,
+    samples: SampleSet,
+    lineup: Lineup,
+    request: LookRequest,
+    workspace: Workspace,
+    kind: sandboxes.SandboxKind | None,
+) -> "_Steps":
+    vault = store.vault(study.id)
+    private = [store.folder, path.parent, *manifests.sources(path.parent, vault, study.sets)]
+    box = sandboxes.Sandbox([], private, kind=kind) if kind else None
+    referees = [Referee(vault, study, samples, lineup, freeze) for freeze in lineup.freezes]
+    models = [
+        _frozen_model(vault, referee, request, box)
+        for referee in referees
+        if not rules.earlier_calls(samples, lineup, referee.freeze)
+    ]
+    scored_under = study.cited(PlanVersion, request.mended) if request.mended else lineup.plan
+    python = request.scorer_environment
+    scorer = PlanScorer(scored_under, vault, workspace, python, box, request.timeout, request.caps) if python else None
+    return _Steps(store, path, study, samples, lineup, vault, referees, models, workspace, scorer)
+
+
 def _frozen_model(vault: Vault, referee: Referee, request: LookRequest, box: sandboxes.Sandbox | None) -> FrozenModel:
     freeze = referee.freeze
     environment = request.environments[freeze.hash]
+    if freeze.plan.request and (freeze.data.network or freeze.data.secrets):
+        raise RefusedError(RULE, "an author's model gets no network, and none of the custodian's variables.")
     sandbox = replace(box, readable=environment.readable, network=freeze.data.network) if box else None
     secret_values = credentials.values_of(freeze.data.secrets)
     return FrozenModel(freeze, vault, environment, sandbox, request.timeout, referee, secret_values, request.caps)
@@ -109,6 +152,7 @@ class _Steps:
     samples: SampleSet
     lineup: Lineup
     vault: Vault
+    referees: Sequence[Referee]
     models: Sequence[FrozenModel]
     """The freezes that run: all but those whose calls at an earlier look are used again."""
     workspace: Workspace
@@ -135,6 +179,8 @@ class _Steps:
 
     def rehearse(self, inputs: Inputs | RowInputs) -> str | None:
         """Rule 6: run each model on a few open samples of the same kind as ``inputs``. Returns their set's hash."""
+        if request := self.lineup.plan.request:
+            return self._rehearse_for(request)
         if not (sets := rules.rehearsal_sets(self.study, self.samples)):
             return None
         held = manifests.held(self.vault, sets)
@@ -146,22 +192,38 @@ class _Steps:
         else:
             few = [Inputs.for_rehearsal(self.vault, each) for each in reversed(held)]
             chosen = max(few, key=lambda each: not set(inputs.suffixes).isdisjoint(each.suffixes))
+        self.rehearse_on(chosen, manifests.targets(self.vault, chosen.samples) if self.scorer else ())
+        return chosen.samples.hash
+
+    def _rehearse_for(self, request: Request) -> str | None:
+        """Rehearse on the offer's examples, unless they are made up and the author has found them unsuitable."""
+        offer = request.offer
+        given = Examples.among(examples.stored(self.vault, offer.data.stored), self.samples)
+        if given is None or (offer.data.terms.examples == "made up" and request.header.data.options.rehearsed_on):
+            return None
+        self.rehearse_on(given, given.listing.targets)
+        return offer.hash
+
+    def rehearse_on(self, chosen: ModelInputs, targets: Sequence[Any]) -> dict[str, bytes]:
+        """Run each model on ``chosen``, and the scorer on their ``targets``. Returns the log of each, by its hash."""
+        logs = {}
         for model in self.models:
             try:
-                calls, _ = model.run(self.workspace, chosen, self._variables(model))
+                calls, logs[model.freeze.hash] = model.run(self.workspace, chosen, self._variables(model))
             except ModelError as error:
                 hint = _IN_A_SANDBOX if model.sandbox else ""
                 whose = f" of {model.freeze.name!r}" if self.lineup.freezes[1:] else ""
                 renamed = ", and amend the plan to name the new freeze" if self.lineup.is_planned else ""
-                raise InputError(
-                    f"the rehearsal{whose} on {chosen.samples.name!r} failed, so nothing was spent: {error}."
+                where = "examples" if isinstance(chosen, Examples) else repr(chosen.samples.name)
+                raise RehearsalError(
+                    f"the rehearsal{whose} on {where} failed, so nothing was spent: {error}."
                     f"{_tail(error.log)}\nMend the model and freeze it again{renamed}. It ran in a copy of its frozen "
                     f"files alone{hint}."
                 ) from None
             model.referee.note_rehearsal(calls)
             if self.scorer:
-                self.scorer.rehearse(chosen.samples, calls)
-        return chosen.samples.hash
+                self.scorer.rehearse(chosen.samples, targets, calls)
+        return logs
 
     def record(self, request: LookRequest, sandbox: sandboxes.SandboxKind | None, rehearsed_on: str | None) -> Look:
         """Rule 5: the look is in both stores before one sealed sample is decrypted."""
@@ -213,6 +275,8 @@ class _Steps:
                 deposit = self.workspace.deposit
                 log = deposit.encrypt([error.log])
                 failure = payloads.LookFailed(look.hash, error.reason, error.exit_status, error.exception, log)
+                if look.request:  # the model chose both, and the custodian's ledger may be published
+                    failure = msgspec.structs.replace(failure, exit_status=None, exception=None)
             elif isinstance(error, ScorerError):
                 failure = payloads.LookFailed(look.hash, error.reason)
             elif isinstance(error, KeyboardInterrupt):
@@ -231,7 +295,7 @@ def _sandbox_kind(samples: SampleSet, lineup: Lineup) -> sandboxes.SandboxKind |
     try:
         return sandboxes.choose()
     except RefusedError:
-        if samples.sealed and not all(freeze.data.runner for freeze in lineup.freezes):
+        if lineup.plan.request or (samples.sealed and not all(freeze.data.runner for freeze in lineup.freezes)):
             raise
         return None
 

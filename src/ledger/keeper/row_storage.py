@@ -99,6 +99,11 @@ def _given(form: TableForm, names: Sequence[str], opaque: Sequence[str | None]) 
     return type(form)(**settings)
 
 
+def form_of_inputs(table: StoredTable) -> TableForm:
+    """Return the form of a table's ``{inputs}``."""
+    return _given(_form(table), table.given, [table.id_column, table.roles.group])
+
+
 @contextmanager
 def _opened(vault: Vault, name: str, folder: Path | None) -> Iterator[IO[bytes]]:
     """Decrypt into a file with no name in the scratch ``folder``, or without one, into memory."""
@@ -164,6 +169,11 @@ class RowInputs:
             f"Add a {ours.suffix} table with `ledger data add`, and --withhold any column that the sealed one lacks."
         )
 
+    def given_blocks(self) -> Iterator[RowBlock]:
+        """Yield the columns that a model is given, as they are stored."""
+        with _opened(self.vault, self.samples.data.archive, None) as stream:
+            yield from _given(_form(self.table), self.table.given, [self.table.id_column]).read(stream)
+
     def lay_out(self, folder: Path) -> LaidOut:
         """Write the rows as one file in ``folder``, shuffled, with new opaque ids and groups."""
         table = self.table
@@ -191,7 +201,7 @@ class RowInputs:
 
         path = folder / f"inputs{like.suffix}"
         order = sorted(range(len(names)), key=names.__getitem__)
-        form = _given(_form(like), like.given, [like.id_column, like.roles.group])
+        form = form_of_inputs(like)
         with (
             progress.waiting("Unpacking"),
             _opened(self.vault, self.samples.data.archive, folder) as stream,

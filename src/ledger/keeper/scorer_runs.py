@@ -11,13 +11,13 @@ from typing import Any
 
 from ledger import progress
 from ledger.base import masks
-from ledger.errors import InputError
 from ledger.execution import scorers
 from ledger.execution.caps import Caps
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.execution.scorers import RunningScorer, ScorerError
-from ledger.keeper import frozen_files, manifests
+from ledger.keeper import frozen_files
+from ledger.keeper.inputs import RehearsalError
 from ledger.keeper.store import Workspace
 from ledger.keeper.vault import Vault
 from ledger.protocol.records import Look, PlanVersion, SampleSet
@@ -40,22 +40,23 @@ class PlanScorer:
     timeout: float | None
     caps: Caps | None = None
 
-    def rehearse(self, samples: SampleSet | None = None, calls: Calls | None = None) -> None:
-        """Rule 6: score a model's ``calls`` on the first few ``samples`` of an open set. Without them, only import.
+    def rehearse(
+        self, samples: SampleSet | None = None, targets: Sequence[Any] = (), calls: Calls | None = None
+    ) -> None:
+        """Rule 6: score a model's ``calls`` on the first few ``targets`` of an open set. Without them, only import.
 
         Raises:
-            InputError: If the scorer fails. The message gives all that it said.
+            RehearsalError: If the scorer fails. The message gives all that it said.
         """
         try:
-            if samples and calls:
-                targets = manifests.targets(self.vault, samples)[: len(next(iter(calls.values())))]
-                with self.figures(samples, targets, calls):
+            if samples and targets and calls:
+                with self.figures(samples, targets[: len(next(iter(calls.values())))], calls):
                     return
             with self._running():
                 return
         except ScorerError as error:
             where = f" on a few samples of {samples.name!r}" if samples else ""
-            raise InputError(
+            raise RehearsalError(
                 f"the scorer's rehearsal{where} failed, so nothing was spent: {error.in_full()}\n"
                 "Mend the scorer, and run `ledger plan add` with --amend REASON. Then freeze the model again, unless "
                 "you are resuming a look whose calls are committed."

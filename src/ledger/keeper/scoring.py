@@ -12,7 +12,7 @@ from ledger.errors import InputError
 from ledger.keeper import frozen_files, manifests, row_storage
 from ledger.keeper.scorer_runs import PlanScorer
 from ledger.keeper.vault import Deposit, Vault
-from ledger.protocol import payloads, rules, upgrades
+from ledger.protocol import custody_rules, payloads, rules, upgrades
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
 from ledger.protocol.study import Study
@@ -39,11 +39,12 @@ class Referee:
         needed = [each for name, seeds in lineup.models.items() if freeze in seeds for each in terms.tested_of(name)]
         self._expected = Expected(
             samples.scoring(terms),
-            known=[name for each in study.sets if each is not samples and not each.sealed for name in each.classes],
+            known=_known_classes(study, samples, lineup),
             declared=freeze.data.classes or (),
             needed=needed if samples.sealed and (terms.looks == 1 or terms.models) else (),
         )
         self._routes = set(freeze.data.routes)
+        self._is_for_an_author = lineup.plan.request is not None
 
     @property
     def wants_masks(self) -> bool:
@@ -58,6 +59,8 @@ class Referee:
     def read(self, output: ModelOutput, is_secret: Callable[[str], bool]) -> Calls:
         """Read a model's output, without any route that ``is_secret``. Raises ``OutputError`` if it is faulty."""
         calls = self._task.read_calls(output, self._expected)
+        if self._is_for_an_author:  # routes would be subgroups of the model's choosing, under names of its choosing
+            calls.pop("route", None)
         if hidden := {route for route in set(calls.get("route", ())) if route and is_secret(route)}:
             calls["route"] = [None if route in hidden else route for route in calls["route"]]
         return calls
@@ -88,6 +91,15 @@ class Referee:
         return calls | {"route": [names.get(route) for route in calls["route"]]} if names else calls
 
 
+def _known_classes(study: Study, samples: SampleSet, lineup: Lineup) -> list[str]:
+    """The classes that a model may call beyond the set's own. An author and a custodian must agree on them."""
+    if request := lineup.plan.request:
+        return request.header.data.classes
+    if samples.custodian:
+        return custody_rules.classes_to_name(study, samples, lineup)
+    return [name for each in study.sets if each is not samples and not each.sealed for name in each.classes]
+
+
 def evaluate(vault: Vault, look: Look, calls: Mapping[str, Calls], scorer: PlanScorer | None) -> payloads.LookScored:
     """Open the targets, and return all that the look discloses.
 
@@ -96,7 +108,8 @@ def evaluate(vault: Vault, look: Look, calls: Mapping[str, Calls], scorer: PlanS
     samples = look.set
     order, truth = _truth(vault, samples, look.terms, manifests.targets(vault, samples))
     by_group = look.scoring.unit == "group"
-    earlier = () if by_group else ((number, _in_order(theirs, order)) for number, theirs in _earlier(vault, samples))
+    compared = () if by_group or look.request else _earlier(vault, samples)  # an author learns of no other's calls
+    earlier = ((number, _in_order(theirs, order)) for number, theirs in compared)
     scored = truth
     runs = {}
     with ExitStack() as scorers:

@@ -40,7 +40,7 @@ def group_shares(store: Store, study: Study, batch: Batch, same_groups: bool | N
         theirs, pattern = groups_of(store.vault(owner.id), samples, batch.pattern)
         ours = {group for group in batch.groups(pattern) if group}
         shared = {loose(group): group for group in ours if group in theirs}
-        names_suffice = bool(shared) and not (_merely_numbered(ours) and _merely_numbered(theirs.names))
+        names_suffice = bool(shared) and not (merely_numbered(ours) and merely_numbered(theirs.names))
         shared = shared or _alike(batch, theirs.names, pattern)
         key = samples.data.fingerprints
         if not shared or key in shares:
@@ -78,7 +78,7 @@ def _bare(group: str) -> str:
     return " ".join(map(loose, re.findall(r"\d+|[^\W\d_]+", unprefixed)))
 
 
-def _merely_numbered(groups: Collection[str]) -> bool:
+def merely_numbered(groups: Collection[str]) -> bool:
     """True for names such as 1, 2, 3, which any study may use, and false for a hospital's long case numbers."""
     return all(name.isdecimal() and len(name) <= 4 for name in map(loose, groups))
 

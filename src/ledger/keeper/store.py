@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from ledger.base import durable, holders, keeper_home, locks
@@ -79,6 +80,10 @@ class Store:
     def sign(self, ledger: str, message: bytes) -> bytes:
         """Return a ledger's signature of ``message``."""
         return self._keys(ledger).sign(message)
+
+    def identity(self, ledger: str) -> Any:
+        """Return a ledger's age key."""
+        return self._keys(ledger).identity
 
     def identity_path(self, ledger: str) -> Path:
         """The key with which the ``age`` tool opens this ledger's files."""

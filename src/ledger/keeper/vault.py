@@ -88,9 +88,9 @@ class Deposit:
 
         return self._add(copy)
 
-    def encrypt(self, chunks: Iterable[bytes]) -> str:
-        """Add a file in encrypted form, and return its name."""
-        return self._add(lambda write: encryption.encrypt(chunks, write, self._keys.identity))
+    def encrypt(self, chunks: Iterable[bytes], recipient: str | None = None) -> str:
+        """Add a file that is encrypted to this ledger, or else to the age key ``recipient``, and return its name."""
+        return self._add(lambda write: encryption.encrypt(chunks, write, self._keys.identity, recipient))
 
     def encrypt_json(self, value: Any) -> str:
         """Add a value as encrypted JSON, and return the file's name."""

@@ -7,52 +7,22 @@ To add a kind, give it a type in ``payloads`` and a class here, listed in ``_ALL
 import shlex
 import textwrap
 from collections.abc import Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from ledger.base.wording import count, when
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
 from ledger.log.entries import FORMAT, Entry
-from ledger.protocol import mending, payloads, plausibility, rules, standings, upgrades
-from ledger.protocol.records import Analysis, Freeze, Lineup, Look, P, PlanVersion, Record, SampleSet
+from ledger.protocol import custody_kinds, custody_rules, mending, payloads, plausibility, rules, standings, upgrades
+from ledger.protocol.entry_kind import EntryKind, Story
+from ledger.protocol.records import Analysis, Freeze, Lineup, Look, P, PlanVersion, Record, Request, SampleSet
 from ledger.protocol.study import Study
 
 S = TypeVar(
     "S",
     bound=payloads.LookResumed | payloads.CallsCommitted | payloads.LookScored | payloads.LookFailed | payloads.LogRead,
 )
-
-
-class Story(NamedTuple):
-    """An entry in words, for a report's timeline."""
-
-    subject: str
-    event: str
-    tag: str | None = None
-    """A standing or a status to set apart after the words."""
-
-
-class EntryKind(Generic[P]):
-    """What the ledger does with entries whose data is a ``P``. By default, anything may follow and nothing changes."""
-
-    def __init__(self, payload: type[P]) -> None:
-        self.payload = payload
-
-    def check(self, study: Study, data: P) -> None:
-        """Raise a ``LedgerError`` unless the rules let ``data`` follow the entries of ``study``."""
-
-    def apply(self, study: Study, entry: Entry, data: P) -> Record[P]:
-        """Return the entry's record, joined to the records that it cites."""
-        return Record(entry, data)
-
-    def line(self, study: Study, record: Record[P]) -> str:
-        """Return the entry in a few words, for ``ledger log``."""
-        raise NotImplementedError
-
-    def story(self, study: Study, record: Record[P]) -> Story | None:
-        """Return the entry as a report's timeline tells it, or None to leave it out."""
-        raise NotImplementedError
 
 
 class _Init(EntryKind[payloads.LedgerBegun]):
@@ -138,9 +108,14 @@ class _History(EntryKind[payloads.HistoryCarried]):
 class _Plan(EntryKind[payloads.PlanRegistered]):
     def check(self, study: Study, data: payloads.PlanRegistered) -> None:
         rules.may_register(study, data)
+        custody_rules.may_enter(study.cited(Request, data.request) if data.request else None, data)
 
     def apply(self, study: Study, entry: Entry, data: payloads.PlanRegistered) -> PlanVersion:
-        study.plans.append(plan := PlanVersion(entry, data))
+        plan = PlanVersion(entry, data, study.cited(Request, data.request) if data.request else None)
+        if plan.request:
+            plan.request.plan = plan
+        else:
+            study.plans.append(plan)
         return plan
 
     def line(self, study: Study, record: Record[payloads.PlanRegistered]) -> str:
@@ -155,10 +130,13 @@ class _Plan(EntryKind[payloads.PlanRegistered]):
 class _Freeze(EntryKind[payloads.ModelFrozen]):
     def check(self, study: Study, data: payloads.ModelFrozen) -> None:
         rules.name_is_free(study, Freeze, data.name)
-        rules.plan_is_current(study, study.cited(PlanVersion, data.plan))
+        plan = study.cited(PlanVersion, data.plan)
+        rules.plan_is_current(study, plan)
+        custody_rules.may_enter(plan.request, data)
 
     def apply(self, study: Study, entry: Entry, data: payloads.ModelFrozen) -> Freeze:
-        return study.add_holder(study.freezes, Freeze(entry, data, study.cited(PlanVersion, data.plan)))
+        plan = study.cited(PlanVersion, data.plan)
+        return study.add_holder(plan.request.freezes if plan.request else study.freezes, Freeze(entry, data, plan))
 
     def line(self, study: Study, record: Record[payloads.ModelFrozen]) -> str:
         return f"{record.data.name}, under the plan {study.cited(PlanVersion, record.data.plan).name}"
@@ -177,6 +155,7 @@ class _Look(EntryKind[payloads.LookBegun]):
             raise RefusedError(3, "a look runs one freeze, or every freeze of its plan's models.")
         if lineup.is_planned or lineup.plan is not lineup.freezes[0].plan:
             rules.plan_is_current(study, lineup.plan)
+        custody_rules.may_attempt_for(study, samples, lineup, data)
         rules.may_attempt(study, samples, lineup, data)
         if data.number != rules.next_number(study, samples):
             raise RefusedError(5, "a look takes the next number.")
@@ -185,6 +164,8 @@ class _Look(EntryKind[payloads.LookBegun]):
         look = Look(entry, data, study.cited(SampleSet, data.set), _lineup(study, data))
         study.looks.append(look)
         look.set.looks.append(look)
+        if look.request:
+            look.request.look = look
         return look
 
     def line(self, study: Study, record: Record[payloads.LookBegun]) -> str:
@@ -220,6 +201,7 @@ class _Resume(_Step[payloads.LookResumed]):
         look = study.cited(Look, data.look)
         rules.may_resume(look)
         mending.may_resume_with(study, look, data.scorer)
+        custody_rules.may_attempt_for(study, look.set, look.lineup, data)
         rules.may_attempt(study, look.set, look.lineup, data)
 
     def story(self, study: Study, record: Record[payloads.LookResumed]) -> Story:
@@ -375,6 +357,7 @@ _ALL: tuple[EntryKind[Any], ...] = (
     _Withdrawal(payloads.ClaimWithdrawn),
     _Note(payloads.NoteAdded),
     _Timestamp(payloads.CheckpointDated),
+    *custody_kinds.ALL,
 )
 KINDS = {kind.payload.kind: kind for kind in _ALL}
 

@@ -15,7 +15,7 @@ def mended_plan(study: Study, look: Look) -> PlanVersion | None:
     It is the plan's latest version, if that followed the look's calls and changed the scorer and none of the text.
     """
     bound = look.lineup.plan
-    latest = study.plan(bound.name)
+    latest = study.named(PlanVersion, bound.name) or bound
     followed_the_calls = look.commit is not None and latest.seq > look.commit.seq
     only_the_scorer = (latest.data.text, latest.terms) == (bound.data.text, bound.terms)
     return latest if followed_the_calls and only_the_scorer and latest.data.scorer != bound.data.scorer else None

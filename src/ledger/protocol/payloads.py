@@ -231,6 +231,8 @@ class PlanRegistered(Payload, frozen=True):
     disclosed: list[str]
     """The results that an amendment followed."""
     scorer: FrozenScorer | None = None
+    request: str | None = None
+    """The request that brought it, if it is an author's plan in a custodian's ledger."""
 
 
 class RunnerCode(Part, frozen=True):

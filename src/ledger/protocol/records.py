@@ -10,7 +10,8 @@ from ledger.base.display import as_html
 from ledger.base.wording import count, some
 from ledger.errors import InputError
 from ledger.log.entries import Entry
-from ledger.protocol import payloads
+from ledger.protocol import custody_payloads, payloads
+from ledger.protocol.exchange import Receipt, RequestHeader, outcome_of
 from ledger.protocol.plans import Plan
 from ledger.tasks.registry import TASKS
 from ledger.tasks.result import Result
@@ -51,6 +52,17 @@ class Record(Generic[P_co]):
         return self.entry.time
 
 
+@dataclass(frozen=True)
+class Custodian:
+    """Who holds a set that this ledger knows only by an offer."""
+
+    name: str
+    key: str
+    """Their ledger's public key, in hexadecimal."""
+    aliases: Sequence[str]
+    """The site's name and the custodian's name for the set. A plan may use either, unless a set here already did."""
+
+
 @dataclass(eq=False, repr=False)
 class SampleSet(Record[payloads.SetAdded]):
     """An open or a sealed set, with what has happened to it."""
@@ -59,6 +71,10 @@ class SampleSet(Record[payloads.SetAdded]):
     removal: Record[payloads.OriginalsRemoved] | None = None
     declarations: list[Record[payloads.LooksDeclared]] = field(default_factory=list)
     looks: list["Look"] = field(default_factory=list)
+    custodian: Custodian | None = None
+    """Who holds it, if this ledger does not."""
+    awaited: list["Event"] = field(default_factory=list)
+    """A look for each request to its custodian that has no receipt yet."""
 
     def _in_brief(self) -> str:
         return f"{self.name!r}: {self.state}, {count(self.data.samples, 'sample')}, {self.data.task}"
@@ -97,6 +113,10 @@ class SampleSet(Record[payloads.SetAdded]):
     def task(self) -> Task:
         """What kind of target its samples have."""
         return TASKS[self.data.task]
+
+    def is_called(self, name: str) -> bool:
+        """Return True if a plan means this set by ``name``."""
+        return name.casefold() in map(str.casefold, [self.name, *(self.custodian.aliases if self.custodian else ())])
 
     def scoring(self, terms: Plan) -> Scoring:
         """Return how this set is scored under a plan with these ``terms``."""
@@ -156,6 +176,9 @@ class SampleSet(Record[payloads.SetAdded]):
 class PlanVersion(Record[payloads.PlanRegistered]):
     """A plan as it was registered, or one of its amendments."""
 
+    request: "Request | None" = None
+    """The request that brought it, if it is an author's plan in a custodian's ledger."""
+
     def _in_brief(self) -> str:
         return f"{self.name!r}: version {self.version}, {count(len(self.terms.predictions), 'prediction')}"
 
@@ -194,7 +217,13 @@ class PlanVersion(Record[payloads.PlanRegistered]):
 
     def covers(self, samples: SampleSet) -> bool:
         """Return True if the plan names the set ``samples``, or names none."""
-        return self.terms.set is None or self.terms.set.casefold() == samples.name.casefold()
+        if self.request:
+            return samples.hash == self.request.set.hash
+        return self.terms.set is None or samples.is_called(self.terms.set)
+
+    def name_of_freeze(self, name: str) -> str:
+        """Return this ledger's name for a freeze that the plan's ``models`` list."""
+        return self.request.qualified(name) if self.request else name
 
 
 @dataclass(eq=False, repr=False)
@@ -259,6 +288,13 @@ class Look(Record[payloads.LookBegun]):
     lineup: Lineup
     steps: list[Record[Any]] = field(default_factory=list)
     """Its resumptions, commits, result, failures and readings of its log, in order."""
+    receipt: Receipt | None = None
+    """The custodian's word, if one took it. Its ``entry`` is then the request's, and its steps the receipt's."""
+
+    @property
+    def request(self) -> "Request | None":
+        """The author's request that it was taken for, in a custodian's ledger."""
+        return self.lineup.plan.request
 
     def _in_brief(self) -> str:
         return f"{self.id} by {self.lineup.name}: {self.status}"
@@ -313,6 +349,14 @@ class Look(Record[payloads.LookBegun]):
     def result(self) -> Record[payloads.LookScored] | None:
         """The entry that disclosed its score, if it has one."""
         return next(iter(self.steps_of(payloads.LookScored)), None)
+
+    @property
+    def disclosed_at(self) -> int | None:
+        """The place of the entry from which its result may have been known, if it has one.
+
+        An author can read a receipt without entering it, so for a custodian's look that is the request's own entry.
+        """
+        return None if self.result is None else self.seq if self.receipt else self.result.seq
 
     @property
     def log(self) -> str | None:
@@ -393,6 +437,54 @@ class Analysis(Record[payloads.AnalysisBegun]):
     def status(self) -> Literal["done", "failed", "unfinished"]:
         """Whether it has ended, and how."""
         return "unfinished" if not self.outcome else "failed" if self.outcome.data.failure else "done"
+
+
+@dataclass(eq=False)
+class Author:
+    """Someone whose requests a custodian hears, with their latest budget."""
+
+    data: custody_payloads.AuthorAdded
+    removed: bool = False
+
+    @property
+    def name(self) -> str:
+        """The custodian's name for them."""
+        return self.data.name
+
+
+@dataclass(eq=False, repr=False)
+class Request(Record[custody_payloads.RequestReceived]):
+    """An author's request in a custodian's ledger, with all that has come of it.
+
+    Its plan and freezes are kept here, and not with the custodian's own, so that no other command can run them.
+    """
+
+    id: str
+    """Its name in commands and reports: the author's name and a number, such as ``north/1``."""
+    author: Author
+    header: RequestHeader
+    offer: Record[custody_payloads.SetOffered]
+    set: SampleSet
+    plan: PlanVersion | None = None
+    freezes: list[Freeze] = field(default_factory=list)
+    look: Look | None = None
+    answer: Record[custody_payloads.RequestAnswered] | None = None
+
+    @property
+    def status(self) -> str:
+        """One of ``waiting``, ``scored``, ``refused`` and ``failed``."""
+        return outcome_of(self.answer.data) if self.answer else "waiting"
+
+    def qualified(self, name: str) -> str:
+        """Return the custodian's name for its plan or one of its freezes, such as ``north/1/v1``."""
+        return f"{self.id}/{name}"
+
+    def bare(self, name: str) -> str:
+        """Return the author's own name for its plan or one of its freezes."""
+        return name.removeprefix(self.qualified(""))
+
+    def _in_brief(self) -> str:
+        return f"{self.id}: {self.status}"
 
 
 R = TypeVar("R", bound=Record[Any])

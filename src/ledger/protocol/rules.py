@@ -18,10 +18,11 @@
     is adaptive.
 12. Every report shows every look and every freeze, so a ledger that is behind its keeper is not used.
 13. Store counts, round once.
+14. A custodian hears only added authors, within an offer, and tells them nothing but its figures or a fixed code.
 
-Other modules read the files and run the processes, and pass what they find to the checks here. Four rules are applied
-elsewhere: the summaries of rule 8 and the counts of rule 13 in ``tasks``, rule 10 in ``guard``, and rule 11 in
-``standings``.
+Other modules read the files and run the processes, and pass what they find to the checks here. Five rules are applied
+elsewhere: the summaries of rule 8 and the counts of rule 13 in ``tasks``, rule 10 in ``guard``, rule 11 in
+``standings``, and rule 14 in ``custody_rules``.
 """
 
 from collections.abc import Iterator, Sequence
@@ -53,6 +54,7 @@ def disclosed(study: Study) -> list[str]:
     reads = [read for read in study.of_kind(payloads.LogRead) if read.data.discloses]
     scorers = [look.commit for look in study.looks if look.commit and look.scorer_disclosed and not look.result]
     results = [*study.of_kind(payloads.LookScored), *study.of_kind(payloads.AnalysisEnded), *reads, *scorers]
+    results += [look.result for look in study.looks if look.receipt and look.result]
     return [record.hash for record in sorted(results, key=lambda record: record.seq)]
 
 
@@ -73,7 +75,7 @@ def may_register(study: Study, data: payloads.PlanRegistered) -> None:
 
 def plan_is_current(study: Study, plan: PlanVersion) -> None:
     """Refuse a version of a plan that has since been amended."""
-    if study.plan(plan.name) is not plan:
+    if study.named(PlanVersion, plan.name) is not plan:
         raise RefusedError(2, f"the plan {plan.name!r} was amended meanwhile. Run the command again.")
 
 
@@ -223,7 +225,7 @@ def candidates(study: Study, samples: SampleSet) -> Iterator[Lineup]:
 
 def looks_left(study: Study, plan: PlanVersion) -> int:
     """Return how many more looks a plan allows, at the sealed set where it has used fewest."""
-    covered = [samples for samples in study.sets if samples.sealed and plan.covers(samples)]
+    covered = [samples for samples in study.all_sets if samples.sealed and plan.covers(samples)]
     used = [sum(event.plan == plan.name for event in scored_looks(study.history(samples))) for samples in covered]
     return max(plan.terms.looks - min(used, default=0), 0)
 
@@ -288,7 +290,7 @@ def may_attempt(study: Study, samples: SampleSet, lineup: Lineup, attempt: paylo
     sandbox_as_planned(samples, lineup.plan, attempt.sandbox is not None)
     if accepted := attempt.accepted:
         nothing_changed(lineup.freezes[0], [], accepted.changes, accepted.reason)
-    if rehearsal_sets(study, samples) and not attempt.rehearsed_on:
+    if rehearsal_sets(study, samples) and not (attempt.rehearsed_on or lineup.plan.request):
         raise RefusedError(6, "the frozen model must first be rehearsed on an open set. Run the command again.")
 
 

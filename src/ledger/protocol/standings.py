@@ -20,7 +20,7 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     It is None if nothing was disclosed before this look's result, or before this analysis began.
     """
     holder = of.set if isinstance(of, Look) else of
-    end = (of.result or study.entries[-1]).seq if isinstance(of, Look) else of.seq
+    end = (of.disclosed_at or study.entries[-1].seq) if isinstance(of, Look) else of.seq
     own = {of.hash}
     if isinstance(of, Look) and not any(each.data.accepted or each.data.scorer for each in of.resumptions):
         # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
@@ -50,8 +50,7 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
     if of.plan is None:
         return "exploratory"
     first = first_disclosure(study, of)
-    # A set made after a result could have been picked or relabelled to suit it, just as a model could.
-    fixed = max(each.seq for each in (of.plan, of.set, *of.lineup.freezes)) if isinstance(of, Look) else of.plan.seq
+    fixed = _fixed_at(of) if isinstance(of, Look) else of.plan.seq
     if first is not None and fixed >= first:
         return "adaptive"
     if isinstance(of, Look) and first is not None and mending.scorer_fixed(of) >= max(first, 1):
@@ -60,7 +59,16 @@ def standing(study: Study, of: Look | Analysis) -> Standing:
         return "adaptive"
     if not (isinstance(of, Look) and of.sealed):
         return "planned"
-    return "confirmatory" if first is None else "pre-specified"
+    here: Standing = "confirmatory" if first is None else "pre-specified"
+    # Only the custodian knows of other authors' results, and only the author of what was fixed before each request.
+    return weakest([here, of.receipt.answer.standing or here]) if of.receipt else here
+
+
+def _fixed_at(look: Look) -> int:
+    """The place of the last entry that fixed a look. A set made after a result could be picked to suit it, too."""
+    if look.request:  # its header binds its plan and freezes, which are entered only when its turn comes
+        return look.request.seq
+    return max(each.seq for each in (look.lineup.plan, look.set, *look.lineup.freezes))
 
 
 class Place(NamedTuple):
@@ -73,10 +81,11 @@ class Place(NamedTuple):
 def place(study: Study, look: Look) -> Place | None:
     """Return a pre-specified look's place among those fixed with it, or None for any other look."""
     first = first_disclosure(study, look)
-    if first is None or look.result is None or standing(study, look) != "pre-specified":
+    is_among_authors = look.request or look.receipt  # no ledger knows how many they fixed in all
+    if first is None or look.result is None or is_among_authors or standing(study, look) != "pre-specified":
         return None
     scored = scored_looks(study.history(look.set))
-    k = sum((event.disclosed_after or 0) <= look.result.seq for event in scored)
+    k = sum((event.disclosed_after or 0) <= (look.disclosed_at or 0) for event in scored)
     fixed = [freeze for freeze in study.freezes if freeze.seq < first and freeze.plan.covers(look.set)]
     n = sum(
         min(allowed, len({freeze.identity for freeze in fixed if freeze.plan.name == name}))

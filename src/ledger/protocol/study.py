@@ -2,18 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.log.entries import Entry, ledger_id, public_key_of
-from ledger.protocol import payloads
-from ledger.protocol.records import Analysis, Event, Freeze, Lineup, Look, P, PlanVersion, R, Record, SampleSet
+from ledger.protocol import custody_payloads, payloads
+from ledger.protocol.records import (
+    Analysis,
+    Author,
+    Event,
+    Freeze,
+    Lineup,
+    Look,
+    P,
+    PlanVersion,
+    R,
+    Record,
+    Request,
+    SampleSet,
+)
+from ledger.protocol.sites import Site, Submission
 
 SampleHolder = SampleSet | Freeze | Analysis
 """A record that lists samples: a set, a freeze's training data, or an analysis's inputs."""
 H = TypeVar("H", SampleSet, Freeze, Analysis)
 N = TypeVar("N", bound=SampleSet | PlanVersion | Freeze)
+_Named = TypeVar("_Named", bound=SampleSet | PlanVersion | Freeze | Author)
 
 
 class Study:
@@ -28,7 +44,17 @@ class Study:
         """Every version of every plan."""
         self.freezes: list[Freeze] = []
         self.looks: list[Look] = []
+        """Those that custodians took for this ledger are here too."""
         self.analyses: list[Analysis] = []
+        self.authors: dict[str, Author] = {}
+        """A custodian's authors, by their keys."""
+        self.offers: list[Record[custody_payloads.SetOffered]] = []
+        self.requests: list[Request] = []
+        self.sites: list[Site] = []
+        """Each offer that an author has added."""
+        self.held_sets: list[SampleSet] = []
+        """The sets of those offers. They are not among ``sets``, since the keeper has nothing of them."""
+        self.submissions: list[Submission] = []
         self.shares: dict[str | None, dict[str | None, int]] = defaultdict(dict)
         """``shares[a][b]``: how many of the fingerprints in the list with digest ``a`` match one in list ``b``."""
         self.carried: dict[str, dict[str, payloads.CarriedEvent]] = defaultdict(dict)
@@ -72,6 +98,15 @@ class Study:
         """Every set, freeze and analysis."""
         return [*self.sets, *self.freezes, *self.analyses]
 
+    @property
+    def all_sets(self) -> list[SampleSet]:
+        """This ledger's own sets, and then those that custodians hold."""
+        return [*self.sets, *self.held_sets]
+
+    def request_with(self, header_hash: str) -> Request | None:
+        """Return the request whose header, the author's own entry, has this hash."""
+        return next((each for each in self.requests if each.header.entry.hash == header_hash), None)
+
     def cited(self, kind: type[R], entry_hash: str) -> R:
         """Return the record of this ``kind`` whose entry has this hash. Raises ``KeyError`` if there is none."""
         record = self._by_hash[entry_hash]
@@ -101,6 +136,11 @@ class Study:
             InputError: If there is no such set.
             UsageError: If no name is given and there is a choice.
         """
+        if not (self.named(SampleSet, name) if name else self.sets):
+            for held in (each for each in self.held_sets if name is None or each.is_called(name)):
+                raise InputError(
+                    f"the set {held.name!r} is held by its custodian. Ask for a look with `ledger submit`."
+                )
         if name is None and (sealed := [samples for samples in self.sets if samples.sealed]):
             return _choose(sealed, None, "set", "")
         return _choose(self.sets, name, "set", "Add one with `ledger seal` or `ledger data add`.")
@@ -108,19 +148,36 @@ class Study:
     def plan(self, name: str | None) -> PlanVersion:
         """Return the latest version of the plan with this name, or of the only plan. It raises as ``set`` does."""
         found = self.named(PlanVersion, name) if name else None
+        found = None if found and found.request else found
         return found or _choose(self.current_plans(), name, "plan", "Register one with `ledger plan add`.")
 
     def freeze(self, name: str | None) -> Freeze:
         """Return the freeze with this name, or with None the only freeze. It raises as ``set`` does."""
         return _choose(self.freezes, name, "freeze", "Make one with `ledger freeze`.")
 
+    def author(self, name: str) -> Author:
+        """Return the author with this name. It raises as ``set`` does."""
+        return _choose(list(self.authors.values()), name, "author", "Add one with `ledger author add`.")
+
+    def site(self, name: str | None) -> Site:
+        """Return the latest offer of the named site or held set, or of the only one. It raises as ``set`` does."""
+        latest = {site.set: site for site in self.sites}
+        if of_that_site := [each for each, site in latest.items() if name and site.name.casefold() == name.casefold()]:
+            return latest[_choose(of_that_site, None, "set", "")]
+        return latest[_choose(self.held_sets, name, "site", "Add one with `ledger site add`.")]
+
     def unfrozen(self, plan: PlanVersion) -> list[str]:
         """Return the names of the freezes that a plan's ``models`` list, and that have not been made."""
-        return [name for model in plan.terms.models for name in model.freezes if not self.named(Freeze, name)]
+        names = (name for model in plan.terms.models for name in model.freezes)
+        return [name for name in names if not self.named(Freeze, plan.name_of_freeze(name))]
 
     def lineup(self, plan: PlanVersion) -> Lineup:
         """Return a plan's ``models``. Raises ``InputError`` if one of their freezes has not been made."""
-        return Lineup(plan, {each.name: list(map(self.freeze, each.freezes)) for each in plan.terms.lineup}, True)
+
+        def frozen(name: str) -> Freeze:
+            return self.named(Freeze, plan.name_of_freeze(name)) or self.freeze(plan.name_of_freeze(name))
+
+        return Lineup(plan, {each.name: list(map(frozen, each.freezes)) for each in plan.terms.lineup}, True)
 
     def look(self, name: str) -> Look:
         """Return the look named ``set:number``, or by its number alone. It raises as ``set`` does."""
@@ -142,7 +199,7 @@ class Study:
 
     def kin(self, of: SampleSet | Analysis) -> Mapping[SampleSet | Analysis, bool]:
         """Return each set and analysis that shares samples or groups with ``of``, and whether it has them all."""
-        holders: list[SampleSet | Analysis] = [*self.sets, *self.analyses]
+        holders: list[SampleSet | Analysis] = [*self.all_sets, *self.analyses]
         found = {each: shared == of.data.distinct for each in holders if (shared := self.shared(of, each))}
         if isinstance(of, SampleSet):
             return {each: False for each in self.sets if of.shared_groups(each)} | found
@@ -175,11 +232,10 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
     if isinstance(holder, Analysis):  # nothing blinds an analysis, so even one that failed has shown something
         return [Event("analysis", holder.hash, holder.seq)]
     events = [Event("declared", each.hash, 0, each.data.looks) for each in holder.declarations]
+    events += [replace(event, whole=whole) for event in holder.awaited]
     for look in holder.looks:
-        after = look.result.seq if look.result else None
-        first, *others = (freeze.identity for freeze in look.lineup.freezes)
-        plan = look.lineup.plan.name
-        events.append(Event("look", look.hash, after, 1, look.sealed, first, plan, whole, holder.budget, others))
+        event = look_event(look.hash, look.disclosed_at, look.lineup, holder)
+        events.append(replace(event, sealed=look.sealed, whole=whole))
         reads = [step for step in look.steps_of(payloads.LogRead) if step.data.discloses]
         events += [Event("log", read.hash, read.seq) for read in reads]
         if look.commit and look.scorer_disclosed:
@@ -189,7 +245,13 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
     return events
 
 
-def _choose(records: Sequence[N], name: str | None, noun: str, advice: str) -> N:
+def look_event(key: str, disclosed_after: int | None, lineup: Lineup, samples: SampleSet) -> Event:
+    """Return a look by ``lineup`` at the whole of a sealed set, as an event. See ``Event`` for the other arguments."""
+    first, *others = (freeze.identity for freeze in lineup.freezes)
+    return Event("look", key, disclosed_after, 1, True, first, lineup.plan.name, True, samples.budget, others)
+
+
+def _choose(records: Sequence[_Named], name: str | None, noun: str, advice: str) -> _Named:
     if not records:
         raise InputError(f"this ledger has no {noun} yet. {advice}")
     names = some([record.name for record in records], 12)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ledger.base.wording import count
+from ledger.base.wording import count, some
 from ledger.data.fingerprints import Fingerprints
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
 from ledger.findings import claims, timestamps
@@ -84,6 +84,7 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
     result.passed.append(f"The stored plans, fingerprints and attachments ({len(seen):,}) match their digests.")
     result.passed.append("Every entry obeys the protocol's rules, replayed in order.")
     result.unchecked += clocks.went_backwards(entries)
+    _note_sites(result)
     if any(each.data.rows and each.data.rows.count for each in result.study.holders):
         result.unchecked.append(
             "Which rows of tables overlap: their fingerprints stay in the keeper, so the entries' counts are its word."
@@ -93,6 +94,21 @@ def verify_entries(entries: list[Entry], blob: Callable[[str], bytes], *, chain_
     claims.claims_of(result.study)
     result.unchecked.append("Whether anyone opened a copy of the sealed samples outside this ledger. Nothing can.")
     return result
+
+
+def _note_sites(result: Verification) -> None:
+    """The rules have checked each offer and receipt. This says so, and says what only the custodians can confirm."""
+    study = result.study
+    for name, key in {site.name: site.key for site in study.sites}.items():
+        offers = count(sum(site.name == name for site in study.sites), "offer")
+        requests = [each for each in study.submissions if each.site.name == name]
+        receipts = count(sum(each.receipt is not None for each in requests), "receipt")
+        result.passed.append(
+            f"The site {name!r} signed {offers} and {receipts}. The proofs hold, and the checkpoints are consistent."
+        )
+        result.unchecked.append(f"Whose key the site {name!r} has: ask its custodian whether it is {key}.")
+        if awaited := [each.id for each in requests if not each.receipt]:
+            result.unchecked.append(f"What came of {some(awaited)}, with no receipt from {name!r}: ask its custodian.")
 
 
 def check_against(

@@ -8,6 +8,7 @@ from ledger.base.wording import some
 from ledger.errors import InputError, UsageError
 from ledger.keeper.holdings import CallRow, Holdings
 from ledger.protocol.records import Freeze, PlanVersion, SampleSet
+from ledger.workflow import admitting
 from ledger.workflow.project import Project
 
 
@@ -51,7 +52,7 @@ def read_log(project: Project, look: str) -> str:
 
 
 def extract(project: Project, name: str, folder: str | Path) -> int:
-    """Write a freeze with its plan, a plan, or a released set to a new folder.
+    """Write a freeze with its plan, a plan, a released set, or an author's request to a new folder.
 
     Args:
         project: The project.
@@ -66,6 +67,10 @@ def extract(project: Project, name: str, folder: str | Path) -> int:
         InputError: If nothing has that name, or it is an open set.
     """
     study = project.bring_up_to_date()
+    for request in (each for each in study.requests if each.id.casefold() == name.casefold()):
+        with filling(Path(folder)) as target:
+            admitting.write_contents(project, study, request, target)
+            return sum(path.is_file() for path in target.rglob("*"))
     kind, _, bare = name.rpartition(":")
     matches = {
         "freeze": study.named(Freeze, bare),

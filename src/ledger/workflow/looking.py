@@ -1,5 +1,6 @@
 """Asking for a look: checking the working files and the plan. The keeper does the rest."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ledger.base.wording import some
@@ -7,7 +8,8 @@ from ledger.errors import InputError, UsageError
 from ledger.findings.results import LookResult
 from ledger.keeper.requests import LookRequest
 from ledger.protocol import mending, payloads, rules
-from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
+from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, SampleSet
+from ledger.protocol.study import Study
 from ledger.workflow import freezing, lineups, planning
 from ledger.workflow.project import Project
 
@@ -61,18 +63,8 @@ def look(
         rules.may_look(study, samples, lineup)  # the keeper asks again, but this refusal matters more than those below
 
     mended = mending.mended_plan(study, failed) if failed else None
-    checked = {
-        each.hash: freezing.check_unchanged(
-            project,
-            study,
-            each,
-            accept_versions,
-            as_frozen=as_frozen or _is_overwritten(each, lineup),
-            plan=mended or lineup.plan,
-        )
-        for each in lineup.freezes
-        if not rules.earlier_calls(samples, lineup, each)
-    }
+    running = [each for each in lineup.freezes if not rules.earlier_calls(samples, lineup, each)]
+    checked = check_freezes(project, study, lineup, running, accept_versions, as_frozen, mended)
     if lineup.plan.covers(samples) and (samples.sealed or lineup.plan.terms.set):
         planning.check_testable(study, lineup.plan.terms, [samples])
     versions = [change for each in checked.values() if each.accepted for change in each.accepted.changes]
@@ -93,6 +85,29 @@ def look(
     return project.keeper.look(project.path, request)
 
 
+def check_freezes(
+    project: Project,
+    study: Study,
+    lineup: Lineup,
+    running: Sequence[Freeze],
+    accept_versions: str | None,
+    as_frozen: bool,
+    mended: PlanVersion | None = None,
+) -> dict[str, freezing.Checked]:
+    """Rule 3: return what ``freezing.check_unchanged`` finds of each freeze that is ``running``, by its hash."""
+    return {
+        each.hash: freezing.check_unchanged(
+            project,
+            study,
+            each,
+            accept_versions,
+            as_frozen=as_frozen or _is_overwritten(each, lineup),
+            plan=mended or lineup.plan,
+        )
+        for each in running
+    }
+
+
 def _is_overwritten(freeze: Freeze, lineup: Lineup) -> bool:
     """True if a later freeze of the same look took the place of one of its files, as each seed's ``model.pkl`` does."""
     ours = freeze.data.snapshot.files
@@ -106,7 +121,7 @@ def _look_to_resume(samples: SampleSet, freeze: str | None, plan: str | None) ->
         has_freeze = freeze is None or freeze.casefold() in names
         return has_freeze and (plan is None or plan.casefold() == look.lineup.plan.name.casefold())
 
-    looks = list(filter(fits, samples.looks))
+    looks = [each for each in samples.looks if fits(each) and not each.request]
     failed = [each for each in looks if each.status == "failed"]
     if not looks:
         raise InputError(f"there is no such look at {samples.name!r} to resume. Leave out --resume.")

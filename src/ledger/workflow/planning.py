@@ -1,6 +1,6 @@
 """Registering plans and their amendments, and noticing when a plan's file no longer says what was registered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def new_plan(project: Project, name: str) -> Path:
     path = project.folder / "plans" / f"{valid_name(name, 'plan').removesuffix('.md')}.md"
     if path.exists():
         raise InputError(f"{path} already exists. Edit it, or give another name.")
-    sets = project.bring_up_to_date().sets
+    sets = project.bring_up_to_date().all_sets
     samples = next(reversed([each for each in sets if each.sealed] or sets), None)
     needs_scorer = samples and not any(spec.has_interval for spec in samples.task.metrics)
     scorer = f"plans/{path.stem}.py" if needs_scorer else None
@@ -83,9 +83,7 @@ def add_plan(
             raise UsageError(f"there is no plan {name!r} to amend. Leave out --amend, or give its --name.")
         if earlier:
             terms = replace(terms, intervals=earlier.terms.intervals)
-        covered = [
-            each for each in study.sets if (each is study.named(SampleSet, terms.set) if terms.set else each.sealed)
-        ]
+        covered = [each for each in study.all_sets if (each.is_called(terms.set) if terms.set else each.sealed)]
         check_testable(study, terms, covered)
         registered = payloads.PlanRegistered(
             name=earlier.name if earlier else name,
@@ -141,12 +139,18 @@ def plan_of(project: Project, name: str | None = None) -> Plan:
     return project.bring_up_to_date().plan(name).terms
 
 
-def check_testable(study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
-    """Refuse a plan that none of the ``covered`` sets could test: they lack a metric, class, column or interval."""
+def check_testable(
+    study: Study, terms: Plan, covered: Sequence[SampleSet], known: Collection[str] | None = None
+) -> None:
+    """Refuse a plan that none of the ``covered`` sets could test: they lack a metric, class, column or interval.
+
+    It may also name the ``known`` classes, which by default are those of the study's other sets.
+    """
     if covered:
         if all(faults := [next(_faults(terms, samples), None) for samples in covered]):
             raise InputError(str(faults[0]))
-        known = {name for samples in study.sets if not (samples.sealed and terms.set) for name in samples.classes}
+        if known is None:
+            known = {name for samples in study.sets if not (samples.sealed and terms.set) for name in samples.classes}
         plans.check_classes(terms, known, {name for samples in covered for name in samples.classes})
 
 

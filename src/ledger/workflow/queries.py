@@ -101,6 +101,11 @@ def find_entry(study: Study, text: str) -> Entry:
         study.named(PlanVersion, text),
         study.named(Freeze, text),
     ]
+    records += [each for each in study.requests if each.id.casefold() == text.casefold()]
+    records += [each for each in study.submissions if each.id == text.upper()]
+    records += [site for site in study.sites if text.casefold() in (site.name.casefold(), site.set.name.casefold())][
+        -1:
+    ]
     records += [analysis for analysis in study.analyses if analysis.id == text.upper()]
     found = [record.entry for record in records if record]
     found = found or [each.entry for each in study.of_kind(payloads.ClaimMade) if each.data.id == text.upper()]

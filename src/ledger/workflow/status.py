@@ -8,13 +8,14 @@ from ledger.base.blocks import Table, Text
 from ledger.base.display import as_html
 from ledger.base.types import Json
 from ledger.base.wording import some
+from ledger.findings import custody
 from ledger.findings.results import LookResult
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.log import clocks
 from ledger.log.entries import now
 from ledger.protocol import rules
 from ledger.protocol.study import Study
-from ledger.workflow import lineups
+from ledger.workflow import custody_status, lineups
 from ledger.workflow.project import Project
 
 
@@ -56,6 +57,10 @@ class Status:
             "plans": [plan_summary(plan) for plan in study.current_plans()],
             "freezes": [freeze_summary(freeze) for freeze in study.freezes],
             "looks": [result.to_json() for result in self.looks],
+            "authors": [custody.author_summary(study, author) for author in study.authors.values()],
+            "requests": [custody.request_summary(request) for request in study.requests],
+            "sites": [custody.site_summary(study.site(samples.name)) for samples in study.held_sets],
+            "submissions": [custody.submission_summary(submission) for submission in study.submissions],
             "next": self.next_step,
             "why": self.why,
             "remarks": self.remarks,
@@ -80,7 +85,7 @@ def status(project: Project) -> Status:
     for samples in study.sets:
         remarks += holdings.without_backup(project.folder, samples)
     waiting = [samples for samples in study.sets if samples.sealed]
-    if waiting and not any(rules.rehearsal_sets(study, samples) for samples in waiting):
+    if waiting and not study.offers and not any(rules.rehearsal_sets(study, samples) for samples in waiting):
         remarks.append(
             "There is nothing to rehearse on, so a model will first run at the look itself. Register a few open "
             "samples with `ledger data add`."
@@ -103,6 +108,8 @@ def _next_step(study: Study) -> tuple[str, str]:
     sealed = [samples for samples in study.sets if samples.sealed]
     if running := [look for look in study.looks if look.status == "unfinished"]:
         return "sleep 60; ledger status", f"Look {running[0].id} has not ended. Wait for the command that began it."
+    if step := custody_status.for_a_custodian(study) or custody_status.for_an_author(study):
+        return step
     if not study.sets:
         return "ledger data add train FOLDER", "Register the training data, so that overlap can be checked."
     if not any(samples.was_sealed for samples in study.sets):

@@ -1,0 +1,130 @@
+"""An offer's examples: a few samples that are not sealed, laid out as a model will find the sealed ones."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from ledger.base import masks
+from ledger.base.stored_paths import place_in
+from ledger.errors import InputError, VerificationError
+from ledger.keeper import manifests
+from ledger.keeper.inputs import LaidOut
+from ledger.keeper.row_storage import RowInputs
+from ledger.keeper.set_storage import Inputs
+from ledger.keeper.vault import Deposit, Vault
+from ledger.protocol import payloads
+from ledger.protocol.records import SampleSet
+
+FOLDER = "examples/"
+LISTING = "examples.json"
+MOST_BYTES = 256 << 20
+
+
+class ExampleListing(msgspec.Struct, frozen=True):
+    """What ``examples.json`` says of the files under ``examples/``. Each list has an item for every sample."""
+
+    table: str | None
+    """The name of the one file, if the samples are rows."""
+    id_column: str
+    names: list[str]
+    shapes: list[tuple[int, ...]] = []
+    targets: list[Any] = []
+    """Made-up examples have none."""
+    mpp: float | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The inputs of a rehearsal for a request."""
+
+    samples: SampleSet
+    """An open set like the offered one."""
+    listing: ExampleListing
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def among(cls, files: Mapping[str, bytes], offered: SampleSet) -> Self | None:
+        """Return the examples among an offer's ``files``, if it has any. Raises ``VerificationError`` if faulty."""
+        if LISTING not in files:
+            return None
+        try:
+            listing = msgspec.json.decode(files[LISTING], type=ExampleListing)
+        except (ValueError, RecursionError):
+            raise VerificationError("its examples cannot be read.") from None
+        own = {name.removeprefix(FOLDER): data for name, data in files.items() if name.startswith(FOLDER)}
+        tops = {name.partition("/")[0] for name in own}
+        if not listing.names or not tops.issuperset([listing.table] if listing.table else listing.names):
+            raise VerificationError("it lacks some of the examples that it lists.")
+        data = msgspec.convert(offered.data.to_json() | {"mpp": listing.mpp}, payloads.SetOpened)
+        return cls(replace(offered, data=data), listing, own)
+
+    def lay_out(self, folder: Path) -> LaidOut:
+        """Write the examples into ``folder``."""
+        for name, data in self.files.items():
+            place_in(folder, name).write_bytes(data)
+        listing = self.listing
+        if listing.table:
+            return LaidOut(folder / listing.table, listing.names, listing.id_column)
+        files = {name: folder / name for name in listing.names}
+        return LaidOut(folder, listing.names, files=files, shapes=listing.shapes)
+
+
+def as_files(listing: ExampleListing, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return some examples as the files of an offer."""
+    described = json.dumps(msgspec.to_builtins(listing), indent=2).encode()
+    return {LISTING: described} | {FOLDER + name: data for name, data in files.items()}
+
+
+def of_open_set(vault: Vault, samples: SampleSet, inputs: Inputs | RowInputs, scratch: Path) -> dict[str, bytes]:
+    """Return the few ``inputs`` of an open set as the files of an offer, or nothing if they are too large."""
+    given = inputs.lay_out(scratch)
+    paths = sorted(path for path in scratch.rglob("*") if path.is_file())
+    if sum(path.stat().st_size for path in paths) > MOST_BYTES:
+        return {}
+    targets = manifests.targets(vault, samples)[: len(given.names)]
+    if given.shapes:  # a mask's name is its sample's, which may name a patient
+        targets = [each | {"name": f"mask{masks.suffix_of(each['name'])}"} for each in targets]
+    table = None if given.path == scratch else given.path.name
+    listing = ExampleListing(table, given.id_column, list(given.names), list(given.shapes), targets, samples.data.mpp)
+    return as_files(listing, {path.relative_to(scratch).as_posix(): path.read_bytes() for path in paths})
+
+
+def for_an_offer(vault: Vault, offered: SampleSet, sets: Sequence[SampleSet], scratch: Path) -> dict[str, bytes]:
+    """Return examples from the latest of some open ``sets`` that can stand for ``offered``, or nothing if none can."""
+    for samples in reversed(sets):
+        inputs: Inputs | RowInputs
+        if offered.data.layout == "rows":
+            try:
+                inputs = RowInputs.for_look(vault, offered).rehearsal([samples])
+            except InputError:
+                continue
+        else:
+            inputs = Inputs.for_rehearsal(vault, samples)
+            if set(inputs.suffixes).isdisjoint(manifests.origin(vault, offered).suffixes):
+                continue
+        return of_open_set(vault, samples, inputs, scratch)
+    return {}
+
+
+def of_the_author(vault: Vault, samples: SampleSet, columns: Sequence[str], scratch: Path) -> dict[str, bytes]:
+    """Return examples from an author's open set. A table keeps only the offer's ``columns``, whose first is its id."""
+    if samples.data.layout != "rows":
+        return of_open_set(vault, samples, Inputs.for_rehearsal(vault, samples), scratch)
+    rows = RowInputs.for_look(vault, samples)
+    given = [name for name in columns if name == columns[0] or name in rows.table.given]
+    like = replace(rows.table, id_column=columns[0], given=given)
+    return of_open_set(vault, samples, replace(rows, like=like), scratch)
+
+
+def store(deposit: Deposit, files: Mapping[str, bytes]) -> str:
+    """Encrypt an offer's files, and return the object's name."""
+    return deposit.encrypt([msgspec.msgpack.encode(files)])
+
+
+def stored(vault: Vault, name: str) -> dict[str, bytes]:
+    """Return the files that ``store`` encrypted."""
+    return msgspec.msgpack.decode(vault.open_bytes(name), type=dict[str, bytes])

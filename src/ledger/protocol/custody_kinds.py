@@ -1,0 +1,268 @@
+"""The kinds of entry that a custodian and an author write about each other. See ``kinds``."""
+
+from typing import Any
+
+import msgspec
+
+from ledger.base.wording import count
+from ledger.errors import InputError, RefusedError
+from ledger.log.entries import Entry
+from ledger.protocol import custody_rules, payloads, plausibility, rules, standings
+from ledger.protocol.custody_payloads import (
+    AuthorAdded,
+    AuthorRemoved,
+    ReceiptReceived,
+    RequestAnswered,
+    RequestReceived,
+    RequestSubmitted,
+    SetOffered,
+    SiteAdded,
+)
+from ledger.protocol.custody_rules import RULE
+from ledger.protocol.entry_kind import EntryKind, Story
+from ledger.protocol.exchange import Offer, Receipt, RequestHeader, answer_in_words, outcome_of
+from ledger.protocol.records import Author, Custodian, Freeze, Lineup, Look, PlanVersion, Record, Request, SampleSet
+from ledger.protocol.sites import Site, Submission
+from ledger.protocol.study import Study, look_event
+
+
+class _Author(EntryKind[AuthorAdded]):
+    def check(self, study: Study, data: AuthorAdded) -> None:
+        custody_rules.may_add_author(study, data)
+
+    def apply(self, study: Study, entry: Entry, data: AuthorAdded) -> Record[AuthorAdded]:
+        author = study.authors.setdefault(data.key, Author(data))
+        author.data = data
+        author.removed = False
+        return Record(entry, data)
+
+    def line(self, study: Study, record: Record[AuthorAdded]) -> str:
+        return f"{record.data.name}: {count(record.data.looks, 'look')}"
+
+    def story(self, study: Study, record: Record[AuthorAdded]) -> Story:
+        return Story(f"Author {record.data.name}", f"allowed {count(record.data.looks, 'look')} in all")
+
+
+class _Dismissal(EntryKind[AuthorRemoved]):
+    def check(self, study: Study, data: AuthorRemoved) -> None:
+        if study.author(data.name).removed:
+            raise InputError(f"the author {data.name!r} has already been removed.")
+
+    def apply(self, study: Study, entry: Entry, data: AuthorRemoved) -> Record[AuthorRemoved]:
+        study.author(data.name).removed = True
+        return Record(entry, data)
+
+    def line(self, study: Study, record: Record[AuthorRemoved]) -> str:
+        return record.data.name
+
+    def story(self, study: Study, record: Record[AuthorRemoved]) -> Story:
+        return Story(f"Author {record.data.name}", "removed")
+
+
+class _Offer(EntryKind[SetOffered]):
+    def check(self, study: Study, data: SetOffered) -> None:
+        samples = study.cited(SampleSet, data.set)
+        if not samples.sealed:
+            raise RefusedError(RULE, f"only a sealed set can be offered, and {samples.name!r} is {samples.state}.")
+        if data.looks != rules.next_number(study, samples):
+            raise RefusedError(RULE, "an offer states every look that its set has had. Run the command again.")
+
+    def apply(self, study: Study, entry: Entry, data: SetOffered) -> Record[SetOffered]:
+        study.offers.append(record := Record(entry, data))
+        return record
+
+    def line(self, study: Study, record: Record[SetOffered]) -> str:
+        return f"{study.cited(SampleSet, record.data.set).name}, after {count(record.data.looks, 'look')}"
+
+    def story(self, study: Study, record: Record[SetOffered]) -> Story:
+        return Story(f"Set “{study.cited(SampleSet, record.data.set).name}”", "offered to authors")
+
+
+class _Request(EntryKind[RequestReceived]):
+    def check(self, study: Study, data: RequestReceived) -> None:
+        header = RequestHeader.of(data.header)
+        custody_rules.sender(study, header)
+        if study.request_with(header.entry.hash):
+            raise RefusedError(RULE, "a request is recorded once.")
+
+    def apply(self, study: Study, entry: Entry, data: RequestReceived) -> Request:
+        header = RequestHeader.of(data.header)
+        author = study.authors[header.data.author]
+        offer = {each.hash: each for each in study.offers}[header.data.offer]
+        number = 1 + sum(each.author is author for each in study.requests)
+        samples = study.cited(SampleSet, offer.data.set)
+        study.requests.append(
+            request := Request(entry, data, f"{author.name}/{number}", author, header, offer, samples)
+        )
+        return request
+
+    def line(self, study: Study, record: Record[RequestReceived]) -> str:
+        request = study.cited(Request, record.hash)
+        return f"{request.id}, for {request.set.name}"
+
+    def story(self, study: Study, record: Record[RequestReceived]) -> Story:
+        request = study.cited(Request, record.hash)
+        return Story(f"Request {request.id}", f"received, for the set “{request.set.name}”")
+
+
+class _Answer(EntryKind[RequestAnswered]):
+    def check(self, study: Study, data: RequestAnswered) -> None:
+        request = study.cited(Request, data.request)
+        look = request.look
+        if request.answer or (look and look.status == "unfinished"):
+            raise RefusedError(RULE, "a request is answered once, after its look has ended.")
+        if data != answer_to(study, request, data.refusal, data.failure) or (data.refusal and data.failure):
+            raise RefusedError(RULE, "an answer states its look's standing, and every other look at the set.")
+        if bool(data.standing) != (outcome_of(data) == "scored"):
+            raise RefusedError(RULE, "an answer hides no result, and invents none.")
+
+    def apply(self, study: Study, entry: Entry, data: RequestAnswered) -> Record[RequestAnswered]:
+        record = study.cited(Request, data.request).answer = Record(entry, data)
+        return record
+
+    def line(self, study: Study, record: Record[RequestAnswered]) -> str:
+        return f"{study.cited(Request, record.data.request).id}: {answer_in_words(record.data)}"
+
+    def story(self, study: Study, record: Record[RequestAnswered]) -> Story:
+        return Story(f"Request {study.cited(Request, record.data.request).id}", answer_in_words(record.data))
+
+
+def answer_to(study: Study, request: Request, refusal: Any = None, failure: Any = None) -> RequestAnswered:
+    """Return the answer to a request that was scored, or else that has this ``refusal`` or this ``failure``."""
+    look = request.look
+    standing: Any = standings.standing(study, look) if look and look.result else None
+    others = rules.next_number(study, request.set) - bool(look)
+    return RequestAnswered(request.hash, refusal, failure, standing, others)
+
+
+class _Site(EntryKind[SiteAdded]):
+    def check(self, study: Study, data: SiteAdded) -> None:
+        custody_rules.may_add_site(study, data.name, Offer.of(data.offer))
+
+    def apply(self, study: Study, entry: Entry, data: SiteAdded) -> Site:
+        offer = Offer.of(data.offer)
+        known = (
+            each.set for each in study.sites if (each.key, each.offer.data.set) == (data.offer.key, offer.data.set)
+        )
+        samples = next(known, None) or _held_set(study, entry, data, offer)
+        study.sites.append(site := Site(entry, data, offer, samples))
+        return site
+
+    def line(self, study: Study, record: Record[SiteAdded]) -> str:
+        samples = study.cited(Site, record.hash).set
+        return f"{samples.name}: {count(samples.data.samples, 'sample')}, key {record.data.offer.key[:12]}"
+
+    def story(self, study: Study, record: Record[SiteAdded]) -> Story:
+        samples = study.cited(Site, record.hash).set
+        return Story(f"Set “{samples.name}”", f"offered by its custodian, with {count(samples.data.samples, 'sample')}")
+
+
+def _held_set(study: Study, entry: Entry, data: SiteAdded, offer: Offer) -> SampleSet:
+    """The custodian's set as the author's ledger knows it. What the seal says of other sets means nothing here."""
+    seal = offer.seal
+    known = msgspec.structs.replace(seal, name=f"{data.name}/{seal.name}", shares=[], group_shares=[])
+    aliases = [data.name, seal.name]
+    custodian = Custodian(data.name, data.offer.key, [each for each in aliases if not study.named(SampleSet, each)])
+    study.held_sets.append(samples := SampleSet(entry, known, custodian=custodian))
+    return samples
+
+
+class _Submit(EntryKind[RequestSubmitted]):
+    def check(self, study: Study, data: RequestSubmitted) -> None:
+        site = study.cited(Site, data.site)
+        lineup = _lineup(study, data)
+        named = (study.public_key.hex(), site.key, site.offer.hash, [freeze.hash for freeze in lineup.freezes])
+        if (data.author, data.custodian, data.offer, data.freezes) != named:
+            raise RefusedError(RULE, "a request names its author, its site's offer, and every freeze of its look.")
+        if lineup.is_planned or lineup.plan is not lineup.freezes[0].plan:
+            rules.plan_is_current(study, lineup.plan)
+        custody_rules.may_submit(study, site, lineup, data.classes)
+
+    def apply(self, study: Study, entry: Entry, data: RequestSubmitted) -> Submission:
+        site = study.cited(Site, data.site)
+        submission = Submission(entry, data, f"R{len(study.submissions) + 1}", site, _lineup(study, data))
+        study.submissions.append(submission)
+        _note_awaited(study, site.set)
+        return submission
+
+    def line(self, study: Study, record: Record[RequestSubmitted]) -> str:
+        submission = study.cited(Submission, record.hash)
+        return f"{submission.id}: {submission.lineup.name}, for {submission.site.set.name}"
+
+    def story(self, study: Study, record: Record[RequestSubmitted]) -> Story:
+        submission = study.cited(Submission, record.hash)
+        event = f"made to {submission.site.name}, for {submission.lineup.name}"
+        return Story(f"Request {submission.id}", event, None if submission.receipt else submission.status)
+
+
+def _lineup(study: Study, data: RequestSubmitted) -> Lineup:
+    plan = study.cited(PlanVersion, data.plan)
+    if not data.freezes or (data.is_planned and (study.unfrozen(plan) or not plan.terms.models)):
+        raise KeyError(data.plan)
+    return study.lineup(plan) if data.is_planned else Lineup.of_freeze(study.cited(Freeze, data.freezes[0]), plan)
+
+
+def _note_awaited(study: Study, samples: SampleSet) -> None:
+    """An author can read a receipt without entering it. So a request counts as a result until its receipt denies it."""
+    counted = [look.lineup for look in samples.looks if look.result]
+    samples.awaited.clear()
+    for each in study.submissions:
+        if each.site.set is samples and not each.receipt and each.lineup not in counted:
+            counted.append(each.lineup)
+            samples.awaited.append(look_event(each.hash, each.seq, each.lineup, samples))
+
+
+class _Receipt(EntryKind[ReceiptReceived]):
+    def check(self, study: Study, data: ReceiptReceived) -> None:
+        submission = study.cited(Submission, data.submission)
+        receipt = Receipt.of(data.receipt)
+        custody_rules.may_receive(study, submission, receipt)
+        if receipt.look and receipt.result:
+            look = Look(submission.entry, receipt.look, submission.site.set, submission.lineup, receipt=receipt)
+            plausibility.check_result(study, look, receipt.result)
+
+    def apply(self, study: Study, entry: Entry, data: ReceiptReceived) -> Record[ReceiptReceived]:
+        submission = study.cited(Submission, data.submission)
+        submission.receipt = Receipt.of(data.receipt)
+        if submission.receipt.look:
+            submission.look = _held_look(submission, submission.receipt, submission.receipt.look, entry)
+            study.looks.append(submission.look)
+            submission.site.set.looks.append(submission.look)
+        _note_awaited(study, submission.site.set)
+        return Record(entry, data)
+
+    def line(self, study: Study, record: Record[ReceiptReceived]) -> str:
+        return " ".join(filter(None, self.story(study, record)))
+
+    def story(self, study: Study, record: Record[ReceiptReceived]) -> Story:
+        submission = study.cited(Submission, record.data.submission)
+        look = submission.look
+        if look and look.result:
+            return Story(f"Look {look.id}", f"scored {look.score.in_brief},", standings.in_words(study, look))
+        assert submission.receipt
+        return Story(f"Request {submission.id}", answer_in_words(submission.receipt.answer))
+
+
+def _held_look(submission: Submission, receipt: Receipt, begun: payloads.LookBegun, entry: Entry) -> Look:
+    """The custodian's look as one of this ledger's: it begins with the request's entry, and ends with the receipt's."""
+    lineup = submission.lineup
+    look = Look(submission.entry, begun, submission.site.set, lineup, receipt=receipt)
+    if receipt.result is None:
+        look.add_step(Record(entry, payloads.LookFailed(look.hash, answer_in_words(receipt.answer))))
+        return look
+    for freeze in lineup.freezes:  # the calls stay with the custodian, who can use them again for a baseline
+        look.add_step(Record(entry, payloads.CallsCommitted(look.hash, "", "", "", freeze.hash)))
+    look.add_step(Record(entry, receipt.result))
+    return look
+
+
+ALL: tuple[EntryKind[Any], ...] = (
+    _Author(AuthorAdded),
+    _Dismissal(AuthorRemoved),
+    _Offer(SetOffered),
+    _Request(RequestReceived),
+    _Answer(RequestAnswered),
+    _Site(SiteAdded),
+    _Submit(RequestSubmitted),
+    _Receipt(ReceiptReceived),
+)

@@ -1,0 +1,324 @@
+"""Rule 14, without I/O: a custodian hears only added authors, within an offer, and each side checks the other."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from ledger.base.wording import count, some
+from ledger.errors import InputError, RefusedError, VerificationError
+from ledger.log.entries import ledger_id
+from ledger.log.excerpts import Excerpt
+from ledger.protocol import custody_payloads, payloads, rules
+from ledger.protocol.exchange import Offer, Receipt, RequestHeader
+from ledger.protocol.names import valid_name
+from ledger.protocol.plans import Plan
+from ledger.protocol.records import Author, Lineup, Record, Request, SampleSet
+from ledger.protocol.sites import Site, Submission
+from ledger.protocol.study import Study
+from ledger.tasks.registry import TASKS
+
+RULE = 14
+MOST_OTHER_CLASSES = 32
+"""Each class that a model may call adds a column of counts to its result, so a request may name only so many."""
+MOST_FILES = 100_000
+_LONGEST_MESSAGE = 2000
+_LONGEST_COMMAND = 100_000
+
+
+class RequestRefusedError(RefusedError):
+    """A custodian turns a request down, for a cause that its author may be told.
+
+    Attributes:
+        refusal: The code and the message, as a receipt gives them.
+    """
+
+    def __init__(self, code: custody_payloads.RefusalCode, message: str) -> None:
+        super().__init__(RULE, message)
+        self.refusal = custody_payloads.Refusal(code, message[:_LONGEST_MESSAGE])
+
+
+def party_name(name: str, noun: str) -> str:
+    """Return ``name`` if it can name an author or a site, and so a folder. Raises ``InputError`` if not."""
+    if valid_name(name, noun).startswith((".", "-")):
+        raise InputError(f"{name!r} cannot name a {noun}. Begin it with a letter or a digit.")
+    return name
+
+
+def are_plain_paths(files: Iterable[str], folders: Iterable[str] = ()) -> bool:
+    """Return True if all these files and folders can be made inside one folder, each under just that name."""
+    files = set(files)
+    paths = {name: PurePosixPath(name) for name in (*files, *folders)}
+    for name, path in paths.items():
+        if str(path) != name or path.is_absolute() or not path.parts or len(name.encode()) > 1024:
+            return False
+        if any(part == ".." or "\0" in part or len(part.encode()) > 255 for part in path.parts):
+            return False
+    return files.isdisjoint([*folders, *(str(parent) for path in paths.values() for parent in path.parents)])
+
+
+# The custodian
+
+
+def may_add_author(study: Study, data: custody_payloads.AuthorAdded) -> None:
+    """Refuse an author whose name or key is another's, since budgets and reports go by both."""
+    party_name(data.name, "author")
+    if data.looks < 1 or data.failures < 1:
+        raise InputError("an author needs one look or more, and one failure or more. Or run `ledger author remove`.")
+    if data.key == study.public_key.hex():
+        raise InputError("that is this ledger's own key. Ask the author for what `ledger key` prints in their project.")
+    for author in study.authors.values():
+        if (author.name.casefold() == data.name.casefold()) != (author.data.key == data.key):
+            raise InputError(
+                f"that name or that key belongs to the author {author.name!r}, and neither is ever given to another. "
+                "Give both as they were, or both new."
+            )
+
+
+def sender(study: Study, header: RequestHeader) -> Author:
+    """Return the author of a request that this ledger will record. This needs nothing but the header.
+
+    Raises:
+        RefusedError: If it was altered, is for another custodian, is too large, or is from a stranger or a removed
+            author. Such a request is not recorded, and gets no receipt.
+    """
+    data = header.data
+    is_hexadecimal = len(data.author) == 64 and not data.author.strip("0123456789abcdef")
+    if not (is_hexadecimal and header.entry.signed_by(bytes.fromhex(data.author))):
+        raise RefusedError(RULE, "the request was altered: the key that it names did not sign it. Ask for it again.")
+    if data.custodian != study.public_key.hex():
+        raise RefusedError(RULE, "the request was made for another site. Its author must submit under your offer.")
+    author = study.authors.get(data.author)
+    if author is None:
+        raise RefusedError(
+            RULE,
+            f"the request is from an unknown author, whose ledger is {ledger_id(bytes.fromhex(data.author))}. The "
+            "custodian must first add their key, with `ledger author add`.",
+        )
+    if study.request_with(header.entry.hash):
+        return author
+    if author.removed:
+        raise RefusedError(RULE, f"the author {author.name!r} was removed, so their requests are no longer heard.")
+    offer = next((each for each in study.offers if each.hash == data.offer), None)
+    if offer is None:
+        raise RefusedError(RULE, "the request is bound to an offer that this ledger never made. Send a new offer.")
+    if not 0 < data.size <= offer.data.terms.request_size:
+        raise RefusedError(RULE, f"the request is too large: the offer allows {offer.data.terms.request_size:,} bytes.")
+    return author
+
+
+def looks_used(study: Study, author: Author) -> int:
+    """Return how many of an author's requests have been scored."""
+    return sum(bool(each.look and each.look.result) for each in study.requests if each.author is author)
+
+
+def failures_used(study: Study, author: Author) -> int:
+    """Return how many of an author's requests reached the sealed samples and gave no score. Each told them a little."""
+    return sum(
+        bool(answer.failure or (answer.refusal and (each.plan or answer.refusal.code in ("subgroup", "overlap"))))
+        for each in study.requests
+        if each.author is author and each.answer and (answer := each.answer.data)
+    )
+
+
+def may_serve(study: Study, author: Author, offer: Record[custody_payloads.SetOffered]) -> None:
+    """Raise ``RequestRefusedError`` unless an author may now have a look under an offer."""
+    if author.removed:
+        raise RequestRefusedError("author", f"the author {author.name!r} was removed.")
+    if looks_used(study, author) >= author.data.looks:
+        spent = f"the author {author.name!r} has spent their budget of {count(author.data.looks, 'look')}"
+        raise RequestRefusedError("budget", f"{spent}. Only the custodian can raise it, with `ledger author add`.")
+    if failures_used(study, author) >= author.data.failures:
+        raise RequestRefusedError(
+            "failures",
+            f"the author {author.name!r} has reached their cap of {count(author.data.failures, 'request')} that failed "
+            "or overlapped. Only the custodian can raise it, with `ledger author add` and --failures.",
+        )
+    samples = study.cited(SampleSet, offer.data.set)
+    if not samples.sealed:
+        raise RequestRefusedError("offer", f"the set {samples.name!r} has been released, so it is no longer offered.")
+    if [each for each in study.offers if each.data.set == samples.hash][-1].data.terms != offer.data.terms:
+        raise RequestRefusedError(
+            "offer", "the custodian has changed the terms. Get the new offer, run `ledger site add`, and submit again."
+        )
+
+
+def may_look_for(study: Study, request: Request, lineup: Lineup) -> None:
+    """Raise ``RequestRefusedError`` unless rules 4 and 14 allow a look for ``request``."""
+    may_serve(study, request.author, request.offer)
+    name = request.bare(lineup.plan.name).casefold()
+    earlier = [each for each in study.requests if each.author is request.author and each.set is request.set]
+    used = sum(
+        each.bare(each.look.lineup.plan.name).casefold() == name for each in earlier if each.look and each.look.result
+    )
+    if used >= lineup.plan.terms.looks:
+        raise RequestRefusedError("budget", f"the plan allows {count(used, 'look')} at this set, and none is left.")
+    try:
+        rules.may_look(study, request.set, lineup)
+    except RefusedError as error:
+        raise RequestRefusedError("budget", error.message) from None
+
+
+def may_enter(request: Request | None, data: payloads.PlanRegistered | payloads.ModelFrozen) -> None:
+    """Refuse a plan or a freeze under an author's name, unless it is of that ``request`` and precedes its look."""
+    if request is None:
+        is_allowed = "/" not in data.name
+    else:
+        is_awaited = len(request.freezes) < len(request.header.data.freezes)
+        is_awaited = request.plan is None if isinstance(data, payloads.PlanRegistered) else is_awaited
+        is_allowed = is_awaited and data.name.startswith(request.qualified("")) and not (request.look or request.answer)
+    if not is_allowed:
+        raise RefusedError(RULE, "only `ledger accept` enters a plan or a freeze for an author's request.")
+
+
+def may_attempt_for(study: Study, samples: SampleSet, lineup: Lineup, attempt: payloads.Attempt) -> None:
+    """Refuse to run an author's freeze, unless that is for its own request and in a sandbox."""
+    request = lineup.plan.request
+    if any(freeze.plan.request is not request for freeze in lineup.freezes):
+        raise RefusedError(RULE, "a request's plan and freezes look only together.")
+    if request is None:
+        return
+    is_second = request.look and isinstance(attempt, payloads.LookBegun)
+    if request.answer or is_second or samples is not request.set or attempt.sandbox is None:
+        raise RefusedError(RULE, "a request gets one look, in a sandbox, at the set that it was made for.")
+    may_look_for(study, request, lineup)
+
+
+# Both sides
+
+
+def within_the_offer(
+    terms: custody_payloads.OfferTerms,
+    samples: SampleSet,
+    plan: Plan,
+    freezes: Iterable[payloads.ModelFrozen],
+    classes: Iterable[str],
+) -> None:
+    """Raise ``RequestRefusedError`` if a request asks more than an offer allows. The author asks this first too.
+
+    Args:
+        terms: The offer's.
+        samples: The offered set.
+        plan: The terms of the request's plan.
+        freezes: The request's freezes.
+        classes: The classes of the author's open sets.
+    """
+    runs = sum(len(model.freezes) for model in plan.models)
+    if runs > terms.freezes:
+        raise RequestRefusedError(
+            "terms", f"the plan has {count(runs, 'freeze')}, and the offer allows {terms.freezes}. Amend the plan."
+        )
+    if unlisted := [name for name in plan.by if name not in terms.by]:
+        listed = f"only by {some(terms.by, 12)}" if terms.by else "by no column"
+        raise RequestRefusedError(
+            "terms", f"the plan asks for subgroups by {unlisted[0]!r}, and the offer allows them {listed}. Amend it."
+        )
+    named = {*classes, *plan.classes, *(member for members in plan.classes.values() for member in members)}
+    for freeze in freezes:
+        named.update(freeze.classes or ())
+        if freeze.secrets or freeze.network:
+            raise RequestRefusedError(
+                "terms",
+                f"the freeze {freeze.name!r} was made with {'--network' if freeze.network else '--secret'}, and a "
+                "custodian gives a model no network and no secret. Freeze a model that needs neither.",
+            )
+        files = freeze.snapshot.files
+        if len(files) + len(freeze.snapshot.folders) > MOST_FILES:
+            raise RequestRefusedError("terms", f"a freeze may have {MOST_FILES:,} files. Put small ones in an archive.")
+        if sum(file.size for file in files.values()) > terms.request_size:
+            raise RequestRefusedError(
+                "terms", f"the freeze {freeze.name!r} unpacks to more than the offer's {terms.request_size:,} bytes."
+            )
+        command = " ".join(freeze.command)
+        if "\0" in command or len(command) > _LONGEST_COMMAND:
+            raise RequestRefusedError("malformed", f"the command of the freeze {freeze.name!r} cannot be started.")
+    if len(others := named - set(samples.classes)) > MOST_OTHER_CLASSES:
+        raise RequestRefusedError(
+            "terms",
+            f"the plan, the models and their training sets name {len(others):,} classes that the set lacks, and a "
+            f"request may name {MOST_OTHER_CLASSES}. Freeze with a --run that calls only the set's classes.",
+        )
+
+
+# The author
+
+
+def may_add_site(study: Study, name: str, offer: Offer) -> None:
+    """Refuse an offer that its custodian did not sign, that cannot be used, or that contradicts their earlier word."""
+    party_name(name, "site")
+    offer.excerpt.check()
+    valid_name(offer.seal.name, "set")
+    if offer.seal.task not in TASKS:
+        raise InputError(f"the offer's task, {offer.seal.task[:40]!r}, is not known here. Upgrade look-ledger.")
+    scorer = offer.data.terms.scorer
+    listed = {f"scorer/{file}": digest for file, digest in scorer.files.items()} if scorer else {}
+    if not (are_plain_paths(offer.data.files) and listed.items() <= offer.data.files.items()):
+        raise VerificationError("it names a file outside its own folder, or one that it does not have.")
+    if offer.excerpt.key == study.public_key.hex():
+        raise InputError("the offer is this ledger's own. Run `ledger site add` in the author's project.")
+    for site in study.sites:
+        if (site.name.casefold() == name.casefold()) != (site.key == offer.excerpt.key):
+            raise InputError(
+                f"the site {site.name!r} has the key {site.key}, and this offer has the key {offer.excerpt.key}. A "
+                "site keeps one name and one key. Give its own name, or for another custodian a new one."
+            )
+        if site.key == offer.excerpt.key and (site.offer.seal.name == offer.seal.name) != (
+            site.offer.data.set == offer.data.set
+        ):
+            raise VerificationError("it gives an earlier set's name to another set: the custodian rewrote history.")
+    _check_history(study, offer.excerpt)
+
+
+def classes_to_name(study: Study, samples: SampleSet, lineup: Lineup) -> list[str]:
+    """Return the classes that a request's models may have learnt: those of their training sets, or of all open sets."""
+    stated = {each for freeze in lineup.freezes if freeze.data.training for each in freeze.data.training.sets}
+    sets = [each for each in study.sets if (each.hash in stated if stated else not each.sealed)]
+    classes = {name for each in sets if each.data.task == samples.data.task for name in each.classes}
+    too_many = len(classes - set(samples.classes)) > MOST_OTHER_CLASSES
+    return [] if too_many or classes == set(samples.classes) else sorted(classes)
+
+
+def may_submit(study: Study, site: Site, lineup: Lineup, classes: Iterable[str]) -> None:
+    """Refuse a request that the author's own plan or the offer does not allow.
+
+    A request with no receipt may have had its look, so it counts as one. Only the same models may be sent again, since
+    the custodian gives those no second look.
+    """
+    if not any(each.lineup == lineup and not each.receipt for each in study.submissions if each.site.set is site.set):
+        try:
+            rules.may_look(study, site.set, lineup)
+        except RefusedError as error:
+            awaited = [each.id for each in study.submissions if each.site.set is site.set and not each.receipt]
+            reason = f" A request with no receipt counts as a look: {some(awaited)}." if awaited else ""
+            raise RefusedError(error.rule, error.message + reason) from None
+    freezes = [freeze.data for freeze in lineup.freezes]
+    within_the_offer(site.offer.data.terms, site.set, lineup.plan.terms, freezes, classes)
+
+
+def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
+    """Raise ``VerificationError`` unless ``receipt`` is the custodian's answer to just this request."""
+    receipt.excerpt.check()
+    if receipt.excerpt.key != submission.site.key:
+        raise VerificationError(f"it is not signed by the key of the site {submission.site.name!r}, so it was forged.")
+    if submission.receipt:
+        raise VerificationError(f"{submission.id} already has another receipt: the custodian rewrote history.")
+    _check_history(study, receipt.excerpt)
+    lineup = submission.lineup
+    if receipt.header.entry.hash != submission.hash:
+        raise VerificationError("it answers another request.")
+    if receipt.look:
+        sent = [(freeze.data.snapshot.files, freeze.data.command) for freeze in lineup.freezes]
+        ran = [(freeze.snapshot.files, freeze.command) for freeze in receipt.freezes]
+        same_plan = receipt.plan and receipt.plan.document == lineup.plan.data.document
+        if not (same_plan and sent == ran and receipt.look.set == submission.site.offer.data.set):
+            raise VerificationError("its look is not of the plan, the freezes and the set of the request.")
+        if receipt.look.number < 0 or any(each.number == receipt.look.number for each in submission.site.set.looks):
+            raise VerificationError("its look has the number of an earlier one: the custodian rewrote history.")
+
+
+def _check_history(study: Study, excerpt: Excerpt) -> None:
+    held = [site.offer.excerpt for site in study.sites]
+    held += [each.receipt.excerpt for each in study.submissions if each.receipt]
+    if not all(excerpt.agrees_with(other) for other in held if other.key == excerpt.key):
+        raise VerificationError(
+            "its checkpoint does not agree with one that the same custodian signed before: they rewrote history, or "
+            "went back to an older copy of their ledger. Keep the file as evidence, and ask them."
+        )

@@ -1,0 +1,211 @@
+"""Making a request: checking and rehearsing at home, recording it, and only then writing its file."""
+
+from pathlib import Path
+
+from ledger.base.wording import some
+from ledger.errors import InputError, UsageError
+from ledger.execution import credentials
+from ledger.keeper.exchanging import RehearsalError
+from ledger.keeper.requests import LookRequest
+from ledger.log.excerpts import SignedEntry
+from ledger.protocol import custody_rules, rules
+from ledger.protocol.custody_payloads import RequestOptions, RequestSubmitted
+from ledger.protocol.records import Lineup, Recorded, SampleSet
+from ledger.protocol.sites import Site, Submission
+from ledger.protocol.study import Study
+from ledger.workflow import destinations, exchange_files, lineups, looking, planning
+from ledger.workflow.project import Project
+
+
+class AgreementNeededError(UsageError):
+    """A model was trained on rows, and the author must say whether their fingerprints may be sent."""
+
+
+def submit(
+    project: Project,
+    site: str | None,
+    output: str | Path,
+    *,
+    freeze: str | None = None,
+    plan: str | None = None,
+    as_frozen: bool = False,
+    send_rows: bool | None = None,
+    accept_overlap: str | None = None,
+    rehearse_on: str | None = None,
+) -> Recorded[Submission]:
+    """Rehearse a freeze, or a plan's ``models``, on a custodian's examples, record a request, and write it.
+
+    Until its receipt comes, the request counts as a look, and submitting again writes the same file.
+
+    Args:
+        project: The author's project.
+        site: The site's name, or its set's. It may be None where there is only one.
+        output: The file to write.
+        freeze: The freeze's name, as for ``look``.
+        plan: The plan's name, as for ``look``.
+        as_frozen: Pass over changes to the working files. It is always the keeper's copy that is sent.
+        send_rows: Whether to send the fingerprints of training rows and groups, so that the custodian can check for
+            overlap. They cover no target, but the custodian could test guesses against them. It must be given if a
+            model was trained on a table.
+        accept_overlap: A reason to accept look-alike samples and shared groups, should the custodian find any.
+        rehearse_on: An open set to rehearse on, where the offer's examples are made up and do not suit the model.
+
+    Returns:
+        The request, and remarks for the user.
+
+    Raises:
+        RefusedError: If a rule or the offer forbids it, or the freeze's files or plan have changed.
+        InputError: If the rehearsal fails. Nothing is recorded.
+        UsageError: If the site, the freeze, the plan or ``send_rows`` must be given.
+    """
+    if accept_overlap is not None:
+        credentials.refuse_tokens("reason", accept_overlap)
+        if not accept_overlap.strip():
+            raise UsageError("--accept-overlap needs a reason, which reports will show.")
+    with project.writing() as transaction:
+        study = transaction.study
+    offered = study.site(site)
+    path = destinations.checked(project, study, output)
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} to write the request in. Make it, or give another -o.")
+    rules.has_a_freeze(study)
+    lineup = _awaited(study, offered, freeze, plan) or lineups.chosen(study, offered.set, freeze, plan)
+
+    earlier = _unanswered(study, offered, lineup)
+    chosen = earlier[-1].data.options if earlier else RequestOptions()
+    own = _own_examples(study, offered, rehearse_on)
+    options = RequestOptions(
+        rows=chosen.rows if send_rows is None else send_rows,
+        wheels=chosen.wheels,
+        rehearsed_on=own.hash if own else chosen.rehearsed_on,
+        accept_overlap=accept_overlap or chosen.accept_overlap,
+    )
+    submission = _same(study, offered, lineup, options)
+    notes = [f"{submission.id} has no receipt yet, so this is the same request again."] if submission else []
+    if submission is None:
+        classes = custody_rules.classes_to_name(study, offered.set, lineup)
+        custody_rules.may_submit(study, offered, lineup, classes)
+        planning.check_testable(study, lineup.plan.terms, [offered.set])
+        if send_rows is None and not earlier and any(each.data.rows for each in lineup.freezes):
+            raise AgreementNeededError(
+                "the custodian can check for overlap only with fingerprints of the training rows. They cover no "
+                "target, but the custodian could test guesses against them."
+            )
+        notes = _rehearse(project, study, offered, lineup, options, as_frozen) + _remarks(offered, lineup, options)
+        submission = _record(project, study, offered, lineup, options, classes)
+    write_request(project, study, submission, path)
+    return Recorded(submission, notes)
+
+
+def write_request(project: Project, study: Study, submission: Submission, path: Path) -> None:
+    """Write the file of a request that ``study`` records. It has the same bytes each time."""
+    body = project.keeper.holdings(study).frozen_file(submission.data.body)
+    exchange_files.write_request(path, SignedEntry.of(submission.entry), body)
+
+
+def _unanswered(study: Study, site: Site, lineup: Lineup | None = None) -> list[Submission]:
+    waiting = (each for each in study.submissions if each.site.set is site.set and not each.receipt)
+    return [each for each in waiting if lineup in (None, each.lineup)]
+
+
+def _awaited(study: Study, site: Site, freeze: str | None, plan: str | None) -> Lineup | None:
+    """The models of the latest request that has no receipt, unless the user has named others."""
+    for submission in reversed(_unanswered(study, site)):
+        lineup = submission.lineup
+        is_the_freeze = freeze is None or (not lineup.is_planned and study.freeze(freeze) is lineup.freezes[0])
+        is_the_plan = plan is None or study.plan(plan).name == lineup.plan.name
+        if is_the_freeze and is_the_plan and any(event.key == submission.hash for event in site.set.awaited):
+            return lineup
+    return None
+
+
+def _same(study: Study, site: Site, lineup: Lineup, options: RequestOptions) -> Submission | None:
+    """The request with no receipt that asks just this. The study may have been read again since ``lineup`` was."""
+    asked = (site.offer.hash, lineup.plan.hash, [each.hash for each in lineup.freezes], options)
+    for each in study.submissions:
+        if not each.receipt and (each.data.offer, each.data.plan, each.data.freezes, each.data.options) == asked:
+            return each
+    return None
+
+
+def _own_examples(study: Study, site: Site, name: str | None) -> SampleSet | None:
+    """The author's open set to rehearse on: the one that was named, or the latest if the offer has no examples."""
+    kind = (site.set.data.task, site.set.data.layout)
+    usable = [each for each in study.sets if not each.was_sealed and (each.data.task, each.data.layout) == kind]
+    examples = site.offer.data.terms.examples
+    if name is None:
+        return usable[-1] if usable and examples is None else None
+    if examples == "open":
+        raise UsageError("the offer has real examples, on which the custodian rehearses too. Leave out --rehearse-on.")
+    if study.set(name) not in usable:
+        raise InputError(f"{name!r} is not an open set with the task and the kind of sample of {site.set.name!r}.")
+    return study.set(name)
+
+
+def _rehearse(
+    project: Project, study: Study, site: Site, lineup: Lineup, options: RequestOptions, as_frozen: bool
+) -> list[str]:
+    """Rules 3 and 6, at home, where the author can still read the log. Returns remarks."""
+    # The custodian runs the recorded versions, whatever this machine has by now.
+    checked = looking.check_freezes(project, study, lineup, lineup.freezes, "only a rehearsal", as_frozen)
+    exchange = project.keeper.exchange(project.path, study)
+    own = study.cited(SampleSet, options.rehearsed_on) if options.rehearsed_on else None
+    examples = exchange.examples_of(site, own)
+    request = LookRequest(
+        set=site.set.hash,
+        plan=lineup.plan.hash,
+        freeze=None if lineup.is_planned else lineup.freezes[0].hash,
+        environments={key: each.environment for key, each in checked.items()},
+        scorer_environment=checked[lineup.freezes[0].hash].scorer_environment,
+    )
+    try:
+        exchange.rehearse(site, lineup, request, examples)
+    except RehearsalError as error:
+        if own or site.offer.data.terms.examples != "made up":
+            raise
+        raise RehearsalError(
+            f"{error}\nThe offer's examples are made up, with a missing value wherever the real column has one. If "
+            "the model needs real categories, rehearse on your own rows with --rehearse-on SET."
+        ) from None
+    notes = [] if examples else ["There was nothing to rehearse on, so the model first runs at the custodian's look."]
+    if changes := [change for each in checked.values() if each.accepted for change in each.accepted.changes]:
+        notes.append(f"The custodian will run the recorded versions, although here {some(changes)}.")
+    return notes
+
+
+def _remarks(site: Site, lineup: Lineup, options: RequestOptions) -> list[str]:
+    remarks = []
+    if any(not each.data.training or (each.data.rows and not options.rows) for each in lineup.freezes):
+        remarks.append("The custodian cannot check the training data for overlap, and reports will say so.")
+    if lineup.plan.terms.scorer:
+        remarks.append("Unless the plan's scorer is the offer's own, the request waits for the custodian's consent.")
+    return remarks
+
+
+def _record(
+    project: Project, study: Study, site: Site, lineup: Lineup, options: RequestOptions, classes: list[str]
+) -> Submission:
+    """Rule 12: the request is in the ledger before any file holds it."""
+    exchange = project.keeper.exchange(project.path, study)
+    with exchange.adding_submission(site, lineup, options.rows, {}, []) as (transaction, body, size):
+        if size > site.offer.data.terms.request_size:
+            raise custody_rules.RequestRefusedError(
+                "terms", f"the request has {size:,} bytes, and the offer allows {site.offer.data.terms.request_size:,}."
+            )
+        submitted = RequestSubmitted(
+            site=site.hash,
+            author=study.public_key.hex(),
+            custodian=site.key,
+            offer=site.offer.hash,
+            plan=lineup.plan.hash,
+            freezes=[freeze.hash for freeze in lineup.freezes],
+            is_planned=lineup.is_planned,
+            classes=classes,
+            options=options,
+            body=body,
+            size=size,
+        )
+        if not exchange_files.fits_a_header(submitted):
+            raise InputError("the request's header would be too long. Give --accept-overlap a shorter reason.")
+        study = transaction.study
+        return _same(study, site, lineup, options) or study.cited(Submission, transaction.append(submitted).hash)
