@@ -4,6 +4,7 @@ import shlex
 
 from ledger.base.blocks import Block, Table, Text, text_in
 from ledger.base.types import Json
+from ledger.base.wording import count
 from ledger.execution import tracebacks
 from ledger.findings.comparisons import reuse_in_words
 from ledger.findings.results import AnalysisResult, LookResult
@@ -17,6 +18,9 @@ def print_look(result: LookResult, *, whole: bool = False) -> None:
     """Print a look's standing, failed attempts, figures and verdicts. With ``whole``, subgroups get every metric."""
     look = result.look
     say(f"Look {look.number} at {look.set.name}, by {look.lineup.name}: {result.standing_in_words}")
+    if look.receipt and look.set.custodian:
+        others = count(look.receipt.answer.other_looks, "other look")
+        say(f"Held by {look.set.custodian.name}, with the key {look.set.custodian.key}. The set had had {others}.")
     for failure in look.steps_of(payloads.LookFailed):
         data = failure.data
         say(f"Failed at {failure.time}: {data.reason}")

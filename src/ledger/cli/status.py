@@ -33,14 +33,15 @@ def status(as_json: AsJson = False) -> None:
         return
     study = found.study
     say(f"Ledger {study.id}: {count(len(study.entries), 'entry', 'entries')}")
-    sets = [set_summary(study, samples) for samples in study.sets[-_MOST_ROWS:]]
+    sets = [set_summary(study, samples) for samples in study.all_sets[-_MOST_ROWS:]]
     rows = [(s["name"], s["state"], f"{s['samples']:,}", s["groups"] or "none", s["looks"]) for s in sets]
-    _section(("Set", "State", "Samples", "Groups", "Looks"), rows, len(study.sets))
+    _section(("Set", "State", "Samples", "Groups", "Looks"), rows, len(study.all_sets))
     plans = study.current_plans()
     rows = [(p.name, p.version, p.terms.set or "any", p.terms.looks, p.terms.title) for p in plans[-_MOST_ROWS:]]
     _section(("Plan", "Version", "Set", "Allows", "Title"), rows, len(plans))
     frozen = [(f.name, f.plan.name, f.identity[:12]) for f in study.freezes[-_MOST_ROWS:]]
     _section(("Freeze", "Plan", "Identity"), frozen, len(study.freezes))
+    _custody_sections(study)
     rows = [
         (
             each.look.id,
@@ -55,6 +56,24 @@ def status(as_json: AsJson = False) -> None:
     if found.remarks:
         say("", *found.remarks)
     say("", found.why, f"Next: {found.next_step}")
+
+
+def _custody_sections(study: "ledger.Study") -> None:
+    from ledger.findings.custody import author_summary
+
+    authors = [author_summary(study, author) for author in study.authors.values()]
+    rows = [
+        (
+            each["name"] + (" (removed)" if each["removed"] else ""),
+            f"{each['looks_used']} of {each['looks']}",
+            f"{each['failures_used']} of {each['failures']}",
+        )
+        for each in authors[-_MOST_ROWS:]
+    ]
+    _section(("Author", "Looks", "Failures"), rows, len(authors))
+    rows = [(each.id, each.set.name, each.status) for each in study.requests]
+    rows += [(each.id, each.site.set.name, each.status) for each in study.submissions]
+    _section(("Request", "Set", "Status"), rows[-_MOST_ROWS:], len(rows))
 
 
 def _in_brief(result: "ledger.LookResult") -> str:
@@ -126,7 +145,7 @@ def show(
     study = project.bring_up_to_date()
     entry = ledger.find_entry(study, which)
     record = study.records[entry.seq]
-    looks = (each for each in study.looks if record in (each, *each.steps))
+    looks = (each for each in study.looks if entry in (part.entry for part in (each, *each.steps)))
     look = next((ledger.LookResult(study, each) for each in looks), None)
     analyses = (each for each in study.analyses if record in (each, each.outcome))
     analysis = next((ledger.AnalysisResult(study, each) for each in analyses), None)

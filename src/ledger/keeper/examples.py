@@ -38,7 +38,7 @@ class ExampleListing(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Examples:
+class OfferExamples:
     """The inputs of a rehearsal for a request."""
 
     samples: SampleSet

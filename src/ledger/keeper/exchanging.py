@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.base import hashing, locks
 from ledger.keeper import examples, looking, made_up, manifests, parcels, request_overlap, scoring, syncing
-from ledger.keeper.examples import Examples
+from ledger.keeper.examples import OfferExamples
 from ledger.keeper.inputs import RehearsalError
 from ledger.keeper.overlap import Groups
 from ledger.keeper.parcels import Unpacked
@@ -26,7 +26,15 @@ from ledger.protocol.records import Lineup, Request, SampleSet
 from ledger.protocol.sites import Site
 from ledger.protocol.study import Study
 
-__all__ = ["Examples", "Exchange", "RehearsalError", "RequestContents", "SharedWithTraining", "Unpacked", "is_sound"]
+__all__ = [
+    "Exchange",
+    "OfferExamples",
+    "RehearsalError",
+    "RequestContents",
+    "SharedWithTraining",
+    "Unpacked",
+    "is_sound",
+]
 
 
 class RequestContents(msgspec.Struct, frozen=True):
@@ -168,14 +176,18 @@ class Exchange:
 
     # The author
 
-    def examples_of(self, site: Site, own: SampleSet | None) -> Examples | None:
+    def examples_of(self, site: Site, own: SampleSet | None) -> OfferExamples | None:
         """Return what to rehearse on for a site: some of the author's ``own`` open set, or the offer's examples."""
         if own is None:
-            return Examples.among(self.offer_files(site.data.stored), site.set)
+            return OfferExamples.among(self.offer_files(site.data.stored), site.set)
         with self.scratch() as folder:
-            return Examples.among(examples.of_the_author(self._vault, own, site.offer.data.inputs, folder), site.set)
+            return OfferExamples.among(
+                examples.of_the_author(self._vault, own, site.offer.data.inputs, folder), site.set
+            )
 
-    def rehearse(self, site: Site, lineup: Lineup, request: LookRequest, given: Examples | None) -> dict[str, bytes]:
+    def rehearse(
+        self, site: Site, lineup: Lineup, request: LookRequest, given: OfferExamples | None
+    ) -> dict[str, bytes]:
         """Run a request's models and scorer on some examples, and return each freeze's log by its hash.
 
         Raises:

@@ -15,7 +15,7 @@ from ledger.execution import sandbox as sandboxes
 from ledger.execution.scorers import ScorerError
 from ledger.findings.results import LookResult
 from ledger.keeper import examples, manifests, scoring, syncing
-from ledger.keeper.examples import Examples
+from ledger.keeper.examples import OfferExamples
 from ledger.keeper.inputs import ModelInputs, RehearsalError
 from ledger.keeper.model_runs import FrozenModel, ModelError
 from ledger.keeper.overlap import OverlapChecker
@@ -91,7 +91,7 @@ def rehearse_at_home(
     held: SampleSet,
     lineup: Lineup,
     request: LookRequest,
-    given: Examples | None,
+    given: OfferExamples | None,
 ) -> dict[str, bytes]:
     """Check and rehearse a request as its custodian will, and append nothing. See ``Exchange.rehearse``."""
     try:
@@ -198,7 +198,7 @@ class _Steps:
     def _rehearse_for(self, request: Request) -> str | None:
         """Rehearse on the offer's examples, unless they are made up and the author has found them unsuitable."""
         offer = request.offer
-        given = Examples.among(examples.stored(self.vault, offer.data.stored), self.samples)
+        given = OfferExamples.among(examples.stored(self.vault, offer.data.stored), self.samples)
         if given is None or (offer.data.terms.examples == "made up" and request.header.data.options.rehearsed_on):
             return None
         self.rehearse_on(given, given.listing.targets)
@@ -214,7 +214,7 @@ class _Steps:
                 hint = _IN_A_SANDBOX if model.sandbox else ""
                 whose = f" of {model.freeze.name!r}" if self.lineup.freezes[1:] else ""
                 renamed = ", and amend the plan to name the new freeze" if self.lineup.is_planned else ""
-                where = "examples" if isinstance(chosen, Examples) else repr(chosen.samples.name)
+                where = "examples" if isinstance(chosen, OfferExamples) else repr(chosen.samples.name)
                 raise RehearsalError(
                     f"the rehearsal{whose} on {where} failed, so nothing was spent: {error}."
                     f"{_tail(error.log)}\nMend the model and freeze it again{renamed}. It ran in a copy of its frozen "

@@ -8,7 +8,7 @@ from ledger.base import durable
 from ledger.base.stored_paths import place_in
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.findings.results import LookResult
-from ledger.keeper.exchanging import Examples
+from ledger.keeper.exchanging import OfferExamples
 from ledger.protocol import custody_rules
 from ledger.protocol.custody_payloads import ReceiptReceived, SiteAdded
 from ledger.protocol.exchange import Offer, answer_in_words
@@ -41,7 +41,7 @@ def add_site(project: Project, name: str, offer: str | Path, *, address: str | N
         found, files = exchange_files.read_offer(Path(offer))
         name = next((site.name for site in study.sites if site.name.casefold() == name.casefold()), name)
         custody_rules.may_add_site(study, name, found)
-        Examples.among(files, SampleSet(study.entries[0], found.seal))
+        OfferExamples.among(files, SampleSet(study.entries[0], found.seal))
     notes = _write_scorer(project, name, found, files)
 
     with project.keeper.exchange(project.path, study).adding_offer(files) as (transaction, stored):
