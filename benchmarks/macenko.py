@@ -3,7 +3,8 @@
 Method: both normalise the same decoded tiles, turn about, on one thread, and each side's CPU time is summed. torchstain
 runs with its torch back end on ready tensors, without its optional single-stain images. The tiles are every tenth of
 kather2016/train (150 px) and all of kather2018 (224 px). A tile is healthy when we accept it and torchstain finds its
-stains 10 to 30 degrees apart.
+stains 10 to 30 degrees apart. The vectors are compared without our repairs of glass and clipping, which torchstain
+lacks; the speed is with them.
 
 Needs benchmarks/requirements-macenko.txt and this project in one environment, and the tiles in LEDGER_SHARED.
 """
@@ -26,7 +27,8 @@ ROUNDS = 3
 
 def accepted(rgb):
     try:
-        macenko.estimate(rgb)
+        macenko.estimate(rgb, plain=True)
+        macenko.normalise(rgb, macenko.TYPICAL)
     except macenko.StainError:
         return False
     return True
@@ -48,12 +50,11 @@ def compare(name, paths):
         peer.fit(tensor)
         theirs = peer.HERef.numpy().T.astype(float)
         if 10 <= macenko.degrees_between(*theirs) <= 30:
-            angles.append(max(map(macenko.degrees_between, macenko.estimate(rgb).vectors, theirs)))
+            angles.append(max(map(macenko.degrees_between, macenko.estimate(rgb, plain=True).vectors, theirs)))
 
-    target = macenko.estimate(tiles[-1])
     ours = peers = 0.0
     for rgb, tensor in list(zip(tiles, tensors, strict=True)) * ROUNDS:
-        ours += cpu_seconds(macenko.normalise, rgb, target)
+        ours += cpu_seconds(macenko.normalise, rgb, macenko.TYPICAL)
         peers += cpu_seconds(peer.normalize, tensor, stains=False)
     runs = len(tiles) * ROUNDS
     print(

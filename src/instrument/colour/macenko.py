@@ -54,9 +54,13 @@ TYPICAL = Stains(_unit(np.array([[0.53, 0.73, 0.43], [0.23, 0.82, 0.52]])), np.a
 """What ``estimate`` finds on scanned tissue: the median over tiles of the Kather 2016 collection."""
 
 
-def estimate(rgb: Pixels) -> Stains:
-    """A tile's stains. Raises StainError where there is too little tissue, or only one stain."""
-    return _separate(repaired_densities(_channels(rgb), WHITE))[0]
+def estimate(rgb: Pixels, plain: bool = False) -> Stains:
+    """Return a tile's stains. ``plain`` is as in ``normalise``.
+
+    Raises:
+        StainError: If there is too little tissue, or only one stain.
+    """
+    return _separate(_channels(rgb), plain)[0]
 
 
 def normalise(rgb: Pixels, target: Stains, plain: bool = False) -> Pixels:
@@ -71,7 +75,7 @@ def normalise(rgb: Pixels, target: Stains, plain: bool = False) -> Pixels:
         StainError: If ``estimate`` would, or the result would have nuclei pinker than their cytoplasm.
     """
     before = _channels(rgb)
-    own, concentrations = _separate(to_densities(before) if plain else repaired_densities(before, WHITE))
+    own, concentrations = _separate(before, plain)
     mixing = target.vectors.T * (target.strengths / own.strengths)
     after = from_densities(mixing.astype(np.float32) @ concentrations)
     if not plain and swaps_stains(before, after):
@@ -147,7 +151,8 @@ def _channels(rgb: Pixels) -> Pixels:
     return np.ascontiguousarray(rgb.reshape(-1, 3).T)
 
 
-def _separate(densities: Densities) -> tuple[Stains, Densities]:
+def _separate(pixels: Pixels, plain: bool) -> tuple[Stains, Densities]:
+    densities = to_densities(pixels) if plain else repaired_densities(pixels, WHITE)
     vectors = assigned(_extreme_directions(_stained(densities)))
     concentrations = np.linalg.solve(vectors @ vectors.T, vectors).astype(np.float32) @ densities
     strengths = np.array([_percentile(stain, 99) for stain in concentrations])
