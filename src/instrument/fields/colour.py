@@ -80,7 +80,8 @@ def _part(planes: Planes, part: str) -> Mask | None:
 def _cielab(planes: Planes, part: str) -> Values:
     if (mask := _part(planes, part)) is None:
         return None
-    return _means_and_sds(lab(planes), mask).tolist()
+    values: list[float] = _means_and_sds(lab(planes), mask).tolist()
+    return values
 
 
 @kernel

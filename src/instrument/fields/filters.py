@@ -123,7 +123,7 @@ def erode(plane: Grid, radius: int) -> Grid:
 
 
 @kernel
-def _extreme(plane: Grid, radius: int, largest: bool) -> Grid:
+def _extreme(plane: Grid, radius: int, largest: np.bool_) -> Grid:
     """Each pass widens the square by as much as it can while leaving no gap: by 1, 3, 9 and so on."""
     reached = 0
     while reached < radius:
@@ -134,7 +134,7 @@ def _extreme(plane: Grid, radius: int, largest: bool) -> Grid:
 
 
 @kernel
-def _of_three(plane: Grid, step: int, largest: bool) -> Grid:
+def _of_three(plane: Grid, step: int, largest: np.bool_) -> Grid:
     """The extreme of each pixel and those ``step`` pixels from it: first down, then across."""
     height, width = plane.shape
     flat = plane.ravel()
@@ -169,7 +169,7 @@ def _edges(side: int, depth: int) -> NDArray[np.int64]:
 
 
 @kernel
-def _pick(first: Grid, second: Grid, third: Grid, out: Grid, largest: bool) -> None:
+def _pick(first: Grid, second: Grid, third: Grid, out: Grid, largest: np.bool_) -> None:
     if largest:
         for i in range(out.size):
             out[i] = max(first[i], second[i], third[i])

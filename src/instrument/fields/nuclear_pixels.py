@@ -67,7 +67,8 @@ def stained_as_nuclei(haematoxylin: Matrix, eosin: Matrix, density: Matrix, to_c
     Haematoxylin must be a large part of an object's density; less so, the bluer it is than the tile's paler tissue.
     """
     bluer = (to_cues[6, 0] + to_cues[6, 6] * eosin / haematoxylin) / to_cues[0, 0]
-    return haematoxylin / density + bluer > 1.12
+    nuclear: Mask = haematoxylin / density + bluer > 1.12
+    return nuclear
 
 
 @kernel
@@ -107,13 +108,13 @@ def _paler_and_darker(haematoxylin: Plane, eosin: Plane, tissue: Mask) -> tuple[
 
 @kernel
 def _sums_above(blues: Plane, pinks: Plane, chosen: Mask, cut: int) -> tuple[int, int, int]:
-    pixels = blue = pink = 0
+    pixels = blue = pink = np.int64(0)
     for i in range(blues.size):
         taken = np.int32(chosen[i] & (blues[i] > np.int32(cut)))
         pixels += taken
         blue += np.int32(blues[i] * taken)
         pink += np.int32(pinks[i] * taken)
-    return pixels, blue, pink
+    return int(pixels), int(blue), int(pink)
 
 
 @kernel

@@ -214,7 +214,7 @@ def _spread(above: Plane, level: Plane, below: Plane, out: Plane, corners: int) 
         claim = claim if level[i + 1] == 0 else np.int32(0)
         out[i] = level[i + 1] + claim
         moved = np.int32(moved | claim)
-    return moved != 0
+    return bool(moved)
 
 
 def shapes(labels: Plane, count: int) -> Shapes:

@@ -35,13 +35,14 @@ def quantiles(plane: Plane, mask: Mask, percents: NDArray[np.int64]) -> NDArray[
 def mean_and_sd(plane: Plane, mask: Mask) -> tuple[float, float]:
     """Return the mean and SD of the masked pixels, or zeros if there are none."""
     values, chosen = plane.ravel(), mask.ravel()
-    total = squares = n = 0
+    total = squares = np.int64(0)
+    n = 0
     for i in range(values.size):
         value = np.int32(values[i] * chosen[i])
         n += chosen[i]
         total += value
         squares += value * value
-    return _moments(total, squares, n) if n else (0.0, 0.0)
+    return _moments(int(total), int(squares), n) if n else (0.0, 0.0)
 
 
 @kernel

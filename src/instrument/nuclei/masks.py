@@ -71,7 +71,7 @@ def outline_nuclei(
         labels = numbered_nuclei(open_tile(source).rgb, mpp)
         durable.write(output, _geojson(labels, mpp) if output.suffix.lower() == ".geojson" else _png(labels))
         return Outlined({source.name: int(labels.max())}, mpp, listing.notes)
-    numbers = []
+    numbers: list[int] = []
     mask_names = png_names(listing.files)
     with folder_of_images(output) as write:
         for png, number in over_all(partial(_mask, mpp), images.samples, "Outlining", jobs, cache=False):
