@@ -99,6 +99,8 @@ def freeze(
         study = transaction.study
     name = valid_name(name, "freeze") if name is not None else None
     rules.has_a_plan(study)
+    may_repeat = repeats.freezes_to_compare(project, study, name, plan)
+    place = None if may_repeat else _name_and_plan(project, study, name, plan)  # refused before any file is hashed
     named_sets = [study.set(each) for each in ([trained_on] if isinstance(trained_on, str) else trained_on)]
 
     paths = [Path(each).expanduser().absolute() for each in ([files] if isinstance(files, str | Path) else files)]
@@ -122,15 +124,13 @@ def freeze(
         "runner": payloads.RunnerCode(runner, runners.named(runner).code_digest()) if runner else None,
     }
     training = Training.of(project, study, named_sets, known) if named_sets or known else None
-    for earlier in repeats.freezes_to_compare(project, study, name, plan):
+    for earlier in may_repeat:
         if repeats.is_same_freeze(project.keeper.holdings(study), earlier, model, words, sources, named_sets):
             # The training folders may have gained samples since, and even sealed ones.
             learnt = training.checked(project.keeper.overlap_checker(study), accept_overlap) if training else NOT_STATED
             if learnt["distinct"] == earlier.data.distinct:
                 return Recorded(earlier, [f"This model was already frozen as {earlier.name!r}, so nothing was added."])
-    name = name or _next_name(study)
-    rules.name_is_free(study, Freeze, name)
-    bound = _plan_for(project, study, plan)
+    name, bound = place or _name_and_plan(project, study, name, plan)
     groups = training.everything.training_groups if training else Groups()
     adding = project.keeper.adding_model(project.path, study.id, snapshot, sources, words, groups)
     with adding as (transaction, private):
@@ -228,6 +228,12 @@ def _changed_runners(frozen: Freeze) -> list[str]:
         for name, code in recorded.items()
         if runners.named(name).code_digest() != code
     ]
+
+
+def _name_and_plan(project: Project, study: Study, name: str | None, plan: str | None) -> tuple[str, PlanVersion]:
+    name = name or _next_name(study)
+    rules.name_is_free(study, Freeze, name)
+    return name, _plan_for(project, study, plan)
 
 
 def _next_name(study: Study) -> str:
