@@ -82,6 +82,9 @@ def submit(
     rehearse_on: Annotated[
         str | None, Option(metavar="SET", help="Your open set, if the offer's made-up examples do not suit the model.")
     ] = None,
+    with_wheels: Annotated[
+        bool, Option("--with-wheels", help="Send the model's packages too: private ones, or to a site with no network.")
+    ] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -104,6 +107,7 @@ def submit(
         as_frozen=as_frozen,
         accept_overlap=accept_overlap,
         rehearse_on=rehearse_on,
+        with_wheels=with_wheels,
     )
     try:
         made = submitting(send_rows=send_rows)

@@ -1,4 +1,4 @@
-"""What a request says of the author's packages: which of them its models use, and with ``--with-wheels``, their wheels."""
+"""Which of the author's packages a request's models use, and with ``--with-wheels``, their wheels."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class UsedPackages:
         return {key: list(versions) for key, versions in self.versions.items()}
 
     def wheels(self, platform: str, folder: Path) -> list[Path]:
-        """Write their wheels for a custodian's ``platform`` into ``folder``. Raises ``InputError`` if any is lacking."""
+        """Write their wheels for ``platform`` into ``folder``. Raises ``InputError`` if any is lacking."""
         packed: set[tuple[str, str]] = set()
         with progress.waiting("Collecting wheels"):
             for key, versions in self.versions.items():

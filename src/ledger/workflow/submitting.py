@@ -1,5 +1,6 @@
 """Making a request: checking and rehearsing at home, recording it, and only then writing its file."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from ledger.base.wording import some
@@ -13,7 +14,7 @@ from ledger.protocol.custody_payloads import RequestOptions, RequestSubmitted
 from ledger.protocol.records import Lineup, Recorded, SampleSet
 from ledger.protocol.sites import Site, Submission
 from ledger.protocol.study import Study
-from ledger.workflow import destinations, exchange_files, lineups, looking, planning
+from ledger.workflow import destinations, exchange_files, lineups, looking, packing, planning
 from ledger.workflow.project import Project
 
 
@@ -32,6 +33,7 @@ def submit(
     send_rows: bool | None = None,
     accept_overlap: str | None = None,
     rehearse_on: str | None = None,
+    with_wheels: bool = False,
 ) -> Recorded[Submission]:
     """Rehearse a freeze, or a plan's ``models``, on a custodian's examples, record a request, and write it.
 
@@ -49,13 +51,14 @@ def submit(
             model was trained on a table.
         accept_overlap: A reason to accept look-alike samples and shared groups, should the custodian find any.
         rehearse_on: An open set to rehearse on, where the offer's examples are made up and do not suit the model.
+        with_wheels: Send the packages that the models use too, for a custodian whose package index cannot give them.
 
     Returns:
         The request, and remarks for the user.
 
     Raises:
         RefusedError: If a rule or the offer forbids it, or the freeze's files or plan have changed.
-        InputError: If the rehearsal fails. Nothing is recorded.
+        InputError: If the rehearsal fails, or a package that a model uses cannot be had. Nothing is recorded.
         UsageError: If the site, the freeze, the plan or ``send_rows`` must be given.
     """
     if accept_overlap is not None:
@@ -76,7 +79,7 @@ def submit(
     own = _own_examples(study, offered, rehearse_on)
     options = RequestOptions(
         rows=chosen.rows if send_rows is None else send_rows,
-        wheels=chosen.wheels,
+        wheels=with_wheels or chosen.wheels,
         rehearsed_on=own.hash if own else chosen.rehearsed_on,
         accept_overlap=accept_overlap or chosen.accept_overlap,
     )
@@ -91,8 +94,9 @@ def submit(
                 "the custodian can check for overlap only with fingerprints of the training rows. They cover no "
                 "target, but the custodian could test guesses against them."
             )
-        notes = _rehearse(project, study, offered, lineup, options, as_frozen) + _remarks(offered, lineup, options)
-        submission = _record(project, study, offered, lineup, options, classes)
+        used, notes = _rehearse(project, study, offered, lineup, options, as_frozen)
+        notes += _remarks(offered, lineup, options)
+        submission = _record(project, study, offered, lineup, options, classes, used)
     write_request(project, study, submission, path)
     return Recorded(submission, notes)
 
@@ -144,8 +148,8 @@ def _own_examples(study: Study, site: Site, name: str | None) -> SampleSet | Non
 
 def _rehearse(
     project: Project, study: Study, site: Site, lineup: Lineup, options: RequestOptions, as_frozen: bool
-) -> list[str]:
-    """Rules 3 and 6, at home, where the author can still read the log. Returns remarks."""
+) -> tuple[packing.UsedPackages, list[str]]:
+    """Rules 3 and 6, at home, where the author can still read the log. Returns the packages in use, and remarks."""
     # The custodian runs the recorded versions, whatever this machine has by now.
     checked = looking.check_freezes(project, study, lineup, lineup.freezes, "only a rehearsal", as_frozen)
     exchange = project.keeper.exchange(project.path, study)
@@ -159,7 +163,9 @@ def _rehearse(
         scorer_environment=checked[lineup.freezes[0].hash].scorer_environment,
     )
     try:
-        exchange.rehearse(site, lineup, request, examples)
+        used = packing.rehearse(
+            project, study, lineup, request, lambda each: exchange.rehearse(site, lineup, each, examples)
+        )
     except RehearsalError as error:
         if own or site.offer.data.terms.examples != "made up":
             raise
@@ -170,7 +176,7 @@ def _rehearse(
     notes = [] if examples else ["There was nothing to rehearse on, so the model first runs at the custodian's look."]
     if changes := [change for each in checked.values() if each.accepted for change in each.accepted.changes]:
         notes.append(f"The custodian will run the recorded versions, although here {some(changes)}.")
-    return notes
+    return used, notes
 
 
 def _remarks(site: Site, lineup: Lineup, options: RequestOptions) -> list[str]:
@@ -183,11 +189,22 @@ def _remarks(site: Site, lineup: Lineup, options: RequestOptions) -> list[str]:
 
 
 def _record(
-    project: Project, study: Study, site: Site, lineup: Lineup, options: RequestOptions, classes: list[str]
+    project: Project,
+    study: Study,
+    site: Site,
+    lineup: Lineup,
+    options: RequestOptions,
+    classes: list[str],
+    used: packing.UsedPackages,
 ) -> Submission:
     """Rule 12: the request is in the ledger before any file holds it."""
     exchange = project.keeper.exchange(project.path, study)
-    with exchange.adding_submission(site, lineup, options.rows, {}, []) as (transaction, body, size):
+    with ExitStack() as stack:
+        wheels = (
+            used.wheels(site.offer.data.platform, stack.enter_context(exchange.scratch())) if options.wheels else []
+        )
+        adding = exchange.adding_submission(site, lineup, options.rows, used.needed, wheels)
+        transaction, body, size = stack.enter_context(adding)
         if size > site.offer.data.terms.request_size:
             raise custody_rules.RequestRefusedError(
                 "terms", f"the request has {size:,} bytes, and the offer allows {site.offer.data.terms.request_size:,}."
