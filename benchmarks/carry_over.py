@@ -6,9 +6,8 @@ It takes under a minute. Name a model's file to measure that in place of the shi
 
 import sys
 
-from other_images import BENIGN, CARCINOMA, kather2016, not_h_and_e, other_laboratories
-
 import instrument
+from other_images import BENIGN, CARCINOMA, kather2016, not_h_and_e, other_laboratories
 
 
 def share(flags):

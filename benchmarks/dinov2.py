@@ -18,7 +18,6 @@ import time
 
 import numpy as np
 import torch
-from other_images import kather2016, other_laboratories
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -28,6 +27,7 @@ from transformers import AutoModel
 
 import instrument
 from instrument.tiles.crops import crops
+from other_images import kather2016, other_laboratories
 
 SIDE = 154
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)

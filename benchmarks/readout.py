@@ -1,9 +1,9 @@
-"""Time and memory of fitting both readouts on a collection of 100,000 tiles.
+"""Time and memory of fitting a model on a collection of 100,000 tiles.
 
 Method: the rows are drawn, since no such collection is at hand: nine overlapping classes, with as many correlated
-fields as the panel has. The main readout gets the 100,000 rows and the most altered and recoloured copies that `fit`
-adds; the colour-robust one gets the 100,000 rows and half of the fields. Measuring is not included. The targets are
-15 minutes and 4 GB. It takes several minutes.
+fields as the panel has, in twenty groups. Both readouts get the 100,000 rows and the most altered and recoloured copies
+that `fit` adds, the colour-robust one with half of the fields. The tests of familiarity get as many spoilt rows as
+copies. Measuring is not included. The targets are 15 minutes and 4 GB. It takes several minutes.
 """
 
 import resource
@@ -11,6 +11,8 @@ import time
 
 import numpy as np
 
+from instrument.classifier.examples import Examples
+from instrument.classifier.familiarity_fit import fit_familiarity
 from instrument.classifier.readout_fit import fit_readout
 from instrument.classifier.training import RECOLOURED_A_CLASS
 from instrument.classifier.training_set import MOST_COPIED_ROWS
@@ -31,9 +33,18 @@ def drawn_rows(n):
 
 if __name__ == "__main__":
     rows, labels = drawn_rows(TILES + MOST_COPIED_ROWS + CLASSES * RECOLOURED_A_CLASS)
+    order = np.arange(len(rows))
+    tiles = order.copy()
+    for label in range(CLASSES):  # a copy belongs to a tile of its own class
+        own = order[labels == label]
+        tiles[own[own >= TILES]] = own[: np.count_nonzero(own >= TILES)]
+    examples = Examples(rows, tiles, labels, tiles % 20, order >= TILES)
+    spoilt = examples.where(examples.is_copy)
+    spoilt.rows[:, :10] += 5
     started, cpu_started = time.monotonic(), time.process_time()
-    fit_readout(rows, labels, NAMES, seed=0)
-    fit_readout(rows[:TILES, ::2].copy(), labels[:TILES], NAMES[::2], seed=0)
+    fit_readout(examples, NAMES)
+    fit_readout(examples.of_fields(range(0, len(NAMES), 2)), NAMES[::2])
+    fit_familiarity(examples, spoilt, NAMES, seed=0)
     minutes, cpu_minutes = (time.monotonic() - started) / 60, (time.process_time() - cpu_started) / 60
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(

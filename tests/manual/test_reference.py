@@ -85,11 +85,11 @@ def test_ledger_never_imports_the_instrument_and_help_imports_nothing_heavy(inst
     assert not {"numpy", "sqlalchemy", "cryptography"} & set(installed("python", "-c", code).stdout.split())
 
 
-def test_shipped_model_is_the_one_that_the_study_froze_and_the_report_is_current():
+def test_first_shipped_model_is_the_one_that_the_study_froze_and_the_report_is_current():
     project = ledger.Project(shutil.copy(DOCS.parent / "ledger.db", "."))
     (frozen,) = project.study().freeze("default").data.snapshot.files.values()
-    assert hashlib.sha256(shipped_model().read_bytes()).hexdigest() == frozen.sha256
-    assert frozen.size < 5_000_000
+    assert hashlib.sha256(shipped_model().with_name("kather2016.npz").read_bytes()).hexdigest() == frozen.sha256
+    assert max(frozen.size, shipped_model().stat().st_size) < 5_000_000
     assert ledger.report(project, "md") == (DOCS.parent / "CLAIMS.md").read_text(), "run: ledger report -o CLAIMS.md"
 
 

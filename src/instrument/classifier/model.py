@@ -221,7 +221,7 @@ def as_model(model: Model | str | Path | None) -> Model:
 
 def shipped_model() -> Path:
     """The model that commands use without ``--model``."""
-    path = Path(__file__).parents[1] / "shipped" / "kather2016.npz"
+    path = Path(__file__).parents[1] / "shipped" / "kather2016-v2.npz"
     if not path.is_file():
         raise UsageError("this installation has no built-in model. Name one, or make one with `instrument fit`.")
     return path
