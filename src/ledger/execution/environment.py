@@ -53,7 +53,7 @@ class Environment:
     """The Python that ``record`` described, if any."""
 
 
-class Difference(NamedTuple):
+class Drift(NamedTuple):
     """One change between two environments: a phrase for it, and whether ``--accept-versions`` may allow it."""
 
     text: str
@@ -180,7 +180,7 @@ def _user_libraries() -> dict[str, str]:
     return found
 
 
-def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Difference]:
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Drift]:
     """List how the environment ``now`` differs from the one recorded ``then``. Both are ``Environment.public``.
 
     Only a change among the packages can be accepted (rule 3). A package or module that was only added is no change,
@@ -189,11 +189,11 @@ def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[Differe
     found = []
     for part in ("interpreter", "program", "script"):
         if then.get(part) != now.get(part):
-            found.append(Difference(f"the {part} was {_told(then.get(part))} and is now {_told(now.get(part))}", False))
-    found += [Difference(text, False) for text in editable_changes(then, now)]
+            found.append(Drift(f"the {part} was {_told(then.get(part))} and is now {_told(now.get(part))}", False))
+    found += [Drift(text, False) for text in editable_changes(then, now)]
     for name, before, after in _unequal(then.get("packages", {}), now.get("packages", {})):
         change = f"{before} was removed" if after is None else f"was {before} and is now {after}"
-        found.append(Difference(f"the package {name} {change}", True))
+        found.append(Drift(f"the package {name} {change}", True))
     return found
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ledger.errors import InputError, RefusedError
 from ledger.execution import environment, python_choice, sandbox, scorers, snapshots
-from ledger.execution.environment import Difference, Environment
+from ledger.execution.environment import Drift, Environment
 from ledger.protocol.payloads import FrozenScorer
 from ledger.protocol.records import PlanVersion
 from ledger.workflow.project import Project
@@ -62,13 +62,13 @@ def changed_files(project: Project, plan: PlanVersion) -> list[str]:
     return [f"the scorer's file {change}" for change in changes]
 
 
-def environment_now(project: Project, plan: PlanVersion) -> tuple[Environment | None, list[Difference]]:
+def environment_now(project: Project, plan: PlanVersion) -> tuple[Environment | None, list[Drift]]:
     """Return what the plan's scorer would run in, if it has one, and how that differs from what was registered."""
     if plan.data.scorer is None:
         return None, []
     found = python_choice.environment_like(plan.data.scorer.environment, python_choice.any_python(), project.folder)
     differences = environment.differences(plan.data.scorer.environment, found.public)
-    return found, [Difference(f"for the scorer, {each.text}", each.acceptable) for each in differences]
+    return found, [Drift(f"for the scorer, {each.text}", each.acceptable) for each in differences]
 
 
 def with_imports(project: Path, script: Path) -> list[Path]:
