@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar  # type: ignore[import-untyped]
-from skimage.segmentation import find_boundaries
+from scipy import ndimage
 
 from instrument.fields import any_retired
 from instrument.fields.filters import Plane
@@ -45,8 +45,10 @@ def draw_explanation(found: Explanation, output: str | Path) -> None:
     heights = [5.2, 0.25 * len(lines)]
     figure = Figure(figsize=(13, sum(heights) + 1), dpi=120, layout="constrained")
     figure.suptitle(plain(f"{found.path.name}: {plain_words.headline(found)}"), fontsize=14, parse_math=False)
-    above, below = figure.subfigures(2, 1, height_ratios=heights)
-    tile, totals = above.subplots(1, 2, width_ratios=[1, 1])
+    rows = figure.add_gridspec(2, 1, height_ratios=heights)
+    above = figure.add_subfigure(rows[0])
+    below = figure.add_subfigure(rows[1])
+    tile, totals = above.subplots(1, 2)
     _draw_tile(tile, found)
     _draw_sum(totals, found)
     below.text(0.02, 0.95, "\n".join(lines), va="top", fontsize=11, linespacing=1.5, parse_math=False)
@@ -82,7 +84,8 @@ def _draw_tile(axes: Axes, found: Explanation) -> None:
 
 def _outlines(labels: Plane, colour: str) -> np.ndarray:
     zoom = math.ceil(_OUTLINE_PIXELS / max(labels.shape))
-    edges = find_boundaries(labels.repeat(zoom, axis=0).repeat(zoom, axis=1), mode="inner")
+    enlarged = labels.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    edges = ndimage.minimum_filter(enlarged, 3) < enlarged
     return np.where(edges[..., None], np.array([*bytes.fromhex(colour), 255], np.uint8), np.uint8(0))
 
 
