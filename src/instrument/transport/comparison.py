@@ -17,7 +17,7 @@ from instrument.transport.design import Design, Tissue
 from instrument.transport.families import PANEL
 from instrument.transport.fieldmap import Measured, map_fields
 from instrument.transport.null import leave_out
-from instrument.transport.results import MIX_CAUTION, Agreement, GateRate, Side, Transport, Version
+from instrument.transport.results import MIX_CAUTION, GateRate, Side, TissueAgreement, Transport, Version
 from ledger import progress
 from ledger.base.wording import count
 from ledger.data.fingerprints import Fingerprint, Fingerprints
@@ -52,7 +52,7 @@ def compare(
             field_map = map_fields(home, away, PANEL, design.thresholds)
             calls = {sample.name: reading.call for sample, reading in zip(external.samples, read, strict=True)}
             agreement = [
-                Agreement(tissue, Counter(calls[sample.name] for sample in part))
+                TissueAgreement(tissue, Counter(calls[sample.name] for sample in part))
                 for tissue, part in zip(tissues, external.parts, strict=False)
             ]
             refused = sum(reading.refused for reading in read)

@@ -60,7 +60,7 @@ class GateRate:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class TissueAgreement:
     """How far the model's calls agree with the external labels of one tissue."""
 
     tissue: Tissue
@@ -91,7 +91,7 @@ class Version:
     map: FieldMap
     calls: dict[str, str]
     """The model's guess for each file."""
-    agreement: list[Agreement]
+    agreement: list[TissueAgreement]
     gates: list[GateRate]
     refused: int
     unfamiliar: int

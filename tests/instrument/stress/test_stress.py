@@ -42,7 +42,7 @@ def test_movement_and_changed_calls_equal_an_independent_count(lab, model_file):
     old, new = (np.array([instrument.measure(rgb)["eosin_p50"] for rgb in each]) for each in (tiles, faded))
     assert step.movement[NAMES.index("eosin_p50")] == pytest.approx(np.median(np.abs(new - old)) / old.std())
     assert step.calls.total() == sum(
-        model.call(a).label != model.call(b).label for a, b in zip(tiles, faded, strict=True)
+        model.call(a).guess != model.call(b).guess for a, b in zip(tiles, faded, strict=True)
     )
     assert "eosin_p50" in step.moved("colour")
 

@@ -71,7 +71,7 @@ def test_the_weight_shares_are_those_of_the_models_coefficients(transport, model
     shares = transport("--after", "none", "--json").json()["weights"]["STROMA"]
     model = Model.load(model_file)
     sizes = dict(zip(model.fields, np.abs(model.readout.logistic.weights[model.classes.index("STROMA")]), strict=True))
-    holding = sum(sizes[row["field"]] for row in read_rows("map.csv") if row["category"] == "holds")
+    holding = sum(sizes.get(row["field"], 0) for row in read_rows("map.csv") if row["category"] == "holds")
     assert shares["holds"] == pytest.approx(holding / sum(sizes.values())) and sum(shares.values()) == pytest.approx(1)
 
 
