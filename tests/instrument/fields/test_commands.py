@@ -69,7 +69,7 @@ def test_inspect_draws_and_counts_what_was_measured(cli):
     ids=["blank", "strip"],
 )
 def test_inspect_draws_an_awkward_tile(cli, rgb, name):
-    done = cli("instrument", "inspect", saved(rgb, name), "-o", "seen.PNG")
+    done = cli("instrument", "inspect", saved(rgb, name), "--mpp", 0.5, "-o", "seen.PNG")
     assert "Wrote seen.PNG" in done.stdout and not done.stderr
     assert np.array(Image.open("seen.PNG")).shape[1] > 1000
 

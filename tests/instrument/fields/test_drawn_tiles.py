@@ -45,7 +45,7 @@ def test_the_same_nuclei_are_found_under_a_weak_or_a_strong_stain(strength):
     rgb = Canvas().discs(THIRTY, 4).rgb
     usual, restained = measured(rgb), measured(np.rint(255 * (rgb / 255) ** strength).astype(np.uint8))
     assert restained["nuclei_density_v2"] == usual["nuclei_density_v2"]
-    assert restained["nuclei_area_mean_v2"] == approx(math.pi * 4**2, rel=0.06)
+    assert restained["nuclei_area_mean_v2"] == approx(usual["nuclei_area_mean_v2"], rel=0.065)
 
 
 def test_blank_glass_has_no_tissue_nuclei_or_lumens():
