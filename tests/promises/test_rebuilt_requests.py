@@ -25,9 +25,9 @@ def python(tmp_path, index):
     return tiny.environment(tmp_path / "venv", *private)
 
 
-def freeze_with(party, python, name="v1"):
+def freeze_with(party, python):
     party.freeze("draft", call=BY_TINY)
-    party("freeze", "draft.py", "--name", name, "--run", f"{python} draft.py {{inputs}} {{output}}")
+    party("freeze", "draft.py", "--name", "v1", "--run", f"{python} draft.py {{inputs}} {{output}}")
 
 
 def test_private_package_is_named_and_then_sent_as_a_wheel(cli, tmp_path, python):

@@ -26,6 +26,7 @@ PASSING = {
     "files in memory": ("disk", "for n in range(8): os.write(os.memfd_create('a'), bytes(MB))"),
     "its log": ("output", "print('x' * 2 * MB)"),
 }
+QUICK = ("orphans", "the sum of processes", "shared memory", "its log")
 
 
 @pytest.fixture(params=sandboxes.KINDS)
@@ -42,7 +43,7 @@ def run(code, box, tmp_path):
     return process.run(argv, scratch=scratch, cwd=scratch, env={}, log=log, timeout=15, sandbox=box, caps=SMALL)
 
 
-@pytest.mark.parametrize("way", PASSING)
+@pytest.mark.parametrize("way", [way if way in QUICK else pytest.param(way, marks=pytest.mark.long) for way in PASSING])
 def test_command_that_passes_a_cap_is_stopped(box, tmp_path, way):
     if (way, box.kind) == ("/tmp", "landlock"):
         pytest.skip("Landlock gives no /tmp")

@@ -79,6 +79,7 @@ def test_environment_is_built_once_for_all_who_ask_at_once_and_kept(custodian, i
     assert (printed(first, tmp_path), first.public["source"]) == ("1.0", "index")
 
 
+@pytest.mark.long
 def test_what_a_killed_build_left_is_never_used(custodian, index, tmp_path):
     tiny.make(index, "tiny")
     custodian.environment(recorded(tiny="1.0"), SAY)
@@ -205,6 +206,7 @@ def versions(found, names):
     return {name: found.public["packages"][name] for name in names}
 
 
+@pytest.mark.long
 def test_author_sends_wheels_of_what_the_model_uses_and_no_more(custodian, tmp_path):
     private = tmp_path / "private"
     tiny.make(private, "tiny", "1.0+cpu", requires=["required[more]", "unused; extra == 'plots'"])
