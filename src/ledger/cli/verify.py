@@ -134,7 +134,7 @@ def recover(as_json: AsJson = False) -> None:
 
     done = ledger.recover()
     if done.set_aside:
-        remark(f"The file that disagreed with the keeper is now {done.set_aside}.")
+        remark(f"The damaged file is now {done.set_aside}.")
     show(
         as_json,
         asdict(done),

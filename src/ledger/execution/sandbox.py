@@ -1,4 +1,4 @@
-"""The sandbox of a look: no network unless the freeze asked for it, none of the user's files, and only the scratch folder to write."""
+"""The sandbox of a look: none of the user's files, only the scratch folder to write, and by default no network."""
 
 import functools
 import os
