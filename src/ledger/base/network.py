@@ -1,4 +1,4 @@
-"""The one HTTP client, used by ``ledger timestamp`` and ``instrument fetch``. Nothing else goes online."""
+"""The one HTTP client, used by ``ledger timestamp``, ``instrument fetch``, and authors at a custodian's service."""
 
 import email.utils
 import http.client
@@ -7,8 +7,8 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC
 from email.message import Message
 from importlib.metadata import version
@@ -22,6 +22,7 @@ LONGEST_WAIT = 120
 """The most seconds to wait between two requests. If a server asks for more, the command stops and says so."""
 
 _BLOCK_BYTES = 2**16
+_MOST_EXPLANATION_BYTES = 1000
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -32,15 +33,23 @@ class RequestError(Exception):
         status: The HTTP status, or None if the connection failed.
         retry_after: The seconds for which the server asked us to wait, if it did.
         timed_out: True if the server stayed silent for too long.
+        explanation: The start of the answer's body, if that is plain text.
     """
 
     def __init__(
-        self, problem: str, *, status: int | None = None, retry_after: int | None = None, timed_out: bool = False
+        self,
+        problem: str,
+        *,
+        status: int | None = None,
+        retry_after: int | None = None,
+        timed_out: bool = False,
+        explanation: str = "",
     ) -> None:
         super().__init__(problem if retry_after is None else f"{problem}, and asks for a wait of {retry_after:,} s")
         self.status = status
         self.retry_after = retry_after
         self.timed_out = timed_out
+        self.explanation = explanation
 
     @property
     def temporary(self) -> bool:
@@ -69,7 +78,7 @@ def host_of(url: str) -> str:
 
 
 def request(
-    url: str, headers: Mapping[str, str], timeout: float, body: bytes | None = None
+    url: str, headers: Mapping[str, str], timeout: float, body: bytes | Iterable[bytes] | None = None
 ) -> http.client.HTTPResponse:
     """Send one request under our own User-Agent. Some hosts refuse a library's default one.
 
@@ -77,7 +86,8 @@ def request(
         url: An HTTP or HTTPS address.
         headers: Further headers.
         timeout: The seconds for which the server may stay silent.
-        body: What to POST. It goes only to the host that the user named, so only a GET follows redirects.
+        body: What to POST, whole or in chunks. It goes only to the host that the user named, so only a GET follows
+            redirects.
 
     Returns:
         The response. Read it with ``blocks``, and close it.
@@ -130,10 +140,13 @@ def _as_request_errors() -> Iterator[None]:
     try:
         yield
     except urllib.error.HTTPError as error:
-        error.close()
+        explanation = ""
+        with error, suppress(OSError, http.client.HTTPException):
+            if error.headers.get("Content-Type", "").startswith("text/plain"):
+                explanation = " ".join(error.read(_MOST_EXPLANATION_BYTES).decode(errors="replace").split())
         problem = f"HTTP {error.code} {http.client.responses.get(error.code, '')}".strip()
         wait = _retry_after(error.headers) if error.code in _TEMPORARY_STATUSES else None
-        raise RequestError(problem, status=error.code, retry_after=wait) from None
+        raise RequestError(problem, status=error.code, retry_after=wait, explanation=explanation) from None
     except (OSError, http.client.HTTPException) as error:
         cause = getattr(error, "reason", error)
         raise RequestError(str(cause) or type(cause).__name__, timed_out=isinstance(cause, TimeoutError)) from None

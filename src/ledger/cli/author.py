@@ -31,7 +31,7 @@ def key(as_json: AsJson = False) -> None:
 @sites.command("add")
 def add_site(
     name: Annotated[str, Argument(help="What your ledger and reports call the custodian.")],
-    offer: Annotated[str, Argument(help="The file that their `ledger offer` wrote.")],
+    offer: Annotated[str, Argument(help="The file that their `ledger offer` wrote, or their service's address.")],
     as_json: AsJson = False,
 ) -> None:
     """Record a custodian's offer.
@@ -39,11 +39,13 @@ def add_site(
     \b
     Example:
       ledger site add hospital offer.zip
+      ledger site add hospital https://ledger.hospital.example
     """
     from ledger.findings.custody import site_summary
     from ledger.log.checkpoints import verifier_of
 
-    added = ledger.add_site(ledger.Project.find(), name, offer)
+    add = ledger.add_service if "://" in offer else ledger.add_site
+    added = add(ledger.Project.find(), name, offer)
     site = added.record
     data = site.set.data
     terms = site.offer.data.terms
@@ -62,8 +64,10 @@ def add_site(
 
 @app.command()
 def submit(
-    output: Annotated[Path, Option("--output", "-o", help="The request to send to the custodian.")],
     site: Annotated[str | None, Argument(metavar="[SITE]", help="Needed where there is a choice.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The file to write. Without it, the site's service is used.")
+    ] = None,
     freeze: Annotated[str | None, Option(help="The frozen model. Needed where there is a choice.")] = None,
     plan: Annotated[str | None, Option(help="The plan whose models look, or a new plan for a freeze.")] = None,
     as_frozen: Annotated[
@@ -88,7 +92,9 @@ def submit(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rehearse on a custodian's examples, record a request for a look, and write it.
+    """Rehearse on a custodian's examples, record a request for a look, and write it or send it.
+
+    Without -o, it uploads the request, waits for the receipt, and prints the result. If it is cut off, run it again.
 
     \b
     Example:
@@ -97,9 +103,10 @@ def submit(
     from ledger.findings.custody import submission_summary
     from ledger.workflow.submitting import AgreementNeededError
 
+    project = ledger.Project.find()
     submitting = partial(
         ledger.submit,
-        ledger.Project.find(),
+        project,
         site,
         output,
         freeze=freeze,
@@ -119,6 +126,9 @@ def submit(
         made = submitting(send_rows=True)
     submission = made.record
     remark(*made.notes)
+    if output is None:
+        _print_result(ledger.send(project, submission), as_json)
+        return
     show(
         as_json,
         submission_summary(submission) | {"file": str(output)},
@@ -135,9 +145,12 @@ def receive(receipt: Annotated[Path, Argument(help="The custodian's file.")], as
     Example:
       ledger receive receipt.zip
     """
+    _print_result(ledger.receive(ledger.Project.find(), receipt), as_json)
+
+
+def _print_result(result: "ledger.LookResult", as_json: bool) -> None:
     from ledger.cli.render import print_look
 
-    result = ledger.receive(ledger.Project.find(), receipt)
     if as_json:
         say_json(result.to_json())
     else:

@@ -75,6 +75,14 @@ class Exchange:
         with self._store.workspace(self._study.id) as workspace, workspace.scratch() as folder:
             yield folder
 
+    @contextmanager
+    def spool(self) -> Iterator[Path]:
+        """Give a folder for files on their way to or from a service. It is on the keeper's disk, never in memory."""
+        with self._store.workspace(self._study.id) as workspace:
+            folder = workspace.folder / "spool"
+            folder.mkdir()
+            yield folder
+
     # The custodian
 
     @property

@@ -14,7 +14,7 @@ from ledger.protocol.custody_payloads import RequestOptions, RequestSubmitted
 from ledger.protocol.records import Lineup, Recorded, SampleSet
 from ledger.protocol.sites import Site, Submission
 from ledger.protocol.study import Study
-from ledger.workflow import destinations, exchange_files, lineups, looking, packing, planning
+from ledger.workflow import destinations, exchange_files, lineups, looking, packing, planning, remote
 from ledger.workflow.project import Project
 
 
@@ -25,7 +25,7 @@ class AgreementNeededError(UsageError):
 def submit(
     project: Project,
     site: str | None,
-    output: str | Path,
+    output: str | Path | None = None,
     *,
     freeze: str | None = None,
     plan: str | None = None,
@@ -42,7 +42,7 @@ def submit(
     Args:
         project: The author's project.
         site: The site's name, or its set's. It may be None where there is only one.
-        output: The file to write.
+        output: The file to write. Without one, give the request to ``send``, which takes it to the site's service.
         freeze: The freeze's name, as for ``look``.
         plan: The plan's name, as for ``look``.
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that is sent.
@@ -68,8 +68,8 @@ def submit(
     with project.writing() as transaction:
         study = transaction.study
     offered = study.site(site)
-    path = destinations.checked(project, study, output)
-    if not path.parent.is_dir():
+    path = None if output is None else destinations.checked(project, study, output)
+    if path and not path.parent.is_dir():
         raise InputError(f"there is no folder {path.parent} to write the request in. Make it, or give another -o.")
     rules.has_a_freeze(study)
     lineup = _awaited(study, offered, freeze, plan) or lineups.chosen(study, offered.set, freeze, plan)
@@ -89,6 +89,8 @@ def submit(
         classes = custody_rules.classes_to_name(study, offered.set, lineup)
         custody_rules.may_submit(study, offered, lineup, classes)
         planning.check_testable(study, lineup.plan.terms, [offered.set])
+        if path is None:
+            remote.check_heard(project, study, offered)
         if send_rows is None and not earlier and any(each.data.rows for each in lineup.freezes):
             raise AgreementNeededError(
                 "the custodian can check for overlap only with fingerprints of the training rows. They cover no "
@@ -97,7 +99,8 @@ def submit(
         used, notes = _rehearse(project, study, offered, lineup, options, as_frozen)
         notes += _remarks(offered, lineup, options)
         submission = _record(project, study, offered, lineup, options, classes, used)
-    write_request(project, study, submission, path)
+    if path:
+        write_request(project, study, submission, path)
     return Recorded(submission, notes)
 
 

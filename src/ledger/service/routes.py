@@ -1,0 +1,255 @@
+"""The service's paths. Whatever waits for the keeper runs in a thread, so that other callers are still heard."""
+
+import asyncio
+import secrets
+import shutil
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from ledger.errors import RefusedError
+from ledger.protocol import wire
+from ledger.protocol.custody_rules import RULE
+from ledger.protocol.exchange import RequestHeader
+from ledger.protocol.records import Author
+from ledger.protocol.study import Study
+from ledger.service.desk import Desk, kind_of, log
+from ledger.service.door import Door, RateLimit, TurnedAwayError
+from ledger.workflow import accepting, admitting, offering
+from ledger.workflow.exchange_files import HEADER_BYTES, header_in
+
+Handler = Callable[[HttpRequest], Awaitable[Response]]
+
+_USES_A_MINUTE = 120
+_MOST_WAITING = 4
+"""The most requests of one author that may wait at once."""
+_LONGEST_SILENCE = 60
+_PROOF_LIFETIME = 120
+_UPLOAD_PROOF_LIFETIME = 24 * 3600
+"""A proxy may take in a whole upload before it passes any of it on."""
+_COPIES_ON_DISK = 3
+"""While a request is admitted, the keeper holds its upload, its decrypted files, and what is stored of them."""
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Routes:
+    """Answers HTTP for one custodian.
+
+    Args:
+        desk: The custodian's ledger.
+        offered: The hash of the set whose latest offer is given out.
+        spool: A folder for files on their way in or out.
+        rate: The most uploads that one author may begin in an hour.
+    """
+
+    def __init__(self, desk: Desk, offered: str, spool: Path, rate: int) -> None:
+        self._desk = desk
+        self._offered = offered
+        self._spool = spool
+        self._door = Door(desk.study().public_key)
+        self._uploading: set[str] = set()
+        # Strangers are counted apart from authors, so that they cannot use up the share of an author at their address.
+        self._strangers = RateLimit(_USES_A_MINUTE, 60, "This address has asked too often.")
+        self._authors = RateLimit(_USES_A_MINUTE, 60, "This author has asked too often.")
+        self._logged = RateLimit(_USES_A_MINUTE, 60, "Too many callers are being turned away.")
+        self._uploads = RateLimit(rate, 3600, f"This author has submitted too often: the limit is {rate} an hour.")
+
+    def application(self, publish: bool) -> Starlette:
+        """Return the application. With ``publish``, it gives anyone the report at ``/``."""
+        handlers = {
+            wire.CHALLENGE: self._challenge,
+            wire.HELLO: self._hello,
+            wire.OFFER: self._offer,
+            wire.UPLOAD: self._upload,
+            wire.RECEIPT: self._receipt,
+        }
+        routes = [Route(path, self._explaining(handler), methods=["POST"]) for path, handler in handlers.items()]
+        return Starlette(routes=[*routes, Route("/", self._explaining(self._report if publish else self._welcome))])
+
+    def _explaining(self, handler: Handler) -> Handler:
+        """Turn a handler's errors into answers. Only the text of a refusal is shown to the caller."""
+
+        async def handle(call: HttpRequest) -> Response:
+            try:
+                response = await handler(call)
+            except RefusedError as error:
+                response = self._turn_away(call, TurnedAwayError(403, error.message))
+            except TurnedAwayError as error:
+                response = self._turn_away(call, error)
+            except (ClientDisconnect, TimeoutError, asyncio.CancelledError):
+                response = self._turn_away(call, TurnedAwayError(408, "The connection was lost, or was closed."))
+            except Exception as error:
+                log.error("%s was not answered (%s)", ascii(_address(call)), kind_of(error))
+                response = PlainTextResponse("The custodian's machine failed. Tell the custodian.", 503)
+            response.headers.update(_HEADERS)
+            return response
+
+        return handle
+
+    def _turn_away(self, call: HttpRequest, error: TurnedAwayError) -> Response:
+        with suppress(TurnedAwayError):  # a flood of callers must not fill the log's disk
+            self._logged.use("")
+            log.warning("%s was turned away (%d): %s", ascii(_address(call)), error.status, ascii(str(error)))
+        headers = {} if error.wait is None else {"Retry-After": str(error.wait)}
+        return PlainTextResponse(str(error), error.status, headers)
+
+    async def _welcome(self, call: HttpRequest) -> Response:
+        return PlainTextResponse("This is a look-ledger service. An author gives its address to `ledger site add`.\n")
+
+    async def _report(self, call: HttpRequest) -> Response:
+        self._strangers.use(_address(call))
+        try:
+            return HTMLResponse(await run_in_threadpool(self._desk.report))
+        except RefusedError:
+            raise TurnedAwayError(503, "The report cannot be made.") from None
+
+    async def _challenge(self, call: HttpRequest) -> Response:
+        return _as_json(self._door.challenge(), 200)
+
+    async def _hello(self, call: HttpRequest) -> Response:
+        _, author = await self._caller(call, wire.HELLO)
+        _refuse_if_removed(author)
+        return Response(status_code=204)
+
+    async def _offer(self, call: HttpRequest) -> Response:
+        study, author = await self._caller(call, wire.OFFER)
+        _refuse_if_removed(author)
+        latest = [each for each in study.offers if each.data.set == self._offered][-1]
+        file = self._spool / latest.hash
+        if not file.exists():
+            await run_in_threadpool(offering.write_offer, self._desk.project(), study, latest, file)
+        log.info("%s fetched the offer", author.name)
+        return FileResponse(file, media_type="application/zip")
+
+    async def _receipt(self, call: HttpRequest) -> Response:
+        start = await _start_of(_chunks(call))
+        study, author = await self._caller(call, wire.RECEIPT.format(**call.path_params))
+        header = _own_header(call, study, author, start)
+        deadline = time.monotonic() + wire.LONGEST_HOLD
+        while True:
+            seen = self._desk.changes
+            was_uploading = author.name in self._uploading
+            study = await run_in_threadpool(self._desk.study)
+            request = study.request_with(header.entry.hash)
+            if request and request.answer:
+                data = await run_in_threadpool(self._receipt_of, request.hash)
+                log.info("%s fetched the receipt of %s", author.name, request.id)
+                return Response(data, media_type="application/zip")
+            if request:
+                stage = self._desk.stage(request)
+            elif was_uploading or author.name in self._uploading:
+                stage = "arriving"
+            else:
+                self._check_room(study, author, header)  # here too, since a client that is uploading hears nothing
+                stage = "absent"
+            if stage != "queued" or time.monotonic() >= deadline:
+                return _as_json(wire.RequestProgress(stage), 202)
+            while self._desk.changes == seen and time.monotonic() < deadline:
+                await asyncio.sleep(0.1)
+
+    def _receipt_of(self, request: str) -> bytes:
+        file = self._spool / secrets.token_hex(16)
+        try:
+            accepting.write_receipt(self._desk.project(), request, file)
+            return file.read_bytes()
+        finally:
+            file.unlink(missing_ok=True)
+
+    async def _upload(self, call: HttpRequest) -> Response:
+        chunks = _chunks(call)
+        start = await _start_of(chunks)
+        study, author = await self._caller(call, wire.UPLOAD.format(**call.path_params), _UPLOAD_PROOF_LIFETIME)
+        header = _own_header(call, study, author, start)
+        if study.request_with(header.entry.hash):
+            return Response(status_code=204)
+        self._check_room(study, author, header)
+        self._uploads.use(author.name)
+        self._uploading.add(author.name)
+        file = self._spool / secrets.token_hex(16)
+        try:
+            with file.open("xb") as stream:
+                stream.write(start)
+                async for chunk in chunks:
+                    if stream.tell() + len(chunk) > header.data.size + HEADER_BYTES:
+                        raise TurnedAwayError(413, "The upload is larger than its header says.")
+                    stream.write(chunk)
+            try:
+                await run_in_threadpool(self._desk.admit, file)
+            except RefusedError:  # whose message may name a path of this machine
+                raise RefusedError(RULE, "the request was altered or cut short, or its author was removed.") from None
+        finally:
+            self._uploading.remove(author.name)
+            file.unlink(missing_ok=True)
+        return Response(status_code=204)
+
+    async def _caller(self, call: HttpRequest, path: str, lifetime: int = _PROOF_LIFETIME) -> tuple[Study, Author]:
+        try:
+            study = await run_in_threadpool(self._desk.study)
+        except RefusedError:
+            raise TurnedAwayError(503, "The custodian's ledger cannot be read. Tell the custodian.") from None
+        try:
+            author = self._door.author(study, call.headers.get("Authorization", ""), path, lifetime)
+        except RefusedError:
+            self._strangers.use(_address(call))
+            raise
+        self._authors.use(author.name)
+        return study, author
+
+    def _check_room(self, study: Study, author: Author, header: RequestHeader) -> None:
+        """Raise ``TurnedAwayError`` unless the author may begin this upload now."""
+        self._uploads.check(author.name)
+        if author.name in self._uploading:
+            raise TurnedAwayError(429, "Another upload of this author's is under way.", 5)
+        if sum(each.author.name == author.name and not each.answer for each in study.requests) >= _MOST_WAITING:
+            raise TurnedAwayError(429, f"This author has {_MOST_WAITING} requests waiting already.")
+        if shutil.disk_usage(self._spool).free < _COPIES_ON_DISK * header.data.size:
+            raise TurnedAwayError(507, "The custodian's disk has no room for the request. Tell the custodian.")
+
+
+def _refuse_if_removed(author: Author) -> None:
+    if author.removed:
+        raise RefusedError(RULE, f"the author {author.name!r} was removed, so their requests are no longer heard.")
+
+
+def _own_header(call: HttpRequest, study: Study, author: Author, start: bytes) -> RequestHeader:
+    """A header is no secret once its author's ledger is published, so the caller must be that author."""
+    header = header_in(start)
+    if (header.data.author, header.entry.hash) != (author.data.key, call.path_params["name"]):
+        raise RefusedError(RULE, "only the author of a request may send it, or have its receipt.")
+    return admitting.check_header(study, start)
+
+
+async def _chunks(call: HttpRequest) -> AsyncIterator[bytes]:
+    stream = call.stream()
+    while chunk := await asyncio.wait_for(anext(stream, b""), _LONGEST_SILENCE):
+        yield chunk
+
+
+async def _start_of(chunks: AsyncIterator[bytes]) -> bytes:
+    """Read as far as a request's header may reach. This much is held in memory before the caller is known."""
+    start = bytearray()
+    async with asyncio.timeout(_LONGEST_SILENCE):
+        while len(start) < HEADER_BYTES and (chunk := await anext(chunks, b"")):
+            start += chunk
+    return bytes(start)
+
+
+def _as_json(answer: msgspec.Struct, status: int) -> Response:
+    return Response(msgspec.json.encode(answer), status, media_type="application/json")
+
+
+def _address(call: HttpRequest) -> str:
+    return call.client.host[:64] if call.client else ""
