@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from instrument.classifier.readout import Indices
 from instrument.colour.spaces import Floats
 
-Positions = NDArray[np.intp]
+Serials = NDArray[np.intp]
 
 FOLDS = 6
 MOST_TILES_IN_FOLDS = 5000
@@ -22,10 +22,10 @@ class Examples:
     """Rows of fields, each of a training tile or of a copy of one. Every attribute has an entry for each row."""
 
     rows: Floats
-    tiles: Positions
+    tiles: Serials
     """The number of the row's tile."""
     labels: Indices
-    groups: Positions
+    groups: Serials
     """The number of its group. Tiles of no known group count as one group."""
     is_copy: NDArray[np.bool_]
 
@@ -62,12 +62,12 @@ class Examples:
             yield sample.where(kept), sample.where(left_out)
 
 
-def can_leave_out(groups: Positions, labels: Indices) -> bool:
+def can_leave_out(groups: Serials, labels: Indices) -> bool:
     """Return whether some of these groups can be left out, and then called by a model of the others."""
     return any(True for _ in _splits(groups, labels))
 
 
-def _splits(units: Positions, labels: Indices) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
+def _splits(units: Serials, labels: Indices) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
     fold_of = np.unique(units, return_inverse=True)[1] % FOLDS
     for fold in range(FOLDS):
         kept = fold_of != fold

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrument.classifier import augment
-from instrument.classifier.examples import Examples, Positions, can_leave_out
+from instrument.classifier.examples import Examples, Serials, can_leave_out
 from instrument.classifier.familiarity_fit import fit_familiarity
 from instrument.classifier.model import Model, in_training_colours, normalised_if_possible
 from instrument.classifier.parts import PERCENTILES
@@ -238,13 +238,13 @@ class _Recolouring:
         return in_training_colours(normalised_if_possible(rgb, self.normalise_to)[0], self.palette, self.settings)
 
 
-def _group_numbers(tiles: TrainingSet) -> Positions:
+def _group_numbers(tiles: TrainingSet) -> Serials:
     """Groups are numbered as they first appear, so that renaming them changes no model."""
     numbers: dict[str | None, int] = {}
     return np.array([numbers.setdefault(sample.group, len(numbers)) for sample in tiles.samples])
 
 
-def _examples(blocks: Sequence[Floats], owners: Positions, labels: Indices, groups: Positions) -> Examples:
+def _examples(blocks: Sequence[Floats], owners: Serials, labels: Indices, groups: Serials) -> Examples:
     """Join blocks of rows, each of the tile in ``owners``. A tile's first row counts as the tile itself."""
     tiles = owners.repeat([len(block) for block in blocks])
     is_copy = np.ones(len(tiles), bool)
