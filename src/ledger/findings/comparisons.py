@@ -37,7 +37,11 @@ def reused_calls(look: Look) -> dict[Freeze, Look]:
     for freeze in look.lineup.freezes if look.lineup.is_planned else ():
         commit = look.commit_of(freeze)
         for earlier in look.set.looks[: look.set.looks.index(look)] if commit else ():
-            if commit and any(each.data.calls == commit.data.calls for each in earlier.steps_of(CallsCommitted)):
+            same = [
+                each for each in earlier.steps_of(CallsCommitted) if commit and each.data.calls == commit.data.calls
+            ]
+            # A receipt does not say where calls are stored, so there the freeze is all that tells.
+            if earlier.commit_of(freeze) if look.receipt else same:
                 found.setdefault(freeze, earlier)
     return found
 

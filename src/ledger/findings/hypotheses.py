@@ -60,16 +60,34 @@ class Hypothesis:
         """The verdict of its decisive tests. If they disagree, both are given in order (rule 2).
 
         For example, a failure and a later success give ``not supported, then supported``. One look whose models
-        differ gives ``not supported for base; supported for full``.
+        differ gives ``not supported for base; supported for full``. Sites that differ are named, as in
+        ``supported at north, south; not supported at east``.
         """
-        by_source: dict[ResultSource, dict[str, list[str]]] = {}
+        by_site: dict[str, list[tuple[ResultSource, Json]]] = {}
         for source, verdict in self.decisive:
-            by_source.setdefault(source, {}).setdefault(verdict["verdict"], []).append(verdict.get("model", ""))
-        told = [
-            "; ".join(f"{word} for {some(models)}" if len(found) > 1 else word for word, models in found.items())
-            for found in by_source.values()
-        ]
-        return ", then ".join(dict.fromkeys(told)) or verdicts.UNTESTED
+            by_site.setdefault(site_of(source) or "home", []).append((source, verdict))
+        sites: dict[str, list[str]] = {}
+        for site, tests in by_site.items():
+            sites.setdefault(_in_order(tests), []).append(site)
+        if len(sites) > 1:
+            return "; ".join(f"{verdict} at {', '.join(names)}" for verdict, names in sites.items())
+        return next(iter(sites), verdicts.UNTESTED)
+
+
+def site_of(source: ResultSource) -> str | None:
+    """Return the name of the custodian who took a look, or None for this ledger's own look or analysis."""
+    return source.set.custodian.name if isinstance(source, Look) and source.set.custodian else None
+
+
+def _in_order(tests: list[tuple[ResultSource, Json]]) -> str:
+    by_source: dict[ResultSource, dict[str, list[str]]] = {}
+    for source, verdict in tests:
+        by_source.setdefault(source, {}).setdefault(verdict["verdict"], []).append(verdict.get("model", ""))
+    told = [
+        "; ".join(f"{word} for {some(models)}" if len(found) > 1 else word for word, models in found.items())
+        for found in by_source.values()
+    ]
+    return ", then ".join(dict.fromkeys(told))
 
 
 def hypotheses_of(study: Study) -> list[Hypothesis]:

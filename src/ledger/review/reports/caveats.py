@@ -6,7 +6,7 @@ from ledger.base.wording import count
 from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.findings.results import LookChecks, LookResult, measure_of
 from ledger.protocol import payloads, standings
-from ledger.protocol.records import PlanVersion
+from ledger.protocol.records import Look, PlanVersion
 from ledger.protocol.study import Study
 from ledger.review.reports.content import Content, SetHistory
 
@@ -15,6 +15,11 @@ PROMISE = (
     "keeper, the store that holds its keys. Someone who reads the keeper's key can decrypt a sealed set. Someone who "
     "starts another keeper leaves its memory behind. Nothing can prove that a person never opened a copy of public "
     "data. Rewriting history is exposed by a checkpoint held elsewhere."
+)
+HELD_PROMISE = (
+    "An author who never had a custodian's data cannot read it, look twice or hide a look without that custodian's "
+    "help. Each receipt is signed with the custodian's key, and counts every other look at the set. The ledger cannot "
+    "prove whose key that is, that the custodian is independent, or that the author had no copy from elsewhere."
 )
 EARLIER_USE = {
     "none": "the author stated that the samples had not been used before",
@@ -36,12 +41,37 @@ def caveats(content: Content) -> list[str]:
     """Return a sentence for each thing that the ledger could not check, and for each exception that was taken."""
     found = [f"Set “{history.samples.name}”: {caveat}" for history in content.sets for caveat in _of_set(history)]
     found += [sentence for history in content.sets for sentence in other_groups(history)]
+    found += _of_sites(content)
     found += _accepted(content)
     found += _of_looks(content.looks)
     found += scorers(content)
     if content.unscored:
         found.append(never_scored(content))
     return [*found, *ignoring_groups(content), *_of_analyses(content.study), _DATED if content.timestamps else _UNDATED]
+
+
+def promise(content: Content) -> str:
+    """Return what the ledger can and cannot stop, which depends on who held the test sets."""
+    if not content.held_sets:
+        return PROMISE
+    if content.held_sets == content.test_sets:
+        return HELD_PROMISE
+    return f"{HELD_PROMISE} Less holds for the sets that this ledger sealed itself. {PROMISE}"
+
+
+def earlier_use(history: SetHistory) -> str:
+    """Return what whoever sealed a set stated about earlier use of its samples."""
+    return EARLIER_USE[history.samples.earlier_use or "unstated"].replace("author", history.holder)
+
+
+def whose_scorer(study: Study, look: Look) -> str:
+    """Return ``author's own`` or ``custodian's``, for the scorer of a look that has one."""
+    is_offered = bool(look.request and not look.request.data.own_scorer)
+    scorer = look.lineup.plan.data.scorer
+    for site in (each.site for each in study.submissions if each.look is look):
+        if scorer and (offered := site.offer.data.terms.scorer):
+            is_offered = {file.sha256 for file in scorer.snapshot.files.values()} == set(offered.files.values())
+    return "custodian's" if is_offered else "author's own"
 
 
 def listed(items: Sequence[str]) -> str:
@@ -75,7 +105,7 @@ def ignoring_groups(content: Content) -> Iterator[str]:
 
 def scorers(content: Content) -> Iterator[str]:
     """Yield a sentence for each scorer that gave figures, and for each look at which one failed or was mended."""
-    used: dict[PlanVersion, None] = {}
+    used: dict[tuple[PlanVersion, str], None] = {}
     for look in content.study.looks:
         if look.scorer_disclosed:
             yield (
@@ -90,11 +120,11 @@ def scorers(content: Content) -> Iterator[str]:
                 f"{plan.version}, run on the calls that were committed before. The predictions are unchanged."
             )
         if look.result and look.scoring.figures:
-            used[plan] = None
-    for plan in used:
+            used[plan, whose_scorer(content.study, look)] = None
+    for plan, whose in used:
         if scorer := plan.data.scorer:
             yield (
-                f"The author's own scorer ({plan.terms.scorer}, SHA-256 {scorer.digest[:12]}) gave "
+                f"The {whose} scorer ({plan.terms.scorer}, SHA-256 {scorer.digest[:12]}) gave "
                 f"{listed(plan.terms.figures)}. It was frozen with the plan; the ledger cannot check its method."
             )
 
@@ -130,14 +160,14 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"the labels are the opinions of {READERS[data.labelled_by]}, so figures {meaning}."
     if not samples.was_sealed:
         return
-    if samples.originals_kept:
+    if history.originals_kept:
         yield "readable originals were kept outside the keeper, and the ledger cannot tell whether they were opened."
     if samples.earlier_use == "none":
-        yield "that the samples had not been used before sealing is the author's statement."
+        yield f"that the samples had not been used before sealing is the {history.holder}'s statement."
     else:
-        yield f"{EARLIER_USE[samples.earlier_use or 'unstated']}."
+        yield f"{earlier_use(history)}."
     if declared := history.tally["declared"]:
-        yield f"the {count(declared, 'declared look')} and what came of them are the author's statement."
+        yield f"the {count(declared, 'declared look')} and what came of them are the {history.holder}'s statement."
     if any(event.what == "retirement" for event in history.carried):
         yield "these samples were retired from an earlier ledger, after which the instrument would read them."
     if data.groups is None:
@@ -146,6 +176,20 @@ def _of_set(history: SetHistory) -> Iterator[str]:
         yield f"{count(data.ungrouped, 'sample')} had no group, so their patients or slides were not checked."
     for reason in history.why_no_interval:
         yield f"there is no interval, since {reason}. Other patients or slides may give quite another figure."
+
+
+def _of_sites(content: Content) -> Iterator[str]:
+    for name, key in {site.name: site.key for site in content.study.sites}.items():
+        yield f"Who the site “{name}” is: ask its custodian whether their key is {key}."
+    for history in content.held_sets:
+        if history.awaited:
+            yield (
+                f"There is no receipt for {listed(history.awaited)}, made for “{history.samples.name}”. The author may "
+                "know a result that this report lacks: ask the custodian."
+            )
+    for result in (each for each in content.looks if each.look.receipt or each.look.request):
+        for accepted in result.checks.accepted_overlap:
+            yield f"Look {result.look.id} was taken despite {overlap_in_words(accepted)}."
 
 
 def _of_analyses(study: Study) -> Iterator[str]:
@@ -183,10 +227,12 @@ def _accepted(content: Content) -> Iterator[str]:
 
 
 def _of_looks(results: Sequence[LookResult]) -> Iterator[str]:
+    is_by_request = any(result.look.receipt or result.look.request for result in results)
+    unsent = ", or the request left out its fingerprints" if is_by_request else ""
     tests: list[tuple[Callable[[LookChecks], bool], str]] = [
         (
             lambda checks: not checks.training_overlap_checked,
-            "Training overlap was not checked for {}: the freeze did not say what the model was trained on.",
+            f"Training overlap was not checked for {{}}: the freeze did not say what the model was trained on{unsent}.",
         ),
         (
             lambda checks: checks.training_overlap_checked and not checks.groups_checked,

@@ -8,14 +8,15 @@ from functools import cached_property
 from ledger.base.text import text_of
 from ledger.base.types import Json
 from ledger.base.wording import count
-from ledger.findings import claims, notes, references, timestamps
+from ledger.findings import claims, custody, notes, references, timestamps
 from ledger.findings.comparisons import reused_calls
-from ledger.findings.hypotheses import Hypothesis, hypotheses_of
+from ledger.findings.hypotheses import Hypothesis, hypotheses_of, site_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.findings.timestamps import Timestamp
 from ledger.protocol import payloads, standings
 from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.sites import Submission
 from ledger.protocol.study import Study
 from ledger.tasks.metrics import Undefined
 
@@ -43,6 +44,40 @@ class SetHistory:
     def scored(self) -> list[LookResult]:
         """Those of ``results`` that have a score."""
         return [result for result in self.results if result.score]
+
+    @property
+    def holder(self) -> str:
+        """Who sealed the set and speaks for it: ``author`` or ``custodian``."""
+        is_offered = any(offer.data.set == self.samples.hash for offer in self.study.offers)
+        return "custodian" if self.samples.custodian or is_offered else "author"
+
+    @property
+    def originals_kept(self) -> bool:
+        """True if this ledger's owner kept readable originals of a set that they sealed."""
+        return self.samples.was_sealed and not self.samples.custodian and self.samples.originals_kept
+
+    @property
+    def submissions(self) -> list[Submission]:
+        """The requests that were made to the set's custodian."""
+        return [each for each in self.study.submissions if each.site.set is self.samples]
+
+    @property
+    def awaited(self) -> list[str]:
+        """The names of the ``submissions`` that have no receipt (rule 12)."""
+        return [each.id for each in self.submissions if not each.receipt]
+
+    @property
+    def _looks_by_receipts(self) -> int:
+        """How many looks a held set has had, by anyone, at the latest that its custodian told of."""
+        told = [site.offer.data.looks for site in self.study.sites if site.set is self.samples]
+        told += [each.receipt.answer.other_looks + bool(each.look) for each in self.submissions if each.receipt]
+        return max(*told, len(self.results))
+
+    def which_look(self, look: Look) -> str:
+        """Return a look's place among all the looks at these samples, as in ``2nd of 3``."""
+        place = look.number + 1
+        ending = "th" if place % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
+        return f"{place:,}{ending} of {self.tally['total']:,}"
 
     @property
     def why_no_interval(self) -> list[str]:
@@ -77,7 +112,7 @@ class SetHistory:
     @cached_property
     def tally(self) -> dict[str, int]:
         """The number of looks at these samples: in all, and of each kind."""
-        total = sum(event.looks for event in self.events)
+        total = self._looks_by_receipts if self.samples.custodian else sum(event.looks for event in self.events)
         declared = sum(event.looks for event in self.events if event.what == "declared")
         return {
             "total": total,
@@ -96,10 +131,10 @@ class SetHistory:
     def tally_in_words(self) -> str:
         """The rest of ``tally``, as in ``2 scored here, 4 declared by the author``."""
         words = {
-            "scored": "scored here",
+            "scored": "scored for this author" if self.samples.custodian else "scored here",
             "without_score": "failed or unfinished",
-            "declared": "declared by the author",
-            "elsewhere": "in another set or ledger",
+            "declared": f"declared by the {self.holder}",
+            "elsewhere": "with no receipt in this ledger" if self.samples.custodian else "in another set or ledger",
         }
         return ", ".join(f"{self.tally[key]:,} {said}" for key, said in words.items() if self.tally[key])
 
@@ -110,18 +145,23 @@ class SetHistory:
             return "These samples are open, so no look at them can be confirmatory."
         if any(event.disclosed_after is not None for event in self.events):
             return "Further rounds on this set are development; independent confirmation needs new samples."
+        if self.samples.custodian:
+            return "A look here is confirmatory only if its custodian has disclosed no result to anyone before it."
         return "No result has been disclosed from these samples, so the first can be confirmatory."
 
     def to_json(self) -> Json:
         """Return the set as the JSON report gives it."""
         samples = self.samples
+        summary = set_summary(self.study, samples)
         return {
-            **set_summary(self.study, samples),
+            **summary,
             "measure": measure_of(samples),
+            "looks": self.tally["total"] if samples.custodian else summary["looks"],
+            "held_by": {"site": samples.custodian.name, "key": samples.custodian.key} if samples.custodian else None,
             "look_counts": self.tally,
             "outlook": self.outlook,
             "earlier_use": samples.earlier_use,
-            "originals_kept": samples.originals_kept if samples.was_sealed else None,
+            "originals_kept": self.originals_kept if samples.was_sealed and not samples.custodian else None,
             "shares_samples_with": [each.name for each in self.relatives if each not in self.sharing_groups],
             "shares_groups_with": [each.name for each in self.sharing_groups],
             "declared": [
@@ -155,7 +195,7 @@ class Content:
         self.analyses = [AnalysisResult(study, analysis) for analysis in study.analyses]
         self.sets = [
             SetHistory(study, samples, [result for result in self.looks if result.look.set is samples])
-            for samples in sorted(study.sets, key=lambda samples: not samples.was_sealed)
+            for samples in sorted(study.all_sets, key=lambda samples: not samples.was_sealed)
         ]
         self.claims = claims.claims_of(study)
         self.hypotheses = hypotheses_of(study)
@@ -166,6 +206,15 @@ class Content:
     def test_sets(self) -> list[SetHistory]:
         """The sets that are or were sealed."""
         return [history for history in self.sets if history.samples.was_sealed]
+
+    @property
+    def held_sets(self) -> list[SetHistory]:
+        """The test sets that custodians hold."""
+        return [history for history in self.sets if history.samples.custodian]
+
+    def history_of(self, look: Look) -> SetHistory:
+        """Return the history of the set that a look was taken at."""
+        return next(history for history in self.sets if history.samples is look.set)
 
     @cached_property
     def unscored(self) -> list[Freeze]:
@@ -239,6 +288,10 @@ class Content:
                 {**freeze_summary(freeze), "time": freeze.time, "environment": freeze.data.environment}
                 for freeze in study.freezes
             ],
+            "sites": [custody.site_summary(site) for site in study.sites],
+            "submissions": [custody.submission_summary(each) for each in study.submissions],
+            "authors": [custody.author_summary(study, author) for author in study.authors.values()],
+            "requests": [custody.request_summary(request) for request in study.requests],
             "never_scored": [freeze.name for freeze in self.unscored],
             "notes": [note.to_json() for note in self.notes],
             "timestamps": [stamp.to_json() for stamp in self.timestamps],
@@ -263,6 +316,7 @@ class Content:
             "verdict": hypothesis.verdict,
             "tests": [
                 {**verdict, "by": source.id, "standing": standings.standing(self.study, source)}
+                | ({"site": site} if (site := site_of(source)) else {})
                 for source, verdict in hypothesis.tests
             ],
         }

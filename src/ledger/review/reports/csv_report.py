@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from ledger.base.tables import csv_text
 from ledger.base.types import Json
 from ledger.base.wording import plain
+from ledger.findings import custody
 from ledger.findings.comparisons import primary_model
 from ledger.findings.results import LookResult
+from ledger.protocol.records import Look
 from ledger.review.reports import caveats, results
 from ledger.review.reports.content import Content
 from ledger.tasks.result import Result
@@ -23,11 +25,24 @@ _OF_CLASSIFICATION = {
     *("baseline", "auroc", "log_loss", "abstained", "invalid", "versus", "gained", "lost", "changed", "p"),
 }
 """These columns are left out of a study whose sets all have other tasks."""
+_OF_CUSTODY = (
+    "site",
+    "author",
+    "request",
+    "key",
+    "other_looks",
+    "looks_used",
+    "budget",
+    "failures_used",
+    "failure_cap",
+)
+"""Each of these columns is there only if a row has it."""
 
 
 def render(content: Content) -> str:
     """Return the report as CSV. The column ``record`` says what each row is about."""
-    rows = [*map(_look, content.looks), *_models(content), *_history(content), *_statements(content)]
+    rows = [*map(_look, content.looks), *_models(content), *_history(content), *_custody(content)]
+    rows += _statements(content)
     tasks = {history.samples.data.task for history in content.sets}
     unused = _OF_CLASSIFICATION if tasks and "classification" not in tasks else set()
     if any(len(result.models) > 1 for result in content.looks):
@@ -36,13 +51,15 @@ def render(content: Content) -> str:
     recalls = sorted({name for row in rows for name in row if name.startswith("recall[")})
     estimated = [name for result in content.looks for score in result.models.values() for name in _estimates(score)]
     estimated += [name for row in rows if row["record"] == "difference" for name in row]
-    header = list(dict.fromkeys([*fixed, *recalls, *estimated]))
+    of_custody = [name for name in _OF_CUSTODY if any(name in row for row in rows)]
+    header = list(dict.fromkeys([*fixed, *of_custody, *recalls, *estimated]))
     return plain(csv_text(header, ([row.get(name) for name in header] for row in rows)))
 
 
 def _look(result: LookResult) -> Json:
     told = result.to_json(whole=False)
     row = told | {"record": "look", "failures": len(told["failures"]), "sandboxed": result.checks.sandboxed}
+    row |= told.get("held_by", {})
     row["model"] = primary_model(result.look)
     if not (score := result.score):
         return row | {"reason": "; ".join(failure["reason"] for failure in told["failures"])}
@@ -89,7 +106,7 @@ def _history(content: Content) -> Iterator[Json]:
     for history in content.sets:
         samples = history.samples
         for record in samples.declarations:
-            text = f"{record.data.looks} earlier, by the author's statement. {record.data.statement}".strip()
+            text = f"{record.data.looks} earlier, by the {history.holder}'s statement. {record.data.statement}".strip()
             yield {"record": "declared", "set": samples.name, "time": record.time, "text": text}
         for event in history.carried:
             text = results.carried_in_words(event)
@@ -99,6 +116,28 @@ def _history(content: Content) -> Iterator[Json]:
     for result in content.analyses:
         text = "; ".join(f"{name} = {value}" for name, value in result.figures.items())
         yield result.to_json() | {"record": "analysis", "text": text}
+
+
+def _custody(content: Content) -> Iterator[Json]:
+    """Yield an author's sites and submissions, and a custodian's authors and requests."""
+    study = content.study
+    for history in content.held_sets:
+        yield {"record": "site", "set": history.samples.name, **history.to_json()["held_by"]}
+    for submission in study.submissions:
+        told = custody.submission_summary(submission)
+        yield told | {"record": "submission", "time": submission.time, **_outcome(told, submission.look)}
+    for author in study.authors.values():
+        told = custody.author_summary(study, author)
+        row = {"record": "author", "author": author.name, "status": "removed" if author.removed else "added"}
+        row |= {"budget": author.data.looks, "failure_cap": author.data.failures}
+        yield row | {name: told[name] for name in ("key", "looks_used", "failures_used")}
+    for request in study.requests:
+        told = custody.request_summary(request)
+        yield told | {"record": "request", "time": request.time, **_outcome(told, request.look)}
+
+
+def _outcome(summary: Json, look: Look | None) -> Json:
+    return {"look": look.number if look else None, "reason": summary["code"], "text": summary["message"]}
 
 
 def _statements(content: Content) -> Iterator[Json]:
@@ -120,5 +159,5 @@ def _statements(content: Content) -> Iterator[Json]:
                 yield row | told | {"status": "superseded"}
         if withdrawal := claim.withdrawal:
             yield {"record": "withdrawal", "id": claim.id, "time": withdrawal.time, "reason": withdrawal.data.reason}
-    for caveat in (*caveats.caveats(content), caveats.PROMISE):
+    for caveat in (*caveats.caveats(content), caveats.promise(content)):
         yield {"record": "limit", "text": caveat}

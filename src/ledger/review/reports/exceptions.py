@@ -23,6 +23,7 @@ BRIEFLY = {
     "unknown_calls": "unknown calls counted wrong",
     "reused": "reused calls",
     "unscored": "unscored models",
+    "awaited": "missing receipts",
     "amended": "amended plans",
     "ungrouped_intervals": "intervals ignoring groups",
     "originals": "originals were kept",
@@ -56,6 +57,11 @@ def _read_a_telling_log(result: LookResult) -> bool:
 def _counted_unknown_calls(result: LookResult) -> bool:
     met = any("unknown calls" in score.conventions() for score in result.models.values())
     return met or (bool(result.score) and result.look.terms.invalid == "wrong")
+
+
+def _scored_by(result: LookResult, whose: str) -> bool:
+    has_figures = bool(result.score and result.look.scoring.figures)
+    return has_figures and caveats.whose_scorer(result.study, result.look) == whose
 
 
 _OF_LOOKS: list[tuple[Callable[[LookResult], object], Said]] = [
@@ -93,9 +99,10 @@ _OF_LOOKS: list[tuple[Callable[[LookResult], object], Said]] = [
         Said("a scorer saw the targets and gave no result", BRIEFLY["scorer_failed"]),
     ),
     (
-        lambda each: each.score and each.look.scoring.figures,
+        lambda each: _scored_by(each, "author's own"),
         Said("the author's own scorer gave figures", BRIEFLY["scorer"]),
     ),
+    (lambda each: _scored_by(each, "custodian's"), Said("the custodian's scorer gave figures", BRIEFLY["scorer"])),
     (_counted_unknown_calls, Said("calls that named no known class counted as wrong", BRIEFLY["unknown_calls"])),
     (lambda each: reused_calls(each.look), Said("a model's earlier calls were used again", BRIEFLY["reused"])),
 ]
@@ -111,6 +118,9 @@ def exceptions(content: Content) -> list[Said]:
             names = [look.number if len(content.test_sets) == 1 else look.id for look in looks]
             which = f"{'looks' if looks[1:] else 'look'} {some(names, _LOOKS_NAMED)}"
             found.append(Said(f"{said.full} ({which})", said.brief))
+    if awaited := [name for history in content.held_sets for name in history.awaited]:
+        missing = f"{count(len(awaited), 'request has', 'requests have')} no receipt ({some(awaited, _LOOKS_NAMED)})"
+        found.append(Said(missing, BRIEFLY["awaited"]))
     if content.unscored:
         names = [f"“{freeze.name}”" for freeze in content.unscored]
         where = " on a test set" if content.test_sets else ""
@@ -131,16 +141,16 @@ def exceptions(content: Content) -> list[Said]:
 
 def _of_set(history: SetHistory) -> Iterator[Said]:
     samples = history.samples
-    if samples.originals_kept:
+    if history.originals_kept:
         yield Said("readable originals were kept", BRIEFLY["originals"])
     if samples.earlier_use != "none":
         use = samples.earlier_use or "unstated"
-        yield Said(caveats.EARLIER_USE[use], BRIEFLY[use])
+        yield Said(caveats.earlier_use(history), BRIEFLY[use])
     if readers := caveats.READERS.get(samples.data.labelled_by):
         yield Said(f"labels came from {readers}, so results are agreement", BRIEFLY["readers"])
     if declared := history.tally["declared"]:
-        yield Said(f"the author declared {count(declared, 'look')} outside the ledger", BRIEFLY["declared"])
-    if elsewhere := history.tally["elsewhere"]:
+        yield Said(f"the {history.holder} declared {count(declared, 'look')} outside the ledger", BRIEFLY["declared"])
+    if (elsewhere := history.tally["elsewhere"]) and not samples.custodian:
         yield Said(f"{count(elsewhere, 'look was', 'looks were')} in another set or ledger", BRIEFLY["elsewhere"])
     for other in history.sharing_groups:
         groups = count(samples.shared_groups(other), "group")

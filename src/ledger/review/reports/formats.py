@@ -12,7 +12,11 @@ from ledger.review.reports.outline import outline
 
 
 def _json(content: Content) -> str:
-    told = {"not_checked": caveats.caveats(content), "promise": caveats.PROMISE, "methods": methods.paragraph(content)}
+    told = {
+        "not_checked": caveats.caveats(content),
+        "promise": caveats.promise(content),
+        "methods": methods.paragraph(content),
+    }
     return json.dumps(content.to_json() | told, indent=2, allow_nan=False) + "\n"
 
 

@@ -17,7 +17,7 @@ _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".we
 _TONES = {
     "good": ("confirmatory", "supported", "The ledger verifies"),
     "fair": ("pre-specified", "planned", "dated"),
-    "caution": ("adaptive", "corrected", "unfinished"),
+    "caution": ("adaptive", "corrected", "unfinished", "no receipt", "waiting"),
     "bad": ("not supported", "failed", "withdrawn"),
 }
 
@@ -53,6 +53,8 @@ def render(blocks: Sequence[Block]) -> str:
 
 def _tone(tag: str) -> str:
     """Return the CSS class that gives a tag its colour."""
+    if tag.startswith("supported") and "not supported" in tag:
+        return "caution"
     return next((tone for tone, words in _TONES.items() if tag.startswith(words)), "plain")
 
 

@@ -64,8 +64,9 @@ def _always(sentence: str) -> Said:
 def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
     entries = count(len(content.study.entries), "signed entry", "signed entries")
     yield _always(f"The evaluation was recorded with look-ledger ({entries}; Merkle root {content.root}).")
+    yield from _of_custody(content)
     for history in described:
-        yield from _of_set(history)
+        yield from _of_held_set(history) if history.samples.custodian else _of_set(history)
     if others := content.test_sets[len(described) :]:
         looks = count(sum(history.tally["total"] for history in others), "look")
         yield _always(f"{count(len(others), 'other test set')} had {looks}.")
@@ -83,6 +84,44 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
     yield from _of_statistics(content, described)
 
 
+def _of_custody(content: Content) -> Iterator[Said]:
+    study = content.study
+    if sites := list(dict.fromkeys(site.name for site in study.sites)):
+        held = f"Test data were held by {count(len(sites), 'custodian')}"
+        yield Said(
+            f"{held}, who ran the models and returned only signed receipts with summary figures.",
+            f"{held}, who signed the results.",
+        )
+    if study.authors:
+        statuses = Counter(request.status for request in study.requests)
+        outcomes = listed([f"{number:,} {status}" for status, number in statuses.items()])
+        held = f"A custodian held the data for {count(len(study.authors), 'author')}"
+        made = f", who made {count(len(study.requests), 'request')}" + (f": {outcomes}" if outcomes else "")
+        yield Said(f"{held}{made}.", f"{held}.")
+
+
+def _of_held_set(history: SetHistory) -> Iterator[Said]:
+    """Yield fewer words than for a set of the author's own, so that every site's result has room."""
+    samples = history.samples
+    assert samples.custodian
+    where = f"“{samples.name}”, held by {samples.custodian.name} ({count(samples.data.samples, 'sample')})"
+    if not history.scored:
+        yield _always(f"There is no result from {where}.")
+        return
+    first, *later = sorted(history.scored, key=lambda result: result.standing != "confirmatory")
+    look = first.look
+    figures = [f"{score.with_interval()} for {models.named(look, name)}" for name, score in first.models.items()]
+    which = f"{history.which_look(look)} looks" if history.tally["total"] > 1 else "only look"
+    start = f"the {which} ({first.standing_in_words}) gave {look.score.measure}"
+    verdict = models.primary_verdict(first)
+    outcome = f"; the primary prediction was {verdict['verdict']}" if verdict else ""
+    yield Said(f"At {where}, {start} {listed(figures)}{outcome}.", f"At {where}, {start} {figures[0]}{outcome}.")
+    if difference := models.primary_difference(first):
+        metric = look.score.name_of(difference.metric)
+        yield Said(f"The paired difference in {metric} at {samples.custodian.name} was {difference.with_interval}.")
+    yield from _of_later_looks(later)
+
+
 def _of_set(history: SetHistory) -> Iterator[Said]:
     samples = history.samples
     data = samples.data
@@ -97,6 +136,10 @@ def _of_set(history: SetHistory) -> Iterator[Said]:
     first, *later = sorted(history.scored, key=lambda result: result.standing != "confirmatory")
     yield _of_look(first)
     yield from _of_primary(first)
+    yield from _of_later_looks(later)
+
+
+def _of_later_looks(later: list[LookResult]) -> Iterator[Said]:
     if later:
         standings = Counter(result.standing for result in later)
         told = listed([f"{number:,} {standing}" for standing, number in standings.items()])
@@ -110,7 +153,8 @@ def _of_set(history: SetHistory) -> Iterator[Said]:
 def _of_look(result: LookResult) -> Said:
     look = result.look
     score = look.score
-    start = f"Look {look.number} ({result.standing_in_words}) gave {score.measure}"
+    whose = f", for {look.request.author.name}" if look.request else ""
+    start = f"Look {look.number} ({result.standing_in_words}{whose}) gave {score.measure}"
     figure = f"{score.printed(score.headline, score.figure)} ({score.interval_in_words()})"
     first = f"{start} {figure} for the model {models.named(look, primary_model(look))}"
     others = list(result.models)[1:]

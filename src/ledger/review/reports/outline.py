@@ -26,7 +26,7 @@ from ledger.findings.claims import is_end_that_ignores_groups
 from ledger.protocol import standings
 from ledger.protocol.records import Freeze, SampleSet
 from ledger.protocol.verdicts import UNTESTED, p_in_words, whose_in_words
-from ledger.review.reports import caveats, methods, results, summary, timeline
+from ledger.review.reports import authors, caveats, methods, results, sites, summary, timeline
 from ledger.review.reports.content import Content, SetHistory
 
 _FILES_SHOWN = 12
@@ -37,13 +37,15 @@ def outline(content: Content) -> list[Block]:
     return [
         *summary.section(content),
         *_predictions(content),
+        *sites.section(content),
+        *authors.section(content),
         *timeline.section(content),
         *results.section(content),
         *_analyses(content),
         *_plans(content),
         Heading(2, "What could not be checked"),
         Bullets(caveats.caveats(content)),
-        Text(caveats.PROMISE),
+        Text(caveats.promise(content)),
         Heading(2, "Methods"),
         Panel("methods", [Text(methods.paragraph(content))]),
         *_records(content),
@@ -182,6 +184,7 @@ def _records(content: Content) -> Iterator[Block]:
 def _set_remarks(history: SetHistory) -> str:
     data = history.samples.data
     remarks = [history.size_in_words]
+    remarks += [f"held by {history.samples.custodian.name}"] if history.samples.custodian else []
     remarks += [f"{data.mpp} µm per pixel"] if data.mpp else []
     remarks += [f"labelled by {caveats.READERS[data.labelled_by]}"] if data.labelled_by in caveats.READERS else []
     remarks += [f"{count(data.dropped, 'overlapping sample')} dropped"] if data.dropped else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger.base.blocks import Block, Bullets, Facts, Heading, Line, Panel, Table, Text, tag
+from ledger.base.blocks import Block, Bullets, Facts, Heading, Line, Panel, Table, Text, code, tag
 from ledger.base.wording import count, when
 from ledger.findings.comparisons import reuse_in_words
 from ledger.findings.results import LookResult
@@ -38,7 +38,8 @@ def _outside(history: SetHistory) -> Iterator[str]:
     for samples in (history.samples, *history.relatives):
         for record in samples.declarations:
             said = f": “{record.data.statement}”" if record.data.statement else "."
-            yield f"The author's statement, of {count(record.data.looks, 'earlier look')} outside the ledger{said}"
+            looks = count(record.data.looks, "earlier look")
+            yield f"The {history.holder}'s statement, of {looks} outside the ledger{said}"
     for other in history.relatives:
         shared = _in_common(history.study.shared(history.samples, other), history.samples.shared_groups(other))
         yield f"It shares {shared} with the set {other.name}, which has had {count(len(other.looks), 'look')}."
@@ -85,7 +86,8 @@ def _looks(history: SetHistory) -> Table:
         standing = tag(result.standing_in_words if result.score else look.status)
         for name in look.lineup.models:
             cells = result.models[name].cells() if result.score else {}
-            found.append(([f"Look {look.number}", models.named(look, name), standing], cells))
+            whose = f" ({look.request.author.name})" if look.request else ""
+            found.append(([f"Look {look.number}{whose}", models.named(look, name), standing], cells))
     columns = list(dict.fromkeys(name for _, cells in found for name in cells))
     rows = [[*start, *(cells.get(name, "–") for name in columns)] for start, cells in found]
     return Table(["Look", "Model", "Standing", *columns], rows, 3)
@@ -118,6 +120,11 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     checks = result.checks
     plan = f"under plan {look.plan.name}, version {look.plan.version}" if look.plan else "whose plan is for another set"
     yield "Models" if len(look.lineup.models) > 1 else "Model", f"{models.with_freezes(look)}, {plan}"
+    if custodian := look.set.custodian:
+        yield "Held by", [f"{custodian.name}, with the key ", code(custodian.key)]
+        yield "Which look", f"the {content.history_of(look).which_look(look)} that anyone has had at this set"
+    if look.request:
+        yield "Author", f"{look.request.author.name}, by the request {look.request.id}"
     for freeze in look.lineup.freezes:
         if look.plan and freeze.plan.name != look.plan.name:
             yield "Frozen earlier", f"{freeze.name}, under plan {freeze.plan.name}"

@@ -12,7 +12,7 @@ from ledger.review.reports import caveats, models
 from ledger.review.reports.content import Content, SetHistory
 
 TITLE = "Claim ledger"
-_EARLIER_USE = {"none": "none, the author states", "used": "used, the author states", "unstated": "unstated"}
+_EARLIER_USE = {"none": "none, the {} states", "used": "used, the {} states", "unstated": "unstated"}
 MEANINGS: dict[standings.Standing, str] = {
     "confirmatory": "The first result ever disclosed from these samples, which were sealed.",
     "pre-specified": "A later look, whose plan, model and set were all fixed before that first result.",
@@ -33,6 +33,11 @@ def section(content: Content) -> Iterator[Block]:
         Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
         Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
     ]
+    if holders := list(dict.fromkeys(site.name for site in study.sites)):
+        masthead.append(Text([Span("Data held by ", "strong"), f"{caveats.listed(holders)}."]))
+    if study.authors:
+        heard = f"{count(len(study.requests), 'request')} from {count(len(study.authors), 'author')}"
+        masthead.append(Text(f"As a custodian, this ledger has had {heard}."))
     yield Panel("masthead", masthead)
     claims: list[Block] = [Panel(f"claim {claim.status}", list(_claim(content, claim))) for claim in content.claims]
     nothing = Text(quiet("No claim has been recorded."))
@@ -72,6 +77,7 @@ def _card(history: SetHistory) -> Iterator[Block]:
             value = Span(score.printed(score.headline, score.figure), "large")
             yield Text([value, f" {score.measure} ", tag(result.standing_in_words)])
             which = f"Look {result.look.number}, model “{models.named(result.look, primary_model(result.look))}”"
+            which += f", for {result.look.request.author.name}" if result.look.request else ""
             yield Text(quiet(which + (f", on {score.size_in_words}" if score.scoring.unit == "group" else "")))
             baseline = score.baseline_in_words()
             yield Text(quiet(score.interval_in_words() + (f"; majority class {baseline}" if baseline else "")))
@@ -83,11 +89,21 @@ def _card(history: SetHistory) -> Iterator[Block]:
     facts: list[tuple[str, Line]] = [
         ("Looks", [Span(history.looks_in_words, "strong"), counted, f"; budget {budget:,}" if budget else ""]),
         ("Size", history.size_in_words),
-        ("Originals", "kept, and readable" if samples.originals_kept else "removed"),
-        ("Earlier use", _EARLIER_USE[samples.earlier_use or "unstated"]),
+        *_custody(history),
+        ("Earlier use", _EARLIER_USE[samples.earlier_use or "unstated"].format(history.holder)),
     ]
     yield Facts([*facts, *_conduct(history)])
     yield Text(history.outlook)
+
+
+def _custody(history: SetHistory) -> Iterator[tuple[str, Line]]:
+    custodian = history.samples.custodian
+    if custodian is None:
+        yield "Originals", "kept, and readable" if history.originals_kept else "removed"
+        return
+    yield "Held by", [Span(custodian.name, "strong"), ", with the key ", code(custodian.key[:16])]
+    if history.awaited:
+        yield "No receipt", Span(caveats.listed(history.awaited), "strong")
 
 
 def _conduct(history: SetHistory) -> Iterator[tuple[str, Line]]:

@@ -13,11 +13,12 @@ def section(content: Content) -> list[Block]:
         if story := kinds.kind_of(record.entry).story(content.study, record):
             event: list[str | Span] = [f"{story.event} ", tag(story.tag)] if story.tag else [story.event]
             rows.append([str(record.seq), quiet(when(record.time)), [Span(story.subject, "strong"), " ", *event]])
+    owner = "custodian" if content.study.authors else "author"
     return [
         Heading(2, "Timeline"),
         Text(
-            "The order is signed. Times are UTC by the author's clock, except where an authority is named. "
+            f"The order is signed. Times are UTC by the {owner}'s clock, except where an authority is named. "
             "The entry before each score, not listed, commits the model's calls before the targets are opened."
         ),
-        Table(("Entry", "Author's clock", "Event"), rows, kind="timeline"),
+        Table(("Entry", f"{owner.capitalize()}'s clock", "Event"), rows, kind="timeline"),
     ]

@@ -20,6 +20,9 @@ from typing import Any
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+CITES = {"plan": "request", "look": "plan", "result": "look", "answer": "request"}
+"""In a receipt, the kind of entry that each kind must cite."""
+
 
 def require(holds: bool, fault: str) -> None:
     """Stop with the message ``fault`` unless the condition holds."""
@@ -72,6 +75,82 @@ def score_of(result: dict[str, Any], samples: dict[str, Any]) -> str:
     return "stored as " + ", ".join(stored[:4])
 
 
+def print_look(look: dict[str, Any], result: dict[str, Any] | None, samples: dict[str, Any], site: str = "") -> None:
+    """Print the score of each model of one look."""
+    which = f"look {look['number']} at {site + samples['name']!a}"
+    print(f"{which}: {score_of(result, samples) if result else 'no score'}")
+    for name, figures in (result or {}).get("others", {}).items():
+        print(f"{which}, other model {name!a}: {score_of(figures, samples)}")
+
+
+def leaf_of(body: bytes) -> str:
+    """The hash by which entries cite an entry."""
+    return sha256(b"\x00" + body).hexdigest()
+
+
+def follow(proof: dict[str, Any], size: int) -> tuple[bytes, bytes]:
+    """RFC 9162: an inclusion path gives the tree's root. Its left siblings give the root when that leaf was last."""
+    seq = proof["seq"]
+    heights = [each for each in range((size - 1).bit_length()) if (seq >> each) ^ 1 <= (size - 1) >> each]
+    require(0 <= seq < size and len(heights) == len(proof["path"]), "a custodian's proof does not fit its tree")
+    whole = start = bytes.fromhex(proof["leaf"])
+    for at, node in enumerate(map(bytes.fromhex, proof["path"])):
+        if (seq >> heights[at]) & 1:
+            whole = sha256(b"\x01" + node + whole).digest()
+            start = sha256(b"\x01" + node + start).digest()
+        else:
+            whole = sha256(b"\x01" + whole + node).digest()
+    return whole, start
+
+
+def read_excerpt(excerpt: dict[str, Any], key: str, seen: dict[str, list[Any]], what: str) -> dict[str, Any]:
+    """Check an offer or a receipt against its custodian's key and their others in ``seen``. Give its entries."""
+    _, size, root = signed_lines(bytes.fromhex(key), excerpt["checkpoint"].encode(), what)
+    roots = {}  # of the custodian's ledger, at each size that this excerpt proves
+    for proof in excerpt["proofs"]:
+        whole, roots[proof["seq"] + 1] = follow(proof, int(size))
+        require(whole == base64.b64decode(root), f"a proof in {what} does not lead to its checkpoint")
+    entries = {}
+    for each in excerpt["entries"]:
+        body = each["body"].encode()
+        require_signed(bytes.fromhex(key), bytes.fromhex(each["signature"]), body, f"an entry in {what}")
+        require(any(proof["leaf"] == leaf_of(body) for proof in excerpt["proofs"]), f"an entry in {what} has no proof")
+        entries[leaf_of(body)] = json.loads(body)
+    require(int(size) in roots, f"{what} lacks its last entry")
+    for other in seen.setdefault(key, []):
+        both = min(max(roots), max(other))
+        require(roots.get(both) == other.get(both), f"{what} shows that its custodian rewrote history")
+    seen[key].append(roots)
+    return entries
+
+
+def check_receipts(entries: dict[str, Any]) -> list[Any]:
+    """Check each custodian's offers and receipts. Give the arguments of ``print_look`` for each look in them."""
+    seen: dict[str, list[Any]] = {}
+    seals = {}
+    looks = []
+    for cited_as, entry in entries.items():
+        data = entry["data"]
+        if entry["kind"] == "site":
+            seals[cited_as], _ = read_excerpt(data["offer"], data["offer"]["key"], seen, "an offer").items()
+        if entry["kind"] == "receipt":
+            offered = entries[data["submission"]]["data"]["site"]
+            site = entries[offered]["data"]
+            what = f"the receipt in entry {entry['seq']}"
+            theirs = read_excerpt(data["receipt"], site["offer"]["key"], seen, what)
+            hashes = {each["kind"]: leaf for leaf, each in theirs.items()}
+            told = {each["kind"]: each["data"] for each in theirs.values()}
+            cited = [leaf_of(told["request"]["header"]["body"].encode()) == data["submission"]]
+            cited += [told[kind][other] == hashes[other] for kind, other in CITES.items() if kind in told]
+            is_explained = told["answer"]["refusal"] or told["answer"]["failure"]
+            require(all(cited) and ("result" in told) != bool(is_explained), f"{what} is not the answer to its request")
+            if "look" in told:
+                seal, sealed = seals[offered]
+                require(told["look"]["set"] == seal, f"{what} is of another set")
+                looks.append((told["look"], told.get("result"), sealed["data"], site["name"] + "/"))
+    return looks
+
+
 def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
     """Check the archive in ``folder``, and that it extends each of the checkpoints."""
     bodies = (folder / "entries.jsonl").read_bytes().splitlines()
@@ -95,17 +174,22 @@ def check(folder: Path | zipfile.Path, checkpoints: list[Path]) -> None:
         digest, name = line.split("  ", 1)
         require(sha256((folder / name).read_bytes()).hexdigest() == digest, f"{name!a} was edited")
 
+    by_hash = {leaf_of(body): entries[seq] for seq, body in enumerate(bodies)}
+    held_looks = check_receipts(by_hash)
+
     print(f"OK: {len(entries)} entries\nkey  {key.hex()}\nroot {roots[-1].hex()}")
-    by_hash = {sha256(b"\x00" + body).hexdigest(): entries[seq]["data"] for seq, body in enumerate(bodies)}
     results = {entry["data"]["look"]: entry["data"] for entry in entries if entry["kind"] == "result"}
-    for entry, cited_as in zip(entries, by_hash):  # noqa: B905 (strict= is newer than Python 3.8)
+    answered = {entry["data"]["submission"] for entry in entries if entry["kind"] == "receipt"}
+    for cited_as, entry in by_hash.items():
+        data = entry["data"]
         if entry["kind"] == "look":
-            samples = by_hash[entry["data"]["set"]]
-            result = results.get(cited_as)
-            which = f"look {entry['data']['number']} at {samples['name']!a}"
-            print(f"{which}: {score_of(result, samples) if result else 'no score'}")
-            for name, figures in (result or {}).get("others", {}).items():
-                print(f"{which}, other model {name!a}: {score_of(figures, samples)}")
+            print_look(data, results.get(cited_as), by_hash[data["set"]]["data"])
+        if entry["kind"] == "site":
+            print(f"site {data['name']!a}: ask its custodian whether their key is {data['offer']['key']!a}")
+        if entry["kind"] == "submit" and cited_as not in answered:
+            print(f"the request in entry {entry['seq']} to {by_hash[data['site']]['data']['name']!a} has NO RECEIPT")
+    for held in held_looks:
+        print_look(*held)
 
 
 if __name__ == "__main__":

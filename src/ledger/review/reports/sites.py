@@ -1,0 +1,88 @@
+"""What an author's report says of the custodians who held its test sets, and of each request to them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ledger.base.blocks import Block, Chart, Facts, Heading, Line, Table, Text, code, quiet, tag
+from ledger.base.wording import capitalised, when
+from ledger.findings.results import LookResult
+from ledger.protocol.exchange import answer_in_words
+from ledger.protocol.sites import Submission
+from ledger.review.reports import models, pictures
+from ledger.review.reports.content import Content, SetHistory
+from ledger.tasks.metrics import Metric
+
+
+def section(content: Content) -> Iterator[Block]:
+    """Yield the results of every site side by side, each request, and the custodians' keys."""
+    if not content.held_sets:
+        return
+    yield Heading(2, "Sites")
+    yield Text(
+        "A custodian held each of these test sets. They ran the frozen models on their own machine, and signed a "
+        "receipt with the figures. Other people's looks are counted as of that custodian's latest offer or receipt."
+    )
+    yield from _forests(content)
+    rows = [row for history in content.held_sets for row in _rows(history)]
+    yield Table(("Set", "Samples", "Look", "Model", "Standing", "Result"), rows)
+    if content.study.submissions:
+        yield Heading(3, "Requests")
+        yield Table(("Request", "Made", "For", "Models", "Outcome"), list(map(_request, content.study.submissions)))
+    yield Heading(3, "Custodians' keys")
+    yield Text("The sites' names are the author's. Ask each custodian whether this is their key.")
+    yield Facts([(name, code(key)) for name, key in {site.name: site.key for site in content.study.sites}.items()])
+
+
+def _rows(history: SetHistory) -> Iterator[list[Line]]:
+    """Yield a row for each model of each look at one site's set, or one row if it has had none."""
+    start = [history.samples.name, f"{history.samples.data.samples:,}"]
+    if not history.results:
+        yield [*start, "no receipt" if history.awaited else "none", "–", "–", "–"]
+    for result in history.results:
+        look = result.look
+        standing = tag(result.standing_in_words if result.score else look.status)
+        for name in look.lineup.models:
+            score = result.models.get(name)
+            figure = f"{score.measure} {score.with_interval()}" if score else "–"
+            yield [*start, history.which_look(look), models.named(look, name), standing, figure]
+
+
+def _request(submission: Submission) -> list[Line]:
+    outcome = answer_in_words(submission.receipt.answer) if submission.receipt else tag(submission.status)
+    look = [f", as {submission.look.id}"] if submission.look else []
+    made = quiet(when(submission.time))
+    return [submission.id, made, submission.site.set.name, submission.lineup.name, [outcome, *look]]
+
+
+def _forests(content: Content) -> Iterator[Chart]:
+    """Yield a forest plot for each model that was scored at several held sets. A model is known by its freezes."""
+    scored: dict[tuple[frozenset[str], Metric], list[tuple[LookResult, str]]] = defaultdict(list)
+    for result in (result for history in content.held_sets for result in history.scored):
+        for name, score in result.models.items():
+            model = frozenset(freeze.identity for freeze in result.look.lineup.models[name])
+            scored[model, score.headline].append((result, name))
+    for (_, metric), found in scored.items():
+        if len({result.look.set for result, _ in found}) > 1:
+            yield from _forest(metric, found)
+
+
+def _forest(metric: Metric, found: list[tuple[LookResult, str]]) -> Iterator[Chart]:
+    estimates = []
+    missing = []
+    for result, name in found:
+        score = result.models[name]
+        if metric in score.reported:
+            label = f"{result.look.id} ({score.n:,})"
+            estimates.append(pictures.estimate(score, metric, label, result.standing or "", with_interval=True))
+        else:
+            missing.append(result.look.id)
+    result, name = found[0]
+    score = result.models[name]
+    caption = f"{capitalised(score.name_of(metric))} of {models.named(result.look, name)} by site, with its size."
+    if any(each.interval for each in estimates):
+        caption += " Bars are 95% intervals."
+    caption += " Sites are not pooled."
+    if missing:
+        caption += f" There is no figure for {', '.join(missing)}."
+    if estimates:
+        yield Chart(caption, estimates, metric.spec.shown_as == "percent")
