@@ -38,7 +38,7 @@ class Subgroup(NamedTuple, Generic[Figures]):
     result: Figures
 
 
-class Measured:
+class MetricValues:
     """One model's figures on one set or subgroup. ``Result`` adds what a report says of them."""
 
     def __init__(self, metrics: Sequence[MetricSpec], evaluation: Evaluation, scoring: Scoring) -> None:

@@ -11,7 +11,7 @@ from ledger.base.types import Json
 from ledger.base.wording import capitalised, count, some
 from ledger.tasks import plausibility, result_tables
 from ledger.tasks.comparisons import Comparison
-from ledger.tasks.measured import Measured
+from ledger.tasks.measured import MetricValues
 from ledger.tasks.metrics import Ends, Metric, Undefined, Value
 
 _GROUPS_LISTED = 6
@@ -19,7 +19,7 @@ _METRICS_IN_BRIEF = 3
 _LINE_WIDTH = 100
 
 
-class Result(Measured):
+class Result(MetricValues):
     """One model's figures as JSON and in words. A task with counts of its own adds to this in a subclass."""
 
     correct: int | None = None

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ledger.base.blocks import Table
 from ledger.base.wording import capitalised
-from ledger.tasks.measured import NO_FIGURE, Measured
+from ledger.tasks.measured import NO_FIGURE, MetricValues
 from ledger.tasks.metrics import Metric
 
 _SUBGROUPS_ACROSS = 4
 
 
-def every_metric(result: Measured) -> Iterator[Table]:
+def every_metric(result: MetricValues) -> Iterator[Table]:
     """Yield a table of each metric with its interval, unless there is only one."""
     if len(result.reported) > 1:
         rows = [[capitalised(result.name_of(metric)), result.with_spread(metric)] for metric in result.reported]
@@ -18,7 +18,7 @@ def every_metric(result: Measured) -> Iterator[Table]:
         yield Table(header, rows, 1, "Every metric", "grid")
 
 
-def by_class(result: Measured) -> Iterator[Table]:
+def by_class(result: MetricValues) -> Iterator[Table]:
     """Yield a table of the metrics that each class has, if there are any."""
     specs = [spec for spec in result.metrics if spec.arity == 1 and spec.has_interval]
     rows = [[name, *(result.with_interval(spec.of(name)) for spec in specs)] for name in result.arguments]
@@ -27,7 +27,7 @@ def by_class(result: Measured) -> Iterator[Table]:
         yield Table(header, rows, 1, _caption("class", [result]), "grid")
 
 
-def by_subgroup(result: Measured) -> Iterator[Table]:
+def by_subgroup(result: MetricValues) -> Iterator[Table]:
     """Yield every metric of every subgroup, with a few subgroups to a table."""
     for by, subgroups in result.subgroups_by_column.items():
         for start in range(0, len(subgroups), _SUBGROUPS_ACROSS):
@@ -39,16 +39,16 @@ def by_subgroup(result: Measured) -> Iterator[Table]:
             yield Table(["Metric", *names], rows, 1, _caption(by, parts), "grid")
 
 
-def by_subgroup_in_brief(result: Measured, metrics: Sequence[Metric]) -> Iterator[Table]:
+def by_subgroup_in_brief(result: MetricValues, metrics: Sequence[Metric]) -> Iterator[Table]:
     """Yield a table for each column that the plan's ``by`` names, with a row for each subgroup."""
     for by, subgroups in result.subgroups_by_column.items():
         rows = [[name, f"{part.n:,}", *map(part.with_interval, metrics)] for name, part in subgroups.items()]
         yield Table([by, _units(result), *(capitalised(result.name_of(each)) for each in metrics)], rows, 1)
 
 
-def _units(result: Measured) -> str:
+def _units(result: MetricValues) -> str:
     return f"{result.scoring.unit.capitalize()}s"
 
 
-def _caption(by: str, parts: Sequence[Measured]) -> str:
+def _caption(by: str, parts: Sequence[MetricValues]) -> str:
     return f"By {by}, with {'95%' if any(part.has_intervals for part in parts) else 'no'} intervals"
