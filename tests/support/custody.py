@@ -8,15 +8,18 @@
 """
 
 import contextlib
+import functools
 import json
 import os
 import zipfile
 from pathlib import Path
 from unittest import mock
 
-from support.tables import READ, WRITE, patients, write_table
-
 import ledger
+from ledger.keeper.store import Store
+from ledger.log import merkle
+from ledger.log.entries import Entry, canonical
+from support.tables import READ, WRITE, patients, write_table
 
 COLUMNS = ("--id", "patient", "--target", "ill")
 PREDICTION = 'predictions:\n  - {id: P1, text: It ranks., when: ["auroc > 0.6"]}'
@@ -83,10 +86,10 @@ class Party:
         self("plan", "add", self.write(f"plans/{name}.md", f"---\n{terms}\n---\nWhy.\n"), *options)
         return self
 
-    def freeze(self, name="v1", check="", call='"p_1": row["guess"]', options=()):
+    def freeze(self, name="v1", check="", call='"p_1": row["guess"]', options=(), python="python -S"):
         """Freeze a model that runs `check` on its `rows` and then writes `call` for each."""
         script = self.write(f"{name}.py", f"# {name}\n{READ}{SEALED}{check}{WRITE.format(id='patient', call=call)}")
-        self("freeze", script, "--name", name, "--run", f"python -S {script} {{inputs}} {{output}}", *options)
+        self("freeze", script, "--name", name, "--run", f"{python} {script} {{inputs}} {{output}}", *options)
         return self
 
     def ready(self, check="", terms=PREDICTION):
@@ -130,3 +133,27 @@ def repack(path, files):
 def entries_in(receipt):
     """The entries of a receipt's file, as JSON."""
     return [json.loads(each["body"]) for each in json.loads(members(receipt)["receipt.json"])["entries"]]
+
+
+def rewritten(party, change, signer=None):
+    """The party's entries signed anew, after `change(kind, data)` has edited each in place.
+
+    Returns the entries, and the function that signs.
+    """
+    study = party.study()
+    signer = signer or party
+    sign = functools.partial(Store(signer.keeper).sign, signer.study().id)
+    tree = merkle.Tree()
+    hashes = {}
+    entries = []
+    for entry in study.entries:
+        text = entry.body.decode()
+        for old, new in hashes.items():
+            text = text.replace(old, new)
+        fields = json.loads(text) | {"previous": tree.root().hex()}
+        change(entry.kind, fields["data"])
+        body = canonical(fields)
+        entries.append(Entry.read(body, sign(body), entry.seq))
+        hashes[entry.hash] = entries[-1].hash
+        tree.append(bytes.fromhex(entries[-1].hash))
+    return entries, sign

@@ -54,6 +54,21 @@ def prints_of_file(path: Path) -> RowPrints | None:
     return prints if prints and prints.size else None
 
 
+def size_as_text(path: Path, most: int) -> int | None:
+    """Return how many bytes a file has once it is decompressed, counting no further than ``most``.
+
+    Returns:
+        The size, or None for Parquet, whose size cannot be told without reading it, and for a file that is damaged.
+    """
+    with path.open("rb") as stream:
+        magic = stream.read(8)
+    opener = next((each for start, each in _OPENERS.items() if magic.startswith(start)), open)
+    with suppress(*_DAMAGE), opener(path, "rb") as stream:
+        if not stream.read(4).startswith(b"PAR1"):
+            return min(most, path.stat().st_size) if opener is open else int(stream.seek(most))
+    return None
+
+
 def _blocks(rows: LooseRows, width: int) -> Iterator[list[Sequence[Any]]]:
     while some := list(islice(rows, _BLOCK_CELLS // width)):
         even = (row if len(row) == width else [*row, *[""] * width][:width] for row in some)

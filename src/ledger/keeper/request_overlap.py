@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ledger.data import loose_tables
 from ledger.data.fingerprints import Fingerprints
 from ledger.data.row_prints import ColumnPrints, RowPrints
 from ledger.keeper import manifests, row_overlap
@@ -20,6 +21,8 @@ from ledger.protocol.study import Study
 from ledger.runners import salted_tag
 
 _HASH = np.dtype("<u8")
+_MOST_COLUMNS = 65_536
+_MOST_SEARCHED = 16 << 20
 
 
 def to_send(store: Store, study: Study, freeze: Freeze, rows: bool, add: Callable[[bytes], str]) -> SentTraining | None:
@@ -61,7 +64,9 @@ def to_send(store: Store, study: Study, freeze: Freeze, rows: bool, add: Callabl
 def is_sound(training: SentTraining, sizes: Mapping[str, int]) -> bool:
     """Return True if the files that ``training`` names are among those with these ``sizes``, and fit it."""
     fits = (
-        table.size > 0 and table.columns and sizes.get(table.hashes) == table.size * len(table.columns) * _HASH.itemsize
+        table.size > 0
+        and 0 < len(table.columns) <= _MOST_COLUMNS
+        and sizes.get(table.hashes) == table.size * len(table.columns) * _HASH.itemsize
         for table in training.tables
     )
     return training.fingerprints in sizes and all(fits) and len(training.groups) <= 2 and len(training.tables) <= 100
@@ -108,6 +113,18 @@ def _prints(table: SentTable, data: bytes) -> RowPrints:
 
 
 def hold_sealed_samples(store: Store, study: Study, files: Mapping[str, Path]) -> bool:
-    """Return True if any of an author's frozen ``files`` is a sealed sample or mask, or holds sealed rows."""
-    overlap = OverlapChecker(store, study).sealed_files(files)
-    return bool(overlap.certain or overlap.doubtful)
+    """Return True if any of an author's frozen ``files`` is a sealed sample or mask, or holds sealed rows.
+
+    Rows are read into this process, outside any cap. So only so many bytes are searched for them, smallest file first.
+    """
+    room = _MOST_SEARCHED
+    searched = {}
+    for name, path in sorted(files.items(), key=lambda each: each[1].stat().st_size):
+        size = loose_tables.size_as_text(path, room)
+        room -= min(size, room) if size is not None else 0
+        if size is not None and room:
+            searched[name] = path
+    others = {name: path for name, path in files.items() if name not in searched}
+    checker = OverlapChecker(store, study)
+    found = (checker.sealed_files(searched), checker.sealed_files(others, rows_too=False))
+    return any(each.certain or each.doubtful for each in found)

@@ -11,7 +11,9 @@ from ledger.protocol import custody_rules, payloads, plausibility, rules, standi
 from ledger.protocol.custody_payloads import (
     AuthorAdded,
     AuthorRemoved,
+    FailureCode,
     ReceiptReceived,
+    Refusal,
     RequestAnswered,
     RequestReceived,
     RequestSubmitted,
@@ -127,7 +129,7 @@ class _Answer(EntryKind[RequestAnswered]):
         return Story(f"Request {study.cited(Request, record.data.request).id}", answer_in_words(record.data))
 
 
-def answer_to(study: Study, request: Request, refusal: Any = None, failure: Any = None) -> RequestAnswered:
+def answer_to(study: Study, request: Request, refusal: Refusal | None, failure: FailureCode | None) -> RequestAnswered:
     """Return the answer to a request that was scored, or else that has this ``refusal`` or this ``failure``."""
     look = request.look
     standing: Any = standings.standing(study, look) if look and look.result else None
@@ -232,13 +234,14 @@ class _Receipt(EntryKind[ReceiptReceived]):
         return Record(entry, data)
 
     def line(self, study: Study, record: Record[ReceiptReceived]) -> str:
-        return " ".join(filter(None, self.story(study, record)))
+        subject, event, standing = self.story(study, record)
+        return f"{subject.partition(' ')[2]}: {event}" + (f", {standing}" if standing else "")
 
     def story(self, study: Study, record: Record[ReceiptReceived]) -> Story:
         submission = study.cited(Submission, record.data.submission)
         look = submission.look
         if look and look.result:
-            return Story(f"Look {look.id}", f"scored {look.score.in_brief},", standings.in_words(study, look))
+            return Story(f"Look {look.id}", f"scored {look.score.in_brief}", standings.in_words(study, look))
         assert submission.receipt
         return Story(f"Request {submission.id}", answer_in_words(submission.receipt.answer))
 
@@ -251,7 +254,7 @@ def _held_look(submission: Submission, receipt: Receipt, begun: payloads.LookBeg
         look.add_step(Record(entry, payloads.LookFailed(look.hash, answer_in_words(receipt.answer))))
         return look
     for freeze in lineup.freezes:  # the calls stay with the custodian, who can use them again for a baseline
-        look.add_step(Record(entry, payloads.CallsCommitted(look.hash, "", "", "", freeze.hash)))
+        look.add_step(Record(submission.entry, payloads.CallsCommitted(look.hash, "", "", "", freeze.hash)))
     look.add_step(Record(entry, receipt.result))
     return look
 

@@ -8,7 +8,7 @@ from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.log.entries import ledger_id
 from ledger.log.excerpts import Excerpt
 from ledger.protocol import custody_payloads, payloads, rules
-from ledger.protocol.exchange import Offer, Receipt, RequestHeader
+from ledger.protocol.exchange import LONGEST_MESSAGE, Offer, Receipt, RequestHeader
 from ledger.protocol.names import valid_name
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Author, Lineup, Record, Request, SampleSet
@@ -20,7 +20,6 @@ RULE = 14
 MOST_OTHER_CLASSES = 32
 """Each class that a model may call adds a column of counts to its result, so a request may name only so many."""
 MOST_FILES = 100_000
-_LONGEST_MESSAGE = 2000
 _LONGEST_COMMAND = 100_000
 
 
@@ -33,7 +32,7 @@ class RequestRefusedError(RefusedError):
 
     def __init__(self, code: custody_payloads.RefusalCode, message: str) -> None:
         super().__init__(RULE, message)
-        self.refusal = custody_payloads.Refusal(code, message[:_LONGEST_MESSAGE])
+        self.refusal = custody_payloads.Refusal(code, message[:LONGEST_MESSAGE])
 
 
 def party_name(name: str, noun: str) -> str:
@@ -248,6 +247,8 @@ def may_add_site(study: Study, name: str, offer: Offer) -> None:
     valid_name(offer.seal.name, "set")
     if offer.seal.task not in TASKS:
         raise InputError(f"the offer's task, {offer.seal.task[:40]!r}, is not known here. Upgrade look-ledger.")
+    if not _could_be_true(offer):
+        raise VerificationError("it describes a set or a scorer that no ledger could have.")
     scorer = offer.data.terms.scorer
     listed = {f"scorer/{file}": digest for file, digest in scorer.files.items()} if scorer else {}
     if not (are_plain_paths(offer.data.files) and listed.items() <= offer.data.files.items()):
@@ -265,6 +266,19 @@ def may_add_site(study: Study, name: str, offer: Offer) -> None:
         ):
             raise VerificationError("it gives an earlier set's name to another set: the custodian rewrote history.")
     _check_history(study, offer.excerpt)
+
+
+def _could_be_true(offer: Offer) -> bool:
+    seal = offer.seal
+    scorer = offer.data.terms.scorer
+    counts = (seal.samples, seal.distinct, seal.groups or 0, seal.ungrouped, seal.budget or 0, offer.data.looks)
+    names = [scorer.scorer, *scorer.figures] if scorer else []
+    return (
+        all(0 <= each < 2**40 for each in counts)
+        and 0 < (seal.groups or 0) + seal.ungrouped <= seal.samples
+        and bool(offer.data.inputs) == (seal.layout == "rows")
+        and all(name.isprintable() for name in names)
+    )
 
 
 def classes_to_name(study: Study, samples: SampleSet, lineup: Lineup) -> list[str]:

@@ -16,6 +16,7 @@ from ledger.protocol import custody_payloads, payloads, upgrades
 
 _Payload = TypeVar("_Payload", bound=payloads.Payload)
 
+LONGEST_MESSAGE = 2000
 FAILURES: dict[custody_payloads.FailureCode, str] = {
     "rehearsal": "the model or the scorer failed at the custodian's rehearsal, before any sealed sample was opened",
     "model": "the model failed on the sealed samples, or gave calls that cannot be scored",
@@ -178,5 +179,6 @@ def outcome_of(answer: custody_payloads.RequestAnswered) -> Literal["scored", "r
 def answer_in_words(answer: custody_payloads.RequestAnswered) -> str:
     """Return how a request ended, with the code and the cause if it gave no score."""
     if answer.refusal:
-        return f"refused ({answer.refusal.code}): {answer.refusal.message.removesuffix('.')}"
+        message = " ".join(answer.refusal.message[:LONGEST_MESSAGE].split())  # it cannot pass for lines of ours
+        return f"refused ({answer.refusal.code}): {message.removesuffix('.')}"
     return f"failed ({answer.failure}): {FAILURES[answer.failure]}" if answer.failure else "scored"

@@ -111,7 +111,7 @@ def answer(
         if found.answer:
             return found
         refusal = found.data.refusal
-        failure = None
+        failure: FailureCode | None = None
         if refusal is None and not _has_ended(found.look):
             try:
                 if decline:
@@ -159,7 +159,7 @@ def _failure_of(look: Look) -> FailureCode | None:
     return "cap" if reason.startswith(("timed out", "passed its cap")) else "model"
 
 
-def _record_answer(project: Project, request: str, refusal: Refusal | None, failure: str | None) -> Request:
+def _record_answer(project: Project, request: str, refusal: Refusal | None, failure: FailureCode | None) -> Request:
     with project.writing() as transaction:
         found = transaction.study.cited(Request, request)
         if found.look and not refusal:

@@ -9,12 +9,14 @@ from ledger.base.stored_paths import place_in
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.findings.results import LookResult
 from ledger.keeper.exchanging import OfferExamples
-from ledger.protocol import custody_rules
+from ledger.log.entries import canonical
+from ledger.protocol import custody_rules, kinds
 from ledger.protocol.custody_payloads import ReceiptReceived, SiteAdded
 from ledger.protocol.exchange import Offer, answer_in_words
 from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.sites import Site, Submission
 from ledger.protocol.study import Study
+from ledger.tasks import result_tables
 from ledger.workflow import exchange_files
 from ledger.workflow.project import Project
 
@@ -105,8 +107,27 @@ def receive(project: Project, receipt: str | Path) -> LookResult:
                     "this ledger does not record its request." if is_ours else "it answers another author's request."
                 )
             if not (submission.receipt and submission.receipt.excerpt == found.excerpt):
-                transaction.append(ReceiptReceived(submission.hash, found.excerpt))
+                received = ReceiptReceived(submission.hash, found.excerpt)
+                _check_it_can_be_shown(study, received)
+                transaction.append(received)
     return _result_of(study, submission)
+
+
+def _check_it_can_be_shown(study: Study, received: ReceiptReceived) -> None:
+    """An entry is permanent, so a result that would break every later report must not get in. Try it on a copy."""
+    kind = kinds.KINDS[received.kind]
+    trial = kinds.replay(study.entries)
+    kind.check(trial, received)
+    kind.apply(trial, trial.entries[-1], received)
+    look = trial.cited(Submission, received.submission).look
+    try:
+        if look and look.result:
+            canonical(LookResult(trial, look).to_json())
+            for score in look.scoreboard.results.values():
+                _ = [score.in_brief, *score.printout(), *score.tables(), *result_tables.by_subgroup(score)]
+            _ = list(look.scoreboard.tables())
+    except Exception:
+        raise VerificationError("its result has figures that cannot be read.") from None
 
 
 def _result_of(study: Study, submission: Submission) -> LookResult:
