@@ -128,9 +128,19 @@ def _awaited(study: Study, site: Site, freeze: str | None, plan: str | None) -> 
 
 def _same(study: Study, site: Site, lineup: Lineup, options: RequestOptions) -> Submission | None:
     """The request with no receipt that asks just this. The study may have been read again since ``lineup`` was."""
-    asked = (site.offer.hash, lineup.plan.hash, [each.hash for each in lineup.freezes], options)
+    asked = (
+        site.offer.data.set,
+        site.offer.data.terms,
+        lineup.plan.hash,
+        [each.hash for each in lineup.freezes],
+        options,
+    )
     for each in study.submissions:
-        if not each.receipt and (each.data.offer, each.data.plan, each.data.freezes, each.data.options) == asked:
+        offered = each.site.offer.data  # a later offer on the same terms leaves the earlier one standing
+        if (
+            not each.receipt
+            and (offered.set, offered.terms, each.data.plan, each.data.freezes, each.data.options) == asked
+        ):
             return each
     return None
 
