@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ from ledger.data import fingerprints, sources
 from ledger.data.groups import group_of
 from ledger.errors import InputError, RefusedError
 from ledger.guard import Guard
+from ledger.workflow.demo import run_step
 
 PLAN = """\
 ---
@@ -137,24 +136,5 @@ class _Player:
     show: Callable[[str], None]
 
     def run(self, *words: str, expected: int = 0) -> None:
-        command = shlex.join(words)
-        self.show(f"$ {command}")
-        # LEDGER_DB, or a look's token, would point these commands at the user's own study.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("LEDGER_")}
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", *words],
-            cwd=self.demo.folder,
-            env=inherited | {"LEDGER_HOME": str(self.demo.keeper), "PYTHONIOENCODING": "utf-8"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if expected else None,  # a refusal belongs in the transcript
-            encoding="utf-8",
-        )
-        if done.stdout:
-            self.show(done.stdout.rstrip())
-        self.demo.steps.append(DemoStep(command, done.returncode, done.stdout))
-        if done.returncode != expected:
-            raise InputError(
-                f"the demo stopped: `{command}` exited with {done.returncode}, not {expected}. "
-                "Put right what it names above, and run the demo again in a new folder."
-            )
+        output = run_step(words, self.demo.folder, self.demo.keeper, self.show, expected)
+        self.demo.steps.append(DemoStep(shlex.join(words), expected, output))

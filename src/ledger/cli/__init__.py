@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from ledger import terminal
-from ledger.cli import author, claims, custodian, keeper, look, prepare, report, serve, sets, status, verify
+from ledger.cli import author, claims, custodian, demo, keeper, look, prepare, report, serve, sets, status, verify
 from ledger.execution import python_choice
 
 app = terminal.commands("Show that a score was not tuned on the test set: plan, seal, freeze, look once, report.")
-for module in (prepare, sets, look, status, claims, report, verify, author, custodian, serve, keeper):
+for module in (prepare, sets, look, status, claims, report, verify, author, custodian, serve, keeper, demo):
     app.add_typer(module.app)
 
 

@@ -64,6 +64,7 @@ def test_a_reviewer_verifies_the_archive_both_ways_with_no_keeper(busy, files, c
         "zipfile",
         "hashlib",
         "pathlib",
+        "typing",
         "cryptography",
     }
 

@@ -82,6 +82,7 @@ def test_the_authors_report_says_who_held_the_set_and_names_a_missing_receipt(cl
         text = report(north, format).replace("\\allowbreak{}", "")
         assert key in text and "no receipt for R2" in text
         assert not re.search("originals were|and readable|keeper's key|the author (stated|did not state)", text)
+    assert hospital("key").stdout.strip() in report(north, "md")
     assert [row["status"] for row in rows_of(north, "submission")] == ["scored", "no receipt"]
 
     assert r"\ledgerdefine{hospital/sealed:0 auroc}" in report(north, "macros")

@@ -6,6 +6,7 @@ from ledger.base.blocks import Block, Facts, Heading, Line, Table, Text, code, q
 from ledger.base.wording import when
 from ledger.findings.custody import author_summary
 from ledger.findings.results import LookResult
+from ledger.log.checkpoints import verifier_of
 from ledger.protocol.exchange import answer_in_words
 from ledger.protocol.records import Author, Request
 from ledger.protocol.study import Study
@@ -28,7 +29,7 @@ def section(content: Content) -> Iterator[Block]:
         yield Heading(3, "Requests")
         yield Table(("Request", "Received", "For", "Outcome"), [_request(study, each) for each in study.requests])
     yield Heading(3, "Authors' keys")
-    yield Facts([(author.name, code(key)) for key, author in study.authors.items()])
+    yield Facts([(author.name, code(str(verifier_of(bytes.fromhex(key))))) for key, author in study.authors.items()])
 
 
 def _author(study: Study, author: Author) -> list[Line]:

@@ -179,7 +179,7 @@ def _of_set(history: SetHistory) -> Iterator[str]:
 
 
 def _of_sites(content: Content) -> Iterator[str]:
-    for name, key in {site.name: site.key for site in content.study.sites}.items():
+    for name, key in content.site_keys.items():
         yield f"Who the site “{name}” is: ask its custodian whether their key is {key}."
     for history in content.held_sets:
         if history.awaited:

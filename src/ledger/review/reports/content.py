@@ -14,6 +14,7 @@ from ledger.findings.hypotheses import Hypothesis, hypotheses_of, site_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of
 from ledger.findings.summaries import freeze_summary, plan_summary, set_summary
 from ledger.findings.timestamps import Timestamp
+from ledger.log.checkpoints import verifier_of
 from ledger.protocol import payloads, standings
 from ledger.protocol.records import Event, Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.sites import Submission
@@ -211,6 +212,11 @@ class Content:
     def held_sets(self) -> list[SetHistory]:
         """The test sets that custodians hold."""
         return [history for history in self.sets if history.samples.custodian]
+
+    @property
+    def site_keys(self) -> dict[str, str]:
+        """Each custodian's key as their ``ledger key`` prints it, by the name of their site."""
+        return {site.name: str(verifier_of(bytes.fromhex(site.key))) for site in self.study.sites}
 
     def history_of(self, look: Look) -> SetHistory:
         """Return the history of the set that a look was taken at."""

@@ -86,7 +86,7 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
 
 def _of_custody(content: Content) -> Iterator[Said]:
     study = content.study
-    if sites := list(dict.fromkeys(site.name for site in study.sites)):
+    if sites := list(content.site_keys):
         held = f"Test data were held by {count(len(sites), 'custodian')}"
         yield Said(
             f"{held}, who ran the models and returned only signed receipts with summary figures.",
@@ -227,7 +227,8 @@ def _interval_methods(measured: list[tuple[Result, Metric]]) -> str:
     named: dict[str, dict[str, None]] = defaultdict(dict)
     for score, metric in measured:
         if not isinstance(score.interval_of(metric), Undefined):
-            named[score.method_of(metric)][score.name_of(metric)] = None
+            over_seeds = " over seeds" if score.stored(metric).sd else ""
+            named[score.method_of(metric)][score.name_of(metric) + over_seeds] = None
     return "; ".join(f"{method} for {listed(list(names))}" for method, names in named.items())
 
 
@@ -248,12 +249,12 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
             f"Intervals take {units} as independent, and are {methods}.", f"Intervals are {main}." if main else ""
         )
     known = {score.method_of(metric) for score, metric in tested}
-    rest = [(score, metric) for score in scores for metric in score.reported]
+    rest = [(score, metric) for score in scores for metric in score.reported if (score, metric) not in tested]
     rest = [(score, metric) for score, metric in rest if not isinstance(score.interval_of(metric), Undefined)]
-    if others := [
-        each for each in dict.fromkeys(score.method_of(metric) for score, metric in rest) if each not in known
-    ]:
-        yield Said(f"Other metrics' intervals are {'; or '.join(each.rstrip(',') for each in others)}.")
+    used = dict.fromkeys(score.method_of(metric) for score, metric in rest)
+    if others := [each.rstrip(",") for each in used if each not in known]:
+        others += ["found as above"] if known & used.keys() else []
+        yield Said(f"Other metrics' intervals are {'; or '.join(others)}.")
     for history in described or content.sets:
         for reason in history.why_no_interval:
             yield Said(

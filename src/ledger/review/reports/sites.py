@@ -29,8 +29,8 @@ def section(content: Content) -> Iterator[Block]:
         yield Heading(3, "Requests")
         yield Table(("Request", "Made", "For", "Models", "Outcome"), list(map(_request, content.study.submissions)))
     yield Heading(3, "Custodians' keys")
-    yield Text("The sites' names are the author's. Ask each custodian whether this is their key.")
-    yield Facts([(name, code(key)) for name, key in {site.name: site.key for site in content.study.sites}.items()])
+    yield Text(["The sites' names are the author's. Ask each custodian whether ", code("ledger key"), " prints this."])
+    yield Facts([(name, code(key)) for name, key in content.site_keys.items()])
 
 
 def _rows(history: SetHistory) -> Iterator[list[Line]]:

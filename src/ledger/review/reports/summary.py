@@ -33,7 +33,7 @@ def section(content: Content) -> Iterator[Block]:
         Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
         Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
     ]
-    if holders := list(dict.fromkeys(site.name for site in study.sites)):
+    if holders := list(content.site_keys):
         masthead.append(Text([Span("Data held by ", "strong"), f"{caveats.listed(holders)}."]))
     if study.authors:
         heard = f"{count(len(study.requests), 'request')} from {count(len(study.authors), 'author')}"
