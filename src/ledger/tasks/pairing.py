@@ -44,9 +44,16 @@ class ModelEstimates:
         """Each metric's value and interval as a look stores them, with its standard deviation over any seeds."""
         found = resampling.stored_figures(self._estimators, self._units, self._draws)
         for metric in self._estimators if len(self._seeds) > 1 else ():
-            if found[str(metric)].value is not None:
-                values = np.array([self._value(seed[metric]) for seed in self._seeds])
-                found[str(metric)] = msgspec.structs.replace(found[str(metric)], sd=figures.stored(_spread(values)))
+            figure = found[str(metric)]
+            if figure.value is None:
+                continue
+            each = [seed[metric] for seed in self._seeds]
+            shares = [seed for seed in each if isinstance(seed, Proportion)]
+            reasons = (resampling.of_proportion(share, self._units).reason for share in shares)
+            if reason := next(filter(None, reasons), None):  # a mean has no interval where a seed alone has none
+                figure = StoredFigure(figure.value, reason=reason)
+            spread = _spread(np.array([self._value(seed) for seed in each]))
+            found[str(metric)] = msgspec.structs.replace(figure, sd=figures.stored(spread))
         return found
 
     def minus(self, other: "ModelEstimates") -> dict[str, StoredFigure]:
@@ -57,7 +64,10 @@ class ModelEstimates:
         units = self._units
         if units.shared and units.count < FEWEST_GROUPS:
             return {str(metric): StoredFigure(figures.stored(self._gap(other, metric))) for metric in both}
-        found = {metric: None if units.shared else self._by_formula(other, metric) for metric in both}
+        found = {
+            metric: self._without_interval(other, metric) if units.shared else self._by_formula(other, metric)
+            for metric in both
+        }
         resampled = [metric for metric in both if found[metric] is None]
         ours = self._resampled(resampled)
         theirs = other._resampled(resampled)
@@ -81,6 +91,11 @@ class ModelEstimates:
         ours = self._value(self._estimators[metric])
         theirs = other._value(other._estimators[metric])
         return 0.0 if math.isclose(ours, theirs, rel_tol=1e-12, abs_tol=1e-300) else ours - theirs
+
+    def _without_interval(self, other: "ModelEstimates", metric: Metric) -> StoredFigure | None:
+        """The bare difference, if either model's own figure rests on too few groups for an interval."""
+        reason = self.figures[str(metric)].reason or other.figures[str(metric)].reason
+        return StoredFigure(figures.stored(self._gap(other, metric)), reason=reason) if reason else None
 
     def _by_formula(self, other: "ModelEstimates", metric: Metric) -> StoredFigure | None:
         """The comparison of independent samples, where a test needs no resampling."""

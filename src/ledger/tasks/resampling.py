@@ -117,7 +117,7 @@ def stored_figures(
         if isinstance(estimator, Undefined):
             figure = StoredFigure(reason=estimator.reason)
         elif isinstance(estimator, Proportion):
-            figure = _of_proportion(estimator, units)
+            figure = of_proportion(estimator, units)
         elif not math.isfinite(value := float(value_of(estimator, np.ones((1, units.n)))[0])):
             figure = StoredFigure(reason="it does not exist for these targets and calls")
         elif not has_intervals:
@@ -141,7 +141,8 @@ def hits_and_among(proportion: Proportion) -> tuple[Array, Array]:
     return proportion.hits & among, among
 
 
-def _of_proportion(proportion: Proportion, units: Units) -> StoredFigure:
+def of_proportion(proportion: Proportion, units: Units) -> StoredFigure:
+    """Return a proportion as a look stores it: its counts, with what its interval needs or why it has none."""
     hits, among = hits_and_among(proportion)
     if not among.any():
         return StoredFigure(reason="there is no sample for it to be a share of")

@@ -81,3 +81,16 @@ def test_equal_models_do_not_differ_and_too_few_groups_give_no_test():
 def test_one_of_two_equal_models_seems_better_about_one_time_in_forty(groups, sets, least, most):
     simulation = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/differences.py"))
     assert all(least <= share <= most for share in simulation["false_support"](groups, sets).values())
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_a_share_from_under_five_groups_has_no_interval_in_a_mean_or_a_difference(seeds):
+    targets = "a" * 20 + "b" * 80
+    ours = labelled("a" * 19 + "b" * 81)
+    theirs = labelled("ab" * 10 + "b" * 80)
+    groups = [f"g{at // 10}" for at in range(100)]
+    board = scoreboard_of("classification", targets, {"ours": [ours] * seeds, "theirs": [theirs] * seeds}, groups)
+    assert value(board, "recall[a].diff", "ours") == Fraction(9, 20)
+    for metric in ("recall[a].low", "recall[a].diff.low", "recall[a].diff.p"):
+        assert "under 5 groups" in value(board, metric, "ours").reason
+    assert isinstance(value(board, "accuracy.diff.low", "ours"), Fraction)
