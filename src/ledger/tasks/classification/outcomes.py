@@ -159,12 +159,11 @@ class Classes(Outcomes):
             name = self.names[self.second]
             true, false = (np.cumsum([side[part].sum() for part in parts[::-1]]) for side in (is_second, ~is_second))
             curve = bins.series(name, false / false[-1], true / true[-1], map(len, parts[::-1]))
-            plots.append(Plot("roc", f"ROC curve for {name}", "1 − specificity", "Sensitivity", [curve]))
+            plots.append(Plot("roc", f"ROC curve for the class “{name}”", "1 − specificity", "Sensitivity", [curve]))
             if self.probability is not None:  # in the same bins, or the difference of two could hold one sample
                 points = bins.means(name, parts, self.probability[:, self.second], is_second)
-                plots.append(
-                    Plot("calibration", f"Calibration for {name}", "Mean probability", "Observed share", [points])
-                )
+                title = f"Calibration for the class “{name}”"
+                plots.append(Plot("calibration", title, "Mean probability", "Observed share", [points]))
         elif self.probability is not None and self.labelled > 2:
             highest = self.probability.max(axis=1)
             if parts := bins.by_rank(highest):
