@@ -17,7 +17,13 @@ TASKS = {
     "regression": ("level", '"value": row["guess"]', "value"),
     "survival": ("level,fever", '"risk": row["guess"]', "risk"),
     "text": ("answer", '"text": row["guess"]', "text"),
+    "custom": ("answer", '"call": row["guess"]', "call"),
 }
+TALKATIVE_SCORER = """\
+def score(targets, calls):
+    print(targets)
+    return {"length": [len(str(target)) for target in targets]}
+"""
 
 
 def table(bench, name="test.csv", rows=None, **how):
@@ -29,8 +35,12 @@ def test_each_task_discloses_no_cell_until_its_release(bench, task):
     target, call, column = TASKS[task]
     rows = patients()
     bench("seal", table(bench), "--id", "patient", "--group", "ward", "--task", task, "--target", target)
-    freeze_model(bench, call)
-    assert bench.json("look")
+    Path("score.py").write_text(TALKATIVE_SCORER)
+    freeze_model(bench, call, terms="scorer: score.py:score\nfigures: [length]" if task == "custom" else "")
+    said = bench("look")
+    Path("report.printed").write_text(said.stdout + said.stderr)
+    for format in ("macros", "variables"):
+        bench("report", "--format", format, "-o", f"report.{format}")
     for suffix in ("md", "html", "json", "tex", "csv"):
         bench("report", "-o", f"report.{suffix}")
     bench("export", "-o", "bundle.zip")
