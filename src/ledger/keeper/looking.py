@@ -164,16 +164,19 @@ class _Steps:
         """Refuse whatever would spoil the look and can be seen beforehand."""
         commits = [commit for each in self.samples.looks if (commit := each.commit_of(each.freeze))]
         compared = filter(self.vault.holds, (commit.data.called for commit in commits))
-        earlier = (rules.earlier_calls(self.samples, self.lineup, freeze) for freeze in self.lineup.freezes)
-        for name in (*self.samples.entry.objects, *compared, *(commit.calls for commit in earlier if commit)):
+        for name in (*self.samples.entry.objects, *compared):
             self.vault.check(name)
+        for referee in self.referees:
+            if earlier := rules.earlier_calls(self.samples, self.lineup, referee.freeze):
+                self.vault.check(earlier.calls)
+                referee.check_earlier_calls(earlier)
         for model in self.models:
             for name in model.freeze.entry.objects:
                 self.vault.check(name)
             if self.samples.sealed and model.freeze.seq < self.samples.seq:  # it could not know what would be sealed
                 OverlapChecker(self.store, self.study).refuse_in_earlier_model(model.freeze, self.samples)
             model.referee.check_ready()
-        scoring.check_subgroups(self.vault, self.samples, self.lineup.terms_for(self.samples))
+        scoring.check_subgroups(self.vault, self.samples, self.lineup)
         if self.scorer:
             self.scorer.rehearse()
 

@@ -18,7 +18,7 @@ from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.tasks import scoring
 from ledger.tasks.evaluation import FEWEST_GROUPS, SMALLEST_SHOWN
-from ledger.tasks.output import ModelOutput
+from ledger.tasks.output import ModelOutput, OutputError
 from ledger.tasks.resampling import Units
 from ledger.tasks.scoreboard import subgroup_named
 from ledger.tasks.task import Calls, Expected
@@ -55,6 +55,16 @@ class Referee:
         """Raise ``InputError`` if it can be seen before the model runs that the look would be wasted."""
         if self._samples.sealed:
             self._task.check_ready(self._expected)
+
+    def check_earlier_calls(self, commit: payloads.CallsCommitted) -> None:
+        """Raise ``InputError`` if the calls of an earlier look, which this one uses again, cannot serve its plan."""
+        try:
+            self._task.check_calls(upgrades.current_calls(self._vault.open_json(commit.calls)), self._expected)
+        except OutputError as error:
+            raise InputError(
+                f"the freeze {self.freeze.name!r} has had its look, so its stored calls would be used again. Nothing "
+                f"was spent, since {error}."
+            ) from None
 
     def read(self, output: ModelOutput, is_secret: Callable[[str], bool]) -> Calls:
         """Read a model's output, without any route that ``is_secret``. Raises ``OutputError`` if it is faulty."""
@@ -125,10 +135,15 @@ def evaluate(vault: Vault, look: Look, calls: Mapping[str, Calls], scorer: PlanS
     return payloads.LookScored(look=look.hash, once=rules.once_key(look), others=found, **primary)
 
 
-def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan) -> None:
-    """Raise ``InputError`` if a prediction is about a subgroup that the look would not give. No target is used."""
+def check_subgroups(vault: Vault, samples: SampleSet, lineup: Lineup) -> None:
+    """Raise ``InputError`` if a look at a sealed set would not give the subgroups that its plan asks for.
+
+    No target is used, so this cannot tell whether a subgroup holds every class.
+    """
+    terms = lineup.terms_for(samples)
     about = [(each, each.subgroup) for each in terms.of_looks if each.subgroup]
-    if not about:
+    columns = () if lineup.plan.request else terms.by  # an author's plan may go to sites of any size
+    if not (samples.sealed and (about or columns)):
         return
     _, truth = _truth(vault, samples, terms, [None] * samples.data.samples)
     if terms.unit == "group":
@@ -148,6 +163,14 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan) -> None:
                 f"{refusal} the subgroup {by}={name} has under {FEWEST_GROUPS} groups, so it has no interval. Amend "
                 "the plan to test the figure itself."
             )
+    for by in (each for each in columns if each not in shown):
+        if any(scoring.subgroups_of({by: truth.columns[by]})):
+            cause = f"with those of an earlier column, they would single out under {SMALLEST_SHOWN} {terms.unit}s"
+        else:
+            cause = f"none of its values sets {SMALLEST_SHOWN} {terms.unit}s apart from {SMALLEST_SHOWN} others"
+        raise InputError(
+            f"the look would give no subgroups by {by!r}, so nothing was spent: {cause} (rule 8). Amend the plan."
+        )
 
 
 def _truth(vault: Vault, samples: SampleSet, terms: Plan, targets: Sequence[Any]) -> tuple[list[int], scoring.Truth]:

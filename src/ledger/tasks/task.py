@@ -121,6 +121,9 @@ class Task(ABC):
             OutputError: If it cannot be scored.
         """
 
+    def check_calls(self, calls: Calls, expected: Expected) -> None:  # noqa: B027 - most calls give every metric
+        """Raise ``OutputError`` if ``calls``, as ``read_calls`` once returned them, cannot give a needed metric."""
+
     def compared(self, calls: Calls) -> Calls:
         """Return as much of ``calls`` as later looks compare theirs with."""
         return {}

@@ -36,7 +36,8 @@ def look(
         plan: The plan to look under, in its latest version. Needed to choose among plans with ``models``, or to take a
             freeze on to a plan other than its own.
         resume: Try a failed look again, in place of beginning another.
-        as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs.
+        as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. A plan's
+            ``models`` implies this.
         accept_versions: A reason to accept changed versions of packages, or of a runner's code.
         sandbox: False runs the model without a sandbox, which reports will show.
         timeout: The seconds that each run of the model, or of the plan's scorer, may take.
@@ -62,6 +63,8 @@ def look(
         lineup = failed.lineup if failed else lineups.chosen(study, samples, freeze, plan)
         rules.may_look(study, samples, lineup)  # the keeper asks again, but this refusal matters more than those below
 
+    if samples.sealed and not failed:
+        _refuse_twins(lineup)
     mended = mending.mended_plan(study, failed) if failed else None
     running = [each for each in lineup.freezes if not rules.earlier_calls(samples, lineup, each)]
     checked = check_freezes(project, study, lineup, running, accept_versions, as_frozen, mended)
@@ -101,18 +104,23 @@ def check_freezes(
             study,
             each,
             accept_versions,
-            as_frozen=as_frozen or _is_overwritten(each, lineup),
+            as_frozen=as_frozen or lineup.is_planned,
             plan=mended or lineup.plan,
         )
         for each in running
     }
 
 
-def _is_overwritten(freeze: Freeze, lineup: Lineup) -> bool:
-    """True if a later freeze of the same look took the place of one of its files, as each seed's ``model.pkl`` does."""
-    ours = freeze.data.snapshot.files
-    later = (each.data.snapshot.files for each in lineup.freezes if each.seq > freeze.seq)
-    return any(name in ours and ours[name].sha256 != file.sha256 for files in later for name, file in files.items())
+def _refuse_twins(lineup: Lineup) -> None:
+    """Refuse one model under two names, which would pass for two seeds that agree, or for a baseline that ties."""
+    first_with: dict[str, Freeze] = {}
+    for freeze in lineup.freezes:
+        if (twin := first_with.setdefault(freeze.identity, freeze)) is not freeze:
+            raise InputError(
+                f"the freezes {twin.name!r} and {freeze.name!r} have the same files and command, so they are one "
+                "model. Nothing was spent. Freeze the other model under a new name, or give each seed its own "
+                "argument, and amend the plan's `models`."
+            )
 
 
 def _look_to_resume(samples: SampleSet, freeze: str | None, plan: str | None) -> Look:

@@ -12,6 +12,7 @@ from ledger.protocol.names import valid_name
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import PlanVersion, Recorded, SampleSet
 from ledger.protocol.study import Study
+from ledger.tasks.classification import metrics as classification_metrics
 from ledger.workflow import plan_template, scorers
 from ledger.workflow.project import Project
 
@@ -113,7 +114,23 @@ def add_plan(
         notes.append(f"`ledger look {waiting[-1].set.name} --resume` scores the calls of {waiting[-1].id} with it.")
     elif changed and not terms.models and any(freeze.plan is earlier for freeze in study.freezes):
         notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
-    return Recorded(plan, notes + _on_several_models(terms))
+    return Recorded(plan, notes + _on_several_models(terms) + _on_subgroups(terms))
+
+
+def _on_subgroups(terms: Plan) -> list[str]:
+    """A remark on the predictions that a subgroup's sealed targets could leave untested, which no check can foresee."""
+    need_classes = (*classification_metrics.NEED_A_RANKING, *classification_metrics.OF_TWO_CLASSES)
+    at_risk = [
+        each.id
+        for each in terms.of_looks
+        if each.where and any(when.metric.spec in need_classes or when.metric.arguments for when in each.when)
+    ]
+    if not at_risk:
+        return []
+    return [
+        f"{some(at_risk, 12)} will stay untested if the subgroup has too few samples of a class. That is sealed, so it "
+        "cannot be checked before the look."
+    ]
 
 
 def _on_several_models(terms: Plan) -> list[str]:

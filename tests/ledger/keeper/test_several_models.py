@@ -8,6 +8,7 @@ import ledger
 from ledger.errors import InputError, VerificationError
 from ledger.protocol import plans, plausibility
 from support.bench import GROUPS, write_set
+from support.tables import patients, write_table
 
 COPY = """\
 import csv, sys
@@ -208,3 +209,52 @@ def test_a_plan_whose_models_could_not_be_tested_is_refused(terms, cause):
 def test_plan_add_says_when_a_prediction_is_tested_on_several_models(bench):
     said = plan(bench, f"models: [base, full]\npredictions: [{BEATS}, {{when: accuracy > 0.7}}]")
     assert "P2 will be tested on each of base, full" in " ".join((said.stdout + said.stderr).split())
+
+
+def test_stored_calls_that_cannot_serve_the_next_plan_spend_nothing(bench):
+    bench.ready()
+    bench("look")
+    plan(bench, "models: [new, v1]\npredictions: [{model: new, against: v1, when: auroc.diff > 0}]", name="next")
+    chances = "header = ['file', 'p_TUM']; rows = [[name, int(call == 'TUM')] for name, call in rows]"
+    bench.freeze("new", chances, "--plan", "next", script="new.py")
+    refusal = " ".join(bench("look", code=1).stderr.split())
+    assert "'v1' has had its look" in refusal and "the plan tests auroc" in refusal
+    assert bench.kinds().count("look") == 1
+
+
+def test_models_run_as_frozen_and_no_model_counts_twice(bench):
+    two_models(bench, base="")
+    assert "they are one model" in " ".join(bench("look", code=1).stderr.split())
+    plan(bench, f"models: {{full: full, base: other}}\npredictions: [{BEATS}]", "--amend", "The wrong file.")
+    bench.freeze("other", ALWAYS_STR, script="base.py")
+    Path("full.py").write_text("raise SystemExit('work in progress')")
+    found = bench.json("look")
+    assert (found["standing"], found["verdicts"][0]["verdict"]) == ("confirmatory", "supported")
+
+
+def divided(path, seed):
+    """`town` is `site` but for two rows, and no two rows share an `age`."""
+    rows = [
+        {"id": row["patient"], "ill": row["ill"], "guess": row["guess"], "age": row["level"]}
+        | {"site": f"s{seed}{at < 30}", "town": f"t{at < 32}"}
+        for at, row in enumerate(patients(seed=seed))
+    ]
+    return write_table(path, rows)
+
+
+@pytest.mark.parametrize(("by", "cause"), [("site, town", "'town'.*earlier column"), ("age", "none of its values")])
+def test_a_column_that_would_give_no_subgroups_spends_nothing(bench, by, cause):
+    bench("seal", divided(bench.root / "test.csv", 0), "--id", "id", "--target", "ill")
+    plan(bench, f"by: [{by}]")
+    copying(bench, "full", "guess", "p_1")
+    with pytest.raises(InputError, match=cause):
+        ledger.look(ledger.Project.find())
+    assert "look" not in bench.kinds()
+
+
+def test_an_open_set_may_lack_a_predictions_subgroup(bench):
+    bench("data", "add", "train", divided(bench.root / "train.csv", 1), "--id", "id", "--target", "ill")
+    said = plan(bench, "predictions: [{where: {site: s0True}, when: auroc > 0.5}]")
+    assert "P1 will stay untested if the subgroup" in " ".join((said.stdout + said.stderr).split())
+    copying(bench, "full", "guess", "p_1")
+    assert bench.json("look", "train")["verdicts"][0]["verdict"] == "untested"

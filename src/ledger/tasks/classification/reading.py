@@ -83,7 +83,7 @@ def read_calls(output: ModelOutput, expected: Expected) -> Calls:
         calls["label"] = likeliest(calls, expected.scoring)
     if (routes := table.get("route")) is not None:
         calls["route"] = [None if route in NO_VALUE else str(route) for route in routes]
-    _check_serves_the_plan(calls, expected, names)
+    check_serves_the_plan(calls, expected)
     return calls
 
 
@@ -195,12 +195,12 @@ def _run_backwards(chances: Array, called: Array) -> bool:
     return 2 * sum(each * math.sqrt(n) < -_STANDARD_ERRORS for each in correlations) > len(correlations)
 
 
-def _check_serves_the_plan(calls: Calls, expected: Expected, names: ClassNames) -> None:
+def check_serves_the_plan(calls: Calls, expected: Expected) -> None:
     """A plan's only look must not be spent on a model that cannot give a figure that the plan tests."""
     scoring = expected.scoring
     columns = [name[2:] for name, cells in calls.items() if name.startswith("p_") and None not in cells]
     with_probabilities = (
-        f"probabilities for every sample. Have it write {some([f'p_{name}' for name in names.labelled])}"
+        f"probabilities for every sample. Have it write {some([f'p_{name}' for name in sorted(scoring.classes)])}"
     )
     if scoring.unit == "group" and not (columns or "score" in calls):
         raise OutputError(f"the plan averages each group's calls, but the model did not give {with_probabilities}")

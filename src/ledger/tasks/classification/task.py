@@ -72,6 +72,10 @@ class Classification(Task):
         """See ``Task``."""
         return reading.read_calls(output, expected)
 
+    def check_calls(self, calls: Calls, expected: Expected) -> None:
+        """See ``Task``."""
+        reading.check_serves_the_plan(calls, expected)
+
     def compared(self, calls: Calls) -> Calls:
         """See ``Task``."""
         return {"label": scored_labels(calls)} if "label" in calls else {}
