@@ -36,7 +36,7 @@ def imagined(project, results, *, frozen=0, claims=(), classes=None):
     freezes = [add("freeze", model | {"name": f"m{n}", "identity": f"{n:064x}"}) for n in range(len(results) + frozen)]
     looks = []
     for number, stored in enumerate(results):
-        begun = {"set": renamed[first.set.hash], "freeze": freezes[number], "number": number}
+        begun = {"set": renamed[first.set.hash], "freeze": freezes[number], "number": number, "plan": plan}
         looks.append(add("look", first.entry.data | begun))
         add("result", first.result.entry.data | stored | {"look": looks[-1]})
     for number, text, *predictions in claims:

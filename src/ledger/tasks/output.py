@@ -162,6 +162,7 @@ class ModelOutput:
         extra: Counter[str] = Counter()
         first_lines: dict[str, int] = {}
         naming = None
+        most_extra = max(2 * len(self.names), 10_000)
         for line, cells in rows:
             naming = self._naming_column(header) if naming is None else naming
             name = str(cells[naming]).lower()
@@ -171,6 +172,8 @@ class ModelOutput:
             if at is None or not is_known or lines[at]:
                 fault = "repeated" if is_known else "for no sample"
                 extra[fault] += 1
+                if extra.total() > most_extra:
+                    raise OutputError(f"the model's output has more than the limit of {most_extra:,} surplus rows")
                 first_lines.setdefault(fault, line)
                 faults[fault] = [*faults[fault], name][:5]
                 continue

@@ -73,7 +73,7 @@ def test_rows_of_a_sealed_set_stay_in_the_keeper(bench):
     with pytest.raises(ledger.RefusedError):
         holdings.rows(study.set("sealed"))
     with pytest.raises(ledger.RefusedError):
-        holdings.calls(study.looks[0])
+        holdings.calls(study.looks[0], study.freezes[0])
 
 
 def test_reading_changes_nothing_and_bringing_up_to_date_does(bench):

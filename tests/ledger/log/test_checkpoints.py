@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import threading
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -161,8 +162,8 @@ def test_a_checkpoint_may_have_sixteen_large_signatures_and_extension_lines(benc
     project = ledger.Project.find()
     verifier = Verifier.parse(bench.json("checkpoint")["key"])
     text = sent.read_text().partition("\n\n")[0] + "\n" + extension
-    with project.writing() as writer:
-        ours = signed_notes.sign(text, verifier, writer.sign).splitlines()[-1]
+    sign = partial(project.keeper._store.sign, project.study().id)
+    ours = signed_notes.sign(text, verifier, sign).splitlines()[-1]
     lines = [f"— witness.example/{n} {base64.b64encode(bytes([n]) * 4900).decode()}" for n in range(14)]
     lines.insert(0, f"— {verifier.name} {base64.b64encode(bytes(68)).decode()}")  # the same name, with another key
     lines.insert(place, ours)

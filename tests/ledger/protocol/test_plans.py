@@ -160,7 +160,7 @@ def test_conditions_are_read_as_people_type_them(text, metric, op, threshold):
 )
 def test_a_condition_that_cannot_be_tested_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
-        Condition.parse(text)
+        parse(f"---\npredictions:\n- when: '{text}'\n---\n")
 
 
 @pytest.mark.parametrize(
