@@ -33,10 +33,12 @@ class Desk:
 
     Attributes:
         changes: A number that grows whenever a request may have moved on.
+        is_closing: True once the service has been asked to stop.
     """
 
     def __init__(self, project: Project, python: str | Path | None) -> None:
         self.changes = 0
+        self.is_closing = False
         self._path = project.path
         self._keeper = project.keeper.folder
         self._python = python

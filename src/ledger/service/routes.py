@@ -139,6 +139,10 @@ class Routes:
         study, author = await self._caller(call, wire.RECEIPT.format(**call.path_params))
         header = _own_header(call, study, author, start)
         deadline = time.monotonic() + wire.LONGEST_HOLD
+
+        def may_hold() -> bool:
+            return time.monotonic() < deadline and not self._desk.is_closing
+
         while True:
             seen = self._desk.changes
             was_uploading = author.name in self._uploading
@@ -155,9 +159,9 @@ class Routes:
             else:
                 self._check_room(study, author, header)  # here too, since a client that is uploading hears nothing
                 stage = "absent"
-            if stage != "queued" or time.monotonic() >= deadline:
+            if stage != "queued" or not may_hold():
                 return _as_json(wire.RequestProgress(stage), 202)
-            while self._desk.changes == seen and time.monotonic() < deadline:
+            while self._desk.changes == seen and may_hold():
                 await asyncio.sleep(0.1)
 
     def _receipt_of(self, request: str) -> bytes:
@@ -181,11 +185,12 @@ class Routes:
         file = self._spool / secrets.token_hex(16)
         try:
             with file.open("xb") as stream:
-                stream.write(start)
-                async for chunk in chunks:
+                chunk = start
+                while chunk:
                     if stream.tell() + len(chunk) > header.data.size + HEADER_BYTES:
                         raise TurnedAwayError(413, "The upload is larger than its header says.")
                     stream.write(chunk)
+                    chunk = await anext(chunks, b"")
             try:
                 await run_in_threadpool(self._desk.admit, file)
             except RefusedError:  # whose message may name a path of this machine

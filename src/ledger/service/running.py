@@ -97,12 +97,13 @@ def serve(
         hearing = threading.Thread(target=server.run, args=([listener],), daemon=True)
         hearing.start()
         try:
-            with _until_stopped(), progress.shown(False):  # a look's remarks may quote a model
+            with _until_stopped(desk), progress.shown(False):  # a look's remarks may quote a model
                 shown = f"[{host}]" if ":" in host else host
                 ready(f"{'https' if certificate else 'http'}://{shown}:{listener.getsockname()[1]}")
-                while hearing.is_alive():
+                while not desk.is_closing:
+                    if not hearing.is_alive():
+                        raise InputError("the service has stopped listening. Start it again: no request is lost.")
                     desk.answer_next()
-                raise InputError("the service has stopped listening. Start it again: no request is lost.")
         finally:
             server.should_exit = True
             hearing.join()
@@ -143,9 +144,14 @@ def _listening(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def _until_stopped() -> Iterator[None]:
+def _until_stopped(desk: Desk) -> Iterator[None]:
     """End the block at Ctrl-C or SIGTERM. A look that is running is recorded as interrupted, and resumes later."""
-    earlier = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def stop(*_: object) -> None:
+        desk.is_closing = True  # in case the exception lands where it is swallowed, as in a finaliser
+        raise KeyboardInterrupt
+
+    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with suppress(KeyboardInterrupt):
             yield

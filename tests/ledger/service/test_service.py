@@ -186,7 +186,7 @@ def test_an_upload_that_is_too_large_altered_or_too_often_spends_nothing(hospita
 def test_a_request_over_the_offers_size_is_refused_at_its_header(run, tmp_path):
     hospital = custodian(run, tmp_path, offer=("--size", 1))
     with Service(hospital) as service:
-        north = joined(hospital, service).ready(check=f"# {'x' * (2 << 20)}\n")
+        north = joined(hospital, service).ready(check=f"# {'x' * ((1 << 20) - 2000)}\n")
         assert "the offer allows" in north("submit", code=3).stderr
         # A header that `submit` would not sign, since it checks the size too.
         with north.acting() as project:
@@ -322,7 +322,7 @@ def test_stopping_during_a_look_is_clean_and_the_look_resumes(hospital, number):
         until(lambda: "look" in hospital.kinds())
         service.stop(number)
         assert "again" in waiting.wait(1).stderr
-    assert hospital.kinds()[-1] == "failure"
+    assert hospital.kinds()[-1] == "failure" and "ERROR" not in service.log
     assert not [*hospital.keeper.glob("work/*"), *hospital.root.glob("scratch/*")]
     with Service(hospital, port=service.port):
         north("submit")
