@@ -2,7 +2,7 @@
 
     python tests/mutants.py [part of a name ...]
 
-Every refusal in rules.py and kinds.py must be listed in REFUSALS, by words of its message, with the test that notices
+Every refusal in the package `protocol` must be listed in REFUSALS, by words of its message, with the test that notices
 its removal. Other checks are broken by hand in BREAKS. Each test is first seen to pass with nothing removed.
 Code and tests are found by their text, so either may move. test_mutants.py fails if one can no longer be found.
 """
@@ -24,12 +24,23 @@ MACHINE = "random_commands_obey_the_thirteen_rules"
 FORGED = "well_signed_history_that_breaks_a_rule_does_not_verify"
 LEAK = "model_that_spells_out_samples_discloses_only_summaries"
 FAULTY = "faulty_output_spends_nothing"
+AUTHOR = "an_author_has_a_name_a_key_and_a_budget_of_their_own"
+OFFER = "an_offer_is_of_a_sealed_set_and_hides_no_look"
+HEARD = "a_request_is_heard_once_from_an_added_author_under_an_offer"
+WAITING = "a_request_waits_in_vain_once_its_author_or_its_offer_is_gone"
+SECOND = "a_second_request_gets_no_look_that_its_plan_or_its_model_has_had"
+ALONE = "an_authors_plan_and_freezes_serve_their_request_alone"
+ANSWER = "an_answer_is_given_once_and_says_what_happened"
+TERMS = "a_request_asks_no_more_than_the_offer"
+SITE = "a_site_is_added_only_with_an_offer_that_could_be_true"
+SUBMISSION = "a_submission_names_its_parties_and_counts_as_a_look"
+RECEIPT = "a_receipt_answers_just_the_request_that_was_sent"
 
 REFUSALS = {
     "begins once": f"{FORGED}[begun again]",
     "ends once": f"{FORGED}[an analysis ended again]",
     "already used": f"{FORGED}[a name used again]",
-    "registered with other text": MACHINE,
+    "To change it, add --amend": f"{FORGED}[a plan replaced]",
     "lists every result": f"{FORGED}[an amendment that hides a result]",
     "amended meanwhile": f"{FORGED}[a freeze under a superseded plan]",
     "since it was registered": "plan_edited_after_it_was_registered_takes_no_freeze",
@@ -40,13 +51,13 @@ REFUSALS = {
     "is a copy": "copy_that_would_hide_a_look_is_not_reported_or_changed",
     "requires the sandbox": "plan_can_require_the_sandbox_and_reports_show_it",
     "has had its look": MACHINE,
-    "none is left": "plan_allowance_and_set_budget",
+    "Register a plan for the next round": "plan_allowance_and_set_budget",
     "used their budget": "sealing_again_lifts_no_budget",
     "is running": f"{FORGED}[two looks at once]",
     "that it spends": f"{FORGED}[a result that spends nothing]",
     "next number": f"{FORGED}[a look out of turn]",
     "can be resumed": "scored_look_cannot_be_resumed",
-    "has ended": f"{FORGED}[scored again]",
+    "} has ended": f"{FORGED}[scored again]",
     "must first be rehearsed": f"{FORGED}[no rehearsal]",
     "already committed": f"{FORGED}[committed again]",
     "committed before": f"{FORGED}[scored before the commit]",
@@ -58,6 +69,60 @@ REFUSALS = {
     "only lower a standing": f"{FORGED}[looks declared away]",
     "is an older copy": MACHINE,
     "signed in its place": "looks_on_two_machines_both_count_when_they_meet[recover]",
+    "registered with its files": "a_plan_has_a_scorers_files_only_if_it_names_one",
+    "changed nothing else": "a_mended_scorer_cannot_bring_other_predictions_with_it",
+    "all its models in one look": "the_models_share_one_look_and_each_verdict_names_its_model",
+    "there is no freeze named": "seeds_that_overwrote_one_file_look_together_once_all_are_frozen",
+    "a look runs one freeze": "a_look_lists_every_freeze_of_its_plans_models",
+    "has given its calls": "a_model_that_gave_its_calls_gives_no_others",
+    # Rule 14
+    "Begin it with a letter": AUTHOR,
+    "one failure or more": AUTHOR,
+    "ledger's own key": AUTHOR,
+    "belongs to the author": AUTHOR,
+    "only a sealed set can be offered": OFFER,
+    "states every look": OFFER,
+    "did not sign it": HEARD,
+    "made for another site": HEARD,
+    "from an unknown author": HEARD,
+    "no longer heard": HEARD,
+    "never made": HEARD,
+    "request is too large": HEARD,
+    "recorded once": HEARD,
+    "} was removed.": WAITING,
+    "{spent}": WAITING,
+    "reached their cap": WAITING,
+    "no longer offered": WAITING,
+    "changed the terms": WAITING,
+    "at this set, and none": SECOND,
+    "'budget', error.message": SECOND,
+    "enters a plan or a freeze": ALONE,
+    "look only together": ALONE,
+    "gets one look": ALONE,
+    "answered once": ANSWER,
+    "an answer states": ANSWER,
+    "hides no result": ANSWER,
+    "{terms.freezes}": TERMS,
+    "asks for subgroups": TERMS,
+    "no network and no secret": TERMS,
+    "in an archive": TERMS,
+    "unpacks to more": TERMS,
+    "cannot be started": TERMS,
+    "that the set lacks": TERMS,
+    "is not known here": SITE,
+    "no ledger could have": SITE,
+    "outside its own folder": SITE,
+    "the offer is this ledger": SITE,
+    "one name and one key": SITE,
+    "to another set": SITE,
+    "does not agree": SITE,
+    "names its author": SUBMISSION,
+    "error.message + reason": SUBMISSION,
+    "by the key of the site": RECEIPT,
+    "has another receipt": RECEIPT,
+    "answers another request": RECEIPT,
+    "not of the plan, the freezes": RECEIPT,
+    "number of an earlier one": RECEIPT,
 }
 
 # A name: (text that occurs once in the package, what takes its place, the test that notices).
@@ -68,7 +133,7 @@ BREAKS = {
         "edited_rows_are_named_with_or_without_the_keeper_and_can_be_recovered",
     ),
     "rule 1, impossible results": (
-        "plausibility.check_result(study, look, data.counts)",
+        "plausibility.check_result(study, look, data)",
         "pass",
         "numbers_and_terms_that_cannot_be_true_do_not_verify",
     ),
@@ -89,24 +154,24 @@ BREAKS = {
         "failed_rehearsal_spends_nothing",
     ),
     "rule 6, a misspelt column": (
-        "if spelling[name] not in expected.known:",
+        "if spelling[name] not in known:",
         "if False:",
         f"{FAULTY}[extra-at the look]",
     ),
     "rule 6, a missing column": (
-        "    _check_none_is_missing(columns, expected)",
+        "    _check_none_is_missing(columns, names)",
         "    pass",
         "class_without_a_column_is_not_given_probability_nought_in_silence",
     ),
-    "rule 6, a probability": ("if not 0 <= value <= 1 + 1e-6:", "if False:", f"{FAULTY}[infinite-at the look]"),
+    "rule 6, a probability": ("if not least <= value <= most)", "if False)", f"{FAULTY}[infinite-at the look]"),
     "rule 6, an unknown call": (
-        "if unknown and (none_is_known or not expected.invalid_is_wrong):",
+        "if unknown and (unknown == used or not invalid_is_wrong):",
         "if False:",
         f"{FAULTY}[label-at the look]",
     ),
     "rule 7, opaque names": (
-        "secrets.token_hex(10)",
-        "'case' + secrets.token_hex(10)",
+        "secrets.token_hex(10) + suffix",
+        "'case' + secrets.token_hex(10) + suffix",
         "model_is_handed_no_name_label_or_order",
     ),
     "rule 7, Landlock": (
@@ -116,8 +181,8 @@ BREAKS = {
     ),
     "rule 8, routes": ("route if known else", "route if True else", f"{LEAK}[route]"),
     "rule 8, labels": (
-        "scored_as.get(call.label, _INVALID)",
-        "scored_as.get(call.label, call.label)",
+        "INVALID if invalid else label for",
+        "label for",
         f"{LEAK}[label]",
     ),
     "rule 8, secrets": (
@@ -177,6 +242,7 @@ BREAKS = {
 
 class Mutant(NamedTuple):
     name: str
+    file: Path
     old: str
     new: str
     test: str
@@ -203,22 +269,25 @@ def node_id(test):
 
 
 def refusals():
-    """The source of each `raise` that enforces a rule. The others in kinds.py reject unreadable entries."""
-    for name, raised in (("rules.py", "raise "), ("kinds.py", "raise RefusedError")):
-        source = (PACKAGE / "protocol" / name).read_text()
+    """The file, source and plain form of each `raise` that enforces a rule.
+
+    In a file of rules that is every one. Elsewhere it is each `RefusedError`, since the rest reject what is unreadable.
+    """
+    for file, source in texts(PACKAGE / "protocol", "*.py").items():
+        raised = "raise " if file.name.endswith("rules.py") else "raise RefusedError"
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Raise) and ast.unparse(node).startswith(raised):
-                yield ast.get_source_segment(source, node), ast.unparse(node)
+                yield "protocol" / file, ast.get_source_segment(source, node), ast.unparse(node)
 
 
 def mutants():
-    for source, message in refusals():
+    for file, source, message in refusals():
         names = [words for words in REFUSALS if words in message]
         if len(names) != 1:
             raise LookupError(f"This check needs exactly one line in REFUSALS of tests/mutants.py: {message}")
-        yield Mutant(names[0], source, "pass", REFUSALS[names[0]])
+        yield Mutant(names[0], file, source, "pass", REFUSALS[names[0]])
     for name, (old, new, test) in BREAKS.items():
-        yield Mutant(name, old, new, test)
+        yield Mutant(name, the_file_with(old, PACKAGE), old, new, test)
 
 
 def pytest(source, *tests):
@@ -229,7 +298,7 @@ def pytest(source, *tests):
 
 def is_noticed(mutant, copy):
     """Run the mutant's test on `copy`, a copy of the package, with the mutant's change made for the while."""
-    file = copy / the_file_with(mutant.old, PACKAGE)
+    file = copy / mutant.file
     source = file.read_text()
     file.write_text(source.replace(mutant.old, mutant.new))
     said = pytest(copy.parent, node_id(mutant.test)).stdout

@@ -1,0 +1,254 @@
+"""Entries that no command would write, each put to the rules that every append and `verify` ask.
+
+The commands refuse most of these earlier, so only here would the loss of the rule itself show.
+"""
+
+import dataclasses
+
+import pytest
+from msgspec.structs import replace
+
+from ledger.errors import LedgerError
+from ledger.keeper.store import Store
+from ledger.log.entries import make
+from ledger.log.excerpts import Excerpt, SignedEntry
+from ledger.protocol import custody_rules, kinds, payloads, plans
+from ledger.protocol.custody_payloads import AuthorRemoved, Refusal
+from ledger.protocol.exchange import Receipt
+from support.custody import author, custodian, rewritten
+
+NOBODY = "0" * 64
+
+
+class History:
+    """A party's honest entries, from which a test takes a study at any point, and changed copies of the entries."""
+
+    def __init__(self, party):
+        self.party = party
+        self.whole = party.study()
+        self.key = self.whole.public_key.hex()
+
+    def entry(self, kind):
+        return next(entry for entry in self.whole.entries if entry.kind == kind)
+
+    def data(self, kind, **changes):
+        return replace(kinds.read(self.entry(kind), kinds.KINDS[kind].payload), **changes)
+
+    def signed(self, data, seq=0):
+        store = Store(self.party.keeper)
+        return make(seq, bytes(32), data.kind, data.to_json(), lambda body: store.sign(self.whole.id, body))
+
+    def before(self, kind, *more):
+        """The study as it was before the first entry of `kind`, with `more` added unchecked."""
+        study = kinds.replay(self.whole.entries[: self.entry(kind).seq])
+        for data in more:
+            kinds.apply(study, self.signed(data, len(study.entries)))
+        return study
+
+    def excerpt(self, honest, changed_kind, **changes):
+        """The excerpt that the party would have signed, had its entries of one kind been otherwise."""
+        entries, sign = rewritten(self.party, lambda kind, data: kind == changed_kind and data.update(changes))
+        return Excerpt.of(entries, [entries[each.read().seq] for each in honest.entries], entries, sign)
+
+
+@pytest.fixture(scope="module")
+def both_sides(tmp_path_factory, driver):
+    root = tmp_path_factory.mktemp("sides")
+    hospital = custodian(driver, root)
+    north = author(driver, root, hospital).ready()
+    north.exchange(hospital)
+    return History(hospital), History(north)
+
+
+@pytest.fixture
+def hospital(both_sides):
+    """init, seal, offer, author, request, plan, freeze, look, commit, result, answer"""
+    return both_sides[0]
+
+
+@pytest.fixture
+def north(both_sides):
+    """init, site, plan, freeze, submit, receipt"""
+    return both_sides[1]
+
+
+def check(study, data):
+    kinds.KINDS[data.kind].check(study, data)
+
+
+def refused(cause, study, data):
+    with pytest.raises(LedgerError, match=cause):
+        check(study, data)
+
+
+def release(hospital):
+    return payloads.SetReleased(hospital.entry("seal").hash, None)
+
+
+def terms(text):
+    return plans.parse(f"---\n{text}\n---\n".encode(), "p.md")
+
+
+def test_each_honest_entry_passes(hospital, north):
+    for side in (hospital, north):
+        for entry in side.whole.entries[1:]:
+            check(side.before(entry.kind), side.data(entry.kind))
+
+
+def test_a_plan_has_a_scorers_files_only_if_it_names_one(north):
+    plan = north.data("plan")
+    refused("with its files", north.before("plan"), replace(plan, terms=plan.terms | {"scorer": "score.py:score"}))
+
+
+def test_a_look_lists_every_freeze_of_its_plans_models(hospital):
+    study = hospital.before("freeze")
+    plan = hospital.data("plan", name="own", request=None, terms=terms("models: [a, b]").to_json())
+    plan = kinds.apply(study, hospital.signed(plan))
+    first, second = (
+        kinds.apply(study, hospital.signed(hospital.data("freeze", name=name, plan=plan.hash))).hash for name in "ab"
+    )
+    refused("every freeze of its plan's", study, hospital.data("look", plan=plan.hash, freeze=first, freezes=[first]))
+    check(study, hospital.data("look", plan=plan.hash, freeze=first, freezes=[first, second]))
+
+
+def test_a_model_that_gave_its_calls_gives_no_others(hospital):
+    study = hospital.before("answer")
+    look = kinds.apply(study, hospital.signed(hospital.data("look", number=1)))
+    check(study, hospital.data("commit", look=look.hash))
+    refused("has given its calls", study, hospital.data("commit", look=look.hash, calls=NOBODY))
+
+
+def test_an_author_has_a_name_a_key_and_a_budget_of_their_own(hospital):
+    study = hospital.before("author")
+    refused("Begin it with a letter", study, hospital.data("author", name="-x"))
+    refused("one look or more", study, hospital.data("author", looks=0))
+    refused("one failure or more", study, hospital.data("author", failures=0))
+    refused("own key", study, hospital.data("author", key=hospital.key))
+    refused("belongs to the author", hospital.whole, hospital.data("author", name="south"))
+    refused("belongs to the author", hospital.whole, hospital.data("author", name="NORTH", key=NOBODY))
+
+
+def test_an_offer_is_of_a_sealed_set_and_hides_no_look(hospital):
+    refused("only a sealed set", hospital.before("offer", release(hospital)), hospital.data("offer"))
+    refused("states every look", hospital.whole, hospital.data("offer"))
+
+
+def test_a_request_is_heard_once_from_an_added_author_under_an_offer(hospital, north):
+    def request(**changes):
+        return hospital.data("request", header=SignedEntry.of(north.signed(north.data("submit", **changes))))
+
+    study = hospital.before("request")
+    check(study, request())
+    refused("did not sign it", study, request(author=hospital.key))
+    refused("another site", study, request(custodian=NOBODY))
+    refused("never made", study, request(offer=NOBODY))
+    refused("too large", study, request(size=hospital.data("offer").terms.request_size + 1))
+    refused("unknown author", hospital.before("author"), request())
+    refused("no longer heard", hospital.before("request", AuthorRemoved("north")), request())
+    refused("recorded once", hospital.whole, hospital.data("request"))
+
+
+def test_a_request_waits_in_vain_once_its_author_or_its_offer_is_gone(hospital):
+    offer = hospital.data("offer")
+    changes = {
+        "was removed": AuthorRemoved("north"),
+        "spent their budget": hospital.data("author", looks=0),
+        "reached their cap": hospital.data("author", failures=0),
+        "has been released": release(hospital),
+        "changed the terms": replace(offer, terms=replace(offer.terms, seconds=1)),
+    }
+    for cause, change in changes.items():
+        refused(cause, hospital.before("look", change), hospital.data("look"))
+
+
+def test_a_second_request_gets_no_look_that_its_plan_or_its_model_has_had(hospital):
+    for name, cause in (("external", "allows 1 look at this set"), ("other", "has had its look")):
+        study = hospital.before("answer", hospital.data("author", looks=5))
+        request = kinds.apply(study, hospital.signed(hospital.data("request")))
+        plan = hospital.data("plan", name=request.qualified(name), request=request.hash)
+        plan = kinds.apply(study, hospital.signed(plan))
+        freeze = hospital.data("freeze", name=request.qualified("v1"), plan=plan.hash)
+        freeze = kinds.apply(study, hospital.signed(freeze))
+        with pytest.raises(custody_rules.RequestRefusedError, match=cause):
+            check(study, hospital.data("look", plan=plan.hash, freeze=freeze.hash, number=1))
+
+
+def test_an_authors_plan_and_freezes_serve_their_request_alone(hospital):
+    refused("only `ledger accept`", hospital.before("plan"), hospital.data("plan", request=None))
+    refused("only `ledger accept`", hospital.before("look"), hospital.data("freeze", name="north/1/v2"))
+    refused("in a sandbox", hospital.before("look"), hospital.data("look", sandbox=None))
+    refused("gets one look", hospital.before("commit"), hospital.data("look", number=1))
+    study = hospital.before("look", hospital.data("plan", name="own", request=None))
+    refused("only together", study, hospital.data("look", plan=study.plan("own").hash))
+
+
+def test_an_answer_is_given_once_and_says_what_happened(hospital):
+    refused("answered once", hospital.whole, hospital.data("answer"))
+    refused("answered once", hospital.before("commit"), hospital.data("answer", standing=None, failure="model"))
+    study = hospital.before("answer")
+    refused("states its look's standing", study, hospital.data("answer", standing="adaptive"))
+    refused("every other look", study, hospital.data("answer", other_looks=1))
+    refused("hides no result", study, hospital.data("answer", refusal=Refusal("declined", "No.")))
+    refused("invents none", hospital.before("look"), hospital.data("answer", standing=None))
+
+
+def test_a_request_asks_no_more_than_the_offer(hospital, north, monkeypatch):
+    offered = hospital.data("offer").terms
+
+    def too_much(cause, offered=offered, plan="title: Plain", **changes):
+        with pytest.raises(custody_rules.RequestRefusedError, match=cause):
+            freeze = north.data("freeze", **changes)
+            custody_rules.within_the_offer(offered, hospital.whole.set("sealed"), terms(plan), [freeze], [])
+
+    too_much("has 2 freezes", replace(offered, freezes=1), "models: [a, b]")
+    too_much("subgroups by 'ward'", plan="by: [ward]")
+    too_much("--network", network=True)
+    too_much("--secret", secrets=["TOKEN"])
+    too_much("unpacks to more", replace(offered, request_size=1))
+    too_much("cannot be started", command=["python", "\0"])
+    too_much("classes that the set lacks", classes=[f"class{at}" for at in range(33)])
+    monkeypatch.setattr(custody_rules, "MOST_FILES", 0)
+    too_much("in an archive")
+
+
+def test_a_site_is_added_only_with_an_offer_that_could_be_true(hospital, north):
+    honest = north.data("site").offer
+
+    def site(kind, **changes):
+        return north.data("site", offer=hospital.excerpt(honest, kind, **changes))
+
+    study = north.before("site")
+    check(study, site("offer"))
+    refused("not known here", study, site("seal", task="divination"))
+    refused("no ledger could have", study, site("offer", looks=-1))
+    refused("outside its own folder", study, site("offer", files={"../escape": NOBODY}))
+    refused("this ledger's own", hospital.whole, north.data("site"))
+    refused("one name and one key", north.whole, north.data("site", name="again"))
+    refused("to another set", north.whole, site("seal", budget=7))
+    refused("does not agree", north.whole, site("offer", looks=7))
+
+
+def test_a_submission_names_its_parties_and_counts_as_a_look(north):
+    refused("names its author", north.before("submit"), north.data("submit", author=NOBODY))
+    refused("has had its look", north.whole, north.data("submit"))
+
+
+def test_a_receipt_answers_just_the_request_that_was_sent(hospital, north):
+    honest = north.data("receipt").receipt
+
+    def receipt(kind, **changes):
+        return north.data("receipt", receipt=hospital.excerpt(honest, kind, **changes))
+
+    study = north.before("receipt")
+    check(study, receipt("answer"))
+    refused("another receipt", north.whole, north.data("receipt"))
+    refused("not of the plan, the freezes", study, receipt("freeze", command=["other"]))
+    refused("number of an earlier one", study, receipt("look", number=-1))
+    refused("could not have given", study, receipt("result", n=61))
+    other = kinds.apply(study, north.signed(north.data("submit", size=1)))
+    refused("answers another request", study, north.data("receipt", submission=other.hash))
+
+    site = other.site
+    site.offer = dataclasses.replace(site.offer, excerpt=replace(site.offer.excerpt, key=NOBODY))
+    with pytest.raises(LedgerError, match="not signed by the key of the site"):
+        custody_rules.may_receive(study, other, Receipt.of(honest))
