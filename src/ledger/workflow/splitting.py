@@ -19,10 +19,11 @@ from ledger.data.table_files import SUFFIXES
 from ledger.errors import InputError, UsageError
 from ledger.keeper.overlap import Groups, Overlap
 from ledger.protocol.records import SampleSet
-from ledger.workflow import originals, sets
+from ledger.workflow import drafts, originals, sets
+from ledger.workflow.drafts import Draft
 from ledger.workflow.project import Project
 from ledger.workflow.row_sets import collect_rows
-from ledger.workflow.sets import Draft, SealOptions
+from ledger.workflow.set_options import SealOptions
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def split(
         raise InputError(f"--open-to must name a new folder outside {folder}, and {target} is not one.")
     for each in (open_name, name):
         sets.check_request(project, each, options)
-    collection = sets.collected(project, folder, options, "sealed")
+    collection = drafts.collected(project, folder, options, "sealed")
     originals.check_choice(project, collection, options)
 
     sealed = Draft.of(name, True, collection, options)
@@ -102,19 +103,19 @@ def split(
         between = _between(sealed, opened)
     sealed.accepted(between)
     for draft in (opened, sealed):
-        sets.check_overlap(project, project.bring_up_to_date(), draft)
+        drafts.check_overlap(project, project.bring_up_to_date(), draft)
     try:
         if opened.rows:
             opened = _copy_rows(opened, opened.rows, target)
         else:
             _copy(opened, target)
-        first = sets.register(project, sealed)
+        first = drafts.register(project, sealed)
     except BaseException:
         if not any(samples.name == name for samples in project.bring_up_to_date().sets):
             shutil.rmtree(target, ignore_errors=True)
             target.unlink(missing_ok=True)
         raise
-    second = sets.register(project, opened)
+    second = drafts.register(project, opened)
     return Split(second.record, first.record, first.notes + second.notes)
 
 

@@ -1,0 +1,49 @@
+"""The options with which a set is added or sealed."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TypedDict
+
+
+class SetOptions(TypedDict, total=False):
+    """How to read a set, and what to do if it overlaps another. Every key may be left out."""
+
+    labels: str | Path | None
+    """A CSV file of ``file,label[,group]``. Without it, subfolders are the classes."""
+    columns: Mapping[str, str] | None
+    encoding: str | None
+    """The label file's encoding, such as ``windows-1250``, if it is not UTF-8."""
+    task: str | None
+    """What a target is, such as ``regression``. By default ``classification``, if the targets look like classes."""
+    masks: str | Path | None
+    """For ``segmentation``: the folder that holds a mask with each sample's stem."""
+    folders: bool
+    """If True, each subfolder is one sample."""
+    id: str | None
+    """The column that names each sample."""
+    target: str | Sequence[str] | None
+    """The target's column, or its columns. With ``masks``, the classes that their values 1, 2 and so on stand for."""
+    group: str | None
+    """The column with each sample's patient or other group."""
+    withhold: str | Sequence[str] | None
+    """Columns of a table that no model may see."""
+    where: str | None
+    """Takes only some rows, as in ``split=test`` or ``site=a,b``."""
+    groups: str | None
+    """A regular expression that finds the group in a file's name."""
+    mpp: float | None
+    labelled_by: Literal["truth", "people", "models"] | None
+    """Ground truth, or the opinions of readers of that kind. By default, what the label file says, or else truth."""
+    drop_overlap: bool
+    accept_overlap: str | None
+
+
+class SealOptions(SetOptions, total=False):
+    """The further options of a set that is being sealed."""
+
+    originals: Literal["keep", "remove"] | None
+    earlier_use: Literal["none", "used", "unstated"]
+    budget: int | None
+    """The most scored looks that these samples may ever have."""
+    same_groups: bool | None
+    """Whether groups that are named as in another sealed set are the same groups. Needed only if that is in doubt."""
