@@ -171,7 +171,7 @@ class Exchange:
 
     def check_subgroups(self, samples: SampleSet, lineup: Lineup) -> None:
         """Raise ``InputError`` if a prediction is about a subgroup that the look would not give."""
-        scoring.check_subgroups(self._vault, samples, lineup.terms_for(samples))
+        scoring.check_subgroups(self._vault, samples, lineup)
 
     def shared_with(self, samples: SampleSet, contents: RequestContents, training: SentTraining) -> SharedWithTraining:
         """Count what a sealed set shares with the training data of one of a request's freezes."""
