@@ -118,11 +118,12 @@ class Ranking:
         models = list(self._scores[look])
         cited: dict[str, list[Metric]] = defaultdict(list)
         for reference in quoted:
-            whose = look.scoreboard.complete(reference.whose_in(look))
-            if not isinstance(whose, Undefined):
-                cited[whose.model or ""].append(reference.metric)
+            whose = look.scoreboard.complete(reference.whose_in(look), paired=reference.metric.is_paired)
+            # A difference can be flattered by the choice of its baseline, so that is cited too.
+            for model in () if isinstance(whose, Undefined) else filter(None, (whose.model, whose.against)):
+                cited[model].append(reference.metric)
         for prediction in (each.prediction for each in predictions):
-            for model in prediction.judged(models):
+            for model in filter(None, (*prediction.judged(models), prediction.against)):
                 cited[model] += [condition.metric for condition in prediction.when]
         return [
             rank

@@ -258,3 +258,15 @@ def test_an_open_set_may_lack_a_predictions_subgroup(bench):
     assert "P1 will stay untested if the subgroup" in " ".join((said.stdout + said.stderr).split())
     copying(bench, "full", "guess", "p_1")
     assert bench.json("look", "train")["verdicts"][0]["verdict"] == "untested"
+
+
+def test_a_difference_from_another_baseline_than_the_primary_one_is_ranked(bench):
+    bench.seal()
+    plan(bench, f"models: [base, full, weak]\npredictions: [{BEATS}]")
+    bench.freeze("full")
+    bench.freeze("base", ALWAYS_STR)
+    bench.freeze("weak", "rows = [[name, 'TUM' if call == 'STR' else 'STR'] for name, call in rows]")
+    bench("look")
+    assert not bench.json("claim", "add", "It gains {accuracy.diff of full against base}.")["ranks"]
+    [rank] = bench.json("claim", "add", "It gains {accuracy.diff of full against weak}.")["ranks"]
+    assert (rank["model"], rank["rank"], rank["of"]) == ("weak", 3, 3)
