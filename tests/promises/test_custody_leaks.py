@@ -26,7 +26,7 @@ def test_samples_in_calls_routes_and_the_log_do_not_reach_the_author(cli, tmp_pa
     hospital = custodian(cli, tmp_path)
     north = author(cli, tmp_path, hospital).plan(f"invalid: wrong\n{PREDICTION}")
     call = (
-        '"p_1": row["guess"], "route": ["left", row["ward"]][int(row["fever"])], "note": row["note"], '
+        '"p_1": row["guess"], "route": ["sinister", row["ward"]][int(row["fever"])], "note": row["note"], '
         '"label": row["note"] if sealed and row["fever"] == "1" else int(float(row["guess"]) > 0.5)'
     )
     north.freeze(check="print(rows); print(rows, file=sys.stderr)", call=call)
@@ -35,7 +35,7 @@ def test_samples_in_calls_routes_and_the_log_do_not_reach_the_author(cli, tmp_pa
     assert result["invalid"] == sum(row["fever"] for row in patients())
     known = all_that_is_known(north, hospital.offer, north.receipt)
     assert not PRIVATE.search(known)
-    assert b"left" not in members(north.receipt)["receipt.json"]
+    assert b"sinister" not in members(north.receipt)["receipt.json"]
     assert [each["kind"] for each in entries_in(north.receipt)] == [
         *("request", "plan", "freeze", "look", "result", "answer")
     ]
