@@ -245,3 +245,15 @@ def test_the_custodians_own_commands_never_run_an_authors_model(cli, tmp_path):
     assert "no such look" in hospital("look", "sealed", "--resume", code=1).stderr
     assert hospital.json("look", "sealed")["freeze"] == "v1"
     assert "ledger submit" in north("look", "hospital/sealed", code=1).stderr
+
+
+@pytest.mark.long
+def test_a_later_offer_on_the_same_terms_leaves_a_request_as_it_was(cli, tmp_path):
+    hospital = custodian(cli, tmp_path)
+    north = author(cli, tmp_path, hospital).ready()
+    north.submit()
+    first = north.request.read_bytes()
+    author(cli, tmp_path, hospital, "south").ready().exchange(hospital)
+    hospital("offer", "-o", hospital.offer)
+    assert north.join(hospital).exchange(hospital).json()["look"] == 1
+    assert (north.request.read_bytes(), north.kinds().count("site")) == (first, 2)

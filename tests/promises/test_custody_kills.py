@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from ledger import LookResult
 from support.custody import author, custodian
 
 KILLED = -9
@@ -58,7 +59,7 @@ def test_kill_of_either_side_at_every_durable_step(parties, tmp_path, name):
         assert ours.count("submit") == (at >= 1)
         assert {theirs.count(kind) for kind in ("request", "look", "commit", "result", "answer")} == {int(at >= 2)}
         if at >= 3:
-            assert north.json("show", "hospital/sealed:0")["result"]["standing"] == "confirmatory"
+            assert LookResult(study := north.study(), study.looks[0]).standing == "confirmatory"
         killed("verify")
         assert not [path for party in parties for path in party.root.glob("scratch/*")]
 

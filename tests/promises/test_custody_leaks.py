@@ -60,7 +60,7 @@ def test_every_failure_of_a_model_gives_the_same_code_and_failures_are_capped(cl
     assert len(told) == 1 and "failed (model)" in told.pop()
     published = [each["data"] for each in hospital.json("log") if each["kind"] == "failure"]
     assert [(each["exit_status"], each["exception"]) for each in published] == [(None, None)] * 3
-    assert "no log" in north("show", "hospital/sealed:0", "--log", "--yes", code=1).stderr
+    assert "gives no sample, call or log" in north("show", "hospital/sealed:0", "--log", "--yes", code=1).stderr
 
     assert "cap of 3 requests" in north.freeze().exchange(hospital, "--freeze", "v1", code=3).json()["error"]
     north.join(hospital, "--failures", 4)

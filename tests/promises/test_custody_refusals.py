@@ -93,7 +93,8 @@ def test_a_spent_budget_is_refused_with_a_receipt_until_the_custodian_raises_it(
     north.plan(name="second").freeze("v2", options=("--plan", "second")).submit()
     assert "has spent their budget of 1 look" in refused(hospital, north.request)
     assert "refused (budget)" in north("receive", hospital.receipt, code=3).stderr
-    assert north.json("status")["submissions"][-1]["code"] == "budget"
+    status = north.json("status")
+    assert status["submissions"][-1]["code"] == "budget" and "spent their budget" in status["why"]
     assert north.join(hospital, "--looks", 2).exchange(hospital).json()["look"] == 1
 
 

@@ -151,6 +151,8 @@ def rewritten(party, change, signer=None):
         for old, new in hashes.items():
             text = text.replace(old, new)
         fields = json.loads(text) | {"previous": tree.root().hex()}
+        if entry.kind == "request":  # its header is the author's to sign
+            fields["data"]["header"] = entry.data["header"]
         change(entry.kind, fields["data"])
         body = canonical(fields)
         entries.append(Entry.read(body, sign(body), entry.seq))

@@ -20,7 +20,7 @@ def print_look(result: LookResult, *, whole: bool = False) -> None:
     say(f"Look {look.number} at {look.set.name}, by {look.lineup.name}: {result.standing_in_words}")
     if look.receipt and look.set.custodian:
         others = count(look.receipt.answer.other_looks, "other look")
-        say(f"Held by {look.set.custodian.name}, with the key {look.set.custodian.key}. The set had had {others}.")
+        say(f"Held by {look.set.custodian.name}, after {others}. Their key is {look.set.custodian.printed_key}")
     for failure in look.steps_of(payloads.LookFailed):
         data = failure.data
         say(f"Failed at {failure.time}: {data.reason}")

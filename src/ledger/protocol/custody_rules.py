@@ -258,8 +258,8 @@ def may_add_site(study: Study, name: str, offer: Offer) -> None:
     for site in study.sites:
         if (site.name.casefold() == name.casefold()) != (site.key == offer.excerpt.key):
             raise InputError(
-                f"the site {site.name!r} has the key {site.key}, and this offer has the key {offer.excerpt.key}. A "
-                "site keeps one name and one key. Give its own name, or for another custodian a new one."
+                f"either the name or this offer's key is that of the site {site.name!r}, but not both. A site keeps "
+                "one name and one key. Give a known custodian's own name, and any other a new one."
             )
         if site.key == offer.excerpt.key and (site.offer.seal.name == offer.seal.name) != (
             site.offer.data.set == offer.data.set

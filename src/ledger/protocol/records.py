@@ -9,6 +9,7 @@ from ledger.base.blocks import Text
 from ledger.base.display import as_html
 from ledger.base.wording import count, some
 from ledger.errors import InputError
+from ledger.log.checkpoints import verifier_of
 from ledger.log.entries import Entry
 from ledger.protocol import custody_payloads, payloads
 from ledger.protocol.exchange import Receipt, RequestHeader, outcome_of
@@ -62,6 +63,11 @@ class Custodian:
     aliases: Sequence[str]
     """The site's name and the custodian's name for the set. A plan may use either, unless a set here already did."""
 
+    @property
+    def printed_key(self) -> str:
+        """Their key as ``ledger key`` prints it for them."""
+        return str(verifier_of(bytes.fromhex(self.key)))
+
 
 @dataclass(eq=False, repr=False)
 class SampleSet(Record[payloads.SetAdded]):
@@ -113,6 +119,11 @@ class SampleSet(Record[payloads.SetAdded]):
     def task(self) -> Task:
         """What kind of target its samples have."""
         return TASKS[self.data.task]
+
+    def require_held_here(self) -> None:
+        """Raise ``InputError`` if a custodian holds it, so that no command here could ever open it."""
+        if self.custodian:
+            raise InputError(f"{self.name!r} is held by its custodian, who gives no sample, call or log: only figures.")
 
     def is_called(self, name: str) -> bool:
         """Return True if a plan means this set by ``name``."""

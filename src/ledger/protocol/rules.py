@@ -303,6 +303,7 @@ def unfinished(look: Look) -> Look:
 
 def may_read_log(look: Look) -> None:
     """Refuse to show what a model printed at a sealed set, unless the look failed."""
+    look.set.require_held_here()
     if look.set.sealed and look.status != "failed":
         raise RefusedError(
             8, f"the model's output from look {look.id} stays encrypted until `ledger release {look.set.name}`."
@@ -316,6 +317,7 @@ def log_discloses(look: Look) -> bool:
 
 def may_open(samples: SampleSet) -> None:
     """Refuse to give out a set's single samples, labels or calls while it is sealed."""
+    samples.require_held_here()
     if samples.sealed:
         raise RefusedError(
             8,

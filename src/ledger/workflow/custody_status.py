@@ -5,6 +5,7 @@ from itertools import islice
 
 from ledger.base.wording import some
 from ledger.protocol import rules
+from ledger.protocol.exchange import answer_in_words
 from ledger.protocol.study import Study
 from ledger.workflow import lineups
 
@@ -45,8 +46,8 @@ def for_an_author(study: Study) -> NextStep | None:
             option = "--freeze NAME" if able[1:] else lineups.option_for(able[0])
             tried = [each for each in study.submissions if each.site.set is samples and each.lineup == able[0]]
             why = "Its models can be sent for their look."
-            if tried:
-                why = f"{tried[-1].id} gave no score: `ledger show {tried[-1].id}` says why. Mend that first."
+            if tried and (receipt := tried[-1].receipt):
+                why = f"Mend the cause before you submit again. {tried[-1].id}: {answer_in_words(receipt.answer)}."
             return f"{shlex.join(['ledger', 'submit', samples.name])} {option} -o request.zip", why
     for submission in study.submissions:
         if any(event.key == submission.hash for event in submission.site.set.awaited):

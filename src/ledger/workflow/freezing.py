@@ -340,7 +340,7 @@ def _remarks(sources: WorkingFiles, study: Study, frozen: Freeze, snapshot: Snap
             "With --network, the command can send the sealed samples anywhere. Reports will say that they left the "
             "machine, and that the model itself was not frozen."
         )
-    if all(samples.was_sealed for samples in study.sets):
+    if all(each.was_sealed for each in study.sets) and not any(site.offer.data.terms.examples for site in study.sites):
         remarks.append(
             "There is no open set to rehearse on, so the model would first run on the sealed samples. "
             "Add a few labelled samples with `ledger data add` before you look."

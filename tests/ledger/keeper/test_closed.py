@@ -12,7 +12,7 @@ from ledger.protocol import payloads
 from support.bench import state
 
 SOURCE = Path(ledger.__file__).parents[1]
-PUBLIC = {"keeper", "requests", "transactions", "holdings", "overlap", "tables", "backups", "remembered"}
+PUBLIC = {"keeper", "requests", "transactions", "holdings", "overlap", "tables", "exchanging", "backups", "remembered"}
 KEYS = {"pyrage", "Ed25519PrivateKey", "_store", "_vault", "_deposit"}
 
 
