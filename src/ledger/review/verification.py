@@ -106,7 +106,10 @@ def _note_sites(result: Verification) -> None:
         result.passed.append(
             f"The site {name!r} signed {offers} and {receipts}. The proofs hold, and the checkpoints are consistent."
         )
-        result.unchecked.append(f"Whose key the site {name!r} has: ask its custodian whether it is {key}.")
+        result.unchecked.append(
+            f"Whose key the site {name!r} has: ask its custodian whether it is {key}, which their `ledger key` prints "
+            f"as {notes.verifier_of(bytes.fromhex(key))}."
+        )
         if awaited := [each.id for each in requests if not each.receipt]:
             result.unchecked.append(f"What came of {some(awaited)}, with no receipt from {name!r}: ask its custodian.")
 

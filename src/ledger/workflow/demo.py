@@ -137,17 +137,18 @@ def _write_files(folder: Path) -> None:
 
     for side in ("hospital", "author"):
         (folder / side).mkdir(parents=True)
-    data = load_breast_cancer()
-    names = list(data.feature_names)
+    biopsies = load_breast_cancer()
+    names = list(biopsies.feature_names)
+    measurements = biopsies.data
     rows = [
-        [f"P{number}", data.target_names[target], *values]
-        for number, (target, values) in enumerate(zip(data.target, data.data.tolist(), strict=True))
+        [f"P{number}", biopsies.target_names[target], *values]
+        for number, (target, values) in enumerate(zip(biopsies.target, measurements.tolist(), strict=True))
     ]
     for path, part in ((folder / "author" / "train.csv", rows[::2]), (folder / "biopsies.csv", rows[1::2])):
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([["patient", "diagnosis", *names], *part])
-    known = data.data[::2][:, [names.index(name) for name in _MEASURED]]
-    is_malignant = data.target_names[data.target[::2]] == "malignant"
+    known = measurements[::2, [names.index(name) for name in _MEASURED]]
+    is_malignant = biopsies.target_names[biopsies.target[::2]] == "malignant"
     fitted = LogisticRegression(solver="newton-cholesky").fit(known, is_malignant)
     weights = dict(zip(_MEASURED, fitted.coef_[0].tolist(), strict=True))
     model = _MODEL.format(weights=weights, intercept=float(fitted.intercept_[0]))

@@ -1,21 +1,29 @@
 """Reports, manuscripts and archives of studies whose test sets a custodian holds."""
 
 import csv
+import hashlib
 import io
 import json
 import re
 import runpy
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import jsonschema
 import pytest
+import rfc8785
 from sklearn.metrics import roc_auc_score
 
 import ledger
+from ledger.keeper.store import Store
+from ledger.log import checkpoints, signed_notes
+from ledger.log.entries import Entry
+from ledger.review.reports import exceptions, methods
 from ledger.review.reports.formats import report_schema
-from support.custody import Party, author, custodian, members
+from support.custody import Party, author, custodian, members, repack
 from support.tables import patients, write_table
 
 CHECK = Path(ledger.__file__).parent / "review/supplement/check.py"
@@ -86,13 +94,20 @@ def test_the_authors_report_says_who_held_the_set_and_names_a_missing_receipt(cl
     assert [row["status"] for row in rows_of(north, "submission")] == ["scored", "no receipt"]
 
     assert r"\ledgerdefine{hospital/sealed:0 auroc}" in report(north, "macros")
-    assert re.search(r"^  hospital\w+auroc: ", report(north, "variables").replace("-", "_").replace(".", "_"), re.M)
     for figure, code in ((auroc, 0), (auroc - 0.1, 4)):
         north(
             "check",
             north.write("paper.md", f"AUROC was {figure:.2f} <!-- ledger: hospital/sealed:0 auroc -->."),
             code=code,
         )
+
+    variable = re.search(r"^  (\S*auroc): ", report(north, "variables"), re.M)[1]
+    for name, text in (
+        ("a.tex", r"\ledgerfigure{hospital/sealed:0 auroc}"),
+        ("a.qmd", f"{{{{< var ledger.{variable} >}}}}"),
+    ):
+        north("check", north.write(name, f"AUROC was {text}."))
+        north("check", north.write(name, f"AUROC was {text.replace('hospital', 'clinic')}."), code=4)
 
     north("export", "-o", tmp_path / "bundle.zip")
     code, printed = check(tmp_path / "bundle.zip")
@@ -136,6 +151,24 @@ def test_the_custodians_report_has_every_author_and_its_archive_no_model(cli, tm
     assert check(tmp_path / "bundle.zip")[0] == check(tmp_path / "south.zip")[0] == 0
 
 
+def signed_again(party, bundle, change):
+    """The archive with its last entry changed, and everything signed afresh, as its author could."""
+    study = party.study()
+    sign = partial(Store(party.keeper).sign, study.id)
+    last = json.loads(study.entries[-1].body)
+    change(last)
+    body = rfc8785.dumps(last)
+    entries = [*study.entries[:-1], Entry.read(body, sign(body), last["seq"])]
+    files = members(bundle)
+    files["entries.jsonl"] = b"".join(entry.body + b"\n" for entry in entries)
+    files["signatures.txt"] = "".join(entry.signature.hex() + "\n" for entry in entries).encode()
+    files["checkpoint.txt"] = checkpoints.signed(entries, sign).note.encode()
+    lines = files.pop("MANIFEST").decode().splitlines()[:2]
+    lines += [f"{hashlib.sha256(data).hexdigest()}  {name}" for name, data in files.items()]
+    manifest = signed_notes.sign("\n".join(lines) + "\n", checkpoints.verifier_of(study.public_key), sign)
+    return repack(bundle.with_name("forged.zip"), files | {"MANIFEST": manifest.encode()})
+
+
 def with_a_better_score(entry):
     for each in entry["data"]["receipt"]["entries"]:
         if json.loads(each["body"])["kind"] == "result":
@@ -152,31 +185,28 @@ def with_another_proof(entry):
 
 
 @pytest.mark.long
-def test_the_archives_script_fails_on_a_receipt_that_the_author_forged(cli, tmp_path):
+def test_the_archives_script_fails_on_a_receipt_that_the_author_forged(cli, tmp_path, check):
     hospital = custodian(cli, tmp_path)
     north = author(cli, tmp_path, hospital).ready()
     south = author(cli, tmp_path, hospital, "south").ready()
     south.exchange(hospital)
     north.exchange(hospital)
-    script = runpy.run_path(str(CHECK))
-
-    def entries_of(party):
-        return {entry.hash: json.loads(entry.body) for entry in party.study().entries}
+    north("export", "-o", tmp_path / "bundle.zip")
 
     def with_anothers_receipt(entry):
-        entry["data"]["receipt"] = list(entries_of(south).values())[-1]["data"]["receipt"]
+        entry["data"]["receipt"] = json.loads(south.study().entries[-1].body)["data"]["receipt"]
 
-    assert len(script["check_receipts"](entries_of(north))) == 1
+    assert check(signed_again(north, tmp_path / "bundle.zip", lambda entry: None))[0] == 0
     for forge, cause in (
-        (with_a_better_score, "not signed"),
+        (with_a_better_score, "an entry in the receipt .* is not signed"),
         (without_the_result, "not the answer"),
         (with_another_proof, "does not lead"),
         (with_anothers_receipt, "not the answer|rewrote"),
     ):
-        entries = entries_of(north)
-        forge(list(entries.values())[-1])
-        with pytest.raises(ValueError, match=cause):
-            script["check_receipts"](entries)
+        forged = signed_again(north, tmp_path / "bundle.zip", forge)
+        code, printed = check(forged)
+        assert code == 4 and re.search(cause, printed) and "OK" not in printed
+        cli("ledger", "verify", forged, code=4)
 
 
 @pytest.mark.long
@@ -219,7 +249,14 @@ def test_cleveland_sends_two_models_to_three_hospitals(cli, tmp_path, shared, ch
         f"not supported at {', '.join(passed[False])}",
         f"supported at {', '.join(passed[True])}",
     ]
-    assert len(re.findall("of (?:full|base) by site", report(cleveland, "html"))) == 2
+    drawn = re.findall(r'aria-label="(\w+) at (\w+)/sealed:0', report(cleveland, "html"))
+    assert drawn == [(name, site) for name in LOGITS for site in tables]
+    supported = sum(look["verdicts"][0]["verdict"] == "supported" for look in told["looks"])
+    assert f"for full against base) was supported at {supported} of 3 looks" in told["methods"]
+
+    every = [exceptions.Said(f"a clause of some length on {brief}", brief) for brief in exceptions.BRIEFLY.values()]
+    with mock.patch.object(methods, "exceptions", lambda content: every):
+        assert f"supported at {supported} of 3 looks" in valid_report(cleveland)["methods"]
 
     cleveland("export", "-o", tmp_path / "bundle.zip")
     for party in (cleveland, *hospitals):

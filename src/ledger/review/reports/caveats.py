@@ -47,7 +47,10 @@ def caveats(content: Content) -> list[str]:
     found += scorers(content)
     if content.unscored:
         found.append(never_scored(content))
-    return [*found, *ignoring_groups(content), *_of_analyses(content.study), _DATED if content.timestamps else _UNDATED]
+    times = _DATED if content.timestamps else _UNDATED
+    if content.study.authors:
+        times = times.replace("author's", "custodian's")
+    return [*found, *ignoring_groups(content), *_of_analyses(content.study), times]
 
 
 def promise(content: Content) -> str:

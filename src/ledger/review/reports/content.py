@@ -310,7 +310,9 @@ class Content:
         dated = {"plan": plan and plan.time, "freeze": freeze and freeze.time}
         whole = self._whole or len(self.looks) <= _RESULTS_LISTED
         reused = {freeze.name: earlier.id for freeze, earlier in reused_calls(look).items()}
-        return {**result.to_json(whole=whole), "independently_dated": dated, "reused_calls": reused}
+        told = result.to_json(whole=whole)
+        whose = {key: told.get(key) for key in ("held_by", "author", "request")}
+        return {**told, **whose, "independently_dated": dated, "reused_calls": reused}
 
     def _prediction(self, hypothesis: Hypothesis) -> Json:
         return {

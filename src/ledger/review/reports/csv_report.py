@@ -128,7 +128,7 @@ def _custody(content: Content) -> Iterator[Json]:
         yield told | {"record": "submission", "time": submission.time, **_outcome(told, submission.look)}
     for author in study.authors.values():
         told = custody.author_summary(study, author)
-        row = {"record": "author", "author": author.name, "status": "removed" if author.removed else "added"}
+        row: Json = {"record": "author", "author": author.name, "status": "removed" if author.removed else "added"}
         row |= {"budget": author.data.looks, "failure_cap": author.data.failures}
         yield row | {name: told[name] for name in ("key", "looks_used", "failures_used")}
     for request in study.requests:

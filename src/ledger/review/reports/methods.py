@@ -70,6 +70,7 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
     if others := content.test_sets[len(described) :]:
         looks = count(sum(history.tally["total"] for history in others), "look")
         yield _always(f"{count(len(others), 'other test set')} had {looks}.")
+    yield from _of_primaries_at_sites(content)
     if not content.test_sets:
         yield _always("No test set was sealed.")
     yield from _of_conduct(content)
@@ -100,6 +101,21 @@ def _of_custody(content: Content) -> Iterator[Said]:
         yield Said(f"{held}{made}.", f"{held}.")
 
 
+def _of_primaries_at_sites(content: Content) -> Iterator[Said]:
+    """Yield how the primary prediction fared over all sites, which is said even if there is no room for each."""
+    outcomes: dict[str, list[str]] = defaultdict(list)
+    for result in (result for history in content.held_sets for result in history.scored):
+        if (verdict := models.primary_verdict(result)) and verdict["conditions"]:
+            conditions = some([each["condition"] for each in verdict["conditions"]], 2)
+            outcomes[f"{conditions}, for {whose_in_words(verdict)}"].append(verdict["verdict"])
+    if not outcomes:
+        return
+    every = [verdict for verdicts in outcomes.values() for verdict in verdicts]
+    which = f"The primary prediction ({next(iter(outcomes))})" if len(outcomes) == 1 else "A plan's primary prediction"
+    often = f"{SUPPORTED} at {every.count(SUPPORTED):,} of {len(every):,} looks by custodians"
+    yield _always(f"{which} was {often if every[1:] else every[0]}.")
+
+
 def _of_held_set(history: SetHistory) -> Iterator[Said]:
     """Yield fewer words than for a set of the author's own, so that every site's result has room."""
     samples = history.samples
@@ -114,11 +130,13 @@ def _of_held_set(history: SetHistory) -> Iterator[Said]:
     which = f"{history.which_look(look)} looks" if history.tally["total"] > 1 else "only look"
     start = f"the {which} ({first.standing_in_words}) gave {look.score.measure}"
     verdict = models.primary_verdict(first)
-    outcome = f"; the primary prediction was {verdict['verdict']}" if verdict else ""
-    yield Said(f"At {where}, {start} {listed(figures)}{outcome}.", f"At {where}, {start} {figures[0]}{outcome}.")
+    outcomes = []
     if difference := models.primary_difference(first):
-        metric = look.score.name_of(difference.metric)
-        yield Said(f"The paired difference in {metric} at {samples.custodian.name} was {difference.with_interval}.")
+        outcomes.append(f"{look.score.name_of(difference.metric)} difference {difference.with_interval}")
+    if verdict and history.study.submissions[1:]:
+        outcomes.append(f"prediction {verdict['verdict']}")
+    outcome = f"; {', '.join(outcomes)}" if outcomes else ""
+    yield Said(f"At {where}, {start} {listed(figures)}{outcome}.", f"At {where}, {start} {figures[0]}.")
     yield from _of_later_looks(later)
 
 

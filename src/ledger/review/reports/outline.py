@@ -57,7 +57,8 @@ def outline(content: Content) -> list[Block]:
 def _predictions(content: Content) -> Iterator[Block]:
     yield Heading(2, "Predictions")
     if not content.hypotheses:
-        yield Text("No plan makes a checkable prediction.")
+        whose = " of the custodian's own" if content.study.authors else ""
+        yield Text(f"No plan{whose} makes a checkable prediction.")
         return
     rows: list[list[Line]] = []
     first_made = {each.id: place for place, each in reversed(list(enumerate(content.hypotheses)))}

@@ -55,15 +55,18 @@ def _request(submission: Submission) -> list[Line]:
 
 
 def _forests(content: Content) -> Iterator[Chart]:
-    """Yield a forest plot for each model that was scored at several held sets. A model is known by its freezes."""
+    """Yield a forest plot of the models that were scored at several held sets. Those with one metric share an axis."""
     scored: dict[tuple[frozenset[str], Metric], list[tuple[LookResult, str]]] = defaultdict(list)
     for result in (result for history in content.held_sets for result in history.scored):
         for name, score in result.models.items():
             model = frozenset(freeze.identity for freeze in result.look.lineup.models[name])
             scored[model, score.headline].append((result, name))
+    by_metric: dict[Metric, list[tuple[LookResult, str]]] = defaultdict(list)
     for (_, metric), found in scored.items():
         if len({result.look.set for result, _ in found}) > 1:
-            yield from _forest(metric, found)
+            by_metric[metric] += found
+    for metric, found in by_metric.items():
+        yield from _forest(metric, found)
 
 
 def _forest(metric: Metric, found: list[tuple[LookResult, str]]) -> Iterator[Chart]:
@@ -71,14 +74,12 @@ def _forest(metric: Metric, found: list[tuple[LookResult, str]]) -> Iterator[Cha
     missing = []
     for result, name in found:
         score = result.models[name]
+        label = f"{name} at {result.look.id} ({score.n:,})"
         if metric in score.reported:
-            label = f"{result.look.id} ({score.n:,})"
             estimates.append(pictures.estimate(score, metric, label, result.standing or "", with_interval=True))
         else:
-            missing.append(result.look.id)
-    result, name = found[0]
-    score = result.models[name]
-    caption = f"{capitalised(score.name_of(metric))} of {models.named(result.look, name)} by site, with its size."
+            missing.append(label)
+    caption = f"{capitalised(found[0][0].look.score.name_of(metric))} by model and site, with the size of each set."
     if any(each.interval for each in estimates):
         caption += " Bars are 95% intervals."
     caption += " Sites are not pooled."

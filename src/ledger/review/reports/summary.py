@@ -27,17 +27,18 @@ def section(content: Content) -> Iterator[Block]:
     study = content.study
     signed = count(len(study.entries), "signed entry", "signed entries")
     looks = [f"“{history.samples.name}” has had {history.looks_in_words}" for history in content.test_sets]
+    said = [f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."]
+    if content.site_keys:
+        said.append(f"Data held by {caveats.listed(list(content.site_keys))}.")
+    if study.authors:
+        heard = f"{count(len(study.requests), 'request')} from {count(len(study.authors), 'author')}"
+        said.append(f"As a custodian, this ledger has had {heard}.")
     masthead: list[Block] = [
         Heading(1, TITLE),
         Text([quiet("Ledger "), code(study.id[:16]), quiet(f" as of {when(study.entries[-1].time)} UTC")]),
         Text([tag("The ledger verifies"), f" ({signed}, rules replayed)"]),
-        Text(f"The test set {'; '.join(looks)}." if looks else "No test set has been sealed."),
+        Text(" ".join(said)),
     ]
-    if holders := list(content.site_keys):
-        masthead.append(Text([Span("Data held by ", "strong"), f"{caveats.listed(holders)}."]))
-    if study.authors:
-        heard = f"{count(len(study.requests), 'request')} from {count(len(study.authors), 'author')}"
-        masthead.append(Text(f"As a custodian, this ledger has had {heard}."))
     yield Panel("masthead", masthead)
     claims: list[Block] = [Panel(f"claim {claim.status}", list(_claim(content, claim))) for claim in content.claims]
     nothing = Text(quiet("No claim has been recorded."))
