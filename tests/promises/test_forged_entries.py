@@ -3,8 +3,6 @@
 The commands refuse most of these earlier, so only here would the loss of the rule itself show.
 """
 
-import dataclasses
-
 import pytest
 from msgspec.structs import replace
 
@@ -14,7 +12,6 @@ from ledger.log.entries import make
 from ledger.log.excerpts import Excerpt, SignedEntry
 from ledger.protocol import custody_rules, kinds, payloads, plans
 from ledger.protocol.custody_payloads import AuthorRemoved, Refusal
-from ledger.protocol.exchange import Receipt
 from support.custody import author, custodian, rewritten
 
 NOBODY = "0" * 64
@@ -247,8 +244,5 @@ def test_a_receipt_answers_just_the_request_that_was_sent(hospital, north):
     refused("could not have given", study, receipt("result", n=61))
     other = kinds.apply(study, north.signed(north.data("submit", size=1)))
     refused("answers another request", study, north.data("receipt", submission=other.hash))
-
-    site = other.site
-    site.offer = dataclasses.replace(site.offer, excerpt=replace(site.offer.excerpt, key=NOBODY))
-    with pytest.raises(LedgerError, match="not signed by the key of the site"):
-        custody_rules.may_receive(study, other, Receipt.of(honest))
+    other.site.data = replace(other.site.data, offer=replace(other.site.data.offer, key=NOBODY))
+    refused("not signed by the key of the site", study, north.data("receipt", submission=other.hash))
