@@ -3,7 +3,7 @@
 Method: the product's own `cross_validate` and `fit`, with default settings, on `train` and `development` together.
 The tint table fits on `train` and adds to the a* and b* of the tissue of `development`. `test` is never read.
 
-It fits 23 models, which takes about a quarter of an hour. Name any of `slides`, `colour`, `tenfold` and `tints` to
+It fits 23 models, which takes about half an hour. Name any of `slides`, `colour`, `tenfold` and `tints` to
 run only those. The tiles are found through LEDGER_SHARED.
 """
 
@@ -43,7 +43,7 @@ def show(title, result):
 
 
 def slides():
-    show("Leaving out each slide", instrument.cross_validate([TRAIN, DEVELOPMENT], groups=SLIDE))
+    show("Leaving out each slide", instrument.cross_validate([TRAIN, DEVELOPMENT], groups=SLIDE, mpp=0.495))
 
 
 def colour():
@@ -71,8 +71,8 @@ def tints():
             call = model.call(picture)
             gated = call.route != "standard"
             routes[call.route] += 1
-            right[gated] += call.label == label
-            right_ungated[gated] += (ungated.call(picture) if gated else call).label == label
+            right[gated] += call.guess == label
+            right_ungated[gated] += (ungated.call(picture) if gated else call).guess == label
         counts = [routes["violet"], routes["orange"], right.total(), right_ungated.total()]
         shares = [percent(Fraction(n, len(tiles))) for n in counts]
         show_row(f"{a:+}", f"{b:+}", *shares, len(tiles) - routes["standard"], right[True], right_ungated[True])

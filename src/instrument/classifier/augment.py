@@ -114,8 +114,8 @@ def _with_contrast(densities: macenko.Densities, power: float) -> macenko.Densit
     """Raise density to a power about its median, so that nuclei stand out more or less. Hues stay."""
     depth = np.maximum(densities @ np.full(3, 1 / 3, np.float32), 0.02)
     pivot = max(float(np.median(depth[::3, ::3])), 0.2)  # on mostly glass, the median is not tissue
-    changed: macenko.Densities = densities * ((depth / pivot) ** float(power - 1))[..., None]
-    return changed
+    gain = (depth / pivot) ** float(power - 1)
+    return (densities * gain[..., None]).astype(np.float32, copy=False)
 
 
 def _zoomed_size(rgb: Pixels, most_log_zoom: float, random: np.random.Generator) -> tuple[int, int]:

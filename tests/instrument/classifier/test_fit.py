@@ -14,7 +14,7 @@ from instrument.classifier import training_set
 from instrument.classifier.model import BlankError, Model
 from instrument.classifier.settings import Settings
 from instrument.colour.recolour import by_rank
-from instrument.tiles.columns import Selection
+from instrument.tiles.columns import Selection, columns_of
 from ledger.data.fingerprints import Fingerprints, of_pixels
 from ledger.data.images import read_image
 from ledger.errors import InputError
@@ -71,13 +71,13 @@ def test_fields_can_be_chosen_by_family(cli, small):
 
 def test_the_robust_fields_are_those_that_recolouring_moves_least(cli, tiles, model, model_file):
     pictures = [read_image(path) for path in tiles.glob("*/*")]
-    before = np.array([fields.compute(rgb) for rgb in pictures])
-    after = np.array([fields.compute(model.recoloured(rgb)) for rgb in pictures])
+    before = np.array([fields.compute(rgb) for rgb in pictures])[:, columns_of(model.fields)]
+    after = np.array([fields.compute(model.recoloured(rgb)) for rgb in pictures])[:, columns_of(model.fields)]
     varied = before.std(axis=0) > 1e-6
     expected = np.median(np.abs(after - before), axis=0)[varied] / before.std(axis=0)[varied]
     cli("instrument", "describe", model_file, "--changes", "changes.csv")
     table = {row["field"]: row for row in read_rows("changes.csv")}
-    assert [float(table[name]["median_change_sd"]) for name in np.array(fields.NAMES)[varied]] == pytest.approx(
+    assert [float(table[name]["median_change_sd"]) for name in np.array(model.fields)[varied]] == pytest.approx(
         expected
     )
     robust = {name for name, row in table.items() if float(row["median_change_sd"]) <= 0.25}

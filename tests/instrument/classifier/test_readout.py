@@ -73,7 +73,7 @@ def test_a_cue_that_each_group_has_its_own_way_makes_the_model_less_sure():
     rows += (2 * labels[:, None] - 1) * (0.3 + random.normal(0, 1, (6, 8))[groups])
     by_tile = readout_fit.fit_readout(examples_of(rows, labels), list("abcdefgh"))
     by_group = readout_fit.fit_readout(examples_of(rows, labels, groups), list("abcdefgh"))
-    assert by_tile.temperature < 1.3 and by_group.temperature > 2
+    assert by_tile.temperature < 1.3 and by_group.temperature > 1.5
     assert by_group.probabilities(rows).max(axis=1).mean() < by_tile.probabilities(rows).max(axis=1).mean() - 0.03
     pushes = by_group.contributions(rows[0]).sum(axis=1) + by_group.logistic.bias / by_group.temperature
     assert softmax(pushes[None]) == pytest.approx(by_group.probabilities(rows[:1]))

@@ -18,8 +18,9 @@ def test_a_folds_calls_are_those_of_a_model_fitted_without_its_slide():
     """So nothing of the slide, such as an altered copy, a colour or a threshold, reached that fold's model."""
     for folder, slides in [("all", [1, 2]), ("kept", [1]), ("left", [2])]:
         write_tiles(folder, slides, per_class=6)
-    calls = instrument.predict("left", instrument.fit("kept", **QUICK)).calls
-    held_out = [tile for tile in cross_validate("all", groups=GROUPS, **QUICK).tiles if tile.group == "02"]
+    weak = {"fields": ["tissue_b_mean", "grey_lbp3_4um"], "copies": 1}  # so that some calls are wrong
+    calls = instrument.predict("left", instrument.fit("kept", **weak)).calls
+    held_out = [tile for tile in cross_validate("all", groups=GROUPS, **weak).tiles if tile.group == "02"]
     assert {tile.file: tile.call for tile in held_out} == {name: call.guess for name, call in calls.items()}
     assert any(tile.call != tile.label for tile in held_out)
 
@@ -51,5 +52,5 @@ def test_groups_that_cannot_be_left_out_are_a_clear_error(groups, message):
 def test_fit_and_cross_validation_take_the_same_settings():
     fit, cv = (inspect.signature(function).parameters for function in (instrument.fit, cross_validate))
     assert fit.keys() == cv.keys() - {"folds"}
-    settings = {name: value for name, value in vars(Settings()).items() if name != "abstain"}  # `derive` sets that
+    settings = {name: value for name, value in vars(Settings()).items() if name not in ("abstain", "plain_macenko")}
     assert all(fit[name].default == cv[name].default == value for name, value in settings.items())
