@@ -18,15 +18,15 @@ from ledger.keeper.row_storage import REHEARSAL_ROWS, RowInputs
 
 _TEXTS = {
     r"[-+]?\d+": ["0", "1"],
-    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": ["1.0", "2.0"],
-    r"[-+]?\d+,\d+": ["1,0", "2,0"],
+    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": ["0.5", "1.0"],
+    r"[-+]?\d+,\d+": ["0.5", "1.0"],
     r"True|False": ["False", "True"],
     r"TRUE|FALSE": ["FALSE", "TRUE"],
     r"true|false": ["false", "true"],
     r"\d{4}-\d\d-\d\d": ["1900-01-01", "1900-01-02"],
 }
 """The values that stand for a column of text, by the first pattern that fits all of it."""
-_VALUES: dict[type, list[Any]] = {bool: [False, True], int: [0, 1], float: [1.0, 2.0], list: [[]], dict: [{}]}
+_VALUES: dict[type, list[Any]] = {bool: [False, True], int: [0, 1], float: [0.5, 1.0], list: [[]], dict: [{}]}
 _OTHER = ["example a", "example b"]
 _CELLS_READ = 1000
 
