@@ -50,6 +50,7 @@ def test_every_format_gives_the_models_their_difference_and_whose_verdict_it_is(
     jsonschema.validate(report, json.loads(ledger.report_schema()))
     for said in ("full (mean of 2 seeds)", "for base", "accuracy.diff > 0", "+16.7 points", "paired bootstrap"):
         assert said in report["methods"]
+    assert "accuracy over seeds" in report["methods"]
 
     rows = list(csv.DictReader(io.StringIO(ledger.report(project, "csv"))))
     models = [(row["model"], row["accuracy"], row["accuracy_sd"]) for row in rows if row["record"] == "model"]
