@@ -33,9 +33,7 @@ from ledger.protocol.study import Study
 from ledger.tasks.task import Calls
 
 _LOG_LINES_SHOWN = 15
-_IN_A_SANDBOX = (
-    ", in a sandbox with no network, writing only there and in $TMPDIR (--no-sandbox leaves the sandbox out)"
-)
+_IN_A_SANDBOX = ", in a sandbox with no network, writing only there and in $TMPDIR"
 
 
 def look(store: Store, path: Path, request: LookRequest) -> LookResult:
@@ -214,10 +212,12 @@ class _Steps:
             try:
                 calls, logs[model.freeze.hash] = model.run(self.workspace, chosen, self._variables(model))
             except ModelError as error:
-                hint = _IN_A_SANDBOX if model.sandbox else ""
+                is_for_a_request = isinstance(chosen, OfferExamples)
+                way_out = "" if is_for_a_request else " (--no-sandbox leaves the sandbox out)"
+                hint = _IN_A_SANDBOX + way_out if model.sandbox else ""
                 whose = f" of {model.freeze.name!r}" if self.lineup.freezes[1:] else ""
                 renamed = ", and amend the plan to name the new freeze" if self.lineup.is_planned else ""
-                where = "examples" if isinstance(chosen, OfferExamples) else repr(chosen.samples.name)
+                where = "examples" if is_for_a_request else repr(chosen.samples.name)
                 raise RehearsalError(
                     f"the rehearsal{whose} on {where} failed, so nothing was spent: {error}."
                     f"{_tail(error.log)}\nMend the model and freeze it again{renamed}. It ran in a copy of its frozen "
