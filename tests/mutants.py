@@ -2,8 +2,9 @@
 
     python tests/mutants.py [part of a name ...]
 
-Every refusal in the package `protocol` must be listed in REFUSALS, by words of its message, with the test that notices
-its removal. Other checks are broken by hand in BREAKS. Each test is first seen to pass with nothing removed.
+Every refusal must be listed in REFUSALS, by words of its message, with the test that notices its removal. Where two
+files have the same message, the words follow the file's name, as in "offering.py: only a sealed set".
+Other checks are broken by hand in BREAKS. Each test is first seen to pass with nothing removed.
 Code and tests are found by their text, so either may move. test_mutants.py fails if one can no longer be found.
 """
 
@@ -34,6 +35,10 @@ ANSWER = "an_answer_is_given_once_and_says_what_happened"
 TERMS = "a_request_asks_no_more_than_the_offer"
 SITE = "a_site_is_added_only_with_an_offer_that_could_be_true"
 SUBMISSION = "a_submission_names_its_parties_and_counts_as_a_look"
+ALTERED = "strangers_other_sites_and_altered_requests_are_turned_away_unrecorded"
+BY_HAND = "a_request_packed_by_hand_is_checked_as_if_the_author_had_checked_nothing"
+DECLINED = "a_declined_request_is_not_run_nor_one_about_an_absent_subgroup"
+STRANGER = "a_stranger_is_turned_away_before_anything_is_stored"
 RECEIPT = "a_receipt_answers_just_the_request_that_was_sent"
 
 REFUSALS = {
@@ -75,17 +80,25 @@ REFUSALS = {
     "there is no freeze named": "seeds_that_overwrote_one_file_look_together_once_all_are_frozen",
     "a look runs one freeze": "a_look_lists_every_freeze_of_its_plans_models",
     "has given its calls": "a_model_that_gave_its_calls_gives_no_others",
-    # Rule 14
+    "was withdrawn, which is final": "a_request_that_cannot_be_met_records_nothing",
+    "_IF_THE_SCORER_CHANGED": "the_projects_modules_are_frozen_with_it",
+    "{refusal.message} {offer}": "as_frozen_is_offered_runs_the_frozen_copy_and_is_recorded",
+    "there is no sandbox": "look_with_no_sandbox_is_refused_and_spends_nothing_unless_the_user_says_so",
+    "keeps a command for good": "a_command_with_a_secret_is_refused_without_repeating_it",
+    "holds an access token": "a_token_in_a_note_or_a_claim_is_refused",
+    "a sealed tile": "instrument_refuses_a_disguised_copy_from_another_folder_and_from_python",
+    "there instead": "retiring_needs_the_project_gone_and_keeps_the_history",
+    # Rule 14, in the protocol
     "Begin it with a letter": AUTHOR,
     "one failure or more": AUTHOR,
     "ledger's own key": AUTHOR,
     "belongs to the author": AUTHOR,
-    "only a sealed set can be offered": OFFER,
+    "custody_kinds.py: only a sealed set": OFFER,
     "states every look": OFFER,
     "did not sign it": HEARD,
     "made for another site": HEARD,
     "from an unknown author": HEARD,
-    "no longer heard": HEARD,
+    "custody_rules.py: no longer heard": HEARD,
     "never made": HEARD,
     "request is too large": HEARD,
     "recorded once": HEARD,
@@ -123,6 +136,30 @@ REFUSALS = {
     "answers another request": RECEIPT,
     "not of the plan, the freezes": RECEIPT,
     "number of an earlier one": RECEIPT,
+    # Rule 14, in the commands and the keeper
+    "offering.py: only a sealed set": "an_open_set_is_not_offered",
+    "the file is not a request": ALTERED,
+    "altered or cut short: ": ALTERED,
+    "the request holds": BY_HAND,
+    "the request cannot be read": BY_HAND,
+    "'terms', str(error)": BY_HAND,
+    "'environment', str(error)": BY_HAND,
+    "'subgroup', str(error)": DECLINED,
+    "custodian declined": DECLINED,
+    "{found.id} was {told}": DECLINED,
+    "RULE, told": DECLINED,
+    "frozen files overlap": "sealed_rows_among_the_frozen_files",
+    "count(shared.same": "training_rows_that_overlap_give_a_count_alone",
+    "If that is harmless": "training_files_and_groups_that_overlap",
+    "runs the models of the request": "the_keeper_runs_no_authors_model_without_the_offers_caps",
+    "none of the custodian's variables": "the_keeper_gives_no_secret_although_the_terms_went_unchecked",
+    # Rule 14, in the service
+    "only an author's ledger is heard": STRANGER,
+    "is an unknown author": STRANGER,
+    "{error.explanation}": STRANGER,
+    "only the author of a request": "only_its_author_gets_a_receipt",
+    "routes.py: no longer heard": "a_removed_author_gets_old_receipts_and_nothing_else",
+    "or its author was removed": "an_upload_that_is_too_large_altered_or_too_often_spends_nothing",
 }
 
 # A name: (text that occurs once in the package, what takes its place, the test that notices).
@@ -173,6 +210,11 @@ BREAKS = {
         "secrets.token_hex(10) + suffix",
         "'case' + secrets.token_hex(10) + suffix",
         "model_is_handed_no_name_label_or_order",
+    ),
+    "rule 7, opaque rows": (
+        'names = [f"s{secrets.token_hex(10)}"',
+        'names = [f"zq{secrets.token_hex(10)}"',
+        "a_model_gets_shuffled_rows_with_no_target_or_real_id[.csv]",
     ),
     "rule 7, Landlock": (
         'return "landlock"',
@@ -269,20 +311,21 @@ def node_id(test):
 
 
 def refusals():
-    """The file, source and plain form of each `raise` that enforces a rule.
-
-    In a file of rules that is every one. Elsewhere it is each `RefusedError`, since the rest reject what is unreadable.
-    """
-    for file, source in texts(PACKAGE / "protocol", "*.py").items():
-        raised = "raise " if file.name.endswith("rules.py") else "raise RefusedError"
+    """The file, source and plain form of each `raise` of a refusal. In a file of rules, every `raise` is one."""
+    for file, source in texts(PACKAGE, "*.py").items():
+        raised = "raise " if file.name.endswith("rules.py") else ("raise RefusedError", "raise RequestRefusedError")
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Raise) and ast.unparse(node).startswith(raised):
-                yield "protocol" / file, ast.get_source_segment(source, node), ast.unparse(node)
+                yield file, ast.get_source_segment(source, node), ast.unparse(node)
+
+
+def names_for(file, message):
+    return [name for name in REFUSALS if name.removeprefix(f"{file.name}: ") in message]
 
 
 def mutants():
     for file, source, message in refusals():
-        names = [words for words in REFUSALS if words in message]
+        names = names_for(file, message)
         if len(names) != 1:
             raise LookupError(f"This check needs exactly one line in REFUSALS of tests/mutants.py: {message}")
         yield Mutant(names[0], file, source, "pass", REFUSALS[names[0]])
