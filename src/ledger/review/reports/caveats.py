@@ -17,7 +17,7 @@ PROMISE = (
     "data. Rewriting history is exposed by a checkpoint held elsewhere."
 )
 HELD_PROMISE = (
-    "An author who never had a custodian's data cannot read it, look twice or hide a look without that custodian's "
+    "An author who never had a custodian's data cannot open it, look twice or hide a look without that custodian's "
     "help. Each receipt is signed with the custodian's key, and counts every other look at the set. The ledger cannot "
     "prove whose key that is, that the custodian is independent, or that the author had no copy from elsewhere."
 )
