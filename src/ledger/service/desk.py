@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +22,10 @@ _LONGEST_PAUSE = 600
 
 def kind_of(error: Exception) -> str:
     """Name an error for the log. Its message is left out, since that may quote a sample or an author."""
-    return f"{type(error).__name__}: {error.strerror}" if isinstance(error, OSError) else type(error).__name__
+    if isinstance(error, OSError):
+        return f"{type(error).__name__}: {error.strerror}"
+    raised = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {Path(raised.filename).name}:{raised.lineno}"
 
 
 class Desk:
