@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from functools import partial
 
 import pytest
 
@@ -29,22 +30,24 @@ def commands(hospital, north):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["offer", "site", "submit", "accept", "receive"])
-def test_kill_of_either_side_at_every_durable_step(parties, tmp_path, name):
-    hospital, north = parties
+def test_kill_of_either_side_at_every_durable_step(cli, driver, tmp_path, name):
+    hospital = custodian(cli, tmp_path / "both")  # only the command that is killed needs a process of its own
+    north = author(cli, tmp_path / "both", hospital).ready()
     steps = list(commands(hospital, north).values())
     at = list(commands(hospital, north)).index(name)
     for party, *command in steps[:at]:
         party(*command)
     shutil.copytree(tmp_path / "both", tmp_path / "saved")
     killed, *command = steps[at]
-    total = killed.start(*command, count_steps="\0").wait().stderr.count("\0")
+    start = partial(driver.start, *command, cwd=killed.folder, env=killed.env)
+    total = start(count_steps="\0").wait().stderr.count("\0")
     assert total > 3
 
     for number in range(total):
         print(f"step {number} of {total}")
         shutil.rmtree(tmp_path / "both")
         shutil.copytree(tmp_path / "saved", tmp_path / "both")
-        if killed.start(*command, kill_at_step=number).wait(None).code != KILLED:
+        if start(kill_at_step=number).wait(None).code != KILLED:
             assert number > total - 4  # a first run also makes the folder of footprints
         if north.request.exists():
             assert "submit" in north.kinds()
@@ -59,9 +62,10 @@ def test_kill_of_either_side_at_every_durable_step(parties, tmp_path, name):
         assert ours.count("submit") == (at >= 1)
         assert {theirs.count(kind) for kind in ("request", "look", "commit", "result", "answer")} == {int(at >= 2)}
         if at >= 3:
-            assert LookResult(study := north.study(), study.looks[0]).standing == "confirmatory"
+            study = north.study()
+            assert LookResult(study, study.looks[0]).standing == "confirmatory"
         killed("verify")
-        assert not [path for party in parties for path in party.root.glob("scratch/*")]
+        assert not [path for party in (hospital, north) for path in party.root.glob("scratch/*")]
 
 
 @pytest.mark.long
