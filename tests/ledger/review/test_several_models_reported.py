@@ -122,3 +122,17 @@ def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, 
         "19 adaptive",
     ):
         assert said in paragraph
+
+
+def test_an_amendment_after_another_ledgers_result_is_late(bench, monkeypatch):
+    bench.ready()
+    bench("look")
+    (bench.root / "again").mkdir()
+    monkeypatch.chdir(bench.root / "again")
+    bench("init")
+    bench.seal()
+    plan(bench, "p", "title: First")
+    Path("plans/p.md").write_text("Second thoughts.")
+    bench("plan", "add", "plans/p.md", "--amend", "A better idea.")
+    report = bench("report").stdout
+    assert "1 after a result was known" in report and "those of another ledger" in report

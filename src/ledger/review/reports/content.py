@@ -258,6 +258,12 @@ class Content:
         lines = difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=2)
         return "\n".join(list(lines)[2:])
 
+    def follows_a_result_elsewhere(self, plan: PlanVersion) -> bool:
+        """True if another ledger had a result from the samples that ``plan`` covers before it was registered."""
+        carried = (self.study.carried.get(each.hash, {}) for each in self.study.sets if plan.covers(each))
+        moments = (event.disclosed_after for events in carried for event in events.values())
+        return any(moment is not None and moment <= plan.seq for moment in moments)
+
     def known_when_amended(self, plan: PlanVersion) -> list[str]:
         """Return the names of the results that were known when the plan was amended.
 

@@ -127,7 +127,7 @@ def exceptions(content: Content) -> list[Said]:
         never = f"{count(len(names), 'frozen model was', 'frozen models were')} never scored{where}: {some(names, 3)}"
         found.append(Said(never, BRIEFLY["unscored"]))
     if amendments := [plan for plan in content.study.plans if plan.data.amends]:
-        late = sum(bool(plan.data.disclosed) for plan in amendments)
+        late = sum(bool(plan.data.disclosed) or content.follows_a_result_elsewhere(plan) for plan in amendments)
         amended = count(len(amendments), "amendment")
         found.append(Said(f"plans had {amended}, {late:,} after a result was known", BRIEFLY["amended"]))
     if any(caveats.ignoring_groups(content)):

@@ -158,6 +158,8 @@ def _plans(content: Content) -> Iterator[Block]:
             known = content.known_when_amended(plan)
             if len(plan.data.disclosed) > len(known):
                 known = ["earlier ones", *known]
+            if content.follows_a_result_elsewhere(plan):
+                known = ["those of another ledger", *known]
             facts.append(("Amended because", plan.data.reason or ""))
             facts.append(("Results known then", Span(", ".join(known), "strong") if known else "none"))
         yield Facts(facts)
