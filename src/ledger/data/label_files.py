@@ -224,7 +224,8 @@ def listed_samples(folder: Path, files: list[str], label_file: LabelFile) -> tup
     notes = skipped([name for name in files if name not in samples and name not in itself], "file", why)
     notes += table.notes + label_file.notes
     if unused := table.unused([*_used(label_file), label_file.where or "file"]):
-        notes.append(f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns).")
+        left = f"Did not use {count(len(unused), 'column')} of {labels}: {some(unused)} (see --columns)."
+        notes.append(f"{left} A plan can still ask for subgroups by any column.")
     if repeats := len(found) - len(samples):
         notes.append(f"Skipped {count(repeats, 'repeated row')} of {labels}.")
     if "group" in table and (bare := [name for name, sample in samples.items() if sample.group is None]):
