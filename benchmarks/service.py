@@ -19,7 +19,7 @@ import psutil
 from rows import MODEL, TABLE
 
 ROWS = 100_000
-TURNS = 4
+TURNS = 3
 
 
 def start(project: Path, *arguments: object) -> psutil.Popen:
@@ -81,6 +81,7 @@ def main(scratch: Path) -> None:
         for turn in range(TURNS):
             here.append(timed(service, local, "look", "--freeze", freeze(local, turn)))
             there.append(timed(service, author, "submit", "--freeze", freeze(author, turn)))
+            print(f"Turn {turn}: local {here[-1][1]:.1f} processor seconds, service {there[-1][1]:.1f}", flush=True)
     finally:
         service.terminate()
         service.communicate()
