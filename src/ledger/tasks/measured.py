@@ -9,7 +9,7 @@ from ledger.base.blocks import Table
 from ledger.base.display import as_html
 from ledger.base.exact import Exact
 from ledger.base.types import Json
-from ledger.base.wording import count
+from ledger.base.wording import capitalised, count
 from ledger.tasks import rounding, statistics
 from ledger.tasks.evaluation import FEWEST_GROUPS, Evaluation, StoredFigure, UnnamedPart
 from ledger.tasks.metrics import SAMPLES, Ends, Metric, MetricSpec, Undefined, Value, scorer_metric
@@ -200,6 +200,10 @@ class MetricValues:
         words = self.own(metric).spec.words
         is_opinion = self.scoring.by_readers and metric.name not in self.scoring.figures
         return words.replace("accuracy", "agreement") if is_opinion else words
+
+    def heading_of(self, metric: Metric) -> str:
+        """Return a metric's name at the start of a line. A scorer's figure stays as the plan spells it."""
+        return self.name_of(metric) if metric.name in self.scoring.figures else capitalised(self.name_of(metric))
 
     def quoted(self, metric: Metric, value: Fraction, places: int | None) -> str:
         """Return a metric's ``value`` for a claim: with ``places`` decimals, or else with all that were stored."""

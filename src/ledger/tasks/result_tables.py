@@ -13,7 +13,7 @@ _SUBGROUPS_ACROSS = 4
 def every_metric(result: MetricValues) -> Iterator[Table]:
     """Yield a table of each metric with its interval, unless there is only one."""
     if len(result.reported) > 1:
-        rows = [[capitalised(result.name_of(metric)), result.with_spread(metric)] for metric in result.reported]
+        rows = [[result.heading_of(metric), result.with_spread(metric)] for metric in result.reported]
         header = ("Metric", "Value (95% interval)" if result.has_intervals else "Value")
         yield Table(header, rows, 1, "Every metric", "grid")
 
@@ -35,7 +35,7 @@ def by_subgroup(result: MetricValues) -> Iterator[Table]:
             parts = [subgroups[name] for name in names]
             rows = [[_units(result), *(f"{part.n:,}" for part in parts)]]
             for metric in result.reported:
-                rows.append([capitalised(result.name_of(metric)), *(part.with_interval(metric) for part in parts)])
+                rows.append([result.heading_of(metric), *(part.with_interval(metric) for part in parts)])
             yield Table(["Metric", *names], rows, 1, _caption(by, parts), "grid")
 
 
@@ -43,7 +43,7 @@ def by_subgroup_in_brief(result: MetricValues, metrics: Sequence[Metric]) -> Ite
     """Yield a table for each column that the plan's ``by`` names, with a row for each subgroup."""
     for by, subgroups in result.subgroups_by_column.items():
         rows = [[name, f"{part.n:,}", *map(part.with_interval, metrics)] for name, part in subgroups.items()]
-        yield Table([by, _units(result), *(capitalised(result.name_of(each)) for each in metrics)], rows, 1)
+        yield Table([by, _units(result), *(result.heading_of(each) for each in metrics)], rows, 1)
 
 
 def _units(result: MetricValues) -> str:

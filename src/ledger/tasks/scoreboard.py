@@ -10,7 +10,7 @@ from ledger.base.blocks import Table
 from ledger.base.display import as_html
 from ledger.base.exact import Exact
 from ledger.base.types import Json
-from ledger.base.wording import capitalised, some
+from ledger.base.wording import some
 from ledger.tasks import rounding
 from ledger.tasks.evaluation import FEWEST_GROUPS, StoredFigure
 from ledger.tasks.measured import NO_FIGURE
@@ -198,17 +198,25 @@ class Scoreboard:
         for start in range(0, len(self.results), _MODELS_ACROSS):
             names = list(self.results)[start : start + _MODELS_ACROSS]
             rows = [
-                [capitalised(primary.name_of(metric)), *(self.results[name].with_spread(metric) for name in names)]
+                [primary.heading_of(metric), *(self.results[name].with_spread(metric) for name in names)]
                 for metric in metrics
             ]
-            yield Table(["Metric", *names], rows, 1, "Every model, with 95% intervals", "grid")
+            caption = f"Every model, with {'95%' if primary.has_intervals else 'no'} intervals"
+            yield Table(["Metric", *names], rows, 1, caption, "grid")
 
     def _of_pair(self, pair: Whose) -> Iterator[Table]:
         ours = self.results[pair.model or ""]
         caption = f"{pair.model} minus {pair.against}"
-        header = ["Difference (95% interval)", "p"]
         every = self.differences(pair)
-        rows = [[capitalised(ours.name_of(each.metric)), each.with_interval, each.p_in_words] for each in every]
+        is_tested = any(each.method for each in every)
+        header = ["Difference (95% interval)", "p"] if is_tested else ["Difference"]
+
+        def cells(found: Difference | Undefined) -> list[str]:
+            if isinstance(found, Undefined):
+                return [NO_FIGURE] * len(header)
+            return [found.with_interval, found.p_in_words] if is_tested else [found.with_interval.partition(" (")[0]]
+
+        rows = [[ours.heading_of(each.metric), *cells(each)] for each in every]
         if not rows:
             return
         yield Table(["Metric", *header], rows, 1, caption, "grid")
@@ -217,11 +225,10 @@ class Scoreboard:
             rows = []
             for name, part in parts.items():
                 theirs = self.results[pair.against or ""].subgroups_by_column[by][name]
-                found = self.difference(metric, pair._replace(where=(by, name)))
-                cells = [NO_FIGURE] * 2 if isinstance(found, Undefined) else [found.with_interval, found.p_in_words]
-                rows.append([name, f"{part.n:,}", part.with_interval(metric), theirs.with_interval(metric), *cells])
+                found = cells(self.difference(metric, pair._replace(where=(by, name))))
+                rows.append([name, f"{part.n:,}", part.with_interval(metric), theirs.with_interval(metric), *found])
             names = [by, f"{ours.scoring.unit.capitalize()}s", pair.model or "", pair.against or ""]
-            yield Table([*names, *header], rows, 1, f"{capitalised(ours.name_of(metric))} by {by}: {caption}", "grid")
+            yield Table([*names, *header], rows, 1, f"{ours.heading_of(metric)} by {by}: {caption}", "grid")
 
 
 def subgroup_named(name: str, names: list[str]) -> str | None:
