@@ -81,7 +81,7 @@ REFUSALS = {
     "a look runs one freeze": "a_look_lists_every_freeze_of_its_plans_models",
     "has given its calls": "a_model_that_gave_its_calls_gives_no_others",
     "was withdrawn, which is final": "a_request_that_cannot_be_met_records_nothing",
-    "_IF_THE_SCORER_CHANGED": "the_projects_modules_are_frozen_with_it",
+    "_IF_THE_SCORER_CHANGED": "a_mended_scorer_scores_the_committed_calls_and_is_adaptive",
     "{refusal.message} {offer}": "as_frozen_is_offered_runs_the_frozen_copy_and_is_recorded",
     "there is no sandbox": "look_with_no_sandbox_is_refused_and_spends_nothing_unless_the_user_says_so",
     "keeps a command for good": "a_command_with_a_secret_is_refused_without_repeating_it",
@@ -225,7 +225,7 @@ BREAKS = {
     "rule 8, labels": (
         "INVALID if invalid else label for",
         "label for",
-        f"{LEAK}[label]",
+        "plan_can_count_unknown_calls_as_wrong_and_no_small_route_is_shown",
     ),
     "rule 8, secrets": (
         "if found := next(_secrets_in(",

@@ -119,7 +119,8 @@ def test_a_mended_scorer_scores_the_committed_calls_and_is_adaptive(bench):
     ready(bench, "1 / 0")
     bench("look", code=1)
     write()
-    assert "score.py has changed" in bench("look", "--resume", code=3).stderr
+    refusal = " ".join(bench("look", "--resume", code=3).stderr.split())
+    assert "score.py has changed" in refusal and "unless you are resuming" in refusal
     assert "another scorer" in bench("plan", "add", "plans/p.md", code=3).stderr
     assert "--resume" in bench("plan", "add", "plans/p.md", "--amend", "It divided by zero.").stderr
     look = bench.json("look", "--resume")
