@@ -22,9 +22,10 @@ test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs
 	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
 	$(BIN)/python tests/mutants.py
 
-study: .venv/base  ## Verify this repository's own ledger, and the README's figures against it
+study: .venv/base  ## Verify this repository's two ledgers, and the README's figures
 	$(BIN)/ledger verify --checkpoint plans/checkpoint-before-looks.txt --checkpoint plans/checkpoint.txt
 	$(BIN)/ledger check README.md --strict
+	cd second-study && ../$(BIN)/ledger verify --checkpoint plans/checkpoint-before-look.txt --checkpoint plans/checkpoint.txt
 
 lint: .venv/dev
 	$(BIN)/ruff check .

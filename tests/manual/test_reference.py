@@ -15,6 +15,7 @@ import ledger.cli
 from instrument.classifier.model import shipped_model
 from support.tutorials import DOCS, section
 
+SECOND_STUDY = DOCS.parent / "second-study"
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
@@ -93,12 +94,24 @@ def test_first_shipped_model_is_the_one_that_the_study_froze_and_the_report_is_c
     assert ledger.report(project, "md") == (DOCS.parent / "CLAIMS.md").read_text(), "run: ledger report -o CLAIMS.md"
 
 
+def test_the_second_study_froze_both_shipped_models_and_its_report_is_current():
+    project = ledger.Project(shutil.copy(SECOND_STUDY / "ledger.db", "."))
+    for name, path in (("old", shipped_model().with_name("kather2016.npz")), ("new-abstaining", shipped_model())):
+        (frozen,) = project.study().freeze(name).data.snapshot.files.values()
+        assert hashlib.sha256(path.read_bytes()).hexdigest() == frozen.sha256
+    assert ledger.report(project, "md") == (SECOND_STUDY / "CLAIMS.md").read_text(), "run: ledger report -o CLAIMS.md"
+
+
 def test_readme_shows_what_the_study_prints(cli):
     shutil.copy(DOCS.parent / "ledger.db", ".")
     readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
     shown = [cli("ledger", "show", f"sealed:{number}").stdout for number in (0, 1)]
     example = readme.split("$ ledger look sealed --freeze default\n")[1]
     assert set(example.splitlines()) <= set(shown[0].splitlines())
-    by_slide = re.findall(r"\d+ of \d\d+", readme.partition("## Figures")[2])
-    assert by_slide == re.findall(r"(\d+ of \d+) \(", "".join(shown)) != []
+    rows = [re.findall(r"\d+ of \d+", row) for row in readme.partition("## Figures")[2].splitlines() if "| " in row]
+    first, colour, shipped = filter(None, rows)
+    assert first[:2] + colour == re.findall(r"(\d+ of \d+) \(", "".join(shown))
+    results = ledger.Project(shutil.copy(SECOND_STUDY / "ledger.db", "second.db")).study().looks[0].scoreboard.results
+    for row, model in ((first, "old"), (shipped, "new")):
+        assert row[2:] == [f"{each.result.correct} of {each.result.n}" for each in results[model].subgroups[::-1]]
     cli("ledger", "check", str(DOCS.parent / "README.md"), "--strict")
