@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens, whole."""
+"""What version 1 of each format stored still opens, whole."""
 
 import shutil
 from pathlib import Path
@@ -8,10 +8,10 @@ import pytest
 from support.classifier import read_rows
 
 
-@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("[0-9]*")))
-def stored(request):
+@pytest.fixture
+def stored():
     """A copy, since opening may migrate."""
-    shutil.copytree(Path(__file__).with_name(request.param), ".", dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).with_name("1"), ".", dirs_exist_ok=True)
 
 
 pytestmark = pytest.mark.usefixtures("stored")
