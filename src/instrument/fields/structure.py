@@ -112,7 +112,10 @@ def _shares_of_power(
     power = np.zeros(len(_WAVELENGTHS) + 1)
     for i in range(terms.size):
         power[octave[i]] += (terms[i].real ** 2 + terms[i].imag ** 2) * weights[i]
-    total = power[:-1].sum() + 1e-3
+    total = 0.0
+    for i in range(power.size - 1):  # an array's sum() would load numba's compiler at every start
+        total += power[i]
+    total += 1e-3
     for i in range(power.size):
         power[i] /= total
     return power[:-1]

@@ -134,6 +134,7 @@ def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
         "At look 5 accuracy was 94.3%; 94.6% of MUS tiles were called correctly.",
         "| Model | Accuracy | 95% CI |\n|---|---|---|\n| round5 | 94.3 | 93.6–94.9 |",
         "At look 5, accuracy on MUS was 95%, and its accuracy for ADI 93%.",
+        "On slides 05 and 09, the accuracy at look 5 was 94.3%.",
         "Write `<!-- ledger: nonsense -->`. The accuracy of round5 is 94.3%.",
     ],
 )

@@ -53,7 +53,7 @@ def on_first_screen(result: LookResult) -> Iterator[Block]:
     verdict = primary_verdict(result)
     if verdict is None or not (look.terms.models or look.terms.primary):
         return
-    said: list[Block] = [Text([Span("Primary prediction ", "strong"), tag(verdict["verdict"])])]
+    said: list[Block] = [Text([Span("Primary prediction", "strong"), " ", tag(verdict["verdict"])])]
     said += [Text(verdict["text"])] if verdict["text"] else []
     conditions = " and ".join(each["condition"] for each in verdict["conditions"])
     said.append(Text([code(conditions), f" for {whose_in_words(verdict)}"]))
