@@ -18,7 +18,11 @@ def stored():
 def test_the_custodians_ledger_and_bundle_verify_and_report_the_same_study(cli, source):
     cli("ledger", "verify", source, "--checkpoint", "checkpoint.txt")
     theirs, own = cli("ledger", "report", "--from", source, "--json").json()["looks"]
-    assert (theirs["author"], theirs["standing"], theirs["verdicts"][0]["p"]) == ("north", "confirmatory", pytest.approx(0.025, abs=5e-4))
+    assert (theirs["author"], theirs["standing"], theirs["verdicts"][0]["p"]) == (
+        "north",
+        "confirmatory",
+        pytest.approx(0.025, abs=5e-4),
+    )
     assert (own["standing"], own["models"]["own"]["positive_score"]["value"]) == ("adaptive", 27 / 40)
 
 

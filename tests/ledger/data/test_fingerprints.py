@@ -22,7 +22,12 @@ def test_identity_is_of_the_pixels_whatever_the_file():
     for path, kind in zip(paths, ("PNG", "TIFF", "BMP", "PNG"), strict=True):
         Image.fromarray(TILE).save(path, kind)
     for path, scanned in zip(paths, scan(paths), strict=True):
-        assert scanned[:4] == (hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_size, of_pixels(TILE), True)
+        assert scanned[:4] == (
+            hashlib.sha256(path.read_bytes()).hexdigest(),
+            path.stat().st_size,
+            of_pixels(TILE),
+            True,
+        )
 
 
 def test_one_pixel_or_another_shape_is_another_identity():
