@@ -6,7 +6,7 @@ The sides take turns for seven rounds, and a figure is the median round's CPU ti
 
 Accuracy: the peer's readout is a logistic regression on its standardised class token, fitted on the shipped model's
 training tiles without altered copies. It reads the same crops of the same regions as carry_over.py, which gives our
-figures. This takes about five minutes.
+figures. This takes about seven minutes.
 
 Name `speed` or `accuracy` to run only that. Needs ``pip install -r benchmarks/requirements-dinov2.txt``, and downloads
 facebook/dinov2-small from Hugging Face.

@@ -82,12 +82,14 @@ def test_links_and_dots_in_a_set_cannot_reach_outside_it(lab):
     assert contents(outside) == before and lab.kinds() == ["init"]
 
 
-def test_links_and_dots_in_a_freeze_cannot_reach_outside_it(lab):
+def test_links_and_dots_in_a_freeze_reach_only_what_was_named_and_never_sealed_samples(lab):
     lab.sealed().model()
     (lab.project / "weights").mkdir()
     (lab.project / "weights/answers").symlink_to(lab.samples("outside", [8]))
-    for path in ("weights", "weights/answers/A", "../outside", "weights/../../outside"):
-        assert "the project" in refused(lab, "freeze", "predict.py", path, "--run", RUN)
+    assert "the project" in refused(lab, "freeze", "predict.py", "weights", "--run", RUN)
+    (lab.project / "linked").symlink_to(lab.root / "test")
+    for path in ("linked", "linked/A", "../test", "weights/../../test"):
+        assert "must be unseen" in lab("freeze", "predict.py", path, "--run", RUN, code=3).stderr
     assert "freeze" not in lab.kinds()
 
 

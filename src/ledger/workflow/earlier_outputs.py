@@ -75,7 +75,7 @@ def _is_by_first_release(text: str, format: str, then: Verification, blob: Calla
         return False
     if not re.fullmatch(_FIRST_RELEASE[format].replace("LEDGER_ID", then.study.id[:16]), text, re.DOTALL):
         return False
-    ours = FORMATS[format](Content(then.study, then.root, blob, whole=True))
+    ours = FORMATS[format](Content(then.study, then.root, blob, whole=True, former=True))
     return disagreement(Content(then.study, then.root, blob), format, text, ours) is None
 
 
