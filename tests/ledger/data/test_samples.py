@@ -130,7 +130,8 @@ def test_other_headers_unused_columns_and_unlisted_files():
     assert described(found) == [("a.png", "TUM", "007"), ("b.png", "TUM", None)]
     assert found.notes == [
         "Skipped 1 file not in set/labels.csv: c.png.",
-        "Did not use 1 column of set/labels.csv: age (see --columns). A plan can still ask for subgroups by any column.",
+        "Did not use 1 column of set/labels.csv: age (see --columns). "
+        "A plan can still ask for subgroups by any column.",
         "Skipped 1 repeated row of set/labels.csv.",
         "No group is given for 1 sample, so none is checked: b.png.",
     ]
