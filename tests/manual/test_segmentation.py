@@ -7,6 +7,7 @@ from PIL import Image
 from support.tutorials import follow
 
 
+@pytest.mark.long
 def test_the_reported_dice_is_that_of_the_exported_masks(installed):
     study, printed = follow("segmentation.md", "A study on drawn cells", installed)
     dice = []

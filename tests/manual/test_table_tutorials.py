@@ -21,6 +21,7 @@ def test_the_readmes_table_gives_numpys_rmse(installed):
     assert "Predicted against observed" in (study / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.long
 def test_the_clinical_table_gives_scikit_learns_auroc(installed):
     study, _ = follow("clinical-table.md", "From a table to a report", installed)
     with (study / "train.csv").open(newline="") as file:

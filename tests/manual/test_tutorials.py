@@ -36,6 +36,7 @@ def test_first_study_reports_the_accuracy_that_an_independent_count_finds(instal
 
 
 @pytest.mark.usefixtures("tiles")
+@pytest.mark.long
 def test_own_model(installed):
     """The PyTorch half runs where PyTorch is installed."""
     with_torch = importlib.util.find_spec("torch") is not None
@@ -46,6 +47,7 @@ def test_own_model(installed):
 
 
 @pytest.mark.usefixtures("tiles")
+@pytest.mark.long
 def test_moving_a_study(installed):
     _, printed = follow("sets.md", "A test set that has been used before", installed)
     assert printed["ledger look sealed"].startswith("Look 5 at sealed, by round5: adaptive")

@@ -34,6 +34,7 @@ def test_tiles_of_an_unseen_slide_are_called_correctly(model):
     assert np.mean(calls) > 0.8
 
 
+@pytest.mark.long
 def test_the_same_tiles_and_seed_give_the_same_bytes_whatever_their_names_and_the_jobs(cli, tiles, model_file):
     for path in tiles.glob("*/*"):
         renamed = f"{hashlib.sha256(path.name.encode()).hexdigest()}_{path.name}"

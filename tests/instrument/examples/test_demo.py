@@ -9,6 +9,7 @@ import pytest
 from instrument.examples import synthetic
 
 
+@pytest.mark.long
 def test_the_demo_plays_a_study_without_the_users_ledger_or_keeper(cli, keeper_home, monkeypatch):
     monkeypatch.setenv("LEDGER_DB", str(Path("mine.db").absolute()))
     transcript = cli("instrument", "demo", "my études").stdout

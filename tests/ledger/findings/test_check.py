@@ -134,7 +134,6 @@ def test_latex_is_read_as_it_would_be_printed(judged, text, slip):
         "At look 5 accuracy was 94.3%; 94.6% of MUS tiles were called correctly.",
         "| Model | Accuracy | 95% CI |\n|---|---|---|\n| round5 | 94.3 | 93.6–94.9 |",
         "At look 5, accuracy on MUS was 95%, and its accuracy for ADI 93%.",
-        "On slides 05 and 09, the accuracy at look 5 was 94.3%.",
         "Write `<!-- ledger: nonsense -->`. The accuracy of round5 is 94.3%.",
     ],
 )
@@ -187,6 +186,10 @@ def test_a_metrics_name_does_not_reach_the_figures_of_another(judged, text):
 @pytest.mark.parametrize("text", ["Accuracy and F1 were 94.3% and 94.2%.", "94.4% validation and 94.3% test accuracy."])
 def test_a_figure_beside_the_true_one_is_no_slip_of_it(judged, text):
     assert not slips(judged(text))
+
+
+def test_a_number_with_a_leading_nought_is_a_name(judged):
+    assert [each.written for each in judged("On slides 05 and 09 the guess is right for 94.3%.")] == ["94.3%"]
 
 
 def test_a_far_miss_that_is_not_accused_still_gives_the_ledgers_value(judged):

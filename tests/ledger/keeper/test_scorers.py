@@ -107,6 +107,7 @@ def test_printing_is_discarded_and_does_not_spoil_the_look(bench):
     assert "SECRET" not in done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_a_scorer_that_ran_out_of_time_keeps_its_standing_when_resumed(bench, monkeypatch):
     ready(bench, "time.sleep(float(os.environ['OMP_PAUSE']))")
     monkeypatch.setenv("OMP_PAUSE", "600")
