@@ -42,7 +42,7 @@ def test_a_gate_helps_under_a_strong_tint_and_does_no_harm_at_its_edge(real_mode
     pictures = [(tinted(rgb, *tint), label) for rgb, label in development]
     gated = [(rgb, label) for rgb, label in pictures if real_model.gates.fired(rgb)]
     with_gates, without = (
-        sum(model.call(rgb).label == label for rgb, label in gated)
+        sum(model.call(rgb).guess == label for rgb, label in gated)  # under such tints it mostly abstains
         for model in (real_model, real_model.derived(gates="off"))
     )
     assert gated and with_gates - without >= least_gain
