@@ -5,7 +5,7 @@ import pytest
 from ledger.workflow import admitting
 from support import bench, classifier, masks
 from support.custody import COLUMNS, Party, author, custodian, members
-from support.tables import patients, write_table
+from support.tables import PRIVATE, patients, write_table
 
 
 def test_a_table_goes_from_offer_to_claim(cli, tmp_path):
@@ -58,7 +58,7 @@ def test_each_task_and_format_gives_the_figures_of_the_custodians_own_look(cli, 
     seal = ("--id", "patient", "--group", "ward", "--task", task, *target.split())
     hospital = custodian(cli, tmp_path, seal=seal, file=file)
     offered = b"".join(members(hospital.offer).values())
-    assert b"zq" not in offered and b"7391," not in offered and b"examples/inputs" in offered
+    assert not PRIVATE.search(offered) and b"examples/inputs" in offered
     north = author(cli, tmp_path, hospital)
     for party in (north, hospital):
         party.plan(f'predictions: [{{id: P1, when: ["{when}"]}}]').freeze(call=call, python="python")

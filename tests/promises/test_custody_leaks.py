@@ -9,9 +9,8 @@ import pytest
 from ledger.workflow import admitting
 from support import sandboxes
 from support.custody import COLUMNS, PREDICTION, author, custodian, entries_in, members
-from support.tables import patients, write_table
+from support.tables import PRIVATE, patients, write_table
 
-PRIVATE = re.compile(rb"zq|\d\.\d7391")
 """Each private cell of `patients` has one of these."""
 
 

@@ -3,7 +3,11 @@
 import csv
 import json
 import random
+import re
 from pathlib import Path
+
+PRIVATE = re.compile(rb"zq(-|ward|note|answer)|\d\.\d7391")
+"""Finds a private cell of `patients`. Two letters alone would also turn up in Base64."""
 
 READ = """\
 import csv, json, sys

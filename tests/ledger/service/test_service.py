@@ -27,6 +27,7 @@ from ledger.workflow import submitting
 from support.custody import Party, author, custodian
 from support.driver import KILLED, Driver
 from support.service import Service, until
+from support.tables import PRIVATE
 
 long = pytest.mark.long
 NO_WAITS = "import ledger.base.network as network; network.TRIES = 1"
@@ -81,7 +82,8 @@ def test_an_author_gets_a_result_through_the_service(hospital):
         assert b"north" not in service.ask("/", None)[1]
     assert "hospital" in str(result["held_by"])
     assert statuses(hospital) == ["scored"]
-    assert "north/1 scored" in service.log and "Stopped" in service.log and "zq" not in service.log
+    assert "north/1 scored" in service.log and "Stopped" in service.log
+    assert not PRIVATE.search(service.log.encode())
     assert not [*hospital.keeper.glob("work/*"), *north.keeper.glob("work/*")]
     # It carried the very file that `accept` writes.
     hospital("accept", "north/1", "-o", north.receipt)
@@ -293,21 +295,21 @@ def test_a_model_that_hangs_or_passes_a_cap_is_stopped_and_the_service_goes_on(r
     with Service(hospital) as service:
         for name, (check, code) in faults.items():
             told = joined(hospital, service, name).ready(check)("submit", code=1).stderr
-            assert f"failed ({code})" in told and "zq" not in told
+            assert f"failed ({code})" in told and not PRIVATE.search(told.encode())
         joined(hospital, service).ready()("submit")
     assert statuses(hospital) == ["failed", "failed", "failed", "scored"]
-    assert "zq" not in service.log
+    assert not PRIVATE.search(service.log.encode())
 
 
 @long
 def test_a_fault_of_the_custodians_machine_is_told_to_nobody_else_and_loses_nothing(hospital):
     broken = (
-        "from ledger.workflow import accepting\ndef fail(*_, **__): raise ValueError('zq')\naccepting.answer = fail"
+        "from ledger.workflow import accepting\ndef fail(*_, **__): raise ValueError('zq-1')\naccepting.answer = fail"
     )
     with Service(hospital, before=broken) as service:
         north = joined(hospital, service).ready()
         told = north("submit", code=1).stderr
-    assert "cannot run it at present" in told and "zq" not in told + service.log
+    assert "cannot run it at present" in told and "zq-1" not in told + service.log
     with Service(hospital, port=service.port):
         north("submit")
     assert statuses(hospital) == ["scored"]
