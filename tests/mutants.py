@@ -221,7 +221,11 @@ BREAKS = {
         "pass",
         "landlock_follows_bubblewrap_and_then_both_causes_are_given",
     ),
-    "rule 8, routes": ("route if known else", "route if True else", f"{LEAK}[route]"),
+    "rule 8, routes": (
+        "route if known else",
+        "route if True else",
+        "a_route_that_every_sample_takes_cannot_spell_out_one_of_them",
+    ),
     "rule 8, labels": (
         "INVALID if invalid else label for",
         "label for",

@@ -115,3 +115,11 @@ def test_look_loads_only_the_labels_of_earlier_looks(bench, keeper_home):
     (keeper_home / "objects" / commit["predictions"]).write_bytes(b"reading this would fail")
     bench.freeze("v2", "rows = [[name, 'STR'] for name, _ in rows]")
     assert bench.json("look", "--freeze", "v2")["versus_previous"]["lost"] == 4
+
+
+def test_a_route_that_every_sample_takes_cannot_spell_out_one_of_them(bench):
+    cell = "min('-'.join(path.read_text().split()[1:]) for path in inputs.iterdir())"
+    bench.ready(f"header.append('route'); rows = [[*row, {cell}] for row in rows]")
+    shown = bench("look", "--json").stdout
+    assert "(unnamed 1)" in shown and "test-str0" not in shown
+    assert b"test-str0" not in (bench.project / "ledger.db").read_bytes()
