@@ -23,10 +23,10 @@ from instrument.classifier.settings import Settings
 from instrument.tiles.columns import columns_of
 from instrument.tiles.folders import collect_images
 from instrument.tiles.pixel_size import pixel_size_or
-from ledger import progress
+from ledger import Fingerprints, progress
 from ledger.errors import InputError, UsageError
 from ledger.runners import salted_tag
-from ledger.toolkit import Fingerprints, count, some
+from ledger.toolkit import count, some
 
 FOLDS = 5
 FEW_REGIONS = 5

@@ -23,8 +23,9 @@ from instrument.fields import any_retired, compute
 from instrument.tiles.columns import columns_of
 from instrument.tiles.crops import Crop
 from instrument.tiles.tile import Tile, guarded_crops, tile_of
+from ledger import Fingerprints
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import Fingerprints, grey_of, is_featureless
+from ledger.toolkit import is_featureless
 
 UNFAMILIAR = "unfamiliar"
 """What sheets and maps show in place of the label of an image that the model abstains on."""
@@ -287,7 +288,7 @@ def is_unknown_glass(model: Model, rgb: Pixels) -> bool:
 
 def is_blank(rgb: Pixels) -> bool:
     """Return whether a crop has no tissue. Dim glass is dark enough to count as tissue, but it is featureless."""
-    return bool(tissue_mask(rgb).mean() < BLANK) or is_featureless(grey_of(rgb))
+    return bool(tissue_mask(rgb).mean() < BLANK) or is_featureless(rgb)
 
 
 def _combined(model: Model, crops: Sequence[Crop], measure: Measure) -> Call:

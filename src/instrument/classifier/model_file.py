@@ -21,9 +21,9 @@ from instrument.classifier.settings import Settings
 from instrument.colour.gates import Gates
 from instrument.colour.macenko import Stains
 from instrument.colour.recolour import STEPS, Palette
-from ledger import toolkit
+from ledger import Fingerprints, toolkit
 from ledger.errors import InputError, LedgerError
-from ledger.toolkit import Fingerprints, some
+from ledger.toolkit import some
 
 VERSION = 3
 HEADER = "model.json"

@@ -12,7 +12,7 @@ from instrument.colour.macenko import Stains
 from instrument.colour.recolour import Palette
 from instrument.colour.spaces import Floats
 from instrument.fields import NAMES
-from ledger.toolkit import Fingerprints
+from ledger import Fingerprints
 
 PERCENTILES = (5, 25, 50, 75, 95)
 

@@ -35,10 +35,10 @@ from instrument.colour.spaces import Floats, Pixels
 from instrument.fields import NAMES
 from instrument.tiles.columns import Selection, chosen_fields, columns_of
 from instrument.tiles.tile import Tile
-from ledger import progress
+from ledger import Fingerprints, progress
 from ledger.errors import UsageError
 from ledger.runners import group_tag
-from ledger.toolkit import Fingerprints, count
+from ledger.toolkit import count
 
 REFERENCE_TILES = 400
 """How many training tiles give the Macenko target and the palette."""

@@ -5,9 +5,7 @@ import shutil
 import stat
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
 from ledger import progress, toolkit
@@ -16,8 +14,6 @@ from ledger.errors import InputError, UsageError
 HOST = "https://zenodo.org"
 LICENCE = "CC BY 4.0"
 
-_MEGABYTE = 10**6
-_TIMEOUT_SECONDS = 60
 _KATHER_2016 = "Kather et al., Scientific Reports 6:27988 (2016). Zenodo record 53169."
 _KATHER_2018 = "Kather, Halama and Marx (2018). Zenodo record 1214456."
 
@@ -141,7 +137,7 @@ def _download(archive: Dataset, url: str, path: Path) -> None:
     part.touch()
     try:
         _check_room(path.parent, 2 * archive.size - part.stat().st_size)
-        _transfer(url, part, archive.size)
+        toolkit.download(url, part, archive.size)
     finally:
         if not part.stat().st_size:
             part.unlink()
@@ -152,54 +148,6 @@ def _download(archive: Dataset, url: str, path: Path) -> None:
             "Run the command again, or try a --mirror."
         )
     part.replace(path)
-
-
-def _transfer(url: str, part: Path, size: int) -> None:
-    """Fill ``part``. A request that gets further than any before it starts the count of failures again."""
-    from ledger import toolkit
-
-    furthest = part.stat().st_size
-    failures = 0
-    while part.stat().st_size < size:
-        try:
-            _request_the_rest(url, part, size)
-        except toolkit.RequestError as error:
-            have = part.stat().st_size
-            failures = 1 if have > furthest else failures + 1
-            furthest = max(furthest, have)
-            if have < size and not toolkit.wait_to_retry(error, failures):
-                raise InputError(
-                    f"{url} gave {have:,} of {size:,} bytes ({error}). Run the command again to go on from there, "
-                    f"or download the archive yourself into {part.parent}."
-                ) from None
-
-
-def _request_the_rest(url: str, part: Path, size: int) -> None:
-    from ledger import toolkit
-
-    have = part.stat().st_size
-    with toolkit.request(url, {"Range": f"bytes={have}-"} if have else {}, _TIMEOUT_SECONDS) as response:
-        if response.status != HTTPStatus.PARTIAL_CONTENT:
-            have = 0
-        if response.length not in (None, size - have):
-            part.write_bytes(b"")
-            raise InputError(f"{url} is not the publisher's archive of {size:,} bytes. Try a --mirror.")
-        megabytes = _appending(toolkit.blocks(response), part, have, size)
-        for _ in progress.track(megabytes, "Downloading (MB)", size // _MEGABYTE - have // _MEGABYTE):
-            pass
-    if part.stat().st_size < size:
-        raise toolkit.RequestError("the connection closed early")
-
-
-def _appending(blocks: Iterator[bytes], part: Path, start: int, size: int) -> Iterator[int]:
-    """Write ``blocks`` from byte ``start`` on, and yield once for each megabyte. Stop if they run past ``size``."""
-    with toolkit.naming(part), part.open("ab" if start else "wb") as stream:
-        for block in blocks:
-            before = stream.tell()
-            stream.write(block)
-            yield from range(before // _MEGABYTE, stream.tell() // _MEGABYTE)
-            if stream.tell() > size:
-                return
 
 
 def _check_room(folder: Path, needed: int) -> None:

@@ -15,7 +15,7 @@ from instrument.nuclei.outlining import numbered_nuclei
 from instrument.output.destinations import check_destinations, folder_of_images
 from instrument.slides.outlines import polygons
 from instrument.tiles.batch import over_all
-from instrument.tiles.folders import find_tiles, png_names, unlabelled
+from instrument.tiles.folders import find_tiles, png_names
 from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.scale import DEFAULT_MPP
 from instrument.tiles.tile import Tile, open_tile
@@ -63,21 +63,21 @@ def outline_nuclei(
     """
     source = Path(source)
     output = Path(output)
-    folder, listing = find_tiles(source)
+    images = find_tiles(source)
     _check_output(source, output)
-    images = unlabelled(folder, listing.files)
     mpp = pixel_size_or(DEFAULT_MPP, images, mpp)
     if source.is_file():
         labels = numbered_nuclei(open_tile(source).rgb, mpp)
         toolkit.write(output, _geojson(labels, mpp) if output.suffix.lower() == ".geojson" else _png(labels))
-        return Outlined({source.name: int(labels.max())}, mpp, listing.notes)
+        return Outlined({source.name: int(labels.max())}, mpp, images.notes)
+    names = [sample.name for sample in images.samples]
     numbers: list[int] = []
-    mask_names = png_names(listing.files)
+    mask_names = png_names(names)
     with folder_of_images(output) as write:
         for png, number in over_all(partial(_mask, mpp), images.samples, "Outlining", jobs, cache=False):
             write(mask_names[len(numbers)], png)
             numbers.append(number)
-    return Outlined(dict(zip(listing.files, numbers, strict=True)), mpp, listing.notes)
+    return Outlined(dict(zip(names, numbers, strict=True)), mpp, images.notes)
 
 
 def _check_output(source: Path, output: Path) -> None:

@@ -1,6 +1,5 @@
 """Check where results go before long work starts. A result may replace only an earlier, unedited result."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,8 +33,6 @@ def check_destinations(
     for path in paths:
         check_place(path, sources, suffixes)
         if path.is_file():
-            from ledger import toolkit
-
             toolkit.check_replaceable(path)
 
 
@@ -76,11 +73,8 @@ def folder_of_results(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             yield new
         return
     check_destinations([folder / name for name in names], [], [Path(name).suffix for name in names])
-    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch, toolkit.naming(folder, Path(scratch)):
-        yield Path(scratch)
-        for name in names:
-            Path(scratch, name).replace(folder / name)
-        toolkit.sync_folder(folder)
+    with toolkit.refilling(folder, names) as scratch:
+        yield scratch
 
 
 @contextmanager
@@ -111,7 +105,7 @@ def folder_of_images(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
 
 def _check_against_the_ledger(path: Path) -> None:
     """Refuse to replace a registered sample, label file or plan. A ledger that cannot be read is passed over."""
-    from ledger import Project, toolkit
+    from ledger import Project
 
     if (project := Project.nearest()) is None:
         return

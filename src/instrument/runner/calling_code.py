@@ -25,7 +25,7 @@ CANNOT_CHANGE_A_CALL = frozenset(
         "draw_overlay",  # a look draws nothing
         "folder_of_results",  # nor writes a map
         "_registered_mpp",  # a look states the pixel size itself
-        "_ome_mpp",  # the same
+        "ome_mpp",  # the same
         "Task",  # reads targets, and a look gives none
         "TASKS",  # the same
         "on_cluster",  # a look runs on one machine

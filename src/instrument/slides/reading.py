@@ -15,7 +15,7 @@ from instrument.colour.spaces import Pixels
 from instrument.fields import check_mpp
 from instrument.tiles.scale import SAME_SCALE
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import PLAUSIBLE_MPP, Guard, count, list_files, ome_pixel_sides, skipped, some
+from ledger.toolkit import Guard, count, list_files, skipped, slide_pixel_sides, some
 
 SLIDE_SUFFIXES = (
     ".svs",
@@ -242,12 +242,9 @@ def _one_file_each(paths: list[Path]) -> list[Path]:
 
 def _recorded_mpp(path: Path) -> tuple[float, float] | None:
     with _opened(path) as handle:
-        if sides := ome_pixel_sides(path):
-            return sides
         across = float(handle.properties.get("openslide.mpp-x", math.nan))
         down = float(handle.properties.get("openslide.mpp-y", across))
-    low, high = PLAUSIBLE_MPP
-    return (across, down) if low <= across <= high and low <= down <= high else None
+    return slide_pixel_sides(path, (across, down))
 
 
 @contextmanager

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from instrument.fields import FIELDS, KNOWN, NAMES, any_retired
+from ledger import Fingerprints
 from ledger.errors import InputError
-from ledger.toolkit import Fingerprints, some
+from ledger.toolkit import some
 
 _COLUMN = {name: column for column, name in enumerate(KNOWN)}
 

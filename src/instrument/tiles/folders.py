@@ -10,7 +10,6 @@ from ledger.errors import InputError, UsageError
 from ledger.toolkit import (
     SUFFIXES,
     Collection,
-    FileListing,
     Sample,
     collect,
     group_of,
@@ -82,22 +81,19 @@ def png_names(names: list[str]) -> list[str]:
     return [f"{stem if uses[stem.casefold()] == 1 else name}.png" for name, stem in zip(names, stems, strict=True)]
 
 
-def find_tiles(source: str | Path) -> tuple[Path, FileListing]:
-    """List the images of a folder, at any depth, or one file.
-
-    Returns:
-        The folder that the names are relative to, and the names with notes on what was skipped.
+def find_tiles(source: str | Path) -> Collection:
+    """Collect the images of a folder at any depth, or one file, as unlabelled samples, with notes on what was skipped.
 
     Raises:
         InputError: If there is no image.
     """
     source = Path(source)
     if source.is_file():
-        return source.parent, FileListing([source.name], [])
+        return one_image(source)
     listing = list_files(source)
     names = [name for name in listing.files if is_image(name)]
     others = [name for name in listing.files if not is_image(name)]
     notes = listing.notes + skipped(others, "file", " with no image's extension")
     if not names:
         raise InputError(" ".join([f"{source} holds no images.", *notes, f"Tiles end in {', '.join(SUFFIXES)}."]))
-    return source, FileListing(names, notes)
+    return replace(unlabelled(source, names), notes=notes)

@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 
 from instrument.tiles.cache import Cache
 from instrument.tiles.tile import Tile, refuse_sealed
+from ledger import read_image
 from ledger.errors import InputError
-from ledger.toolkit import Guard, ImageError, read_image
+from ledger.toolkit import Guard, ImageError
 
 T = TypeVar("T")
 

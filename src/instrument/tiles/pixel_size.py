@@ -18,8 +18,7 @@ from ledger.toolkit import (
     in_look,
     look_mpp,
     nearest_ledger,
-    ome_sizes,
-    one_size,
+    ome_mpp,
     read_columns,
     some,
 )
@@ -67,7 +66,8 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
     is_stated = any(stated.values())
     records = _registered_mpp(collection.samples, needed=not is_stated) + _sampled_mpp(collection)
     size = agreed_mpp(stated | {record.source: record.mpp for record in records})
-    if in_files := _ome_mpp(collection, size, option):
+    in_files = ome_mpp((sample.path for sample in collection.samples), size, option)
+    if in_files:
         records = [in_files]
         size = in_files.mpp
     if size and not is_stated and abs(size / DEFAULT_MPP - 1) > SAME_SCALE:
@@ -79,26 +79,6 @@ def pixel_size(collection: Collection, mpp: float | None, labels: object = None,
                 f"Keep those in another folder or, if they are the same, add {option} {size:g}."
             )
     return size
-
-
-def _ome_mpp(collection: Collection, stated: float | None, option: str) -> RecordedMpp | None:
-    """What the OME-TIFFs record, if no size is stated. A stated one wins, since a file's record can be wrong."""
-    sizes = ome_sizes(sample.path for sample in collection.samples)
-    if not sizes:
-        return None
-    examples = {sides: path for path, sides in sizes.items()}
-    recorded = some([f"{across:g} × {down:g} µm in {path.name}" for (across, down), path in examples.items()], 3)
-    if stated:
-        if one_size([(stated, stated), *examples]) is None:
-            progress.remark(f"Used {stated:g} µm a pixel, although the OME-TIFF metadata say {recorded}.")
-        return None
-    size = one_size(examples)
-    if size is None:
-        raise InputError(
-            f"the OME-TIFF metadata give more than one pixel size: {recorded}. Keep each size in a folder of its "
-            f"own, with square pixels, or give {option} if the metadata are wrong."
-        )
-    return RecordedMpp("the OME-TIFF metadata", size, set(sizes))
 
 
 def _registered_mpp(samples: Sequence[Sample], needed: bool) -> list[RecordedMpp]:

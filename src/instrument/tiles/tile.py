@@ -13,7 +13,7 @@ from instrument import fields
 from instrument.tiles.cache import Cache
 from instrument.tiles.crops import Crop, crops, grid
 from instrument.tiles.scale import DEFAULT_MPP
-from ledger import toolkit
+from ledger import read_image, toolkit
 from ledger.errors import InputError
 from ledger.toolkit import Guard, check_rgb
 
@@ -64,7 +64,7 @@ def read_tile(path: str | Path) -> NDArray[np.uint8]:
 
 def open_tile(path: str | Path) -> "Tile":
     """Read an image file as a ``Tile``, with the checks of ``read_tile``."""
-    tile = Tile(Path(path), toolkit.read_image(path), guard=Guard.current())
+    tile = Tile(Path(path), read_image(path), guard=Guard.current())
     refuse_sealed([tile], tile.guard)
     tile.check_suitable()
     return tile
@@ -91,14 +91,14 @@ class Tile:
         return measure(rgb, mpp, retired)
 
     def check_suitable(self) -> None:
-        """Raise UnsuitableImageError if the image is too small to measure, or is grey."""
+        """Raise ImageError if the image is too small to measure, or is grey."""
         height, width, _ = self.rgb.shape
         if min(height, width) < fields.MIN_SIDE:
             reason = f"has {width:,} × {height:,} pixels, and a tile needs {fields.MIN_SIDE} each way"
-            raise toolkit.UnsuitableImageError(reason, self.path)
+            raise toolkit.ImageError(reason, self.path)
         # Blank glass can be colourless too, so only a grey picture of something is turned away.
         if _is_grey(self.rgb[::16, ::16]) and _is_grey(self.rgb) and self.fingerprint.sketch is not None:
-            raise toolkit.UnsuitableImageError("is a grey image, not H&E: use the colour original", self.path)
+            raise toolkit.ImageError("is a grey image, not H&E: use the colour original", self.path)
 
 
 def refuse_sealed(tiles: Sequence[Tile], guard: Guard) -> None:

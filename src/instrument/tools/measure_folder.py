@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from instrument import fields
 from instrument.output.destinations import check_destinations
 from instrument.tiles.batch import map_tiles
-from instrument.tiles.folders import find_tiles, unlabelled
+from instrument.tiles.folders import find_tiles
 from instrument.tiles.job import Unreadable
 from instrument.tiles.pixel_size import pixel_size_or
 from instrument.tiles.scale import DEFAULT_MPP
@@ -67,15 +67,15 @@ def measure_folder(
         RefusedError: If an image is sealed. Nothing is then written.
     """
     check_destinations([output], [source], (".csv", ".parquet"))
-    folder, listing = find_tiles(source)
-    done = MeasuredFolder(0, [], listing.notes, {})
-    collection = unlabelled(folder, listing.files)
+    collection = find_tiles(source)
+    done = MeasuredFolder(0, [], collection.notes, {})
+    names = [sample.name for sample in collection.samples]
     mpp = pixel_size_or(DEFAULT_MPP, collection, mpp)
     fields.check_mpp(mpp)
     paths = [sample.path for sample in collection.samples]
     results = map_tiles(partial(measure_tile, mpp=mpp), paths, jobs=jobs, cache=cache, scheduler=scheduler)
     with closing(results):
-        rows = _tallied(zip(listing.files, results, strict=True), done)
+        rows = _tallied(zip(names, results, strict=True), done)
         if output is None:
             done.rows.update(rows)
         elif Path(output).suffix.lower() == ".parquet":

@@ -49,15 +49,16 @@ def normalise_folder(
     """
     if Path(output).resolve().is_relative_to(Path(source).resolve()):
         raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
-    folder, listing = find_tiles(source)
-    done = Normalised(listing.notes)
+    images = find_tiles(source)
+    names = [sample.name for sample in images.samples]
+    done = Normalised(images.notes)
     work = partial(_normalised_png, as_model(model).target)
-    paths = [folder / name for name in listing.files]
-    new_names = png_names(listing.files)
-    table = _table_of_copies(folder, listing.files, new_names)
+    paths = [sample.path for sample in images.samples]
+    new_names = png_names(names)
+    table = _table_of_copies(images.folder, names, new_names)
     with folder_of_images(Path(output)) as write:
         results = map_tiles(work, paths, jobs=jobs, cache=False, description="Normalising")
-        for name, new_name, result in zip(listing.files, new_names, results, strict=True):
+        for name, new_name, result in zip(names, new_names, results, strict=True):
             if isinstance(result, Unreadable):
                 done.unreadable.append(Unreadable(Path(name), result.reason))
                 continue

@@ -21,8 +21,8 @@ from instrument.transport.feature_tables import FeatureTable
 from instrument.transport.fieldmap import Measured, map_fields
 from instrument.transport.null import Null, leave_out
 from instrument.transport.results import MIX_CAUTION, GateRate, Side, TissueAgreement, Transport, Version
-from ledger import progress
-from ledger.toolkit import Fingerprint, Fingerprints, Sample, count, scan
+from ledger import Fingerprints, progress
+from ledger.toolkit import Fingerprint, Sample, count, scan
 
 _FEW_GROUPS = 5
 

@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from instrument.tiles import cache
-from ledger import toolkit
+from ledger import Fingerprints, toolkit
 from ledger.errors import InputError
-from ledger.toolkit import Fingerprints
 
 SUFFIX = ".tiles.json"
 UNKNOWN = "unknown"

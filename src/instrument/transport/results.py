@@ -18,7 +18,8 @@ from instrument.transport.families import PREDICTABLE
 from instrument.transport.fieldmap import FieldMap, FieldRow
 from instrument.transport.null import Null
 from instrument.transport.separation import Separation
-from ledger.toolkit import Fingerprints, Sample, count, decimal, percent
+from ledger import Fingerprints
+from ledger.toolkit import Sample, count, decimal, percent
 
 MapFigure = int | Fraction | None
 

@@ -10,8 +10,9 @@ from instrument.tiles.columns import Selection, named
 from instrument.transport.categories import Category
 from instrument.transport.families import PANEL
 from instrument.transport.provenance import read_record
+from ledger import Fingerprints
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import Fingerprints, Sample, Table, read_columns, some
+from ledger.toolkit import Sample, Table, read_columns, some
 
 _CATEGORIES = {category.key: category for category in Category}
 _LARGEST_MAP = 16 << 20

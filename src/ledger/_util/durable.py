@@ -10,7 +10,8 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -117,6 +118,16 @@ def filling(folder: Path) -> Iterator[Path]:
             sync_folder(folder.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def refilling(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a hidden folder in which to write the files ``names``. If the block succeeds, they move into ``folder``."""
+    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch, naming(folder, Path(scratch)):
+        yield Path(scratch)
+        for name in names:
+            Path(scratch, name).replace(folder / name)
+        sync_folder(folder)
 
 
 def sync_folder(folder: Path) -> None:

@@ -13,17 +13,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC
 from email.message import Message
+from http import HTTPStatus
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from ledger import progress
-from ledger.errors import UsageError
+from ledger._util import durable
+from ledger.errors import InputError, UsageError
 
 TRIES = 3
 """How many requests in a row may fail before a command gives up."""
 _LONGEST_WAIT = 120
 """The most seconds to wait between two requests. If a server asks for more, the command stops and says so."""
 
+_DOWNLOAD_TIMEOUT = 60
+_MEGABYTE = 10**6
 _BLOCK_BYTES = 2**16
 _MOST_EXPLANATION_BYTES = 1000
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -150,6 +155,56 @@ def wait_to_retry(error: RequestError, failures: int) -> bool:
     with progress.waiting(f"Trying again in {seconds} s"):
         time.sleep(seconds)
     return True
+
+
+def download(url: str, part: Path, size: int) -> None:
+    """Add to the file ``part`` whatever it lacks of the ``size`` bytes at ``url``.
+
+    A request that gets further than any before it starts the count of failures again.
+
+    Raises:
+        InputError: If the requests keep failing, or the server's file has another size.
+    """
+    furthest = part.stat().st_size
+    failures = 0
+    while part.stat().st_size < size:
+        try:
+            _request_the_rest(url, part, size)
+        except RequestError as error:
+            have = part.stat().st_size
+            failures = 1 if have > furthest else failures + 1
+            furthest = max(furthest, have)
+            if have < size and not wait_to_retry(error, failures):
+                raise InputError(
+                    f"{url} gave {have:,} of {size:,} bytes ({error}). Run the command again to go on from there, "
+                    f"or download the archive yourself into {part.parent}."
+                ) from None
+
+
+def _request_the_rest(url: str, part: Path, size: int) -> None:
+    have = part.stat().st_size
+    with request(url, {"Range": f"bytes={have}-"} if have else {}, _DOWNLOAD_TIMEOUT) as response:
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            have = 0
+        if response.length not in (None, size - have):
+            part.write_bytes(b"")
+            raise InputError(f"{url} is not the publisher's archive of {size:,} bytes. Try a --mirror.")
+        megabytes = _appending(blocks(response), part, have, size)
+        for _ in progress.track(megabytes, "Downloading (MB)", size // _MEGABYTE - have // _MEGABYTE):
+            pass
+    if part.stat().st_size < size:
+        raise RequestError("the connection closed early")
+
+
+def _appending(body: Iterator[bytes], part: Path, start: int, size: int) -> Iterator[int]:
+    """Write ``body`` from byte ``start`` on, and yield once for each megabyte. Stop if it runs past ``size``."""
+    with durable.naming(part), part.open("ab" if start else "wb") as stream:
+        for block in body:
+            before = stream.tell()
+            stream.write(block)
+            yield from range(before // _MEGABYTE, stream.tell() // _MEGABYTE)
+            if stream.tell() > size:
+                return
 
 
 @contextmanager

@@ -282,8 +282,8 @@ def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
 
     if min(rgb.shape[:2]) < MIN_SIDE:
         return None
-    image = grey_of(rgb)
-    if is_featureless(image):
+    image = _grey_of(rgb)
+    if _is_flat(image):
         return None
     if max(image.size) > _MAX_SIDE:
         image = image.resize((min(image.width, _MAX_SIDE), min(image.height, _MAX_SIDE)), Resampling.BOX)
@@ -299,15 +299,18 @@ def sketch(rgb: NDArray[np.uint8], identity: bytes) -> bytes | None:
     return np.packbits(np.where(absent, by_chance, weights > 0)).tobytes()
 
 
-def grey_of(rgb: NDArray[np.uint8]) -> "Image":
-    """Return an (H, W, 3) array as a grey Pillow image."""
+def is_featureless(rgb: NDArray[np.uint8]) -> bool:
+    """Return True if the standard deviation of the grey levels is below ``FEATURELESS_SD``, as for bare glass."""
+    return _is_flat(_grey_of(rgb))
+
+
+def _grey_of(rgb: NDArray[np.uint8]) -> "Image":
     from PIL.Image import fromarray
 
     return fromarray(rgb).convert("L")
 
 
-def is_featureless(grey: "Image") -> bool:
-    """Return True if the standard deviation of the grey levels is below ``FEATURELESS_SD``, as for bare glass."""
+def _is_flat(grey: "Image") -> bool:
     histogram = np.array(grey.histogram(), np.int64)
     levels = np.arange(256)
     n = int(histogram.sum())

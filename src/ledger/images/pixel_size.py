@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from ledger import progress
+from ledger._util.text import some
 from ledger.errors import InputError
 
 SAME_MPP = 0.02
@@ -63,6 +65,15 @@ def ome_pixel_sides(path: Path) -> PixelSides | None:
         down = _side(pixels.attrib, "PhysicalSizeY") if "PhysicalSizeY" in pixels.attrib else across
     except Exception:  # a damaged file can raise nearly anything, and is reported when its pixels are read
         return None
+    return _if_plausible(across, down)
+
+
+def slide_pixel_sides(path: Path, reported: PixelSides) -> PixelSides | None:
+    """Return a slide's pixel size from its OME metadata, or else the one that its reader ``reported``, if plausible."""
+    return ome_pixel_sides(path) or _if_plausible(*reported)
+
+
+def _if_plausible(across: float, down: float) -> PixelSides | None:
     low, high = PLAUSIBLE_MPP
     if low <= across <= high and low <= down <= high:
         return (across, down)
@@ -89,6 +100,30 @@ def one_size(sizes: Iterable[PixelSides]) -> float | None:
     if sides and math.isclose(min(sides), max(sides), rel_tol=SAME_MPP):
         return sides[0]
     return None
+
+
+def ome_mpp(paths: Iterable[Path], stated: float | None, option: str) -> RecordedMpp | None:
+    """Return what the OME-TIFFs among these files record, unless a size is ``stated``: a file's record can be wrong.
+
+    Raises:
+        InputError: If they record several sizes. The message suggests ``option``.
+    """
+    sizes = ome_sizes(paths)
+    if not sizes:
+        return None
+    examples = {sides: path for path, sides in sizes.items()}
+    recorded = some([f"{across:g} × {down:g} µm in {path.name}" for (across, down), path in examples.items()], 3)
+    if stated:
+        if one_size([(stated, stated), *examples]) is None:
+            progress.remark(f"Used {stated:g} µm a pixel, although the OME-TIFF metadata say {recorded}.")
+        return None
+    size = one_size(examples)
+    if size is None:
+        raise InputError(
+            f"the OME-TIFF metadata give more than one pixel size: {recorded}. Keep each size in a folder of its "
+            f"own, with square pixels, or give {option} if the metadata are wrong."
+        )
+    return RecordedMpp("the OME-TIFF metadata", size, set(sizes))
 
 
 def _side(attributes: dict[str, str], name: str) -> float:
