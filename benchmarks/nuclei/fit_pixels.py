@@ -1,4 +1,4 @@
-"""Fit the rule that scores pixels, and print it as ``src/instrument/fields/pixel_weights.py``.
+"""Fit the rule that scores pixels, and print its weights for ``src/instrument/fields/nuclear_pixels.py``.
 
 The fields are defined by the released weights. New weights would change them, and would need new names for them.
 """
@@ -48,8 +48,6 @@ def fitted(cues, targets, random):
 def main():
     random = np.random.default_rng(0)
     hidden, output = fitted(*sampled_pixels(random), random)
-    print('"""The rule that scores pixels, as ``benchmarks/nuclei/fit_pixels.py`` fitted it on CoNSeP."""')
-    print("\nimport numpy as np\n")
     print(f"HIDDEN = np.array({np.rint(100 * hidden).astype(int).tolist()}) / 100")
     print('"""A row for each hidden unit, which is its weighted sum of the cues, or zero if that is negative."""\n')
     print(f"OUTPUT = np.array({np.rint(100 * output).astype(int).tolist()}) / 100")

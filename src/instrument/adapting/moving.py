@@ -15,10 +15,9 @@ from instrument.adapting.regions import LabelledRegion
 from instrument.classifier.familiarity import Cuts, Familiarity, KnownTiles, Spread
 from instrument.classifier.familiarity_fit import FAR_PERCENTILE, KEPT_PERCENTILE, spread_of
 from instrument.classifier.labels import classes_in
-from instrument.classifier.logistic_fit import best_weights
 from instrument.classifier.model import Model
 from instrument.classifier.readout import Readout
-from instrument.classifier.readout_fit import STEADINESS, wobble
+from instrument.classifier.readout_fit import STEADINESS, best_weights, wobble
 from instrument.colour.spaces import Floats
 from instrument.tiles.columns import columns_of
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from instrument.classifier.restaining import restained
 from instrument.colour import macenko, recolour
+from instrument.colour.restaining import restained
 from instrument.colour.spaces import Floats, Pixels, to_bytes
 from instrument.fields import MIN_SIDE
 

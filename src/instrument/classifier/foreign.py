@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageFilter
 
 from instrument.classifier import augment
-from instrument.classifier.restaining import restained
 from instrument.colour import macenko
+from instrument.colour.restaining import restained
 from instrument.colour.spaces import Pixels, to_bytes
 
 PALE = 0.25

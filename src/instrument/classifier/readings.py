@@ -1,16 +1,37 @@
-"""Measure and classify one region, as it is and after each treatment, for transport maps and stress tests."""
+"""Measure and classify one region, as it is and after each treatment, for transport maps and stress tests.
+
+A treatment is something done to a crop to bring it nearer to the training collection.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from instrument.classifier.model import Model, call_crops, crops_of
-from instrument.classifier.treatments import treated
+from instrument.classifier.model import Model, call_crops, crops_of, normalised_if_possible
+from instrument.colour import recolour
 from instrument.colour.spaces import Floats, Pixels
 from instrument.tiles.crops import Crop
 from instrument.tiles.tile import Tile
 from ledger.toolkit import Fingerprint, of_pixels
+
+RAW = "raw"
+TREATMENTS = ("macenko", "rank", "tint")
+TITLES = {
+    RAW: "As it is",
+    "macenko": "After Macenko",
+    "rank": "Recoloured by rank",
+    "tint": "Recoloured by tint",
+}
+
+
+def treated(rgb: Pixels, treatment: str, model: Model) -> tuple[Pixels, bool]:
+    """The crop after a treatment, and whether the normaliser refused it and left it as it was."""
+    if treatment == "rank":
+        return recolour.by_rank(rgb, model.palette, model.settings.rank_among), False
+    if treatment == "tint":
+        return recolour.by_shift(rgb, model.palette), False
+    return normalised_if_possible(rgb, model.target if treatment == "macenko" else None)
 
 
 @dataclass(frozen=True, eq=False)

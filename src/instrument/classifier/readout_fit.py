@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
+from scipy.linalg import solve_triangular
+from scipy.optimize import minimize, minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 from instrument.classifier.examples import Examples, Serials
-from instrument.classifier.logistic_fit import best_weights
 from instrument.classifier.readout import Indices, Logistic, Readout, Trees
 from instrument.colour.spaces import Floats
 
@@ -27,6 +27,11 @@ TEMPERATURES = (1.0, 20.0)
 BINS = 32
 LAB_BOOK_BOOSTING = {"max_iter": 500}
 """The lab book gives only the number of rounds, so the rest is scikit-learn's defaults."""
+
+_CURVATURE = 0.03
+"""Roughly the loss's second derivative in a score. It only chooses the axes on which the search is quickest."""
+_BIAS_PENALTY = 1e-6
+"""Keeps finite the bias of a class that no row has."""
 
 
 def fit_readout(examples: Examples, names: Sequence[str]) -> Readout:
@@ -67,6 +72,53 @@ def wobble(rows: Floats, tiles: Serials) -> Floats:
     apart = (rows - (averaging @ rows)[tile_of]).astype(np.float32)
     covariance: Floats = (apart.T @ apart).astype(np.float64) / max(int(sizes[sizes > 1].sum()), 1)
     return covariance
+
+
+def best_weights(rows: Floats, allowed: NDArray[np.bool_], shares: Floats, penalty: Floats, start: Floats) -> Floats:
+    """Return the (classes, fields + 1) weights and biases with the least loss and penalty.
+
+    This is multinomial logistic regression for labels that may be sets of classes, which scikit-learn's cannot take. A
+    row's loss is minus the logarithm of the total probability of the classes that its label allows.
+
+    Args:
+        rows: (N, fields), standardised.
+        allowed: (N, classes): the classes that each row may be.
+        shares: Each row's weight in the loss.
+        penalty: (fields, fields). A class whose weights move from ``start`` by ``d`` costs ``d @ penalty @ d / 2``.
+        start: The weights, each followed by its bias, that cost nothing.
+    """
+    width = rows.shape[1] + 1
+    columns = np.ones((width, len(rows)), np.float32)
+    columns[:-1] = rows.T
+    cost = np.zeros((width, width))
+    cost[:-1, :-1] = penalty
+    cost[-1, -1] = _BIAS_PENALTY
+    # Fields are strongly correlated. On these axes the search takes tens of steps, and on theirs hundreds.
+    curvature = cost + _CURVATURE * shares.sum() * (columns @ columns.T) / len(rows)
+    axes = solve_triangular(np.linalg.cholesky(curvature), np.eye(width), lower=True)
+    forbidden = np.where(allowed.T, 0, -np.inf).astype(np.float32, order="C")
+    row_shares = shares.astype(np.float32)
+
+    def loss_and_slope(flat: Floats) -> tuple[float, Floats]:
+        moved = flat.reshape(-1, width) @ axes
+        scores = (start + moved).astype(np.float32) @ columns
+        of_all, log_all = _softmax(scores)
+        of_allowed, log_allowed = _softmax(scores + forbidden)
+        pull = moved @ cost
+        slope = ((of_all - of_allowed) * row_shares) @ columns.T + pull
+        return float(shares @ (log_all - log_allowed) + (pull * moved).sum() / 2), (slope @ axes.T).ravel()
+
+    found = minimize(loss_and_slope, np.zeros(start.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-7})
+    weights: Floats = start + found.x.reshape(-1, width) @ axes
+    return weights
+
+
+def _softmax(scores: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Return the probabilities of (classes, N) scores, and the logarithm of what they were divided by."""
+    largest = scores.max(axis=0)
+    odds = np.exp(scores - largest)
+    total = odds.sum(axis=0)
+    return odds / total, largest + np.log(total)
 
 
 def _temperature(examples: Examples) -> float:

@@ -2,7 +2,7 @@
 
 The stains are first estimated for the tile: its tissue is parted into the darker and the paler by haematoxylin. Every
 cue is then relative to the paler part's colour and to the contrast between the two, so that neither a weak stain nor
-heavy eosin hides the nuclei. A small fitted rule, ``pixel_weights.py``, turns the cues into the score.
+heavy eosin hides the nuclei. A small fitted rule, ``HIDDEN`` and ``OUTPUT``, turns the cues into the score.
 """
 
 import math
@@ -13,13 +13,37 @@ from numpy.typing import NDArray
 
 from instrument.fields.compiling import kernel
 from instrument.fields.filters import Mask, Plane, blur, dilate, erode
-from instrument.fields.pixel_weights import HIDDEN, OUTPUT
 from instrument.fields.planes import OD, Planes
 
 Matrix = NDArray[np.float64]
 
 SCORE = 256
 """The value in a plane of scores of one unit of log odds."""
+
+# The rule, as benchmarks/nuclei/fit_pixels.py fitted it on CoNSeP's training part.
+HIDDEN = (
+    np.array(
+        [
+            [159, 71, -111, 1, -57, -65, -22, -38, -14, 44, 28, -31, -73, -62, 39],
+            [43, 79, -121, 20, -104, -24, -77, -69, 53, 58, 72, -82, 40, -25, -110],
+            [24, -53, -72, 4, -69, -50, -28, -79, 17, -7, -10, -49, -23, -2, -21],
+            [-30, 0, -107, -2, 49, 66, -61, -135, -14, -66, 66, -49, 57, 5, 132],
+            [3, -27, -130, -3, 116, 91, -17, -11, -26, -79, -52, -7, -151, 112, 107],
+            [-23, 26, -20, 28, -63, -35, -87, -111, 42, 203, 24, 55, -29, -40, -69],
+            [105, -71, -4, 106, -66, -65, -3, -73, 113, -25, 62, -32, -9, 4, -22],
+            [13, 17, -90, -4, -31, 40, -38, -34, 24, -63, -4, 64, -250, 117, 91],
+            [-58, -13, -179, 16, 53, 7, 91, 106, -11, 42, 11, 16, -170, -121, 86],
+            [48, -87, 26, -9, -7, -16, -7, -96, 84, 53, 42, -52, -35, -11, 27],
+            [114, -33, -70, -41, 13, 40, 22, -74, -50, 64, -78, 115, 19, 72, 1],
+            [38, 27, -101, -90, -13, -3, 68, -80, -32, 138, -3, 120, 59, -166, -19],
+        ]
+    )
+    / 100
+)
+"""A row for each hidden unit, which is its weighted sum of the cues, or zero if that is negative."""
+
+OUTPUT = np.array([115, 150, 136, -170, -228, -168, -76, -192, -223, 90, -69, -213, 194]) / 100
+"""What each unit adds to the score. The last number is the constant."""
 
 _BLOCK = 512
 

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from instrument.classifier.model import UNFAMILIAR, Model, as_model, route_name
 from instrument.classifier.prediction import each_call, find_images
+from instrument.classifier.readings import RAW, TREATMENTS, treated
 from instrument.classifier.training_set import Remark
-from instrument.classifier.treatments import RAW, TREATMENTS, treated
 from instrument.colour.gates import GATES
 from instrument.colour.spaces import Pixels
 from instrument.output.destinations import SOFTWARE, check_destinations

@@ -9,8 +9,7 @@ import numpy as np
 
 import ledger
 from instrument.classifier.model import Model
-from instrument.classifier.readings import Reading, read_external, read_training
-from instrument.classifier.treatments import RAW
+from instrument.classifier.readings import RAW, Reading, read_external, read_training
 from instrument.colour.spaces import Floats
 from instrument.tiles.batch import over_all
 from instrument.transport import probe

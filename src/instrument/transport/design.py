@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from fractions import Fraction
 from typing import Any
 
-from instrument.classifier.treatments import TREATMENTS
+from instrument.classifier.readings import TREATMENTS
 from instrument.transport.categories import Thresholds
 from ledger import Plan
 from ledger.errors import InputError, UsageError

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median_low
 
 from instrument.classifier.model import crops_of
-from instrument.classifier.treatments import RAW, treated
+from instrument.classifier.readings import RAW, treated
 from instrument.fields import FIELDS
 from instrument.output.pages import embedded, macros, write_page
 from instrument.tiles.draws import shuffled

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from instrument.classifier.treatments import RAW
+from instrument.classifier.readings import RAW
 from instrument.transport.design import Design, Tissue
 from instrument.transport.families import PREDICTABLE
 from instrument.transport.results import MapFigure, Side, Transport, figure_names

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from instrument.classifier.model import Model
-from instrument.classifier.treatments import RAW, TITLES
+from instrument.classifier.readings import RAW, TITLES
 from instrument.colour.gates import GATES, differs_greatly
 from instrument.transport.carrying import CarryOver
 from instrument.transport.categories import INFORMATIVE, Category, Shift
