@@ -140,7 +140,7 @@ def test_a_sealed_tile_is_refused(cli, tmp_path_factory):
     cli("ledger", "init")
     cli("ledger", "seal", held)
     for source, output in ((tile, "mask.png"), (held, "masks")):
-        assert "rule 10" in cli("instrument", "nuclei", source, "-o", output, code=3).stderr
+        cli("instrument", "nuclei", source, "-o", output, code="sample-sealed")
         assert not Path(output).exists()
 
 

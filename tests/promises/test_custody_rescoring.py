@@ -73,7 +73,7 @@ def test_a_reversed_model_is_stopped_on_the_authors_own_open_set(cli, tmp_path, 
     north = author(cli, tmp_path, hospital)
     north("data", "add", "train", write_table(north.root / "train.csv", patients(seed=1)), *COLUMNS)
     north.plan().freeze(call='"p_1": 1 - float(row["guess"])')
-    assert "run backwards" in north.submit("hospital", *["--yes"] * yes, code=0 if yes else 3).stderr
+    assert "run backwards" in north.submit("hospital", *["--yes"] * yes, code=0 if yes else "rehearsal-stopped").stderr
     assert ("submit" in north.kinds()) == yes
 
 

@@ -195,20 +195,21 @@ def test_an_answer_is_given_once_and_says_what_happened(hospital):
 def test_a_request_asks_no_more_than_the_offer(hospital, north, monkeypatch):
     offered = hospital.data("offer").terms
 
-    def too_much(cause, offered=offered, plan="title: Plain", **changes):
-        with pytest.raises(custody_rules.RequestRefusedError, match=cause):
+    def too_much(code, cause, offered=offered, plan="title: Plain", **changes):
+        with pytest.raises(custody_rules.RequestRefusedError, match=cause) as caught:
             freeze = north.data("freeze", **changes)
             custody_rules.within_the_offer(offered, hospital.whole.set("sealed"), terms(plan), [freeze], [])
+        assert caught.value.code == code
 
-    too_much("has 2 freezes", replace(offered, freezes=1), "models: [a, b]")
-    too_much("subgroups by 'ward'", plan="by: [ward]")
-    too_much("--network", network=True)
-    too_much("--secret", secrets=["TOKEN"])
-    too_much("unpacks to more", replace(offered, request_size=1))
-    too_much("cannot be started", command=["python", "\0"])
-    too_much("classes that the set lacks", classes=[f"class{at}" for at in range(33)])
+    too_much("too-many-freezes", "has 2 freezes", replace(offered, freezes=1), "models: [a, b]")
+    too_much("subgroups-not-offered", "subgroups by 'ward'", plan="by: [ward]")
+    too_much("freeze-needs-network", "--network", network=True)
+    too_much("freeze-needs-network", "--secret", secrets=["TOKEN"])
+    too_much("freeze-too-large", "unpacks to more", replace(offered, request_size=1))
+    too_much("command-invalid", "cannot be started", command=["python", "\0"])
+    too_much("too-many-classes", "classes that the set lacks", classes=[f"class{at}" for at in range(33)])
     monkeypatch.setattr(custody_rules, "MOST_FILES", 0)
-    too_much("in an archive")
+    too_much("too-many-files", "in an archive")
 
 
 def test_a_site_is_added_only_with_an_offer_that_could_be_true(hospital, north):
@@ -310,8 +311,9 @@ def test_a_rescoring_is_of_the_look_that_was_asked_for(rescored_sides):
 
     study = hospital.before("look")
     study.looks[0].corrections = 1
-    with pytest.raises(custody_rules.RequestRefusedError, match="under the same plan"):
+    with pytest.raises(custody_rules.RequestRefusedError, match="under the same plan") as caught:
         custody_rules.may_look_for(study, study.requests[-1], hospital.whole.looks[-1].lineup)
+    assert caught.value.code == "rescoring-not-allowed"
 
     forged = hospital.excerpt(north.data("receipt").receipt, "look", rescoring=0)
     refused("receipt-rescores-another-look", north.before("receipt"), north.data("receipt", receipt=forged))

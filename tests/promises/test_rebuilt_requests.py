@@ -36,7 +36,7 @@ def test_private_package_is_named_and_then_sent_as_a_wheel(cli, tmp_path, python
     north = author(cli, tmp_path, hospital).plan()
     freeze_with(north, python)
 
-    refused = north.exchange(hospital, "--freeze", "v1", code=3)
+    refused = north.exchange(hospital, "--freeze", "v1", code="request-refused")
     assert "tiny==1.5" in refused.stdout + refused.stderr
     assert "unused" not in refused.stdout + refused.stderr
     assert "look" not in hospital.kinds()

@@ -121,7 +121,8 @@ def test_token_set_by_hand_or_kept_from_a_look_is_refused(lab, sealed, monkeypat
         monkeypatch.setenv("LEDGER_TOKEN", token)
         try:
             return bool(instrument.measure(ledger.read_image(sealed[0])))
-        except ledger.RefusedError:
+        except ledger.RefusedError as refusal:
+            assert refusal.code == "sample-sealed"
             return False
 
     kept = lab.root / "token"

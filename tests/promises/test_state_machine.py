@@ -81,7 +81,7 @@ class Look:
 
 @dataclass
 class Rules:
-    """Each method returns the number of the rule that refuses, or else does the thing."""
+    """Each method returns the rule and the code of the refusal, or else does the thing."""
 
     sets: list = field(default_factory=list)
     plans: dict = field(default_factory=dict)
@@ -93,7 +93,7 @@ class Rules:
     def add(self, new):
         opposed = "open" if new.state == "sealed" else "sealed"
         if any(each.state == opposed and each.samples & new.samples for each in self.sets):
-            return 9
+            return 9, "overlap"
         self.sets.append(new)
         return None
 
@@ -101,14 +101,15 @@ class Rules:
         kin = [look for look in self.looks if look.set.samples & at.samples]
         spent = [look for look in kin if look.sealed and look.scored is not None]
         budgets = [each.budget for each in self.sets if each.budget and each.samples & at.samples]
-        if at.state == "sealed" and (
-            any(look.freeze.mistakes == freeze.mistakes and at.samples <= look.set.samples for look in spent)
-            or sum(look.freeze.plan.name == freeze.plan.name for look in spent) >= freeze.plan.looks
-            or any(len(spent) >= budget for budget in budgets)
-        ):
-            return 4
+        if at.state == "sealed":
+            if any(look.freeze.mistakes == freeze.mistakes and at.samples <= look.set.samples for look in spent):
+                return 4, "model-has-looked"
+            if sum(look.freeze.plan.name == freeze.plan.name for look in spent) >= freeze.plan.looks:
+                return 4, "plan-looks-used"
+            if any(len(spent) >= budget for budget in budgets):
+                return 4, "set-budget-used"
         if freeze.edited or self.plans[freeze.plan.name] is not freeze.plan:
-            return 3
+            return 3, "freeze-changed"
         if fails and at.state == "sealed" and any(each.state == "open" for each in self.sets):
             return "rehearsal"
         look = resumed or Look(at, freeze, len(kin), at.state == "sealed")
@@ -133,7 +134,7 @@ def outcome(call, *arguments, **options):
     try:
         call(*arguments, **options)
     except ledger.RefusedError as refusal:
-        return refusal.rule
+        return refusal.rule, refusal.code
     except ledger.InputError as error:
         if "exit status 1" not in str(error):
             raise
@@ -197,7 +198,7 @@ class Protocol(RuleBasedStateMachine):
             f"predictions: [{{id: P, when: accuracy >= {threshold}}}]\n---\n{plan.made}"
         )
         found = outcome(ledger.add_plan, self.project, path, amend=reason if earlier else None)
-        assert found == (2 if earlier and not reason else None)
+        assert found == ((2, "plan-differs") if earlier and not reason else None)
         if found:
             path.write_text(earlier)
         else:
@@ -256,7 +257,7 @@ class Protocol(RuleBasedStateMachine):
     def read_single_predictions(self, which):
         look = pick([look for look in self.rules.looks if look.scored is not None], which)
         found = outcome(ledger.predictions_of, self.project, f"{look.set.name}:{look.number}")
-        assert found == (8 if look.set.state == "sealed" else None)
+        assert found == ((8, "set-sealed") if look.set.state == "sealed" else None)
 
     @rule()
     def go_back_to_an_older_database_and_recover(self):

@@ -36,8 +36,8 @@ def test_keeper_still_guards_signs_and_opens_its_sealed_set(cli, keeper_home, mo
     else:
         monkeypatch.setenv("LEDGER_PASSPHRASE", "test fixture only")
         cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
-    cli("instrument", "measure", "sealed-tile.png", "-o", "fields.csv", code=3)
-    assert cli("ledger", "look", "sealed", "--freeze", "v1", "--json", code=3).json()["rule"] == 4
+    cli("instrument", "measure", "sealed-tile.png", "-o", "fields.csv", code="sample-sealed")
+    assert cli("ledger", "look", "sealed", "--freeze", "v1", "--json", code="model-has-looked").json()["rule"] == 4
     cli("ledger", "release", "sealed", "--yes")
     cli("ledger", "extract", "sealed", "-o", "set")
     assert Path("set/samples/TUMOR/slide-2_0.png").read_bytes() == Path("sealed-tile.png").read_bytes()

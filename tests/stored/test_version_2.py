@@ -46,7 +46,7 @@ def test_the_keeper_answers_the_request_again_and_opens_its_sealed_set(cli, keep
         cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
     cli("ledger", "accept", "request.zip", "-o", "again.zip")
     assert Path("again.zip").read_bytes() == Path("receipt.zip").read_bytes()
-    assert cli("ledger", "look", "sealed", "--freeze", "own", "--json", code=3).json()["rule"] == 4
+    assert cli("ledger", "look", "sealed", "--freeze", "own", "--json", code="model-has-looked").json()["rule"] == 4
     cli("ledger", "release", "sealed", "--yes")
     cli("ledger", "extract", "sealed", "-o", "set")
     (table,) = Path("set").glob("*.csv")
@@ -58,7 +58,9 @@ def test_the_keeper_answers_the_request_again_and_opens_its_sealed_set(cli, keep
 def test_the_sealed_rows_are_recognised_in_another_format(cli, keeper_home):
     shutil.copytree("keeper-TEST-KEYS", keeper_home)
     pd.read_csv("test.csv").sample(30, random_state=0).to_parquet("some.parquet")
-    refused = cli("ledger", "data", "add", "again", "some.parquet", "--id", "patient", "--target", "ill", code=3)
+    refused = cli(
+        "ledger", "data", "add", "again", "some.parquet", "--id", "patient", "--target", "ill", code="overlap"
+    )
     assert "30 " in refused.stderr and "overlap" in refused.stderr
 
 

@@ -144,7 +144,7 @@ def test_a_freeze_knows_every_patient_that_an_adapted_model_learnt_from(cli, mod
     cli("ledger", "seal", held, "--groups", GROUPS)
     cli("ledger", "plan", "new", "first")
     cli("ledger", "plan", "add", "plans/first.md")
-    assert "1 group also in the sealed set" in cli("ledger", "freeze", "mine.npz", code=3).stderr
+    assert "1 group also in the sealed set" in cli("ledger", "freeze", "mine.npz", code="overlap").stderr
 
 
 def test_a_model_with_trees_cannot_be_adapted(cli):

@@ -14,10 +14,11 @@ from instrument.runner import InstrumentRunner
 from instrument.tiles.columns import Selection
 from instrument.tiles.job import Job
 from ledger import guard, runners
-from ledger.errors import InputError, RefusedError, UsageError
+from ledger.errors import InputError, UsageError
 from ledger.execution import sandbox
 from ledger.images.pixels import read_image
 from support.classifier import CLASSES, GROUPS, read_rows, save, tile, write_tiles
+from support.outcomes import refused
 
 
 @pytest.fixture
@@ -38,14 +39,15 @@ def test_every_command_refuses_sealed_tiles_and_writes_nothing(cli, sealed, mode
         ["explain", next(sealed.glob("*/*")), *with_model],
         ["sheet", sealed],
     ]:
-        assert cli("instrument", *arguments, code=3).stdout == ""
+        code = "overlap" if arguments[0] in ("fit", "cv") else "sample-sealed"
+        assert cli("instrument", *arguments, code=code).stdout == ""
     assert set(Path().iterdir()) == before
 
 
 def test_python_refuses_a_sealed_tile_and_a_region_that_holds_one(sealed, model):
     rgb = read_image(next(sealed.glob("*/*")))
     for image in (rgb, np.hstack([tile(), tile(seed=1), rgb])):
-        with pytest.raises(RefusedError, match="rule 10"):
+        with refused("sample-sealed"):
             model.call(image)
 
 
@@ -65,7 +67,10 @@ def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, side):
         ["sheet", "in"],
         ["readers", "pack", "in", "-o", "out", "--readers", "a,b", "--classes", "x,y", "--labelled-by", "people"],
     ]:
-        assert f"mosaic.png at ({side}, 0) is an altered copy" in cli("instrument", *arguments, code=3).stderr
+        assert (
+            f"mosaic.png at ({side}, 0) is an altered copy"
+            in cli("instrument", *arguments, code="sample-sealed").stderr
+        )
     assert set(Path().iterdir()) == before
     assert instrument.measure(np.hstack([other, other]))
 
@@ -73,7 +78,7 @@ def test_no_command_reads_a_mosaic_that_holds_a_sealed_tile(cli, side):
 def test_other_tiles_of_a_sealed_slide_cannot_be_trained_on(sealed):
     for label in CLASSES:
         save(tile(label), f"more/{label}/slide-07_new.png")
-    with pytest.raises(RefusedError, match="rule 9"):
+    with refused("overlap"):
         instrument.fit("more", groups=GROUPS)
 
 
@@ -114,7 +119,7 @@ def test_a_freeze_from_before_an_upgrade_has_its_look_and_keeps_its_standing(cli
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(InstrumentRunner, "code_digest", lambda self: "0" * 64)
         cli("ledger", "freeze", "model.npz")
-    assert "--accept-versions" in cli("ledger", "look", code=3).stderr
+    assert "--accept-versions" in cli("ledger", "look", code="freeze-changed").stderr
     look = cli("ledger", "look", "--accept-versions", "upgraded", "--json").json()
     assert (look["standing"], look["n"]) == ("confirmatory", 2 * len(CLASSES))
     (accepted,) = look["checks"]["accepted_versions"]
@@ -172,7 +177,9 @@ def test_the_groups_behind_a_map_are_checked_though_the_training_tiles_have_none
     Path("plan.md").write_text("A plan.")
     cli("ledger", "plan", "add", "plan.md")
     assert not model.grouped
-    assert "1 group also in the sealed set" in cli("ledger", "freeze", "model.npz", "--name", "v1", code=3).stderr
+    assert (
+        "1 group also in the sealed set" in cli("ledger", "freeze", "model.npz", "--name", "v1", code="overlap").stderr
+    )
 
 
 def test_fit_takes_the_pixel_size_that_the_open_set_recorded(cli):
@@ -210,7 +217,7 @@ def test_a_worker_that_sees_no_keeper_refuses_a_sealed_crop_by_name(sealed, mode
     mosaic = save(np.hstack([tile(), tile(seed=1), read_image(next(sealed.glob("*/*")))]), "mosaic.png")
     job = Job(partial(call_tile, model, None), guard.Guard.current(), False, Path.cwd())
     monkeypatch.setenv("LEDGER_HOME", "nowhere")
-    with pytest.raises(RefusedError, match=r"the crop of mosaic\.png at \(128, 0\)"):
+    with refused("sample-sealed", match=r"the crop of mosaic\.png at \(128, 0\)"):
         job.run([mosaic])
 
 

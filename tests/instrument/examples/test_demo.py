@@ -41,7 +41,7 @@ def test_the_demo_is_no_way_to_score_tiles_that_the_user_sealed(cli, tmp_path, m
     monkeypatch.chdir("mine")
     cli("ledger", "init")
     cli("ledger", "seal", "../real/development")
-    assert "rule 10" in cli("instrument", "demo", "../study", "--tiles", "../real", code=3).stderr
+    cli("instrument", "demo", "../study", "--tiles", "../real", code="sample-sealed")
     assert not (tmp_path / "study").exists()
 
 

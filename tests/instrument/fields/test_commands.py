@@ -81,7 +81,7 @@ def test_inspect_refuses_a_sealed_tile(cli, tmp_path_factory):
         tile = saved(tissue(100, 100, seed), held / label / "tile.png")
     cli("ledger", "init")
     cli("ledger", "seal", held)
-    assert "rule 10" in cli("instrument", "inspect", tile, code=3).stderr
+    cli("instrument", "inspect", tile, code="sample-sealed")
     assert not Path("inspection.png").exists()
 
 

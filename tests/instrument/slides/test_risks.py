@@ -90,7 +90,7 @@ def test_a_frozen_model_looks_at_sealed_slides(cli, always, tmp_path_factory):
     cli("ledger", "init")
     target = ("--task", "survival", "--target", "days,died")
     cli("ledger", "seal", held / "slides", "--labels", held / "outcomes.csv", *target)
-    cli("instrument", "slide", "score", held / "slides", "--model", "risk.npz", "-o", "risks.csv", code=3)
+    cli("instrument", "slide", "score", held / "slides", "--model", "risk.npz", "-o", "risks.csv", code="sample-sealed")
     Path("plans/stroma.md").write_text(PLAN)
     cli("ledger", "plan", "add", "plans/stroma.md")
     cli("ledger", "freeze", "risk.npz")

@@ -161,7 +161,7 @@ def test_sealed_tiles_are_refused_inside_a_slide(cli, slide, model_file):
     cli("ledger", "init")
     cli("ledger", "seal", "test", "--keep-originals")
     for command in (("sample", "--size", 64, "-n", 99), ("map", "--model", model_file)):
-        assert "(rule 10)" in cli("instrument", "slide", *command, slide, "-o", "out", code=3).stderr
+        cli("instrument", "slide", *command, slide, "-o", "out", code="sample-sealed")
     assert not [path for path in Path().iterdir() if "out" in path.name]
 
 

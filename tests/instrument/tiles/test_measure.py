@@ -20,9 +20,10 @@ from instrument import fields
 from instrument.tiles.tile import measure, read_tile
 from instrument.tools.extractor import FieldExtractor
 from ledger._util import durable
-from ledger.errors import InputError, RefusedError
+from ledger.errors import InputError
 from ledger.guard import LOOK_VARIABLE, MPP_VARIABLE
 from ledger.images.pixels import read_image
+from support.outcomes import refused
 
 
 def table(text):
@@ -124,7 +125,7 @@ def test_a_sealed_tile_is_refused_though_cached_and_nothing_is_written(cli, tile
     cli("instrument", "measure", "tiles")
     seal(tiles[-1])
     for arguments in ([], ["-o", "fields.csv"], ["-o", "fields.parquet"]):
-        done = cli("instrument", "measure", "tiles", *arguments, code=3)
+        done = cli("instrument", "measure", "tiles", *arguments, code="sample-sealed")
         assert done.stdout == "" and tiles[-1].name in done.stderr
     assert [path.name for path in Path().iterdir()] == ["tiles"]
 
@@ -139,7 +140,7 @@ def test_python_refuses_a_sealed_tile_too(tiles, seal):
         lambda: FieldExtractor().transform([rgb]),
         lambda: FieldExtractor().transform(tiles),
     ):
-        with pytest.raises(RefusedError):
+        with refused("sample-sealed"):
             call()
     assert list(measure(read_tile(tiles[1]))) == list(fields.NAMES)
 

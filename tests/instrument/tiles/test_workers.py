@@ -18,7 +18,8 @@ from instrument.tiles import batch, cluster
 from instrument.tiles.batch import map_tiles
 from instrument.tiles.job import Unreadable
 from instrument.tools.measure_folder import measure_folder
-from ledger.errors import InputError, RefusedError
+from ledger.errors import InputError
+from support.outcomes import refused
 
 
 def row_and_process():
@@ -58,7 +59,7 @@ def test_every_tile_is_done_once_when_a_run_turns_out_long(tiles, monkeypatch, n
 
 def test_a_worker_refuses_a_sealed_tile(tiles, seal):
     seal(tiles[1])  # the first tile after the first is always a worker's
-    with pytest.raises(RefusedError, match=tiles[1].name) as refusal:
+    with refused("sample-sealed", match=tiles[1].name) as refusal:
         measure_folder("tiles", jobs=2)
     assert refusal.value.rule == 10
 
@@ -149,7 +150,10 @@ def test_the_command_writes_the_same_file_from_a_cluster(cli, tiles, dask):
 def test_workers_that_see_no_keeper_refuse_a_sealed_tile_though_cached(cli, tiles, dask, seal):
     assert np.isfinite(list(measure_folder("tiles", scheduler=dask).rows.values())).all()
     seal(tiles[5])
-    assert tiles[5].name in cli("instrument", "measure", "tiles", "--scheduler", dask, "-o", "f.csv", code=3).stderr
+    assert (
+        tiles[5].name
+        in cli("instrument", "measure", "tiles", "--scheduler", dask, "-o", "f.csv", code="sample-sealed").stderr
+    )
     assert not Path("f.csv").exists()
 
 

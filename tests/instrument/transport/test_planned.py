@@ -114,7 +114,7 @@ def test_only_the_regions_that_a_map_read_count_as_seen(cli, transport, lab):
     cli("ledger", "init")
     transport("--external-labels", "mapped.csv", "--after", "none")
     seal = ("ledger", "seal", lab, "--keep-originals", "--labels")
-    assert "a logged analysis" in cli(*seal, "mapped.csv", code=3).stderr
+    assert "a logged analysis" in cli(*seal, "mapped.csv", code="overlap").stderr
     cli(*seal, "unread.csv")
     transport("--external-labels", "mapped.csv", "--after", "none")
     assert [analysis.data.images for analysis in analyses()] == [8, 8]
@@ -154,7 +154,7 @@ def test_a_plan_that_cannot_be_followed_stops_the_map_before_it_starts(transport
 def test_a_changed_plan_is_refused(transport, register):
     register(PREDICTIONS)
     Path("plans/first.md").write_text("---\nsettings:\n  shift: 3\n---\n")
-    transport("--plan", "first", code=3)
+    transport("--plan", "first", code="plan-edited")
     assert not analyses()
 
 
@@ -206,9 +206,11 @@ def test_tiles_that_chose_the_fields_are_training_data_even_if_only_the_csv_is_k
         else write_tiles(tmp_path_factory.mktemp("test"), [11], 2, ["ADIPOSE", "TUMOR"])
     )
     cli("ledger", "seal", test, *(() if test is lab else ("--groups", GROUPS)))
-    assert "(rule 9)" in cli("ledger", "freeze", "chosen.npz", "--name", "v1", code=3).stderr
+    cli("ledger", "freeze", "chosen.npz", "--name", "v1", code="overlap")
     if test is lab:
-        assert "a tile behind" in cli(*common, "--fields", "holds", "--map", kept, "-o", "late.npz", code=3).stderr
+        assert (
+            "a tile behind" in cli(*common, "--fields", "holds", "--map", kept, "-o", "late.npz", code="overlap").stderr
+        )
     cli(*common, "--fields", "fibre", "-o", "free.npz")
     cli("ledger", "freeze", "free.npz", "--name", "v1")
 
@@ -226,12 +228,9 @@ def test_sealed_tiles_are_refused_by_the_map_the_stress_test_and_a_pack(cli, tra
     cli("ledger", "init")
     cli("ledger", "seal", lab)
     pack = ("--readers", "a,b", "--classes", "x,y", "--labelled-by", "models", "-o", "pack")
-    for refused in (
-        transport(code=3),
-        cli("instrument", "stress", lab, "--model", model_file, code=3),
-        cli("instrument", "readers", "pack", lab, *pack, code=3),
-    ):
-        assert "(rule 10)" in refused.stderr
+    transport(code="sample-sealed")
+    cli("instrument", "stress", lab, "--model", model_file, code="sample-sealed")
+    cli("instrument", "readers", "pack", lab, *pack, code="sample-sealed")
     assert not [path for path in Path().iterdir() if path.name.startswith(("map", "stress", "pack", ".pack"))]
 
 
@@ -242,4 +241,4 @@ def test_a_sealed_tile_inside_a_region_is_refused(cli, train, lab, model_file):
         top = np.hstack([tile(seed=number), read_image(next(lab.glob("*/*")))])
         save(np.vstack([top, np.hstack([tile(seed=7), tile(seed=8)])]), f"regions/{number}.png")
     for command in (("transport", train), ("stress",)):
-        assert "(rule 10)" in cli("instrument", *command, "regions", "--model", model_file, code=3).stderr
+        cli("instrument", *command, "regions", "--model", model_file, code="sample-sealed")

@@ -142,7 +142,7 @@ def test_a_table_with_sealed_rows_is_refused_outside_its_project(cli):
         "\n".join([f"label,{lines[0]}", *(f"{at % 2},{row}" for at, row in enumerate(lines[1:]))])
     )
     ledger.seal(ledger.init("study"), "sealed.csv", id="file", target="label")
-    assert "away.csv holds rows of" in cli(*MAP, code=3).stderr
+    assert "away.csv holds rows of" in cli(*MAP, code="overlap").stderr
     assert not Path("map.csv").exists()
 
 

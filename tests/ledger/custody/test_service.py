@@ -263,7 +263,9 @@ def test_the_report_is_served_only_when_published(hospital):
 
 
 @long
-@pytest.mark.parametrize(("choice", "code", "status"), [("--yes", 0, "scored"), ("--decline", 3, "refused")])
+@pytest.mark.parametrize(
+    ("choice", "code", "status"), [("--yes", 0, "scored"), ("--decline", "request-refused", "refused")]
+)
 def test_an_authors_scorer_waits_for_consent_while_others_go_on(hospital, choice, code, status):
     with Service(hospital) as service:
         north = joined(hospital, service)

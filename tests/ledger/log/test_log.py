@@ -65,7 +65,7 @@ def test_older_ledger_is_refused_until_recovered(bench):
     for command in (["look"], ["verify"], ["plan", "add", write_plan("round2")]):
         assert "ledger recover" in bench(*command, code=4).stderr
     assert bench.json("recover") == {"entries": 9, "brought_back": 4, "set_aside": None}
-    bench("look", code=3)
+    bench("look", code="model-has-looked")
 
 
 def test_deleted_or_damaged_ledger_is_recovered(bench):

@@ -56,8 +56,8 @@ def test_amendment_needs_a_reason_and_keeps_the_earlier_verdict(bench):
     bench("look")
     plan = Path("plans/round1.md")
     plan.write_text(plan.read_text().replace("<= 1", "<= 2"))
-    assert "--amend" in bench("plan", "add", plan, code=3).stderr
-    assert "--amend" in bench("freeze", "predict.py", "--run", "x {inputs} {output}", code=3).stderr
+    assert "--amend" in bench("plan", "add", plan, code="plan-differs").stderr
+    assert "--amend" in bench("freeze", "predict.py", "--run", "x {inputs} {output}", code="plan-edited").stderr
     assert bench.json("plan", "add", plan, "--amend", "too strict")["version"] == 2
     entries = bench.json("log")
     assert entries[-1]["data"]["disclosed"] == [entries[-2]["hash"]]
@@ -72,7 +72,7 @@ def test_registering_the_same_text_again_adds_nothing(bench):
 
 def test_freeze_needs_a_plan(bench):
     Path("predict.py").touch()
-    assert "ledger plan new" in bench("freeze", "predict.py", "--run", "x {inputs} {output}", code=3).stderr
+    assert "ledger plan new" in bench("freeze", "predict.py", "--run", "x {inputs} {output}", code="no-plan").stderr
 
 
 def test_declared_looks_continue_the_numbering_and_only_lower_a_standing(bench):
@@ -134,7 +134,7 @@ def test_after_an_amendment_the_next_step_is_to_freeze_again(bench):
 def test_plan_that_was_moved_is_registered_in_its_new_place(bench):
     bench.ready()
     Path("plans/round1.md").rename("round1.md")
-    assert "is missing" in bench("look", code=3).stderr
+    assert "is missing" in bench("look", code="freeze-changed").stderr
     bench("plan", "add", "round1.md")
     assert bench.json("look")["standing"] == "confirmatory"
 
@@ -163,7 +163,7 @@ def test_look_in_another_ledger_after_sealing_is_carried_in(bench, monkeypatch):
 
 def test_retiring_needs_the_project_gone_and_keeps_the_history(bench, monkeypatch):
     bench.seal()
-    assert "ledger release" in bench("keeper", "retire", "sealed", code=3).stderr
+    assert "ledger release" in bench("keeper", "retire", "sealed", code="project-exists").stderr
     fresh_ledger(bench, monkeypatch)
     shutil.rmtree(bench.project)
     (listed,) = bench.json("keeper", "list")["sets"]

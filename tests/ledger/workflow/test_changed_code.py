@@ -163,5 +163,5 @@ def test_python_block_includes_its_scripts_modules_and_arguments(run):
 
 
 def test_secret_in_the_command_is_refused_and_not_recorded(bench):
-    refusal = bench("run", "--", "env", "HF_TOKEN=made-up-value-123", "true", code=3).stderr
+    refusal = bench("run", "--", "env", "HF_TOKEN=made-up-value-123", "true", code="secret-in-command").stderr
     assert "made-up-value" not in refusal and bench.kinds() == ["init"]

@@ -46,7 +46,7 @@ def test_named_weights_are_found_in_the_frozen_copy_and_checked_for_changes(benc
     }[way]
     freeze(bench, named, given)
     (snapshot / "model.bin").write_text("others")
-    assert "model.bin has changed" in bench("look", code=3).stderr
+    assert "model.bin has changed" in bench("look", code="freeze-changed").stderr
     shutil.rmtree(bench.root / "private-cache")
     assert bench.json("look", "--as-frozen")["correct"] == 10
     stored = Path("ledger.db").read_bytes()
@@ -72,9 +72,9 @@ def test_a_link_that_was_not_named_is_not_followed(bench, snapshot, keeper_home)
 
 
 def test_sealed_samples_the_keeper_and_the_projects_parent_cannot_be_frozen_by_name(bench, snapshot, keeper_home):
-    assert "rule 9" in freeze(bench, [snapshot, bench.test], snapshot, code=3).stderr
+    freeze(bench, [snapshot, bench.test], snapshot, code="overlap")
     shutil.copy(next(bench.test.rglob("*.txt")), snapshot / "extra.txt")
-    assert "extra.txt" in freeze(bench, [snapshot], snapshot, code=3).stderr
+    assert "extra.txt" in freeze(bench, [snapshot], snapshot, code="overlap").stderr
     assert "holds the project" in freeze(bench, [bench.root], snapshot, code=1).stderr
     freeze(bench, [keeper_home], "")
     assert list(bench.json("status")["freezes"][0]["files"]) == ["predict.py"]

@@ -110,7 +110,7 @@ def test_a_sealed_tile_cannot_be_attached_to_a_note(bench):
     Image.fromarray(noise).save(bench.root / "tiles/TUM/a.png")
     bench("seal", bench.root / "tiles")
     shutil.copy(bench.root / "tiles/TUM/a.png", "example.png")
-    assert "example.png" in bench("note", "Look at this.", "--attach", "example.png", code=3).stderr
+    assert "example.png" in bench("note", "Look at this.", "--attach", "example.png", code="overlap").stderr
 
 
 @pytest.mark.parametrize(
