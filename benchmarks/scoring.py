@@ -13,7 +13,8 @@ from ledger._util.types import Array
 from ledger.scoring import compute, estimators, intervals
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.task import Calls
-from ledger.scoring.tasks import TASKS, survival
+from ledger.scoring.tasks import TASKS
+from ledger.scoring.tasks.survival import concordance as pairs
 
 DRAWS = 2000
 ROWS = 100_000
@@ -54,8 +55,9 @@ def concordance() -> None:
     """Ten times the rows would take a hundred times as long if every pair were listed."""
     generator = np.random.default_rng(0)
     for n in (ROWS // 10, ROWS):
-        outcomes = survival.Times(generator.random(n), generator.random(n) < 0.7, generator.random(n))
-        print(f"Concordance on {n:,} rows: {seconds(partial(survival.c_index.estimate, outcomes)):.2f} s")  # type: ignore[arg-type]
+        event = generator.random(n) < 0.7
+        work = partial(pairs.concordance, generator.random(n), event, generator.random(n), event)
+        print(f"Concordance on {n:,} rows: {seconds(work):.2f} s")
 
 
 def two_classes(generator: np.random.Generator, n: int) -> Drawn:
@@ -82,6 +84,12 @@ def times(generator: np.random.Generator, n: int) -> Drawn:
     return "survival", np.column_stack([np.minimum(event, end), event < end]).tolist(), calls
 
 
+def times_at_a_horizon(generator: np.random.Generator, n: int) -> Drawn:
+    """The same, with the risk by time 1."""
+    task, targets, calls = times(generator, n)
+    return task, targets, {"p_event": (1 - np.exp(-np.exp(0.7 * np.array(calls["risk"])))).tolist()}
+
+
 def thousand_classes(generator: np.random.Generator, n: int) -> Drawn:
     """Every class has a probability. The columns are arrays, so that only the scoring's own memory is counted."""
     truth = np.arange(n) % 1000
@@ -98,17 +106,15 @@ def whole_look(case: Callable[[np.random.Generator, int], Drawn], n: int, in_a_g
     classes = sorted(set(targets)) if task == "classification" else []
     groups = [str(at // in_a_group) if in_a_group > 1 else None for at in range(n)]
     models = {"model": [compute.Run(calls)]}
-    taken = seconds(
-        lambda: compute.compute_results(
-            TASKS[task], ScoringSettings(n, classes), compute.Truth(targets, groups), models
-        )
-    )
+    settings = ScoringSettings(n, classes, horizon=1 if "p_event" in calls else None)
+    taken = seconds(lambda: compute.compute_results(TASKS[task], settings, compute.Truth(targets, groups), models))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(f"{task}, {n:,} samples, {in_a_group} to a group: {taken:.2f} s, {peak:.0f} MB", flush=True)
+    print(f"{case.__name__}, {n:,} samples, {in_a_group} to a group: {taken:.2f} s, {peak:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    large = [(case, 1_000_000, in_a_group) for in_a_group in (1, 5) for case in (two_classes, regression, times)]
+    cases = (two_classes, regression, times, times_at_a_horizon)
+    large = [(case, n, in_a_group) for n in (ROWS, 10 * ROWS) for in_a_group in (1, 5) for case in cases]
     for arguments in [(two_classes, 12), (thousand_classes, 20_000), *large]:
         process = multiprocessing.get_context("spawn").Process(target=whole_look, args=arguments)
         process.start()

@@ -65,6 +65,7 @@ def add_site(
         lines.append(f"A model is given: {some(site.offer.data.inputs, 40)}")
     lines.append(
         f"A request may have {count(terms.freezes, 'freeze')}, and subgroups by {some(terms.by, 20) or 'no column'}."
+        + (" It may also describe those columns, and adjust for them." if terms.by else "")
     )
     lines.append(f"Each run may take {count(terms.seconds, 'second')} and {terms.memory >> 20:,} MiB of memory.")
     lines.append(f"Check this key with the custodian: {verifier_of(bytes.fromhex(site.key))}")
@@ -225,7 +226,8 @@ def offer(
     output: Annotated[Path, Option("--output", "-o", help="The file to send to authors.")],
     name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where there is a choice.")] = None,
     by: Annotated[
-        list[str] | None, Option(metavar="COLUMNS", help="Columns by which a plan may ask for subgroups.")
+        list[str] | None,
+        Option(metavar="COLUMNS", help="Columns that a plan may describe, adjust for or divide into subgroups."),
     ] = None,
     freezes: Annotated[int, Option(help="The most freezes in one request.")] = 8,
     plan: Annotated[str | None, Option(help="Your plan whose scorer is offered, where there is a choice.")] = None,
@@ -347,6 +349,10 @@ def _what_it_asks(request: "Request", lineup: "Lineup") -> list[str]:
     lines.append(f"  the figures of {request.set.data.task}, with their intervals, counts and binned plots")
     if terms.by:
         lines.append(f"  the same for each value of {some(terms.by, 12)} that ten people or more share")
+    if terms.describe:
+        lines.append(f"  the quartiles or counts of {some(terms.describe, 12)}, overall and by outcome")
+    if terms.adjust:
+        lines.append(f"  hazard ratios that are adjusted for {some(terms.adjust, 12)}")
     if terms.figures:
         lines.append(f"  whatever {whose} puts into the figures {some(terms.figures, 16)}")
     if request.data.own_scorer:

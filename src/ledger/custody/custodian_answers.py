@@ -540,6 +540,10 @@ def _check_unseen(
         exchange.check_subgroups(request.set, lineup)
     except InputError as error:
         raise RequestRefusedError("subgroup", str(error), code="subgroup-absent") from None
+    try:
+        exchange.check_horizon(request.set, lineup)
+    except InputError as error:
+        raise RequestRefusedError("horizon", str(error), code="horizon-unsuitable") from None
     findings = [_training(exchange, request, opened, each.training) for each in opened.contents.parcel.freezes]
     for freeze in lineup.freezes:
         snapshot = freeze.data.snapshot

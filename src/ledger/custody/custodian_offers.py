@@ -108,7 +108,8 @@ def offer(
         project: The custodian's project.
         set_name: The set. It may be None where there is only one to choose.
         output: The file to write.
-        by: The columns by which a plan may ask for subgroups. Their values that ten people or more share are disclosed.
+        by: The columns that a plan may name in ``by``, ``describe`` and ``adjust``. Their quartiles are disclosed, and
+            their values that ten people or more share.
         freezes: The most freezes in one request.
         plan: The plan whose scorer authors may use. By default, the only plan for this set that has one.
         examples: An open set, of which a few real samples go into the offer, with their targets. By default a table's

@@ -286,7 +286,7 @@ class _WordTies:
     def contradiction(self, known: StudyFigure, figure: Figure) -> str | None:
         """Return what a figure's own words plainly call it, if its reference is to something else."""
         phrase = self._vocabulary.read(figure)
-        if "doubt" in phrase.own or known.metric.is_paired or not known.metric.spec.has_interval:
+        if "doubt" in phrase.own or known.metric.is_paired or known.metric.is_gap or not known.metric.spec.has_interval:
             return None
         if phrase.end and known.metric.end in {"low", "high"} - {phrase.end}:
             return f"the {phrase.end} end of an interval"
@@ -337,7 +337,7 @@ def _names_of(figure: StudyFigure) -> Named:
         return {"metric": {metric}, "author": {OURS}, "subgroup": {WHOLE_SET}}
     names = {
         "metric": {figure.metric.name, *ALSO_CALLED.get(figure.metric.name, ())},
-        "class": set(figure.metric.arguments),
+        "class": set(figure.metric.classes),
         "model": {figure.whose.model or source.lineup.primary},
         "subgroup": {WHOLE_SET},
         "column": set(),

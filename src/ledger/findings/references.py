@@ -17,7 +17,7 @@ from ledger.scoring import metrics, presenter
 from ledger.scoring.metrics import FIGURE, Ending, Metric, Undefined
 from ledger.scoring.result import Result
 from ledger.scoring.scoreboard import Whose
-from ledger.scoring.tasks import parse_metric, require_known
+from ledger.scoring.tasks import YIELDING, parse_metric, require_known
 
 ResultSource = Look | Analysis
 """Whatever can give a figure."""
@@ -55,7 +55,11 @@ class Reference:
             raise InputError("a reference is empty. Name a metric, as in sealed:0 accuracy.")
         whose = Whose(found["model"], found["against"], (found["by"], found["value"]) if found["by"] else None)
         places = int(found["places"]) if found["places"] else None
-        return cls(found["source"], parse_metric(found["metric"]), places, whose)
+        try:
+            metric = parse_metric(found["metric"])
+        except InputError:  # it may be a scorer's figure, as `events.low` could be
+            metric = parse_metric(found["metric"], YIELDING)
+        return cls(found["source"], metric, places, whose)
 
     def value(self, source: ResultSource) -> metrics.Value:
         """Return the exact value that it names in a look or an analysis, or the reason why there is none."""
@@ -65,8 +69,8 @@ class Reference:
                 return Undefined("an analysis has no models and no subgroups")
             return metrics.figure_value(metric, figures_of_analysis(source))
         require_known(metric, source.scoring.figures)
-        known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.arguments))
-        unknown = [name for name in metric.arguments if name not in known and not metric.of_analysis]
+        known = list(dict.fromkeys(name for each in source.score.all_metrics() for name in each.classes))
+        unknown = [name for name in metric.classes if name not in known]
         if unknown:
             return Undefined(f"it has no class {unknown[0]!r}, only {some(known, 12)}")
         if self.whose.against and not metric.is_paired:
@@ -146,7 +150,7 @@ def figures_of_analysis(analysis: Analysis) -> dict[str, str]:
 
 # Every figure of a study, each named by its reference. Macros, variables and ``ledger check`` all read this list.
 
-_OWN_ENDS: tuple[Ending, ...] = ("low", "high", "sd")
+_OWN_ENDS: tuple[Ending, ...] = ("low", "high", "sd", "gap", "gap.low", "gap.high")
 _PAIRED_ENDS: tuple[Ending, ...] = ("diff", "diff.low", "diff.high", "diff.p")
 _MOST_CLASSES_CONFUSED = 20
 """With more classes than this, the cells of the confusion matrix are not listed."""
@@ -173,11 +177,7 @@ class StudyFigure:
         """Its value as a report's tables give it, such as ``0.861`` or ``94.3%``."""
         if self.result is None or self.metric.end == "diff.p":
             return self.metric.shown(self.value)
-        # An end or an SD gets the decimals of its figure, so that they read well side by side.
-        itself = self.result.value(self.metric.itself)
-        if isinstance(itself, Undefined):
-            return presenter.printed(self.result, self.metric, self.value)
-        return presenter.printed(self.result, self.metric, self.value, [itself])
+        return presenter.printed(self.result, self.metric, self.value)
 
 
 def figures_of(sources: Sequence[ResultSource]) -> list[StudyFigure]:
@@ -198,7 +198,7 @@ def _of_source(source: ResultSource) -> Iterator[StudyFigure]:
             whose = Whose(model if len(board.results) > 1 else None, None, where)
             for metric in _metrics(result):
                 for part, about in _parts(metric, whose, model, others):
-                    value = board.value(part, about) if part.is_paired else result.value(part)
+                    value = board.value(part, about) if part.is_paired or part.is_gap else result.value(part)
                     if not isinstance(value, Undefined):
                         yield StudyFigure(source, part, about, value, result)
 

@@ -102,7 +102,7 @@ class Rehearsal:
         """The look's figure is taken as normal about the rehearsal's, with the sampling errors of both."""
         metric = condition.metric
         found = self._with_ends(metric, whose)
-        if found is None or metric.end == "sd" or condition.op in ("==", "!="):
+        if found is None or metric.end == "sd" or metric.is_gap or condition.op in ("==", "!="):
             return None
         value, low, high = found
         error = (high - low) / (2 * _REACH)
@@ -159,7 +159,7 @@ class Rehearsal:
         if self.scoreboard:
             for model, score in self.scoreboard.results.items():
                 rows = []
-                for metric in score.reported:
+                for metric in score.shown:
                     width = self.width_at_look(metric, Whose(model))
                     shown = "no interval" if width is None else _width_in_words(metric, width)
                     rows.append([presenter.heading_of(score, metric), presenter.with_interval(score, metric), shown])

@@ -18,7 +18,7 @@ from ledger.protocol.records import Analysis, Freeze, Look, SampleSet
 from ledger.protocol.standings import Place, Standing
 from ledger.protocol.study import Study
 from ledger.protocol.verdicts import figure_verdicts, p_in_words, verdicts, whose_in_words
-from ledger.scoring import presenter
+from ledger.scoring import cohort_table, presenter
 from ledger.scoring.result import Result
 
 SAW_THE_TARGET = "the column that is now the target was among the model's inputs when it ran"
@@ -75,7 +75,7 @@ class LookResult:
         """Yield its standing, figures and verdicts, for the terminal or a notebook.
 
         Args:
-            detail: ``subgroups`` adds every metric of each model's subgroups. ``tables`` gives only tables.
+            detail: ``subgroups`` adds every metric of each model and subgroup. ``tables`` gives only tables.
         """
         look = self.look
         yield Text("\n".join(self._opening()))
@@ -84,18 +84,21 @@ class LookResult:
         size = Text(f"Scored on {presenter.size_of(self.score)}")
         if look.terms.pairs:
             yield size
-            yield from presenter.model_tables(look.scoreboard)
+            yield from presenter.model_tables(look.scoreboard, every=detail == "subgroups")
+            yield from presenter.how_each_called(look.scoreboard)
+            if detail != "subgroups":
+                yield from presenter.by_subgroup(self.score, of=look.lineup.primary)
         elif detail == "tables":
             yield size
             yield from for_notebook(self.score)
         else:
-            yield from presenter.overview(self.score)
-        if detail == "subgroups":
+            yield from presenter.overview(self.score, every=detail == "subgroups")
+        if detail == "subgroups" and look.terms.pairs:
             for name, model in self.models.items():
-                if look.terms.pairs:
-                    yield Text(f"Model {name}")
-                    yield from presenter.overview(model)
-                yield from presenter.by_subgroup(model)
+                yield Text(f"Model {name}")
+                yield from presenter.overview(model, every=True)
+        if look.terms.describe:
+            yield from cohort_table.blocks(self.score)
         if self.score.data.withheld:
             yield Text(presenter.withheld(self.score))
         yield from _verdict_blocks(self.verdicts, name_models=bool(look.terms.models))
@@ -253,6 +256,8 @@ class LookResult:
             "freezes": {name: [each.name for each in seeds] for name, seeds in look.lineup.models.items()},
             "differences": look.scoreboard.differences_as_json() if self.score else [],
             **(self.score.summary(whole=whole) if self.score else {}),
+            "other_models": {name: score.summary(whole=whole) for name, score in list(self.models.items())[1:]},
+            "cohort": cohort_table.as_json(self.score) if self.score else None,
             "verdicts": self.verdicts,
             "failures": [
                 {"time": each.time, **{key: each.data.to_json()[key] for key in ("reason", "exit_status", "exception")}}

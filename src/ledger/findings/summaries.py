@@ -15,6 +15,8 @@ def set_summary(study: Study, samples: SampleSet) -> Json:
     shown = ("name", "task", "samples", "classes", "groups", "mpp", "labelled_by", "dropped", "accepted")
     return {
         **{key: data[key] for key in shown},
+        "target": samples.data.target,
+        "not_chosen": samples.data.not_chosen,
         "without_target": samples.data.without_target,
         "mask_values": samples.data.mask_values or {},
         "state": samples.state,

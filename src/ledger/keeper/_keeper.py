@@ -23,6 +23,7 @@ from ledger.protocol import payloads, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
+from ledger.scoring.task import BESIDE_THE_CALL
 
 if TYPE_CHECKING:
     from ledger.findings.rehearsals import Rehearsal
@@ -212,12 +213,13 @@ class Holdings:
         rules.may_open(samples)
         return _layouts.of(self._vault, samples).columns(columns)
 
-    def check_subgroups(self, samples: SampleSet, terms: Plan) -> None:
-        """Raise ``InputError`` if a look at a set would not give the subgroups that a plan's ``terms`` need."""
-        if terms.by:
+    def check_plan(self, samples: SampleSet, terms: Plan) -> None:
+        """Raise ``InputError`` if a look at a set would not give the subgroups or reach the horizon of a plan."""
+        if terms.columns or terms.horizon:
             from ledger.keeper import _scoring
 
             _scoring.check_subgroups(self._vault, samples, terms)
+            _scoring.check_horizon(self._vault, samples, terms)
 
     def _files(self, samples: SampleSet) -> list[ManifestRow]:
         return _manifests.files(self.origin(samples), _manifests.rows(self._vault, samples))
@@ -258,7 +260,7 @@ class Holdings:
         calls = self.call_columns(look, freeze)
         main = "label"
         if main not in calls:
-            main = next((name for name in calls if name not in ("route", "invalid") and not name.startswith("p_")), "")
+            main = next((name for name in calls if name not in BESIDE_THE_CALL and not name.startswith("p_")), "")
         found = []
         for at, (row, target) in enumerate(zip(rows, _manifests.targets(self._vault, look.set), strict=True)):
             call = {name: cells[at] for name, cells in calls.items()}

@@ -250,6 +250,8 @@ class Steps:
             # An author's plan may go to sites of any size, so a column may give none.
             is_own_plan = not self.lineup.plan.request
             _scoring.check_subgroups(self.vault, samples, self.lineup.terms_for(samples), every_column=is_own_plan)
+        if samples.was_sealed:
+            _scoring.check_horizon(self.vault, samples, self.lineup.terms_for(samples))
         if self.scorer:
             self.scorer.check_import()
 

@@ -54,7 +54,7 @@ class Rehearser:
         open_set = inputs.samples
         terms = self.lineup.terms_for(self.samples)
         settings = self.samples.scoring(terms)
-        roster = Roster.of(self.vault, open_set, [name for name in terms.by if name in open_set.data.columns])
+        roster = Roster.of(self.vault, open_set, [name for name in terms.columns if name in open_set.data.columns])
         targets = _manifests.targets(self.vault, open_set)
         at_hand = [at for at in roster.order if at < inputs.size]
         usable = _scorable(open_set, self.samples, settings, targets, at_hand)

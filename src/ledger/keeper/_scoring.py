@@ -33,12 +33,23 @@ from ledger.protocol.records import Look, PlanVersion, SampleSet
 from ledger.samples.listing import spelt_alike
 from ledger.scoring import compute
 from ledger.scoring.compute import FEWEST_DRAWS, ScorerFigures, Truth, scorer_arguments
-from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, Division, banded, needs_bands, numbered_people
+from ledger.scoring.disclosure import (
+    FEWEST_PEOPLE,
+    MOST_SUBGROUPS,
+    Disclosure,
+    Division,
+    band_order,
+    banded,
+    holds_measurements,
+    needs_bands,
+    numbered_people,
+)
 from ledger.scoring.intervals import Units
 from ledger.scoring.scoreboard import subgroup_named
 from ledger.scoring.stored import FEWEST_GROUPS, StoredResult
 from ledger.scoring.task import Calls
 from ledger.scoring.tasks.classification.task import Classification
+from ledger.tables.table import number_in
 
 _SECONDS_AT_A_REHEARSAL = 4
 """For the resamplings of a rehearsal, whose intervals only a dry run shows."""
@@ -57,7 +68,7 @@ def score(
     get figures are noted in ``deposit``.
     """
     samples = look.set
-    roster = Roster.of(vault, samples, look.terms.by)
+    roster = Roster.of(vault, samples, list(look.terms.columns))
     truth = roster.truth(look.terms, _manifests.targets(vault, samples))
     disclosure = roster.disclosure(look.terms, disclosed(vault, samples))
     by_group = look.scoring.unit == "group"
@@ -76,7 +87,7 @@ def score(
             runs[freeze] = compute.Run(own, extra)
         models = {name: [runs[freeze.name] for freeze in seeds] for name, seeds in look.lineup.models.items()}
         found = compute.compute_results(
-            samples.task, look.scoring, scored, models, look.terms.pairs, earlier, disclosure
+            samples.task, look.scoring, scored, models, look.terms.pairs, earlier, disclosure, look.terms.describe
         )
     primary = msgspec.structs.asdict(found.pop(next(iter(models))))
     divisions = store_divisions(deposit, disclosure.allowed)
@@ -126,11 +137,15 @@ class Roster:
 
     def truth(self, terms: Plan, targets: Sequence[Any]) -> compute.Truth:
         """Return the ``targets`` with their groups, and with their subgroups under a plan's ``terms``."""
-        columns = self.in_order(self.columns)
+        cells = self.in_order(self.columns)
+        columns = {name: cells[name] for name in terms.by if name in cells}
+        described = {name: cells[name] for name in (*terms.describe, *terms.adjust) if name in cells}
         for name, limits in (terms.bands or {}).items():
             if name in columns:
                 columns[name] = banded(columns[name], limits)
-        return compute.Truth([targets[at] for at in self.order], [self.groups[at] for at in self.order], columns)
+        return compute.Truth(
+            [targets[at] for at in self.order], [self.groups[at] for at in self.order], columns, described
+        )
 
     def disclosure(self, terms: Plan, earlier: Sequence[Division]) -> Disclosure:
         """Return what decides on the parts of a result under ``terms``, after the ``earlier`` divisions."""
@@ -332,10 +347,11 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
     No target is used, so this cannot tell whether a subgroup holds every class. Unless ``every_column``, a column of
     ``by`` may give no subgroups, so long as no prediction is about one of them.
     """
-    if not terms.by:
+    if not (terms.by or terms.adjust):
         return
-    roster = Roster.of(vault, samples, terms.by)
+    roster = Roster.of(vault, samples, [*terms.by, *terms.adjust])
     _check_bands(roster, terms)
+    _check_adjustment(roster, terms)
     truth = roster.truth(terms, roster.order)
     if terms.unit == "group":
         truth, _ = compute.by_group(samples.task, samples.scoring(terms), truth, {})
@@ -355,6 +371,12 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
                 f"{samples.name!r} have that value, or it differs by fewer than that from other figures of this set. "
                 "Amend the plan."
             )
+        is_largest = spelt == max(sorted(shown[by], key=band_order), key=lambda each: len(shown[by][each]))
+        if is_largest and any(each.metric.is_gap for each in prediction.when):
+            raise InputError(
+                f"{refusal} {by}={name} is the largest subgroup, with which a gap compares the others. Name one of "
+                "those in `where`."
+            )
         units = Units([truth.groups[at] for at in shown[by][spelt].tolist()])
         if units.shared and units.count < FEWEST_GROUPS and any(each.metric.needs_interval for each in prediction.when):
             raise InputError(
@@ -363,10 +385,34 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
             )
 
 
+def check_horizon(vault: Vault, samples: SampleSet, terms: Plan) -> None:
+    """Raise ``InputError`` if a plan's horizon lies outside the set's follow-up. No model's call is involved."""
+    if terms.horizon:
+        groups = Roster.of(vault, samples).groups
+        samples.task.check_targets(_manifests.targets(vault, samples), groups, samples.scoring(terms))
+
+
+def _check_adjustment(roster: Roster, terms: Plan) -> None:
+    for name in terms.adjust:
+        cells = roster.columns[name]
+        values = set(cells) - {""}
+        are_numbers = all(math.isfinite(number_in(value)) for value in values)
+        if len(values) < 2:
+            fault = "it does not vary"
+        elif not are_numbers and holds_measurements(cells):
+            fault = "it holds both numbers and text. If the text means a missing value, correct the set with --missing"
+        elif not are_numbers and len(values) > MOST_SUBGROUPS:
+            fault = f"it has over {MOST_SUBGROUPS} categories"
+        else:
+            continue
+        raise InputError(f"the plan cannot adjust for {name!r}, since {fault}. Nothing was spent.")
+
+
 def _check_bands(roster: Roster, terms: Plan) -> None:
     if terms.bands is None:
         return
-    for by, cells in roster.columns.items():
+    for by in terms.by:
+        cells = roster.columns[by]
         if by in terms.bands and not any(banded(cells, terms.bands[by])):
             raise InputError(f"the plan gives bands for {by!r}, which holds no numbers. Write it as in by: [{by}].")
         if by not in terms.bands and needs_bands(cells):

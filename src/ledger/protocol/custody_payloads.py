@@ -17,7 +17,17 @@ from ledger.protocol import payloads, upgrades
 from ledger.protocol.payloads import Part, Payload
 
 RefusalCode = Literal[
-    "author", "budget", "failures", "offer", "malformed", "terms", "environment", "declined", "subgroup", "overlap"
+    "author",
+    "budget",
+    "failures",
+    "offer",
+    "malformed",
+    "terms",
+    "environment",
+    "declined",
+    "subgroup",
+    "horizon",
+    "overlap",
 ]
 FailureCode = Literal["rehearsal", "model", "cap", "scorer", "interrupted"]
 
@@ -60,7 +70,7 @@ class OfferTerms(Part, frozen=True):
 
     freezes: int
     by: list[str]
-    """The columns by which a plan may ask for subgroups."""
+    """The columns that a plan may name: for subgroups, for the cohort's table, or to adjust for."""
     seconds: int
     processes: int
     memory: int

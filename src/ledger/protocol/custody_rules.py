@@ -324,6 +324,14 @@ def within_the_offer(
             f"the plan asks for subgroups by {unlisted[0]!r}, and the offer allows them {listed}. Amend it.",
             code="subgroups-not-offered",
         )
+    for column, key in plan.columns.items():
+        if column not in terms.by:
+            raise RequestRefusedError(
+                "terms",
+                f"the plan's `{key}` names {column!r}, and the offer allows figures of "
+                f"{some(terms.by, 12) or 'no column'}. Amend the plan, or ask for an offer with --by {column}.",
+                code="column-not-offered",
+            )
     named = {*classes, *plan.classes, *(member for members in plan.classes.values() for member in members)}
     for freeze in freezes:
         named.update(freeze.classes or ())

@@ -111,6 +111,10 @@ class SetAdded(Payload, frozen=True):
     ungrouped: int
     mpp: float | None
     labelled_by: LabelledBy
+    target: list[str]
+    """The names of the columns that its targets came from. Empty if folders gave them, and before format 3."""
+    not_chosen: int
+    """How many rows of its table ``--where`` left out."""
     without_target: int
     """How many rows were left out for having no target."""
     dropped: int

@@ -19,7 +19,8 @@ from ledger.errors import InputError
 from ledger.protocol.plans import Condition, Plan, PlannedModel, Prediction, valid_name
 from ledger.scoring import disclosure
 from ledger.scoring.disclosure import MOST_SUBGROUPS
-from ledger.scoring.tasks import METRICS, require_known
+from ledger.scoring.tasks import METRICS, YIELDING, parse_metric, require_known
+from ledger.tables.table import number_in
 
 if TYPE_CHECKING:
     import yaml
@@ -29,6 +30,7 @@ MOST_FIGURES = 16
 MOST_FREEZES = 100
 _MAX_FRONT_MATTER = 65_536
 _MAX_DEPTH = 8
+_MOST_COLUMNS = 60
 
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
@@ -76,7 +78,10 @@ def text_digest(data: bytes) -> str:
 def _plan_of(front_matter: dict[str, Any]) -> Plan:
     ours = {key: value for key, value in front_matter.items() if key.lower() not in _DESCRIPTIVE}
     written = _known_keys(ours, _PLAN_KEYS, "the front matter")
-    values = {key: _PLAN_KEYS[key](value, key) for key, value in written.items()}
+    # A scorer's figure may have the name of a metric, so the figures are read before whatever names them.
+    figures = _texts(written.get("figures"), "figures")
+    readers = _PLAN_KEYS | {key: partial(_PLAN_KEYS[key], figures=figures) for key in ("predictions", "metrics")}
+    values = {key: readers[key](value, key) for key, value in written.items()}
     return Plan(**values, bands=_bands(written.get("by", [])))
 
 
@@ -201,33 +206,74 @@ def _limits(column: str, given: list[Any]) -> tuple[str, ...]:
     return tuple(sorted(texts, key=float))
 
 
-def _conditions(value: Any, name: str) -> tuple[Condition, ...]:
-    return tuple(Condition.parse(text) for text in _texts(value, name))
+def _number(value: Any, name: str) -> str:
+    text = _text(value, name)
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) or not abs(number_in(text)) < 1e15:
+        hint = "0.3 or 30%" if name == "threshold" else "1825, in the set's unit of time. Name that under 'time_unit'"
+        raise InputError(f"{name} must be one plain number, not {text!r}. Write it like {hint}.")
+    return f"{number_in(text):.15g}"
+
+
+def _horizon(value: Any, name: str) -> str:
+    text = _number(value, name)
+    if float(text) <= 0 or "%" in value:
+        raise InputError(f"{name} must be a time after 0, not {value!r}.")
+    return text
+
+
+def _time_unit(value: Any, name: str) -> str:
+    word = _text(value, name).lower().removesuffix("s")
+    return _one_of(["minutes", "hours", "days", "weeks", "months", "years"], f"{word}s", name)
+
+
+def _columns(value: Any, name: str) -> tuple[str, ...]:
+    columns = tuple(dict.fromkeys(_texts(value, name)))
+    if len(columns) > _MOST_COLUMNS:
+        raise InputError(f"{name} may list {_MOST_COLUMNS} columns at most.")
+    return columns
+
+
+def _metrics(value: Any, name: str, figures: Collection[str]) -> tuple[str, ...]:
+    if isinstance(value, str) and "," in value and "[" not in value:
+        raise InputError("put the metrics in square brackets, as in metrics: [auroc, brier].")
+    metrics = [parse_metric(text, figures) for text in _texts(value, name)]
+    for metric in metrics:
+        require_known(metric, figures)
+        if metric.end or metric.of_analysis:
+            raise InputError(f"{name} lists {metric}. List a look's metrics alone, which come with their intervals.")
+    return tuple(dict.fromkeys(map(str, metrics)))
+
+
+def _conditions(value: Any, name: str, figures: Collection[str]) -> tuple[Condition, ...]:
+    return tuple(Condition.parse(text, figures) for text in _texts(value, name))
 
 
 def _subgroup(value: Any, name: str) -> dict[str, str]:
     return {column: _text(text, f"{name}.{column}") for column, text in _mapping(value, name).items()}
 
 
-def _predictions(value: Any, name: str) -> tuple[Prediction, ...]:
+def _predictions(value: Any, name: str, figures: Collection[str]) -> tuple[Prediction, ...]:
     if value and not isinstance(value, list):
         raise InputError(f"{name} must be a list. Start each with '- id: P1'.")
-    return tuple(_prediction(written, number) for number, written in enumerate(value, 1))
+    return tuple(_prediction(written, number, figures) for number, written in enumerate(value, 1))
 
 
-def _prediction(written: Any, number: int) -> Prediction:
+def _prediction(written: Any, number: int, figures: Collection[str]) -> Prediction:
     keys = _known_keys(written, _PREDICTION_KEYS, f"prediction {number}")
     name = _text(keys.pop("id", f"P{number}"), f"the id of prediction {number}")
+    readers: dict[str, _Reader] = _PREDICTION_KEYS | {"when": partial(_conditions, figures=figures)}
     try:
-        return Prediction(name, **{key: _PREDICTION_KEYS[key](value, key) for key, value in keys.items()})
+        return Prediction(name, **{key: readers[key](value, key) for key, value in keys.items()})
     except InputError as error:
         raise InputError(f"prediction {name}: {error}") from None
 
 
-_Reader = Callable[[Any, str], Any]
+_Reader = Callable[..., Any]
 
 _PLAN_KEYS: dict[str, _Reader] = {
     "title": _text,
+    "outcome": _text,
+    "population": _text,
     "set": _text,
     "looks": _count,
     "models": _models,
@@ -237,6 +283,12 @@ _PLAN_KEYS: dict[str, _Reader] = {
     "sandbox": _flag,
     "invalid": partial(_one_of, ["fail", "wrong"]),
     "positive": _text,
+    "threshold": _number,
+    "horizon": _horizon,
+    "time_unit": _time_unit,
+    "adjust": _columns,
+    "describe": _columns,
+    "metrics": _metrics,
     "unit": partial(_one_of, ["sample", "group"]),
     "by": _subgroup_columns,
     "scorer": _text,
@@ -309,6 +361,8 @@ def _faults_of_models(prediction: Prediction, seeds: Mapping[str, int]) -> Itera
     for metric in metrics:
         if metric.is_paired and not prediction.against:
             yield f"{metric} compares two of the plan's 'models'. Name the other one in 'against'."
+        if metric.is_gap and not prediction.where:
+            yield f"{metric} compares a subgroup with the largest one. Name it, as in where: {{sex: female}}."
         if metric.end == "sd" and min((seeds[name] for name in judged), default=1) == 1:
             yield f"{metric} needs a model of several seeds, as in models: {{full: [seed0, seed1]}}."
         if not metric.spec.has_interval and metric.name != "n" and any(seeds[name] > 1 for name in judged):
@@ -328,7 +382,8 @@ def _check_scorer(scorer: str | None, figures: Sequence[str]) -> None:
                 f"{name!r} cannot name a figure. Use up to 40 small letters, digits and _, beginning with a letter, "
                 "and list several as in [match, length]."
             )
-        if any(spec.name == name and (spec.arity or not spec.has_interval) for spec in METRICS.values()):
+        specs = [spec for spec in METRICS.values() if spec.name == name and name not in YIELDING]
+        if any(spec.arity or not spec.has_interval for spec in specs):
             raise InputError(f"{name} already has a meaning in conditions. Give the scorer's figure another name.")
 
 
@@ -368,6 +423,7 @@ def _check_merges(classes: Mapping[str, Sequence[str]]) -> None:
 
 _OPENING = re.compile(r"\s*-{3,}[^\S\n]*(?:\n|\Z)")
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
+_BRACKETED_METRICS = re.compile(r"^metrics: *\[.*", re.MULTILINE | re.IGNORECASE)
 _KEY = r"(?:title|set|looks|predictions|classes|sandbox|settings) ?:"
 _STRAY = re.compile(
     rf"^[ \t]*---[ \t]*\n(?:[ \t]*(?:#.*)?\n){{0,20}}[ \t]*{_KEY}"
@@ -398,6 +454,7 @@ def _front_matter(text: str) -> dict[str, Any]:
         raise InputError(f"the front matter is over {_MAX_FRONT_MATTER:,} characters long. Move the prose below it.")
     if "\ufffd" in block:
         raise InputError("the front matter is not UTF-8. Save the file as UTF-8.")
+    block = _BRACKETED_METRICS.sub(_with_quoted_metrics, block)
     # The blank lines make YAML's line numbers those of the file.
     matter = _load_yaml("\n" * text.count("\n", 0, opening.end()) + normalize("NFC", block).replace("\xa0", " ")) or {}
     if not isinstance(matter, dict):
@@ -405,6 +462,11 @@ def _front_matter(text: str) -> dict[str, Any]:
     if not any(value for key, value in matter.items() if key.lower() == "predictions"):
         _refuse_stray_settings(text, closing.end())
     return matter
+
+
+def _with_quoted_metrics(line: re.Match[str]) -> str:
+    """YAML cannot read the brackets of ``sensitivity_at[0.9]`` inside those of a list."""
+    return re.sub(r"""(?<=[\[,])( *)(\w+\[[^\[\]"'\\]*\])(?= *[\],])""", r'\1"\2"', line[0])
 
 
 def _refuse_stray_settings(text: str, start: int) -> None:

@@ -39,8 +39,8 @@ class Condition:
     threshold: Fraction
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        """Read a condition as a plan writes it. Raises ``InputError`` if it is not one."""
+    def parse(cls, text: str, figures: Collection[str] = ()) -> Self:
+        """Read a condition of a plan whose scorer gives ``figures``. Raises ``InputError`` if it is not one."""
         text = tidied(text)
         found = _CONDITION.fullmatch(text)
         if not found or re.search(r"[<>=≥≤≠]", re.sub(r"\[.*\]", "", found[1])):
@@ -48,7 +48,7 @@ class Condition:
                 f"{text!r} is not one condition. Write a metric, one of {' '.join(_OPERATORS)} and a number, "
                 "such as accuracy >= 0.94, and give each condition an item of its own."
             )
-        metric = parse_metric(found[1])
+        metric = parse_metric(found[1], figures)
         return cls(text, metric, _OTHER_SPELLINGS.get(found[2], found[2]), _threshold(found[3], metric))
 
     @property
@@ -75,7 +75,7 @@ def _threshold(text: str, metric: Metric) -> Fraction:
     if metric.kind == "proportion" and not 0 <= value <= 1:
         raise InputError(f"{metric} runs from 0 to 1, so it cannot be compared with {text}. Write 0.94 or 94%.")
     span = metric.spec.bounds[1] - metric.spec.bounds[0]
-    if metric.is_paired and abs(value) > span:
+    if (metric.is_paired or metric.is_gap) and abs(value) > span:
         raise InputError(f"{metric} is at most {span:g}, so it cannot be compared with {text}. Write 0.05 or 5%.")
     if metric.kind == "count" and (found[2] or value < 0 or value.denominator != 1):
         raise InputError(f"{metric} is a number of samples, so compare it with a whole number, not with {text}.")
@@ -128,6 +128,10 @@ class Plan:
 
     title: str = ""
     """By default, the file's name."""
+    outcome: str = ""
+    """What is predicted, in words for the report, such as ``recurrence or death``."""
+    population: str = ""
+    """In whom, such as ``women with node-positive breast cancer``."""
     set: str | None = None
     """The name of the set that it covers. With None it covers any."""
     looks: int = 1
@@ -145,6 +149,18 @@ class Plan:
     """Whether a call that names no known class fails the look, or counts as wrong."""
     positive: str | None = None
     """The positive one of two classes. It goes without saying for 0 and 1, no and yes, or false and true."""
+    threshold: str | None = None
+    """The probability, or the score, from which a call is positive. By default it is a probability of 0.5."""
+    horizon: str | None = None
+    """For survival: the time by which the model's ``p_event`` is judged, in the set's unit of time."""
+    time_unit: str | None = None
+    """What that unit is, such as ``days``. It labels figures, and converts nothing."""
+    adjust: tuple[str, ...] = ()
+    """For survival: the columns that hazard ratios are adjusted for."""
+    describe: tuple[str, ...] = ()
+    """The columns of the cohort's table."""
+    metrics: tuple[str, ...] = ()
+    """The metrics that tables show, beside those that it tests. By default, a few that suit the task."""
     unit: Literal["sample", "group"] = "sample"
     """With ``group``, each group's calls are averaged and then scored once."""
     by: tuple[str, ...] = ()
@@ -183,6 +199,21 @@ class Plan:
         """The metrics that its conditions test at a look, with those of the primary prediction first."""
         return [when.metric for each in self.of_looks for when in each.when]
 
+    @property
+    def shown(self) -> list[Metric]:
+        """Its ``metrics``, as read."""
+        return [parse_metric(text, self.figures) for text in self.metrics]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column of the set that it names, with the first key that names it."""
+        named = {"by": self.by, "describe": self.describe, "adjust": self.adjust}
+        found: dict[str, str] = {}
+        for key, columns in named.items():
+            for column in columns:
+                found.setdefault(column, key)
+        return found
+
     def tested_of(self, model: str) -> list[Metric]:
         """Return the metrics that a look must give for this ``model``, so that every prediction can be tested."""
         return [
@@ -220,8 +251,9 @@ class Plan:
         terms = _with_tuples(stored)
         terms["classes"] = _with_tuples(stored["classes"])
         terms["bands"] = None if stored.get("bands") is None else _with_tuples(stored["bands"])
+        figures = terms.get("figures", ())
         terms["predictions"] = tuple(
-            Prediction(**_with_tuples({**each, "when": [Condition.parse(text) for text in each["when"]]}))
+            Prediction(**_with_tuples({**each, "when": [Condition.parse(text, figures) for text in each["when"]]}))
             for each in stored["predictions"]
         )
         terms["models"] = tuple(PlannedModel(**_with_tuples(each)) for each in stored.get("models", ()))
@@ -245,12 +277,10 @@ def check_classes(plan: Plan, known: Collection[str], in_set: Collection[str]) -
             raise InputError(f"the plan merges {member!r}, but the class is written {meant!r}. Correct the plan.")
     scored = {merged.get(name, name) for name in (*real, *merged)}
     labelled = {merged.get(name, name) for name in in_set}
-    for prediction in plan.predictions:
-        for condition in prediction.when:
-            metric = condition.metric
-            if metric.of_analysis or not metric.arguments:
-                continue
-            where = f"prediction {prediction.id} ({condition})"
+    named = {f"prediction {each.id} ({when})": when.metric for each in plan.predictions for when in each.when}
+    named |= {f"metrics ({metric})": metric for metric in plan.shown}
+    for where, metric in named.items():
+        if metric.classes:
             for name in metric.arguments:
                 if merged.get(name, name) != name:
                     raise InputError(f"{where}: {name!r} is merged into {merged[name]!r}. Use that name.")

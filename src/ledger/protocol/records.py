@@ -196,6 +196,12 @@ class SampleSet(Record[payloads.SetAdded]):
             figures=terms.figures,
             tested=terms.tested,
             corrections=len(self.corrections),
+            threshold=float(terms.threshold) if terms.threshold else None,
+            has_several_models=len(terms.models) > 1,
+            horizon=float(terms.horizon) if terms.horizon else None,
+            time_unit=terms.time_unit,
+            adjust=terms.adjust,
+            shown=terms.shown,
         )
 
     @property
@@ -275,6 +281,7 @@ class PlanVersion(Record[payloads.PlanRegistered]):
             positive=terms.positive if terms.positive in samples.data.classes else None,
             unit=terms.unit if samples.data.one_target_per_group else "sample",
             by=tuple(name for name in terms.by if name in samples.data.columns),
+            describe=tuple(name for name in terms.describe if name in samples.data.columns),
         )
 
     def covers(self, samples: SampleSet) -> bool:

@@ -27,7 +27,7 @@ def _from_format_2(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     if kind == "plan":
         return data | {"terms": data["terms"] | {"guesses_positive": True, "former_metrics": True}}
     if kind in ("open", "seal"):
-        return data | {"scarce": [], "mask_values": None, "without_target": 0}
+        return data | {"scarce": [], "mask_values": None, "target": [], "not_chosen": 0, "without_target": 0}
     if kind == "submit":
         return data | {"options": data["options"] | {"despite_doubts": True}}
     if kind == "look":

@@ -190,6 +190,8 @@ def _curves(plot: Plot, unit: str) -> Curves:
                 "The groups divide the model's risks as evenly as ties allow."
             )
             return Curves(*labels, caption, curves, "steps", from_nought_to_one=True)
+        case "incidence" | "decision" | "risks":
+            return Curves(*labels, f"Binned: there are {bins}.", stored, "line")
         case "histogram":
             return _histogram(plot, stored, f"Binned: there are {bins}.")
 

@@ -242,6 +242,7 @@ def _collect_listed(
         labelled_by=_stated_readers(listing.table),
         mpp=_stated_mpp(listing.table),
         roles=listing.roles,
+        not_chosen=listing.not_chosen,
         without_target=listing.without_target,
         has_other_sheets=table.has_other_sheets,
         understood=listing.understood,

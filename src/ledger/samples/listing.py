@@ -16,8 +16,8 @@ from ledger._util.text import count, meaning, some
 from ledger._util.types import Array, np, pa
 from ledger.errors import InputError, UsageError
 from ledger.samples.roles import Roles, check_one_part, chosen_rows
+from ledger.scoring.follow_up import CENSORED, COMPETING, EVENT
 from ledger.scoring.task import TargetError, Task, flag_in
-from ledger.scoring.tasks.survival import CENSORED, COMPETING, EVENT
 from ledger.scoring.tasks.text import answers_saved_as_text
 from ledger.tables.table import USUAL_CODES, Table, as_text, number_in, text_in, value_of
 
@@ -38,6 +38,8 @@ class Listing:
     """The position of each row in the whole table."""
     targets: list[Any] = field(default_factory=list)
     groups: list[str | None] = field(default_factory=list)
+    not_chosen: int = 0
+    """How many rows ``--where`` left out."""
     without_target: int = 0
     """How many rows were dropped for having no target."""
     notes: list[str] = field(default_factory=list)
@@ -61,7 +63,7 @@ def list_samples(table: Table, roles: Roles, task: Task | None, becomes: Becomes
     chosen = table.only(numbers)
     if task:
         chosen, roles = _with_value_labels(chosen, roles, task)
-    listing = Listing(chosen, roles, numbers, notes=chosen.notes + notes)
+    listing = Listing(chosen, roles, numbers, not_chosen=len(table) - len(numbers), notes=chosen.notes + notes)
     if becomes in ("open", "sealed"):
         settled = {roles.id, roles.group, *roles.target}
         settled |= {table.named(each.column) for each in roles.conditions}

@@ -132,6 +132,7 @@ def collect_rows(
         notes,
         layout="rows",
         roles=roles,
+        not_chosen=listing.not_chosen,
         without_target=listing.without_target,
         has_other_sheets=table.has_other_sheets,
         understood=understood,

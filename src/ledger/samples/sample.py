@@ -108,6 +108,8 @@ class Collection:
     layout: SetLayout = "files"
     roles: Roles = field(default_factory=Roles)
     """How the table or the label file was read, with which it can be read again."""
+    not_chosen: int = 0
+    """How many rows ``--where`` left out."""
     without_target: int = 0
     """How many rows were dropped for having no target."""
     has_other_sheets: bool = False

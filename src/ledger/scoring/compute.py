@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ledger._util.types import Array, Json, np
-from ledger.scoring import estimators, intervals
+from ledger.scoring import cohort, estimators, intervals
 from ledger.scoring.disclosure import Disclosure, band_order
 from ledger.scoring.estimators import Estimator, Proportion, Statistic
 from ledger.scoring.metrics import Metric, Undefined, scorer_metric
 from ledger.scoring.pairing import ModelEstimates
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import StoredResult, StoredSubgroup
-from ledger.scoring.task import Calls, Outcomes, Task
+from ledger.scoring.task import BESIDE_THE_CALL, Calls, Outcomes, Task
 from ledger.scoring.tasks.classification.outcomes import class_scores, merged_names, score_column
 from ledger.scoring.tasks.classification.task import Classification
 from ledger.scoring.tasks.multilabel import Multilabel
@@ -42,6 +42,8 @@ class Truth:
     groups: Sequence[str | None]
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The cells of each column that the plan's ``by`` names. An empty cell is a missing value."""
+    described: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The same for its ``describe`` and its ``adjust``."""
 
 
 class Run(NamedTuple):
@@ -61,6 +63,7 @@ def compute_results(
     pairs: Sequence[tuple[str, str]] = (),
     earlier: Iterable[tuple[int, Calls]] = (),
     disclosure: Disclosure | None = None,
+    describe: Sequence[str] = (),
 ) -> dict[str, StoredResult]:
     """Score the models of one look, and compare them.
 
@@ -73,28 +76,33 @@ def compute_results(
         earlier: The number of each earlier look at the set, with the calls that ``task.compared`` kept of it. The first
             model is compared with these, call by call.
         disclosure: Decides which parts of the set get figures. By default, nothing was disclosed before.
+        describe: The columns of the cohort's table, which is stored with the first model.
 
     Returns:
         Each model's figures with their intervals, on the whole set and on each subgroup.
     """
     disclosure = disclosure or Disclosure(truth.groups)
     divided = {by: disclosure.subgroups(cells) for by, cells in truth.columns.items()}  # before routes and bins
-    outcomes = {name: [task.outcomes(truth.targets, run.calls, scoring) for run in models[name]] for name in models}
+    described = {name: truth.described[name] for name in describe}
+    who = cohort.describe(task, scoring, truth.targets, truth.groups, described, disclosure)
+    outcomes = {
+        name: [task.outcomes(truth.targets, run.calls, scoring).with_columns(truth.described) for run in runs]
+        for name, runs in models.items()
+    }
     everyone = np.arange(len(truth.targets))
     groups = np.array(truth.groups, object)
     tested = {metric.itself for metric in scoring.tested}
 
     def wanted(metric: Metric) -> bool:
-        return not metric.arguments or len(scoring.classes) <= MOST_CLASSES_COMPARED or metric in tested
+        return not metric.classes or len(scoring.classes) <= MOST_CLASSES_COMPARED or metric in tested
 
-    def of_part(positions: Array) -> dict[str, StoredResult]:
-        units = intervals.Units(groups[positions].tolist())
+    def of_part(positions: Array, units: intervals.Units) -> dict[str, StoredResult]:
         estimates = {}
         counts: dict[str, Json] = {}
         for place, (name, runs) in enumerate(models.items()):
             parts = [each if positions is everyone else each.only(positions) for each in outcomes[name]]
             seeds = [
-                {**_estimators(task, part), **_of_scorer(run, positions, part)}
+                {**_estimators(task, scoring, part), **_of_scorer(run, positions, part)}
                 for part, run in zip(parts, runs, strict=True)
             ]
             estimates[name] = ModelEstimates(seeds, units, wanted)
@@ -114,9 +122,10 @@ def compute_results(
             for name, own in estimates.items()
         }
 
-    wholes = of_part(everyone)  # first, since a slow scorer may run out of time
+    all_units = intervals.Units(truth.groups)
+    wholes = of_part(everyone, all_units)  # first, since a slow scorer may run out of time
     subgroups = [
-        (by, name, of_part(positions))
+        (by, name, of_part(positions, intervals.Units(groups[positions].tolist())))
         for by, parts in divided.items()
         for name, positions in sorted(parts, key=lambda part: (part[0] is None, band_order(part[0] or "")))
     ]
@@ -125,7 +134,8 @@ def compute_results(
             whole,
             subgroups=[StoredSubgroup(by, name, found[model]) for by, name, found in subgroups],
             withheld=[by for by, parts in divided.items() if not parts],
-            plots=outcomes[model][0].plots(disclosure) if len(models[model]) == 1 else [],
+            plots=outcomes[model][0].plots(disclosure, all_units) if len(models[model]) == 1 else [],
+            cohort=who if model == next(iter(models)) else None,
         )
         for model, whole in wholes.items()
     }
@@ -140,11 +150,15 @@ def by_group(task: Task, scoring: ScoringSettings, truth: Truth, calls: Calls) -
     for at, group in enumerate(truth.groups):
         members[group or at].append(at)
     groups = list(members.values())
-    columns = {
-        name: [cells[group[0]] if len({cells[at] for at in group}) == 1 else "" for group in groups]
-        for name, cells in truth.columns.items()
-    }
-    merged = Truth([truth.targets[group[0]] for group in groups], [None] * len(groups), columns)
+
+    def of_groups(columns: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        return {
+            name: [cells[group[0]] if len({cells[at] for at in group}) == 1 else "" for group in groups]
+            for name, cells in columns.items()
+        }
+
+    targets = [truth.targets[group[0]] for group in groups]
+    merged = Truth(targets, [None] * len(groups), of_groups(truth.columns), of_groups(truth.described))
     return merged, task.averaged(calls, groups, scoring)
 
 
@@ -157,12 +171,15 @@ def _of_scorer(run: Run, positions: Array, outcomes: Outcomes) -> dict[Metric, E
     return found
 
 
-def _estimators(task: Task, outcomes: Outcomes) -> dict[Metric, Estimator | Undefined]:
+def _estimators(task: Task, scoring: ScoringSettings, outcomes: Outcomes) -> dict[Metric, Estimator | Undefined]:
     found = {}
     for spec in task.metrics:
-        if spec.estimate is None:
+        if spec.estimate is None or spec.form in scoring.figures:
             continue
-        metrics = [spec.of(name) for name in outcomes.arguments] if spec.arity else [spec.of()]
+        if spec.takes_classes:
+            metrics = [spec.of(name) for name in outcomes.arguments]
+        else:
+            metrics = scoring.without_classes([spec])
         for metric in metrics:
             estimator = spec.estimate(outcomes, *metric.arguments)
             if estimator is not None:
@@ -186,7 +203,7 @@ def scorer_arguments(
     task: Task, scoring: ScoringSettings, targets: Sequence[Any], calls: Calls
 ) -> tuple[list[Any], list[Any]]:
     """Return the scorer's two lists. A call is the cell of the model's one column, or a mapping of its several."""
-    columns = {name: cells for name, cells in calls.items() if name not in ("route", "invalid")}
+    columns = {name: cells for name, cells in calls.items() if name not in BESIDE_THE_CALL}
     if isinstance(task, Classification):
         merged = merged_names(scoring.merge)
         targets = [merged.get(target, target) for target in targets]
@@ -196,6 +213,8 @@ def scorer_arguments(
         if scores is not None:
             columns = {name: cells for name, cells in columns.items() if name != score_column(calls)}
             columns["score"] = scores.tolist()
+    if task.name == "survival" and "risk" in columns and not scoring.horizon:
+        columns = {"risk": columns["risk"]}
     if len(columns) == 1 and not isinstance(task, Multilabel):
         return list(targets), next(iter(columns.values()))
     return list(targets), [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -264,22 +264,23 @@ def numbered_people(groups: Sequence[str | None]) -> Array:
     return np.asarray(np.cumsum(first == everyone)[first] - 1)
 
 
-def large_enough(running_totals: list[int], total: int) -> list[int]:
-    """Choose where to cut a curve over the outcomes themselves, such as time, so that ten samples lie between cuts.
+def large_enough(running_totals: list[int], total: int, fewest: float = FEWEST_PEOPLE) -> list[int]:
+    """Choose where to cut a curve, such as one over time, so that the ``fewest`` samples or more lie between cuts.
 
     Args:
-        running_totals: For each possible cut, how many samples come before it.
+        running_totals: For each possible cut, how many samples come before it. The most wanted cuts come first.
         total: How many samples there are.
+        fewest: By default, ten.
 
     Returns:
         The places of the chosen cuts among the possible ones.
     """
     chosen = []
-    before = 0
+    taken = [0, total]
     for at, running in enumerate(running_totals):
-        if running - before >= FEWEST_PEOPLE and total - running >= FEWEST_PEOPLE:
+        if all(abs(running - other) >= fewest for other in taken):
             chosen.append(at)
-            before = running
+            taken.append(running)
     return chosen
 
 
@@ -319,12 +320,18 @@ def banded(cells: Sequence[str], limits: Sequence[str]) -> list[str]:
     return [band_of[cell] for cell in cells]
 
 
-def needs_bands(cells: Sequence[str]) -> bool:
-    """Return True if a column holds measurements, most of whose values would be too rare to be subgroups."""
+def holds_measurements(cells: Sequence[str]) -> bool:
+    """Return True if most cells of a column are numbers, which are too many to be codes."""
     sizes = Counter(filter(None, cells))
     numbers = [size for cell, size in sizes.items() if math.isfinite(number_in(cell))]
-    is_numeric = 2 * sum(numbers) > sizes.total()
-    return is_numeric and len(numbers) > _MOST_CODES and min(numbers) < FEWEST_PEOPLE
+    return 2 * sum(numbers) > sizes.total() and len(numbers) > _MOST_CODES
+
+
+def needs_bands(cells: Sequence[str]) -> bool:
+    """Return True if a column holds measurements, some of whose values would be too rare to be subgroups."""
+    sizes = Counter(filter(None, cells))
+    is_rare = (size < FEWEST_PEOPLE and math.isfinite(number_in(cell)) for cell, size in sizes.items())
+    return holds_measurements(cells) and any(is_rare)
 
 
 # Summaries for pictures.
@@ -344,9 +351,17 @@ def bins_by_rank(values: Array, disclosure: Disclosure, most: int = _MOST_BINS) 
     return disclosure.bins(values, limits[limits < ordered[-1]])
 
 
+def round_step(least: float) -> float:
+    """Return the smallest number such as 1, 2, 5, 10 or 0.5 that is no less than ``least``, or 0 if that is 0."""
+    if least < 1e-300:
+        return 0
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(each * power for each in (1, 2, 5, 10) if each * power >= least)
+
+
 def series(name: str, x: Iterable[float], y: Iterable[float], n: Iterable[int]) -> Series:
-    """Return points as a look stores them, with the three significant digits that a picture needs."""
-    return Series(name, [_text(each) for each in x], [_text(each) for each in y], [int(each) for each in n])
+    """Return points as a look stores them."""
+    return Series(name, texts(x), texts(y), [int(each) for each in n])
 
 
 def means(name: str, bins: list[Array], x: Array, y: Array) -> Series:
@@ -354,5 +369,6 @@ def means(name: str, bins: list[Array], x: Array, y: Array) -> Series:
     return series(name, (x[each].mean() for each in bins), (y[each].mean() for each in bins), map(len, bins))
 
 
-def _text(value: float) -> str:
-    return f"{figures.significant(float(value), 3):f}"
+def texts(values: Iterable[float], digits: int = 3) -> list[str]:
+    """Write numbers with the few significant ``digits`` that a picture needs."""
+    return [f"{figures.significant(float(value), digits):f}" for value in values]

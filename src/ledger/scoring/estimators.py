@@ -57,6 +57,10 @@ class Statistic:
     """A formula for its variance, which serves where it rests on many independent samples."""
     score_interval: ScoreInterval | None = None
     """A formula for its interval, which holds with few independent samples too."""
+    log_error: float | None = None
+    """The standard error of its logarithm by a regression's own formula, for Wald's interval among many samples."""
+    is_a_distance: bool = False
+    """True if chance can only add to it where the truth is near 0, so that its lower end must reach further."""
 
 
 class Variance(NamedTuple):
@@ -65,6 +69,11 @@ class Variance(NamedTuple):
     method: str
     deviations: Callable[[], Array]
     """Gives each sample's term. Their squares add up to the variance."""
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return float(np.sqrt(np.sum(self.deviations() ** 2)))
 
 
 class ScoreInterval(NamedTuple):
@@ -244,8 +253,41 @@ def auroc(scores: Array, positive: Array) -> Statistic:
         function,
         rests_on=[positives, negatives],
         variance=Variance("DeLong", deviations),
-        score_interval=ScoreInterval("Newcombe", lambda area: newcombe_interval(area, len(positives), len(negatives))),
+        score_interval=newcombe(len(positives), len(negatives)),
     )
+
+
+def newcombe(positives: int, negatives: int) -> ScoreInterval:
+    """Return the score interval of an AUROC between classes of these sizes."""
+    return ScoreInterval("Newcombe", lambda area: newcombe_interval(area, positives, negatives))
+
+
+def sensitivity_at(scores: Array, positive: Array, specificity: float) -> Statistic:
+    """Return the highest sensitivity of any cut-off whose specificity is at least ``specificity``."""
+    negatives = _by_score(scores, ~positive)[::-1]
+    positives = _by_score(scores, positive)[::-1]
+    # How many positives outscore each negative. A cut-off lies just above the first negative that would be too many.
+    above = np.append(np.searchsorted(-scores[positives], -scores[negatives], "left"), len(positives))
+
+    def function(weights: Array) -> Array:
+        false = np.cumsum(weights.take(negatives, axis=1), axis=1)
+        allowed = (false <= (1 - specificity) * false[:, -1:] + 1e-7).sum(axis=1)
+        true = np.zeros((len(weights), len(positives) + 1))
+        np.cumsum(weights.take(positives, axis=1), axis=1, out=true[:, 1:])
+        found = true[np.arange(len(weights)), above[allowed]] / true[:, -1]
+        return np.where(false[:, -1] > 0, found, np.nan)
+
+    if not _is_large(positive):
+        return Statistic(function, rests_on=[positives, negatives])
+    value = float(function(np.ones((1, len(scores))))[0])
+    cut = int((1 - specificity) * len(negatives) + 1e-7)
+    reach = int(2 * np.sqrt(len(negatives) * specificity * (1 - specificity))) + 1
+    first, last = max(cut - reach, 0), min(cut + reach, len(negatives))
+    steepness = (above[last] - above[first]) / len(positives) / (last - first)  # of the ROC curve, for one negative
+    slopes = np.zeros(len(scores))
+    slopes[positives] = ((np.arange(len(positives)) < above[cut]) - value) / len(positives)
+    slopes[negatives] = steepness * (cut / len(negatives) - (np.arange(len(negatives)) < cut))
+    return replace(linear(value, slopes), rests_on=[positives, negatives])
 
 
 def _is_large(positive: Array) -> bool:
@@ -261,7 +303,7 @@ def _auroc_of_many(scores: Array, positive: Array) -> Statistic:
         linear(value, slopes),
         rests_on=[positives, negatives],
         variance=Variance("DeLong", lambda: slopes * np.sqrt(sizes / (sizes - 1))),
-        score_interval=ScoreInterval("Newcombe", lambda area: newcombe_interval(area, len(positives), len(negatives))),
+        score_interval=newcombe(len(positives), len(negatives)),
     )
 
 
@@ -334,26 +376,44 @@ def _with_slopes_in_any_order(scores: Array, positive: Array, precision: bool) -
     return value, np.where(positive, (wins - value) / positives, (losses - value) / negatives)
 
 
+def logistic(log_odds: Array) -> Array:
+    """Return the chances that have these ``log_odds``."""
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+
+
+def logistic_fit(
+    columns: Array, outcome: Array, offset: Array | float, weight: Array | float = 1
+) -> tuple[Array, Array, Array] | None:
+    """Fit a logistic regression on ``columns``, which has a row for each term.
+
+    Returns:
+        The coefficients, each sample's fitted chance, and the curvature of the likelihood. None if no fit exists.
+    """
+    coefficients = np.zeros(len(columns))
+    for _ in range(_MOST_STEPS):
+        chance = logistic(offset + np.einsum("i,ij->j", coefficients, columns))
+        curvature = np.einsum("ik,jk->ij", columns * (weight * chance * (1 - chance)), columns)
+        if np.linalg.matrix_rank(curvature, tol=1e-9) < len(columns):
+            return None
+        step = np.linalg.solve(curvature, np.einsum("ij,j->i", columns, weight * (outcome - chance)))
+        if np.abs(step).max() < 1e-10:
+            return coefficients, chance, curvature
+        coefficients += step / max(np.abs(step).max(), 1)  # a long step can overshoot for good
+    return None
+
+
 def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> Statistic | None:
     """Return the coefficient of the last column of ``terms`` in a logistic regression, or None if no fit exists.
 
     A resampling takes one step of Newton's method from the fit to all samples, which is nearly the whole way.
     """
     columns = np.ascontiguousarray(terms.T)
-    coefficients = np.zeros(len(columns))
-    for _ in range(_MOST_STEPS):
-        chance = (1 + np.tanh((offset + np.einsum("i,ij->j", coefficients, columns)) / 2)) / 2
-        spread = chance * (1 - chance)
-        curvature = np.einsum("ik,jk->ij", columns * spread, columns)
-        if np.linalg.matrix_rank(curvature, tol=1e-9) < len(columns):
-            return None
-        gradients = columns * (outcome - chance)
-        step = np.linalg.solve(curvature, gradients.sum(axis=1))
-        coefficients += step / max(np.abs(step).max(), 1)  # a long step can overshoot for good
-        if np.abs(step).max() < 1e-10:
-            break
-    else:
+    fitted = logistic_fit(columns, outcome, offset)
+    if fitted is None:
         return None
+    coefficients, chance, curvature = fitted
+    spread = chance * (1 - chance)
+    gradients = columns * (outcome - chance)
     if len(outcome) > MOST_RESAMPLED_EXACTLY:  # the curvature hardly varies among resamplings of so many
         return linear(coefficients[-1], np.einsum("i,ij->j", np.linalg.inv(curvature)[-1], gradients))
     curvatures = terms[:, :, None] * terms[:, None, :] * spread[:, None, None]

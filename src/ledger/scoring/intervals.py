@@ -35,7 +35,7 @@ from ledger.scoring.estimators import (
     rescaled,
     total,
 )
-from ledger.scoring.metrics import UNIT, Metric, Undefined
+from ledger.scoring.metrics import UNBOUNDED, UNIT, Metric, Undefined
 from ledger.scoring.settings import too_few_samples
 from ledger.scoring.statistics import (
     Range,
@@ -235,6 +235,8 @@ def standard_error(draws: Array, units: Units) -> float:
 
 MANY = 100
 """With this many of each class, or this many events, the normal intervals of R's pROC and survival hold."""
+OVERSHOOT = 1.5
+"""By how many standard errors chance may have raised a distance whose truth is near 0. It was found by simulation."""
 TOO_FEW = "the samples are too few for an interval"
 NO_TIME = "the scorer is too slow to be resampled in the time allowed"
 NO_SPREAD = "it is the same in every resampling, which proves nothing"
@@ -263,8 +265,11 @@ def stored_figures(
         if isinstance(estimator, Proportion) and units.shared:
             shares[metric] = estimator
         elif isinstance(estimator, Statistic):
-            if estimator.variance and not units.shared and units.support(estimator.rests_on).samples >= MANY:
+            are_many = not units.shared and units.support(estimator.rests_on).samples >= MANY
+            if are_many and estimator.variance:
                 found[metric] = _by_variance(metric, estimator, units)
+            elif are_many and estimator.log_error:
+                found[metric] = _by_logarithm(metric, _value(metric, estimator, units), estimator.log_error)
             else:
                 resampled[metric] = estimator
     found |= _of_shares_in_groups(shares, units)
@@ -277,6 +282,8 @@ def unseen_range(metric: Metric, statistic: Statistic, draws: Array | None) -> R
 
     A scorer's figure is taken to run from 0 to 1 if all that it gave lies there, and else no further than it was seen.
     """
+    if statistic.is_a_distance:
+        return None
     if not metric.spec.is_a_scorers:
         return statistic.unseen or (UNIT if metric.spec.bounds == UNIT else None)
     seen = statistic.unseen
@@ -338,7 +345,7 @@ def _by_variance(metric: Metric, statistic: Statistic, units: Units) -> StoredFi
     """The normal interval of a figure from 0 to 1. It claims no more than that of a perfect model would."""
     assert statistic.variance
     value = _value(metric, statistic, units)
-    error = math.sqrt(float(np.sum(statistic.variance.deviations() ** 2)))
+    error = statistic.variance.error
     reach = float(quantile()) * error
     doubt = unseen_share(units.support(statistic.rests_on).samples)
     if statistic.score_interval:
@@ -347,6 +354,11 @@ def _by_variance(metric: Metric, statistic: Statistic, units: Units) -> StoredFi
         reach = doubt
     ends = widest((value - reach, value + reach), (1 - doubt, doubt))
     return _stored(metric, value, ends, error, statistic.variance.method)
+
+
+def _by_logarithm(metric: Metric, value: float, log_error: float) -> StoredFigure:
+    factor = math.exp(min(float(quantile()) * log_error, 700))
+    return _stored(metric, value, (value / factor, value * factor), value * log_error, "Wald")
 
 
 def _of_shares_in_groups(shares: Mapping[Metric, Proportion], units: Units) -> dict[Metric, StoredFigure]:
@@ -401,6 +413,8 @@ def _by_resampling(
     for metric, statistic in resampled.items():
         with np.errstate(all="ignore"):
             error = standard_error(for_errors[metric], units)
+        if statistic.variance and not units.shared and math.isfinite(error):
+            error = statistic.variance.error  # the one that other software gives
         found[metric] = _with_interval(metric, statistic, units, error, drawn.get(metric))
     return found
 
@@ -429,6 +443,9 @@ def _with_interval(
             _by_percentiles(replace(statistic, parts=2 * statistic.parts), draws, UNIT, support),
         )
         return _stored(metric, value, ends, error, statistic.score_interval.method)
+    if statistic.is_a_distance:
+        low, high = student_interval(value, error, support.groups, UNBOUNDED)
+        return _stored(metric, value, (low - OVERSHOOT * error, high), error, units.method)
     students = student_interval(value, error, support.groups, metric.spec.bounds)
     if unseen is None:
         if error < 1e-12:

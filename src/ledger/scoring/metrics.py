@@ -1,7 +1,7 @@
 """What a metric is. Each task lists its own metrics."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
@@ -16,7 +16,9 @@ SIGNED = (-1.0, 1.0)
 UNBOUNDED = (-math.inf, math.inf)
 
 MetricKind: TypeAlias = Literal["proportion", "count", "number"]
-Ending: TypeAlias = Literal["low", "high", "sd", "diff", "diff.low", "diff.high", "diff.p"]
+Ending: TypeAlias = Literal[
+    "low", "high", "sd", "diff", "diff.low", "diff.high", "diff.p", "gap", "gap.low", "gap.high"
+]
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,20 @@ class MetricSpec:
     """Where the stored counts give the value: takes the task's ``Result`` and the metric's arguments."""
     of_model: bool = field(default=True, compare=False)
     """False if it describes the set or a pair of looks, so that models cannot be ranked by it."""
+    at_a_share: bool = field(default=False, compare=False)
+    """True if its argument is a share, such as a specificity of 0.9, and not a class."""
+    yields_to_a_scorer: bool = field(default=False, compare=False)
+    """True if a plan's scorer may have a figure of this name, which then takes its place."""
 
     @property
     def has_interval(self) -> bool:
-        """True unless it is a count, or describes the set or a pair of looks."""
-        return self.of_model and self.shown_as != "count"
+        """True unless it is a count, or follows from the counts of the set or of a pair of looks."""
+        return (self.of_model or self.estimate is not None) and self.shown_as != "count"
+
+    @property
+    def takes_classes(self) -> bool:
+        """True if it is written with one class or two."""
+        return self.arity > 0 and not self.at_a_share and self is not FIGURE
 
     @property
     def is_a_scorers(self) -> bool:
@@ -82,7 +93,13 @@ class MetricSpec:
 
 
 class MetricList(list[MetricSpec]):
-    """One task's metrics."""
+    """One task's metrics. ``usual`` takes a ``Result``, and gives the few that tables show: by default, all."""
+
+    def __init__(
+        self, specs: Iterable[MetricSpec] = (), usual: Callable[[Any], list[MetricSpec]] | None = None
+    ) -> None:
+        super().__init__(specs)
+        self.usual = usual or (lambda result: list(self))
 
     def add(self, form: str, words: str, bounds: tuple[float, float], **traits: Any) -> Callable[..., MetricSpec]:
         """Make a function into a metric. It becomes the metric's ``estimate``, and its docstring the definition."""
@@ -110,10 +127,10 @@ class Metric:
 
     spec: MetricSpec
     arguments: tuple[str, ...] = ()
-    """Class names, or the name of an analysis's figure."""
+    """Class names, a share, or the name of an analysis's figure."""
     end: Ending | None = None
     """What follows the name, where the figure itself is not meant: an end of its 95% interval, its standard deviation
-    over seeds, or its difference from another model's, with that difference's interval and p."""
+    over seeds, its difference from another model's (``diff``), or from the largest subgroup's (``gap``)."""
 
     @property
     def name(self) -> str:
@@ -125,6 +142,8 @@ class Metric:
         """Whether its value is a count, runs from 0 to 1, or is any other number."""
         if self.is_paired:
             return "proportion" if self.end == "diff.p" else "number"
+        if self.is_gap:
+            return "number"
         if self.spec.shown_as == "count":
             return "count"
         if self.spec.bounds == UNIT:
@@ -137,9 +156,19 @@ class Metric:
         return (self.end or "").startswith("diff")
 
     @property
+    def is_gap(self) -> bool:
+        """True if it compares a subgroup with the largest one of its column."""
+        return (self.end or "").startswith("gap")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that it names."""
+        return self.arguments if self.spec.takes_classes else ()
+
+    @property
     def needs_interval(self) -> bool:
         """True if it has no value where a look gives no intervals."""
-        return self.end not in (None, "sd", "diff")
+        return self.end not in (None, "sd", "diff", "gap")
 
     @property
     def of_analysis(self) -> bool:

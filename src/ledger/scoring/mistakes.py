@@ -13,6 +13,7 @@ two apart, stop only a model that is far off.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,18 +22,18 @@ from ledger._util.text import some
 from ledger._util.types import Array
 from ledger.images import masks
 from ledger.images.masks import MaskValues
-from ledger.scoring import intervals
+from ledger.scoring import follow_up, intervals
 from ledger.scoring.estimators import Proportion, Statistic
 from ledger.scoring.metrics import Metric
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import FEWEST_GROUPS
-from ledger.scoring.task import Calls, Task
-from ledger.scoring.tasks import segmentation, survival, text
+from ledger.scoring.task import BESIDE_THE_CALL, Calls, Task
+from ledger.scoring.tasks import segmentation, text
 from ledger.scoring.tasks.classification import metrics
 from ledger.scoring.tasks.classification.outcomes import Classes
 from ledger.scoring.tasks.multilabel import Labels
 from ledger.scoring.tasks.regression import Numbers
-from ledger.scoring.tasks.survival import Times
+from ledger.scoring.tasks.survival.outcomes import Times
 
 _FEWEST_TO_JUDGE = 8
 _FEWEST_OF_ONE_CLASS = 30
@@ -59,7 +60,7 @@ class _Doubt(NamedTuple):
 
 def in_calls(calls: Calls, scoring: ScoringSettings) -> str | None:
     """Return what is amiss with a model's calls that can be seen without any target, or None."""
-    columns = {name: cells for name, cells in calls.items() if name not in ("route", "invalid")}
+    columns = {name: cells for name, cells in calls.items() if name not in BESIDE_THE_CALL}
     size = len(next(iter(columns.values())))
     if size < _FEWEST_TO_JUDGE:
         return None
@@ -127,7 +128,7 @@ def _against_chance(task: Task, targets: Sequence[Any], calls: Calls, scoring: S
         case Numbers() as numbers:
             return _of_numbers(numbers)
         case Times() as times:
-            backwards = "`risk` must be higher for an earlier event: a chance of survival, or a time, is the reverse"
+            backwards = "`risk` and `p_event` must be higher for an earlier event: a chance of survival is the reverse"
             return _judged(_Fits(_by_rank(_log_rank_scores(times), times.risk), backwards))
     return None
 
@@ -249,7 +250,7 @@ def outcomes_in(task: Task, target: Any, scoring: ScoringSettings) -> Sequence[s
             return [target]
         case "multilabel":
             return list(target)
-        case "survival" if target[1] == survival.EVENT:
+        case "survival" if target[1] == follow_up.EVENT:
             return [EVENT]
         case "segmentation" if scoring.classes:
             numbers = segmentation.classes_in(target, scoring.mask_meaning)
@@ -292,7 +293,7 @@ def why_no_interval(task: Task, metric: Metric, scoring: ScoringSettings) -> str
             return too_few
         return None
     spec = next((each for each in task.metrics if each == metric.spec), None)
-    if spec is None or spec.estimate is None or metric.name in _REST_ON_CALLS:
+    if spec is None or spec.estimate is None or metric.name in (*_REST_ON_CALLS, *scoring.figures):
         return None
     if not scoring.scarce and size >= _PLENTY:
         return None
@@ -300,8 +301,8 @@ def why_no_interval(task: Task, metric: Metric, scoring: ScoringSettings) -> str
     if made_up is None:
         return None
     targets, calls = made_up
-    outcomes = task.outcomes(targets, calls, scoring)
-    if not set(outcomes.arguments).issuperset(metric.arguments):
+    outcomes = task.outcomes(targets, calls, replace(scoring, adjust=()))
+    if not set(outcomes.arguments).issuperset(metric.classes):
         return None
     estimator = spec.estimate(outcomes, *metric.arguments)
     if not isinstance(estimator, Proportion | Statistic):

@@ -69,9 +69,8 @@ class ModelEstimates:
 
     def minus(self, other: ModelEstimates) -> dict[str, StoredFigure]:
         """Return this model's figure minus that of ``other`` for each metric that both have, with intervals and p."""
-        both = [
-            metric for metric in self._estimators if self._wanted(metric) and self._has(metric) and other._has(metric)
-        ]
+        compared = [metric for metric in self._estimators if metric.spec.of_model and self._wanted(metric)]
+        both = [metric for metric in compared if self._has(metric) and other._has(metric)]
         units = self._units
         if units.shared and units.count < FEWEST_GROUPS:
             return {str(metric): StoredFigure(figures.stored(self._gap(other, metric))) for metric in both}
@@ -157,6 +156,9 @@ class ModelEstimates:
         if unseen and is_bounded:
             widest_gap = unseen[1] - unseen[0]
         allowance = _ALLOWANCE * statistics.unseen_share(intervals.size_of(ours, support)) * widest_gap
+        if ours.is_a_distance:  # chance may have raised either model's figure, and not the other's
+            own_error = max(float(each.figures[str(metric)].error or 0) for each in (self, other))
+            error += intervals.OVERSHOOT * own_error / float(statistics.quantile(degrees=degrees))
         error = math.hypot(error, allowance / float(statistics.quantile(degrees=degrees)))
         if error <= _NO_SPREAD * abs(self._value(ours)):
             return StoredFigure(figures.stored(gap), reason=intervals.NO_SPREAD)
@@ -185,6 +187,7 @@ def _mean(seeds: Sequence[Estimator | Undefined | None]) -> Statistic | Undefine
         unseen=statistics.widest(*ranges) if ranges else None,
         variance=None,
         score_interval=None,
+        log_error=None,
     )
 
 

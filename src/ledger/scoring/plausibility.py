@@ -9,7 +9,7 @@ from ledger._util import figures
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.metrics import UNBOUNDED, MetricSpec
 from ledger.scoring.settings import ScoringSettings
-from ledger.scoring.stored import FEWEST_GROUPS, StoredFigure, StoredResult
+from ledger.scoring.stored import FEWEST_GROUPS, Plot, StoredCohort, StoredFigure, StoredResult
 
 _DECIMAL = re.compile(r"-?\d{1,400}(\.\d{1,400})?")
 
@@ -31,15 +31,18 @@ def faults(result: StoredResult, metrics: Sequence[MetricSpec], scoring: Scoring
         yield "its groups do not add up to its samples"
     parts = [each.evaluation for each in result.subgroups]
     every_series = [series for plot in result.plots for series in plot.series]
-    shown = [*(each.n for each in parts), *(each.n for each in groups), *(n for each in every_series for n in each.n)]
+    shown = [*(each.n for each in parts), *(each.n for each in groups)]
+    shown += [n for each in every_series for n in each.n if n or not each.at_risk]  # nobody may end between two times
     if not all(FEWEST_PEOPLE <= n <= size for n in shown) or any(sum(each.n) > size for each in every_series):
         yield "a subgroup, a group or a bin has an impossible size"
-    if not all(
-        len(each.x) == len(each.y) == len(each.n) and all(map(_DECIMAL.fullmatch, each.x + each.y))
-        for each in every_series
-    ):
+    if not all(map(_is_drawable, result.plots)):
         yield "a plot's points are not numbers"
-    if any(each.subgroups or each.plots or each.each_group or each.other_groups for each in parts):
+    if result.cohort and not _is_a_cohort(result.cohort, size):
+        yield "its cohort's table does not fit the set"
+    for part in (result, *parts):
+        if "events" in part.counts and not all(type(n) is int and 0 <= n <= part.n for n in part.counts.values()):
+            yield "a count is not a whole number of samples"
+    if any(each.subgroups or each.plots or each.cohort or each.each_group or each.other_groups for each in parts):
         yield "a subgroup has parts of its own"
     if any(each.groups is not None and not 0 < each.groups <= each.n for each in (result, *parts)):
         yield "it has an impossible number of groups"
@@ -50,6 +53,34 @@ def faults(result: StoredResult, metrics: Sequence[MetricSpec], scoring: Scoring
         own = bounds.get(name.partition("[")[0])
         if own is None or not _is_possible(figure, own, n):
             yield f"its {name[:40]} is not a figure that the metric can have"
+
+
+def _is_drawable(plot: Plot) -> bool:
+    curves = [*plot.series, *filter(None, [plot.smooth])]
+    numbers = [*plot.ticks, *(text for each in curves for text in (*each.x, *each.y, *each.low, *each.high))]
+    return (
+        all(map(_DECIMAL.fullmatch, numbers))
+        and all(len(each.x) == len(each.n) and len(each.at_risk) == len(plot.ticks) for each in plot.series)
+        and all(len(each.x) == len(each.y) and len(each.low) == len(each.high) in (0, len(each.x)) for each in curves)
+    )
+
+
+def _is_a_cohort(cohort: StoredCohort, size: int) -> bool:
+    whole, *by_outcome = cohort.sizes
+    if whole != size or len(by_outcome) != len(cohort.outcomes) or sum(by_outcome) not in (0, size):
+        return False
+    for row in cohort.rows:
+        if len(row.cells) not in (1, len(cohort.sizes)):
+            return False
+        for cell in filter(None, row.cells):
+            if row.kind == "quartiles":
+                is_sound = len(cell) == 3 and all(map(_DECIMAL.fullmatch, filter(None, cell)))
+            else:
+                counted, out_of = map(int, cell)
+                is_sound = 0 <= counted <= out_of <= size and out_of > 0
+            if not is_sound:
+                return False
+    return True
 
 
 def faults_of_differences(ours: StoredResult, other: str, theirs: StoredResult) -> Iterator[str]:

@@ -17,10 +17,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ledger._util import figures
-from ledger._util.blocks import Block, Line, Span, Table, Text, for_notebook, quiet
+from ledger._util.blocks import Block, Folded, Line, Span, Table, Text, for_notebook, quiet
 from ledger._util.text import capitalised, count, some
 from ledger.scoring.disclosure import FEWEST_PEOPLE
-from ledger.scoring.metrics import Metric, Undefined
+from ledger.scoring.metrics import Ends, Metric, Undefined
 from ledger.scoring.pairing import Comparison
 from ledger.scoring.result import GroupFigure, Result
 from ledger.scoring.scoreboard import Difference, Scoreboard, Whose
@@ -42,7 +42,6 @@ _METHODS = {
 }
 
 # How much fits
-_LINE_WIDTH = 100
 _MAIN_METRICS = 3
 _GROUPS_LISTED = 6
 _CHANGES_LISTED = 6
@@ -71,6 +70,10 @@ class Shown(NamedTuple):
 def name_of(result: Result, metric: Metric | None = None) -> str:
     """Return the name of a metric in a sentence, by default the headline's."""
     metric = metric or result.headline
+    if metric.spec.at_a_share:
+        return metric.spec.words.replace("a fixed", f"{100 * float(metric.arguments[0]):.10g}%")
+    if metric.spec.arity == 1 and metric.spec.has_interval:
+        return f"{result.own(metric).spec.words} of {metric.arguments[0]}"
     if metric.arguments:
         return str(metric)
     return result.own(metric).spec.named(by_readers=result.scoring.by_readers)
@@ -91,14 +94,21 @@ def quoted(result: Result, metric: Metric, value: Fraction, places: int | None) 
     return rounded_again(metric, value, places, result.places_stored(metric))
 
 
-def printed(result: Result, metric: Metric, value: Fraction, beside: Sequence[Fraction] = ()) -> str:
-    """Return a metric's ``value`` in few digits, for a table. It gets the decimals of the figures ``beside`` it."""
-    return quoted(result, metric, value, _easy_places(result.own(metric), [value, *beside]))
+def printed(result: Result, metric: Metric, value: Fraction) -> str:
+    """Return a metric's ``value``, or an end or a spread of it, in few digits. All get one number of decimals."""
+    own = [result.value(replace(metric, end=end)) for end in (None, "low", "high")]
+    beside = [each for each in own if not isinstance(each, Undefined)]
+    if not beside:
+        beside = [value]
+    places = _easy_places(result.own(metric), beside)
+    if not result.is_exact(metric):
+        places = _without_halves(result.own(metric), beside, places)
+    return quoted(result, metric, value, places)
 
 
 def printed_interval(result: Result, metric: Metric, ends: Interval) -> str:
     """Return an interval of a metric in few digits, such as ``83.1–88.2`` or ``-0.250 to 0.500``."""
-    return _range(ends, [printed(result, replace(metric, end="low"), end, ends) for end in ends])
+    return _range(ends, [printed(result, replace(metric, end="low"), end) for end in ends])
 
 
 def shown(result: Result, metric: Metric | None = None) -> Shown:
@@ -112,8 +122,8 @@ def shown(result: Result, metric: Metric | None = None) -> Shown:
     if isinstance(value, Undefined):
         return Shown(NO_FIGURE)
     if not isinstance(ends, Undefined):
-        return Shown(printed(result, metric, value, ends), printed_interval(result, metric, ends))
-    if result.has_intervals or metric == result.headline:
+        return Shown(printed(result, metric, value), printed_interval(result, metric, ends))
+    if metric.spec.has_interval and (result.has_intervals or metric == result.headline):
         return Shown(printed(result, metric, value), "no interval")
     return Shown(printed(result, metric, value))
 
@@ -134,19 +144,30 @@ def with_spread(result: Result, metric: Metric) -> str:
     spread = result.stored(metric).sd
     if isinstance(value, Undefined) or spread is None:
         return with_interval(result, metric)
-    return f"{with_interval(result, metric)}, SD {printed(result, metric, Fraction(spread), [value])}"
+    return f"{with_interval(result, metric)}, SD {printed(result, metric, Fraction(spread))}"
 
 
 def shown_difference(difference: Difference) -> Shown:
     """Return a difference as in ``+0.125 (0.088 to 0.162)``. A difference of percentages is in points."""
-    metric = difference.metric
-    ends = () if isinstance(difference.interval, Undefined) else difference.interval
-    places = _easy_places(metric, [difference.value, *ends])
-    value = rounded_again(metric, difference.value, places).replace("%", " points")
-    if difference.value > 0:
+    return _signed(difference.metric, difference.value, difference.interval)
+
+
+def shown_gap(result: Result, metric: Metric, by: str, name: str) -> Shown:
+    """Return a subgroup's difference from the largest one of its column, in the same form."""
+    gap = result.gap(metric, by, name)
+    if isinstance(gap, Undefined) or not metric.spec.has_interval:
+        return Shown(NO_FIGURE)
+    return _signed(metric, *gap)
+
+
+def _signed(metric: Metric, difference: Fraction, interval: Ends) -> Shown:
+    ends = () if isinstance(interval, Undefined) else interval
+    places = _without_halves(metric, [difference, *ends], _easy_places(metric, [difference, *ends]))
+    value = rounded_again(metric, difference, places).replace("%", " points")
+    if difference > 0:
         value = f"+{value}"
-    interval = " to ".join(rounded_again(metric, end, places).removesuffix("%") for end in ends)
-    return Shown(value, interval or "no interval")
+    between = " to ".join(rounded_again(metric, end, places).removesuffix("%") for end in ends)
+    return Shown(value, between or "no interval")
 
 
 def p_of(difference: Difference) -> str:
@@ -170,16 +191,21 @@ def rounded_again(metric: Metric, value: Fraction, places: int, places_stored: i
     return metric.shown(value, min(places, places_stored))
 
 
+def _without_halves(metric: Metric, values: Sequence[Fraction], places: int) -> int:
+    """One more place if any of the ``values`` will keep a final 5, so that they all have as many."""
+    scale = 10**places * (100 if metric.spec.shown_as == "percent" else 1)
+    return places + any((value * scale).denominator == 2 for value in values)
+
+
 def _easy_places(metric: Metric, values: Sequence[Fraction]) -> int:
-    """The number of decimals that suits some figures of one metric, as in 86.1%, 0.861 or 51.90."""
+    """The number of decimals that suits some figures of one metric, as in 86.1%, 0.861 or 51.9."""
     if metric.spec.shown_as == "percent":
         return 1
-    if metric.spec.bounds[1] == 1:
+    if metric.spec.bounds[1] == 1 and max(map(abs, values)) <= 1:
         return 3
-    power = _power(max(map(abs, values)))
-    if power < 0:
-        return 2 - power
-    return max(3 - power, 0)
+    if metric.spec.shown_as == "count":
+        return 0
+    return max(2 - _power(max(map(abs, values))), 0)
 
 
 def _power(value: Fraction) -> int:
@@ -271,23 +297,66 @@ def method_of(result: Result, metric: Metric) -> str:
     return _METHODS.get(stored.method or "", f"from the {stored.method}")
 
 
+def settings(result: Result) -> dict[str, str]:
+    """Return each setting that the figures depend on, such as the positive class and the threshold."""
+    scoring = result.scoring
+    found = {}
+    if result.positive:
+        found["Positive class"] = result.positive
+    if result.positive or result.threshold is not None:
+        found["Threshold"] = threshold_of(result)
+    if scoring.horizon:
+        found["Horizon"] = scoring.horizon_in_words
+    if scoring.adjust:
+        found["Hazard ratios"] = f"adjusted for {', '.join(scoring.adjust)}, in the samples that have a value for each"
+    if result.data.counts.get("competing"):
+        found["Competing events"] = competing_events(result)
+    return found
+
+
 def how_called(result: Result) -> list[str]:
-    """Return the line that gives the positive class and the threshold, where the task has them."""
-    if not result.positive:
-        if result.threshold:
-            return [f"Threshold: probability {result.threshold}"]
-        if isinstance(result, Score) and len(result.totals) == 2:
-            return ["Positive class: none. For sensitivity and specificity, name one with `positive:` in the plan"]
-        return []
-    if result.threshold:
-        threshold = f"probability {result.threshold}"
-    elif isinstance(result, Score):
-        threshold = "the model's own, since it gave labels"
-    elif _ACCURACY in result.reported:
-        threshold = f"each seed's own labels, or else {THRESHOLD}"
-    else:
-        threshold = "none, since the model gave only a score"
-    return [f"Positive class: {result.positive}. Threshold: {threshold}"]
+    """Return the ``settings`` as lines for the terminal."""
+    lines = [f"{name}: {words}" for name, words in settings(result).items()]
+    if result.positive:
+        return [". ".join(lines)]
+    if isinstance(result, Score) and len(result.totals) == 2:
+        return ["Positive class: none. For sensitivity and specificity, name one with `positive:` in the plan"]
+    return lines
+
+
+def threshold_of(result: Result) -> str:
+    """Return from where a model's call was positive, as in ``probability 0.3``."""
+    if result.threshold is not None:
+        is_a_score = isinstance(result, Score) and classification.log_loss.of() not in result.reported
+        return f"{'score' if is_a_score else 'probability'} {result.threshold:.10g}"
+    if isinstance(result, Score):
+        return "the model's own, since it gave labels"
+    if _ACCURACY not in result.reported:
+        return "none, since the model gave only a score"
+    if result.scoring.threshold is None:
+        return f"each seed's own labels, or else {THRESHOLD}"
+    return f"{result.scoring.threshold:.10g}, or each seed's own labels if it gave nothing else"
+
+
+def competing_events(result: Result) -> str:
+    """Return how a survival result treats the samples that had another event first."""
+    cause_specific = "they end follow-up for the concordance and hazard ratios, which are so cause-specific"
+    if result.scoring.horizon:
+        return f"at the horizon they count as not having had the event; {cause_specific}"
+    return cause_specific
+
+
+def how_each_called(scoreboard: Scoreboard) -> Iterator[Text]:
+    """Yield ``how_called`` for the models of one look. A line that is not true of them all names its models."""
+    models: dict[str, list[str]] = {}
+    for name, result in scoreboard.results.items():
+        for line in how_called(result):
+            models.setdefault(line, []).append(name)
+    lines = []
+    for line, names in models.items():
+        lines.append(line if len(names) == len(scoreboard.results) else f"{line} (for {some(names, 12)})")
+    if lines:
+        yield Text("\n".join(lines))
 
 
 def _leads_with_accuracy(result: Result) -> bool:
@@ -330,44 +399,38 @@ def _units(result: Result) -> str:
     return f"{result.scoring.unit.capitalize()}s"
 
 
-def _main_metrics(result: Result) -> list[Metric]:
-    """The few that matter most: the headline, the others that the plan tests, and then the task's first."""
-    return list(dict.fromkeys([result.headline, *result.tested, *result.reported]))[:_MAIN_METRICS]
+def _metrics(result: Result, *, every: bool) -> list[Metric]:
+    """The few metrics that suit a result, and then all its others if ``every``."""
+    return list(dict.fromkeys([*result.shown, *(result.reported if every else ())]))
 
 
 # One model, in short
 
 
-def overview(result: Result) -> Iterator[Block]:
-    """Yield what ``ledger look`` prints of one model: its figures, and those of each class and subgroup."""
-    yield Text("\n".join(_overview_lines(result)))
+def overview(result: Result, *, every: bool = False) -> Iterator[Block]:
+    """Yield what ``ledger look`` prints of one model: a few metrics, or ``every`` one, also by class and subgroup."""
+    yield Text("\n".join(_headline_lines(result)))
+    if len(_metrics(result, every=every)) > 1:
+        yield replace(metric_table(result, every=every), caption="")
+    remarks = list(_remarks(result))
+    if remarks:
+        yield Text("\n".join(remarks))
     if isinstance(result, Score):
         yield _class_counts(result)
     else:
         yield from _by_class(result)
-    main = _main_metrics(result)
-    for by, subgroups in result.subgroups_by_column.items():
-        rows = []
-        for name, part in subgroups.items():
-            rows.append([name, f"{part.n:,}", *(with_interval(part, metric) for metric in main)])
-        yield Table([by, _units(result), *(heading_of(result, metric) for metric in main)], rows, 1)
+    yield from by_subgroup(result, every=every)
     if isinstance(result, Score):
         routes = [f"{route.name} {route.correct:,} of {route.n:,}" for route in result.routes if route.name]
         if routes:
             yield Text(f"Routes: {'; '.join(routes)}")
 
 
-def _overview_lines(result: Result) -> Iterator[str]:
-    yield from _headline_lines(result)
-    if not isinstance(result, Score):
-        yield from _other_figures(result, [result.headline])
-        yield from how_called(result)
-        return
-    if not _leads_with_accuracy(result):
-        yield f"{capitalised(with_name(result, _ACCURACY))}: {_correct_calls(result)}"
-    yield f"Balanced {with_interval(result, _BALANCED)}; majority-class baseline {unrounded(result, _BASELINE)}"
-    yield from _other_figures(result, [result.headline, _ACCURACY, _BALANCED])
+def _remarks(result: Result) -> Iterator[str]:
     yield from how_called(result)
+    if not isinstance(result, Score):
+        return
+    yield f"Correct: {_correct_calls(result)}; majority-class baseline {unrounded(result, _BASELINE)}"
     if result.abstained or result.invalid:
         yield f"Counted as wrong: {result.abstained:,} abstained, {result.invalid:,} invalid"
     change = result.previous
@@ -377,9 +440,10 @@ def _overview_lines(result: Result) -> Iterator[str]:
 
 
 def _headline_lines(result: Result) -> Iterator[str]:
-    """Here the headline has every digit that was stored."""
-    figure = f"{capitalised(name_of(result))} {unrounded(result, result.headline)}"
+    figure = f"{capitalised(name_of(result))} {printed(result, result.headline, result.figure)}"
     size = _correct_calls(result) if _leads_with_accuracy(result) else size_of(result)
+    if "events" in result.data.counts:
+        size += f", {count(result.data.counts['events'], 'event')}"
     if isinstance(result.interval, Undefined):
         yield f"{figure}: {size}"
         yield f"No interval: {result.interval.reason}"
@@ -387,24 +451,10 @@ def _headline_lines(result: Result) -> Iterator[str]:
         if groups:
             yield f"By group: {some([_one_group(result, group) for group in groups], 12)}"
         return
-    interval = _range(result.interval, [result.headline.shown(end) for end in result.interval])
+    interval = printed_interval(result, result.headline, result.interval)
     if result.data.groups:
         interval += f", by {count(result.data.groups, 'group')}"
     yield f"{figure} (95% interval {interval}): {size}"
-
-
-def _other_figures(result: Result, told: Sequence[Metric]) -> list[str]:
-    """The metrics that are not yet ``told``, several to a line."""
-    lines: list[str] = []
-    for metric in result.reported:
-        if metric in told:
-            continue
-        figure = with_name(result, metric)
-        if lines and len(lines[-1]) + len(figure) < _LINE_WIDTH - 1:
-            lines[-1] += f"; {figure}"
-        else:
-            lines.append(f"{heading_of(result, metric)} {with_interval(result, metric)}")
-    return lines
 
 
 def _class_counts(score: Score) -> Table:
@@ -430,14 +480,9 @@ def facts(result: Result, earlier: Mapping[int, Result]) -> Iterator[tuple[str, 
             groups = result.counts["groups"]["count"]
     if groups:
         yield f"By {count(groups, 'group')}", _groups(result)
-    log_loss = classification.log_loss.of()
-    if _leads_with_accuracy(result) and log_loss in result.reported:
-        both = [metric for metric in (classification.auroc.of(), log_loss) if metric in result.reported]
-        yield "Probabilities", "; ".join(f"{metric.spec.words} {unrounded(result, metric)}" for metric in both)
     if result.scoring.unit == "group":
         yield "Unit", "Each group's calls were averaged, and the group was scored once"
-    if result.positive:
-        yield "Positive class", result.positive
+    yield from settings(result).items()
     if isinstance(result, Score):
         yield from _facts_of_classes(result, earlier)
 
@@ -458,10 +503,12 @@ def _facts_of_classes(score: Score, earlier: Mapping[int, Result]) -> Iterator[t
             yield "Largest changes", "; ".join(told)
 
 
-def tables(result: Result) -> Iterator[Table]:
-    """Yield every table of one model: each metric with its interval, and then the ``breakdowns``."""
-    if len(result.reported) > 1:
-        yield _every_metric(result)
+def tables(result: Result) -> Iterator[Block]:
+    """Yield every table of one model: its few metrics, all of them folded away, and then the ``breakdowns``."""
+    if len(result.shown) > 1:
+        yield metric_table(result)
+    if len(_metrics(result, every=True)) > len(result.shown):
+        yield Folded("Every metric", [replace(metric_table(result, every=True), caption="")])
     yield from breakdowns(result)
 
 
@@ -479,25 +526,59 @@ def breakdowns(result: Result) -> Iterator[Table]:
     yield from by_subgroup(result)
 
 
-def by_subgroup(result: Result) -> Iterator[Table]:
-    """Yield every metric of every subgroup, with a few subgroups to a table."""
-    for by, subgroups in result.subgroups_by_column.items():
-        for names in _batches(list(subgroups), _SUBGROUPS_ACROSS):
-            parts = [subgroups[name] for name in names]
-            rows = [[_units(result), *(f"{part.n:,}" for part in parts)]]
-            for metric in result.reported:
-                rows.append([heading_of(result, metric), *(with_interval(part, metric) for part in parts)])
-            yield Table(["Metric", *names], rows, 1, _caption(f"By {by}", parts), "grid")
+def by_subgroup(result: Result, *, every: bool = False, of: str = "") -> Iterator[Table]:
+    """Yield the metrics of each subgroup, and each one's difference from the largest. ``of`` names the model."""
+    metrics = _metrics(result, every=every)
+    for by, parts in result.subgroups_by_column.items():
+        subject = f"Model {of} by {by}" if of else f"By {by}"
+        largest = result.largest_subgroup(by)
+        values = {name: [with_interval(part, metric) for metric in metrics] for name, part in parts.items()}
+        gaps = {
+            f"{name} minus {largest}": [str(shown_gap(result, metric, by, name)) for metric in metrics]
+            for name in parts
+            if name != largest
+        }
+        sizes = {name: [f"{part.n:,}", *values[name]] for name, part in parts.items()}
+        headings = [heading_of(result, metric) for metric in metrics]
+        if len(parts) == 2:
+            sizes |= {name: ["", *cells] for name, cells in gaps.items()}
+        yield from _grids(by, [_units(result), *headings], sizes, _caption(subject, list(parts.values())))
+        if len(parts) > 2:
+            yield from _grids(
+                by, headings, gaps, _caption(f"{subject}: differences from {largest}", list(parts.values()))
+            )
 
 
-def _every_metric(result: Result) -> Table:
-    rows = [[heading_of(result, metric), with_spread(result, metric)] for metric in result.reported]
-    values = "Value (95% interval)" if result.has_intervals else "Value"
-    return Table(("Metric", values), rows, 1, "Every metric", "grid")
+def _grids(by: str, metrics: list[str], cells: dict[str, list[str]], caption: str) -> Iterator[Table]:
+    """A few subgroups get a column each. Many get a row each, with a few metrics to a table."""
+    if len(cells) <= _SUBGROUPS_ACROSS:
+        rows = [list(row) for row in zip(metrics, *cells.values(), strict=True)]
+        yield Table(["Metric", *cells], rows, 1, caption, "grid")
+        return
+    for start in range(0, len(metrics), _SUBGROUPS_ACROSS):
+        across = slice(start, start + _SUBGROUPS_ACROSS)
+        yield Table([by, *metrics[across]], [[name, *row[across]] for name, row in cells.items()], 1, caption, "grid")
+
+
+def metric_table(result: Result, *, every: bool = False) -> Table:
+    """Return the few metrics that suit a result, or ``every`` one, each with its interval."""
+    metrics = _metrics(result, every=every)
+    rows = [[heading_of(result, metric), shown(result, metric).value] for metric in metrics]
+    header = ["Metric", "Value"]
+    if any(not isinstance(result.interval_of(metric), Undefined) for metric in metrics):
+        header.append("95% interval")
+        for row, metric in zip(rows, metrics, strict=True):
+            row.append(shown(result, metric).interval)
+    if any(result.stored(metric).sd for metric in metrics):
+        header.append("SD over seeds")
+        for row, metric in zip(rows, metrics, strict=True):
+            spread = result.stored(metric).sd
+            row.append(printed(result, metric, Fraction(spread)) if spread else NO_FIGURE)
+    return Table(header, rows, 1, "Performance", "grid")
 
 
 def _by_class(result: Result) -> Iterator[Table]:
-    specs = [spec for spec in result.metrics if spec.arity == 1 and spec.has_interval]
+    specs = [spec for spec in result.metrics if spec.takes_classes and spec.has_interval]
     rows = []
     for name in result.arguments:
         cells = [with_interval(result, spec.of(name)) for spec in specs]
@@ -559,27 +640,28 @@ def _batches(names: list[str], size: int) -> list[list[str]]:
 # Several models of one look
 
 
-def model_tables(scoreboard: Scoreboard) -> Iterator[Table]:
-    """Yield the models side by side, and then each pair's differences."""
+def model_tables(scoreboard: Scoreboard, *, every: bool = False) -> Iterator[Table]:
+    """Yield the models side by side, and then each pair's differences: in the few metrics of any, or in ``every``."""
     results = scoreboard.results
     primary = next(iter(results.values()))
-    metrics = dict.fromkeys(metric for result in results.values() for metric in result.reported)
+    metrics = list(dict.fromkeys(metric for result in results.values() for metric in _metrics(result, every=every)))
     for names in _batches(list(results), _MODELS_ACROSS):
         rows = []
         for metric in metrics:
             rows.append([heading_of(primary, metric), *(with_spread(results[name], metric) for name in names)])
         yield Table(["Metric", *names], rows, 1, _caption("Every model", [primary]), "grid")
     for model, against in scoreboard.pairs:
-        yield from _differences(scoreboard, model, against)
+        yield from _differences(scoreboard, model, against, metrics)
 
 
-def _differences(scoreboard: Scoreboard, model: str, against: str) -> Iterator[Table]:
-    """One table of every metric, and one of the headline for each column with subgroups."""
-    differences = scoreboard.differences(Whose(model, against))
+def _differences(scoreboard: Scoreboard, model: str, against: str, metrics: list[Metric]) -> Iterator[Table]:
+    """One table of the ``metrics`` that both models have, and one of the first for each column with subgroups."""
+    each = [scoreboard.difference(metric, Whose(model, against)) for metric in metrics]
+    differences = [difference for difference in each if isinstance(difference, Difference)]
     if not differences:
         return
     is_tested = any(difference.method for difference in differences)
-    header = ["Difference (95% interval)", "p"] if is_tested else ["Difference"]
+    header = ["Difference (95% interval)", "p for no difference"] if is_tested else ["Difference"]
 
     def columns(difference: Difference | Undefined) -> list[str]:
         if isinstance(difference, Undefined):
@@ -611,7 +693,7 @@ def _differences(scoreboard: Scoreboard, model: str, against: str) -> Iterator[T
 def cells(result: Result) -> dict[str, str]:
     """Return one model's part of a table of looks, by column."""
     if not (isinstance(result, Score) and _leads_with_accuracy(result)):
-        main = _main_metrics(result)
+        main = result.shown[:_MAIN_METRICS] or [result.headline]
         return {f"{capitalised(name_of(result, each))} (95% interval)": with_interval(result, each) for each in main}
     change = result.previous
     return {
@@ -658,5 +740,5 @@ def comparison(found: Comparison) -> Iterator[Block]:
         yield Table(("Label", "Called", "Before", "Now"), rows, 2)
 
 
-for_notebook.register(Result, lambda result: [_every_metric(result), *breakdowns(result)])
+for_notebook.register(Result, lambda result: [metric_table(result), *breakdowns(result)])
 for_notebook.register(Scoreboard, model_tables)

@@ -4,7 +4,7 @@ A ``Result`` is a plain value. It reads what the look stored, and gives each met
 the reason why there is none. ``presenter`` puts it into words and tables.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -20,6 +20,7 @@ from ledger.scoring.metrics import (
     SAMPLES,
     Ends,
     Metric,
+    MetricList,
     MetricSpec,
     Undefined,
     Value,
@@ -31,6 +32,8 @@ from ledger.scoring.stored import FEWEST_GROUPS, StoredFigure, StoredResult
 OTHERS = "(others)"
 """Stands for the samples whose value in a column is missing, or too rare to show."""
 
+_COUNTS_SHOWN = ("confusion", "events", "events_by_horizon", "competing", "called_positive")
+
 Figures = TypeVar("Figures")
 
 
@@ -41,6 +44,13 @@ class GroupFigure(NamedTuple):
     n: int
     correct: int | None = None
     """How many calls were right, if the figure is accuracy."""
+
+
+class Gap(NamedTuple):
+    """One subgroup's figure minus another's."""
+
+    value: Fraction
+    interval: Ends
 
 
 class Subgroup(NamedTuple, Generic[Figures]):
@@ -55,13 +65,13 @@ class Subgroup(NamedTuple, Generic[Figures]):
 class Result:
     """One model's figures on one set, or on one subgroup of it."""
 
-    task_metrics: Sequence[MetricSpec]
+    task_metrics: MetricList
     data: StoredResult
     scoring: ScoringSettings
     positive: str | None = None
     """The positive one of two classes, if there is one."""
     threshold: float | None = None
-    """The probability from which a class was called, or None if the model's calls follow a rule of its own."""
+    """The probability or the score from which a class was called, or None if the model has a rule of its own."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.headline} {self.headline.shown(self.figure)}, n={self.n:,}>"
@@ -72,7 +82,8 @@ class Result:
     @cached_property
     def metrics(self) -> list[MetricSpec]:
         """The task's metrics, and then those of the plan's scorer."""
-        return [*self.task_metrics, *map(scorer_metric, self.scoring.figures)]
+        figures = self.scoring.figures
+        return [*(spec for spec in self.task_metrics if spec.form not in figures), *map(scorer_metric, figures)]
 
     @property
     def n(self) -> int:
@@ -105,6 +116,8 @@ class Result:
             return Undefined("a logged analysis gives this figure, not a look")
         if metric.is_paired:
             return Undefined("it compares two models of one look, and no other model is named")
+        if metric.is_gap:
+            return Undefined("it compares two subgroups, and none is named")
         if metric.end == "sd":
             spread = self.stored(metric).sd
             if spread:
@@ -158,9 +171,20 @@ class Result:
 
     @cached_property
     def reported(self) -> list[Metric]:
-        """The metrics, without arguments, that have a value here and describe the model."""
-        every = (spec.of() for spec in self.metrics if spec.has_interval and not spec.arity)
+        """The metrics that have a value here, apart from counts and those of one class."""
+        every = self.scoring.without_classes(spec for spec in self.metrics if spec.has_interval)
         return [metric for metric in every if not isinstance(self.value(metric), Undefined)]
+
+    @cached_property
+    def shown(self) -> list[Metric]:
+        """The few that tables show: those that the plan tests, and its ``metrics`` or else the task's usual ones."""
+        chosen = list(self.scoring.shown)
+        if not chosen:
+            usual = [spec for spec in self.task_metrics.usual(self) if spec.has_interval]
+            chosen = self.scoring.without_classes([*usual, *map(scorer_metric, self.scoring.figures)])
+        named = [self.headline, *(metric.itself for metric in self.scoring.tested), *chosen]
+        found = dict.fromkeys(self.own(metric) for metric in named if metric.spec is not SAMPLES)
+        return [metric for metric in found if not isinstance(self.value(metric), Undefined)]
 
     @cached_property
     def tested(self) -> list[Metric]:
@@ -169,8 +193,9 @@ class Result:
 
     @cached_property
     def headline(self) -> Metric:
-        """The metric that stands for the whole result: the first that the plan tests, or else the task's first."""
-        return [*self.tested, *self.reported, SAMPLES.of()][0]
+        """The metric that stands for the whole result: the first that the plan tests or lists, or the task's first."""
+        listed = [self.own(metric) for metric in self.scoring.shown if metric in self.reported]
+        return next((each for each in (*self.tested, *listed, *self.reported) if each.spec.of_model), SAMPLES.of())
 
     @property
     def figure(self) -> Fraction:
@@ -201,13 +226,36 @@ class Result:
             Subgroup(part.by, part.name or OTHERS, replace(self, data=part.evaluation)) for part in self.data.subgroups
         ]
 
-    @property
+    @cached_property
     def subgroups_by_column(self) -> dict[str, dict[str, Self]]:
         """The same, by column and then by name."""
         found: dict[str, dict[str, Self]] = {}
         for each in self.subgroups:
             found.setdefault(each.by, {})[each.name] = each.result
         return found
+
+    def largest_subgroup(self, by: str) -> str:
+        """Return the name of the subgroup of the column ``by`` with which its others are compared."""
+        parts = self.subgroups_by_column[by]
+        return max(parts, key=lambda name: (name != OTHERS, parts[name].n))
+
+    def gap(self, metric: Metric, by: str, name: str) -> Gap | Undefined:
+        """Return a subgroup's figure minus that of the ``largest_subgroup``, with its 95% interval."""
+        largest = self.largest_subgroup(by)
+        if name == largest:
+            return Undefined(f"{by}={name} is the largest subgroup, with which the others are compared")
+        ours, theirs = (self.subgroups_by_column[by][each] for each in (name, largest))
+        first, second = ours.value(metric.itself), theirs.value(metric.itself)
+        if isinstance(first, Undefined):
+            return first
+        if isinstance(second, Undefined):
+            return second
+        our_ends, their_ends = ours.interval_of(metric.itself), theirs.interval_of(metric.itself)
+        if isinstance(our_ends, Undefined):
+            return Gap(first - second, our_ends)
+        if isinstance(their_ends, Undefined):
+            return Gap(first - second, their_ends)
+        return Gap(first - second, statistics.of_independent_difference(first, our_ends, second, their_ends))
 
     def group_figures(self) -> tuple[list[GroupFigure], GroupFigure | None]:
         """Return the figure of each group that is disclosed, and that of the other samples together."""
@@ -223,23 +271,41 @@ class Result:
 
     def all_metrics(self) -> Iterator[Metric]:
         """Yield each metric that this result may have, with every argument that makes sense."""
-        yield from (spec.of() for spec in self.metrics if not spec.arity)
-        yield from (spec.of(name) for spec in self.metrics if spec.arity == 1 for name in self.arguments)
+        yield from self.scoring.without_classes(self.metrics)
+        for spec in self.metrics:
+            if spec.takes_classes and spec.arity == 1:
+                yield from map(spec.of, self.arguments)
 
-    def estimates(self) -> Json:
-        """Return each reported metric's ``value``, its interval's ``low`` and ``high`` or nulls, and any ``sd``."""
+    def estimates(self, metrics: Iterable[Metric] | None = None) -> Json:
+        """Return the ``value``, ``low`` and ``high`` of each of ``metrics``, which by default are those ``reported``.
+
+        It also has its ``standard_error``, and its ``sd`` over seeds, where the look stored those.
+        """
         found = {}
-        for metric in self.reported:
-            value = self.value(metric)
-            ends = self.interval_of(metric)
-            estimate: Json = {"value": as_json("", value, {}), "low": None, "high": None}
-            if not isinstance(ends, Undefined):
-                estimate["low"], estimate["high"] = map(float, ends)
-            spread = self.stored(metric).sd
-            if spread:
-                estimate["sd"] = float(spread)
+        for metric in self.reported if metrics is None else metrics:
+            estimate = _estimate(self.value(metric), self.interval_of(metric))
+            stored = self.stored(metric)
+            for key, text in (("standard_error", stored.error), ("sd", stored.sd)):
+                if text:
+                    estimate[key] = float(text)
             found[str(metric)] = estimate
         return found
+
+    def _estimates_by_class(self) -> Json:
+        return self.estimates(each for each in self.all_metrics() if each.classes and str(each) in self.data.figures)
+
+    def _subgroup_json(self, part: "Subgroup[Self]") -> Json:
+        gaps = {str(metric): self.gap(metric, part.by, part.name) for metric in part.result.reported}
+        return {
+            "by": part.by,
+            "name": part.name,
+            "n": part.result.n,
+            "metrics": part.result.estimates(),
+            "by_class": part.result._estimates_by_class(),
+            "counts": {key: each for key, each in part.result.data.counts.items() if key in _COUNTS_SHOWN},
+            "compared_with": self.largest_subgroup(part.by),
+            "gaps": {name: _estimate(*gap) for name, gap in gaps.items() if isinstance(gap, Gap)},
+        }
 
     def is_exact(self, metric: Metric) -> bool:
         """True if the figure comes from counts, and so has not been rounded."""
@@ -259,20 +325,21 @@ class Result:
         Unless ``whole``, only the previous look is compared with, so that a long study's report stays small.
         """
         undefined: dict[str, str] = {}
-        plain = [spec.of() for spec in self.metrics if spec.has_interval and not spec.arity]
+        plain = self.scoring.without_classes(spec for spec in self.metrics if spec.has_interval)
         listed = [each for each in plain if str(each) in self.data.figures and each.name not in self.scoring.figures]
         return {
             "n": self.n,
             "unit": self.scoring.unit,
             "positive": self.positive,
             "threshold": self.threshold,
+            "horizon": self.scoring.horizon,
             "headline": str(self.headline),
+            "shown": [str(metric) for metric in self.shown],
+            **{key: each for key, each in self.data.counts.items() if key in _COUNTS_SHOWN},
             "interval": as_json("interval", self.interval, undefined),
             **{str(metric): as_json(str(metric), self.value(metric), undefined) for metric in listed},
-            "subgroups": [
-                {"by": each.by, "name": each.name, "n": each.result.n, "metrics": each.result.estimates()}
-                for each in self.subgroups
-            ],
+            "by_class": self._estimates_by_class(),
+            "subgroups": [self._subgroup_json(each) for each in self.subgroups],
             "withheld": self.data.withheld,
             "plots": msgspec.to_builtins(self.data.plots),
             "undefined": undefined,
@@ -286,6 +353,11 @@ class Result:
             earlier: The earlier results from the same set, by the number of their look.
         """
         return plausibility.faults(self.data, self.metrics, self.scoring)
+
+
+def _estimate(value: Value, ends: Ends) -> Json:
+    low, high = as_json("", ends, {}) or (None, None)
+    return {"value": as_json("", value, {}), "low": low, "high": high}
 
 
 def as_json(name: str, found: Value | Ends, undefined: dict[str, str]) -> Any:

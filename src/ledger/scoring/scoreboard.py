@@ -151,7 +151,21 @@ class Scoreboard:
         result = self.result(whose)
         if isinstance(result, Undefined):
             return result
+        if metric.is_gap and whose.where:
+            return self._part_of_gap(metric, whose._replace(where=None), *whose.where)
         return result.value(metric)
+
+    def _part_of_gap(self, metric: Metric, whose: Whose, by: str, name: str) -> Value:
+        whole = self.result(whose)
+        assert not isinstance(whole, Undefined)
+        gap = whole.gap(metric, by, subgroup_named(name, list(whole.subgroups_by_column[by])) or name)
+        if isinstance(gap, Undefined):
+            return gap
+        if metric.end == "gap":
+            return gap.value
+        if isinstance(gap.interval, Undefined):
+            return gap.interval
+        return gap.interval[metric.end == "gap.high"]
 
     def difference(self, metric: Metric, whose: Whose) -> Difference | Undefined:
         """Return the ``metric`` of the model of ``whose``, minus that of the model that it is against."""

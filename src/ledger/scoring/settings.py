@@ -1,18 +1,19 @@
 """What a set and a plan say about how a look is scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ledger._util.text import count
 from ledger.images.masks import MaskValues
-from ledger.scoring.metrics import Metric
+from ledger.scoring.metrics import Metric, MetricSpec
 from ledger.scoring.stored import FEWEST_GROUPS
 
 Intervals = Literal["group", "sample"]
 
 THRESHOLD = 0.5
-"""The positive one of two classes, or one of several labels, is called from this probability up."""
+"""Unless a plan says otherwise, the positive one of two classes, or a label, is called from this probability up."""
+_USUAL_SHARE = "0.9"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,50 @@ class ScoringSettings:
     """The metrics of the plan's conditions, in their order."""
     corrections: int = 0
     """How often the set had been corrected. Two results rest on the same targets only if this is the same."""
+    threshold: float | None = None
+    """The plan's own: a call is positive from here up."""
+    has_several_models: bool = False
+    horizon: float | None = None
+    """The time by which a survival model's risks are judged."""
+    time_unit: str | None = None
+    adjust: Sequence[str] = ()
+    """The columns that a hazard ratio is adjusted for."""
+    shown: Sequence[Metric] = ()
+    """The plan's ``metrics``, which tables show in place of the task's usual ones."""
+
+    @property
+    def risk_threshold(self) -> float:
+        """The probability from which a call is positive."""
+        return THRESHOLD if self.threshold is None else self.threshold
+
+    @property
+    def score_threshold(self) -> float | None:
+        """The score from which a call is positive. Among several models, a threshold from 0 to 1 is a probability."""
+        if self.has_several_models and 0 < self.risk_threshold < 1:
+            return None
+        return self.threshold
+
+    @property
+    def horizon_in_words(self) -> str:
+        """As in ``1825 days``, or ``time 1825`` where the plan gives no unit."""
+        if self.time_unit:
+            return f"{self.horizon:.10g} {self.time_unit}"
+        return f"time {self.horizon:.10g}"
+
+    @property
+    def named(self) -> list[Metric]:
+        """Each metric that the plan tests or shows, once."""
+        return list(dict.fromkeys(metric.itself for metric in (*self.tested, *self.shown)))
+
+    def without_classes(self, specs: Iterable[MetricSpec]) -> list[Metric]:
+        """Return the metrics of ``specs`` that name no class. One at a share is at 0.9, and where the plan says."""
+        found: list[Metric] = []
+        for spec in specs:
+            if spec.at_a_share:
+                found += dict.fromkeys([spec.of(_USUAL_SHARE), *(each for each in self.named if each.spec == spec)])
+            elif not spec.arity:
+                found.append(spec.of())
+        return found
 
     @property
     def mask_meaning(self) -> MaskValues:

@@ -235,6 +235,16 @@ def mean_of_shares(counts: Sequence[tuple[int, int]]) -> Range:
     return float(shares.mean() - below), float(shares.mean() + above)
 
 
+def of_independent_difference(first: Fraction, ours: Interval, second: Fraction, theirs: Interval) -> Interval:
+    """Return the interval of ``first`` minus ``second`` from their own two intervals, by MOVER.
+
+    For two shares this is Newcombe's hybrid score interval (Zou and Donner, Statistics in Medicine 27, 2008).
+    """
+    below = math.hypot(first - ours[0], theirs[1] - second)
+    above = math.hypot(ours[1] - first, second - theirs[0])
+    return Exact(stored(float(first - second) - below)), Exact(stored(float(first - second) + above))
+
+
 def widest(*intervals: Range) -> Range:
     """Return the interval that holds all of these."""
     return min(low for low, _ in intervals), max(high for _, high in intervals)

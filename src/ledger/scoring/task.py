@@ -12,6 +12,7 @@ from ledger._util.types import Array, Json, np
 from ledger.errors import InputError
 from ledger.scoring.calls import ModelOutput
 from ledger.scoring.disclosure import Disclosure
+from ledger.scoring.intervals import Units
 from ledger.scoring.metrics import Metric, MetricList
 from ledger.scoring.result import Result
 from ledger.scoring.settings import ScoringSettings
@@ -20,6 +21,8 @@ from ledger.tables.table import number_in
 
 Calls = dict[str, list[Any]]
 """A model's calls as columns, such as ``label`` or ``risk``, each with a JSON value for every sample."""
+BESIDE_THE_CALL = ("route", "invalid", "own_label")
+"""Columns that are stored with the calls, and are no part of them."""
 
 
 class TargetError(InputError):
@@ -60,13 +63,17 @@ class Outcomes:
             self, **{name: value[positions] for name, value in values.items() if isinstance(value, np.ndarray)}
         )
 
+    def with_columns(self, columns: Mapping[str, Sequence[str]]) -> Self:
+        """Return these outcomes with the cells of the columns that the plan's ``adjust`` names."""
+        return self
+
     def counts(
         self, groups: Sequence[str | None], earlier: Iterable[tuple[int, Calls]], disclosure: Disclosure | None
     ) -> Json:
         """Return the task's own counts for a look to store. A subgroup has no ``groups`` and no ``disclosure``."""
         return {}
 
-    def plots(self, disclosure: Disclosure) -> list[Plot]:
+    def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
         """Return the binned summaries that a report draws."""
         return []
 
@@ -85,8 +92,8 @@ class Task(ABC):
     """The least and the most columns that a target takes."""
     can_average: ClassVar[bool] = False
     """True if a group's calls can be averaged, for ``unit: group``."""
-    threshold: ClassVar[float | None] = None
-    """The probability from which every model of this task is taken to call a label."""
+    plan_keys: ClassVar[Collection[str]] = ()
+    """Those of a plan's ``threshold``, ``horizon`` and ``adjust`` that mean something for this task."""
 
     @abstractmethod
     def parse_target(self, cells: Mapping[str, Any]) -> Any:
@@ -108,6 +115,9 @@ class Task(ABC):
         """Return why no model could give ``metric`` on such a set, or None if one could."""
         if metric.spec not in self.metrics and metric.name not in scoring.figures:
             return f"{self.name} has no such metric. Its metrics are {', '.join(spec.form for spec in self.metrics)}"
+        spec = self.metrics[self.metrics.index(metric.spec)] if metric.name not in scoring.figures else None
+        if spec and metric.is_paired and not spec.of_model:
+            return "it describes the set, and so is the same for every model"
         if metric.needs_interval and (metric.is_paired or scoring.intervals == "group") and scoring.why_no_interval:
             return f"{scoring.why_no_interval}. Test {metric.itself} itself, or use a set with more groups"
         return None
@@ -116,10 +126,22 @@ class Task(ABC):
         """Return why a plan's terms make no sense for such a set, or None if they do."""
         if scoring.unit == "group" and not self.can_average:
             return f"`unit: group` averages each group's calls, which cannot be done for {self.name}"
-        taken = [name for name in scoring.figures if any(spec.name == name for spec in self.metrics)]
+        given = {"threshold": scoring.threshold is not None, "horizon": scoring.horizon, "adjust": scoring.adjust}
+        for key, is_given in given.items():
+            if is_given and key not in self.plan_keys:
+                return f"`{key}` means nothing for {self.name}. Take it out of the plan"
+        for metric in scoring.shown:
+            reason = self.cannot_give(metric, scoring)
+            if reason:
+                return f"`metrics` lists {metric}, but {reason}"
+        own = [spec.name for spec in self.metrics if not spec.yields_to_a_scorer]
+        taken = [name for name in scoring.figures if name in own]
         if taken:
             return f"{taken[0]} is already a metric of {self.name}. Give the scorer's figure another name"
         return None
+
+    def check_targets(self, targets: Sequence[Any], groups: Sequence[str | None], scoring: ScoringSettings) -> None:  # noqa: B027
+        """Raise ``InputError`` if a plan's ``horizon`` does not suit the ``targets``. It gives no figure."""
 
     def check_ready(self, expected: Expected) -> None:  # noqa: B027 - most tasks have nothing to check
         """Raise ``InputError`` for whatever would spoil the look and can be seen before the model runs."""
@@ -153,7 +175,14 @@ class Task(ABC):
 
     def result(self, data: StoredResult, scoring: ScoringSettings) -> Result:
         """Return the figures that a look stored, for reading."""
-        return Result(self.metrics, data, scoring, threshold=self.threshold)
+        return Result(self.metrics, data, scoring)
+
+
+def why_no_risk_threshold(scoring: ScoringSettings) -> str | None:
+    """Return why the plan's ``threshold`` cannot be applied to probabilities, or None if it can."""
+    if 0 < scoring.risk_threshold < 1:
+        return None
+    return f"`threshold: {scoring.threshold:g}` is no probability. Write a number between 0 and 1, such as 0.3 or 30%"
 
 
 def target_number(column: str, cell: Any) -> float:

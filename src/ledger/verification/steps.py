@@ -280,7 +280,10 @@ def _check_set(study: Study, samples: SampleSet, fewest: int) -> None:
     _require(_is_count(data.ungrouped, 0, size), "its samples without a group do not fit its size")
     grouped = size - data.ungrouped
     _require(_is_count(data.groups or 0, 0, grouped), "its groups do not fit its size")
-    _require(_is_count(data.dropped) and _is_count(data.without_target), "its dropped samples are not a whole number")
+    _require(
+        all(map(_is_count, (data.dropped, data.not_chosen, data.without_target))),
+        "its dropped samples are not a whole number",
+    )
     _require(samples.budget is None or _is_count(samples.budget, 1), "its budget is not a number of looks")
     for share in samples.group_shares:
         sizes = [each.data.samples for each in study.sets if each.data.fingerprints == share.fingerprints]

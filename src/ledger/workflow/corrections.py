@@ -295,6 +295,7 @@ def _described(samples: SampleSet, draft: Draft, from_keeper: Json, *, from_file
         fingerprints=seal.fingerprints,
         distinct=now.distinct if now.rows else seal.distinct,
         dropped=seal.dropped,
+        not_chosen=now.not_chosen + (0 if from_files else seal.not_chosen),
         without_target=now.without_target + (0 if from_files else seal.without_target),
         split=seal.split,
         remove_originals=now.remove_originals if from_files else seal.remove_originals,
@@ -303,7 +304,17 @@ def _described(samples: SampleSet, draft: Draft, from_keeper: Json, *, from_file
 
 def _public(described: payloads.SetAdded) -> Json:
     """What a set's entry says of it, apart from where the keeper holds it."""
-    ignored = ("without_target", "archive", "labels", "origin", "rows", "remove_originals", "columns")
+    ignored = (
+        "target",
+        "not_chosen",
+        "without_target",
+        "archive",
+        "labels",
+        "origin",
+        "rows",
+        "remove_originals",
+        "columns",
+    )
     return {key: value for key, value in described.to_json().items() if key not in ignored}
 
 

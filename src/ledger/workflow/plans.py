@@ -96,7 +96,7 @@ def add_plan(
         else:
             covered = [samples for samples in study.all_sets if samples.sealed]
         check_testable(study, terms, covered)
-        _check_subgroups(project, study, terms, covered)
+        _check_against_the_set(project, study, terms, covered)
         registered = payloads.PlanRegistered(
             name=earlier.name if earlier else name,
             version=earlier.version + 1 if earlier else 1,
@@ -191,6 +191,9 @@ def check_testable(
             f"the plan asks for subgroups by {people[0]!r}, which would publish a name or a number for each person. "
             f"Take it out of `by`. If a person has several samples, give the set --group {people[0]}."
         )
+    for column, key in terms.columns.items():
+        if names_people(column):
+            raise InputError(f"the plan's `{key}` names {column!r}, which tells who each person is. Take it out.")
     if covered:
         faults = [next(_faults(terms, samples), None) for samples in covered]
         if all(faults):
@@ -218,19 +221,20 @@ def _faults(terms: Plan, samples: SampleSet) -> Iterator[str]:
         yield f"the plan does not fit the set {samples.name!r}: {reason}."
     if terms.unit == "group" and not samples.data.one_target_per_group:
         yield f"`unit: group` needs groups whose samples have one target, and {samples.name!r} was not recorded so."
-    unknown = [name for name in terms.by if name not in samples.data.columns]
-    if unknown:
-        yield (
-            f"the plan asks for subgroups by {unknown[0]!r}, and the set {samples.name!r} has no such column, apart "
-            f"from its ids, groups and targets. It has: {some(samples.data.columns, 20) or 'none'}."
-        )
+    for column, key in terms.columns.items():
+        if column not in samples.data.columns:
+            asks = {"by": "asks for subgroups by", "describe": "describes", "adjust": "adjusts for"}[key]
+            yield (
+                f"the plan {asks} {column!r}, and the set {samples.name!r} has no such column, apart from its ids, "
+                f"groups and targets. It has: {some(samples.data.columns, 20) or 'none'}."
+            )
 
 
-def _check_subgroups(project: Project, study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
-    """Refuse a plan whose subgroups its one sealed set would not give, while it is still free to mend the plan."""
+def _check_against_the_set(project: Project, study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
+    """Refuse a plan whose subgroups or horizon its one sealed set would not give, while it is free to mend."""
     holdings = project.keeper.holdings(study)
     if len(covered) == 1 and covered[0].sealed and covered[0] in holdings.sets():
-        holdings.check_subgroups(covered[0], terms)
+        holdings.check_plan(covered[0], terms)
 
 
 def _on_subgroups(terms: Plan) -> list[str]:
@@ -356,10 +360,13 @@ def template(samples: SampleSet | None, scorer: str | None = None) -> str:
     lines = [
         "# Every key is optional. Remove the # from the lines that you need.",
         "# title: What this round should show",
+        "# outcome: What is predicted, in words for the report",
+        "# population: In whom",
         f"# set: {_quoted(name)}  # without it, the plan covers any set",
         "looks: 1  # scored looks that the plan allows at a sealed set",
         "# sandbox: true  # refuse a look that cannot run in the sandbox",
         *_of_classes(task, scoring),
+        *_of_time(task),
     ]
     if samples:
         lines += _of_parts(samples)
@@ -382,8 +389,16 @@ def _of_classes(task: Task, scoring: ScoringSettings) -> Iterator[str]:
     yield "# invalid: wrong  # count a call that names no known class as wrong, instead of failing the look"
     if len(classes) == 2:
         yield f"# positive: {_quoted(positive_class(scoring) or classes[1])}  # the class that sensitivity is about"
+        yield "# threshold: 0.5  # a call is positive from this probability up"
     if len(classes) > 2:
         yield f"# classes: {{merged: {_quoted(classes[-2:])}}}  # score these as one, in labels and calls alike"
+
+
+def _of_time(task: Task) -> Iterator[str]:
+    if "horizon" in task.plan_keys:
+        yield "# horizon: 1825  # judge the model's p_event, its risk by this time, in the set's unit of time"
+        yield "# time_unit: days  # what that unit is, for the report"
+        yield "# threshold: 0.5  # net benefit is for treating from this risk up"
 
 
 def _of_parts(samples: SampleSet) -> Iterator[str]:
@@ -395,7 +410,8 @@ def _of_parts(samples: SampleSet) -> Iterator[str]:
         yield "#"
         yield from _comment(
             f"To score subgroups too, name their columns, as in `by: [site]`. A column of numbers needs the limits "
-            f"of its bands, as in `by: [{{age: [50, 65]}}]`. The set has: {some(columns, _NAMES_SHOWN)}."
+            f"of its bands, as in `by: [{{age: [50, 65]}}]`. For a table of the cohort, list columns as in "
+            f"`describe: [age, sex]`. The set has: {some(columns, _NAMES_SHOWN)}."
         )
 
 
@@ -403,15 +419,19 @@ def _predictions(task: Task, scoring: ScoringSettings) -> Iterator[str]:
     classes = scoring.classes
     if len(classes) == 2:  # so that the metrics which need a positive class are listed too
         scoring = replace(scoring, positive=classes[1])
+    if "horizon" in task.plan_keys:  # and those which need a horizon
+        scoring = replace(scoring, horizon=1)
     every = [spec.of(*list(classes[:1]) * spec.arity) for spec in task.metrics if classes or not spec.arity]
     metrics = [metric for metric in every if not task.cannot_give(metric, scoring)]
     advice = f"A prediction is supported when all its conditions hold. For {task.name}, the metrics are: "
     advice += ", ".join(metric.spec.form for metric in metrics) + ", and a scorer's figures."
-    if any(metric.arguments for metric in metrics):
+    if any(metric.classes for metric in metrics):
         advice += f" The classes are: {some(classes, _NAMES_SHOWN)}."
     if not scoring.why_no_interval:
         advice += " Add .low or .high for an end of the 95% interval."
-    yield from _comment(f"{advice} A logged analysis gives figure[NAME].")
+    yield from _comment(
+        f"{advice} A logged analysis gives figure[NAME]. To choose which tables show, list them under `metrics`."
+    )
     first = next((metric for metric in metrics if metric.spec.has_interval), None)
     yield "# predictions:"
     yield "#   - id: P1"

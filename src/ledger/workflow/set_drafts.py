@@ -343,6 +343,8 @@ def describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
         "one_target_per_group": bool(targets) and all(targets[group] == target for group, target in grouped),
         "groups": len(targets) or None,
         "ungrouped": len(samples) - len(grouped),
+        "target": list(draft.collection.roles.target),
+        "not_chosen": draft.collection.not_chosen,
         "without_target": draft.collection.without_target,
         "mpp": options.get("mpp"),
         "labelled_by": options.get("labelled_by") or "truth",

@@ -476,7 +476,7 @@ def _copy_rows(opened: Draft, rows: Rows, target: Path) -> Draft:
     # Rows without an id are known by their numbers in the new file.
     names = rows.names if roles.id else [str(number) for number in range(1, len(rows) + 1)]
     copied = replace(rows, path=path, sha256=sha256, roles=roles, names=names, numbers=np.arange(len(rows)))
-    collection = replace(opened.collection, folder=path, roles=roles, without_target=0)
+    collection = replace(opened.collection, folder=path, roles=roles, not_chosen=0, without_target=0)
     return replace(opened, collection=collection, batch=replace(opened.batch, samples=copied), content=sha256)
 
 
@@ -484,7 +484,7 @@ def _copy(opened: Draft, target: Path) -> None:
     """Write the open samples into ``target``. Those with masks go to its subfolders ``samples`` and ``masks``."""
     has_masks = bool(opened.options.get("masks"))
     folder = target / "samples" if has_masks else target
-    opened.collection = replace(opened.collection, folder=folder, without_target=0)
+    opened.collection = replace(opened.collection, folder=folder, not_chosen=0, without_target=0)
     copies = [replace(sample, path=folder / sample.name) for sample in opened.batch.samples]
     for sample, copy in progress.track(zip(opened.batch.samples, copies, strict=True), "Copying", len(copies)):
         for source, path in zip(sample.files, copy.files, strict=True):

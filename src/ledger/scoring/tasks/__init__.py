@@ -15,8 +15,9 @@ from ledger.scoring.tasks.classification.task import Classification
 from ledger.scoring.tasks.multilabel import Multilabel
 from ledger.scoring.tasks.regression import Regression
 from ledger.scoring.tasks.segmentation import Segmentation
-from ledger.scoring.tasks.survival import Survival
+from ledger.scoring.tasks.survival.task import Survival
 from ledger.scoring.tasks.text import TextAnswers
+from ledger.tables.table import number_in
 
 
 class Custom(Task):
@@ -53,14 +54,23 @@ TASKS: dict[str, Task] = {
 
 METRICS: dict[str, MetricSpec] = {spec.form: spec for task in TASKS.values() for spec in (*task.metrics, FIGURE)}
 
-_METRIC = re.compile(r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high|sd|diff(?:\.(?:low|high|p))?))?", re.IGNORECASE)
+YIELDING = {spec.name for spec in METRICS.values()} - {
+    spec.name for task in TASKS.values() for spec in (*task.metrics, FIGURE) if not spec.yields_to_a_scorer
+}
+"""The names of metrics that mean a scorer's figure, wherever a plan has one of that name."""
+
+_METRIC = re.compile(
+    r"([A-Za-z][\w ]*?) *(?:\[(.*)\])?(?:\.(low|high|sd|diff(?:\.(?:low|high|p))?|gap(?:\.(?:low|high))?))?",
+    re.IGNORECASE,
+)
 _LONGEST = 500
 
 
-def parse_metric(text: str) -> Metric:
+def parse_metric(text: str, figures: Collection[str] = ()) -> Metric:
     """Read a metric as a plan or a claim writes it, such as ``recall[MUS]`` or ``accuracy.low``.
 
-    A plain name that no task has is taken as a scorer's figure. ``require_known`` says whether it is one.
+    A plain name that no task has is taken as a scorer's figure. ``require_known`` says whether it is one. So is a
+    name that is among the scorer's ``figures``, and is ``YIELDING``.
 
     Raises:
         InputError: If it is not written as a metric, or has the wrong arguments.
@@ -68,6 +78,8 @@ def parse_metric(text: str) -> Metric:
     found = _METRIC.fullmatch(tidied(text))
     name = found[1].lower().replace(" ", "_") if found else text.strip()
     specs = [spec for spec in METRICS.values() if spec.name == name]
+    if found and found[2] is None and name in figures and name in YIELDING:
+        specs = []
     if not found or not (specs or found[2] is None):
         raise _no_such_metric(name, ())
     specs = specs or [scorer_metric(name)]
@@ -75,10 +87,20 @@ def parse_metric(text: str) -> Metric:
     spec = next((spec for spec in specs if spec.arity == len(arguments)), None)
     if spec is None or not all(arguments):
         raise InputError(f"{text.strip()!r} must be written as {' or '.join(spec.form for spec in specs)}.")
+    if spec.at_a_share:
+        arguments = (_share(arguments[0], spec),)
     end = cast(Ending, found[3].lower()) if found[3] else None
     if end and not spec.has_interval:
         raise InputError(f"there is no metric {text.strip()!r}, since {spec.form} has no interval.")
     return Metric(spec, arguments, end)
+
+
+def _share(text: str, spec: MetricSpec) -> str:
+    """Return a share in its one spelling: 0.9, for 0.90 and 90% too."""
+    share = number_in(text)
+    if not 0 < share <= 1:
+        raise InputError(f"{spec.form} needs a share above 0 and up to 1, as in {spec.name}[0.9], and not {text!r}.")
+    return f"{share:.10g}"
 
 
 def require_known(metric: Metric, figures: Collection[str]) -> None:

@@ -14,8 +14,10 @@ from ledger.scoring import estimators
 from ledger.scoring.calls import ModelOutput, OutputError, probability_columns
 from ledger.scoring.estimators import Bundlable, Bundles, OfWeights, Proportion, Statistic
 from ledger.scoring.metrics import SAMPLES, UNIT, MetricList, Undefined
-from ledger.scoring.settings import THRESHOLD, ScoringSettings
-from ledger.scoring.task import Calls, Expected, Outcomes, TargetError, Task, target_flag
+from ledger.scoring.result import Result
+from ledger.scoring.settings import ScoringSettings
+from ledger.scoring.stored import StoredResult
+from ledger.scoring.task import Calls, Expected, Outcomes, TargetError, Task, target_flag, why_no_risk_threshold
 from ledger.tables.table import as_text, list_in
 
 METRICS = MetricList()
@@ -29,17 +31,18 @@ class Labels(Outcomes):
 
     has: Array
     probability: Array
+    threshold: float
 
     @cached_property
     def called(self) -> Array:
         """Whether each sample was called each label."""
-        return np.asarray(self.probability >= THRESHOLD)
+        return np.asarray(self.probability >= self.threshold)
 
 
 @METRICS.add("f1_micro", "micro F1", UNIT)
 def f1_micro(labels: Labels) -> Statistic:
-    """F1 over all pairs of a sample and a label, called at p ≥ 0.5 (Sokolova and Lapalme, Information Processing and
-    Management 45, 2009)."""
+    """F1 over all pairs of a sample and a label, called from the plan's `threshold` up (Sokolova and Lapalme,
+    Information Processing and Management 45, 2009)."""
     hits = 2.0 * (labels.has & labels.called).sum(axis=1)
     sizes = 1.0 * labels.has.sum(axis=1) + labels.called.sum(axis=1)
     return Statistic(
@@ -98,7 +101,7 @@ class Multilabel(Task):
     output = "`p_<label>` for each"
     target_columns = (1, None)
     can_average = True
-    threshold = THRESHOLD
+    plan_keys = ("threshold",)
 
     def parse_target(self, cells: Mapping[str, Any]) -> list[str]:
         """The target lists the columns that hold a 1, or the labels that its one cell names."""
@@ -115,6 +118,9 @@ class Multilabel(Task):
     def public_names(self, targets: Sequence[Any], columns: Sequence[str]) -> list[str]:
         return sorted(columns if len(columns) > 1 else {label for target in targets for label in target})
 
+    def cannot_score(self, scoring: ScoringSettings) -> str | None:
+        return why_no_risk_threshold(scoring) or super().cannot_score(scoring)
+
     def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
         table = output.table()
         labels = expected.scoring.classes
@@ -129,4 +135,7 @@ class Multilabel(Task):
         has = np.zeros((len(targets), len(places)), bool)
         for row, names in enumerate(targets):
             has[row, [places[name] for name in names]] = True
-        return Labels(has, np.array([calls[f"p_{name}"] for name in places], float).T)
+        return Labels(has, np.array([calls[f"p_{name}"] for name in places], float).T, scoring.risk_threshold)
+
+    def result(self, data: StoredResult, scoring: ScoringSettings) -> Result:
+        return Result(self.metrics, data, scoring, threshold=scoring.risk_threshold)

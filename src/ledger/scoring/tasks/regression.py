@@ -12,6 +12,7 @@ from ledger.scoring import estimators
 from ledger.scoring.calls import ModelOutput
 from ledger.scoring.disclosure import Disclosure, bins_by_rank, means
 from ledger.scoring.estimators import Ranks, Statistic
+from ledger.scoring.intervals import Units
 from ledger.scoring.metrics import POSITIVE, SAMPLES, SIGNED, MetricList, Undefined
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import Plot
@@ -31,7 +32,7 @@ class Numbers(Outcomes):
     target: Array
     call: Array
 
-    def plots(self, disclosure: Disclosure) -> list[Plot]:
+    def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
         """Return the mean target against the mean call, in bins of the calls."""
         parts = bins_by_rank(self.call, disclosure)
         if not parts:

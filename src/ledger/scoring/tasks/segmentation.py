@@ -20,6 +20,7 @@ from ledger.scoring import estimators
 from ledger.scoring.calls import ModelOutput, OutputError
 from ledger.scoring.disclosure import Disclosure, large_enough, series
 from ledger.scoring.estimators import Proportion, Statistic
+from ledger.scoring.intervals import Units
 from ledger.scoring.metrics import POSITIVE, SAMPLES, UNIT, MetricList, Undefined
 from ledger.scoring.result import Result, as_json
 from ledger.scoring.settings import ScoringSettings
@@ -59,7 +60,7 @@ class MaskScores(Outcomes):
         unseen = (0, float(self.diagonal.max())) if figure == "hd95" else UNIT
         return replace(estimators.mean(values, unseen), fails_by_group=True)
 
-    def plots(self, disclosure: Disclosure) -> list[Plot]:
+    def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
         """Return a histogram of Dice in steps of 0.05, where steps with few samples are joined."""
         ends = np.arange(1, 21) / 20
         scored = self.whole[~np.isnan(self.whole[:, 0]), 0]

@@ -17,12 +17,18 @@ from ledger._util.types import Array, np
 from ledger.scoring import estimators
 from ledger.scoring.calls import ModelOutput, OutputError
 from ledger.scoring.estimators import Proportion, Statistic
-from ledger.scoring.metrics import SAMPLES, UNIT, MetricList
+from ledger.scoring.metrics import SAMPLES, UNIT, MetricList, MetricSpec
+from ledger.scoring.result import Result
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.task import Calls, Expected, Outcomes, TargetError, Task
 from ledger.tables.table import structure_in
 
-METRICS = MetricList()
+
+def _usual(result: Result) -> list[MetricSpec]:
+    return [exact_match, f1]
+
+
+METRICS = MetricList(usual=_usual)
 
 _SQUAD_KEY = re.compile(r"""["']answer_start["']\s*:""")
 

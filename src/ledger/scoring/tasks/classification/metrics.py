@@ -8,17 +8,34 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ledger._util.types import Array, np
-from ledger.scoring import estimators, statistics
+from ledger.scoring import estimators, risks, statistics
 from ledger.scoring.estimators import Proportion, ScoreInterval, Statistic
-from ledger.scoring.metrics import POSITIVE, SAMPLES, SIGNED, UNBOUNDED, UNIT, MetricList, Undefined, Value
+from ledger.scoring.metrics import POSITIVE, SAMPLES, SIGNED, UNBOUNDED, UNIT, MetricList, MetricSpec, Undefined, Value
 from ledger.scoring.pairing import sign_test
-from ledger.scoring.tasks.classification.outcomes import Classes
+from ledger.scoring.result import Result
+from ledger.scoring.tasks.classification.outcomes import Classes, scored_classes
 from ledger.scoring.tasks.classification.score import Score
 
-METRICS = MetricList()
+
+def _usual(result: Result) -> list[MetricSpec]:
+    if len(scored_classes(result.scoring)) != 2:
+        return [accuracy, balanced_accuracy, f1, auroc, kappa_quadratic]
+    found = [auroc, sensitivity, specificity] if result.positive else [auroc, accuracy, balanced_accuracy]
+    if brier.of() in result.reported:
+        found += [calibration_slope, calibration_intercept, brier]
+    else:
+        found += [ppv, npv]
+    if result.scoring.threshold is not None:
+        found += [net_benefit, net_benefit_all]
+    return found
+
+
+METRICS = MetricList(usual=_usual)
+_add_clinical = partial(METRICS.add, yields_to_a_scorer=True)
 
 _FIRST_LOOK = Undefined("there is no earlier look to compare with")
 _NO_LABELS = Undefined("the model gave no labels")
@@ -351,6 +368,90 @@ def calibration_intercept(classes: Classes) -> Statistic | Undefined | None:
     return _calibration(classes, slope=False)
 
 
+# For a clinical validation of two classes
+
+
+def _lacking(classes: Classes, given: Array | None, otherwise: Undefined) -> Undefined | None:
+    """Why a figure of the positive class that needs the model's ``given`` calls has no value, if it has none."""
+    if classes.positive is None:
+        return NO_POSITIVE
+    if given is None:
+        return otherwise
+    if len(classes.present) < 2:
+        return _ONE_CLASS
+    return None
+
+
+@_add_clinical("oe_ratio", "observed/expected ratio", POSITIVE)
+def oe_ratio(classes: Classes) -> Statistic | Undefined | None:
+    """With two classes: the number of positive samples over the sum of their probabilities, ideally 1 (Van Calster et
+    al., 2019)."""
+    if classes.labelled != 2:
+        return None
+    return _lacking(classes, classes.probability, _NO_PROBABILITIES) or classes.risks.observed_over_expected()
+
+
+@_add_clinical("ici", "integrated calibration index", UNIT)
+def ici(classes: Classes) -> Statistic | Undefined | None:
+    """With two classes: the mean distance between each probability and the smooth calibration curve, ideally 0 (Austin
+    and Steyerberg, Statistics in Medicine 38, 2019). The curve is a logistic regression on a restricted cubic spline
+    of the log odds, with knots at their 5th, 35th, 65th and 95th percentiles."""
+    if classes.labelled != 2:
+        return None
+    return _lacking(classes, classes.probability, _NO_PROBABILITIES) or classes.risks.calibration_index()
+
+
+def _net_benefit(classes: Classes, called: Array | None) -> Statistic | Undefined | None:
+    if classes.labelled != 2:
+        return None
+    if classes.positive is None:
+        return NO_POSITIVE
+    if classes.threshold is None:
+        return Undefined("the plan's threshold is a score, and not a probability")
+    if called is None:
+        return _NO_LABELS
+    return risks.net_benefit(classes.cases, called == classes.positive, classes.threshold)
+
+
+@_add_clinical("net_benefit", "net benefit", risks.NET_BENEFIT)
+def net_benefit(classes: Classes) -> Statistic | Undefined | None:
+    """With two classes: (TP − FP · t/(1 − t))/n, at the plan's `threshold` t (Vickers and Elkin, Medical Decision
+    Making 26, 2006)."""
+    return _net_benefit(classes, classes.called)
+
+
+@_add_clinical("net_benefit_all", "net benefit of treating all", risks.NET_BENEFIT, of_model=False)
+def net_benefit_all(classes: Classes) -> Statistic | Undefined | None:
+    """With two classes: the net benefit of calling everyone positive, which a useful model exceeds (Vickers and Elkin,
+    2006)."""
+    return _net_benefit(classes, np.full(len(classes.truth), classes.second))
+
+
+def _at_a_share(classes: Classes, share: str, *, of_positives: bool) -> Statistic | Undefined | None:
+    if classes.labelled != 2:
+        return None
+    lacking = _lacking(classes, classes.ranking, _NO_PROBABILITIES)
+    if lacking:
+        return lacking
+    assert classes.ranking is not None
+    if of_positives:
+        return estimators.sensitivity_at(classes.ranking, classes.cases.is_case, float(share))
+    return estimators.sensitivity_at(-classes.ranking, ~classes.cases.is_case, float(share))
+
+
+@_add_clinical("sensitivity_at[S]", "sensitivity at a fixed specificity", UNIT, shown_as="percent", at_a_share=True)
+def sensitivity_at(classes: Classes, share: str) -> Statistic | Undefined | None:
+    """With two classes: the highest sensitivity of any cut-off whose specificity is `S` or more, with no interpolation
+    (Linnet, Statistics in Medicine 6, 1987). It is given at 0.9, and at any other share that the plan names."""
+    return _at_a_share(classes, share, of_positives=True)
+
+
+@_add_clinical("specificity_at[S]", "specificity at a fixed sensitivity", UNIT, shown_as="percent", at_a_share=True)
+def specificity_at(classes: Classes, share: str) -> Statistic | Undefined | None:
+    """The highest specificity of any cut-off whose sensitivity is `S` or more (Linnet, 1987)."""
+    return _at_a_share(classes, share, of_positives=False)
+
+
 # From the stored counts
 
 METRICS.append(SAMPLES)
@@ -419,8 +520,9 @@ def p(score: Score) -> Value:
     return score.previous.p
 
 
-OF_TWO_CLASSES = (sensitivity, specificity, ppv, npv, calibration_slope, calibration_intercept)
+_CLINICAL = (oe_ratio, ici, net_benefit, net_benefit_all, sensitivity_at, specificity_at)
+OF_TWO_CLASSES = (sensitivity, specificity, ppv, npv, calibration_slope, calibration_intercept, *_CLINICAL)
 NEED_LABELS = (accuracy, balanced_accuracy, recall, precision, sensitivity, specificity, ppv, npv, f1, mcc, kappa)
-NEED_A_POSITIVE = (sensitivity, specificity, ppv, npv, auprc, calibration_intercept)
-NEED_A_RANKING = (auroc, auprc)
-NEED_PROBABILITIES = (log_loss, brier, calibration_slope, calibration_intercept)
+NEED_A_POSITIVE = (sensitivity, specificity, ppv, npv, auprc, calibration_intercept, *_CLINICAL)
+NEED_A_RANKING = (auroc, auprc, sensitivity_at, specificity_at)
+NEED_PROBABILITIES = (log_loss, brier, calibration_slope, calibration_intercept, oe_ratio, ici)

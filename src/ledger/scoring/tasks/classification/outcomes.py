@@ -14,12 +14,14 @@ from typing import Any
 from ledger._util.text import loose, respellings
 from ledger._util.types import Array, Json, np
 from ledger.scoring import intervals
-from ledger.scoring.disclosure import Disclosure, bins_by_rank, means, series
+from ledger.scoring.disclosure import Disclosure, bins_by_rank, means
 from ledger.scoring.estimators import Bundlable, Bundles, OfWeights, sides
+from ledger.scoring.follow_up import Cases
 from ledger.scoring.pairing import Change
+from ledger.scoring.risks import Risks, roc_curve
 from ledger.scoring.settings import THRESHOLD, ScoringSettings
 from ledger.scoring.stored import Plot
-from ledger.scoring.task import Calls, Outcomes
+from ledger.scoring.task import Calls, Outcomes, why_no_risk_threshold
 
 _PLAIN_PAIRS = {"1": "0", "yes": "no", "true": "false"}
 """Each class that is plainly the positive one, beside its opposite."""
@@ -135,10 +137,42 @@ def class_scores(calls: Calls, scoring: ScoringSettings) -> Array | None:
     if column is None:
         return None
     found = np.array(calls[column], float)
+    return -found if _is_for_the_lower(column, scoring) else found
+
+
+def _is_for_the_lower(column: str, scoring: ScoringSettings) -> bool:
     named = column.partition("_")[2]
-    if named and merged_names(scoring.merge).get(named, named) != higher_class(scoring):
-        return -found
-    return found
+    return bool(named) and merged_names(scoring.merge).get(named, named) != higher_class(scoring)
+
+
+def cuts_a_score(calls: Calls, scoring: ScoringSettings) -> bool:
+    """Return True if the plan's threshold is applied to this model's score."""
+    return scoring.score_threshold is not None and score_column(calls) is not None and not named_in(calls)
+
+
+def called_at_threshold(calls: Calls, scoring: ScoringSettings) -> list[str] | None:
+    """Return each sample's label under the plan's own ``threshold``, or None if that does not apply to this model.
+
+    A sample on which the model abstained, or that it gave an unknown label, keeps that.
+    """
+    positive = positive_class(scoring)
+    if scoring.threshold is None or positive is None:
+        return None
+    classes = sorted(scored_classes(scoring), key=lambda name: name == positive)
+    if cuts_a_score(calls, scoring):
+        column = score_column(calls) or ""
+        is_positive = (np.array(calls[column]) >= scoring.threshold) != _is_for_the_lower(column, scoring)
+    else:
+        given = {f"p_{name}": [each or 0 for each in calls[f"p_{name}"]] for name in named_in(calls)}
+        chances = probabilities(given, classes, scoring)
+        if chances is None:
+            return None
+        is_positive = chances[:, 1] >= scoring.threshold
+    labels = [classes[each] for each in is_positive.tolist()]
+    for at, own in enumerate(scored_labels(calls)):
+        if own in ("", INVALID):
+            labels[at] = calls["label"][at]
+    return labels
 
 
 MAX_ROUTES = 8
@@ -166,6 +200,9 @@ class Classes(Outcomes):
     ranking: Array | None
     """With two classes: a number that is higher for ``self.second``."""
     route: Array | None
+    threshold: float | None = THRESHOLD
+    """The probability at which net benefit is judged. None if the plan's threshold is for a score."""
+    is_cut_from_a_score: bool = False
 
     @classmethod
     def of(cls, labels: Sequence[str], calls: Calls, scoring: ScoringSettings) -> Classes:
@@ -197,6 +234,8 @@ class Classes(Outcomes):
             probability,
             ranking,
             np.array([route or "" for route in calls["route"]], object) if "route" in calls else None,
+            None if cuts_a_score(calls, scoring) or why_no_risk_threshold(scoring) else scoring.risk_threshold,
+            cuts_a_score(calls, scoring),
         )
 
     @property
@@ -209,6 +248,17 @@ class Classes(Outcomes):
     def second(self) -> int:
         """The positive one of two classes, or else the second by name."""
         return 1 if self.positive is None else self.positive
+
+    @cached_property
+    def cases(self) -> Cases:
+        """Whether each sample has the class ``second``."""
+        return Cases(self.truth == self.second)
+
+    @cached_property
+    def risks(self) -> Risks:
+        """The probabilities of that class. The model must have given them."""
+        assert self.probability is not None
+        return Risks(np.ascontiguousarray(self.probability[:, self.second]), self.cases)
 
     @cached_property
     def present(self) -> list[int]:
@@ -308,36 +358,32 @@ class Classes(Outcomes):
             "groups": _groups(groups, right),
         }
 
-    def plots(self, disclosure: Disclosure) -> list[Plot]:
-        """Return a ROC curve for two classes, and a calibration curve for any number."""
-        plots = []
+    def plots(self, disclosure: Disclosure, units: intervals.Units) -> list[Plot]:
+        """Return the pictures of two classes, or else a calibration curve."""
         if self.ranking is not None and len(self.present) == 2:
+            outcome, other = (f"the class “{self.names[each]}”" for each in (self.second, 1 - self.second))
+            if self.probability is not None:
+                plots = self.risks.plots(disclosure, units, self.threshold or THRESHOLD, (outcome, other))
+                return [plot for plot in plots if plot.kind != "decision" or self.positive is not None]
             parts = bins_by_rank(self.ranking, disclosure)
-            if not parts:
-                return []
-            is_second = self.truth == self.second
-            name = self.names[self.second]
-            true, false = (np.cumsum([side[part].sum() for part in parts[::-1]]) for side in (is_second, ~is_second))
-            curve = series(name, false / false[-1], true / true[-1], map(len, parts[::-1]))
-            plots.append(Plot("roc", f"ROC curve for the class “{name}”", "1 − specificity", "Sensitivity", [curve]))
-            if self.probability is not None:  # in the same bins, or the difference of two could hold one sample
-                points = means(name, parts, self.probability[:, self.second], is_second)
-                title = f"Calibration for the class “{name}”"
-                plots.append(Plot("calibration", title, "Mean probability", "Observed share", [points]))
+            if parts:
+                return [roc_curve(parts, self.cases, outcome)]
         elif self.probability is not None and self.labelled > 2:
             highest = self.probability.max(axis=1)
             parts = bins_by_rank(highest, disclosure)
             if parts:
                 points = means("", parts, highest, self.probability.argmax(axis=1) == self.truth)
                 title = "Calibration of the likeliest class"
-                plots.append(Plot("calibration", title, "Mean probability", "Share that is right", [points]))
-        return plots
+                return [Plot("calibration", title, "Mean probability", "Share that is right", [points])]
+        return []
 
     def _are_called_at_threshold(self) -> bool:
-        """True if the positive class was called for just those samples whose probability reaches ``THRESHOLD``."""
-        if self.positive is None or self.probability is None:
+        """True if the positive class was called for just the samples that reach the threshold."""
+        if self.is_cut_from_a_score:
+            return True
+        if self.positive is None or self.probability is None or self.threshold is None:
             return False
-        return np.array_equal(self.called == self.positive, self.probability[:, self.positive] >= THRESHOLD)
+        return np.array_equal(self.called == self.positive, self.probability[:, self.positive] >= self.threshold)
 
     def _by_class(self, members: Array) -> dict[str, int]:
         return {self.names[label]: int(n) for label, n in enumerate(np.bincount(self.truth[members])) if n}

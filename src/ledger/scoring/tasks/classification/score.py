@@ -152,10 +152,10 @@ class Score(Result):
 
     @cached_property
     def headline(self) -> Metric:
-        """Accuracy, unless the plan's first condition tests a figure of the probabilities or of a scorer."""
-        if self.scoring.tested and self.scoring.intervals == "group":
-            first = self.scoring.tested[0].itself
-            if first in self.reported and first.name != "balanced_accuracy":
+        """Accuracy, unless the first metric that the plan tests or lists is one of the probabilities or of a scorer."""
+        if self.scoring.named and self.scoring.intervals == "group":
+            first = self.scoring.named[0]
+            if first in self.reported and first.name != "balanced_accuracy" and self.own(first).spec.of_model:
                 return self.own(first)
         return self._metric("accuracy")
 

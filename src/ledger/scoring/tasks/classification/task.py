@@ -13,9 +13,9 @@ from ledger.scoring import estimators
 from ledger.scoring.calls import NO_VALUE, CallTable, ModelOutput, OutputError, may_name, probability_columns
 from ledger.scoring.metrics import Metric
 from ledger.scoring.result import Result
-from ledger.scoring.settings import THRESHOLD, ScoringSettings
+from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import StoredResult
-from ledger.scoring.task import Calls, Expected, TargetError, Task, target_flag
+from ledger.scoring.task import BESIDE_THE_CALL, Calls, Expected, TargetError, Task, target_flag, why_no_risk_threshold
 from ledger.scoring.tasks.classification import metrics, outcomes
 from ledger.scoring.tasks.classification.metrics import METRICS, NEED_A_POSITIVE, NEED_A_RANKING, NEED_PROBABILITIES
 from ledger.scoring.tasks.classification.outcomes import (
@@ -45,6 +45,7 @@ class Classification(Task):
     output = "any of `label`, `p_<class>`, and for two classes `score`"
     target_columns = (1, None)
     can_average = True
+    plan_keys = ("threshold",)
 
     def parse_target(self, cells: Mapping[str, Any]) -> str:
         """Of several columns, the one that holds a 1 names the class."""
@@ -66,6 +67,10 @@ class Classification(Task):
 
     def cannot_give(self, metric: Metric, scoring: ScoringSettings) -> str | None:
         classes = scored_classes(scoring)
+        if metric.name in scoring.figures:
+            return super().cannot_give(metric, scoring)
+        if metric.spec in (metrics.net_benefit, metrics.net_benefit_all) and why_no_risk_threshold(scoring):
+            return why_no_risk_threshold(scoring)
         if metric.spec in metrics.OF_TWO_CLASSES and len(classes) != 2:
             return f"it is for two classes, and these are {some(classes, 12)}"
         if metric.spec in (*NEED_A_POSITIVE, metrics.f1) and _lacks_a_positive(scoring):
@@ -80,6 +85,10 @@ class Classification(Task):
         if scoring.positive is not None and positive_class(scoring) is None:
             classes = some(scored_classes(scoring), 12)
             return f"`positive: {scoring.positive}` must name one of two classes, and these are {classes}"
+        if scoring.threshold is not None and len(scored_classes(scoring)) != 2:
+            return f"a `threshold` is for two classes, and these are {some(scored_classes(scoring), 12)}"
+        if scoring.threshold is not None and _lacks_a_positive(scoring):
+            return ask_for_positive(scoring)
         if _lacks_a_positive(scoring) and seemingly_positive(scoring):  # such as 1 and 2
             return ask_for_positive(scoring)
         return super().cannot_score(scoring)
@@ -120,8 +129,16 @@ class Classification(Task):
             _check_they_are_probabilities(calls)
         else:
             _check_labels_follow_scores(calls, expected.scoring)
-        if "label" not in calls and columns:
-            calls["label"] = outcomes.likeliest(calls, expected.scoring)
+        fault = why_no_risk_threshold(expected.scoring)
+        if columns and fault:
+            raise OutputError(f"the model gave probabilities, and {fault}")
+        called = None
+        if "label" not in calls or expected.scoring.threshold is not None:
+            called = _labels_that_follow(calls, expected.scoring)
+        if called and "label" in calls:  # the plan's threshold overrules the model's
+            calls["own_label"] = calls["label"]
+        if called:
+            calls["label"] = called
         routes = table.find("route")
         if routes:
             calls["route"] = [None if route in NO_VALUE else str(route) for route in table.cells(routes)]
@@ -132,7 +149,9 @@ class Classification(Task):
         """A label that follows from the probabilities is left out, and a score names its class."""
         written = {name: cells for name, cells in calls.items() if name != "invalid"}
         given = outcomes.named_in(calls)
-        if given and None not in calls[f"p_{given[0]}"] and calls["label"] == outcomes.likeliest(calls, scoring):
+        if "own_label" in written:
+            written["label"] = written.pop("own_label")
+        elif "label" in calls and calls["label"] == _labels_that_follow(calls, scoring):
             del written["label"]
         positive = positive_class(scoring, given)
         if "score" in written and positive:
@@ -150,11 +169,12 @@ class Classification(Task):
         numbers = {
             name: cells
             for name, cells in calls.items()
-            if name not in ("label", "invalid", "route") and None not in cells
+            if name not in ("label", *BESIDE_THE_CALL) and None not in cells
         }
         means = super().averaged(numbers, groups, scoring)
-        if outcomes.named_in(means):
-            means["label"] = outcomes.likeliest(means, scoring)
+        called = _labels_that_follow(means, scoring)
+        if called:
+            means["label"] = called
         return means
 
     def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: ScoringSettings) -> Classes:
@@ -164,7 +184,9 @@ class Classification(Task):
         """A model that gave only a score, or has several seeds, has no confusion matrix."""
         if not data.counts:
             return Result(self.metrics, data, scoring, positive_class(scoring))
-        threshold = THRESHOLD if data.counts.get("at_threshold") else None
+        threshold = None
+        if data.counts.get("at_threshold"):
+            threshold = scoring.risk_threshold
         return Score(self.metrics, data, scoring, data.counts["positive"], threshold)
 
 
@@ -185,6 +207,15 @@ class _ClassNames:
     def scored(self, names: Collection[str]) -> set[str]:
         """Return the names under which ``names`` are scored."""
         return {self.merged.get(name, name) for name in names}
+
+
+def _labels_that_follow(calls: Calls, scoring: ScoringSettings) -> list[str] | None:
+    """The labels that the plan's threshold gives, or else the likeliest. None if the calls give neither."""
+    called = outcomes.called_at_threshold(calls, scoring)
+    given = outcomes.named_in(calls)
+    if called is None and given and None not in calls[f"p_{given[0]}"]:
+        return outcomes.likeliest(calls, scoring)
+    return called
 
 
 def _scores(table: CallTable, calls: Calls, names: _ClassNames, scoring: ScoringSettings) -> Calls:
@@ -339,12 +370,15 @@ def _check_serves_the_plan(calls: Calls, expected: Expected) -> None:
         raise OutputError(f"the model gave the probability of one class, but {ask_for_positive(scoring)}")
     if scoring.unit == "group" and not (columns or has_scores):
         raise OutputError(f"the plan averages each group's calls, but the model did not give {with_probabilities}")
-    for metric in (each for each in expected.needed if each.spec in METRICS and each.name != "n"):
+    given_anyway = ("n", "net_benefit_all", *scoring.figures)
+    for metric in (each for each in expected.needed if each.spec in METRICS and each.name not in given_anyway):
         lacking = None
         if metric.spec in NEED_PROBABILITIES or metric.spec in NEED_A_RANKING:
             ranked = metric.spec in NEED_A_RANKING and has_scores
             if not (columns or ranked):
                 lacking = with_probabilities
+        elif metric.spec == metrics.net_benefit and outcomes.cuts_a_score(calls, scoring):
+            lacking = with_probabilities
         elif "label" not in calls:
             lacking = "labels. Have it write the column label"
         if lacking:

@@ -1,0 +1,207 @@
+"""Times, events and a model's risks as arrays, which the metrics read, and the curves that a look discloses."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from ledger._util.types import Array, Json, np
+from ledger.scoring import risks
+from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, bins_by_rank, large_enough, round_step, texts
+from ledger.scoring.follow_up import COMPETING, EVENT, FollowUp
+from ledger.scoring.intervals import Units
+from ledger.scoring.risks import Risks
+from ledger.scoring.settings import ScoringSettings
+from ledger.scoring.stored import Plot, Series
+from ledger.scoring.task import Calls, Outcomes
+from ledger.scoring.tasks.survival import cox
+from ledger.tables.table import number_in
+
+_RISK_GROUPS = {2: ("Lower risk", "Higher risk"), 3: ("Low risk", "Middle risk", "High risk")}
+_MOST_TICKS = 7
+_TIMES_BETWEEN_TICKS = 12
+_A_YEAR = {"days": 365, "weeks": 52, "months": 12}
+_ROUNDING_NOISE = math.sqrt(sys.float_info.epsilon)
+
+
+@dataclass(frozen=True)
+class Times(Outcomes):
+    """Each sample's time and what ended it, with the model's calls."""
+
+    scoring: ScoringSettings
+    time: Array
+    status: Array
+    risk: Array
+    """A number that is higher for an earlier event."""
+    p_event: Array | None = None
+    """The chance of the event by the plan's horizon, if the model gave it."""
+    covariates: Array | None = None
+    """With a column for each term of the plan's ``adjust``. A missing value is NaN."""
+
+    @classmethod
+    def of(cls, targets: Sequence[Any], calls: Calls, scoring: ScoringSettings) -> Self:
+        """The first column of ``calls`` ranks the samples."""
+        time, status = times_in(targets)
+        chances = calls.get(column_at_horizon(calls, scoring) or "")
+        risk = np.array(calls.get("risk") or chances or next(iter(calls.values())), float)
+        return cls(scoring, time, status, risk, np.array(chances, float) if chances else None)
+
+    def with_columns(self, columns: Mapping[str, Sequence[str]]) -> Self:
+        if not self.scoring.adjust or not all(name in columns for name in self.scoring.adjust):
+            return self
+        return replace(self, covariates=np.hstack([terms_of(columns[name]) for name in self.scoring.adjust]))
+
+    @cached_property
+    def event(self) -> Array:
+        """Whether each sample had the event, at any time."""
+        return np.asarray(self.status == EVENT)
+
+    @cached_property
+    def event_by_horizon(self) -> Array:
+        """The same, by the horizon if there is one."""
+        return np.asarray(self.event & (self.time <= (self.scoring.horizon or math.inf)))
+
+    @cached_property
+    def follow_up(self) -> FollowUp:
+        """What is known at the horizon. The plan must have one."""
+        assert self.scoring.horizon
+        return FollowUp(self.time, self.status, self.scoring.horizon)
+
+    @cached_property
+    def risks(self) -> Risks:
+        """The model must have given ``p_event``."""
+        assert self.p_event is not None
+        return Risks(self.p_event, self.follow_up)
+
+    @property
+    def ranking_at_horizon(self) -> Array:
+        return self.risk if self.p_event is None else self.p_event
+
+    @cached_property
+    def hazard(self) -> cox.CoxFit | None:
+        """Cox's regression on ``risk`` and the covariates. A sample that lacks a covariate is left out."""
+        terms = self.risk[:, None]
+        if self.covariates is not None:
+            terms = np.hstack([terms, self.covariates])
+        whole = ~np.isnan(terms).any(axis=1)
+        found = cox.fit(self.time[whole], self.event[whole], np.ascontiguousarray(terms[whole].T))
+        if found is None:
+            return None
+        slopes = np.zeros(len(self.time))
+        slopes[whole] = found.slopes
+        return found._replace(slopes=slopes)
+
+    @property
+    def rests_on(self) -> Sequence[Array]:
+        """The events."""
+        return [np.flatnonzero(self.event)]
+
+    def counts(
+        self, groups: Sequence[str | None], earlier: Iterable[tuple[int, Calls]], disclosure: Disclosure | None
+    ) -> Json:
+        """The manual's page on scoring describes each key."""
+        found = {"events": int(self.event.sum()), "competing": int((self.status == COMPETING).sum())}
+        if self.scoring.horizon:
+            found["events_by_horizon"] = int(self.event_by_horizon.sum())
+        if self.p_event is not None:
+            found["called_positive"] = int((self.p_event >= self.scoring.risk_threshold).sum())
+        return found
+
+    def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
+        """Return the curves over time for each third of the risks, and at a horizon those of two classes."""
+        plots = self._over_time(bins_by_rank(self.risk, disclosure, 3), units)
+        if not (self.scoring.horizon and self.follow_up.is_estimable and all(map(len, self.follow_up.sides))):
+            return plots
+        outcome = f"the event by {self.scoring.horizon_in_words}"
+        if self.p_event is not None:
+            return plots + self.risks.plots(disclosure, units, self.scoring.risk_threshold, (outcome, "no such event"))
+        bins = bins_by_rank(self.risk, disclosure)
+        if bins:
+            plots.append(risks.roc_curve(bins, self.follow_up, outcome))
+        return plots
+
+    def _over_time(self, parts: list[Array], units: Units) -> list[Plot]:
+        """Kaplan-Meier curves. Where events compete, those would overstate the risk, so it is the incidence instead."""
+        ticks = self._ticks()
+        if not parts or len(ticks) < 2:
+            return []
+        competes = bool((self.status == COMPETING).any())
+        fewest = FEWEST_PEOPLE * int(np.bincount(units.of_sample).max())
+        curves = [
+            self.only(part)._curve(name, ticks, fewest, rising=competes)
+            for name, part in zip(_RISK_GROUPS[len(parts)], parts, strict=True)
+        ]
+        curves = [curve for curve in curves if curve.x]
+        if not curves:
+            return []
+        axis = f"Time ({self.scoring.time_unit})" if self.scoring.time_unit else "Time"
+        if competes:
+            title = "Cumulative incidence by risk group"
+            return [Plot("incidence", title, axis, "Share with the event", curves, ticks=texts(ticks, 6))]
+        title = "Kaplan-Meier curves by risk group"
+        return [Plot("survival", title, axis, "Share without an event", curves, ticks=texts(ticks, 6))]
+
+    def _ticks(self) -> Array:
+        """Round times from 0 to the last that ten samples outlast. The horizon is one of them, and so are years."""
+        end = float(np.sort(self.time)[-min(FEWEST_PEOPLE, len(self.time))])
+        year = _A_YEAR.get(self.scoring.time_unit or "", math.inf)
+        horizon = self.scoring.horizon
+        step = round_step(end / _MOST_TICKS)
+        if end > 3 * year:
+            step = year * round_step(max(end / year / _MOST_TICKS, 1))
+        if horizon and horizon * _MOST_TICKS >= end:
+            dividing = [horizon / parts for parts in (5, 4, 3, 2, 1) if end * parts / horizon < _MOST_TICKS + 1]
+            step = next((each for each in dividing if each == round(each, 2)), horizon)
+        if not step:
+            return np.zeros(0)
+        return np.array(texts(step * np.arange(end // step + 1), 6), float)
+
+    def _curve(self, name: str, ticks: Array, fewest: int, *, rising: bool) -> Series:
+        """The curve at times that are no sample's own. Between them, and after the last, the ``fewest`` samples end."""
+        between = ticks[1] / _TIMES_BETWEEN_TICKS * np.arange(1, _TIMES_BETWEEN_TICKS * len(ticks))
+        candidates = np.concatenate([ticks[1:], np.array(texts(between), float)])
+        ended = np.searchsorted(np.sort(self.time), candidates, "right")
+        allowed = np.array([0, *ended[large_enough(ended.tolist(), len(self.time), fewest)]])
+        is_known = np.isin(ended, allowed)
+        times, first = np.unique(candidates[is_known], return_index=True)
+        shares = FollowUp(self.time, self.status, math.inf).risk_by(times)
+        at_ticks = zip(ended[: len(ticks) - 1].tolist(), is_known.tolist(), strict=False)
+        at_risk = [len(self.time), *(len(self.time) - gone if known else None for gone, known in at_ticks)]
+        sizes = np.diff(ended[is_known][first], prepend=0).tolist()
+        return Series(name, texts(times, 6), texts(shares if rising else 1 - shares), sizes, at_risk=at_risk)
+
+
+def times_in(targets: Sequence[Any]) -> tuple[Array, Array]:
+    """Return the times and the statuses of some targets."""
+    time, status = np.array(targets, float).T
+    return _tied(time), status
+
+
+def column_at_horizon(calls: Calls, scoring: ScoringSettings) -> str | None:
+    """Return the column that has the risk by the plan's horizon, ``p_event`` or as in ``p_event_365``, if one has."""
+    if not scoring.horizon:
+        return None
+    stated = [name for name in calls if number_in(name.removeprefix("p_event_")) == scoring.horizon]
+    return next((name for name in (*stated, "p_event") if name in calls), None)
+
+
+def terms_of(cells: Sequence[str]) -> Array:
+    """Return a column of numbers as one term, and any other as a term for each value but the first. Missing is NaN."""
+    names, places = np.unique(np.array(cells, object), return_inverse=True)
+    numbers = np.array([number_in(name) for name in names])
+    if np.isfinite(numbers[names != ""]).all():
+        return np.asarray(numbers[places, None])
+    terms = (places[:, None] == np.flatnonzero(names != "")[1:]).astype(float)
+    terms[(names == "")[places]] = np.nan
+    return np.asarray(terms)
+
+
+def _tied(time: Array) -> Array:
+    """Make times equal that differ only by rounding, as 0.1 + 0.2 and 0.3 do. The rule is `aeqSurv`'s, in R."""
+    distinct, places = np.unique(time, return_inverse=True)
+    is_apart = np.diff(distinct, prepend=-np.inf) > _ROUNDING_NOISE * max(distinct.mean(), 1)
+    return np.asarray(distinct[is_apart][np.cumsum(is_apart) - 1][places])
