@@ -18,7 +18,7 @@ from scipy import special, stats
 from ledger._util.types import Array
 from ledger.scoring import compute, intervals, statistics
 from ledger.scoring.compute import ScorerFigures
-from ledger.scoring.metrics import Undefined
+from ledger.scoring.metrics import MetricList, Undefined
 from ledger.scoring.scoreboard import Scoreboard, Whose
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.task import Calls
@@ -70,6 +70,8 @@ class Case(NamedTuple):
     units_for_each: int = 1
     """How many units a set has for each one that its figures rest on."""
     scorer: Callable[[Array, Array], dict[str, float]] | None = None
+    horizon: float | None = None
+    threshold: float | None = None
 
 
 def two_classes(sampler: Sampler, one_in: int, distance: float, positives_spread: float = 1) -> Drawn:
@@ -120,6 +122,37 @@ def survival(sampler: Sampler, error: float) -> Drawn:
     time = sampler.noise() - event
     risks = [size * noise - time for size, noise in zip((error, 1.3 * error), sampler.two_views(), strict=True)]
     return np.column_stack([np.exp(time), event]).tolist(), [{"risk": each.tolist()} for each in risks]
+
+
+def risks(sampler: Sampler) -> Drawn:
+    """About one sample in four is positive. The first model is calibrated, and the second's risks are too extreme."""
+    signal, noise = sampler.noise() - 1.3, sampler.noise()
+    positive = special.ndtr(_shared_chance(sampler)) < special.expit(signal)
+    chances = [special.expit(each) for each in (signal, 1.3 * signal + 0.6 * noise + 0.5)]
+    calls = [{"label": np.where(each >= 0.3, "1", "0").tolist(), "p_1": each.tolist()} for each in chances]
+    return np.where(positive, "1", "0").tolist(), calls
+
+
+def at_a_horizon(sampler: Sampler, competing: float, slope: float) -> Drawn:
+    """About one sample in five is seen to have the event by time 1, and two in five would leave before it.
+
+    ``competing`` is the hazard of another event. The first model is calibrated if its ``slope`` is 1.
+    """
+    signal, noise = 0.8 * sampler.noise(), sampler.noise()
+    event = -np.log(special.ndtr(_shared_chance(sampler))) / np.exp(signal - 1.3)
+    other = sampler.generator.exponential(size=sampler.n) / max(competing, 1e-9)
+    times = np.array([np.minimum(sampler.generator.exponential(2, sampler.n), 2), event, other])
+    calls = []
+    for hazard in (np.exp(slope * signal - 1.3), np.exp(signal + 0.5 * noise - 1.2)):
+        calls.append(
+            {"p_event": np.minimum(hazard / (hazard + competing) * -np.expm1(-hazard - competing), 0.999).tolist()}
+        )
+    return np.column_stack([times.min(axis=0), times.argmin(axis=0)]).tolist(), calls
+
+
+def _shared_chance(sampler: Sampler) -> Array:
+    """A standard normal number, 30% of whose variance a unit's samples share."""
+    return np.sqrt(0.3) * sampler.by_unit() + np.sqrt(0.7) * sampler.generator.normal(size=sampler.n)
 
 
 def text(sampler: Sampler, ease: float) -> Drawn:
@@ -179,6 +212,9 @@ CASES = {
     "regression_skewed": Case("regression", partial(regression, error=0.5, skew=0.5)),
     "survival": Case("survival", partial(survival, error=1.5), 3),
     "survival_near_1": Case("survival", partial(survival, error=0.2), 3),
+    "risks": Case("classification", risks, 4, threshold=0.3),
+    "horizon": Case("survival", partial(at_a_horizon, competing=0, slope=0.6), 5, horizon=1, threshold=0.3),
+    "horizon_competing": Case("survival", partial(at_a_horizon, competing=0.5, slope=1), 6, horizon=1, threshold=0.2),
     "text": Case("text", partial(text, ease=0.3)),
     "text_near_1": Case("text", partial(text, ease=1.7)),
     "masks": Case("segmentation", partial(masks, typical=0.7, missed=0)),
@@ -201,10 +237,12 @@ def scored(case: Case, sampler: Sampler) -> Scoreboard:
             compute.Run(each, _scorer(case, np.array(targets), own)) for each, own in zip(calls, given, strict=True)
         ]
     classes = sorted({"0", "1", *(column[2:] for column in calls[0] if column.startswith("p_"))})
-    settings = ScoringSettings(sampler.n, classes, groups=int(sampler.unit[-1]) + 1, figures=figures)
+    settings = ScoringSettings(
+        sampler.n, classes, int(sampler.unit[-1]) + 1, figures=figures, horizon=case.horizon, threshold=case.threshold
+    )
     truth = compute.Truth(targets, sampler.unit.astype(str).tolist())
     models = {name: [run] for name, run in zip(PAIRS[0], runs, strict=True)}
-    with mock.patch.object(type(task), "metrics", [] if case.scorer else task.metrics):
+    with mock.patch.object(type(task), "metrics", MetricList() if case.scorer else task.metrics):
         found = compute.compute_results(task, settings, truth, models, PAIRS)
         return Scoreboard({name: task.result(each, settings) for name, each in found.items()}, PAIRS)
 
@@ -271,16 +309,18 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--most-sets", type=int, default=1600)
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--every", action="store_true")
     options = parser.parse_args()
-    designs = [f"{size}{kind}" for kind in ("", " groups") for size in SIZES]
+    designs = [f"{size}{kind}" for kind in ("", " groups") for size in options.sizes]
     print(f"| Case | {' | '.join(designs)} | Lowest is of |\n|---|{'--:|' * len(designs)}---|")
-    print(f"| Any share, exactly | {' | '.join(f'{100 * worst_for_a_share(n):.1f}' for n in SIZES)} | | | | | |")
+    shares = " | ".join(f"{100 * worst_for_a_share(n):.1f}" for n in options.sizes)
+    print(f"| Any share, exactly | {shares} |{' |' * (1 + len(options.sizes))}")
     for name in options.cases:
         columns = []
         for grouped in (False, True):
             truth = true_values(CASES[name], grouped=grouped)
-            for size in SIZES:
+            for size in options.sizes:
                 columns.append(coverage(CASES[name], truth, size, options.sets, options.most_sets, grouped=grouped))
         _, lowest = min((share, figure) for column in columns for figure, share in column.items())
         _print_row(name, [min(column.values(), default=None) for column in columns], lowest)

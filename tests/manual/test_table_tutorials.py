@@ -18,7 +18,7 @@ def test_the_readmes_table_gives_numpys_rmse(installed):
     study, printed = follow("../README.md", "A table, in a minute", installed)
     measured, target = load_diabetes(return_X_y=True, scaled=False)
     rmse = np.sqrt(np.mean((10 * measured[:, 2] - 110 - target) ** 2))
-    assert f"\nRMSE {rmse:.5g} (95% interval " in "".join(printed.values())
+    assert f"\nRMSE {rmse:.3g} (95% interval " in "".join(printed.values())
     assert "Predicted against observed" in (study / "report.html").read_text(encoding="utf-8")
 
 

@@ -203,6 +203,8 @@ def test_a_request_asks_no_more_than_the_offer(hospital, north, monkeypatch):
 
     too_much("too-many-freezes", "has 2 freezes", replace(offered, freezes=1), "models: [a, b]")
     too_much("subgroups-not-offered", "subgroups by 'ward'", plan="by: [ward]")
+    too_much("column-not-offered", "`describe` names 'ward'", plan="describe: [ward]")
+    too_much("column-not-offered", "`adjust` names 'ward'", plan="adjust: [ward]")
     too_much("freeze-needs-network", "--network", network=True)
     too_much("freeze-needs-network", "--secret", secrets=["TOKEN"])
     too_much("freeze-too-large", "unpacks to more", replace(offered, request_size=1))

@@ -31,6 +31,7 @@ MOST_FREEZES = 100
 _MAX_FRONT_MATTER = 65_536
 _MAX_DEPTH = 8
 _MOST_COLUMNS = 60
+_MOST_AT_A_SHARE = 6
 
 _DESCRIPTIVE = ("author", "authors", "date", "subtitle", "description", "abstract", "keywords", "tags")
 """What Pandoc, Quarto and notebooks put in front matter. Any other unknown key may be one of ours, mistyped."""
@@ -53,6 +54,7 @@ def parse(data: bytes, filename: str) -> Plan:
         _check_models(plan)
         _check_merges(plan.classes)
         _check_scorer(plan.scorer, plan.figures)
+        _check_shares(plan)
         for prediction in plan.predictions:
             _check_metrics(prediction, plan.figures)
             _check_band(prediction, plan.bands or {})
@@ -385,6 +387,13 @@ def _check_scorer(scorer: str | None, figures: Sequence[str]) -> None:
         specs = [spec for spec in METRICS.values() if spec.name == name and name not in YIELDING]
         if any(spec.arity or not spec.has_interval for spec in specs):
             raise InputError(f"{name} already has a meaning in conditions. Give the scorer's figure another name.")
+
+
+def _check_shares(plan: Plan) -> None:
+    """Enough points of a ROC curve would give away each sample's class."""
+    named = {metric.itself for metric in (*plan.tested, *plan.shown) if metric.spec.at_a_share}
+    if len(named) > _MOST_AT_A_SHARE:
+        raise InputError(f"a plan may name up to {_MOST_AT_A_SHARE} metrics such as sensitivity_at[0.9].")
 
 
 def _check_metrics(prediction: Prediction, figures: Collection[str]) -> None:

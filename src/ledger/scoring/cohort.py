@@ -53,7 +53,7 @@ def _outcomes(task: Task, scoring: ScoringSettings, targets: Sequence[Any]) -> d
     names = sorted({merged.get(name, name) for name in scoring.classes})
     if len(names) > _MOST_OUTCOMES:
         return {}
-    places = {name: names.index(merged.get(name, name)) for name in scoring.classes}
+    places = {name: names.index(merged.get(name, name)) for name in set(targets)}
     numbers = np.fromiter(map(places.__getitem__, targets), np.intp, len(targets))
     return {name: numbers == at for at, name in enumerate(names)}
 

@@ -26,6 +26,7 @@ from ledger.scoring.task import BESIDE_THE_CALL, Calls, Outcomes, Task
 from ledger.scoring.tasks.classification.outcomes import class_scores, merged_names, score_column
 from ledger.scoring.tasks.classification.task import Classification
 from ledger.scoring.tasks.multilabel import Multilabel
+from ledger.scoring.tasks.survival.outcomes import column_at_horizon
 
 MOST_CLASSES_COMPARED = 30
 """With more, a metric of one class is averaged over seeds, or compared between models, only if the plan tests it."""
@@ -213,8 +214,9 @@ def scorer_arguments(
         if scores is not None:
             columns = {name: cells for name, cells in columns.items() if name != score_column(calls)}
             columns["score"] = scores.tolist()
-    if task.name == "survival" and "risk" in columns and not scoring.horizon:
-        columns = {"risk": columns["risk"]}
+    if task.name == "survival":
+        names = {"risk": "risk", "p_event": column_at_horizon(calls, scoring) or ""}
+        columns = {name: calls[written] for name, written in names.items() if written in calls} or columns
     if len(columns) == 1 and not isinstance(task, Multilabel):
         return list(targets), next(iter(columns.values()))
     return list(targets), [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

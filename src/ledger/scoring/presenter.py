@@ -205,7 +205,11 @@ def _easy_places(metric: Metric, values: Sequence[Fraction]) -> int:
         return 3
     if metric.spec.shown_as == "count":
         return 0
-    return max(2 - _power(max(map(abs, values))), 0)
+    power = _power(max(map(abs, values)))
+    places = 2 - power
+    if max(values) > min(values):  # an interval's width shows in two digits, if so many were stored
+        places = min(max(places, 1 - _power(max(values) - min(values))), figures.DIGITS_STORED - 1 - power)
+    return max(places, 0)
 
 
 def _power(value: Fraction) -> int:
@@ -327,7 +331,7 @@ def how_called(result: Result) -> list[str]:
 def threshold_of(result: Result) -> str:
     """Return from where a model's call was positive, as in ``probability 0.3``."""
     if result.threshold is not None:
-        is_a_score = isinstance(result, Score) and classification.log_loss.of() not in result.reported
+        is_a_score = result.data.counts.get("of_a_score")
         return f"{'score' if is_a_score else 'probability'} {result.threshold:.10g}"
     if isinstance(result, Score):
         return "the model's own, since it gave labels"

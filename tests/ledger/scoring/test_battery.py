@@ -1,7 +1,6 @@
 """What must hold of every task and metric. A task joins with an entry in `CASES`, and a metric with its oracle."""
 
 import io
-import itertools
 import json
 import re
 from collections import Counter
@@ -17,14 +16,17 @@ from ledger.scoring import estimators, intervals, presenter
 from ledger.scoring.metrics import POSITIVE, Undefined
 from ledger.scoring.stored import StoredFigure, UnnamedPart
 from ledger.scoring.tasks import TASKS
-from support.scoring import result_of
+from support import clinical, scoring
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:ledger")
 
 WITH_THEIR_OWN_TESTS = {"custom"}
 """It has no metrics, and its calls mean something only to a scorer."""
 LINEAR = {"c_index", "calibration_slope", "calibration_intercept"}
+LINEAR |= {"uno_c", "hazard_ratio", "hazard_ratio_per_unit", "ici"}
 """A resampling gives these only to the first order."""
+NEVER_PERFECT = LINEAR - {"c_index", "uno_c"} | {"oe_ratio", "net_benefit", "net_benefit_all", "observed_risk"}
+HORIZON = 12.5
 
 
 def classes(generator, n, noise, k):
@@ -52,6 +54,13 @@ def times(generator, n, noise):
     event = generator.random(n) < 0.7
     risk = noise * generator.integers(0, 40, n) - 2 * time + event
     return np.column_stack([time, event]).tolist(), {"risk": risk.tolist()}
+
+
+def chances(generator, n, noise, competing=0):
+    time = generator.integers(0, 22, n)
+    status = generator.choice(3, n, p=[0.25, 0.75 - competing, competing])
+    chance = special.expit((generator.integers(0, 60, n) - 2 * time - 5) / 15)
+    return np.column_stack([time, status]).tolist(), {"p_event": chance.tolist()}
 
 
 def answers(generator, n, noise):
@@ -114,6 +123,7 @@ def class_oracles(y, calls):
     odds = special.logit(p[:, 1])
     terms = np.array([np.ones(len(y)), odds])
     (npv, ppv), (specificity, sensitivity), (_, f1), _ = sk.precision_recall_fscore_support(y, said)
+    found |= clinical.of_two_classes(has[:, 1] == 1, p[:, 1], np.array(said) == "1")
     return found | {
         "npv": npv,
         "ppv": ppv,
@@ -145,14 +155,9 @@ def number_oracles(y, calls):
 
 
 def time_oracles(y, calls):
-    pairs = [
-        (np.sign(risk - other_risk) + 1) / 2
-        for ((time, event), risk), ((other, ended), other_risk) in itertools.permutations(
-            zip(y, calls["risk"], strict=True), 2
-        )
-        if event and (time < other or (time == other and not ended))
-    ]
-    return {"c_index": np.mean(pairs)}
+    if "risk" in calls:
+        return clinical.of_survival(*np.array(y).T, np.array(calls["risk"]))
+    return clinical.at_a_horizon(*np.array(y).T, np.array(calls["p_event"]), HORIZON)
 
 
 def answer_oracles(y, calls):
@@ -170,9 +175,15 @@ CASES = {
     "multilabel": ("multilabel", labels, label_oracles),
     "regression": ("regression", numbers, number_oracles),
     "survival": ("survival", times, time_oracles),
+    "horizon": ("survival", chances, time_oracles),
+    "competing": ("survival", lambda *args: chances(*args, competing=0.15), time_oracles),
     "segmentation": ("segmentation", stripes, mask_oracles),
     "text": ("text", answers, answer_oracles),
 }
+
+
+def result_of(task, targets, calls, *more, **terms):
+    return scoring.result_of(task, targets, calls, *more, **terms, horizon=HORIZON if "p_event" in calls else None)
 
 
 class Case:
@@ -244,9 +255,11 @@ def test_weights_equal_repetition(name):
     result = case.result()
     outcomes = TASKS[case.task].outcomes(case.targets, case.calls, result.scoring)
     for metric in result.reported:
-        found = intervals.value_of(metric.spec.estimate(outcomes), np.array([weights, weights], float))
-        slack = float(result.stored(metric).error) / 8 if metric.name in LINEAR else 1e-9
-        assert found == pytest.approx(expected[metric.name], abs=slack), metric
+        found = intervals.value_of(
+            metric.spec.estimate(outcomes, *metric.arguments), np.array([weights, weights], float)
+        )
+        slack = float(result.stored(metric).error) / 8 if metric.name in LINEAR or "p_event" in case.calls else 1e-9
+        assert found == pytest.approx(expected[str(metric)], abs=slack), metric
 
 
 @pytest.mark.parametrize("precision", [False, True])
@@ -289,9 +302,10 @@ def test_order_does_not_matter(name):
     )
 
 
+@pytest.mark.parametrize("name", sorted(set(CASES) - {"horizon", "competing"}))
 def test_a_perfect_model_is_perfect_but_not_certainly(name):
     result = Case(name, noise=0).result()
-    for metric in (each for each in result.reported if each.name not in LINEAR - {"c_index"}):
+    for metric in (each for each in result.reported if each.name not in NEVER_PERFECT):
         is_loss = metric.spec.bounds[1] > 1
         assert result.value(metric) == (0 if is_loss else 1), metric
         ends = result.interval_of(metric)
@@ -349,7 +363,8 @@ def test_no_bin_or_part_is_under_ten_or_leaves_under_ten(name, n):
     cells = generator.choice(list("abcd"), n, p=[0.6, 0.3, 0.07, 0.03]).tolist()
     stored = Case(name, n).result(groups=cells, by={"site": cells}).data
     partitions = [[each.evaluation.n for each in stored.subgroups], [each.n for each in stored.each_group]]
-    partitions += [[size for series in plot.series for size in series.n] for plot in stored.plots]
+    for plot in stored.plots:  # both outcomes' series of `risks` have the same bins
+        partitions.append([size for series in plot.series[plot.kind == "risks" :] for size in series.n if size])
     for sizes in filter(None, partitions):
         assert min(sizes) >= 10 and not 0 < n - sum(sizes) < 10
 
@@ -406,7 +421,7 @@ def test_forged_results_are_refused(name):
         {"each_group": [UnnamedPart(85, {})]},
         {"each_group": [UnnamedPart(90, {metric: "a name"})]},
     ]
-    if honest.counts:
+    if "confusion" in honest.counts:
         changes += [{"subgroups": [part, part]}, {"figures": honest.figures | {"recall[1]": StoredFigure("1/90")}}]
     for change in changes:
         forged = TASKS[CASES[name][0]].result(msgspec.structs.replace(honest, **change), result.scoring)

@@ -150,10 +150,10 @@ def test_a_look_prints_its_positive_class_and_the_threshold_from_which_it_is_cal
     both = {"p_0": [0.75, 0.5, 0.25], "p_1": [0.25, 0.5, 0.75]}
     calls = read({name: both[name] for name in columns}, "01")
     assert calls["label"] == list("011")
-    printed = next(presenter.overview(result_of("classification", "011", calls)))
+    printed = list(presenter.overview(result_of("classification", "011", calls)))
     assert "Positive class: 1. Threshold: probability 0.5" in repr(printed)
     own = result_of("classification", "011", calls | {"label": list("111")})
-    assert own.threshold is None and "Threshold: the model's own" in repr(next(presenter.overview(own)))
+    assert own.threshold is None and "Threshold: the model's own" in repr(list(presenter.overview(own)))
 
 
 def test_a_score_of_another_meaning_is_not_ranked(read):

@@ -186,8 +186,9 @@ def test_a_sample_without_usable_probabilities_leaves_their_predictions_untested
 def test_every_metric_of_a_look_has_a_value():
     calls = [Call(label, None, {"A": 1 - p, "B": p}) for label, p in zip("AABB", (0.1, 0.6, 0.4, 0.8), strict=True)]
     score = scored("AABB", calls, earlier=[(0, "AAAA")], positive="B")
-    forms = [*(spec.form.replace("[C]", "[A]") for spec in TASKS["classification"].metrics), "figure[NAME]"]
-    assert [form for form in forms if isinstance(score.value(parse_metric(form)), Undefined)] == ["figure[NAME]"]
+    forms = [spec.form.replace("[C]", "[A]").replace("[S]", "[0.9]") for spec in TASKS["classification"].metrics]
+    lacking = [form for form in (*forms, "figure[NAME]") if isinstance(score.value(parse_metric(form)), Undefined)]
+    assert lacking == ["ici", "figure[NAME]"]  # a spline passes through four samples
     assert score.value(parse_metric("p")) == Fraction(1, 2)
 
 

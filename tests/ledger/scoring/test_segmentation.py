@@ -15,6 +15,7 @@ from ledger.errors import UsageError
 from ledger.images import masks
 from ledger.images.masks import IGNORED, MaskValues, written
 from ledger.scoring.disclosure import Disclosure
+from ledger.scoring.intervals import Units
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.tasks.segmentation import Segmentation, compare
 from support.scoring import result_of
@@ -101,7 +102,7 @@ def test_two_empty_masks_are_left_out_unless_the_plan_is_from_before_format_3():
     pairs = ([empty, empty, full], {"mask": [empty, full, empty]})
     scores = Segmentation().outcomes(*pairs, ScoringSettings(3))
     assert np.isnan(scores.whole[0]).all() and scores.whole[1:].tolist() == [[0, 0, 5], [0, 0, 5]]
-    assert scores.plots(Disclosure([None] * 3)) == []
+    assert scores.plots(Disclosure([None] * 3), Units([None] * 3)) == []
     assert Segmentation().outcomes(*pairs, ScoringSettings(3, former_metrics=True)).whole[0].tolist() == [1, 1, 0]
 
 

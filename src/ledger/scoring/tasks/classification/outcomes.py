@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from ledger._util.text import loose, respellings
 from ledger._util.types import Array, Json, np
@@ -150,6 +150,14 @@ def cuts_a_score(calls: Calls, scoring: ScoringSettings) -> bool:
     return scoring.score_threshold is not None and score_column(calls) is not None and not named_in(calls)
 
 
+def _cut_by_the_plan(calls: Calls, scoring: ScoringSettings) -> Literal["probability", "score"] | None:
+    if cuts_a_score(calls, scoring):
+        return "score"
+    if scoring.threshold is not None and named_in(calls):
+        return "probability"
+    return None
+
+
 def called_at_threshold(calls: Calls, scoring: ScoringSettings) -> list[str] | None:
     """Return each sample's label under the plan's own ``threshold``, or None if that does not apply to this model.
 
@@ -202,7 +210,8 @@ class Classes(Outcomes):
     route: Array | None
     threshold: float | None = THRESHOLD
     """The probability at which net benefit is judged. None if the plan's threshold is for a score."""
-    is_cut_from_a_score: bool = False
+    plans_threshold_cuts: Literal["probability", "score"] | None = None
+    """What the plan's own threshold was applied to, if to anything."""
 
     @classmethod
     def of(cls, labels: Sequence[str], calls: Calls, scoring: ScoringSettings) -> Classes:
@@ -235,7 +244,7 @@ class Classes(Outcomes):
             ranking,
             np.array([route or "" for route in calls["route"]], object) if "route" in calls else None,
             None if cuts_a_score(calls, scoring) or why_no_risk_threshold(scoring) else scoring.risk_threshold,
-            cuts_a_score(calls, scoring),
+            _cut_by_the_plan(calls, scoring),
         )
 
     @property
@@ -345,6 +354,7 @@ class Classes(Outcomes):
             "invalid": self._by_class(self.called == len(self.names) - 1),
             "positive": None if self.positive is None else self.names[self.positive],
             "at_threshold": self._are_called_at_threshold(),
+            "of_a_score": self.plans_threshold_cuts == "score",
             "versus": versus[0],
             "routes": [
                 {
@@ -379,7 +389,7 @@ class Classes(Outcomes):
 
     def _are_called_at_threshold(self) -> bool:
         """True if the positive class was called for just the samples that reach the threshold."""
-        if self.is_cut_from_a_score:
+        if self.plans_threshold_cuts:
             return True
         if self.positive is None or self.probability is None or self.threshold is None:
             return False

@@ -1,0 +1,310 @@
+"""Thresholds, horizons, adjustment, gaps between subgroups and the cohort's table, with the slips that people make."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from ledger.errors import InputError
+from ledger.protocol.plan_files import parse
+from ledger.scoring import cohort, cohort_table, estimators, intervals
+from ledger.scoring.disclosure import Disclosure
+from ledger.scoring.follow_up import FollowUp
+from ledger.scoring.settings import ScoringSettings
+from ledger.scoring.tasks import TASKS
+from support import clinical
+from support.custody import author, custodian
+from support.scoring import result_of
+from support.tables import READ, WRITE, write_table
+
+SURVIVAL = ("--id", "patient", "--task", "survival", "--target", "days,died")
+CLASSES = ("--id", "patient", "--target", "died", "--withhold", "days")
+
+
+def patients(n=200):
+    generator = np.random.default_rng(0)
+    signal = generator.normal(size=n)
+    event = 100 * generator.exponential(np.exp(-signal))
+    end = generator.uniform(20, 300, n)
+    return [
+        {
+            "patient": f"P{at}",
+            "days": round(min(event[at], end[at])),
+            "died": int(event[at] < end[at]),
+            "guess": round(1 - np.exp(-np.exp(signal[at] + generator.normal(0, 0.5))), 4) * 0.98 + 0.01,
+            "age": int(60 + 5 * signal[at] + generator.integers(-15, 15)),
+            "sex": "FMM"[at % 3],
+        }
+        for at in range(n)
+    ]
+
+
+class Study:
+    def __init__(self, bench, options):
+        self.bench = bench
+        self.rows = patients()
+        bench("seal", write_table(bench.root / "cohort.csv", self.rows), *options)
+
+    def column(self, name):
+        return np.array([row[name] for row in self.rows])
+
+    def plan(self, terms, name="p", code=0):
+        Path(f"plans/{name}.md").write_text(f"---\n{terms}\n---\nWhy.\n")
+        return self.bench("plan", "add", f"plans/{name}.md", code=code)
+
+    def freeze(self, call, name="v1"):
+        Path(f"{name}.py").write_text(READ + WRITE.format(id="patient", call=call))
+        self.bench("freeze", f"{name}.py", "--name", name, "--run", f"python -S {name}.py {{inputs}} {{output}}")
+
+    def look(self, terms, call):
+        self.plan(terms)
+        self.freeze(call)
+        return self.bench.json("look")
+
+    def rescore(self, terms):
+        self.plan(terms, "again")
+        return self.bench.json("rescore", "sealed:0", "--plan", "again", "--reason", "Asked.")
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ("horizon: 5 years", "in the set's unit of time"),
+        ("horizon: 1,825", "one plain number"),
+        ("horizon: -1", "after 0"),
+        ("threshold: high", "0.3 or 30%"),
+        ("threshold: nan", "0.3 or 30%"),
+        ("time_unit: fortnights", "'days'"),
+        ("metrics: [auroc.low]", "metrics alone"),
+        ("metrics: auroc, brier", "square brackets"),
+        ("metrics: [net_benfit]", "Did you mean net_benefit"),
+        ("metrics: [sensitivity_at[90]]", "up to 1"),
+        (f"metrics: [{', '.join(f'sensitivity_at[0.{at}]' for at in range(1, 8))}]", "up to 6"),
+        ("predictions: [{when: sensitivity.gap > 0}]", "Name it, as in where"),
+    ],
+)
+def test_a_slip_in_a_plan_is_named(terms, cause):
+    with pytest.raises(InputError, match=cause):
+        parse(f"---\n{terms}\n---\n".encode(), "p.md")
+
+
+def test_a_plans_numbers_have_one_meaning_however_they_are_typed():
+    terms = (
+        "threshold: 30 %\nhorizon: 1825,0\ntime_unit: Day\nmetrics: [AUROC, sensitivity_at[95%], 'specificity_at[.80]']"
+    )
+    plan = parse(f"---\n{terms}\n---\n".encode(), "p.md")
+    assert (plan.threshold, plan.horizon, plan.time_unit) == ("0.3", "1825", "days")
+    assert plan.metrics == ("auroc", "sensitivity_at[0.95]", "specificity_at[0.8]")
+
+
+def test_a_plan_that_does_not_fit_the_follow_up_is_refused_at_once(bench):
+    study = Study(bench, SURVIVAL)
+    refused = {
+        "horizon: 1825": "past the follow-up",
+        "horizon: 0.1": "too early",
+        "threshold: 0.3": "a `horizon` too",
+        "horizon: 100\nthreshold: 30": "no probability",
+        "predictions: [{when: auroc > 0.6}]": "Give the plan a `horizon`",
+        "metrics: [brier]": "Give the plan a `horizon`",
+        "adjust: [stage]": "adjusts for 'stage'",
+        "describe: [patient]": "tells who each person is",
+        "by: [sex]\npredictions: [{where: {sex: M}, when: c_index.gap > 0}]": "the largest subgroup",
+    }
+    for terms, cause in refused.items():
+        assert cause in " ".join(study.plan(terms, code=1).stderr.split()), terms
+    assert bench.kinds() == ["init", "seal"]
+
+
+def test_a_horizon_is_checked_at_the_look_if_the_plan_came_before_the_set(bench):
+    Path("plans/p.md").write_text("---\nhorizon: 1825\n---\nWhy.\n")
+    bench("plan", "add", "plans/p.md")
+    Study(bench, SURVIVAL).freeze('"p_event": row["guess"]')
+    assert "past the follow-up" in bench("look", code=1).stderr
+    assert "look" not in bench.kinds()
+
+
+def test_a_risk_by_one_time_is_not_taken_for_that_by_another(bench):
+    study = Study(bench, SURVIVAL)
+    first = study.look("horizon: 100", '"p_event": row["guess"], "p_event_50": float(row["guess"]) / 2')
+    days, died, guess = map(study.column, ("days", "died", "guess"))
+    assert first["oe_ratio"] == pytest.approx(clinical.aalen_johansen(days, died, 100) / guess.mean(), rel=1e-4)
+    sooner = study.rescore("horizon: 50")
+    assert sooner["oe_ratio"] == pytest.approx(2 * clinical.aalen_johansen(days, died, 50) / guess.mean(), rel=1e-4)
+    Path("plans/later.md").write_text("---\nhorizon: 150\n---\nWhy.\n")
+    bench("plan", "add", "plans/later.md")
+    later = bench.json("rescore", "sealed:0", "--plan", "later", "--reason", "Asked.")
+    assert later["auroc"] > 0.7 and later["brier"] is None and "p_event" in later["undefined"]["brier"]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ('"risk": row["guess"]', "did not give p_event"),
+        ('"risk": row["guess"], "p_event": 1 - float(row["guess"])', "not of survival"),
+        ('"p_event": 100 * float(row["guess"])', "no probability"),
+    ],
+)
+def test_a_model_that_cannot_be_calibrated_spends_nothing(bench, call, cause):
+    study = Study(bench, SURVIVAL)
+    study.plan("horizon: 100\npredictions: [{when: brier < 0.25}]")
+    study.freeze(call)
+    assert cause in " ".join(bench("look", code=1).stderr.split())
+    assert "result" not in bench.kinds()
+
+
+def test_hazard_ratios_are_adjusted_for_numbers_and_categories_among_complete_cases():
+    rows = patients()
+    days, died, guess, age = (np.array([row[name] for row in rows]) for name in ("days", "died", "guess", "age"))
+    ward = np.array(["east", "north", "west", ""])[np.arange(200) % 7 % 4]
+    settings = ScoringSettings(200, adjust=["age", "ward"])
+    times = TASKS["survival"].outcomes(np.column_stack([days, died]).tolist(), {"risk": guess.tolist()}, settings)
+    fit = times.with_columns({"age": list(map(str, age)), "ward": ward.tolist()}).hazard
+    terms = np.column_stack([guess, age, ward == "north", ward == "west"])
+    assert fit.coefficient == pytest.approx(clinical.cox(days[ward != ""], died[ward != ""] == 1, terms[ward != ""]))
+    assert times.with_columns({"age": list(map(str, 3 * guess)), "ward": ward.tolist()}).hazard is None
+
+
+def test_follow_up_that_was_cut_at_the_horizon_loses_nobody():
+    time = np.array([*range(1, 21), *[30] * 20])
+    follow_up = FollowUp(time, (time < 30).astype(int), 30)
+    assert follow_up.is_estimable and follow_up.risk == 0.5 and (follow_up.weight == 1).all()
+
+
+def test_the_plans_threshold_overrules_labels_until_a_rescoring_drops_it(bench):
+    study = Study(bench, CLASSES)
+    call = '"p_1": row["guess"], "label": "" if row["age"] == "60" else int(float(row["guess"]) > 0.8)'
+    found = study.look("threshold: 0.3", call)
+    died, guess, called = study.column("died") == 1, study.column("guess"), study.column("age") != 60
+    assert found["abstained"] == (~called).sum() > 0
+    assert found["threshold"] == 0.3
+    assert found["sensitivity"] == np.mean((called & (guess >= 0.3))[died])
+    assert study.rescore("title: As the model has it")["sensitivity"] == np.mean((called & (guess > 0.8))[died])
+
+
+def test_a_threshold_cuts_a_lone_score(bench):
+    study = Study(bench, CLASSES)
+    found = study.look("threshold: 60", '"score": row["age"]')
+    assert found["sensitivity"] == np.mean(study.column("age")[study.column("died") == 1] >= 60)
+    assert found["net_benefit"] is None
+    assert "Threshold: score 60" in bench("show", "sealed:0").stdout
+
+
+def test_a_probability_is_not_applied_to_a_comparators_score(bench):
+    study = Study(bench, CLASSES)
+    study.plan("threshold: 0.3\nmodels: [full, points]")
+    study.freeze('"p_1": row["guess"]', "full")
+    study.freeze('"score": row["age"]', "points")
+    full, points = bench.json("look")["models"].values()
+    assert "sensitivity" in full and "sensitivity" not in points and "sensitivity_at[0.9]" in points
+
+
+def test_a_scorers_figure_keeps_the_name_that_a_metric_has_since_taken(bench):
+    study = Study(bench, SURVIVAL)
+    Path("score.py").write_text("def score(targets, calls):\n    return {'events': [7.5] * len(calls), 'ici': calls}\n")
+    terms = "scorer: score.py:score\nfigures: [events, ici]\npredictions: [{when: [events > 7.25, ici.high < 5]}]"
+    found = study.look(terms, '"risk": row["age"]')
+    assert found["models"]["v1"]["ici"]["value"] == pytest.approx(study.column("age").mean())
+    assert [each["holds"] for each in found["verdicts"][0]["conditions"]] == [True, False]
+    assert "7.5" in bench("claim", "add", "It is {events}.", "--look", "sealed:0").stdout
+    bench("verify")
+
+
+def test_a_gap_between_subgroups_has_newcombes_interval():
+    """Example (a) of Newcombe, Statistics in Medicine 17, 1998: 56/70 minus 48/80 is 0.0524 to 0.3339."""
+    labels = ["1"] * 56 + ["0"] * 14 + ["1"] * 48 + ["0"] * 32
+    by = {"sex": ["F"] * 70 + ["M"] * 80}
+    result = result_of("classification", ["1"] * 150, {"label": labels}, by=by, classes=["1"])
+    women, men = result.summary()["subgroups"]
+    assert women["gaps"]["accuracy"] == pytest.approx({"value": 0.2, "low": 0.0524, "high": 0.3339}, abs=5e-5)
+    assert (women["compared_with"], men["gaps"]) == ("M", {})
+
+
+def test_a_gap_can_be_predicted_and_claimed(bench):
+    study = Study(bench, CLASSES)
+    found = study.look("predictions: [{where: {sex: F}, when: sensitivity.gap.low > -0.5}]", '"p_1": row["guess"]')
+    women, men = (each["metrics"]["sensitivity"]["value"] for each in found["subgroups"])
+    assert found["verdicts"][0]["verdict"] == "supported"
+    claim = bench("claim", "add", "By {sensitivity.gap where sex=F}.", "--look", "sealed:0").stdout
+    assert f"By {women - men:.1%}." in claim
+
+
+def test_the_shortcut_for_a_sensitivity_of_very_many_has_the_same_value_and_error(monkeypatch):
+    generator = np.random.default_rng(0)
+    is_case = generator.random(6000) < 0.3
+    score = is_case + generator.normal(size=6000)
+    weights = np.vstack([np.ones(6000), *intervals.Units([None] * 6000).draws(300)])
+    exact = estimators.sensitivity_at(score, is_case, 0.9).function(weights)
+    monkeypatch.setattr(estimators, "MOST_RESAMPLED_EXACTLY", 0)
+    quick = estimators.sensitivity_at(score, is_case, 0.9).function(weights)
+    assert quick[0] == pytest.approx(exact[0]) and quick.std() == pytest.approx(exact.std(), rel=0.2)
+
+
+def test_the_pictures_of_two_classes_are_right_at_their_points():
+    generator = np.random.default_rng(0)
+    p = special.expit(generator.normal(-1, 1, 4000))
+    is_case = generator.random(4000) < 0.8 * p
+    calls = {"p_1": p.tolist(), "label": np.where(p >= 0.33, "1", "0").tolist()}
+    plots = result_of("classification", np.where(is_case, "1", "0").tolist(), calls, threshold=0.33).data.plots
+    roc, calibration, decision, risks = plots
+    thresholds = list(map(float, decision.series[0].x))
+    benefits = [np.mean((p >= t) * (is_case - ~is_case * t / (1 - t))) for t in thresholds]
+    assert 0.33 in thresholds and list(map(float, decision.series[0].y)) == pytest.approx(benefits, rel=5e-3)
+    assert float(roc.series[0].y[0]) == pytest.approx(np.mean(p[is_case] >= thresholds[-1]), rel=5e-3)
+    x, low, high = (
+        np.array(each, float) for each in (calibration.smooth.x, calibration.smooth.low, calibration.smooth.high)
+    )
+    assert np.mean((low < 0.8 * x) & (0.8 * x < high)) > 0.8 and np.mean(high < x) > 0.6
+    assert float(risks.series[0].y[0]) == pytest.approx(np.mean(p[is_case] < float(risks.series[0].x[0])), rel=5e-3)
+
+
+def described(targets, groups=None, **columns):
+    groups = groups or [None] * len(targets)
+    settings = ScoringSettings(len(targets), sorted(set(targets)))
+    found = cohort.describe(TASKS["classification"], settings, targets, groups, columns, Disclosure(groups))
+    return {(row.column, row.name or row.kind): row.cells for row in found.rows if row.column}
+
+
+def test_the_cohort_names_no_rare_value_and_gives_no_small_count():
+    targets = ["0"] * 60 + ["1"] * 60
+    blood = ["A"] * 30 + ["B"] * 27 + ["AB"] * 3 + ["A"] * 25 + ["B"] * 15 + ["AB"] * 20
+    rows = described(targets, blood=blood, disease=["gout"] * 117 + ["Fabry"] * 3, age=["", *map(str, range(119))])
+    assert [[cell[:1] for cell in rows["blood", name]] for name in ("A", "B", "AB")] == [
+        [["55"], ["30"], ["25"]],
+        [["42"], [], []],  # or else the three could be found by subtraction
+        [["23"], [], []],
+    ]
+    assert "Fabry" not in str(rows) and rows["disease", "others"] == [[], [], []]
+    assert rows["age", "missing"] == [[], [], []]
+    assert rows["age", "quartiles"][0] == ["29.5", "59", "88.5"]
+
+
+def test_the_cohort_counts_patients_where_a_column_is_theirs():
+    groups = [f"P{at}" for at in range(60) for _ in range(1 + 5 * (at < 30))]
+    number = [int(group[1:]) for group in groups]
+    rows = described(
+        [str(at % 2) for at in number], groups, sex=["FM"[at < 30] for at in number], age=[*map(str, number)]
+    )
+    assert rows["sex", "M"] == [["30", "60"], ["15", "30"], ["15", "30"]]
+    assert rows["age", "quartiles"][0][1] == "29.5"
+
+
+def test_a_cohorts_table_is_shown_with_one_number_of_decimals():
+    result = result_of("regression", stats.norm.ppf(np.arange(1, 40) / 40).tolist(), {"value": list(range(39))})
+    table, *_ = cohort_table.blocks(result)
+    assert table.rows[1] == ["Outcome, median (quartiles)", "0.0000 (-0.6361 to 0.6361)"]
+
+
+def test_a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up(cli, tmp_path):
+    hospital = custodian(cli, tmp_path, rows=patients(), seal=SURVIVAL, offer=("--by", "age,sex"))
+    north = author(cli, tmp_path, hospital)
+    north.plan("horizon: 1825").freeze(call='"p_event": row["guess"]')
+    north.submit()
+    hospital("accept", north.request, "-o", north.receipt, code="request-refused")
+    assert "(horizon)" in north("receive", north.receipt, code="request-refused").stderr
+    north.plan("horizon: 100\ndescribe: [age, sex]\nadjust: [age]", options=("--amend", "It is in days."))
+    north.freeze("v2", call='"p_event": row["guess"]')
+    found = north.exchange(hospital, "--freeze", "v2").json()
+    ages = next(row for row in found["cohort"]["rows"] if row["column"] == "age")
+    assert ages["all"]["median"] == np.median([row["age"] for row in patients()])
+    assert found["standing"] == "confirmatory" and found["hazard_ratio"] > 1
