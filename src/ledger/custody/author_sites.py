@@ -16,7 +16,8 @@ from ledger.protocol import custody_rules, kinds
 from ledger.protocol.custody_payloads import Offer, ReceiptReceived, SiteAdded, answer_in_words
 from ledger.protocol.records import Recorded, SampleSet, Site, Submission
 from ledger.protocol.study import Study
-from ledger.scoring import presenter
+from ledger.reports import wording
+from ledger.scoring import cohort_table, presenter
 from ledger.workflow.project import Project
 
 
@@ -132,7 +133,8 @@ def _check_it_can_be_shown(study: Study, received: ReceiptReceived) -> None:
             canonical(LookResult(trial, look).to_json())
             list(LookResult(trial, look).blocks("subgroups"))
             for score in look.scoreboard.results.values():
-                _ = [presenter.in_brief(score), *presenter.tables(score)]
+                _ = [presenter.in_brief(score), *presenter.performance(score), *presenter.breakdowns(score)]
+                _ = [wording.events(score), *cohort_table.blocks(score)]
     except Exception:
         raise VerificationError("its result has figures that cannot be read.") from None
 

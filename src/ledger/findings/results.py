@@ -14,6 +14,7 @@ from ledger.execution import process
 from ledger.findings import references
 from ledger.protocol import payloads, standings
 from ledger.protocol.payloads import CallsCommitted
+from ledger.protocol.plans import Plan
 from ledger.protocol.records import Analysis, Freeze, Look, SampleSet
 from ledger.protocol.standings import Place, Standing
 from ledger.protocol.study import Study
@@ -32,9 +33,11 @@ class LookChecks(payloads.Part, frozen=True):
     earlier_use: payloads.EarlierUse | None
     """The author's statement on whether the samples were used before they were sealed."""
     training_overlap_checked: bool
-    """True if the freeze said what the model was trained on."""
+    """True if every freeze said what its model was trained on."""
     groups_checked: bool
     """True if every training sample and every sample of the set had a group."""
+    overlap_checked_by: dict[str, Literal["groups", "samples"] | None]
+    """For each model: whether its training data were compared with the set by group too, by sample alone, or not."""
     trained_on_samples: int
     """How many of the set's samples the model was trained on."""
     accepted_overlap: list[payloads.AcceptedOverlap]
@@ -101,7 +104,7 @@ class LookResult:
             yield from cohort_table.blocks(self.score)
         if self.score.data.withheld:
             yield Text(presenter.withheld(self.score))
-        yield from _verdict_blocks(self.verdicts, name_models=bool(look.terms.models))
+        yield from _verdict_blocks(self.verdicts, look.terms)
 
     def _opening(self) -> Iterator[str]:
         look = self.look
@@ -181,6 +184,11 @@ class LookResult:
             entered = [freeze.data for freeze in freezes]
             sets = self.study.sets
         trainings = [each.training for each in entered]
+        training_of = dict(zip(freezes, trainings, strict=False))
+        checked_by = {
+            name: _overlap_checked_by([training_of.get(freeze) for freeze in seeds], look.set_then)
+            for name, seeds in look.lineup.models.items()
+        }
         releases = [each.release for each in self.study.sets if each.release and each.release.seq < look.seq]
         accepted = [each.data.accepted for each in sets]
         accepted += [*(each.accepted for each in entered), *(each.data.accepted for each in releases)]
@@ -189,6 +197,7 @@ class LookResult:
             earlier_use=look.set.earlier_use,
             training_overlap_checked=all(trainings),
             groups_checked=all(each and each.grouped for each in trainings) and not look.set_then.data.ungrouped,
+            overlap_checked_by=checked_by,
             trained_on_samples=max(self.study.shared(look.set, freeze) for freeze in freezes),
             accepted_overlap=[each for each in accepted if each] if look.set.was_sealed else [],
             accepted_versions=[each.data.accepted for each in attempts if each.data.accepted],
@@ -293,7 +302,8 @@ class AnalysisResult:
         yield Text(f"Analysis {analysis.id} ({analysis.status}): {self.standing}\n{shlex.join(analysis.data.command)}")
         if self.figures:
             yield Table(("Figure", "Value"), list(self.figures.items()), 1)
-        yield from _verdict_blocks(self.verdicts)
+        if analysis.plan:
+            yield from _verdict_blocks(self.verdicts, analysis.plan.terms)
 
     @property
     def standing(self) -> Standing:
@@ -381,9 +391,21 @@ def measure_of(samples: SampleSet) -> str:
     return "the scorer's"
 
 
-def _verdict_blocks(found: list[Json], *, name_models: bool = False) -> Iterator[Block]:
+def _overlap_checked_by(
+    trainings: list[payloads.TrainingData | None], samples: SampleSet
+) -> Literal["groups", "samples"] | None:
+    if not all(trainings):
+        return None
+    if all(each and each.grouped for each in trainings) and not samples.data.ungrouped:
+        return "groups"
+    return "samples"
+
+
+def _verdict_blocks(found: list[Json], terms: Plan) -> Iterator[Block]:
+    predictions = {prediction.id: prediction for prediction in terms.predictions}
     lines = []
     for verdict in found:
+        name_models = bool(terms.models) and "model" in verdict
         line = verdict["id"]
         if name_models:
             line += " (primary)" if verdict["primary"] else " (secondary)"
@@ -394,7 +416,8 @@ def _verdict_blocks(found: list[Json], *, name_models: bool = False) -> Iterator
             line += f": {verdict['text']}"
         lines.append(line)
         lines += [f"  {tested['condition']}: {tested['shown'] or tested['reason']}" for tested in verdict["conditions"]]
-        if p_in_words(verdict):
-            lines.append(f"  {p_in_words(verdict)}")
+        p = p_in_words(verdict, predictions[verdict["id"]])
+        if p:
+            lines.append(f"  {p}")
     if lines:
         yield Text("\n".join(lines))

@@ -1,12 +1,13 @@
-"""Whether a plan's predictions held."""
+"""Whether a plan's predictions held, and how to say so."""
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from ledger._util.figures import decimal, p_value, stored
+from ledger._util.figures import decimal, exact, p_value, stored
 from ledger.protocol.plans import Condition, Plan, Prediction
+from ledger.scoring import presenter
 from ledger.scoring.metrics import Metric, Undefined, Value, figure_value
 from ledger.scoring.scoreboard import Scoreboard, Whose
 
@@ -63,24 +64,6 @@ def _adjust(secondary: list[dict[str, Any]]) -> None:
         verdict["p_holm"] = float(stored(adjusted))
 
 
-def whose_in_words(verdict: Mapping[str, Any]) -> str:
-    """Return what a look's verdict judged, as in ``full against base where site=va``. It is empty for an analysis."""
-    where = next(iter(verdict.get("where", {}).items()), None)
-    return str(Whose(verdict.get("model"), verdict.get("against"), where)).removeprefix("of ")
-
-
-def p_in_words(verdict: Mapping[str, Any]) -> str:
-    """Return ``p = 0.013 (Holm 0.026) for no difference`` if a verdict compares two models, or else nothing."""
-    if verdict.get("p") is None:
-        return ""
-    words = f"p = {p_value(verdict['p'])}"
-    if verdict["p_holm"] is not None:
-        words += f" (Holm {p_value(verdict['p_holm'])})"
-    if verdict["margin"]:
-        return f"{words} against the margin {verdict['margin']:g}"
-    return f"{words} for no difference"
-
-
 def figure_verdicts(predictions: Sequence[Prediction], figures: dict[str, str]) -> list[dict[str, Any]]:
     """A logged analysis's verdict on each prediction."""
     return [_verdict(prediction, lambda metric: figure_value(metric, figures)) for prediction in predictions]
@@ -132,3 +115,91 @@ def _beside_threshold(condition: Condition, value: Fraction) -> str:
         if condition.holds(Fraction(decimal(value, places + 2))) == condition.holds(value):
             break
     return condition.metric.shown(value, places)
+
+
+# In words
+
+_COMPARISONS = {">": "exceeds", ">=": "is at least", "<": "is below", "<=": "is at most", "==": "is", "!=": "is not"}
+_ENDS = {
+    None: "{}",
+    "low": "the lower 95% limit of {}",
+    "high": "the upper 95% limit of {}",
+    "sd": "the standard deviation of {} over seeds",
+    "diff": "the difference in {}",
+    "diff.low": "the lower 95% limit of the difference in {}",
+    "diff.high": "the upper 95% limit of the difference in {}",
+    "diff.p": "the p value of the difference in {}",
+    "gap": "the difference in {} from the largest subgroup",
+    "gap.low": "the lower 95% limit of the difference in {} from the largest subgroup",
+    "gap.high": "the upper 95% limit of the difference in {} from the largest subgroup",
+}
+_WITHOUT_A_NAME = {
+    "n": "the number of samples",
+    "events": "the number of events",
+    "baseline": "the share of the largest class",
+    "correct": "the number of correct calls",
+    "correct[C]": "the number of correct calls of {0}",
+    "confused[A, B]": "the number of {0} samples called {1}",
+    "gained": "the number of samples gained on the previous model",
+    "lost": "the number of samples lost on the previous model",
+    "changed": "the number of calls changed from the previous model",
+    "p": "the p value of the change from the previous model",
+    "figure[NAME]": "the analysis's figure “{0}”",
+}
+
+
+def condition_in_words(condition: Condition, *, by_readers: bool = False) -> str:
+    """Return a condition as a clause, such as ``the lower 95% limit of the difference in AUROC exceeds 0``."""
+    metric = condition.metric
+    if metric.spec.is_a_scorers:
+        name = f"“{metric.name}”"
+    elif metric.spec.form in _WITHOUT_A_NAME:
+        name = _WITHOUT_A_NAME[metric.spec.form].format(*metric.arguments)
+    else:
+        name = presenter.metric_in_words(metric.itself, by_readers=by_readers)
+    number = f"{float(condition.threshold):,.10g}"
+    if metric.spec.shown_as == "percent" and metric.end != "diff.p" and condition.threshold:
+        number = _in_points(metric, f"{float(100 * condition.threshold):.10g}%")
+    return f"{_ENDS[metric.end].format(name)} {_COMPARISONS[condition.op]} {number}"
+
+
+def value_in_words(condition: Condition, tested: Mapping[str, Any]) -> str:
+    """Return the value that a condition was ``tested`` on: in few digits, unless it takes more to see the verdict."""
+    metric = condition.metric
+    if tested["reason"]:
+        return f"undefined ({tested['reason']})"
+    if metric.spec.shown_as == "decimal" and metric.end != "diff.p":
+        short = presenter.in_few_digits(metric, exact(tested["value"]))
+        if condition.holds(Fraction(short)) == tested["holds"] and Fraction(short) != condition.threshold:
+            return short
+    return _in_points(metric, tested["shown"])
+
+
+def _in_points(metric: Metric, figure: str) -> str:
+    """A difference between two percentages is in points."""
+    if metric.is_paired or metric.is_gap:
+        return figure.replace("%", " points")
+    return figure
+
+
+def whose_in_words(verdict: Mapping[str, Any]) -> str:
+    """Return what a look's verdict judged, as in ``full against base where site=va``. It is empty for an analysis."""
+    where = next(iter(verdict.get("where", {}).items()), None)
+    return str(Whose(verdict.get("model"), verdict.get("against"), where)).removeprefix("of ")
+
+
+def p_in_words(verdict: Mapping[str, Any], prediction: Prediction) -> str:
+    """Return ``p = 0.013 (Holm 0.026) for no difference`` if a verdict compares two models, or else nothing.
+
+    A prediction with a margin is given only a p against that margin, which a result from before format 3 lacks.
+    """
+    if verdict.get("p") is None:
+        return ""
+    words = f"p = {p_value(verdict['p'])}"
+    if verdict["p_holm"] is not None:
+        words += f" (Holm {p_value(verdict['p_holm'])})"
+    if verdict["margin"]:
+        return f"{words} against the margin {verdict['margin']:g}"
+    if any(condition.margin for condition in prediction.when):
+        return ""
+    return f"{words} for no difference"

@@ -42,6 +42,18 @@ class SetHistory:
         """Those of ``results`` that have a score."""
         return [result for result in self.results if result.score]
 
+    @property
+    def main_result(self) -> LookResult | None:
+        """The result that a report leads with: the confirmatory one, or else the first. No later round can hide it."""
+        return min(self.scored, key=lambda result: result.standing != "confirmatory", default=None)
+
+    @property
+    def as_scored(self) -> payloads.SetAdded:
+        """The set as ``main_result`` found it, before any later correction. With no result, as it is now."""
+        if self.main_result:
+            return self.main_result.look.set_then.data
+        return self.samples.data
+
     @cached_property
     def late_corrections(self) -> list[Record[payloads.SetCorrected]]:
         """The corrections that followed a result."""
@@ -51,6 +63,16 @@ class SetHistory:
     @property
     def _own_looks(self) -> list[Look]:
         return [result.look for result in self.results if not result.look.rescores]
+
+    @property
+    def rescorings(self) -> int:
+        """How often the calls of its looks were scored again."""
+        return len(self.results) - len(self._own_looks)
+
+    @property
+    def has_given_a_result(self) -> bool:
+        """True if anything has been disclosed from these samples, in any ledger."""
+        return any(event.disclosed_after is not None for event in self.events)
 
     @property
     def holder(self) -> str:
@@ -141,9 +163,8 @@ class SetHistory:
     def looks_in_words(self) -> str:
         """The total of ``tally``, as in ``6 looks in all``."""
         words = f"{count(self.tally['total'], 'look')} in all"
-        rescorings = len(self.results) - len(self._own_looks)
-        if rescorings:
-            words += f", and {count(rescorings, 'rescoring')}"
+        if self.rescorings:
+            words += f", and {count(self.rescorings, 'rescoring')}"
         return words
 
     @property
@@ -166,7 +187,7 @@ class SetHistory:
         """A sentence on whether a further look at these samples could be confirmatory."""
         if not self.samples.was_sealed:
             return "These samples are open, so no look at them can be confirmatory."
-        if any(event.disclosed_after is not None for event in self.events):
+        if self.has_given_a_result:
             return "Further rounds on this set are development; independent confirmation needs new samples."
         if self.samples.custodian:
             return "A look here is confirmatory only if its custodian has disclosed no result to anyone before it."

@@ -31,6 +31,8 @@ _OF_CUSTODY = (
     *("looks_used", "budget", "failures_used", "failure_cap"),
 )
 """Each of these columns is there only if a row has it."""
+_SETTINGS = ("positive", "threshold", "horizon", "events", "events_by_horizon", "competing", "margin")
+"""These come last, and only if a row has a value for them."""
 
 
 def render(content: Content) -> str:
@@ -48,7 +50,8 @@ def render(content: Content) -> str:
     estimated = [name for result in content.looks for score in result.models.values() for name in _estimates(score)]
     estimated += [name for row in rows if row["record"] == "difference" for name in row]
     of_custody = [name for name in _OF_CUSTODY if any(name in row for row in rows)]
-    header = list(dict.fromkeys([*fixed, *of_custody, *recalls, *estimated]))
+    settings = [name for name in _SETTINGS if any(row.get(name) is not None for row in rows)]
+    header = list(dict.fromkeys([*fixed, *of_custody, *recalls, *estimated, *settings]))
     return plain(csv_text(header, ([row.get(name) for name in header] for row in rows)))
 
 
@@ -80,22 +83,26 @@ def _cells(score: Result, figures: Json) -> Json:
     """Return a cell for each part of each of the ``figures``, in columns such as ``auroc`` and ``auroc_low``."""
     cells: Json = {}
     for name, figure in figures.items():
-        column = f"figure[{name}]" if name in score.scoring.figures and name in _COLUMNS else name
+        column = f"figure[{name}]" if name in score.scoring.figures and name in (*_COLUMNS, *_SETTINGS) else name
         cells |= {column if part == "value" else f"{column}_{part}": value for part, value in figure.items()}
     return cells
 
 
 def _models(content: Content) -> Iterator[Json]:
-    """Yield each model's subgroups, and where a look had several models, a row for each and for each difference."""
+    """Yield each model's subgroups and their gaps, and with several models, a row for each and each difference."""
     for result in (each for each in content.looks if each.score):
         look = result.look
         row = {"id": look.id, "set": look.set.name, "look": look.number, "unit": look.scoring.unit}
         for model, whole in result.models.items():
             whose = row | {"model": model, "freeze": "; ".join(each.name for each in look.lineup.models[model])}
             if len(result.models) > 1:
-                yield whose | {"record": "model", "n": whole.n} | _estimates(whole)
+                yield whose | {"record": "model", "n": whole.n, "threshold": whole.threshold} | _estimates(whole)
             for by, name, score in whole.subgroups:
                 yield whose | {"record": "subgroup", "by": by, "subgroup": name, "n": score.n} | _estimates(score)
+                gaps = whole.gaps(by, name)
+                if gaps:
+                    compared = {"record": "gap", "by": by, "subgroup": name, "against": whole.largest_subgroup(by)}
+                    yield whose | compared | _cells(whole, gaps)
         for found in look.scoreboard.differences_as_json():
             yield row | {"record": "difference"} | _whose(found) | _cells(look.score, found["metrics"])
 
@@ -153,7 +160,7 @@ def _statements(content: Content) -> Iterator[Json]:
             tests.append(("", {"verdict": "untested"}))
         for by, verdict in tests:
             told = {"text": hypothesis.prediction.text, "status": verdict["verdict"], "evidence": by}
-            yield row | told | _whose(verdict) | {key: verdict.get(key) for key in ("primary", "p", "p_holm")}
+            yield row | told | _whose(verdict) | {key: verdict.get(key) for key in ("primary", "p", "p_holm", "margin")}
     for claim in content.claims:
         row = {"id": claim.id, "standing": claim.standing, "evidence": "; ".join(each.id for each in claim.evidence)}
         for wording in claim.wordings:

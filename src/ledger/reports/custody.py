@@ -11,7 +11,7 @@ from ledger.log.checkpoints import verifier_of
 from ledger.protocol.custody_payloads import answer_in_words
 from ledger.protocol.records import Author, Request, Submission
 from ledger.protocol.study import Study
-from ledger.reports import charts, results
+from ledger.reports import charts, wording
 from ledger.reports.content import Content, SetHistory
 from ledger.scoring import presenter
 from ledger.scoring.metrics import Metric
@@ -46,12 +46,12 @@ def _rows(history: SetHistory) -> Iterator[list[Line]]:
         yield [history.samples.name, f"{history.samples.data.samples:,}", looks, "–", "–", "–"]
     for result in history.results:
         look = result.look
-        standing = results.standing_tag(result)
+        standing = wording.standing_tag(result)
         size = f"{look.set_then.data.samples:,}"
         for name in look.lineup.models:
             score = result.models.get(name)
             figure = presenter.with_name(score) if score else "–"
-            model = results.models_in_words(look, name)
+            model = wording.model(look, name)
             yield [history.samples.name, size, history.which_look(look), model, standing, figure]
 
 
@@ -135,5 +135,5 @@ def _request_row(study: Study, request: Request) -> list[Line]:
     look = request.look
     if look and look.result:
         figure = f"{look.id}, by {look.lineup.name}: {presenter.with_name(look.score)} "
-        outcome = [figure, results.standing_tag(LookResult(study, look))]
+        outcome = [figure, wording.standing_tag(LookResult(study, look))]
     return [request.id, quiet(when(request.time)), request.set.name, outcome]

@@ -9,7 +9,7 @@ from ledger._util import figures
 from ledger._util.blocks import Block, Heading, Picture
 from ledger._util.text import plain
 from ledger.reports import charts
-from ledger.reports.outline import MEANINGS, TITLE
+from ledger.reports.audit import MEANINGS
 
 _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 _TONES = {
@@ -33,9 +33,10 @@ def render(blocks: Sequence[Block]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    sections = [block for block in parts.flattened(blocks) if isinstance(block, Heading) and block.level == 2]
+    headings = [block for block in parts.flattened(blocks) if isinstance(block, Heading)]
+    sections = [heading for heading in headings if heading.level == 2]
     page = environment.get_template("report.html").render(
-        title=TITLE,
+        title=next((parts.text_in(heading.line) for heading in headings), ""),
         blocks=blocks,
         sections=sections,
         anchor_of=lambda heading: f"section-{sections.index(heading) + 1}",

@@ -112,7 +112,10 @@ def exceptions(content: Content) -> list[Said]:
             looks_by_clause.setdefault(Said(limit.clause.format(*case), limit.short), {}).update(dict.fromkeys(looks))
     for said, affected in looks_by_clause.items():
         names = [look.label if len(content.test_sets) == 1 else look.id for look in affected]
-        found.append(Said(f"{said.full} ({_looks_named(names, some(names, _NAMED))})", said.brief))
+        if len(affected) == len(results):
+            found.append(said)
+        else:
+            found.append(Said(f"{said.full} ({_looks_named(names, some(names, _NAMED))})", said.brief))
     found += [Said(limit.clause.format(*case), limit.short) for limit, case in _applying(content, "study")]
     return [said for said in dict.fromkeys(found) if said.full]
 
@@ -237,18 +240,31 @@ def _missing_receipts(history: SetHistory) -> _Found:
         yield count(len(awaited), "request has", "requests have"), some(awaited, _NAMED), listed(awaited)
 
 
-def _unchecked_overlap(result: LookResult) -> _Found:
-    look = result.look
-    if not look.sealed or result.checks.training_overlap_checked:
-        return
-    reason = "the freeze did not say what the model was trained on"
-    if look.receipt or look.request:
-        reason += ", or the request left out its fingerprints"
-    yield (reason,)
+def _models_checked_by(result: LookResult, how: str | None) -> list[str]:
+    if not result.look.sealed:
+        return []
+    return [f"“{name}”" for name, each in result.checks.overlap_checked_by.items() if each == how]
 
 
-def _unchecked_groups(result: LookResult) -> bool:
-    return result.look.sealed and result.checks.training_overlap_checked and not result.checks.groups_checked
+def _unchecked_overlap(*, of_all: bool) -> Callable[[LookResult], _Found]:
+    def test(result: LookResult) -> _Found:
+        look = result.look
+        models = _models_checked_by(result, None)
+        if models and (len(models) == len(look.lineup.models)) == of_all:
+            reason = "no training data were declared"
+            if look.receipt or look.request:
+                reason += ", or the request left out their fingerprints"
+            yield reason, some(models, _NAMED)
+
+    return test
+
+
+def _unchecked_groups(result: LookResult) -> _Found:
+    models = _models_checked_by(result, "samples")
+    if len(models) == len(result.look.lineup.models):
+        yield ("",)
+    elif models:
+        yield (f" for {some(models, _NAMED)}",)
 
 
 def _accepted_overlap(result: LookResult) -> _Found:
@@ -338,8 +354,8 @@ def _unscored(content: Content) -> _Found:
     names = [f"“{freeze.name}”" for freeze in content.unscored]
     if names:
         where = " on a test set" if content.test_sets else ""
-        models = count(len(names), "frozen model was", "frozen models were")
-        of_all = f"{count(len(content.study.freezes), 'frozen model')}, {count(len(names), 'was', 'were')}"
+        models = count(len(names), "registered model was", "registered models were")
+        of_all = f"{count(len(content.study.freezes), 'registered model')}, {count(len(names), 'was', 'were')}"
         yield where, models, some(names, _NAMED), of_all, listed(names)
 
 
@@ -487,29 +503,36 @@ LIMITS = (
     ),
     Limit(
         "look",
-        _unchecked_overlap,
+        _unchecked_overlap(of_all=True),
         "overlap not checked",
         "overlap with the training data was not checked",
         "Training overlap was not checked for {looks}: {0}.",
     ),
     Limit(
         "look",
+        _unchecked_overlap(of_all=False),
+        "some overlap unchecked",
+        "overlap with training data was not checked for {1}",
+        "Training overlap was not checked for {1} in {looks}: {0}.",
+    ),
+    Limit(
+        "look",
         _unchecked_groups,
         "groups not checked",
-        "shared groups could not be checked",
-        "Shared groups were not checked for {looks}: not every training and sealed sample had a group.",
+        "shared groups could not be checked{0}",
+        "Shared groups were not checked{0} in {looks}: not every training and sealed sample had a group.",
     ),
     Limit("look", _training_samples, long="The model of {looks} was trained on {0} of that set."),
     Limit(
         "look",
         _network,
         "samples left the machine, model not frozen",
-        "samples left the machine for a hosted model, which was itself not frozen",
+        "samples left the machine for a hosted model, which could itself have changed",
         "In {looks}, {0} could use the network: samples left the machine, and the model itself was not frozen, only "
         "the code that calls it.",
         is_prominent=True,
     ),
-    Limit("look", lambda result: not result.score, "failed looks", "a look gave no score"),
+    Limit("look", lambda result: not result.score, "failed looks", "a run gave no result"),
     Limit(
         "look",
         lambda result: not result.checks.sandboxed,

@@ -1,4 +1,4 @@
-"""A methods paragraph for a paper. Each sentence is written only where the entries bear it out.
+"""A methods paragraph to paste into a paper. Each sentence is written only where the entries bear it out.
 
 It has a limit of words. A long study's paragraph first loses detail, and then names its exceptions more briefly. It
 never leaves one out.
@@ -7,23 +7,22 @@ never leaves one out.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ledger._util.text import count, some
+from ledger._util.text import capitalised, count, some
 from ledger.findings.results import LookResult
 from ledger.images.masks import IGNORE
-from ledger.protocol.payloads import SetAdded
-from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED, p_in_words, whose_in_words
-from ledger.reports import limits
+from ledger.protocol.verdicts import SUPPORTED, p_in_words, whose_in_words
+from ledger.reports import limits, wording
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.limits import Said, exceptions, listed
-from ledger.reports.results import models_in_words, primary_difference, primary_verdict
 from ledger.scoring import presenter
 from ledger.scoring.metrics import Metric, Undefined
 from ledger.scoring.result import Result
 from ledger.scoring.tasks import segmentation
 
 WORD_LIMIT = 250
-_MODELS_NAMED = 4
 _PAIRED_TESTS = {"DeLong": "DeLong's paired test", "sign test": "exact sign test"}
+_WEIGHTED = ("auroc", "brier", "uno_c", "ici")
+"""The metrics of survival that weigh each sample by the inverse of its chance of being followed so long."""
 
 
 def paragraph(content: Content) -> str:
@@ -35,19 +34,22 @@ def paragraph(content: Content) -> str:
 
 
 def _drafts(content: Content) -> Iterator[str]:
-    """Yield the paragraph at ever shorter lengths."""
+    """Yield the paragraph at ever shorter lengths. How the figures were estimated is the last thing to go."""
     taken = exceptions(content)
     in_full = _limits([each.full for each in taken])
     in_brief = _limits([each.brief for each in taken])
     sentences = list(dict.fromkeys(_sentences(content, content.test_sets)))
+    estimation = " ".join(_of_estimation(content))
     said = [each.full for each in sentences]
-    yield _joined([*said, in_full])
+    yield _joined([*said, estimation, in_full])
     # The sentences that lose most words are shortened first.
     for at in sorted(range(len(said)), key=lambda at: len(sentences[at].brief) - len(sentences[at].full)):
         said[at] = sentences[at].brief
-        yield _joined([*said, in_full])
+        yield _joined([*said, estimation, in_full])
+    yield _joined([*said, estimation, in_brief])
+    said = [each.brief for each in _sentences(content, content.test_sets[:1])]
+    yield _joined([*said, estimation, in_brief])
     yield _joined([*said, in_brief])
-    yield _joined([*(each.brief for each in _sentences(content, content.test_sets[:1])), in_brief])
 
 
 def _joined(sentences: list[str]) -> str:
@@ -65,30 +67,28 @@ def _always(sentence: str) -> Said:
 
 
 def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
-    entries = count(len(content.study.entries), "signed entry", "signed entries")
-    yield _always(f"The evaluation was recorded with look-ledger ({entries}; Merkle root {content.root}).")
+    yield _always("The evaluation was recorded with look-ledger.")
     yield from _of_custody(content)
     for history in described:
-        if history.samples.custodian:
-            yield from _of_held_set(history)
+        if len(content.held_sets) > 1 and history.samples.custodian:
+            yield from _of_one_of_several_sites(history)
         else:
-            yield from _of_set(history)
+            yield from _of_set(content, history)
     others = content.test_sets[len(described) :]
     if others:
-        looks = count(sum(history.tally["total"] for history in others), "look")
-        yield _always(f"{count(len(others), 'other test set')} had {looks}.")
+        uses = count(sum(history.tally["total"] for history in others), "use")
+        yield _always(f"{count(len(others), 'other test set')} had {uses}.")
     yield from _of_primaries_at_sites(content)
     if not content.test_sets:
         yield _always("No test set was sealed.")
     yield from _of_conduct(content)
     looks_at_open = sum(len(history.results) for history in content.sets if not history.samples.was_sealed)
     if looks_at_open:
-        yield Said(f"Open sets had {count(looks_at_open, 'look')}.")
+        yield Said(f"Models were scored on open data {wording.times(looks_at_open)}.")
     if content.analyses:
         planned = sum(result.standing == "planned" for result in content.analyses)
-        yield Said(
-            f"The ledger logs {count(len(content.analyses), 'analysis', 'analyses')}, {planned:,} of them planned."
-        )
+        logged = count(len(content.analyses), "logged analysis", "logged analyses")
+        yield Said(f"Of {logged}, {count(planned, 'was', 'were')} planned.")
     yield from _of_predictions(content)
     yield from _of_statistics(content, described)
 
@@ -96,10 +96,10 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
 def _of_custody(content: Content) -> Iterator[Said]:
     study = content.study
     sites = list(content.site_keys)
-    if sites:
+    if len(content.held_sets) > 1:
         held = f"Test data were held by {count(len(sites), 'custodian')}"
         yield Said(
-            f"{held}, who ran the models and returned only signed receipts with summary figures.",
+            f"{held}, who ran the models and returned only signed summary figures.",
             f"{held}, who signed the results.",
         )
     if study.authors:
@@ -114,76 +114,99 @@ def _of_custody(content: Content) -> Iterator[Said]:
 
 def _of_primaries_at_sites(content: Content) -> Iterator[Said]:
     """Yield how the primary prediction fared over all sites, which is said even if there is no room for each."""
+    if len(content.held_sets) < 2:
+        return
     outcomes: dict[str, list[str]] = defaultdict(list)
     for result in (result for history in content.held_sets for result in history.scored):
-        verdict = primary_verdict(result)
-        if verdict and verdict["conditions"]:
-            conditions = some([each["condition"] for each in verdict["conditions"]], 2)
-            outcomes[f"{conditions}, for {whose_in_words(verdict)}"].append(verdict["verdict"])
-    if not outcomes:
-        return
+        if result.look.terms.primary_prediction:
+            worst = next(iter(wording.primary_verdicts(result)))
+            outcomes[_primary_in_words(content, result, 1)].append(worst)
     every = [verdict for verdicts in outcomes.values() for verdict in verdicts]
-    if len(outcomes) == 1:
-        which = f"The primary prediction ({next(iter(outcomes))})"
-    else:
-        which = "A plan's primary prediction"
+    if not every:
+        return
+    which = next(iter(outcomes)) if len(outcomes) == 1 else "A plan's primary prediction"
     if len(every) == 1:
         yield _always(f"{which} was {every[0]}.")
     else:
-        yield _always(f"{which} was {SUPPORTED} at {every.count(SUPPORTED):,} of {len(every):,} looks by custodians.")
+        yield _always(f"{which} was {SUPPORTED} in {every.count(SUPPORTED):,} of {len(every):,} evaluations.")
 
 
-def _of_held_set(history: SetHistory) -> Iterator[Said]:
-    """Yield fewer words than for a set of the author's own, so that every site's result has room."""
+def _of_one_of_several_sites(history: SetHistory) -> Iterator[Said]:
+    """Yield fewer words than for a set that stands alone, so that every site's result has room."""
     samples = history.samples
     assert samples.custodian
-    where = f"“{samples.name}”, held by {samples.custodian.name} ({count(_as_first_scored(history).samples, 'sample')})"
-    if not history.scored:
+    where = f"“{samples.name}”, held by {samples.custodian.name} ({count(history.as_scored.samples, 'sample')})"
+    result = history.main_result
+    if result is None:
         yield _always(f"There is no result from {where}.")
         return
-    first, *later = sorted(history.scored, key=lambda result: result.standing != "confirmatory")
-    look = first.look
-    figures = [
-        f"{presenter.with_interval(score)} for {models_in_words(look, name)}" for name, score in first.models.items()
-    ]
-    which = f"{history.which_look(look)} looks" if history.tally["total"] > 1 else "only look"
-    start = f"the {which} ({first.standing_in_words}) gave {presenter.name_of(look.score)}"
-    verdict = primary_verdict(first)
-    outcomes = []
-    difference = primary_difference(first)
-    if difference:
-        outcomes.append(
-            f"{presenter.name_of(look.score, difference.metric)} difference {presenter.shown_difference(difference)}"
-        )
-    if verdict and len(history.study.submissions) > 1:
-        outcomes.append(f"prediction {verdict['verdict']}")
-    in_full = f"At {where}, {start} {listed(figures)}"
-    if outcomes:
-        in_full += f"; {', '.join(outcomes)}"
-    yield Said(f"{in_full}.", f"At {where}, {start} {figures[0]}.")
-    yield from _of_later_looks(later)
+    figures = _figures(result)
+    start = f"At {where}, {_which(history, result)} gave"
+    outcomes = "".join(f"; prediction {outcome}" for outcome in list(wording.primary_verdicts(result))[:1])
+    yield Said(f"{start} {listed(figures)}{outcomes}.", f"{start} {figures[0]}.")
+    yield from _of_later_looks(history)
 
 
-def _of_set(history: SetHistory) -> Iterator[Said]:
+def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
     samples = history.samples
-    data = _as_first_scored(history)
-    size = count(data.samples, "sample")
-    if data.groups:
-        size += f" from {count(data.groups, 'group')}"
+    result = history.main_result
+    data = history.as_scored
+    size = wording.size(data, result.score if result else None)
     if data.without_target:
         size += f", after leaving out {data.without_target:,} with a missing outcome"
-    yield Said(
-        f"The test set “{samples.name}” ({size}) was encrypted on {samples.time[:10]} for a {data.task} task, and has "
-        f"had {history.looks_in_words}.",
-        f"The encrypted test set “{samples.name}” ({size}) had {history.looks_in_words}.",
-    )
-    if not history.scored:
+    name = f"The test set “{samples.name}”" if len(content.test_sets) > 1 else "The test set"
+    used = "has not been used"
+    if history.tally["total"]:
+        used = f"has been used {wording.times(history.tally['total'])}"
+    if samples.custodian:
+        held = f"was held by {samples.custodian.name}"
+        yield Said(
+            f"{name} ({size}) {held}, who returned only signed summary figures, and {used}.",
+            f"{name} ({size}) {held}, and {used}.",
+        )
+    else:
+        yield Said(
+            f"{name} ({size}) was encrypted on {samples.time[:10]} for a {data.task} task, and {used}.",
+            f"{name} ({size}) was encrypted, and {used}.",
+        )
+    if result is None:
         return
-    first, *later = sorted(history.scored, key=lambda result: result.standing != "confirmatory")
-    yield _of_look(first)
-    yield from _of_masks(first)
-    yield from _of_primary(first)
-    yield from _of_later_looks(later)
+    yield Said(wording.order(result))
+    start = f"{capitalised(_which(history, result))} gave"
+    first, *others = _figures(result)
+    if others:
+        beside = some(list(result.models)[1:], wording.MODELS_NAMED)
+        yield Said(f"{start} {listed([first, *others])}.", f"{start} {first}, beside {beside}.")
+    else:
+        yield _always(f"{start} {first}.")
+    yield from _of_masks(result)
+    yield from _of_primary(content, result)
+    yield from _of_later_looks(history)
+
+
+def _which(history: SetHistory, result: LookResult) -> str:
+    """Return ``the evaluation (confirmatory)``, or ``the 2nd of 3 evaluations (adaptive)``."""
+    about = result.standing_in_words
+    if result.look.request:
+        about += f", for {result.look.request.author.name}"
+    if history.tally["total"] > 1:
+        return f"the {history.which_look(result.look)} evaluations ({about})"
+    return f"the evaluation ({about})"
+
+
+def _figures(result: LookResult) -> list[str]:
+    """Return each model's figure. One that lacks the primary model's metric is given by its own."""
+    look = result.look
+    first = look.score
+    figure = f"{presenter.printed(first, first.headline, first.figure)} ({presenter.headline_interval(first)})"
+    told = [f"{presenter.name_of(first)} {figure} for the model {wording.model(look, look.lineup.primary)}"]
+    named = first.headline
+    for name, score in list(result.models.items())[1:]:
+        metric = presenter.best_known(score, first.headline)
+        figure = presenter.with_interval(score, metric) if metric == named else presenter.with_name(score, metric)
+        told.append(f"{figure} for {wording.model(look, name)}")
+        named = metric
+    return told
 
 
 def _of_masks(result: LookResult) -> Iterator[Said]:
@@ -195,64 +218,51 @@ def _of_masks(result: LookResult) -> Iterator[Said]:
         yield _always("Mean Dice leaves out samples whose reference and predicted masks were both empty.")
 
 
-def _as_first_scored(history: SetHistory) -> SetAdded:
-    """The set that the first result describes. Later corrections are among the exceptions."""
-    if history.scored:
-        return history.scored[0].look.set_then.data
-    return history.samples.data
-
-
-def _of_later_looks(later: list[LookResult]) -> Iterator[Said]:
-    if later:
+def _of_later_looks(history: SetHistory) -> Iterator[Said]:
+    later = [result for result in history.scored if result is not history.main_result]
+    if not later:
+        return
+    latest = later[-1].look
+    gave = f"({later[-1].standing_in_words}) gave {presenter.with_name(latest.score)} for {latest.lineup.primary}"
+    if len(later) > 1:
         standings = Counter(result.standing for result in later)
         told = listed([f"{number:,} {standing}" for standing, number in standings.items()])
-        latest = later[-1].look
-        kind = "results" if any(result.look.rescores for result in later) else "scored looks"
-        yield _always(
-            f"Other {kind} were {told}; the last ({later[-1].standing_in_words}) gave "
-            f"{presenter.with_name(latest.score)} for {latest.lineup.primary}."
-        )
+        yield _always(f"Other results were {told}; the last {gave}.")
+    elif latest.rescores:
+        yield _always(f"Scoring the stored predictions again {gave}.")
+    else:
+        yield _always(f"Another evaluation {gave}.")
 
 
-def _of_look(result: LookResult) -> Said:
-    look = result.look
-    score = look.score
-    about = result.standing_in_words
-    if look.request:
-        about += f", for {look.request.author.name}"
-    start = f"Look {look.label} ({about}) gave {presenter.name_of(score)}"
-    figure = f"{presenter.printed(score, score.headline, score.figure)} ({presenter.headline_interval(score)})"
-    first = f"{start} {figure} for the model {models_in_words(look, look.lineup.primary)}"
-    others = list(result.models)[1:]
-    if not others:
-        return _always(f"{first}.")
-    each = [
-        f"{presenter.with_interval(result.models[name], score.headline)} for {models_in_words(look, name)}"
-        for name in others
-    ]
-    return Said(f"{listed([first, *each])}.", f"{first}, beside {some(others, _MODELS_NAMED)}.")
-
-
-def _of_primary(result: LookResult) -> Iterator[Said]:
-    verdict = primary_verdict(result)
+def _primary_in_words(content: Content, result: LookResult, most: int | None) -> str:
+    """Return the subject of a sentence on a look's primary prediction, with at ``most`` so many of its conditions."""
     prediction = result.look.terms.primary_prediction
-    if verdict is None or prediction is None or not prediction.when:
+    assert prediction
+    models = [prediction.model] if prediction.model else []
+    clause = " ".join(filter(None, [wording.conditions(content, prediction, most), wording.whose(prediction, models)]))
+    return f"The primary prediction, that {clause},"
+
+
+def _of_primary(content: Content, result: LookResult) -> Iterator[Said]:
+    prediction = result.look.terms.primary_prediction
+    if prediction is None:
         return
-    score = result.look.score
-    conditions = [str(condition) for condition in prediction.when]
-    found = ""
-    difference = primary_difference(result)
-    if difference:
-        found = f": {presenter.name_of(score, difference.metric)} difference {presenter.shown_difference(difference)}"
-        if difference.method and verdict["margin"]:
-            found += f", {p_in_words(verdict)}"
-        elif difference.method:
-            test = _PAIRED_TESTS.get(difference.method, f"paired {difference.method}")
-            found += f", p = {presenter.p_of(difference)} ({test}) for no difference"
-    outcome = f"for {whose_in_words(verdict)}) was {verdict['verdict']}{found}."
+    by_outcome = wording.primary_verdicts(result)
+    verdict, *others = [verdict for verdicts in by_outcome.values() for verdict in verdicts]
+    outcome = verdict["verdict"]
+    difference = wording.primary_difference(result, verdict)
+    if others:
+        models = {word: [each["model"] for each in verdicts] for word, verdicts in by_outcome.items()}
+        outcome = listed([f"{word} for {some(names, wording.MODELS_NAMED)}" for word, names in models.items()])
+    elif difference:
+        outcome += f": the difference in {presenter.name_of(result.look.score, difference.metric)} was "
+        outcome += str(presenter.shown_difference(difference))
+        p = p_in_words(verdict, prediction)
+        if p and difference.method:
+            outcome += f", {p} ({_PAIRED_TESTS.get(difference.method, f'paired {difference.method}')})"
     yield Said(
-        f"The primary prediction ({listed(conditions)}, {outcome}",
-        f"The primary prediction ({some(conditions, 1)}, {outcome}",
+        f"{_primary_in_words(content, result, None)} was {outcome}.",
+        f"{_primary_in_words(content, result, 1)} was {outcome}.",
     )
 
 
@@ -267,12 +277,10 @@ def _of_conduct(content: Content) -> Iterator[Said]:
         ran += f" in a sandbox ({limits.sandboxes(boxed)})"
         if boxed != sealed:
             models = "Except as noted, models"
-    yield Said(
-        f"{models} were frozen under a hashed plan, and {ran} on shuffled samples without their targets.",
-        f"{models} {ran} without the targets.",
-    )
-    if all(each.checks.training_overlap_checked and not each.checks.accepted_overlap for each in sealed):
-        groups = " and no group" if all(each.checks.groups_checked for each in sealed) else ""
+    yield Said(f"{models} {ran} on shuffled samples without their outcomes.", f"{models} {ran} without the outcomes.")
+    checked = [how for each in sealed for how in each.checks.overlap_checked_by.values() if how]
+    if checked and not any(each.checks.accepted_overlap for each in sealed):
+        groups = " and no group" if set(checked) == {"groups"} else ""
         yield Said(f"The declared training data shared no sample{groups} with the test data.")
     dated = [each for each in sealed if each.look.plan and content.dated_before(each.look, each.look.plan.seq)]
     if dated:
@@ -283,13 +291,11 @@ def _of_predictions(content: Content) -> Iterator[Said]:
     if len(content.hypotheses) < 2:
         return
     mixed = [each for each in content.hypotheses if each.is_mixed]
-    verdicts = Counter(each.verdict for each in content.hypotheses if each not in mixed)
-    told = [f"{verdicts[each]:,} {each}" for each in (SUPPORTED, NOT_SUPPORTED, UNTESTED) if verdicts[each]]
-    if mixed:
-        told.append(f"{len(mixed):,} with mixed verdicts")
+    supported = sum(each.verdict == SUPPORTED for each in content.hypotheses)
     made = count(len(content.hypotheses), "prediction")
     yield Said(
-        f"The plans made {made}: {listed(told)}.", f"Of {made}, {count(verdicts[SUPPORTED], 'was', 'were')} supported."
+        f"The plans made {made}: {wording.verdicts_counted(content)}.",
+        f"Of {made}, {count(supported, 'was', 'were')} supported.",
     )
     for each in mixed:
         tests = []
@@ -316,7 +322,7 @@ def _interval_methods(measured: list[tuple[Result, Metric]]) -> str:
 
 
 def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Said]:
-    """Yield the method of each interval that the paragraph gives or a plan tests, and what the figures depend on."""
+    """Yield the method of each interval that the report shows, and how samples were grouped."""
     results = [result for history in described or content.sets for result in history.scored]
     scores = [score for result in results for score in result.models.values()]
     tested = [
@@ -325,30 +331,20 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
         for metric in (score.headline, *(score.own(each.itself) for each in score.scoring.tested))
         if metric in score.reported
     ]
-    methods = _interval_methods(tested)
-    if methods:
+    shown = tested + [(score, metric) for score in scores for metric in score.shown]
+    if _interval_methods(shown):
         units = listed(sorted({"groups" if score.by_group else f"{score.scoring.unit}s" for score in scores}))
         main = _interval_methods(tested[:1])
         yield Said(
-            f"Intervals take {units} as independent, and are {methods}.", f"Intervals are {main}." if main else ""
+            f"Intervals take {units} as independent, and are {_interval_methods(shown)}.",
+            f"Intervals are {main}." if main else "",
         )
-    known = {presenter.method_of(score, metric) for score, metric in tested}
-    rest = [(score, metric) for score in scores for metric in score.reported if (score, metric) not in tested]
-    rest = [(score, metric) for score, metric in rest if not isinstance(score.interval_of(metric), Undefined)]
-    used = dict.fromkeys(presenter.method_of(score, metric) for score, metric in rest)
-    others = [each.rstrip(",") for each in used if each not in known]
-    if others:
-        if known & used.keys():
-            others.append("found as above")
-        yield Said(f"Other metrics' intervals are {'; or '.join(others)}.")
     for history in described or content.sets:
         for reason in history.why_no_interval:
             yield Said(
                 f"No interval is given for “{history.samples.name}”, since {reason}.", "Some figures have no interval."
             )
     for score in scores:
-        if score.positive:
-            yield Said(f"The positive class was “{score.positive}”.")
         if score.scoring.unit == "group":
             yield Said("The unit was the group: each one's calls were averaged.", "Calls were averaged by group.")
     planned = [by for result in results if not result.look.rescores for by in result.look.score.subgroups_by_column]
@@ -363,3 +359,60 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
         if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
             each += " Intervals were widened by Bonferroni's rule."
         yield Said(each, "The report ranks claimed results among their rivals.")
+
+
+def _of_estimation(content: Content) -> list[str]:
+    """Return a sentence on each setting and each estimator behind the figures and the curves that the report shows."""
+    results = [result for history in content.test_sets or content.sets for result in history.scored]
+    main = [history.main_result for history in content.test_sets or content.sets if history.main_result]
+    sentences = [sentence for result in main for sentence in _of_settings(result)]
+    scores = [score for result in results for score in result.models.values()]
+    survival = [score for score in scores if "events" in score.data.counts]
+    weighted = [presenter.name_of(score, each) for score in survival for each in _own(score) if each.name in _WEIGHTED]
+    if weighted:
+        names = listed(list(dict.fromkeys(weighted)))
+        sentences.append(f"{capitalised(names)} used inverse-probability-of-censoring weights.")
+    for score in survival:
+        sentences += _of_survival(score)
+    if any(_has_a_spline(score) for score in scores):
+        sentences.append("Calibration curves were logistic regressions on a restricted cubic spline of the log odds.")
+    return list(dict.fromkeys(sentences))
+
+
+def _own(score: Result) -> list[Metric]:
+    """The metrics that are shown, apart from a scorer's, whose method the ledger does not know."""
+    return [metric for metric in score.shown if not metric.spec.is_a_scorers]
+
+
+def _has_a_spline(score: Result) -> bool:
+    return any(plot.smooth for plot in score.data.plots) or any(metric.name == "ici" for metric in _own(score))
+
+
+def _of_settings(result: LookResult) -> Iterator[str]:
+    score = result.look.score
+    told = []
+    if score.positive:
+        told.append(f"the positive class was “{score.positive}”")
+    if score.scoring.horizon:
+        told.append(f"the horizon was {score.scoring.horizon_in_words}")
+    thresholds = [presenter.threshold_of(each) for each in result.models.values() if each.threshold is not None]
+    if thresholds:
+        told.append(f"the threshold was {' or '.join(dict.fromkeys(thresholds))}")
+    if told:
+        yield f"{capitalised(listed(told))}."
+
+
+def _of_survival(score: Result) -> Iterator[str]:
+    names = {metric.name for metric in _own(score)}
+    has_competing = bool(score.data.counts.get("competing"))
+    if score.data.plots or names & {"observed_risk", "oe_ratio", "net_benefit"}:
+        yield f"Observed risks were {'Aalen-Johansen' if has_competing else 'Kaplan-Meier'} estimates."
+    if names & {"hazard_ratio", "hazard_ratio_per_unit"}:
+        adjusted = f", adjusted for {listed(list(score.scoring.adjust))}" if score.scoring.adjust else ""
+        yield f"Hazard ratios came from Cox regression{adjusted}."
+    if "calibration_slope" in names:
+        yield "The calibration slope came from Cox regression up to the horizon."
+    if has_competing and score.scoring.horizon:
+        yield "Competing events counted as non-events at the horizon, and otherwise ended follow-up."
+    elif has_competing:
+        yield "Competing events ended follow-up for concordance and hazard ratios."

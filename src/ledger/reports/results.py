@@ -1,21 +1,21 @@
-"""What a report says of results: each set's section, look by look, and a look's part of the first screen."""
+"""What a report says of results: each set's section, with its cohort and then look by look."""
 
 from collections.abc import Iterator
 
-from ledger._util.blocks import Block, Bullets, Facts, Heading, Line, Panel, Span, Table, Text, code, quiet, tag
+from ledger._util.blocks import Block, Bullets, Facts, Folded, Heading, Line, Panel, Table, Text, code, quiet
 from ledger._util.text import count, when
-from ledger._util.types import Json
 from ledger.findings.results import LookResult
-from ledger.protocol import payloads
-from ledger.protocol.records import Look, Record
-from ledger.protocol.verdicts import p_in_words, whose_in_words
-from ledger.reports import charts, limits
+from ledger.protocol import payloads, rescoring
+from ledger.protocol.records import Look, Record, SampleSet
+from ledger.reports import charts, limits, wording
 from ledger.reports.content import Content, SetHistory
 from ledger.reports.limits import listed
-from ledger.scoring import presenter
-from ledger.scoring.metrics import Undefined
-from ledger.scoring.scoreboard import Difference, Whose
+from ledger.scoring import cohort_table, presenter
 
+_WHAT_A_LOOK_IS = (
+    "A look is one recorded run of registered models on a set. Looks are numbered from 0. The label beside each is its "
+    "standing, which follows from the order of events and is explained under “How to check this”."
+)
 _CARRIED = {
     "scorer": "a scorer saw the targets and gave no result",
     "rescoring": "a look's calls were scored again",
@@ -26,26 +26,63 @@ _CARRIED = {
 }
 
 
+def heading_of(history: SetHistory) -> str:
+    """Return the heading of a set's section."""
+    return f"Results on “{history.samples.name}”"
+
+
 def results_section(content: Content) -> Iterator[Block]:
     """Yield a section for each test set, and for each open set that has had a look."""
-    for history in content.sets:
-        samples = history.samples
-        if not (samples.was_sealed or history.tally["total"]):
-            continue
-        yield Heading(2, f"Looks at “{samples.name}”")
-        yield Text(f"{history.size_in_words}. {history.looks_in_words}{history.tally_in_words}. {history.outlook}")
-        outside = list(_outside(history))
-        if outside:
-            yield Bullets(outside)
+    shown = [history for history in content.sets if history.samples.was_sealed or history.tally["total"]]
+    for history in shown:
+        yield Heading(2, heading_of(history))
+        if history is shown[0]:
+            yield Text(quiet(_WHAT_A_LOOK_IS))
+        yield from _one_set(content, history)
+
+
+def _one_set(content: Content, history: SetHistory) -> Iterator[Block]:
+    yield Text(f"{history.size_in_words}. {history.looks_in_words}{history.tally_in_words}. {history.outlook}")
+    outside = list(_outside(history))
+    if outside:
+        yield Bullets(outside)
+    yield Text(_exclusions(history.samples))
+    in_detail = history.results if history.samples.was_sealed else history.scored[-1:]
+    # A later plan or a correction may describe the cohort anew. Each different table is given once.
+    first = next((result.score for result in in_detail if result.score), None)
+    described = []
+    if first:
+        yield from cohort_table.blocks(first)
+        described.append(first.data.cohort)
+    if len(history.scored) > 1:
         yield from charts.of_looks(history.scored)
-        if history.results:
-            yield _looks(history)
-        yield from presenter.recall_tables(
-            {charts.row_name(result, name): score for result in history.scored for name, score in result.models.items()}
-        )
-        in_detail = history.results if samples.was_sealed else history.scored[-1:]
-        for result in in_detail:
-            yield Panel("look", list(_one_look(content, result)))
+    if sum(len(result.look.lineup.models) for result in history.results) > 1:
+        yield _looks(history)
+    scores = {charts.row_name(result, name): each for result in history.scored for name, each in result.models.items()}
+    if len(scores) > 1 and not all(score.positive for score in scores.values()):
+        yield from presenter.recall_tables(scores)
+    for result in in_detail:
+        blocks = list(_one_look(content, result))
+        if result.score and result.score.data.cohort not in described:
+            blocks += cohort_table.blocks(result.score)
+            described.append(result.score.data.cohort)
+        yield Panel("look", blocks)
+
+
+def _exclusions(samples: SampleSet) -> str:
+    """Return a sentence on the samples that were left out, when the set was added or since."""
+    added = samples.as_added
+    told = []
+    if added.not_chosen:
+        told.append(f"{count(added.not_chosen, 'row')} that did not meet the selection criteria")
+    if added.without_target:
+        told.append(f"{count(added.without_target, 'row')} with no outcome")
+    if added.dropped:
+        told.append(f"{count(added.dropped, 'sample')} that overlapped another set")
+    dropped_later = sum(rescoring.dropped_by(samples, correction) for correction in samples.corrections)
+    if dropped_later:
+        told.append(f"{count(dropped_later, 'sample')} in a later correction")
+    return f"Excluded: {listed(told) or 'none that the ledger records'}."
 
 
 def _outside(history: SetHistory) -> Iterator[str]:
@@ -88,34 +125,36 @@ def carried_in_words(event: payloads.CarriedEvent) -> str:
 
 def _looks(history: SetHistory) -> Table:
     """Return a table with a row for each model of each look."""
-    found: list[tuple[list[Line], dict[str, str]]] = []
+    columns = presenter.columns([score for result in history.scored for score in result.models.values()])
+    figures = zip(*columns.values(), strict=True)
+    rows: list[list[Line]] = []
     for result in history.results:
         look = result.look
-        standing = standing_tag(result)
         label = f"Look {look.label}"
         if look.request:
             label += f" ({look.request.author.name})"
         for name in look.lineup.models:
-            cells = presenter.cells(result.models[name]) if result.score else {}
-            found.append(([label, models_in_words(look, name), standing], cells))
-    columns = list(dict.fromkeys(name for _, cells in found for name in cells))
-    rows = [[*start, *(cells.get(name, "–") for name in columns)] for start, cells in found]
+            cells = next(figures) if result.score else [presenter.NO_FIGURE] * len(columns)
+            rows.append([label, wording.model(look, name), wording.standing_tag(result), *cells])
     return Table(["Look", "Model", "Standing", *columns], rows, 3)
 
 
 def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
     look = result.look
-    yield Heading(3, [f"Look {look.id} ", standing_tag(result)])
+    yield Heading(3, [f"Look {look.id} ", wording.standing_tag(result)])
     conduct = list(_conduct(content, result))
     if result.score is None:
         yield Facts(conduct)
-    elif len(result.models) > 1:
-        yield Facts(conduct)
+        return
+    if len(result.models) > 1:
         yield from _several_models(result)
     else:
-        yield Facts([*presenter.facts(result.score, look.set.scores), *conduct])
+        yield Facts(list(presenter.facts(result.score, look.set.scores)))
+        yield from presenter.performance(result.score)
         yield from charts.of_one_look(result.score)
-        yield from presenter.tables(result.score)
+        yield from presenter.breakdowns(result.score)
+    yield Heading(3, f"How look {look.id} was run")
+    yield Facts(conduct)
 
 
 def _failure(step: Record[payloads.LookFailed]) -> str:
@@ -158,8 +197,8 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     else:
         run.append("on open samples")
     yield "First run" if look.rescores else "Run", ", ".join(run)
-    if look.sealed and checks.training_overlap_checked:
-        yield "Training overlap", "samples and groups checked" if checks.groups_checked else "samples checked"
+    if look.sealed and any(checks.overlap_checked_by.values()):
+        yield "Training overlap", wording.overlap([result])
     for sentence in limits.of_look(result):
         yield "Limit", sentence
     stamp = look.plan and content.dated_before(look, look.plan.seq)
@@ -168,21 +207,6 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
         yield "Timestamp", f"{what} independently dated before this look: {when(stamp.time)} UTC, by {stamp.authority}"
     elif content.timestamps:
         yield "Timestamp", "none dates its plan before this look"
-
-
-def standing_tag(result: LookResult) -> Span:
-    """Return a look's standing, or its status if it has no score."""
-    if result.score:
-        return tag(result.standing_in_words, result.standing)
-    return tag(result.look.status)
-
-
-def models_in_words(look: Look, model: str) -> str:
-    """Return a model's name, with its number of seeds if it has several, as in ``full (mean of 3 seeds)``."""
-    seeds = len(look.lineup.models[model])
-    if seeds > 1:
-        return f"{model} (mean of {seeds:,} seeds)"
-    return model
 
 
 def _with_freezes(look: Look) -> str:
@@ -199,79 +223,16 @@ def _with_freezes(look: Look) -> str:
     return listed(told)
 
 
-def primary_verdict(result: LookResult) -> Json | None:
-    """Return a look's verdict on its plan's primary prediction, if it gave one."""
-    return next((verdict for verdict in result.verdicts if verdict["primary"]), None)
-
-
-def primary_difference(result: LookResult) -> Difference | None:
-    """Return the first difference between two models that a look's primary prediction tests, if there is one."""
-    prediction = result.look.terms.primary_prediction
-    if prediction is None or not prediction.against:
-        return None
-    metric = next(condition.metric for condition in prediction.when if condition.metric.is_paired)
-    found = result.look.scoreboard.difference(metric, Whose(prediction.model, prediction.against, prediction.subgroup))
-    return None if isinstance(found, Undefined) else found
-
-
-def _headline(result: LookResult) -> Iterator[Block]:
-    look = result.look
-    score = look.score
-    model = look.lineup.primary
-    value = Span(presenter.printed(score, score.headline, score.figure), "large")
-    yield Text([value, f" {presenter.name_of(score)} ", standing_tag(result)])
-    which = f"Look {look.label}, model “{models_in_words(look, model)}”"
-    if look.request:
-        which += f", for {look.request.author.name}"
-    if score.scoring.unit == "group":
-        which += f", on {presenter.size_of(score)}"
-    yield Text(quiet(which))
-    interval = presenter.headline_interval(score)
-    baseline = presenter.baseline_of(score)
-    if baseline:
-        interval += f"; majority class {baseline}"
-    yield Text(quiet(interval))
-    if len(look.lineup.models[model]) > 1:
-        yield Text(quiet(f"Over its seeds: {presenter.with_spread(score, score.headline)}"))
-
-
-def on_first_screen(result: LookResult) -> Iterator[Block]:
-    """Yield each model's headline figure at a scored look, and the primary prediction's verdict."""
-    look = result.look
-    headline = look.score.headline
-    yield from _headline(result)
-    for name, score in list(result.models.items())[1:]:
-        yield Text(
-            quiet(f"Model “{name}”: {presenter.name_of(score, headline)} {presenter.with_spread(score, headline)}")
-        )
-    verdict = primary_verdict(result)
-    if verdict is None or not (look.terms.models or look.terms.primary):
-        return
-    said: list[Block] = [Text([Span("Primary prediction", "strong"), " ", tag(verdict["verdict"])])]
-    if verdict["text"]:
-        said.append(Text(verdict["text"]))
-    conditions = " and ".join(each["condition"] for each in verdict["conditions"])
-    said.append(Text([code(conditions), f" for {whose_in_words(verdict)}"]))
-    difference = primary_difference(result)
-    if difference:
-        p = ""
-        if verdict["margin"]:
-            p = f"\nPaired {p_in_words(verdict)}"
-        elif not isinstance(difference.p, Undefined):
-            p = f"\nPaired p = {presenter.p_of(difference)} for no difference"
-        metric = presenter.name_of(look.score, difference.metric)
-        said.append(Text([f"Difference in {metric} ", Span(str(presenter.shown_difference(difference)), "strong"), p]))
-    yield Panel("primary", said)
-
-
 def _several_models(result: LookResult) -> Iterator[Block]:
     """Yield the tables and pictures that compare the models of a scored look, and then each one's own figures."""
     look = result.look
-    yield from charts.of_several_models(look.scoreboard)
     yield from presenter.model_tables(look.scoreboard)
     yield Text(quiet("Differences are paired. Their intervals and p-values are not adjusted for their number."))
+    if any(metric not in score.shown for score in result.models.values() for metric in score.reported):
+        yield Folded("Every metric", list(presenter.model_tables(look.scoreboard, every=True)))
+    yield from charts.of_several_models(look.scoreboard)
     for name, score in result.models.items():
-        yield Heading(3, f"Look {look.id}, model {models_in_words(look, name)}")
+        yield Heading(3, f"Look {look.id}, model {wording.model(look, name)}")
         yield Facts(list(presenter.facts(score, look.set.scores)))
         yield from charts.of_one_look(score, without=charts.OVERLAID)
         yield from presenter.breakdowns(score)

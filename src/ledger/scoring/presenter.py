@@ -5,8 +5,9 @@ terminal, a notebook and each format of the report then write in their own way. 
 
 1. One figure: its name (``name_of``), its digits (``printed``) and its interval (``with_interval``).
 2. Phrases for a sentence or a cell, such as ``in_brief`` and ``method_of``.
-3. One model: ``overview`` is the short form that a look prints. ``facts`` and ``tables`` are the report's full form.
-4. Several models of one look (``model_tables``), and several looks (``cells``, ``recall_tables``, ``comparison``).
+3. One model: ``overview`` is the short form that a look prints. The report has ``facts``, ``performance`` and
+   ``breakdowns``.
+4. Several models of one look (``model_tables``), and several looks (``columns``, ``recall_tables``, ``comparison``).
 
 A new metric needs nothing here. A model that calls classes has a confusion matrix too, and is a ``Score``.
 """
@@ -69,14 +70,18 @@ class Shown(NamedTuple):
 
 def name_of(result: Result, metric: Metric | None = None) -> str:
     """Return the name of a metric in a sentence, by default the headline's."""
-    metric = metric or result.headline
+    return metric_in_words(result.own((metric or result.headline).itself), by_readers=result.scoring.by_readers)
+
+
+def metric_in_words(metric: Metric, *, by_readers: bool) -> str:
+    """Return the same where there is no result yet. Against readers' labels, accuracy is called agreement."""
     if metric.spec.at_a_share:
         return metric.spec.words.replace("a fixed", f"{100 * float(metric.arguments[0]):.10g}%")
     if metric.spec.arity == 1 and metric.spec.has_interval:
-        return f"{result.own(metric).spec.words} of {metric.arguments[0]}"
+        return f"{metric.spec.words} of {metric.arguments[0]}"
     if metric.arguments:
         return str(metric)
-    return result.own(metric).spec.named(by_readers=result.scoring.by_readers)
+    return metric.spec.named(by_readers=by_readers)
 
 
 def heading_of(result: Result, metric: Metric) -> str:
@@ -138,6 +143,13 @@ def with_name(result: Result, metric: Metric | None = None) -> str:
     return f"{name_of(result, metric)} {with_interval(result, metric)}"
 
 
+def best_known(result: Result, metric: Metric) -> Metric:
+    """Return ``metric`` if the result has it, and otherwise the result's own headline."""
+    if isinstance(result.value(metric), Undefined):
+        return result.headline
+    return metric
+
+
 def with_spread(result: Result, metric: Metric) -> str:
     """Return ``with_interval``, followed by the standard deviation over seeds if the model has several."""
     value = result.value(metric)
@@ -168,6 +180,11 @@ def _signed(metric: Metric, difference: Fraction, interval: Ends) -> Shown:
         value = f"+{value}"
     between = " to ".join(rounded_again(metric, end, places).removesuffix("%") for end in ends)
     return Shown(value, between or "no interval")
+
+
+def in_few_digits(metric: Metric, value: Fraction) -> str:
+    """Return a stored figure that stands alone with as many decimals as a table would give it."""
+    return rounded_again(metric, value, _easy_places(metric, [value]))
 
 
 def p_of(difference: Difference) -> str:
@@ -344,7 +361,7 @@ def threshold_of(result: Result) -> str:
 
 def competing_events(result: Result) -> str:
     """Return how a survival result treats the samples that had another event first."""
-    cause_specific = "they end follow-up for the concordance and hazard ratios, which are so cause-specific"
+    cause_specific = "they end follow-up for the concordance and hazard ratios, which are therefore cause-specific"
     if result.scoring.horizon:
         return f"at the horizon they count as not having had the event; {cause_specific}"
     return cause_specific
@@ -507,13 +524,12 @@ def _facts_of_classes(score: Score, earlier: Mapping[int, Result]) -> Iterator[t
             yield "Largest changes", "; ".join(told)
 
 
-def tables(result: Result) -> Iterator[Block]:
-    """Yield every table of one model: its few metrics, all of them folded away, and then the ``breakdowns``."""
+def performance(result: Result) -> Iterator[Block]:
+    """Yield a table of one model's few metrics, and one of them all that is folded away."""
     if len(result.shown) > 1:
         yield metric_table(result)
     if len(_metrics(result, every=True)) > len(result.shown):
         yield Folded("Every metric", [replace(metric_table(result, every=True), caption="")])
-    yield from breakdowns(result)
 
 
 def breakdowns(result: Result) -> Iterator[Table]:
@@ -694,19 +710,36 @@ def _differences(scoreboard: Scoreboard, model: str, against: str, metrics: list
 # Several looks at one set
 
 
-def cells(result: Result) -> dict[str, str]:
-    """Return one model's part of a table of looks, by column."""
-    if not (isinstance(result, Score) and _leads_with_accuracy(result)):
-        main = result.shown[:_MAIN_METRICS] or [result.headline]
-        return {f"{capitalised(name_of(result, each))} (95% interval)": with_interval(result, each) for each in main}
-    change = result.previous
-    return {
-        "Correct": f"{result.correct:,}",
-        f"{capitalised(name_of(result))} (95% interval)": with_interval(result),
-        "Balanced": unrounded(result, _BALANCED),
-        "Baseline": unrounded(result, _BASELINE),
-        "Paired change": f"+{change.gained:,} −{change.lost:,}" if change else NO_FIGURE,
+def columns(results: Sequence[Result]) -> dict[str, list[str]]:
+    """Return the columns of a table that has a row for each result: each column's cells, under its heading.
+
+    It has every result's headline and the first one's main metrics. A cell is empty only if its model lacks the figure.
+    """
+    if not results:
+        return {}
+    found: dict[str, list[str]] = {}
+    are_accuracies = all(map(_leads_with_accuracy, results))
+    if are_accuracies:
+        found["Correct"] = [f"{result.correct:,}" for result in results]
+    metrics = {result.headline: name_of(result) for result in results}
+    if not are_accuracies:
+        metrics |= {metric: name_of(results[0], metric) for metric in results[0].shown[:_MAIN_METRICS]}
+    for metric, name in metrics.items():
+        found[f"{capitalised(name)} (95% interval)"] = [with_interval(result, metric) for result in results]
+    if are_accuracies:
+        found["Balanced"] = [unrounded(result, _BALANCED) for result in results]
+        found["Baseline"] = [unrounded(result, _BASELINE) for result in results]
+    changes = [result.previous if isinstance(result, Score) else None for result in results]
+    if any(changes):
+        found["Paired change"] = [f"+{each.gained:,} −{each.lost:,}" if each else NO_FIGURE for each in changes]
+    planned = {
+        "Threshold": [result.scoring.threshold for result in results],
+        "Horizon": [result.scoring.horizon for result in results],
     }
+    for name, values in planned.items():
+        if len(set(values)) > 1:
+            found[name] = ["not set" if value is None else f"{value:.10g}" for value in values]
+    return found
 
 
 def recall_tables(results: Mapping[str, Result]) -> Iterator[Table]:

@@ -294,8 +294,12 @@ class Result:
     def _estimates_by_class(self) -> Json:
         return self.estimates(each for each in self.all_metrics() if each.classes and str(each) in self.data.figures)
 
+    def gaps(self, by: str, name: str) -> Json:
+        """Return a subgroup's ``gap`` in each metric that has one, in the form of ``estimates``."""
+        gaps = {str(metric): self.gap(metric, by, name) for metric in self.subgroups_by_column[by][name].reported}
+        return {metric: _estimate(*gap) for metric, gap in gaps.items() if isinstance(gap, Gap)}
+
     def _subgroup_json(self, part: "Subgroup[Self]") -> Json:
-        gaps = {str(metric): self.gap(metric, part.by, part.name) for metric in part.result.reported}
         return {
             "by": part.by,
             "name": part.name,
@@ -304,7 +308,7 @@ class Result:
             "by_class": part.result._estimates_by_class(),
             "counts": {key: each for key, each in part.result.data.counts.items() if key in _COUNTS_SHOWN},
             "compared_with": self.largest_subgroup(part.by),
-            "gaps": {name: _estimate(*gap) for name, gap in gaps.items() if isinstance(gap, Gap)},
+            "gaps": self.gaps(part.by, part.name),
         }
 
     def is_exact(self, metric: Metric) -> bool:
