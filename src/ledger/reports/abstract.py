@@ -38,7 +38,7 @@ def first_screen(content: Content) -> Panel:
     """Return the title, the study and its result, and beside them how the test was conducted."""
     entries = content.study.entries
     signed = count(len(entries), "signed entry", "signed entries")
-    source = f" This report is written from the study's record: {signed}, up to {when(entries[-1].time)} UTC."
+    source = f" (the study's record, behind this report: {signed}, up to {when(entries[-1].time)} UTC)"
     masthead: list[Block] = [Heading(1, _title(content)), Text([tag("The ledger verifies", "verified"), quiet(source)])]
     findings: list[Block] = [Heading(2, HEADING), *_findings(content)]
     conduct = [*_of_each_set(content, _conduct), *_of_study(content)]
@@ -330,7 +330,7 @@ def _several_sets(content: Content) -> Iterator[Block]:
 
 
 def _conduct(history: SetHistory) -> _Facts:
-    yield "Plan first?", _order(history)
+    yield "What came first", _order(history)
     yield "Data held by", _holder(history)
     yield "Test set used", _use(history)
     if history.awaited:

@@ -65,6 +65,8 @@ class Said(NamedTuple):
 
     full: str
     brief: str = ""
+    is_essential: bool = False
+    """True if it is shortened only after all the others."""
 
 
 # What each part of a report says

@@ -42,9 +42,9 @@ def _drafts(content: Content) -> Iterator[str]:
     estimation = " ".join(_of_estimation(content))
     said = [each.full for each in sentences]
     yield _joined([*said, estimation, in_full])
-    # The sentences that lose most words are shortened first.
-    for at in sorted(range(len(said)), key=lambda at: len(sentences[at].brief) - len(sentences[at].full)):
-        said[at] = sentences[at].brief
+    # Among equals, the sentences that lose most words are shortened first.
+    for sentence in sorted(sentences, key=lambda each: (each.is_essential, len(each.brief) - len(each.full))):
+        said[sentences.index(sentence)] = sentence.brief
         yield _joined([*said, estimation, in_full])
     yield _joined([*said, estimation, in_brief])
     said = [each.brief for each in _sentences(content, content.test_sets[:1])]
@@ -171,7 +171,7 @@ def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
         )
     if result is None:
         return
-    yield Said(wording.order(result))
+    yield Said(wording.order(result), is_essential=True)
     start = f"{capitalised(_which(history, result))} gave"
     first, *others = _figures(result)
     if others:
@@ -338,6 +338,7 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
         yield Said(
             f"Intervals take {units} as independent, and are {_interval_methods(shown)}.",
             f"Intervals are {main}." if main else "",
+            is_essential=True,
         )
     for history in described or content.sets:
         for reason in history.why_no_interval:

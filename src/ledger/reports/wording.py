@@ -32,7 +32,7 @@ _ORDER: dict[Standing, str] = {
     "exploratory": "No plan for this test set was registered.",
 }
 _ORDER_IF_USED = "The plan and the {model} were registered before any recorded result, but the data were not new."
-_OVERLAP = {"groups": "samples and groups checked", "samples": "samples checked, but not groups", None: "not checked"}
+_OVERLAP = {"groups": "checked by sample and by group", "samples": "checked by sample only", None: "not checked"}
 
 
 def joined(lines: Sequence[Sequence[str | Span]]) -> list[str | Span]:

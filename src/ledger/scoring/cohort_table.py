@@ -48,11 +48,18 @@ def _heading(result: Result, row: CohortRow) -> str:
         if not row.column and result.scoring.time_unit:
             name += f" in {result.scoring.time_unit}"
         return f"{name}, median (quartiles)"
+    if row.kind == "others" and _has_a_row_of_missing(result, row.column):
+        return f"{row.column}: other"
     if row.column:
         return f"{row.column}: {_WORDS.get(row.kind, row.name)}"
     if result.scoring.classes:
         return f"Outcome {row.name}"
     return row.name
+
+
+def _has_a_row_of_missing(result: Result, column: str) -> bool:
+    assert result.data.cohort
+    return any(row.column == column and row.kind == "missing" for row in result.data.cohort.rows)
 
 
 def _cell(row: CohortRow, cell: list[str]) -> str:

@@ -41,6 +41,8 @@ _METHODS = {
     "MOVER": "the classes' Wilson intervals combined (MOVER), or a bootstrap's where wider,",
     "jackknife": "from a jackknife that leaves out each group in turn, with Student's quantile,",
 }
+_UNITLESS = ("brier", "log_loss", "calibration_", "oe_ratio", "hazard_ratio", "net_benefit")
+"""These get three decimals, like the shares beside them in a table. Other figures' decimals follow their size."""
 
 # How much fits
 _MAIN_METRICS = 3
@@ -224,6 +226,8 @@ def _easy_places(metric: Metric, values: Sequence[Fraction]) -> int:
         return 0
     power = _power(max(map(abs, values)))
     places = 2 - power
+    if metric.name.startswith(_UNITLESS) and not metric.spec.is_a_scorers and -2 <= power <= 0:
+        places = 3
     if max(values) > min(values):  # an interval's width shows in two digits, if so many were stored
         places = min(max(places, 1 - _power(max(values) - min(values))), figures.DIGITS_STORED - 1 - power)
     return max(places, 0)
@@ -552,13 +556,15 @@ def by_subgroup(result: Result, *, every: bool = False, of: str = "") -> Iterato
     for by, parts in result.subgroups_by_column.items():
         subject = f"Model {of} by {by}" if of else f"By {by}"
         largest = result.largest_subgroup(by)
+        # A code such as 0 or 1 would say nothing as the heading of a column.
+        label = {name: f"{by}={name}" if name.isdigit() else name for name in parts}
         values = {name: [with_interval(part, metric) for metric in metrics] for name, part in parts.items()}
         gaps = {
-            f"{name} minus {largest}": [str(shown_gap(result, metric, by, name)) for metric in metrics]
+            f"{label[name]} minus {label[largest]}": [str(shown_gap(result, metric, by, name)) for metric in metrics]
             for name in parts
             if name != largest
         }
-        sizes = {name: [f"{part.n:,}", *values[name]] for name, part in parts.items()}
+        sizes = {label[name]: [f"{part.n:,}", *values[name]] for name, part in parts.items()}
         headings = [heading_of(result, metric) for metric in metrics]
         if len(parts) == 2:
             sizes |= {name: ["", *cells] for name, cells in gaps.items()}
