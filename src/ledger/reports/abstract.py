@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePath
 
 from ledger._util.blocks import Block, Facts, Heading, Line, Panel, Span, Table, Text, code, quiet, tag, text_in
-from ledger._util.text import capitalised, count, some, when
+from ledger._util.text import capitalised, count, some
 from ledger._util.types import Json
 from ledger.findings.results import LookResult
 from ledger.protocol import rules, standings
@@ -25,9 +25,17 @@ from ledger.scoring import presenter
 HEADING = "Summary"
 _CONDITIONS_NAMED = 3
 _EARLIER_USE = {
-    "none": "The {} states that it had not been used before.",
-    "used": "The {} states that it had been used before.",
-    "unstated": "The {} did not state whether it had been used before.",
+    "none": "None, the {} states.",
+    "used": "It had been used before, the {} states.",
+    "unstated": "The {} did not state whether there was any.",
+}
+_ORDER_IN_BRIEF: dict[standings.Standing, str] = {
+    "confirmatory": "Plan and model came first.",
+    "pre-specified": "Plan and model came first.",
+    "planned": "Plan and model came first, but the data were open.",
+    "post hoc": "The plan or the outcomes changed after a result.",
+    "adaptive": "Not an independent test.",
+    "exploratory": "No plan came first.",
 }
 
 _Pieces = list[str | Span]
@@ -38,14 +46,41 @@ def first_screen(content: Content) -> Panel:
     """Return the title, the study and its result, and beside them how the test was conducted."""
     entries = content.study.entries
     signed = count(len(entries), "signed entry", "signed entries")
-    source = f" (the study's record, behind this report: {signed}, up to {when(entries[-1].time)} UTC)"
-    masthead: list[Block] = [Heading(1, _title(content)), Text([tag("The ledger verifies", "verified"), quiet(source)])]
+    masthead: list[Block] = [Heading(1, _title(content))]
+    if content.test_sets:
+        masthead.append(Text(Span(" ".join(_in_brief(content)), "strong")))
+    masthead.append(Text([tag("The ledger verifies", "verified"), quiet(f" ({signed}, to {entries[-1].time[:10]})")]))
     findings: list[Block] = [Heading(2, HEADING), *_findings(content)]
-    conduct = [*_of_each_set(content, _conduct), *_of_study(content)]
+    conduct = [*_of_each_set(content.test_sets, _conduct), *_of_study(content)]
     summary = [Panel("findings", findings)]
     if conduct:
         summary.append(Panel("card", [Heading(3, "How the test was run"), Facts(conduct)]))
     return Panel("abstract", [Panel("masthead", masthead), Panel("summary", summary)])
+
+
+def _in_brief(content: Content) -> Iterator[str]:
+    """Three short sentences on the order, the holder and the use, which even a phone shows at once."""
+    sets = content.test_sets
+    main = [history.main_result for history in sets if history.main_result]
+    earned = {_ORDER_IN_BRIEF[result.standing] for result in main if result.standing}
+    if not earned:
+        yield "No result."
+    elif any(history.samples.earlier_use == "used" for history in sets):
+        yield "The test data had been used before."
+    elif len(earned) == 1:
+        yield from earned
+    else:
+        yield "Plan and model did not come first for every test set."
+    custodians = len({history.samples.custodian.key for history in sets if history.samples.custodian})
+    holders = [f"the {history.holder}" for history in sets if not history.samples.custodian]
+    if custodians:
+        holders.append("an outside custodian" if custodians == 1 else f"{custodians:,} outside custodians")
+    yield f"Data held by {listed(list(dict.fromkeys(holders)))}."
+    uses = sum(history.tally["total"] for history in sets)
+    if uses and len(sets) == 1:
+        yield f"Test set used {wording.times(uses)}."
+    elif uses:
+        yield f"{count(len(sets), 'test set')} used {wording.times(uses)} in all."
 
 
 def _plan_for(history: SetHistory) -> PlanVersion | None:
@@ -91,10 +126,10 @@ def _columns(data: SetAdded) -> str:
     return some([f"“{name}”" for name in names], 3)
 
 
-def _of_each_set(content: Content, facts_of: Callable[[SetHistory], _Facts]) -> list[tuple[str, Line]]:
+def _of_each_set(histories: list[SetHistory], facts_of: Callable[[SetHistory], _Facts]) -> list[tuple[str, Line]]:
     """Each fact once, if it is the same for every test set. Otherwise each version, with the names of its sets."""
     versions: dict[str, dict[str, tuple[_Pieces, list[str]]]] = {}
-    for history in content.test_sets:
+    for history in histories:
         for name, line in facts_of(history):
             _, sets = versions.setdefault(name, {}).setdefault(text_in(line), (line, []))
             sets.append(history.samples.name)
@@ -102,7 +137,7 @@ def _of_each_set(content: Content, facts_of: Callable[[SetHistory], _Facts]) -> 
     for name, said in versions.items():
         lines = []
         for line, sets in said.values():
-            if len(sets) < len(content.test_sets):
+            if len(sets) < len(histories):
                 line = [quiet(f"{some(sets, 3)}: "), *line]
             lines.append(line)
         found.append((name, wording.joined(lines)))
@@ -116,7 +151,8 @@ def _findings(content: Content) -> Iterator[Block]:
     if not content.test_sets:
         yield Text("No test set has been set aside, so nothing in this report is an independent test of a model.")
         return
-    facts = _of_each_set(content, _subject)
+    scored = [history for history in content.test_sets if history.main_result]
+    facts = _of_each_set(scored or content.test_sets, _subject)
     if len(content.test_sets) > 1:
         yield Facts(facts)
         yield from _several_sets(content)
@@ -259,8 +295,9 @@ def _model_of(result: LookResult) -> str:
 def _figures(result: LookResult) -> Iterator[Block]:
     look = result.look
     score = look.score
+    standing = wording.standing_tag(result)
     value = Span(presenter.printed(score, score.headline, score.figure), "large")
-    yield Text([value, f" {presenter.name_of(score)} ({presenter.headline_interval(score)})"])
+    yield Text([value, f" {presenter.name_of(score)} ({presenter.headline_interval(score)}) ", standing])
     remarks = [f"Model {_model_of(result)}"]
     if score.scoring.unit == "group":
         remarks.append(f"scored on {presenter.size_of(score)}")
@@ -333,6 +370,7 @@ def _conduct(history: SetHistory) -> _Facts:
     yield "What came first", _order(history)
     yield "Data held by", _holder(history)
     yield "Test set used", _use(history)
+    yield "Earlier use", [_EARLIER_USE[history.samples.earlier_use or "unstated"].format(history.holder)]
     if history.awaited:
         missing = f"The custodian's answer to {listed(history.awaited)} is missing, so a result may be too."
         yield "No receipt", [Span(missing, "strong")]
@@ -349,6 +387,8 @@ def _order(history: SetHistory) -> _Pieces:
     if result:
         return [f"{wording.order(result)} ", wording.standing_tag(result)]
     plan = "A plan is registered" if _plan_for(history) else "No plan is registered"
+    if history.awaited:
+        return ["The plan and the model were registered before they were sent to the custodian."]
     if history.has_given_a_result or history.samples.earlier_use == "used":
         return [f"{plan}. The test data have been used, so a new plan or model cannot come first."]
     return [f"{plan}, and no result is recorded."]
@@ -357,12 +397,11 @@ def _order(history: SetHistory) -> _Pieces:
 def _holder(history: SetHistory) -> _Pieces:
     samples = history.samples
     if samples.custodian:
-        words = "An outside custodian, who ran the models and signed the results"
-        if not history.scored:
-            words = "An outside custodian"
         if sum(each.was_sealed for each in history.study.all_sets) > 1:
-            return [f"{words}. Each one's key is under “Sites”."]
-        return [f"{words}: ", Span(samples.custodian.name, "strong"), ", key ", code(samples.custodian.key[:16])]
+            return ["An outside custodian, who runs the models and signs the results. Each key is under “Sites”."]
+        name = Span(samples.custodian.name, "strong")
+        key = code(samples.custodian.key[:16])
+        return [name, ", an outside custodian, who runs the models and signs the results with the key ", key]
     who = "The custodian who wrote this report" if history.holder == "custodian" else "The author"
     originals = "Readable originals were kept." if history.originals_kept else "The originals were removed."
     words = f"{who}, in encrypted form. {originals}"
@@ -384,14 +423,13 @@ def _use(history: SetHistory) -> _Pieces:
         rest = ": " + ", ".join(f"{tally[kind]:,} {words}" for kind, words in kinds.items() if tally[kind])
     budget = rules.budget(history.study, history.samples)
     if budget:
-        rest += f" (the limit is {budget:,})"
+        rest += f" (limit: {count(budget, 'result')})"
     sentences = [f"{rest}."]
     if history.rescorings:
         sentences.append(f"Stored predictions were scored again {wording.times(history.rescorings)}.")
-    sentences.append(_EARLIER_USE[history.samples.earlier_use or "unstated"].format(history.holder))
-    if history.has_given_a_result:
+    if history.has_given_a_result and not history.awaited:
         sentences.append("A new model needs new data for an independent test.")
-    total = capitalised(wording.times(tally["total"])) if tally["total"] else "Not yet"
+    total = capitalised(wording.times(tally["total"])) if tally["total"] else "No use is recorded"
     return [Span(total, "strong"), " ".join(sentences)]
 
 
@@ -405,7 +443,7 @@ def _of_study(content: Content) -> Iterator[tuple[str, Line]]:
     if not content.test_sets and (open_looks or content.analyses):
         analyses = count(len(content.analyses), "logged analysis", "logged analyses")
         yield "Open data", f"{count(open_looks, 'run')} of a model, and {analyses}."
-    if len(content.hypotheses) > 1:
+    if len(content.hypotheses) > 1 or any(each.is_mixed for each in content.hypotheses):
         yield "All predictions", f"{wording.verdicts_counted(content)}."
     if content.claims:
         yield "Claims", _claims(content)

@@ -99,9 +99,9 @@ def events(score: Result) -> str:
     if "events" in counts:
         words = f"with {count(counts['events'], 'event')}"
         if "events_by_horizon" in counts:
-            words += f" ({counts['events_by_horizon']:,} by {score.scoring.horizon_in_words})"
+            words += f", {counts['events_by_horizon']:,} of them by {score.scoring.horizon_in_words}"
         if counts.get("competing"):
-            words += f" and {count(counts['competing'], 'competing event')}"
+            words += f", and {count(counts['competing'], 'competing event')}"
         return words
     totals = _class_sizes(score)
     unit = " groups" if score.scoring.unit == "group" else ""
