@@ -80,7 +80,7 @@ def _in_brief(content: Content) -> Iterator[str]:
     if uses and len(sets) == 1:
         yield f"Test set used {wording.times(uses)}."
     elif uses:
-        yield f"{count(len(sets), 'test set')} used {wording.times(uses)} in all."
+        yield f"{count(len(sets), 'test set')}, with {count(uses, 'use')} in all."
 
 
 def _plan_for(history: SetHistory) -> PlanVersion | None:

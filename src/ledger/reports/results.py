@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger._util.blocks import Block, Bullets, Facts, Folded, Heading, Line, Panel, Table, Text, code, quiet
+from ledger._util.blocks import Block, Bullets, Facts, Heading, Line, Panel, Table, Text, code, quiet
 from ledger._util.text import count, when
 from ledger.findings.results import LookResult
 from ledger.protocol import payloads, rescoring
@@ -229,7 +229,7 @@ def _several_models(result: LookResult) -> Iterator[Block]:
     yield from presenter.model_tables(look.scoreboard)
     yield Text(quiet("Differences are paired. Their intervals and p-values are not adjusted for their number."))
     if any(metric not in score.shown for score in result.models.values() for metric in score.reported):
-        yield Folded("Every metric", list(presenter.model_tables(look.scoreboard, every=True)))
+        yield presenter.folded_away(list(presenter.model_tables(look.scoreboard, every=True)))
     yield from charts.of_several_models(look.scoreboard)
     for name, score in result.models.items():
         yield Heading(3, f"Look {look.id}, model {wording.model(look, name)}")

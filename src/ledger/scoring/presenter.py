@@ -18,7 +18,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ledger._util import figures
-from ledger._util.blocks import Block, Folded, Line, Span, Table, Text, for_notebook, quiet
+from ledger._util.blocks import Block, Folded, Line, Panel, Span, Table, Text, for_notebook, quiet
 from ledger._util.text import capitalised, count, some
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.metrics import Ends, Metric, Undefined
@@ -533,7 +533,12 @@ def performance(result: Result) -> Iterator[Block]:
     if len(result.shown) > 1:
         yield metric_table(result)
     if len(_metrics(result, every=True)) > len(result.shown):
-        yield Folded("Every metric", [replace(metric_table(result, every=True), caption="")])
+        yield folded_away([replace(metric_table(result, every=True), caption="")])
+
+
+def folded_away(tables: list[Table]) -> Panel:
+    """Return the tables of every metric as something that a page opens on request, and does not print."""
+    return Panel("screen-only", [Folded("Every metric", tables)])
 
 
 def breakdowns(result: Result) -> Iterator[Table]:
