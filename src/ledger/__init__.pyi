@@ -81,6 +81,7 @@ from .workflow.publishing import export as export
 from .workflow.publishing import report as report
 from .workflow.publishing import timestamp as timestamp
 from .workflow.publishing import verify as verify
+from .workflow.publishing import write_report as write_report
 from .workflow.queries import check_document as check_document
 from .workflow.queries import compare as compare
 from .workflow.queries import find_entry as find_entry

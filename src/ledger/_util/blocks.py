@@ -7,6 +7,8 @@ from fractions import Fraction
 from functools import singledispatch
 from typing import Literal
 
+from ledger._util.axes import Axis
+
 
 @dataclass(frozen=True)
 class Span:
@@ -110,7 +112,7 @@ class Verbatim:
 
 @dataclass(frozen=True)
 class Picture:
-    """An attached file, which only the HTML report shows, and only if it is an image."""
+    """An attached file, which HTML and Word show if it is an image."""
 
     name: str
     content: bytes
@@ -121,68 +123,76 @@ class Estimate:
     """One row of a chart: a figure of a look or a subgroup, with its interval."""
 
     label: str
-    standing: str
     value: Fraction
     interval: tuple[Fraction, Fraction] | None
-    groups: Sequence[Fraction]
-    """Each group's figure, which is drawn where there is no interval."""
     text: str
-    """The figure and its interval, for a reader who cannot see the chart."""
-    shown: str
     """The figure, as it is printed beside the chart."""
-    aside: str
-    """What follows it where there is room."""
+    note: str = ""
+    """What is printed under that: a look's standing, or a subgroup's difference from the largest."""
+    groups: Sequence[Fraction] = ()
+    """Each group's figure, which is drawn where there is no interval."""
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart of estimates, which only the HTML report draws. A table beside it gives the same figures."""
+    """A forest plot of one metric. Formats with no pictures leave it out, and a table gives the same figures."""
 
     caption: str
     estimates: Sequence[Estimate]
     percent: bool
     """True if the axis is in per cent."""
     reference: Fraction | None = None
-    """A figure to mark with a dashed line. It makes the chart a forest plot, whose last row sums up the others."""
+    """A figure to mark with a dashed line. The last row then sums up the others."""
+    measure: str = ""
+    """The metric's name, which heads the plot."""
+    name: str = "forest"
+    """What tells its file from those of the other pictures under the same heading."""
+    beside: Sequence["Chart"] = ()
+    """The plots of further metrics, which share this one's caption."""
+
+
+Point = tuple[Fraction, Fraction]
 
 
 @dataclass(frozen=True)
 class Curve:
-    """One series of points, each an x and a y."""
+    """All that a picture shows of one model, risk group or outcome."""
 
     name: str
-    points: Sequence[tuple[Fraction, Fraction]]
+    """Its entry in the legend. It has none if this is empty."""
+    style: int
+    """Chooses its colour, its dashes and the shape of its dots: 0 to 2 for results, 3 and 4 for references."""
+    line: Sequence[Point] = ()
+    """Points that are joined by straight lines."""
+    dots: Sequence[Point] = ()
+    band: Sequence[Point] = ()
+    """The outline of a shaded area."""
+    bars: Sequence[tuple[Fraction, Fraction, Fraction]] = ()
+    """Each bar's start, end and height."""
+    at_risk: Sequence[str] = ()
+    """What is printed under each tick of the horizontal axis."""
 
 
 @dataclass(frozen=True)
 class Curves:
-    """A picture with two axes, which only the HTML report draws."""
+    """A picture with two axes. Formats with no pictures leave it out."""
 
+    name: str
+    """What tells its file from those of the other pictures under the same heading."""
     title: str
-    x_label: str
-    y_label: str
     caption: str
+    across: Axis
+    up: Axis
     curves: Sequence[Curve]
-    drawn_as: Literal["line", "dots", "steps", "bars"]
-    """A bar reaches from the previous point's x to its own."""
-    diagonal: bool = False
-    """True if both axes have one scale, and the line of equality is drawn."""
-    from_nought_to_one: bool = False
-    """True if y is a share, whose axis is drawn whole."""
-
-    @property
-    def in_words(self) -> str:
-        """The picture's points, for a reader who cannot see it."""
-        told = [f"{self.title}. Points are ({self.x_label}, {self.y_label})"]
-        for curve in self.curves:
-            points = " ".join(f"({float(x):g}, {float(y):g})" for x, y in curve.points)
-            told.append(f"{curve.name}: {points}" if len(self.curves) > 1 else points)
-        return ". ".join(told)
+    marks: Sequence[tuple[Fraction, str]] = ()
+    """Places on the horizontal axis, such as a threshold, each with its label."""
+    labels: Sequence[tuple[Point, str]] = ()
+    """Texts, each with the point at its lower left corner."""
 
 
 @dataclass(frozen=True)
 class Folded:
-    """Long material that the HTML report shows when its summary is clicked. Other formats leave it out."""
+    """Long material that the HTML report shows when its summary is clicked. Markdown and LaTeX leave it out."""
 
     summary: str
     blocks: Sequence["Block"]

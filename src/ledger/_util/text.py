@@ -21,7 +21,7 @@ def count(n: int, noun: str, plural: str = "") -> str:
 
 
 # Escape sequences and direction overrides in a title could redraw the screen around a result.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(text: object) -> str:

@@ -20,9 +20,12 @@ app.add_typer(export, name="export")
 def report(
     format: Annotated[
         str | None,
-        Option("--format", help="md, json, csv, html, tex, macros or variables. By default, -o's extension, or md."),
+        Option("--format", help="md, json, csv, html, tex, docx, macros or variables. Default: -o's extension, or md."),
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Write each picture to this folder, as SVG and as PDF.")
+    ] = None,
     source: Annotated[
         Path | None, Option("--from", help="Someone's ledger.db or exported archive, instead of this project.")
     ] = None,
@@ -34,31 +37,49 @@ def report(
     \b
     Example:
       ledger report --format md -o CLAIMS.md
+      ledger report -o report.docx --figures figures
     """
     from ledger._util import durable
     from ledger.reports.formats import format_for
-    from ledger.workflow.publishing import check_report_destination, project_at
+    from ledger.workflow.publishing import check_report_destination
 
     if as_json and format not in (None, "json"):
         raise UsageError("--json asks for another format than --format. Give one of them.")
     chosen = format_for("json" if as_json or schema else format, output)
     if output and source and output.exists() and output.samefile(source):
         raise UsageError(f"{output} is what the report is made from. Name another file.")
-    theirs = project_at(source) if source else None
-    project = theirs or ledger.Project.nearest()
-    if output:
-        check_report_destination(project, output, chosen)
-    if schema:
-        text = ledger.report_schema()
-    elif source and not theirs:
-        text = ledger.report_of_bundle(source, chosen)
-    else:
-        text = ledger.report(project or ledger.Project.find(), chosen)
-    if output:
-        durable.write(output, text.encode())
+    if figures and schema:
+        raise UsageError("--schema has no figures. Give one of --schema and --figures.")
+    if figures and not output and (format or as_json):
+        raise UsageError("with --figures, the report is not printed. Give -o a file for it.")
+    if schema and output:
+        check_report_destination(ledger.Project.nearest(), output, chosen)
+        durable.write(output, ledger.report_schema().encode())
         remark(f"Wrote {output}.")
+    elif output or figures:
+        written = ledger.write_report(source or ledger.Project.find(), output, format=chosen, figures=figures)
+        if output:
+            remark(f"Wrote {written.pop(0)}.")
+        if written:
+            pictures = count(sum(path.suffix == ".svg" for path in written), "picture")
+            remark(f"Wrote {pictures} to {figures}, as SVG and PDF, with {written[-1].name}.")
+        elif figures:
+            remark("The report has no picture yet, so no figure was written.")
     else:
-        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.write(_as_text(source, chosen, schema=schema).encode())
+
+
+def _as_text(source: Path | None, format: str, *, schema: bool) -> str:
+    from ledger.workflow.publishing import project_at
+
+    if schema:
+        return ledger.report_schema()
+    if source is None:
+        return ledger.report(ledger.Project.find(), format)
+    theirs = project_at(source)
+    if theirs:
+        return ledger.report(theirs, format)
+    return ledger.report_of_bundle(source, format)
 
 
 @app.command()

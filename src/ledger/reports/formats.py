@@ -30,7 +30,30 @@ FORMATS: dict[str, Callable[[Content], str]] = {
 """The function that writes each format, by the format's file extension."""
 WRITERS = FORMATS | {"macros": macros.macros, "variables": macros.variables}
 """The same, with the files of figures that a manuscript reads. Those are no reports, and no archive holds them."""
-_OTHER_NAMES = {"yml": "variables", "yaml": "variables", "markdown": "md", "latex": "tex", "htm": "html"}
+WORD = "docx"
+"""The one format that is not text. No archive holds it, since its bytes depend on libraries and fonts."""
+_OTHER_NAMES = {"word": WORD, "yml": "variables", "yaml": "variables", "markdown": "md", "latex": "tex", "htm": "html"}
+
+
+def as_text(content: Content, format: str) -> str:
+    """Return the report in the format of this name.
+
+    Raises:
+        UsageError: If there is no such format, or it is Word's.
+    """
+    format = format_named(format)
+    if format == WORD:
+        raise UsageError("a Word report is a file, and not text. Give -o report.docx, or call `ledger.write_report`.")
+    return WRITERS[format](content)
+
+
+def as_file(content: Content, format: str) -> bytes:
+    """Return the content of a report's file. ``format`` is one that ``format_named`` returns."""
+    if format == WORD:
+        from ledger.reports import word_writer  # here, since its libraries are slow to load
+
+        return word_writer.render(outline(content))
+    return WRITERS[format](content).encode()
 
 
 def report_schema() -> str:
@@ -39,14 +62,14 @@ def report_schema() -> str:
 
 
 def format_named(name: str) -> str:
-    """Return the key in ``WRITERS`` for a name such as ``md`` or ``LaTeX``.
+    """Return ``WORD`` or the key in ``WRITERS``, for a name such as ``md`` or ``LaTeX``.
 
     Raises:
         UsageError: If there is no such format.
     """
     format = _OTHER_NAMES.get(name.lower(), name.lower())
-    if format not in WRITERS:
-        raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join(WRITERS)}.")
+    if format not in (*WRITERS, WORD):
+        raise UsageError(f"there is no report format {name!r}. Give --format one of {', '.join([*WRITERS, WORD])}.")
     return format
 
 

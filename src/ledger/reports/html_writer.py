@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from ledger._util import blocks as parts
-from ledger._util import figures
 from ledger._util.blocks import Block, Heading, Picture
 from ledger._util.text import plain
-from ledger.reports import charts
 from ledger.reports.audit import MEANINGS
+from ledger.reports.pictures import drawing
 
 _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 _TONES = {
@@ -45,10 +44,8 @@ def render(blocks: Sequence[Block]) -> str:
         text_in=parts.text_in,
         tones=_TONES,
         meanings=MEANINGS,
-        axis_of=charts.axis_of,
-        axes_of=charts.axes_of,
+        panels_of=drawing.panels,
         address_of=_address,
-        figures=figures,
     )
     return plain(page)
 

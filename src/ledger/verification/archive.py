@@ -26,7 +26,7 @@ from ledger.log.checkpoints import signed_text
 from ledger.log.entries import Entry, public_key_of
 from ledger.protocol.study import Study
 from ledger.reports.content import Content
-from ledger.reports.formats import FORMATS, WRITERS, format_named, report_schema
+from ledger.reports.formats import FORMATS, as_text, report_schema
 from ledger.samples.file_kinds import is_source_code
 from ledger.verification.other_versions import JsonCheck
 from ledger.verification.steps import Verification, check_against, verify_entries
@@ -342,10 +342,17 @@ def report_of_bundle(path: str | Path, format: str = "md") -> str:
     Raises:
         VerificationError: If the archive was edited.
     """
+    with content_of_bundle(path) as content:
+        return as_text(content, format)
+
+
+@contextmanager
+def content_of_bundle(path: str | Path) -> Iterator[Content]:
+    """Verify an exported archive's entries, and yield what a report says of them. The archive stays open meanwhile."""
     with opened(path) as archive:
         result, _ = _verified(archive)
         check_against(result, None, (), ())
-        return WRITERS[format_named(format)](Content(result.study, result.root, archive.blob))
+        yield Content(result.study, result.root, archive.blob)
 
 
 def _verified(archive: Archive) -> tuple[Verification, str]:

@@ -2,11 +2,13 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
+from ledger._util import durable
 from ledger._util.locations import FILE_NAME
 from ledger.errors import InputError, LedgerError, UsageError, VerificationError
 from ledger.findings.summaries import Timestamp, timestamps_of
@@ -15,8 +17,10 @@ from ledger.log.entries import check_chain
 from ledger.protocol import kinds, payloads
 from ledger.protocol.study import Study
 from ledger.reports.content import Content
-from ledger.reports.formats import FORMATS, WRITERS, format_named
-from ledger.verification.archive import verify_bundle, write_bundle
+from ledger.reports.formats import FORMATS, WORD, WRITERS, as_file, as_text, format_for
+from ledger.reports.outline import outline
+from ledger.reports.pictures.files import figure_files
+from ledger.verification.archive import content_of_bundle, verify_bundle, write_bundle
 from ledger.verification.steps import Verification, check_against, verify_entries
 from ledger.workflow import destinations
 from ledger.workflow.project import Project
@@ -81,13 +85,82 @@ def report(project: Project, format: str = "md") -> str:
     Args:
         project: The project.
         format: ``md``, ``json``, ``csv``, ``html`` or ``tex``; or ``macros`` or ``variables``, for the figures alone.
+            For Word, use ``write_report``.
 
     Raises:
         VerificationError: If the ledger does not verify.
     """
-    write = WRITERS[format_named(format)]
+    return as_text(_content(project), format)
+
+
+def _content(project: Project) -> Content:
     verified = verify(project)
-    return write(Content(verified.study, verified.root, project.log().blob))
+    return Content(verified.study, verified.root, project.log().blob)
+
+
+def write_report(
+    source: Project | str | Path,
+    output: str | Path | None = None,
+    *,
+    format: str | None = None,
+    figures: str | Path | None = None,
+) -> list[Path]:
+    """Verify a ledger, and write its report to a file, or its pictures to a folder, or both.
+
+    Nothing is written unless every file may be. An earlier report or picture is replaced, but not one that was edited.
+
+    Args:
+        source: The project, or the path of someone's ``ledger.db`` or exported archive.
+        output: The report's file, such as ``report.docx``.
+        format: ``docx``, or one that ``report`` takes. By default, the extension of ``output``.
+        figures: A folder for each picture as SVG and as vector PDF, with the captions in ``captions.txt``.
+
+    Returns:
+        The files that were written, the report first.
+
+    Raises:
+        InputError: If the ledger depends on one of the files, or it would be inside the keeper.
+        UsageError: If one of the files is the user's own, or was edited.
+        VerificationError: If the ledger does not verify.
+    """
+    if not (output or figures):
+        raise UsageError("give a file for the report, or a folder for its figures.")
+    format = format_for(format, Path(output) if output else None)
+    theirs = source if isinstance(source, Project) else project_at(source)
+    project = theirs or Project.nearest()
+    files = {}
+    with ExitStack() as stack:
+        if theirs:
+            content = _content(theirs)
+        else:
+            assert not isinstance(source, Project)
+            content = stack.enter_context(content_of_bundle(source))
+        if output:
+            check_report_destination(project, Path(output), format)
+            files[Path(output)] = as_file(content, format)
+        pictures = {}
+        if figures:
+            pictures = {Path(figures, name): data for name, data in figure_files(outline(content)).items()}
+    if output and Path(output).resolve() in [path.resolve() for path in pictures]:
+        raise UsageError(f"{output} is one of the figures' files. Give the report another name.")
+    if figures and pictures:
+        _check_figures_destination(project, Path(figures), pictures)
+        Path(figures).mkdir(parents=True, exist_ok=True)
+    files |= pictures
+    for path, data in files.items():
+        durable.write(path, data)
+    return list(files)
+
+
+def _check_figures_destination(project: Project | None, folder: Path, files: Collection[Path]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder for the figures.")
+    if project:
+        study = project.bring_up_to_date()
+        for path in files:
+            destinations.check_not_needed(project, study, path)
+    for path in files:
+        destinations.check_replaceable(path)
 
 
 def export(
@@ -143,6 +216,8 @@ def check_report_destination(project: Project | None, path: Path, format: str) -
     destinations.check_not_needed(project, study, path)
     if destinations.is_replaceable(path):
         return
+    if format == WORD:
+        raise destinations.kept(path)
     text = path.read_bytes().replace(b"\r", b"").decode(errors="replace")
     blob = project.log().blob
     for size in _possible_sizes(study, text, format):

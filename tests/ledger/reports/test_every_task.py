@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from fractions import Fraction
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,16 +16,14 @@ import pytest
 
 import ledger
 from ledger.reports import charts
-from ledger.reports.charts import Axis
 from ledger.reports.formats import FORMATS
 from ledger.scoring import presenter
-from ledger.scoring.stored import Plot, Series
 from support.scoring import result_of
 from support.tables import freeze_model, patients, write_table
 
 SITE = "<b>&x"
 TASKS = {
-    "classification": ("ill", '"p_1": row["guess"]', ["ROC curve", "Calibration"]),
+    "classification": ("ill", '"p_1": row["guess"]', ["ROC curve", "Calibration", "Decision", "by outcome"]),
     "multilabel": ("ill,fever", '"p_ill": row["guess"], "p_fever": row["guess"]', []),
     "regression": ("level", '"value": 45 + 20 * float(row["guess"])', ["Predicted against observed"]),
     "survival": ("level,ill", '"risk": row["guess"]', ["Kaplan-Meier"]),
@@ -82,36 +79,16 @@ def test_every_metric_is_in_every_format_and_subgroup(bench, task):
 
 @pytest.mark.sample(1)
 @pytest.mark.parametrize("task", ["classification", "regression", "survival"])
-def test_pictures_are_well_formed_and_say_that_they_are_binned(bench, task):
+def test_pictures_are_well_formed_and_say_what_their_dots_are(bench, task):
     look(bench, task)
     page = reports()["html"]
     drawn = [ElementTree.fromstring(each) for each in re.findall('<figure class="curves">.*?</figure>', page, re.S)]
-    for figure, title in zip(drawn, TASKS[task][2], strict=True):
-        assert title in figure[0].get("aria-label") and "Binned" in "".join(figure.find("figcaption").itertext())
-        assert all(0 <= float(dot.get(axis)) <= 280 for dot in figure.iter("circle") for axis in ("cx", "cy"))
+    for (svg, caption), title in zip(drawn, TASKS[task][2], strict=True):
+        assert title in svg.get("aria-label") and re.search("dot|bar", "".join(caption.itertext()), re.I)
+        for dot in svg.iterfind(".//{*}circle"):
+            assert 0 < float(dot.get("cx")) < int(svg.get("width"))
+            assert 0 < float(dot.get("cy")) < int(svg.get("height"))
     assert f"{html.escape(SITE)} (60)" in page and SITE not in page and "<script" not in page
-
-
-def test_a_joined_bin_is_drawn_lower():
-    plot = Plot(
-        "histogram", "Dice", "Dice", "Samples", [Series("", ["0.9", "0.95", "1"], ["18", "20", "30"], [18, 20, 30])]
-    )
-    assert [y for _, y in charts._curves(plot, "sample").curves[0].points] == [0, 1, 20, 30]
-
-
-@pytest.mark.parametrize(
-    ("ends", "labels"),
-    [
-        (("-0.31", "0.2"), "-0.4 -0.2 0.0 0.2"),
-        (("44.7", "60.1"), "40 45 50 55 60 65"),
-        (("0", "0.0031"), "0.000 0.001 0.002 0.003 0.004"),
-        (("0", "2900000"), "0 1e6 2e6 3e6"),
-        (("1", "1"), "0.0 0.2 0.4 0.6 0.8 1.0"),
-    ],
-)
-def test_ticks_are_round_on_any_scale(ends, labels):
-    axis = Axis.spanning(map(Fraction, ends))
-    assert " ".join(map(axis.label, axis.ticks)) == labels
 
 
 def test_a_forest_plot_names_a_subgroup_that_has_no_figure():

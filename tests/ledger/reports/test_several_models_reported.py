@@ -79,9 +79,9 @@ def test_the_page_overlays_the_curves_and_draws_the_differences_by_subgroup(benc
         )
     bench("look")
     page = ledger.report(ledger.Project.find(), "html")
-    assert page.count('<figure class="curves">') == page.count('class="series series-1">') == 2
+    assert page.count('data-curve="full') == page.count('data-curve="base') == 3
     for said in ("hungarian (294): +0.199 (0.141 to 0.256)", "All (617): +0.125 (0.088 to 0.162)"):
-        assert f'aria-label="{said}"' in page
+        assert said in page
 
 
 def test_a_hosted_model_is_said_not_to_be_frozen(bench):

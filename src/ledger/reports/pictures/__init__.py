@@ -1,0 +1,1 @@
+"""One drawing for every medium: ``curves`` says what a picture holds, ``drawing`` makes its SVG, ``files`` saves it."""
