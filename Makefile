@@ -17,9 +17,9 @@ docs: .venv/base  ## Write the command, Python and field references from the cod
 test: .venv/dev  ## The quick tests, with a seeded sample of the long ones
 	$(BIN)/pytest -n auto --dist worksteal $(TEST_OPTIONS)
 
-test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs Chromium, LaTeX and LibreOffice if missing
+test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs Chromium, LaTeX, LibreOffice and R
 	.ci/install chromium:chromium pdflatex:texlive-latex-base lwarpmk:texlive-latex-recommended pdftotext:poppler-utils \
-		soffice:libreoffice-writer
+		soffice:libreoffice-writer Rscript:r-base-core r-survival:r-cran-survival
 	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
 	$(BIN)/python tests/mutants.py
 

@@ -27,7 +27,7 @@ def test_every_format_gives_the_rank_the_widened_interval_and_the_unscored(proje
     text = text.replace("--", "–").replace("\\u2013", "–")
     # Wilson's interval at z = 3.2272, the normal distribution's point for 0.025 / 40.
     assert "the highest of 40" in text and "widened for 40, is 62.4–88.4" in text
-    assert "Of 42 frozen models, 2 were never scored" in text
+    assert "Of 42 registered models, 2 were never scored" in text
 
 
 def test_ranks_with_ties_other_metrics_and_models_that_wait(project):

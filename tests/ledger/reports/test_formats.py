@@ -51,7 +51,7 @@ def test_every_format_discloses_the_unwelcome(busy, format):
         "not supported",
         "withdrawn",
         "It is better than theirs",
-        "3 looks in all",
+        "has been used 3 times",
         "pre-specified, 2 of 2",
         "Nothing can prove that a person never opened a copy",
     ):
@@ -87,8 +87,8 @@ def test_the_methods_say_how_the_model_was_run(busy, bench):
     again = write_set(bench.root / "again", "again", ["xray", "zulu"])
     bench("seal", again, "--name", "again", "--groups", GROUPS, "--same-groups")
     methods = bench.json("report")["methods"]
-    assert "the frozen copy was run (look sealed:0)" in methods
-    assert "no known class counted as wrong (look sealed:0)" in methods
+    assert "the frozen copy was run" in methods
+    assert "no known class counted as wrong" in methods
     assert "“sealed” shares 2 groups with the set “again”" in methods
 
 
@@ -101,7 +101,7 @@ def test_the_methods_say_which_look_gave_which_of_two_verdicts():
 
 
 def test_a_set_labelled_by_readers_has_agreement_and_no_accuracy(busy):
-    section = re.search("## Looks at “sealed”(.*?)\n## ", ledger.report(busy), re.DOTALL)[1]
+    section = re.search("## Results on “sealed”(.*?)\n## ", ledger.report(busy), re.DOTALL)[1]
     assert "Agreement (95% interval)" in section and "accuracy" not in section.lower()
 
 
@@ -114,7 +114,8 @@ def test_the_json_report_follows_its_schema(busy, lab_book, bench):
         assert report.keys() == schema["properties"].keys()
     assert [look["status"] for look in report["looks"]] == ["failed", "scored", "scored", "scored"]
     described = schema["properties"]["looks"]["items"]["properties"].keys()
-    assert described <= report["looks"][1].keys() <= described | METRICS.keys()
+    assert described <= report["looks"][1].keys()
+    assert all(name in described or name in METRICS or "_at[" in name for name in report["looks"][1])
     del report["looks"][1]["accuracy"]
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(report, schema)
@@ -221,7 +222,7 @@ def test_latex_joins_no_two_signs_into_one():
 
 
 def test_the_outputs_extension_chooses_the_format(bench):
-    for name, start in {"a.HTML": "<!doctype", "a.tex": "\\documentclass", "a.csv": "record,", "a": "# Claim"}.items():
+    for name, start in {"a.HTML": "<!doctype", "a.tex": "\\documentclass", "a.csv": "record,", "a": "# Record"}.items():
         bench("report", "-o", name)
         assert Path(name).read_text().startswith(start)
     assert "md, json, csv, html, tex" in bench("report", "-o", "a.pdf", code=2).stderr

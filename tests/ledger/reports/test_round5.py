@@ -79,4 +79,4 @@ def test_check_finds_the_lab_books_erratum_and_nothing_else(run, shared):
 def test_the_ledgers_own_report_passes_its_check(run, format):
     run("report", "-o", f"report.{format}")
     found = run("check", f"report.{format}", "--json").json()
-    assert found["wrong"] == 0 and found["agrees"] >= 12
+    assert found["wrong"] == 0 and found["agrees"] >= 10

@@ -37,6 +37,17 @@ def two_models(bench, shared):
     return bench
 
 
+@pytest.fixture
+def twice(looked):
+    """Two looks, which the report charts."""
+    Path("plans/second.md").write_text("A second round.\n")
+    looked("plan", "add", "plans/second.md")
+    Path("predict.py").write_text(Path("predict.py").read_text() + "# Changed.\n")
+    looked("freeze", "predict.py", "--name", "v2", "--plan", "second", "--run", "python predict.py {inputs} {output}")
+    looked("look")
+    return looked
+
+
 def blocks_of(project):
     verified = ledger.verify(project)
     return outline(Content(verified.study, verified.root, project.log().blob))
@@ -61,8 +72,8 @@ def printed_by(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def test_word_has_real_headings_tables_and_numbered_figures_and_the_plan(looked):
-    assert looked("report", "-o", "report.docx").stderr == "Wrote report.docx.\n"
+def test_word_has_real_headings_tables_and_numbered_figures_and_the_plan(twice):
+    assert twice("report", "-o", "report.docx").stderr == "Wrote report.docx.\n"
     document = docx.Document("report.docx")
     blocks = list(flattened(blocks_of(ledger.Project.find())))
     sections = [text_in(each.line) for each in blocks if isinstance(each, Heading) and each.level == 2]
@@ -96,7 +107,7 @@ def test_users_text_and_files_cannot_break_word():
     assert image.width.mm <= 170 and image.width / image.height == pytest.approx(40)
 
 
-def test_a_figures_name_is_safe_and_its_own_whatever_its_heading(looked):
+def test_a_figures_name_is_safe_and_its_own_whatever_its_heading(twice):
     chart = next(each for each in flattened(blocks_of(ledger.Project.find())) if hasattr(each, "estimates"))
     headings = [HOSTILE, "A:b", "a/B", "长" * 200, ""]
     files = figure_files([block for each in headings for block in (Heading(2, each), chart)])
@@ -117,24 +128,24 @@ def test_word_is_never_printed(bench):
     assert "no picture" in bench("report", "--figures", "figures").stderr and not Path("figures").exists()
 
 
-def test_nothing_is_written_if_one_file_was_edited_or_may_not_be_written(looked):
+def test_nothing_is_written_if_one_file_was_edited_or_may_not_be_written(twice):
     project = ledger.Project.find()
     report, svg, _, captions = ledger.write_report(project, "out/report.docx", figures="out")
-    looked("report", "-o", report, "--figures", "out")
+    twice("report", "-o", report, "--figures", "out")
     for edited in (report, svg):
         ours = edited.read_bytes()
         edited.write_bytes(ours + b" ")
         captions.unlink(missing_ok=True)
         before = state(".")
-        assert f"{edited} exists" in looked("report", "-o", report, "--figures", "out", code=2).stderr
+        assert f"{edited} exists" in twice("report", "-o", report, "--figures", "out", code=2).stderr
         assert state(".") == before
         edited.write_bytes(ours)
     inside = project.keeper.folder / "figures"
-    assert "inside the keeper" in looked("report", "-o", "new.md", "--figures", inside, code=1).stderr
-    assert "is a file" in looked("report", "-o", "new.md", "--figures", "ledger.db", code=1).stderr
-    looked("report", "-o", captions, "--figures", "out", code=2)
+    assert "inside the keeper" in twice("report", "-o", "new.md", "--figures", inside, code=1).stderr
+    assert "is a file" in twice("report", "-o", "new.md", "--figures", "ledger.db", code=1).stderr
+    twice("report", "-o", captions, "--figures", "out", code=2)
     assert not (inside.exists() or Path("new.md").exists() or captions.exists())
-    assert looked("report", "--figures", "out").stdout == ""
+    assert twice("report", "--figures", "out").stdout == ""
 
 
 @pytest.mark.long

@@ -93,16 +93,20 @@ def test_a_prediction_with_a_margin_is_tested_against_it(groups, metric):
     }
     board = scoreboard_of("classification", positive.astype(str).tolist(), models, groups)
 
-    def verdict(condition):
+    def plan(condition):
         text = (
             f"---\nmodels: [new, old]\npredictions: [{{model: new, against: old, when: {metric}.{condition}}}]\n---\n"
         )
-        return verdicts(plan_files.parse(text.encode(), "p.md"), board)[0]
+        return plan_files.parse(text.encode(), "p.md")
+
+    def verdict(condition):
+        return verdicts(plan(condition), board)[0]
 
     low, high, p = (float(value(board, f"{metric}.diff.{end}", "new")) for end in ("low", "high", "p"))
     assert verdict(f"diff.low > {low}")["p"] == verdict(f"diff.high < {high}")["p"] == pytest.approx(0.05, abs=1e-5)
     non_inferior = verdict("diff.low > -0.2")
-    assert non_inferior["p"] < 0.001 < p and p_in_words(non_inferior).endswith("against the margin -0.2")
+    assert non_inferior["p"] < 0.001 < p
+    assert p_in_words(non_inferior, plan("diff.low > -0.2").predictions[0]).endswith("against the margin -0.2")
     assert verdict("diff.low > 0.2")["p"] == 1
     assert (verdict("diff.low > 0")["p"], verdict("diff.low > 0")["margin"]) == (p, None)
     for name, result in board.results.items():
