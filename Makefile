@@ -19,7 +19,7 @@ test: .venv/dev  ## The quick tests, with a seeded sample of the long ones
 
 test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs Chromium, LaTeX, LibreOffice and R
 	.ci/install chromium:chromium pdflatex:texlive-latex-base lwarpmk:texlive-latex-recommended pdftotext:poppler-utils \
-		soffice:libreoffice-writer Rscript:r-base-core r-survival:r-cran-survival
+		soffice:libreoffice-writer Rscript:r-cran-survival
 	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
 	$(BIN)/python tests/mutants.py
 

@@ -45,8 +45,16 @@ def significant(value: Number, digits: int) -> Decimal:
 
 
 def stored(value: Number) -> str:
-    """Return a figure as an entry stores it: five significant digits, since more could spell out labels."""
-    return f"{significant(value, DIGITS_STORED):f}"
+    """Return a figure as an entry stores it: five significant digits, since more could spell out labels.
+
+    Tables show three decimals. Where five digits would lie halfway between two such, a sixth says which is nearer.
+    """
+    rounded = significant(value, DIGITS_STORED)
+    if Fraction(rounded) * 1000 % 1 == Fraction(1, 2):
+        finer = significant(value, DIGITS_STORED + 1)
+        if finer != rounded:
+            return f"{finer:f}"
+    return f"{rounded:f}"
 
 
 def p_value(value: Number) -> str:

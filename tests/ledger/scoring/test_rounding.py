@@ -32,3 +32,12 @@ def test_a_claim_gets_no_more_decimals_than_were_stored(intervals, quoted):
     )
     assert presenter.quoted(result, AUROC, result.value(AUROC), 3) == "0.750"
     assert presenter.quoted(result, AUROC, result.value(AUROC), 7) == quoted
+
+
+@pytest.mark.parametrize(
+    ("true", "stored", "printed"),
+    [(0.139503, "0.139503", "0.140"), (0.139497, "0.139497", "0.139"), (0.139523, "0.13952", "0.140")],
+)
+def test_a_sixth_digit_is_stored_only_where_five_would_lie_halfway(true, stored, printed):
+    assert figures.stored(true) == stored
+    assert rounded_again(AUROC, Fraction(stored), 3) == printed
