@@ -308,3 +308,17 @@ def test_a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up(c
     ages = next(row for row in found["cohort"]["rows"] if row["column"] == "age")
     assert ages["all"]["median"] == np.median([row["age"] for row in patients()])
     assert found["standing"] == "confirmatory" and found["hazard_ratio"] > 1
+
+
+def survival_of(rows, calls, **terms):
+    return result_of("survival", [[row["days"], row["died"]] for row in rows], calls, **terms)
+
+
+def test_the_calibration_slope_leaves_out_a_risk_of_one():
+    rows = sorted(patients(), key=lambda row: (-row["died"], row["days"]))
+    days, died, guess = (np.array([row[name] for row in rows[1:]]) for name in ("days", "died", "guess"))
+    found = survival_of(rows, {"p_event": [1.0, *guess]}, horizon=100).summary()
+    expected = clinical.cox(days, (died == 1) & (days <= 100), np.log(-np.log(1 - guess))[:, None])
+    assert found["calibration_slope"] == pytest.approx(expected, rel=1e-4)
+    wrong = survival_of(rows, {"p_event": [0.0] * 5 + list(guess[4:])}, horizon=100).summary()
+    assert "was wrong" in wrong["undefined"]["calibration_slope"]

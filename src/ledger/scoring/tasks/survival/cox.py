@@ -52,6 +52,16 @@ def fit(time: Array, event: Array, terms: Array) -> CoxFit | None:
     return None
 
 
+def fit_among(used: Array, time: Array, event: Array, terms: Array) -> CoxFit | None:
+    """Fit only the samples that are marked as ``used``, which are those that ``terms`` has. The others move nothing."""
+    found = fit(time[used], event[used], np.ascontiguousarray(terms)) if used.any() else None
+    if found is None:
+        return None
+    slopes = np.zeros(len(time))
+    slopes[used] = found.slopes
+    return found._replace(slopes=slopes)
+
+
 class _Ties:
     """Numbers the times, and spreads the events of each time evenly over it, as Efron does."""
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from functools import partial, wraps
+from typing import Any
 
 from ledger._util.types import Array, np
 from ledger.scoring import estimators, risks
@@ -36,6 +39,7 @@ _NO_CHANCES = Undefined("the model did not give p_event, the risk by the horizon
 _NOT_FOLLOWED = Undefined("nobody was followed to the horizon")
 _NO_FIT = Undefined("the regression has no fit: the calls are all the same, follow from `adjust`, or order every event")
 _FEWEST_FOR_A_REGRESSION = 10
+_CERTAIN_ERRORS_PASSED_OVER = 0.01
 
 
 @METRICS.add("c_index", "Harrell's C", UNIT)
@@ -92,7 +96,24 @@ def hazard_ratio_per_unit(times: Times) -> Statistic | Undefined:
     return _hazard_ratio(times, per_deviation=False)
 
 
-# At the horizon. Without one, each of these gives None.
+# At the horizon
+
+NEED_A_HORIZON: list[MetricSpec] = []
+_Estimate = Callable[[Times], Statistic | Undefined]
+
+
+def _at_horizon(form: str, words: str, bounds: tuple[float, float], **traits: Any) -> Callable[[_Estimate], MetricSpec]:
+    """Add a metric that a plan with no horizon does not have."""
+
+    def register(estimate: _Estimate) -> MetricSpec:
+        @wraps(estimate)
+        def if_planned(times: Times) -> Statistic | Undefined | None:
+            return estimate(times) if times.scoring.horizon else None
+
+        NEED_A_HORIZON.append(_add(form, words, bounds, **traits)(if_planned))
+        return NEED_A_HORIZON[-1]
+
+    return register
 
 
 def _lacking(times: Times, *, needs_chances: bool = True) -> Undefined | None:
@@ -103,88 +124,76 @@ def _lacking(times: Times, *, needs_chances: bool = True) -> Undefined | None:
     return None
 
 
-@_add("auroc", "AUROC", UNIT)
-def auroc(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("auroc", "AUROC", UNIT)
+def auroc(times: Times) -> Statistic | Undefined:
     """At a `horizon`: the chance that a sample with the event by then has a higher risk than one without, such as one
     with a competing event. Each weighs 1/G (Blanche, Dartigues and Jacqmin-Gadda, Statistics in Medicine 32, 2013)."""
-    if not times.scoring.horizon:
-        return None
     if not all(map(len, times.follow_up.sides)):
         return Undefined("nobody had the event by the horizon, or nobody is known to have been spared it")
     return _lacking(times, needs_chances=False) or times.follow_up.auroc(times.ranking_at_horizon)
 
 
-@_add("brier", "Brier score", POSITIVE)
-def brier(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("brier", "Brier score", POSITIVE)
+def brier(times: Times) -> Statistic | Undefined:
     """At a `horizon`: the mean squared error of `p_event`, weighted by 1/G (Graf et al., Statistics in Medicine 18,
     1999)."""
-    if not times.scoring.horizon:
-        return None
     return _lacking(times) or times.follow_up.share((times.risks.risk - times.follow_up.is_case) ** 2)
 
 
-@_add("observed_risk", "observed risk", UNIT, shown_as="percent", of_model=False)
-def observed_risk(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("observed_risk", "observed risk", UNIT, shown_as="percent", of_model=False)
+def observed_risk(times: Times) -> Statistic | Undefined:
     """At a `horizon`: the share with the event by then. It is one minus Kaplan and Meier's estimate, or with competing
     events that of Aalen and Johansen (Scandinavian Journal of Statistics 5, 1978)."""
-    if not times.scoring.horizon:
-        return None
     return _lacking(times, needs_chances=False) or times.follow_up.share(times.follow_up.is_case)
 
 
-@_add("oe_ratio", "observed/expected ratio", POSITIVE)
-def oe_ratio(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("oe_ratio", "observed/expected ratio", POSITIVE)
+def oe_ratio(times: Times) -> Statistic | Undefined:
     """At a `horizon`: `observed_risk` over the mean `p_event`, ideally 1 (McLernon et al., Annals of Internal Medicine
     176, 2023)."""
-    if not times.scoring.horizon:
-        return None
     return _lacking(times) or times.risks.observed_over_expected()
 
 
-@_add("calibration_slope", "calibration slope", UNBOUNDED)
-def calibration_slope(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("calibration_slope", "calibration slope", UNBOUNDED)
+def calibration_slope(times: Times) -> Statistic | Undefined:
     """At a `horizon`: the coefficient of log(−log(1 − `p_event`)) in a Cox regression up to then, ideally 1 (McLernon
-    et al., 2023). With competing events it would not be 1 for a perfect model, so there is none."""
-    if not times.scoring.horizon:
-        return None
+    et al., 2023). With competing events it would not be 1 for a perfect model, so there is none. A risk of 0 or 1 is
+    left out, as for two classes."""
     if times.p_event is None:
         return _NO_CHANCES
     if (times.status > times.event).any():
         return Undefined("it is not defined where events compete; see ici")
-    if not ((times.p_event > 0) & (times.p_event < 1)).all():
-        return Undefined("the model gave some samples a risk of 0 or 1")
-    fit = cox.fit(times.time, times.event_by_horizon, np.log(-np.log1p(-times.p_event))[None])
+    is_certain = np.minimum(times.p_event, 1 - times.p_event) <= sys.float_info.epsilon
+    is_wrong = np.where(times.p_event > 0.5, times.follow_up.is_beyond, times.event_by_horizon)
+    if (is_certain & is_wrong).sum() > max(_CERTAIN_ERRORS_PASSED_OVER * len(is_wrong), 1):
+        return Undefined("the model gave several samples a risk of 0 or 1, and was wrong")
+    used = ~is_certain
+    fit = cox.fit_among(used, times.time, times.event_by_horizon, np.log(-np.log1p(-times.p_event[used]))[None])
     if fit is None:
         return _NO_FIT
-    events = [np.flatnonzero(times.event_by_horizon)]
+    events = [np.flatnonzero(times.event_by_horizon & used)]
     return replace(estimators.linear(fit.coefficient, fit.slopes), rests_on=events, fewest=_FEWEST_FOR_A_REGRESSION)
 
 
-@_add("ici", "integrated calibration index", UNIT)
-def ici(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("ici", "integrated calibration index", UNIT)
+def ici(times: Times) -> Statistic | Undefined:
     """At a `horizon`: as for two classes, with the regression weighted by 1/G. So it holds with competing events, and
     does not take hazards as proportional, as the Cox regression of Austin et al. does (Stat. Med. 39, 2020)."""
-    if not times.scoring.horizon:
-        return None
     return _lacking(times) or times.risks.calibration_index()
 
 
-@_add("net_benefit", "net benefit", risks.NET_BENEFIT)
-def net_benefit(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("net_benefit", "net benefit", risks.NET_BENEFIT)
+def net_benefit(times: Times) -> Statistic | Undefined:
     """At a `horizon`: q · (r − (1 − r) · t/(1 − t)), where q is the share whose `p_event` reaches the `threshold` t,
     and r is their observed risk (Vickers et al., BMC Medical Informatics and Decision Making 8, 2008)."""
-    if not times.scoring.horizon:
-        return None
     threshold = times.scoring.risk_threshold
     return _lacking(times) or risks.net_benefit(times.follow_up, times.risks.risk >= threshold, threshold)
 
 
-@_add("net_benefit_all", "net benefit of treating all", risks.NET_BENEFIT, of_model=False)
-def net_benefit_all(times: Times) -> Statistic | Undefined | None:
+@_at_horizon("net_benefit_all", "net benefit of treating all", risks.NET_BENEFIT, of_model=False)
+def net_benefit_all(times: Times) -> Statistic | Undefined:
     """At a `horizon`: the net benefit of calling everyone positive, which a useful model exceeds (Vickers et al.,
     2008)."""
-    if not times.scoring.horizon:
-        return None
     everyone = np.ones(len(times.time), bool)
     threshold = times.scoring.risk_threshold
     return _lacking(times, needs_chances=False) or risks.net_benefit(times.follow_up, everyone, threshold)
@@ -200,4 +209,3 @@ def events(result: Result) -> Value:
 
 
 NEED_CHANCES = (brier, oe_ratio, calibration_slope, ici, net_benefit)
-NEED_A_HORIZON = (auroc, observed_risk, net_benefit_all, *NEED_CHANCES)

@@ -87,13 +87,14 @@ class Times(Outcomes):
         terms = self.risk[:, None]
         if self.covariates is not None:
             terms = np.hstack([terms, self.covariates])
-        whole = ~np.isnan(terms).any(axis=1)
-        found = cox.fit(self.time[whole], self.event[whole], np.ascontiguousarray(terms[whole].T))
-        if found is None:
-            return None
-        slopes = np.zeros(len(self.time))
-        slopes[whole] = found.slopes
-        return found._replace(slopes=slopes)
+        return cox.fit_among(self.is_complete, self.time, self.event, terms[self.is_complete].T)
+
+    @cached_property
+    def is_complete(self) -> Array:
+        """Whether each sample has a value in every column of the plan's ``adjust``."""
+        if self.covariates is None:
+            return np.ones(len(self.time), bool)
+        return np.asarray(~np.isnan(self.covariates).any(axis=1))
 
     @property
     def rests_on(self) -> Sequence[Array]:
