@@ -114,3 +114,13 @@ def test_an_offer_has_real_rows_only_from_the_set_that_is_named(cli, tmp_path):
     assert "never sealed" in hospital("offer", "sealed", "-o", hospital.offer, "--examples", "sealed", code=1).stderr
     hospital("offer", "sealed", "-o", hospital.offer, "--examples", "train")
     assert examples_in(hospital.offer)["note"] <= {row["note"] for row in train}
+
+
+def test_made_up_examples_are_written_as_the_real_cells_are(cli, tmp_path):
+    lines = ["patient;ill;hgb;share;seen"]
+    lines += [f"p{at};{at % 2};{at}{',5' * (at % 3 > 0)};{at},5%;{1 + at % 28}.03.{1950 + at}" for at in range(60)]
+    hospital = Party(cli, tmp_path, "hospital")
+    hospital("seal", hospital.write("test.csv", "\n".join(lines)), *COLUMNS, "--remove-originals")
+    hospital("offer", "sealed", "-o", hospital.offer)
+    header, *rows = members(hospital.offer)["examples/inputs.csv"].decode().splitlines()
+    assert [header, *rows[:2]] == ["patient;hgb;share;seen", "s0;0,5;0,5%;01.01.1900", "s1;1,0;1,0%;02.02.1900"]

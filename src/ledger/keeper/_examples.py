@@ -33,11 +33,15 @@ _MOST_BYTES = 256 << 20
 _TEXTS = {
     r"[-+]?\d+": ["0", "1"],
     r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": ["0.5", "1.0"],
-    r"[-+]?\d+,\d+": ["0.5", "1.0"],
+    r"[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d+)?": ["0,5", "1,0"],
+    r"[-+]?\d+(\.\d+)?%": ["0.5%", "1.0%"],
+    r"[-+]?\d+(,\d+)?%": ["0,5%", "1,0%"],
     r"True|False": ["False", "True"],
     r"TRUE|FALSE": ["FALSE", "TRUE"],
     r"true|false": ["false", "true"],
     r"\d{4}-\d\d-\d\d": ["1900-01-01", "1900-01-02"],
+    r"\d\d?\.\d\d?\.\d{4}": ["01.01.1900", "02.02.1900"],
+    r"\d\d?/\d\d?/\d{4}": ["01/01/1900", "02/02/1900"],
 }
 """The values that stand for a column of text, by the first pattern that fits all of it."""
 _VALUES: dict[type, list[Any]] = {bool: [False, True], int: [0, 1], float: [0.5, 1.0], list: [[]], dict: [{}]}
@@ -192,6 +196,7 @@ def _cells(table: Table, name: str, people: Array) -> list[Any]:
 def _of_the_same_type(cells: Sequence[Any], is_text: bool) -> list[Any]:
     """Two values of the type of ``cells``, or ``_OTHER`` if they are words."""
     if is_text:
+        cells = [cell.strip() for cell in cells]
         fitting = (values for pattern, values in _TEXTS.items() if all(re.fullmatch(pattern, each) for each in cells))
         return next(fitting, _OTHER)
     types = Counter(map(type, cells))
