@@ -157,6 +157,7 @@ def test_conditions_are_read_as_people_type_them(text, metric, op, threshold):
         ("accuracy > 0.9 and lost < 1", "not one condition"),
         ("accuracy => 0.9", "not one condition"),
         ("print(1) > 0", "no metric"),
+        ("aurc > 0.8", "Did you mean auroc. The manual's page on scoring lists each task's metrics"),
         ("figure[x] > 1e999999999", "not a number"),
     ],
 )

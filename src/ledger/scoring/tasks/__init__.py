@@ -112,7 +112,10 @@ def require_known(metric: Metric, figures: Collection[str]) -> None:
 def _no_such_metric(name: str, figures: Collection[str]) -> InputError:
     forms = [*figures, *METRICS]
     hint = "".join(f"Did you mean {near}? " for near in difflib.get_close_matches(name, forms, n=1))
-    return InputError(f"there is no metric {name!r}. {hint}The metrics are {', '.join(forms)}.")
+    where = "The manual's page on scoring lists each task's metrics."
+    if figures:
+        where += f" The scorer's figures are {', '.join(figures)}."
+    return InputError(f"there is no metric {name!r}. {hint}{where}")
 
 
 def tidied(text: str) -> str:
