@@ -11,9 +11,9 @@ with open(inputs, newline="") as given, open(output, "w", newline="") as file:
 """
 
 
-def play(bench, table, columns, terms, output="p_1"):
+def play(bench, table, columns, terms, output="p_1", task=("--target", "disease")):
     """Seal ``table`` and take one look, with a model for each name and column of ``columns``."""
-    bench("seal", table, "--id", "id", "--target", "disease")
+    bench("seal", table, "--id", "id", *task)
     Path("plans/p.md").write_text(f"---\n{terms}\n---\nWhy.\n")
     bench("plan", "add", "plans/p.md")
     Path("copy_column.py").write_text(COPY)

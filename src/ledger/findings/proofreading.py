@@ -17,7 +17,7 @@ from ledger._util.types import Json
 from ledger.errors import InputError, LedgerError
 from ledger.findings import references
 from ledger.findings.references import Reference, ResultSource, StudyFigure
-from ledger.manuscripts import phrasing
+from ledger.manuscripts import phrasing, settings
 from ledger.manuscripts.documents import Figure
 from ledger.manuscripts.phrasing import (
     ALSO_CALLED,
@@ -31,11 +31,15 @@ from ledger.manuscripts.phrasing import (
     Phrase,
     Vocabulary,
 )
+from ledger.manuscripts.settings import CUT_OFF, TIME
 from ledger.protocol import standings
 from ledger.protocol.records import Analysis
 from ledger.protocol.study import Study
-from ledger.scoring.metrics import Undefined
+from ledger.scoring.metrics import Metric, Undefined
+from ledger.scoring.result import Result
 from ledger.scoring.tasks import METRICS as EVERY_METRIC
+from ledger.scoring.tasks.classification.metrics import NEED_LABELS
+from ledger.scoring.tasks.survival import metrics as survival
 
 
 @dataclass(frozen=True)
@@ -236,7 +240,12 @@ class _WordTies:
     def __init__(self, figures: Sequence[StudyFigure]) -> None:
         self._names = {each: _names_of(each) for each in figures if each.metric.end in (None, "low", "high")}
         sizes = {int(each.value) for each in figures if each.metric.name == "n"}
-        self._vocabulary = Vocabulary(_words_for(figures), sizes)
+        known: Named = {CUT_OFF: set(), TIME: set()}
+        for names in self._names.values():
+            for aspect, said in known.items():
+                said.update(names.get(aspect, ()))
+        self._vocabulary = Vocabulary(_words_for(figures), sizes, known)
+        self._fixed_shares = {_fixed_share(each.metric) for each in self._names if each.metric.spec.at_a_share}
 
     def tie(self, figure: Figure) -> StudyFigure | str | None:
         """Return the figure that it must equal, or else a remark, which may be empty. None if it is no result."""
@@ -250,6 +259,10 @@ class _WordTies:
             return "the text before it speaks of other work or other data"
         alike = [each for each in self._names if _is_like(each, phrase)]
         meant = self._meant(alike, phrase.named)
+        for aspect, said in self._vocabulary.settings_before(figure).items():
+            others = [each for each in meant if not said & self._names[each].get(aspect, said)]
+            if others and aspect not in phrase.named:
+                return f"the text before it speaks of {' and '.join(sorted(said))}"
         exact = [
             each
             for each in meant
@@ -257,7 +270,7 @@ class _WordTies:
         ]
         # Where no set is named, a manuscript speaks of its test set.
         exact = [each for each in exact if TEST in self._names[each].get("data", ())] or exact
-        tied = exact[0] if phrase.is_plain and len(exact) == 1 else None
+        tied = exact[0] if phrase.is_plain and len(set(map(_identity, exact))) == 1 else None
         if tied and _rounds(tied, figure):
             return tied
         alike = [
@@ -295,6 +308,13 @@ class _WordTies:
             names = _names_of(known).get(aspect, set())
             if said and names and _lower(said).isdisjoint(_lower(names)):
                 return " and ".join(sorted(said))
+        for aspect in (CUT_OFF, TIME):
+            said = phrase.stated.get(aspect, set())
+            names = _names_of(known).get(aspect, set())
+            kinds = set(map(settings.kind_of, names))
+            others = [each for each in said if each in self._fixed_shares or settings.kind_of(each) in kinds]
+            if names and others and said.isdisjoint(names):
+                return " and ".join(sorted(others))
         return None
 
     def _fits(self, known: StudyFigure, named: Named) -> bool:
@@ -302,8 +322,10 @@ class _WordTies:
         return all(said & self._names[known].get(aspect, set()) for aspect, said in named.items())
 
     def _meant(self, figures: Sequence[StudyFigure], named: Named) -> list[StudyFigure]:
-        """Those that fit. One of a subgroup or a class is meant only if that is named."""
+        """Those that fit. One of a subgroup, of a class or at a fixed share is meant only if that is named."""
         named = {"subgroup": {WHOLE_SET}} | named
+        if CUT_OFF not in named:
+            figures = [each for each in figures if not each.metric.spec.at_a_share]
         return [each for each in figures if ("class" in named or not _is_of_class(each)) and self._fits(each, named)]
 
 
@@ -311,8 +333,17 @@ def _lower(names: set[str]) -> set[str]:
     return {name.casefold() for name in names}
 
 
+def _identity(known: StudyFigure) -> object:
+    """A figure is one figure even if a rescoring repeats it, or if it describes the set and so every model has it."""
+    source = known.source
+    if not isinstance(source, Analysis):
+        source = source.rescores or source
+    model = known.whose.model if known.metric.spec.of_model else None
+    return (source, known.metric, model, known.whose.where, known.value)
+
+
 def _is_of_class(known: StudyFigure) -> bool:
-    return bool(known.metric.arguments) and not known.metric.of_analysis
+    return bool(known.metric.classes)
 
 
 def _is_like(known: StudyFigure, phrase: Phrase) -> bool:
@@ -351,12 +382,37 @@ def _names_of(figure: StudyFigure) -> Named:
         names["column"] = {column, SOME_SUBGROUP}
     if source.set.was_sealed:
         names["data"].add(TEST)
-    return names
+    if figure.metric.name == "auroc" and source.scoring.horizon:
+        names["metric"] = {"auroc"}  # Harrell's C is another figure here
+    return names | _settings_of(figure.metric, figure.result or source.score)
+
+
+def _settings_of(metric: Metric, result: Result) -> Named:
+    """The cut-off and the time at which a metric was computed. It has neither if it does not depend on them."""
+    scoring = result.scoring
+    found: Named = {}
+    if metric.spec.is_a_scorers:
+        return found
+    if metric.spec.at_a_share:
+        found[CUT_OFF] = {_fixed_share(metric)}
+    elif metric.name in ("net_benefit", "net_benefit_all"):
+        found[CUT_OFF] = {settings.at_threshold(scoring.risk_threshold)}
+    elif metric.spec in NEED_LABELS:
+        found[CUT_OFF] = {"the model's own" if result.threshold is None else settings.at_threshold(result.threshold)}
+    if scoring.horizon and metric.spec in (*survival.NEED_A_HORIZON, survival.c_index, survival.uno_c):
+        found[TIME] = settings.at_horizon(scoring.horizon, scoring.time_unit)
+    return found
+
+
+def _fixed_share(metric: Metric) -> str:
+    """The ``90% specificity`` of ``sensitivity_at[0.9]``."""
+    return settings.at_share(metric.spec.words.split()[-1], float(metric.arguments[0]))
 
 
 def _words_for(figures: Sequence[StudyFigure]) -> dict[str, tuple[str, str]]:
     """The study's own names for things, each with its aspect and its meaning. A name for two things means neither."""
-    metrics = {words: ("metric", spec.name) for spec in EVERY_METRIC.values() for words in (spec.name, spec.words)}
+    specs = [spec for spec in EVERY_METRIC.values() if not spec.at_a_share]
+    metrics = {words: ("metric", spec.name) for spec in specs for words in (spec.name, spec.words)}
     words = {name: meaning for name, meaning in metrics.items() if meaning[1] not in ("n", "p", "figure", "baseline")}
     meanings: dict[str, set[tuple[str, str]]] = defaultdict(set)
 

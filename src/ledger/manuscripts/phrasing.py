@@ -7,12 +7,13 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
 from ledger.manuscripts.documents import Figure
 from ledger.manuscripts.plain import CITED
+from ledger.manuscripts.settings import CUT_OFF, TIME, SettingWords, settings_in
 
 METRICS = {
     "balanced_accuracy": r"balanced(?:[\s_-]+(?:accurac(?:y|ies)|agreement|acc))?|b(?:al\.?[\s_-]*)?acc(?:uracy)?"
@@ -34,7 +35,9 @@ METRICS = {
     "mae": r"mean\s+absolute\s+error",
     "oe_ratio": r"O\s?[:/]\s?E(?:\s+ratio)?|observed[\s-]+to[\s-]+expected(?:\s+ratio)?",
     "uno_c": r"Uno['’]s\s+(?:C(?:[\s-](?:index|statistic))?|concordance(?:\s+index)?)",
-    "c_index": r"concordance(?:\s+index)?|C[\s-]statistic",
+    "c_index": r"(?:Harrell['’]s\s+)?(?:concordance(?:\s+index)?|C[\s-](?:index|statistic))|Harrell['’]s\s+C",
+    "net_benefit_all": r"net\s+benefit\s+(?:of|for)\s+treat(?:ing)?[\s-]+(?:all|everyone)"
+    r"|treat[\s-]all\s+net\s+benefit",
     "correct": r"correct(?:ly)?|right",
     "p": r"sign\s+test\W+(?:\w+\s+)?p",
     "a metric that no look has": r"p(?:[\s-]values?)?|top-[2-9]\W+accuracy",
@@ -76,7 +79,8 @@ _QUALIFIERS = {
         "doubt",
         "a bound or a difference",
     ): r"than|by(?=\s*(?:about\s*)?;)|above|below|over|under|least|most|exceed\w*|differen\w+|bounds?"
-    r"|at\s+(?:an?\s+\w+\s+of\s+)?;"  # as in "at a specificity of 90%"
+    r"|at\s+(?:an?\s+\w+\s+of\s+)?;"  # as in "at a prevalence of 10%"
+    r"|at\s+(?:\w+\s+){0,2}(?:sensitivity|specificity)"  # as in "at a high specificity"
     r"|limits?|range|IQR|S[DE]|threshold\s+of|target|goal|points?|or\s+(?:more|less|higher|lower|better)",
 }
 """Words that say whose figure it is, of which data, or that it is no value of the metric at all."""
@@ -172,9 +176,12 @@ class Vocabulary:
     Args:
         names: The study's own names, each with its aspect and meaning, as in ``{"va": ("subgroup", "va")}``.
         sizes: The sizes of its sets and subgroups. Any other whole number, such as an age, is an unknown word.
+        settings: The cut-offs and times of its figures, by aspect.
     """
 
-    def __init__(self, names: Mapping[str, tuple[str, str]], sizes: Collection[int]) -> None:
+    def __init__(self, names: Mapping[str, tuple[str, str]], sizes: Collection[int], settings: Named) -> None:
+        self._settings = settings
+        self._setting_words = SettingWords(with_times=bool(settings[TIME]))
         self._sizes = {str(each) for each in sizes}
         self._patterns = [
             (re.compile(rf"(?<!\w)(?:{words})(?!\w)", re.I), ("metric", name)) for name, words in METRICS.items()
@@ -188,6 +195,15 @@ class Vocabulary:
 
     def read(self, figure: Figure) -> Phrase:
         """Return what the words of a figure's sentence, row and column say that it is."""
+        sentence = figure.before + figure.written + figure.after
+        for aspect, meaning, found in settings_in(sentence, with_times=self._setting_words.with_times):
+            if found.start() <= len(figure.before) < found.end():
+                # In "at 61.5% specificity" it may be a result after all, unless the study has that very setting.
+                is_result = not figure.whole and meaning not in self._settings[aspect]
+                return Phrase({}, {}, {}, None, is_plain=False, is_beside=False, is_result=is_result)
+        texts = (figure.before, figure.after, figure.row, figure.column)
+        before, after, row, column = map(self._setting_words.put_into, texts)
+        figure = replace(figure, before=before, after=after, row=row, column=column)
         before, after, end = _without_intervals(figure)
         before = _ASIDES.sub(" ", before)
         after = _CONCLUSION.sub("", _ASIDES.sub(" ", after))
@@ -244,11 +260,20 @@ class Vocabulary:
         data = [each.get("data") for each in said]
         return next(filter(None, authors), None) == {"others"} or next(filter(None, data), None) == {"other"}
 
+    def settings_before(self, figure: Figure) -> Named:
+        """Return the nearest cut-off and time in a figure's ``context``, as in the caption "Results at 3 years"."""
+        nearest: Named = {}
+        for text in figure.context:
+            found, _ = self._scan(self._setting_words.put_into(text))
+            nearest = {aspect: found[aspect] for aspect in (CUT_OFF, TIME) if aspect in found} | nearest
+        return nearest
+
     def _scan(self, text: str) -> tuple[Named, bool]:
         """What ``text`` names, and whether all its other words are neutral. The longest name wins, then the study's."""
         found = [
             (each, self._names.get(_spaced(each[0]), ("doubt", "unclear"))) for each in self._own_names.finditer(text)
         ]
+        found += self._setting_words.found_in(text)
         found += [(each, ("look", each[1])) for each in _LOOK.finditer(text)]
         found += [(each, meaning) for pattern, meaning in self._patterns for each in pattern.finditer(text)]
         named: Named = defaultdict(set)

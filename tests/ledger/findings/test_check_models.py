@@ -58,7 +58,6 @@ CASES = {
     "Full had an accuracy of 78.4% and an AUROC of 0.861 in women.": [U, U],
     "In patients of 65, the AUROC of full was 0.861.": [U],
     "At this hospital, the AUROC of full was 0.861.": [U],
-    "At a specificity of 90%, the sensitivity of full was 80.0%.": [U, U],
     "The training AUROC of full was 0.861.": [U],
     "The AUROC of full was not 0.861.": [U],
     "The AUROC of full rose by 0.861.": [U],
