@@ -3,6 +3,9 @@
 A case draws sets in which a figure rests on 5, 10, 20 or 50 samples: of the rarer class, with an event, or in all. It
 also draws sets in which those are in 5, 10, 20 or 50 groups, which differ in the model's bias and noise. Two models are
 scored on each set as a look scores them. The truth is the figure of a very large set.
+
+The clinical cases also have a row for gaps. Subgroups are independent, so the first model on one set and the second on
+the set before stand for two subgroups in which a model does differently.
 """
 
 import argparse
@@ -19,11 +22,13 @@ from ledger._util.types import Array
 from ledger.scoring import compute, intervals, statistics
 from ledger.scoring.compute import ScorerFigures
 from ledger.scoring.metrics import MetricList, Undefined
+from ledger.scoring.risks import Risks
 from ledger.scoring.scoreboard import Scoreboard, Whose
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.task import Calls
 from ledger.scoring.tasks import TASKS
 from ledger.scoring.tasks.segmentation import MaskScores, Segmentation
+from ledger.scoring.tasks.survival.outcomes import Times
 
 SIZES = (5, 10, 20, 50)
 DOUBTFUL = 0.93
@@ -242,7 +247,11 @@ def scored(case: Case, sampler: Sampler) -> Scoreboard:
     )
     truth = compute.Truth(targets, sampler.unit.astype(str).tolist())
     models = {name: [run] for name, run in zip(PAIRS[0], runs, strict=True)}
-    with mock.patch.object(type(task), "metrics", MetricList() if case.scorer else task.metrics):
+    with (
+        mock.patch.object(type(task), "metrics", MetricList() if case.scorer else task.metrics),
+        mock.patch.object(Risks, "plots", lambda *_: []),  # which take longer than the figures
+        mock.patch.object(Times, "plots", lambda *_: []),
+    ):
         found = compute.compute_results(task, settings, truth, models, PAIRS)
         return Scoreboard({name: task.result(each, settings) for name, each in found.items()}, PAIRS)
 
@@ -266,11 +275,25 @@ def estimates(board: Scoreboard) -> Iterator[tuple[str, Any, Any]]:
         yield f"{difference.metric}.diff", difference.value, difference.interval
 
 
+def gaps(board: Scoreboard, before: Scoreboard) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the same for the first model's figures minus those of the second on another set."""
+    ours, theirs = board.results["first"], before.results["second"]
+    for metric in ours.reported:
+        parts: list[Any] = [part(metric) for each in (ours, theirs) for part in (each.value, each.interval_of)]
+        if not any(isinstance(part, Undefined) for part in parts):
+            yield f"{metric}.gap", parts[0] - parts[2], statistics.of_independent_difference(*parts)
+
+
 def true_values(case: Case, *, grouped: bool, units: int = 200_000) -> dict[str, float]:
     """Return each figure on a very large set."""
     sampler = Sampler(np.random.default_rng(0), units, grouped=False, spread=grouped)
     with mock.patch.multiple(intervals, MOST_DRAWS=2, FEWEST_DRAWS=2), mock.patch.object(intervals, "MANY", 0):
-        return {name: float(value) for name, value, _ in estimates(scored(case, sampler))}
+        found = {name: float(value) for name, value, _ in estimates(scored(case, sampler))}
+    if found.get("ici", 1) < 2 / np.sqrt(units):  # the model is calibrated, and the rest is chance
+        found["ici"] = 0
+    if case.threshold:
+        found |= {f"{name}.gap": found.get(f"{name}.diff", 0) for name in found if not name.endswith(".diff")}
+    return found
 
 
 def coverage(
@@ -280,11 +303,16 @@ def coverage(
     generator = np.random.default_rng(size)
     held: Counter[str] = Counter()
     given: Counter[str] = Counter()
+    before = None
     for drawn in range(1, most_sets + 1):
         sampler = Sampler(generator, size * case.units_for_each, grouped=grouped, spread=grouped)
         with mock.patch.object(intervals, "MOST_DRAWS", intervals.FEWEST_DRAWS):  # the least that any look makes
             board = scored(case, sampler)
-        for name, _, ends in estimates(board):
+        found = list(estimates(board))
+        if case.threshold and before:
+            found += gaps(board, before)
+        before = board
+        for name, _, ends in found:
             if not isinstance(ends, Undefined):
                 given[name] += 1
                 held[name] += ends[0] <= truth[name] <= ends[1]
@@ -322,10 +350,17 @@ def main() -> None:
             truth = true_values(CASES[name], grouped=grouped)
             for size in options.sizes:
                 columns.append(coverage(CASES[name], truth, size, options.sets, options.most_sets, grouped=grouped))
-        _, lowest = min((share, figure) for column in columns for figure, share in column.items())
-        _print_row(name, [min(column.values(), default=None) for column in columns], lowest)
+        _print_lowest(name, columns, [figure for figure in truth if not figure.endswith(".gap")])
+        if CASES[name].threshold:
+            _print_lowest(f"{name}, gaps", columns, [figure for figure in truth if figure.endswith(".gap")])
         for figure in truth if options.every else ():
             _print_row("", [column.get(figure) for column in columns], figure)
+
+
+def _print_lowest(case: str, columns: list[dict[str, float]], figures: list[str]) -> None:
+    columns = [{figure: column[figure] for figure in figures if figure in column} for column in columns]
+    _, lowest = min((share, figure) for column in columns for figure, share in column.items())
+    _print_row(case, [min(column.values(), default=None) for column in columns], lowest)
 
 
 def _print_row(case: str, shares: list[float | None], figure: str) -> None:

@@ -90,6 +90,12 @@ def times_at_a_horizon(generator: np.random.Generator, n: int) -> Drawn:
     return task, targets, {"p_event": (1 - np.exp(-np.exp(0.7 * np.array(calls["risk"])))).tolist()}
 
 
+def competing_at_a_horizon(generator: np.random.Generator, n: int) -> Drawn:
+    """The same, where a third of the events are of another kind."""
+    task, targets, calls = times_at_a_horizon(generator, n)
+    return task, [[end, 2 * event if at % 3 == 0 else event] for at, (end, event) in enumerate(targets)], calls
+
+
 def thousand_classes(generator: np.random.Generator, n: int) -> Drawn:
     """Every class has a probability. The columns are arrays, so that only the scoring's own memory is counted."""
     truth = np.arange(n) % 1000
@@ -100,22 +106,33 @@ def thousand_classes(generator: np.random.Generator, n: int) -> Drawn:
     return "classification", truth.astype(str).tolist(), calls | {"label": chances.argmax(axis=0).astype(str).tolist()}
 
 
-def whole_look(case: Callable[[np.random.Generator, int], Drawn], n: int, in_a_group: int = 1) -> None:
-    """Score every metric with its interval. The memory includes making the samples."""
+def whole_look(
+    case: Callable[[np.random.Generator, int], Drawn], n: int, in_a_group: int = 1, subgroups: bool = False
+) -> None:
+    """Score every metric with its interval. The memory includes making the samples.
+
+    With ``subgroups``, each of two sexes and five sites is scored too.
+    """
     task, targets, calls = case(np.random.default_rng(0), n)
     classes = sorted(set(targets)) if task == "classification" else []
     groups = [str(at // in_a_group) if in_a_group > 1 else None for at in range(n)]
+    by = {"sex": 2, "site": 5} if subgroups else {}
+    columns = {name: [f"{name} {at // in_a_group % values}" for at in range(n)] for name, values in by.items()}
+    truth = compute.Truth(targets, groups, columns)
     models = {"model": [compute.Run(calls)]}
     settings = ScoringSettings(n, classes, horizon=1 if "p_event" in calls else None)
-    taken = seconds(lambda: compute.compute_results(TASKS[task], settings, compute.Truth(targets, groups), models))
+    taken = seconds(lambda: compute.compute_results(TASKS[task], settings, truth, models))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(f"{case.__name__}, {n:,} samples, {in_a_group} to a group: {taken:.2f} s, {peak:.0f} MB", flush=True)
+    design = f"{n:,} samples, {in_a_group} to a group, {sum(by.values())} subgroups"
+    print(f"{case.__name__}, {design}: {taken:.2f} s, {peak:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    cases = (two_classes, regression, times, times_at_a_horizon)
+    clinical = (two_classes, times_at_a_horizon, competing_at_a_horizon)
+    cases = (regression, times, *clinical)
     large = [(case, n, in_a_group) for n in (ROWS, 10 * ROWS) for in_a_group in (1, 5) for case in cases]
-    for arguments in [(two_classes, 12), (thousand_classes, 20_000), *large]:
+    divided = [(case, ROWS, in_a_group, True) for in_a_group in (1, 5) for case in clinical]
+    for arguments in [(two_classes, 12), (thousand_classes, 20_000), *large, *divided]:
         process = multiprocessing.get_context("spawn").Process(target=whole_look, args=arguments)
         process.start()
         process.join()

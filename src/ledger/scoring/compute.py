@@ -30,6 +30,8 @@ from ledger.scoring.tasks.survival.outcomes import column_at_horizon
 
 MOST_CLASSES_COMPARED = 30
 """With more, a metric of one class is averaged over seeds, or compared between models, only if the plan tests it."""
+_WORK_FOR_A_COLUMN = 0.5
+"""In a large set, the subgroups of one column together get this share of the resampling that the whole set gets."""
 
 Extra = Callable[[Array], Mapping[Metric, Estimator | Undefined]]
 """Gives the estimators of a scorer's figures for the samples at some positions."""
@@ -125,8 +127,9 @@ def compute_results(
 
     all_units = intervals.Units(truth.groups)
     wholes = of_part(everyone, all_units)  # first, since a slow scorer may run out of time
+    share = _WORK_FOR_A_COLUMN / len(everyone)
     subgroups = [
-        (by, name, of_part(positions, intervals.Units(groups[positions].tolist())))
+        (by, name, of_part(positions, intervals.Units(groups[positions].tolist(), share * len(positions))))
         for by, parts in divided.items()
         for name, positions in sorted(parts, key=lambda part: (part[0] is None, band_order(part[0] or "")))
     ]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ledger._util.types import Array, np
-from ledger.scoring.statistics import newcombe_interval
+from ledger.scoring.statistics import Range, modified_wilson, newcombe_interval, usual_counts
 from ledger.scoring.stored import FEWEST_GROUPS
 
 
@@ -61,6 +61,8 @@ class Statistic:
     """The standard error of its logarithm by a regression's own formula, for Wald's interval among many samples."""
     is_a_distance: bool = False
     """True if chance can only add to it where the truth is near 0, so that its lower end must reach further."""
+    at_least: Range | None = None
+    """A range that its interval must include, for a doubt that no resampling of the set can show."""
 
 
 class Variance(NamedTuple):
@@ -277,17 +279,34 @@ def sensitivity_at(scores: Array, positive: Array, specificity: float) -> Statis
         found = true[np.arange(len(weights)), above[allowed]] / true[:, -1]
         return np.where(false[:, -1] > 0, found, np.nan)
 
-    if not _is_large(positive):
-        return Statistic(function, rests_on=[positives, negatives])
-    value = float(function(np.ones((1, len(scores))))[0])
     cut = int((1 - specificity) * len(negatives) + 1e-7)
+    value = float(above[cut] / len(positives))
+    at_least = _with_the_cut_off_in_doubt(above, cut, 1 - specificity)
+    if not _is_large(positive):
+        return Statistic(function, rests_on=[positives, negatives], at_least=at_least)
     reach = int(2 * np.sqrt(len(negatives) * specificity * (1 - specificity))) + 1
     first, last = max(cut - reach, 0), min(cut + reach, len(negatives))
     steepness = (above[last] - above[first]) / len(positives) / (last - first)  # of the ROC curve, for one negative
     slopes = np.zeros(len(scores))
     slopes[positives] = ((np.arange(len(positives)) < above[cut]) - value) / len(positives)
     slopes[negatives] = steepness * (cut / len(negatives) - (np.arange(len(negatives)) < cut))
-    return replace(linear(value, slopes), rests_on=[positives, negatives])
+    return replace(linear(value, slopes), rests_on=[positives, negatives], at_least=at_least)
+
+
+def _with_the_cut_off_in_doubt(above: Array, cut: int, share: float) -> Range:
+    """Combine the doubt about a sensitivity with that about its cut-off, by MOVER.
+
+    ``above`` has the number of positives above each negative, from the highest down, and then the number of them all.
+    How many negatives lie above the true cut-off is a binomial count. Among few it may well be none, and the cut-off
+    then lies beyond every score that a resampling can draw.
+    """
+    positives = int(above[-1])
+    fewest, most = usual_counts(len(above) - 1, share)
+    value = above[cut] / positives
+    strict = above[fewest - 1] / positives if fewest else 0
+    lenient = above[most] / positives
+    low, high = map(float, modified_wilson(int(above[cut]), positives))
+    return float(value - np.hypot(value - low, value - strict)), float(value + np.hypot(high - value, lenient - value))
 
 
 def _is_large(positive: Array) -> bool:
@@ -416,11 +435,11 @@ def last_logistic_coefficient(terms: Array, outcome: Array, offset: Array) -> St
     gradients = columns * (outcome - chance)
     if len(outcome) > MOST_RESAMPLED_EXACTLY:  # the curvature hardly varies among resamplings of so many
         return linear(coefficients[-1], np.einsum("i,ij->j", np.linalg.inv(curvature)[-1], gradients))
-    curvatures = terms[:, :, None] * terms[:, None, :] * spread[:, None, None]
-    scores = np.ascontiguousarray(gradients.T)
+    curvatures = columns[:, None] * columns * spread
 
     def function(weights: Array) -> Array:
-        steps = np.linalg.pinv(total(weights, curvatures), hermitian=True) @ total(weights, scores)[:, :, None]
+        inverses = np.linalg.pinv(np.einsum("ij,klj->ikl", weights, curvatures), hermitian=True)
+        steps = inverses @ np.einsum("ij,kj->ik", weights, gradients)[:, :, None]
         return np.asarray(coefficients[-1] + steps[:, -1, 0])
 
     return Statistic(function)

@@ -72,7 +72,9 @@ class FollowUp(Cases):
         self._staying = len(time) - np.cumsum(np.bincount(self._step))
         self._share_lost = self._lost / np.maximum(self._staying + self._lost, 1)
         stayed_until = np.append(1, np.cumprod(1 - self._share_lost)[:-1])
-        self.weight = ~self._is_lost / stayed_until[self._step]
+        self.chance_of_staying = stayed_until[self._step]
+        """G, just before each sample's time."""
+        self.weight = ~self._is_lost / self.chance_of_staying
         self.is_estimable = not self._lost[-1]
 
     def only(self, positions: Array) -> FollowUp:

@@ -83,8 +83,12 @@ class Support(NamedTuple):
 class Units:
     """What is resampled: whole groups where samples share them, and otherwise samples."""
 
-    def __init__(self, groups: Sequence[str | None]) -> None:
-        """``groups`` has each sample's group. A sample with none is a group of its own."""
+    def __init__(self, groups: Sequence[str | None], share: float = 1) -> None:
+        """``groups`` has each sample's group. A sample with none is a group of its own.
+
+        ``share`` is how much of a whole set's work of resampling these samples get, if they are a subgroup.
+        """
+        self.share = share
         numbers: dict[str | None, int] = {name: at for at, name in enumerate(sorted(set(filter(None, groups))))}
         self.n = len(groups)
         self.of_sample = np.arange(self.n)
@@ -188,7 +192,7 @@ def bootstrap(statistics: Mapping[Metric, Statistic], units: Units) -> dict[Metr
         found |= _in_each_draw(of_bundles, units.draws_of_bundles(MOST_DRAWS))
     if of_samples:
         width = max(statistic.width for statistic in of_samples.values())
-        how_many = min(max(_WEIGHTS_IN_ALL // (units.n * width), FEWEST_DRAWS), MOST_DRAWS)
+        how_many = min(max(round(_WEIGHTS_IN_ALL * units.share) // (units.n * width), FEWEST_DRAWS), MOST_DRAWS)
         found |= _in_each_draw(of_samples, units.draws(how_many))
     return found
 
@@ -236,7 +240,10 @@ def standard_error(draws: Array, units: Units) -> float:
 MANY = 100
 """With this many of each class, or this many events, the normal intervals of R's pROC and survival hold."""
 OVERSHOOT = 1.5
-"""By how many standard errors chance may have raised a distance whose truth is near 0. It was found by simulation."""
+"""By how many standard errors chance may have raised a distance whose truth is near 0.
+
+For the ICI of a calibrated model in simulation, intervals held the truth as seldom as 54 times in 100 with 0, 89 with
+1, and 94 with 1.5."""
 TOO_FEW = "the samples are too few for an interval"
 NO_TIME = "the scorer is too slow to be resampled in the time allowed"
 NO_SPREAD = "it is the same in every resampling, which proves nothing"
@@ -274,6 +281,9 @@ def stored_figures(
                 resampled[metric] = estimator
     found |= _of_shares_in_groups(shares, units)
     found |= _by_resampling(resampled, units, kept)
+    for metric, estimator in estimators.items():
+        if isinstance(estimator, Statistic) and estimator.at_least:
+            found[metric] = _including(metric, found[metric], estimator.at_least)
     return {str(metric): figure for metric, figure in found.items()}
 
 
@@ -371,7 +381,7 @@ def _of_shares_in_groups(shares: Mapping[Metric, Proportion], units: Units) -> d
             found[metric] = StoredFigure(f"{hits.sum():.0f}/{totals.sum():.0f}", method="Wilson")
         else:
             counts[metric] = hits, totals
-    groups = Units([None] * units.count)
+    groups = Units([None] * units.count, units.share)
     ratios = {metric: _ratio(*each) for metric, each in counts.items()}
     for metric, draws in bootstrap(ratios, groups).items():
         right, n = (int(each.sum()) for each in counts[metric])
@@ -479,6 +489,14 @@ def _by_percentiles(statistic: Statistic, draws: Array, unseen: Range, support: 
     least, most = unseen  # even a perfect model may fail on a kind of group that the set lacks
     doubt = (most - least) * unseen_share(statistic.parts * support.groups)
     return widest(ends, (most - doubt, least + doubt))
+
+
+def _including(metric: Metric, figure: StoredFigure, ends: Range) -> StoredFigure:
+    if not (figure.low and figure.high):
+        return figure
+    low, high = widest(ends, (float(figure.low), float(figure.high)))
+    least, most = metric.spec.bounds
+    return msgspec.structs.replace(figure, low=figures.stored(max(low, least)), high=figures.stored(min(high, most)))
 
 
 def _stored(metric: Metric, value: float, ends: Range, error: float, method: str) -> StoredFigure:

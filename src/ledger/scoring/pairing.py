@@ -23,7 +23,7 @@ from ledger._util.types import Array, Json, np
 from ledger.scoring import intervals, statistics
 from ledger.scoring.estimators import Estimator, Proportion, Statistic, of_functions, rescaled
 from ledger.scoring.intervals import Units
-from ledger.scoring.metrics import UNIT, Metric, Undefined
+from ledger.scoring.metrics import POSITIVE, UNIT, Metric, Undefined
 from ledger.scoring.stored import FEWEST_GROUPS, StoredFigure
 
 Estimators = Mapping[Metric, Estimator | Undefined]
@@ -81,9 +81,7 @@ class ModelEstimates:
         for metric in resampled:
             # Both series come from the same seeded draws, although one may go on for longer.
             shared = min(len(ours[metric]), len(theirs[metric]))
-            with np.errstate(all="ignore"):
-                error = intervals.standard_error(ours[metric][:shared] - theirs[metric][:shared], units)
-            found[metric] = self._with_allowance(other, metric, error, units.method)
+            found[metric] = self._by_draws(other, metric, ours[metric][:shared], theirs[metric][:shared])
         return {str(metric): figure for metric, figure in found.items() if figure}
 
     def _has(self, metric: Metric) -> bool:
@@ -136,6 +134,26 @@ class ModelEstimates:
             return _tested(metric, self._gap(other, metric), error, our_variance.method, None)
         return self._with_allowance(other, metric, error, our_variance.method)
 
+    def _by_draws(self, other: ModelEstimates, metric: Metric, ours: Array, theirs: Array) -> StoredFigure:
+        """The comparison of the two models' figures in the same resamplings."""
+        with np.errstate(all="ignore"):
+            error = intervals.standard_error(ours - theirs, self._units)
+        figure = self._with_allowance(other, metric, error, self._units.method)
+        is_a_ratio = metric.spec.bounds == POSITIVE and self._statistic(metric).unseen is None
+        if not (is_a_ratio and figure.degrees):
+            return figure
+        # The larger ratio is far less certain upwards than downwards, so the end away from 0 must reach further.
+        with np.errstate(all="ignore"):
+            logarithms = np.log(ours), np.log(theirs), np.log(ours / theirs)
+            errors = [intervals.standard_error(each, self._units) for each in logarithms]
+        if not all(error > _NO_SPREAD for error in errors):
+            return figure
+        first, second = (self._value(each._estimators[metric]) for each in (self, other))
+        low, high = statistics.of_paired_ratios(first, second, errors, figure.degrees + 1)
+        if first > second:
+            return msgspec.structs.replace(figure, high=figures.stored(max(high, float(figure.high or 0))))
+        return msgspec.structs.replace(figure, low=figures.stored(min(low, float(figure.low or 0))))
+
     def _with_allowance(self, other: ModelEstimates, metric: Metric, error: float, method: str) -> StoredFigure:
         """Student's test, with the ``error`` raised to allow for samples on which the two would differ wholly.
 
@@ -178,6 +196,7 @@ def _mean(seeds: Sequence[Estimator | Undefined | None]) -> Statistic | Undefine
         return next((seed for seed in seeds if isinstance(seed, Undefined)), Undefined("some of its seeds lack it"))
 
     ranges = [seed.unseen for seed in each if seed.unseen]
+    doubts = [seed.at_least for seed in each if seed.at_least]
     return replace(
         each[0],
         function=of_functions([seed.function for seed in each], lambda rows: rows.mean(axis=0)),
@@ -188,6 +207,7 @@ def _mean(seeds: Sequence[Estimator | Undefined | None]) -> Statistic | Undefine
         variance=None,
         score_interval=None,
         log_error=None,
+        at_least=tuple(np.mean(doubts, axis=0).tolist()) if doubts else None,
     )
 
 

@@ -7,6 +7,7 @@ come the intervals that are made from a figure's resamplings or its standard err
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -130,6 +131,18 @@ def unseen_share(units: float) -> float:
     return float(1 - 0.05 ** (1 / units))
 
 
+def usual_counts(n: int, share: float) -> tuple[int, int]:
+    """Return the least and the greatest binomial count whose mid-p on its own side is 2.5% or more."""
+    from scipy import special
+
+    def mid_p(count: int) -> float:
+        fewer = special.bdtr(count - 1, n, share) if count else 0
+        return float(fewer + special.bdtr(count, n, share)) / 2
+
+    counts = range(n + 1)
+    return bisect_left(counts, 0.025, key=mid_p), bisect_right(counts, 0.975, key=mid_p) - 1
+
+
 def expanded_tail(units: int) -> float:
     """Return the share of resamplings to leave beyond each end: as far out as Student's quantile is for few ``units``.
 
@@ -243,6 +256,24 @@ def of_independent_difference(first: Fraction, ours: Interval, second: Fraction,
     below = math.hypot(first - ours[0], theirs[1] - second)
     above = math.hypot(ours[1] - first, second - theirs[0])
     return Exact(stored(float(first - second) - below)), Exact(stored(float(first - second) + above))
+
+
+def of_paired_ratios(first: float, second: float, errors: Sequence[float], units: int) -> Range:
+    """Return the interval of ``first`` minus ``second``, two ratios from the same samples, by MOVER.
+
+    ``errors`` are the standard errors of their two logarithms, and of the difference between those.
+    """
+    ours, theirs, paired = errors
+    correlation = min((ours**2 + theirs**2 - paired**2) / (2 * ours * theirs), 1)
+
+    def reach(down: float, up: float) -> float:
+        return math.hypot(down - up, math.sqrt(2 * (1 - correlation) * down) * math.sqrt(up))
+
+    our_low, our_high = student_interval(first, first * ours, units, (0, math.inf))
+    their_low, their_high = student_interval(second, second * theirs, units, (0, math.inf))
+    below = reach(first - our_low, their_high - second)
+    above = reach(second - their_low, our_high - first)
+    return first - second - below, first - second + above
 
 
 def widest(*intervals: Range) -> Range:

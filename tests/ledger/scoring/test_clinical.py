@@ -8,14 +8,14 @@ from scipy import special, stats
 
 from ledger.errors import InputError
 from ledger.protocol.plan_files import parse
-from ledger.scoring import cohort, cohort_table, estimators, intervals
+from ledger.scoring import cohort, cohort_table, estimators, intervals, statistics
 from ledger.scoring.disclosure import Disclosure
 from ledger.scoring.follow_up import FollowUp
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.tasks import TASKS
 from support import clinical
 from support.custody import author, custodian
-from support.scoring import result_of
+from support.scoring import result_of, scoreboard_of
 from support.tables import READ, WRITE, write_table
 
 SURVIVAL = ("--id", "patient", "--task", "survival", "--target", "days,died")
@@ -238,6 +238,59 @@ def test_the_shortcut_for_a_sensitivity_of_very_many_has_the_same_value_and_erro
     monkeypatch.setattr(estimators, "MOST_RESAMPLED_EXACTLY", 0)
     quick = estimators.sensitivity_at(score, is_case, 0.9).function(weights)
     assert quick[0] == pytest.approx(exact[0]) and quick.std() == pytest.approx(exact.std(), rel=0.2)
+
+
+@pytest.mark.parametrize(("positives", "is_bounded"), [(10, False), (28, False), (29, True)])
+def test_a_cut_off_may_lie_below_every_one_of_a_few_positives(positives, is_bounded):
+    """Over one time in twenty, all of 28 positives lie above the score that a tenth of positives are under."""
+    scores = [*range(200), *range(300, 300 + positives)]
+    result = result_of("classification", ["0"] * 200 + ["1"] * positives, {"score": scores})
+    figure = result.data.figures["specificity_at[0.9]"]
+    assert float(figure.value) == 1 and (float(figure.low) > 0) == is_bounded
+
+
+def test_the_usual_counts_are_those_of_the_binomial_distribution():
+    for n, share in [(5, 0.1), (50, 0.1), (50, 0.9), (1000, 0.05), (7, 0.0)]:
+        counts = np.arange(n + 1)
+        mid_p = stats.binom.cdf(counts, n, share) - stats.binom.pmf(counts, n, share) / 2
+        usual = counts[(mid_p >= 0.025) & (mid_p <= 0.975)]
+        assert statistics.usual_counts(n, share) == (usual[0], usual[-1])
+
+
+def test_unos_interval_reaches_as_far_as_one_more_late_event_would_move_it():
+    """The first 150 of 300 have the event, in the order of their risks. Then the others leave, one at a time."""
+    targets = [[day, int(day <= 150)] for day in range(1, 301)]
+    calls = {"risk": list(range(300, 0, -1))}
+    pairs = sum(range(150, 300))
+    heaviest = 5 / (6 / 150) ** 2  # an event with five still to follow, when 6 of 150 had stayed
+    figures = result_of("survival", targets, calls).data.figures
+    assert float(figures["uno_c"].low) == pytest.approx(pairs / (pairs + heaviest), abs=1e-5)
+    figures = result_of("survival", targets, calls, horizon=160).data.figures
+    assert figures["uno_c"].low == figures["c_index"].low
+
+
+def test_a_difference_of_hazard_ratios_reaches_further_away_from_0():
+    study = patients(120)
+    targets = [[each["days"], each["died"]] for each in study]
+    strong, weak = ({"risk": [each[column] for each in study]} for column in ("guess", "age"))
+    found = []
+    for first, second in [(strong, weak), (weak, strong)]:
+        board = scoreboard_of("survival", targets, {"first": [first], "second": [second]})
+        figure = board.results["first"].data.against["second"]["hazard_ratio_per_unit"]
+        found.append([float(each) for each in (figure.low, figure.value, figure.high)])
+    low, value, high = found[0]
+    assert value > 0 and high - value > 1.2 * (value - low)
+    assert found[1] == [-high, -value, -low]
+
+
+def test_the_subgroups_of_a_large_set_share_the_work_of_resampling(monkeypatch):
+    asked = []
+    draws = intervals.Units.draws
+    monkeypatch.setattr(intervals, "_WEIGHTS_IN_ALL", 1000 * 200)
+    monkeypatch.setattr(intervals.Units, "draws", lambda units, n: asked.append(n) or draws(units, n))
+    values = np.random.default_rng(0).normal(size=(2, 200)).tolist()
+    result_of("regression", values[0], {"value": values[1]}, by={"site": list("abcd") * 50})
+    assert asked[1:] == [asked[0] // 2] * 4
 
 
 def test_the_pictures_of_two_classes_are_right_at_their_points():

@@ -20,6 +20,8 @@ SIMULATION = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/interval
         ("masks_near_1_some_missed", 10, True),
         ("text_near_1", 5, True),
         pytest.param("regression_skewed", 20, False, marks=pytest.mark.long),
+        pytest.param("rare_class", 10, False, marks=pytest.mark.long),
+        pytest.param("survival_near_1", 50, True, marks=pytest.mark.long),
         pytest.param("risks", 20, False, marks=pytest.mark.long),
         pytest.param("horizon", 20, False, marks=pytest.mark.long),
         pytest.param("horizon_competing", 10, True, marks=pytest.mark.long),

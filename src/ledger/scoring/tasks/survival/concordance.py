@@ -7,16 +7,24 @@ from collections.abc import Callable
 from ledger._util.types import Array, np
 from ledger.scoring.estimators import Statistic, Variance, linear
 from ledger.scoring.metrics import Undefined
+from ledger.scoring.stored import FEWEST_GROUPS
 
 _MOST_PAIRS_LISTED = 200_000
 
 
-def concordance(time: Array, event: Array, risk: Array, weight: Array) -> Statistic | Undefined:
-    """Return the share of concordant pairs. A pair has the ``weight`` of its earlier sample, which may be false."""
+def concordance(
+    time: Array, event: Array, risk: Array, weight: Array, if_an_event: Array | None = None
+) -> Statistic | Undefined:
+    """Return the share of concordant pairs. A pair has the ``weight`` of its earlier sample, which may be false.
+
+    Where weights differ, ``if_an_event`` has what an event at each sample's time would weigh. A set may lack the rare
+    late event that outweighs many others, so the interval reaches as far as one more could move the figure.
+    """
     order = 2 * np.unique(time, return_inverse=True)[1] + ~event
     risk = np.unique(risk, return_inverse=True)[1]
     # Each sample is in pairs as the earlier, if it is an event, and as the later.
-    as_earlier = _pairs(order, risk, np.ones(len(risk), bool)) * weight
+    unweighted = _pairs(order, risk, np.ones(len(risk), bool))
+    as_earlier = unweighted * weight
     as_later = _pairs(order.max() - order, risk.max() - risk, weight)
     concordant, pairs = as_earlier.sum(axis=1)
     if not pairs:
@@ -28,7 +36,13 @@ def concordance(time: Array, event: Array, risk: Array, weight: Array) -> Statis
     if np.count_nonzero(weight) * len(risk) <= _MOST_PAIRS_LISTED:
         function = _weighing_each_pair(order, risk, weight)
     rests_on = [np.flatnonzero(as_earlier[1]), np.flatnonzero(as_later[1] > 0.5)]  # no weight is under 1
-    return Statistic(function, rests_on=rests_on, variance=Variance("infinitesimal jackknife", lambda: slopes))
+    at_least = None
+    if if_an_event is not None:
+        later = unweighted[1]
+        heaviest = (later * if_an_event).max(initial=0, where=later >= FEWEST_GROUPS)
+        at_least = float(concordant / (pairs + heaviest)), float((concordant + heaviest) / (pairs + heaviest))
+    variance = Variance("infinitesimal jackknife", lambda: slopes)
+    return Statistic(function, rests_on=rests_on, variance=variance, at_least=at_least)
 
 
 def _weighing_each_pair(order: Array, risk: Array, weight: Array) -> Callable[[Array], Array]:

@@ -38,7 +38,6 @@ _add = partial(METRICS.add, yields_to_a_scorer=True)
 _NO_CHANCES = Undefined("the model did not give p_event, the risk by the horizon")
 _NOT_FOLLOWED = Undefined("nobody was followed to the horizon")
 _NO_FIT = Undefined("the regression has no fit: the calls are all the same, follow from `adjust`, or order every event")
-_FEWEST_FOR_A_REGRESSION = 10
 _CERTAIN_ERRORS_PASSED_OVER = 0.01
 
 
@@ -57,8 +56,9 @@ def c_index(times: Times) -> Statistic | Undefined:
 def uno_c(times: Times) -> Statistic | Undefined:
     """As `c_index`, with each pair weighted by 1/G² just before its event, where G is the Kaplan-Meier curve of
     censoring. So it does not depend on how soon patients left (Uno et al., Statistics in Medicine 30, 2011)."""
-    weight = FollowUp(times.time, times.event.astype(int), math.inf).weight
-    return concordance(times.time, times.event, times.risk, times.event_by_horizon * weight**2)
+    staying = FollowUp(times.time, times.event.astype(int), math.inf).chance_of_staying
+    weight = (times.time <= (times.scoring.horizon or math.inf)) / staying**2
+    return concordance(times.time, times.event, times.risk, times.event * weight, weight)
 
 
 def _hazard_ratio(times: Times, *, per_deviation: bool) -> Statistic | Undefined:
@@ -77,7 +77,6 @@ def _hazard_ratio(times: Times, *, per_deviation: bool) -> Statistic | Undefined
     return Statistic(
         estimators.of_sums([np.ones(n), fit.slopes, centred, centred**2], combine),
         rests_on=[np.flatnonzero(times.event & (fit.slopes != 0))],
-        fewest=_FEWEST_FOR_A_REGRESSION,
         log_error=fit.error * (float(centred.std(ddof=1)) if per_deviation else 1),
     )
 
@@ -172,7 +171,7 @@ def calibration_slope(times: Times) -> Statistic | Undefined:
     if fit is None:
         return _NO_FIT
     events = [np.flatnonzero(times.event_by_horizon & used)]
-    return replace(estimators.linear(fit.coefficient, fit.slopes), rests_on=events, fewest=_FEWEST_FOR_A_REGRESSION)
+    return replace(estimators.linear(fit.coefficient, fit.slopes), rests_on=events)
 
 
 @_at_horizon("ici", "integrated calibration index", UNIT)
