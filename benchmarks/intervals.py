@@ -281,7 +281,8 @@ def gaps(board: Scoreboard, before: Scoreboard) -> Iterator[tuple[str, Any, Any]
     for metric in ours.reported:
         parts: list[Any] = [part(metric) for each in (ours, theirs) for part in (each.value, each.interval_of)]
         if not any(isinstance(part, Undefined) for part in parts):
-            yield f"{metric}.gap", parts[0] - parts[2], statistics.of_independent_difference(*parts)
+            ends = statistics.of_independent_difference(*parts, biased=metric.spec.is_a_distance)
+            yield f"{metric}.gap", parts[0] - parts[2], ends
 
 
 def true_values(case: Case, *, grouped: bool, units: int = 200_000) -> dict[str, float]:

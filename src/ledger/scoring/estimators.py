@@ -59,8 +59,6 @@ class Statistic:
     """A formula for its interval, which holds with few independent samples too."""
     log_error: float | None = None
     """The standard error of its logarithm by a regression's own formula, for Wald's interval among many samples."""
-    is_a_distance: bool = False
-    """True if chance can only add to it where the truth is near 0, so that its lower end must reach further."""
     at_least: Range | None = None
     """A range that its interval must include, for a doubt that no resampling of the set can show."""
 

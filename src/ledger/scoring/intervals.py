@@ -292,7 +292,7 @@ def unseen_range(metric: Metric, statistic: Statistic, draws: Array | None) -> R
 
     A scorer's figure is taken to run from 0 to 1 if all that it gave lies there, and else no further than it was seen.
     """
-    if statistic.is_a_distance:
+    if metric.spec.is_a_distance:
         return None
     if not metric.spec.is_a_scorers:
         return statistic.unseen or (UNIT if metric.spec.bounds == UNIT else None)
@@ -453,7 +453,7 @@ def _with_interval(
             _by_percentiles(replace(statistic, parts=2 * statistic.parts), draws, UNIT, support),
         )
         return _stored(metric, value, ends, error, statistic.score_interval.method)
-    if statistic.is_a_distance:
+    if metric.spec.is_a_distance:
         low, high = student_interval(value, error, support.groups, UNBOUNDED)
         return _stored(metric, value, (low - OVERSHOOT * error, high), error, units.method)
     students = student_interval(value, error, support.groups, metric.spec.bounds)

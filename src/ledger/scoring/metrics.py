@@ -57,6 +57,8 @@ class MetricSpec:
     """True if its argument is a share, such as a specificity of 0.9, and not a class."""
     yields_to_a_scorer: bool = field(default=False, compare=False)
     """True if a plan's scorer may have a figure of this name, which then takes its place."""
+    is_a_distance: bool = field(default=False, compare=False)
+    """True if chance can only add to it where the truth is near 0, so that its lower end must reach further."""
 
     @property
     def has_interval(self) -> bool:

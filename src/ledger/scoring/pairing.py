@@ -174,7 +174,7 @@ class ModelEstimates:
         if unseen and is_bounded:
             widest_gap = unseen[1] - unseen[0]
         allowance = _ALLOWANCE * statistics.unseen_share(intervals.size_of(ours, support)) * widest_gap
-        if ours.is_a_distance:  # chance may have raised either model's figure, and not the other's
+        if metric.spec.is_a_distance:  # chance may have raised either model's figure, and not the other's
             own_error = max(float(each.figures[str(metric)].error or 0) for each in (self, other))
             error += intervals.OVERSHOOT * own_error / float(statistics.quantile(degrees=degrees))
         error = math.hypot(error, allowance / float(statistics.quantile(degrees=degrees)))

@@ -255,7 +255,10 @@ class Result:
             return Gap(first - second, our_ends)
         if isinstance(their_ends, Undefined):
             return Gap(first - second, their_ends)
-        return Gap(first - second, statistics.of_independent_difference(first, our_ends, second, their_ends))
+        ends = statistics.of_independent_difference(
+            first, our_ends, second, their_ends, biased=metric.spec.is_a_distance
+        )
+        return Gap(first - second, ends)
 
     def group_figures(self) -> tuple[list[GroupFigure], GroupFigure | None]:
         """Return the figure of each group that is disclosed, and that of the other samples together."""

@@ -25,6 +25,7 @@ NET_BENEFIT = (-math.inf, 1.0)
 
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
 _FEWEST_FOR_A_CURVE = 20
+"""Of each outcome. The ICI's interval holds with fewer too, but with 7 no curve fits up to a third of sets."""
 _RISKS_RESAMPLED = 400
 _BINS = 20
 _CALIBRATION_POINTS = 10
@@ -82,7 +83,7 @@ class Risks:
             return np.asarray(gap / size + distance(coefficients) - unmoved)
 
         function = estimators.of_sums([np.ones(len(gaps)), gaps, *curve.slopes], combine)
-        return Statistic(function, rests_on=self.cases.sides, fewest=_FEWEST_FOR_A_CURVE, is_a_distance=True)
+        return Statistic(function, rests_on=self.cases.sides, fewest=_FEWEST_FOR_A_CURVE)
 
     @cached_property
     def _curve(self) -> _Spline | None:

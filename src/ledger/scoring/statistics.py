@@ -248,13 +248,16 @@ def mean_of_shares(counts: Sequence[tuple[int, int]]) -> Range:
     return float(shares.mean() - below), float(shares.mean() + above)
 
 
-def of_independent_difference(first: Fraction, ours: Interval, second: Fraction, theirs: Interval) -> Interval:
+def of_independent_difference(
+    first: Fraction, ours: Interval, second: Fraction, theirs: Interval, *, biased: bool
+) -> Interval:
     """Return the interval of ``first`` minus ``second`` from their own two intervals, by MOVER.
 
-    For two shares this is Newcombe's hybrid score interval (Zou and Donner, Statistics in Medicine 27, 2008).
+    For two shares this is Newcombe's hybrid score interval (Zou and Donner, Statistics in Medicine 27, 2008). Where the
+    figures are ``biased``, their errors do not cancel as those of chance do, so they are added whole.
     """
-    below = math.hypot(first - ours[0], theirs[1] - second)
-    above = math.hypot(ours[1] - first, second - theirs[0])
+    reaches = (first - ours[0], theirs[1] - second), (ours[1] - first, second - theirs[0])
+    below, above = (math.fsum(each) if biased else math.hypot(*each) for each in reaches)
     return Exact(stored(float(first - second) - below)), Exact(stored(float(first - second) + above))
 
 

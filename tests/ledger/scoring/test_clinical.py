@@ -220,6 +220,17 @@ def test_a_gap_between_subgroups_has_newcombes_interval():
     assert (women["compared_with"], men["gaps"]) == ("M", {})
 
 
+def test_a_gap_in_ici_takes_each_subgroups_interval_whole():
+    generator = np.random.default_rng(0)
+    p = generator.uniform(0.1, 0.9, 600)
+    targets = np.where(generator.random(600) < p, "1", "0").tolist()
+    result = result_of("classification", targets, {"p_1": p.tolist()}, by={"sex": ["F"] * 100 + ["M"] * 500})
+    women, men = result.summary()["subgroups"]
+    ours, theirs, gap = women["metrics"]["ici"], men["metrics"]["ici"], women["gaps"]["ici"]
+    assert gap["low"] == pytest.approx(ours["low"] - theirs["high"], abs=1e-5)
+    assert gap["high"] == pytest.approx(ours["high"] - theirs["low"], abs=1e-5)
+
+
 def test_a_gap_can_be_predicted_and_claimed(bench):
     study = Study(bench, CLASSES)
     found = study.look("predictions: [{where: {sex: F}, when: sensitivity.gap.low > -0.5}]", '"p_1": row["guess"]')

@@ -391,7 +391,7 @@ def oe_ratio(classes: Classes) -> Statistic | Undefined | None:
     return _lacking(classes, classes.probability, _NO_PROBABILITIES) or classes.risks.observed_over_expected()
 
 
-@_add_clinical("ici", "integrated calibration index", UNIT)
+@_add_clinical("ici", "integrated calibration index", UNIT, is_a_distance=True)
 def ici(classes: Classes) -> Statistic | Undefined | None:
     """With two classes: the mean distance between each probability and the smooth calibration curve, ideally 0 (Austin
     and Steyerberg, Statistics in Medicine 38, 2019). The curve is a logistic regression on a restricted cubic spline

@@ -174,7 +174,7 @@ def calibration_slope(times: Times) -> Statistic | Undefined:
     return replace(estimators.linear(fit.coefficient, fit.slopes), rests_on=events)
 
 
-@_at_horizon("ici", "integrated calibration index", UNIT)
+@_at_horizon("ici", "integrated calibration index", UNIT, is_a_distance=True)
 def ici(times: Times) -> Statistic | Undefined:
     """At a `horizon`: as for two classes, with the regression weighted by 1/G. So it holds with competing events, and
     does not take hazards as proportional, as the Cox regression of Austin et al. does (Stat. Med. 39, 2020)."""
