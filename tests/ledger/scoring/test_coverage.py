@@ -15,7 +15,7 @@ SIMULATION = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/interval
 @pytest.mark.parametrize(
     ("name", "size", "grouped"),
     [
-        ("rare_class_near_1", 5, False),
+        pytest.param("rare_class_near_1", 5, False, marks=pytest.mark.long),
         ("survival_near_1", 5, False),
         ("masks_near_1_some_missed", 10, True),
         ("text_near_1", 5, True),
