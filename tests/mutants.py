@@ -146,7 +146,7 @@ REFUSALS = {
     "too-many-freezes": TERMS,
     "subgroups-not-offered": TERMS,
     "column-not-offered": TERMS,
-    "horizon-unsuitable": "a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up",
+    "plan-unsuitable": "a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up",
     "custody_rules.py: freeze-needs-network": TERMS,
     "too-many-files": TERMS,
     "freeze-too-large": TERMS,

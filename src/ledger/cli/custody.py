@@ -347,6 +347,10 @@ def _what_it_asks(request: "Request", lineup: "Lineup") -> list[str]:
         lines.append(f"  {whose}, {terms.scorer[:100]!r}, which sees the targets")
     lines.append(f"It would disclose, for {count(len(lineup.models), 'model')}:")
     lines.append(f"  the figures of {request.set.data.task}, with their intervals, counts and binned plots")
+    if terms.horizon:
+        lines.append(f"  those at the horizon, {request.set.scoring(terms).horizon_in_words}")
+    if terms.threshold:
+        lines.append(f"  those of calls that are positive from the threshold {terms.threshold} up")
     if terms.by:
         lines.append(f"  the same for each value of {some(terms.by, 12)} that ten people or more share")
     if terms.describe:

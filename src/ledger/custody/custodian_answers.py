@@ -59,6 +59,7 @@ from ledger.protocol.plan_files import MAX_BYTES, parse, text_digest
 from ledger.protocol.plans import Plan, valid_name
 from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, Request, SampleSet
 from ledger.protocol.study import Study
+from ledger.scoring.task import UnsuitablePlanError
 from ledger.workflow import destinations
 from ledger.workflow.extraction import safe_file_name
 from ledger.workflow.plans import check_testable, scorer_environment_now
@@ -277,7 +278,10 @@ def answer(
                     raise RequestRefusedError(
                         "declined", "the custodian declined the request.", code="request-declined"
                     )
-                _take_look(project, study, found, allow_scorer, python)
+                try:
+                    _take_look(project, study, found, allow_scorer, python)
+                except UnsuitablePlanError as error:
+                    raise RequestRefusedError("samples", str(error), code="plan-unsuitable") from None
             except RequestRefusedError as error:
                 refusal = error.refusal
             except RehearsalError as error:
@@ -540,10 +544,6 @@ def _check_unseen(
         exchange.check_subgroups(request.set, lineup)
     except InputError as error:
         raise RequestRefusedError("subgroup", str(error), code="subgroup-absent") from None
-    try:
-        exchange.check_horizon(request.set, lineup)
-    except InputError as error:
-        raise RequestRefusedError("horizon", str(error), code="horizon-unsuitable") from None
     findings = [_training(exchange, request, opened, each.training) for each in opened.contents.parcel.freezes]
     for freeze in lineup.freezes:
         snapshot = freeze.data.snapshot

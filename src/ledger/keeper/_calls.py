@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -35,8 +35,8 @@ from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol import custody_rules, payloads, upgrades
 from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
 from ledger.protocol.study import Study
-from ledger.scoring.calls import ModelOutput, OutputError, StoredOutput
-from ledger.scoring.task import Calls, Expected
+from ledger.scoring.calls import ModelOutput, OutputError, StoredOutput, ThresholdError
+from ledger.scoring.task import Calls, Expected, UnsuitablePlanError
 
 _ROUTE = re.compile(r"\w[\w .+/-]{0,31}")
 _ROUTES_NAMED = 8
@@ -77,21 +77,24 @@ class CallReader:
         """Return calls that a look at the set has committed, checked and read as this lineup's plan would have them.
 
         Raises:
-            InputError: If they cannot be scored under that plan, or against the set as it has been corrected.
+            UnsuitablePlanError: If they cannot be scored under that plan, or against the set as it has been corrected.
         """
         calls = stored_calls(self.vault, self.samples, commit)
-        made = next(
+        made, *later = (
             look
             for look in self.samples.looks
             if any(each.data.calls == commit.calls for each in look.steps_of(payloads.CallsCommitted))
         )
         if self.wants_masks and "mask" in calls:
             return calls
-        written = made.set_then.task.as_written(calls, made.scoring)
+        # A risk that names no time is for the first horizon at which it is scored.
+        scorings = [made.scoring, *(look.scoring for look in later if look.result), self._expected.scoring]
+        horizon = next((each.horizon for each in scorings if each.horizon), None)
+        written = made.set_then.task.as_written(calls, replace(made.scoring, horizon=horizon))
         try:
             return self._task.read_calls(StoredOutput(Path(), (), lambda text: False, calls=written), self._expected)
         except OutputError as error:
-            raise InputError(
+            raise UnsuitablePlanError(
                 f"the calls that {self.freeze.name!r} gave at look {made.id} cannot be scored so. Nothing was spent, "
                 f"since {error}."
             ) from None
@@ -179,17 +182,17 @@ class StoredCalls(Source):
     commit: payloads.CallsCommitted
 
     @cached_property
-    def _calls(self) -> Calls:
+    def calls(self) -> Calls:
         return self.reader.stored(self.commit)
 
     def check_ready(self) -> None:
-        _ = self._calls
+        _ = self.calls
 
     def produce(self, look: Look, inputs: ModelInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
-        return self._calls, msgspec.structs.replace(self.commit, look=look.hash, freeze=self.freeze.hash, log="")
+        return self.calls, msgspec.structs.replace(self.commit, look=look.hash, freeze=self.freeze.hash, log="")
 
     def resume(self, commit: payloads.CallsCommitted) -> Calls:
-        return self._calls
+        return self.calls
 
 
 class ModelError(InputError):
@@ -203,6 +206,10 @@ class ModelError(InputError):
         self.log = log
         self.exit_status = exit_status
         self.exception = exception
+
+
+class PlanMisfitError(ModelError):
+    """The calls are unusable through a fault of the plan, and not of the model."""
 
 
 @dataclass
@@ -287,7 +294,8 @@ class FrozenModel(Source):
             except OutputError as error:
                 if error.detail:
                     said += self._without_secrets(f"\n[ledger] {error.detail}\n".encode(errors="replace"))
-                raise ModelError("wrong output", str(error), said) from None
+                fault = PlanMisfitError if isinstance(error, ThresholdError) else ModelError
+                raise fault("wrong output", str(error), said) from None
 
     def _check_outcome(self, outcome: Outcome, box: Path, said: bytes) -> None:
         passed = outcome.passed

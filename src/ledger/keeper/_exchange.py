@@ -161,10 +161,6 @@ class Exchange:
             terms = lineup.terms_for(samples)
             _scoring.check_subgroups(self._vault, samples, terms, every_column=not lineup.plan.request)
 
-    def check_horizon(self, samples: SampleSet, lineup: Lineup) -> None:
-        """Raise ``InputError`` if the plan's horizon lies outside the set's follow-up."""
-        _scoring.check_horizon(self._vault, samples, lineup.terms_for(samples))
-
     def shared_with(self, samples: SampleSet, contents: RequestContents, training: SentTraining) -> SharedWithTraining:
         """Count what a sealed set shares with the training data of one of a request's freezes. No target is opened."""
 

@@ -214,12 +214,13 @@ class Holdings:
         return _layouts.of(self._vault, samples).columns(columns)
 
     def check_plan(self, samples: SampleSet, terms: Plan) -> None:
-        """Raise ``InputError`` if a look at a set would not give the subgroups or reach the horizon of a plan."""
-        if terms.columns or terms.horizon:
+        """Raise ``InputError`` if a look at a set would not give the figures that a plan asks for."""
+        if terms.columns or terms.horizon or terms.time_unit or any(each.needs_interval for each in terms.tested):
             from ledger.keeper import _scoring
 
             _scoring.check_subgroups(self._vault, samples, terms)
-            _scoring.check_horizon(self._vault, samples, terms)
+            _scoring.check_columns(self._vault, samples, terms)
+            _scoring.check_targets(self._vault, samples, terms)
 
     def _files(self, samples: SampleSet) -> list[ManifestRow]:
         return _manifests.files(self.origin(samples), _manifests.rows(self._vault, samples))

@@ -33,8 +33,8 @@ from ledger.execution.environment import Environment
 from ledger.execution.scorer import NoFigureError, ScorerError
 from ledger.findings.rehearsals import Rehearsal
 from ledger.findings.results import LookResult
-from ledger.keeper import _examples, _layouts, _ledgers, _manifests, _scoring
-from ledger.keeper._calls import CallReader, FrozenModel, ModelError, Source, StoredCalls
+from ledger.keeper import _examples, _layouts, _ledgers, _manifests, _nearby, _scoring
+from ledger.keeper._calls import CallReader, FrozenModel, ModelError, PlanMisfitError, Source, StoredCalls
 from ledger.keeper._examples import OfferExamples
 from ledger.keeper._home import Home, Workspace
 from ledger.keeper._layouts import ModelInputs, OpenInputs
@@ -50,6 +50,7 @@ from ledger.scoring.compute import Truth
 from ledger.scoring.task import Calls
 
 _LOG_LINES_SHOWN = 15
+_AMEND = "Mend the plan, run `ledger plan add` with --amend REASON, and freeze the model again to bind it to that text"
 
 
 @dataclass(frozen=True)
@@ -251,7 +252,10 @@ class Steps:
             is_own_plan = not self.lineup.plan.request
             _scoring.check_subgroups(self.vault, samples, self.lineup.terms_for(samples), every_column=is_own_plan)
         if samples.was_sealed:
-            _scoring.check_horizon(self.vault, samples, self.lineup.terms_for(samples))
+            _scoring.check_columns(self.vault, samples, self.lineup.terms_for(samples))
+            _scoring.check_targets(self.vault, samples, self.lineup.terms_for(samples))
+        stored = {each.freeze.name: each.calls for each in self.sources if isinstance(each, StoredCalls)}
+        _nearby.refuse_if_near(self.vault, samples, self.lineup, stored)
         if self.scorer:
             self.scorer.check_import()
 
@@ -344,10 +348,11 @@ class Steps:
             whose = f" of {model.freeze.name!r}" if self.lineup.freezes[1:] else ""
             renamed = ", and amend the plan to name the new freeze" if self.lineup.is_planned else ""
             where = "examples" if is_for_a_request else repr(chosen.samples.name)
+            mend = f"Mend the model and freeze it again{renamed}. It ran in a copy of its frozen files alone{hint}."
+            if isinstance(error, PlanMisfitError):
+                mend = f"{_AMEND}."
             raise RehearsalError(
-                f"the rehearsal{whose} on {where} failed, so nothing was spent: {error}."
-                f"{_tail(error.log)}\nMend the model and freeze it again{renamed}. It ran in a copy of its frozen "
-                f"files alone{hint}."
+                f"the rehearsal{whose} on {where} failed, so nothing was spent: {error}.{_tail(error.log)}\n{mend}"
             ) from None
         model.reader.note_rehearsal(calls)
         return calls, log
@@ -458,6 +463,8 @@ def _model_failure(look: Look, error: ModelError, freeze: Freeze) -> str:
         kept = " The calls of the freezes that ran before it are kept."
     if not look.set.sealed:
         return f"{failed}: {error}.{_tail(error.log)}"
+    if isinstance(error, PlanMisfitError):
+        return f"{failed}: {error}.\nNo target was opened, and no allowance was used.{kept} {_AMEND}."
     mend = "Freeze a mended model"
     if look.lineup.is_planned:
         mend += " and amend the plan to name it"

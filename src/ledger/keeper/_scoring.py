@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,21 +18,21 @@ import msgspec
 import numpy as np
 
 from ledger import progress
-from ledger._util.text import count
+from ledger._util.text import count, some
 from ledger.errors import InputError
 from ledger.execution.caps import Caps
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
 from ledger.execution.scorer import DEFAULT_SECONDS, NoFigureError, RunningScorer, ScorerError, running
 from ledger.images import masks
-from ledger.keeper import _layouts, _manifests
+from ledger.keeper import _layouts, _manifests, _nearby
 from ledger.keeper._home import Workspace
 from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol import payloads, rules, upgrades
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Look, PlanVersion, SampleSet
 from ledger.samples.listing import spelt_alike
-from ledger.scoring import compute
+from ledger.scoring import compute, mistakes
 from ledger.scoring.compute import FEWEST_DRAWS, ScorerFigures, Truth, scorer_arguments
 from ledger.scoring.disclosure import (
     FEWEST_PEOPLE,
@@ -47,7 +48,8 @@ from ledger.scoring.disclosure import (
 from ledger.scoring.intervals import Units
 from ledger.scoring.scoreboard import subgroup_named
 from ledger.scoring.stored import FEWEST_GROUPS, StoredResult
-from ledger.scoring.task import Calls
+from ledger.scoring.task import Calls, UnsuitablePlanError
+from ledger.scoring.tasks.classification.outcomes import scored_classes
 from ledger.scoring.tasks.classification.task import Classification
 from ledger.tables.table import number_in
 
@@ -71,6 +73,7 @@ def score(
     roster = Roster.of(vault, samples, list(look.terms.columns))
     truth = roster.truth(look.terms, _manifests.targets(vault, samples))
     disclosure = roster.disclosure(look.terms, disclosed(vault, samples))
+    _nearby.tell(disclosure, vault, samples, look.lineup, calls, partial(_divisions_of, vault, samples))
     by_group = look.scoring.unit == "group"
     compared: Iterable[tuple[int, Calls]] = ()
     if not (by_group or look.request):  # an author learns of no other's calls
@@ -308,20 +311,28 @@ def store_divisions(deposit: Deposit, divisions: Sequence[Division]) -> str | No
 
 def disclosed(vault: Vault, samples: SampleSet) -> list[Division]:
     """Return every division of a set that a result has disclosed, once each."""
-    found: list[Division] = []
-    latest = samples.corrections[-1].data.divisions if samples.corrections else None
-    if latest:
-        found += _opened(vault, latest)
+    found = _before_the_last_correction(vault, samples)
     for look in samples.looks:
-        if look.result is None or look.corrections < len(samples.corrections):
-            continue
-        name = look.result.data.divisions
-        if name and vault.holds(name):
-            found += _opened(vault, name)
-        else:
-            found += _named_in(vault, samples, look.result.data, look.terms)
+        if look.result and look.corrections == len(samples.corrections):
+            found += _divisions_of(vault, samples, look)
     unique = {(each.parts.tobytes(), tuple(each.corrected), tuple(each.dropped.items())): each for each in found}
     return list(unique.values())
+
+
+def _before_the_last_correction(vault: Vault, samples: SampleSet) -> list[Division]:
+    name = samples.corrections[-1].data.divisions if samples.corrections else None
+    return _opened(vault, name) if name else []
+
+
+def _divisions_of(vault: Vault, samples: SampleSet, look: Look) -> list[Division]:
+    """The divisions that one result disclosed. A correction puts those of all earlier results together."""
+    assert look.result
+    if look.corrections < len(samples.corrections):
+        return _before_the_last_correction(vault, samples)
+    name = look.result.data.divisions
+    if name and vault.holds(name):
+        return _opened(vault, name)
+    return list(_named_in(vault, samples, look.result.data, look.terms))
 
 
 def _opened(vault: Vault, name: str) -> list[Division]:
@@ -347,16 +358,15 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
     No target is used, so this cannot tell whether a subgroup holds every class. Unless ``every_column``, a column of
     ``by`` may give no subgroups, so long as no prediction is about one of them.
     """
-    if not (terms.by or terms.adjust):
+    if not terms.by:
         return
-    roster = Roster.of(vault, samples, [*terms.by, *terms.adjust])
+    roster = Roster.of(vault, samples, terms.by)
     _check_bands(roster, terms)
-    _check_adjustment(roster, terms)
     truth = roster.truth(terms, roster.order)
     if terms.unit == "group":
         truth, _ = compute.by_group(samples.task, samples.scoring(terms), truth, {})
     if every_column:
-        _check_columns(roster, truth, terms)
+        _check_each_gives_some(roster, truth, terms)
     disclosure = roster.disclosure(terms, disclosed(vault, samples))
     shown = {by: {name: at for name, at in disclosure.subgroups(cells) if name} for by, cells in truth.columns.items()}
     for prediction in terms.of_looks:
@@ -385,27 +395,72 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
             )
 
 
-def check_horizon(vault: Vault, samples: SampleSet, terms: Plan) -> None:
-    """Raise ``InputError`` if a plan's horizon lies outside the set's follow-up. No model's call is involved."""
-    if terms.horizon:
-        groups = Roster.of(vault, samples).groups
-        samples.task.check_targets(_manifests.targets(vault, samples), groups, samples.scoring(terms))
+def check_targets(vault: Vault, samples: SampleSet, terms: Plan) -> None:
+    """Raise ``UnsuitablePlanError`` if a set's targets do not suit a plan's horizon, or are too few for its intervals.
+
+    No model's call is involved, and no count is told.
+    """
+    task = samples.task
+    scoring = samples.scoring(terms)
+    tested = []
+    has_two_classes = isinstance(task, Classification) and len(scored_classes(scoring)) == 2
+    if terms.intervals == "group" and (has_two_classes or task.name == "survival"):
+        tested = [metric for metric in terms.tested if metric.needs_interval]
+    if not (tested or terms.horizon or terms.time_unit):
+        return
+    truth = Roster.of(vault, samples, terms.adjust).truth(terms, _manifests.targets(vault, samples))
+    if terms.unit == "group":
+        truth, _ = compute.by_group(task, scoring, truth, {})
+    versions = task.versions_to_check(truth.targets, truth.groups)
+    for targets in versions:
+        task.check_targets(targets, truth.groups, scoring)
+    if not tested:
+        return
+    for targets in versions if terms.horizon else [truth.targets]:
+        lacking = mistakes.needs_more(task, scoring, targets, truth.groups, truth.described, tested)
+        if lacking:
+            metric, fewest = lacking
+            raise UnsuitablePlanError(
+                f"the plan tests {metric}, but that interval needs {fewest} people with each outcome that it rests on, "
+                f"and {samples.name!r} has too few. Test {metric.itself} itself. Nothing was spent."
+            )
 
 
-def _check_adjustment(roster: Roster, terms: Plan) -> None:
+def check_columns(vault: Vault, samples: SampleSet, terms: Plan) -> None:
+    """Raise ``UnsuitablePlanError`` if a column of a plan's ``describe`` or ``adjust`` would give untrue figures."""
+    names = terms.adjust
+    if terms.unit == "group":
+        names += terms.describe
+    if not names:
+        return
+    roster = Roster.of(vault, samples, names)
+    people = numbered_people(roster.groups)
+    if terms.unit == "group":
+        for name, cells in roster.columns.items():
+            if len(set(zip(people.tolist(), cells, strict=True))) > people.max() + 1:
+                raise UnsuitablePlanError(
+                    f"under `unit: group`, a group must have one value of {name!r}, but it varies within groups. Take "
+                    "it out of `describe` and `adjust`. Nothing was spent."
+                )
+    complete = [at for at in range(len(people)) if all(roster.columns[name][at] for name in terms.adjust)]
+    if terms.adjust and len(set(people[complete].tolist())) < FEWEST_PEOPLE:
+        raise UnsuitablePlanError(
+            f"the plan cannot adjust for {some(terms.adjust, 12)}, since under {FEWEST_PEOPLE} people have a value for "
+            "each. Nothing was spent."
+        )
     for name in terms.adjust:
         cells = roster.columns[name]
         values = set(cells) - {""}
         are_numbers = all(math.isfinite(number_in(value)) for value in values)
-        if len(values) < 2:
-            fault = "it does not vary"
+        if len({cells[at] for at in complete}) < 2:
+            fault = "it does not vary among those who have a value in each column of `adjust`"
         elif not are_numbers and holds_measurements(cells):
             fault = "it holds both numbers and text. If the text means a missing value, correct the set with --missing"
         elif not are_numbers and len(values) > MOST_SUBGROUPS:
             fault = f"it has over {MOST_SUBGROUPS} categories"
         else:
             continue
-        raise InputError(f"the plan cannot adjust for {name!r}, since {fault}. Nothing was spent.")
+        raise UnsuitablePlanError(f"the plan cannot adjust for {name!r}, since {fault}. Nothing was spent.")
 
 
 def _check_bands(roster: Roster, terms: Plan) -> None:
@@ -422,7 +477,7 @@ def _check_bands(roster: Roster, terms: Plan) -> None:
             )
 
 
-def _check_columns(roster: Roster, truth: compute.Truth, terms: Plan) -> None:
+def _check_each_gives_some(roster: Roster, truth: compute.Truth, terms: Plan) -> None:
     """Refuse a column that would give no subgroups even at a first look, since that is a mistake in the plan."""
     together = roster.disclosure(terms, ())
     for by, cells in truth.columns.items():

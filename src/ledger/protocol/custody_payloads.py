@@ -26,7 +26,7 @@ RefusalCode = Literal[
     "environment",
     "declined",
     "subgroup",
-    "horizon",
+    "samples",
     "overlap",
 ]
 FailureCode = Literal["rehearsal", "model", "cap", "scorer", "interrupted"]

@@ -23,6 +23,8 @@ MOST_OTHER_CLASSES = 32
 """Each class that a model may call adds a column of counts to its result, so a request may name only so many."""
 MOST_FILES = 100_000
 _LONGEST_COMMAND = 100_000
+_FROM_THE_SAMPLES = ("subgroup", "samples", "overlap")
+"""The causes of a refusal that depend on the sealed samples."""
 
 
 class RequestRefusedError(RefusedError):
@@ -173,7 +175,7 @@ def failures_used(study: Study, author: Author) -> int:
         if request.author is not author or not request.answer:
             continue
         answer = request.answer.data
-        was_refused_late = answer.refusal and (request.plan or answer.refusal.code in ("subgroup", "overlap"))
+        was_refused_late = answer.refusal and (request.plan or answer.refusal.code in _FROM_THE_SAMPLES)
         if answer.failure or was_refused_late:
             used += 1
     return used
@@ -316,6 +318,7 @@ def within_the_offer(
             f"the plan has {count(runs, 'freeze')}, and the offer allows {terms.freezes}. Amend the plan.",
             code="too-many-freezes",
         )
+    plan = plan.spelt_as(samples.data.columns)
     unlisted = [name for name in plan.by if name not in terms.by]
     if unlisted:
         listed = f"only by {some(terms.by, 12)}" if terms.by else "by no column"

@@ -4,11 +4,11 @@ import json
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Literal, Self
 
-from ledger._util.text import some
+from ledger._util.text import respellings, some
 from ledger._util.types import Json
 from ledger.errors import InputError
 from ledger.scoring.metrics import Metric
@@ -76,7 +76,10 @@ def _threshold(text: str, metric: Metric) -> Fraction:
         raise InputError(f"{metric} runs from 0 to 1, so it cannot be compared with {text}. Write 0.94 or 94%.")
     span = metric.spec.bounds[1] - metric.spec.bounds[0]
     if (metric.is_paired or metric.is_gap) and abs(value) > span:
-        raise InputError(f"{metric} is at most {span:g}, so it cannot be compared with {text}. Write 0.05 or 5%.")
+        example = "-0.05 or -5%" if value < 0 else "0.05 or 5%"
+        raise InputError(
+            f"{metric} runs from {-span:g} to {span:g}, so it cannot be compared with {text}. Write {example}."
+        )
     if metric.kind == "count" and (found[2] or value < 0 or value.denominator != 1):
         raise InputError(f"{metric} is a number of samples, so compare it with a whole number, not with {text}.")
     return value
@@ -213,6 +216,27 @@ class Plan:
             for column in columns:
                 found.setdefault(column, key)
         return found
+
+    def spelt_as(self, columns: Collection[str]) -> Self:
+        """Return these terms with the names that a set's ``columns`` have, whatever letter case the plan used."""
+        spelling = respellings([name for name in self.columns if name not in columns], columns)
+        if not spelling:
+            return self
+
+        def names(written: Iterable[str]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(spelling.get(name, name) for name in written))
+
+        def keys(written: Mapping[str, Any]) -> dict[str, Any]:
+            return {spelling.get(name, name): value for name, value in written.items()}
+
+        return replace(
+            self,
+            by=names(self.by),
+            describe=names(self.describe),
+            adjust=names(self.adjust),
+            bands=self.bands and keys(self.bands),
+            predictions=tuple(replace(each, where=keys(each.where)) for each in self.predictions),
+        )
 
     def tested_of(self, model: str) -> list[Metric]:
         """Return the metrics that a look must give for this ``model``, so that every prediction can be tested."""

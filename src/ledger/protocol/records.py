@@ -269,9 +269,19 @@ class PlanVersion(Record[payloads.PlanRegistered]):
         """Return the terms on which a look at ``samples`` is scored.
 
         A plan for another set, such as the sealed one while this is open, gives only what can carry over to any set.
+        Columns that an open set lacks are passed over.
         """
-        terms = self.terms
-        if self.covers(samples):
+        columns = samples.data.columns
+        terms = self.terms.spelt_as(columns)
+        is_covered = self.covers(samples)
+        if not (is_covered and samples.was_sealed):
+            terms = replace(
+                terms,
+                by=tuple(name for name in terms.by if name in columns),
+                describe=tuple(name for name in terms.describe if name in columns),
+                adjust=tuple(name for name in terms.adjust if name in columns),
+            )
+        if is_covered:
             return terms
         return replace(
             terms,
@@ -280,8 +290,6 @@ class PlanVersion(Record[payloads.PlanRegistered]):
             classes={},
             positive=terms.positive if terms.positive in samples.data.classes else None,
             unit=terms.unit if samples.data.one_target_per_group else "sample",
-            by=tuple(name for name in terms.by if name in samples.data.columns),
-            describe=tuple(name for name in terms.describe if name in samples.data.columns),
         )
 
     def covers(self, samples: SampleSet) -> bool:

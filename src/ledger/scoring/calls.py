@@ -37,6 +37,10 @@ class OutputError(InputError):
         self.detail = str(detail)
 
 
+class ThresholdError(OutputError):
+    """The output is sound, but the plan's threshold does not suit it."""
+
+
 @dataclass(frozen=True)
 class CallTable:
     """A model's table, with one row for each sample, in the samples' order, and without the column that names them."""

@@ -1,21 +1,24 @@
 """The table that says who is in a set: its outcomes, its follow-up, and the columns that a plan lists in ``describe``.
 
 It obeys the rule of ``disclosure``. A value is named only if it could be a subgroup, and quartiles need ten people.
-Counts by outcome are withheld where one is under ten, together with enough others that it cannot be worked out.
+Counts by outcome are withheld where one is under ten, together with enough others that it cannot be worked out. Those
+of a subgroup are not, since its own result has them.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from ledger._util import figures
 from ledger._util.types import Array, np
-from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, holds_measurements, numbered_people
+from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, NamedParts, holds_measurements, numbered_people
 from ledger.scoring.follow_up import CENSORED, COMPETING, EVENT, FollowUp
 from ledger.scoring.settings import ScoringSettings
-from ledger.scoring.stored import CohortRow, StoredCohort
+from ledger.scoring.stored import CohortRow, Plot, StoredCohort
 from ledger.scoring.task import Task
 from ledger.scoring.tasks.classification.outcomes import merged_names
 from ledger.scoring.tasks.survival.outcomes import times_in
@@ -24,6 +27,10 @@ from ledger.tables.table import number_in
 _MOST_OUTCOMES = 5
 _QUARTILES = (0.25, 0.5, 0.75)
 _ENDINGS = {EVENT: "Event", COMPETING: "Competing event", CENSORED: "No event"}
+_FOLLOWED = "Followed beyond"
+_MISSING = "\0"
+_A_NUMBER = "a number"
+NOT_A_NUMBER = "not a number"
 
 
 def describe(
@@ -33,13 +40,36 @@ def describe(
     groups: Sequence[str | None],
     columns: Mapping[str, Sequence[str]],
     disclosure: Disclosure,
+    subgroups: Sequence[NamedParts] = (),
 ) -> StoredCohort:
-    """Return the cohort's table for some samples, with rows for each of the ``columns``."""
+    """Return the cohort's table, with rows for each of the ``columns``. The result also scores some ``subgroups``."""
     people = _People(numbered_people(groups), _outcomes(task, scoring, targets))
     rows = list(_of_targets(task, scoring, targets, people))
     for name, cells in columns.items():
-        rows += _of_column(name, cells, people, disclosure)
+        rows += _of_column(name, cells, people, disclosure, subgroups)
     return StoredCohort(people.outcomes, [int(each.sum()) for each in people.in_each_column], rows)
+
+
+def beside_curves(who: StoredCohort, scoring: ScoringSettings, plots: Sequence[Plot]) -> StoredCohort:
+    """Withhold how many were followed beyond the horizon, if that would give a number at risk that is withheld."""
+    horizon = scoring.horizon
+    if not (horizon and any(_lacks_one_number(plot, horizon, who.sizes[0]) for plot in plots if plot.ticks)):
+        return who
+    rows = []
+    for row in who.rows:
+        is_of_follow_up = row.kind == "count" and row.name.startswith(_FOLLOWED)
+        rows.append(msgspec.structs.replace(row, cells=[[]]) if is_of_follow_up else row)
+    return msgspec.structs.replace(who, rows=rows)
+
+
+def _lacks_one_number(plot: Plot, horizon: float, size: int) -> bool:
+    """True if curves over time tell how many were at risk at about the ``horizon`` in all their groups but one."""
+    unknown = int(sum(each.at_risk[0] or 0 for each in plot.series) < size)  # a group may have no curve
+    for series in plot.series:
+        counted = [tick for tick, number in zip(plot.ticks, series.at_risk, strict=True) if number is not None]
+        if not any(math.isclose(float(time), horizon, rel_tol=0.01) for time in (*counted, *series.x)):
+            unknown += 1
+    return unknown == 1
 
 
 def _outcomes(task: Task, scoring: ScoringSettings, targets: Sequence[Any]) -> dict[str, Array]:
@@ -106,7 +136,7 @@ def _of_targets(task: Task, scoring: ScoringSettings, targets: Sequence[Any], pe
             if scoring.horizon:
                 yield counted(f"{name} by {scoring.horizon_in_words}", marked & (time <= scoring.horizon))
     if scoring.horizon:
-        yield counted(f"Followed beyond {scoring.horizon_in_words}", FollowUp(time, status, scoring.horizon).is_beyond)
+        yield counted(f"{_FOLLOWED} {scoring.horizon_in_words}", FollowUp(time, status, scoring.horizon).is_beyond)
     if people.count(everyone) >= FEWEST_PEOPLE:
         yield CohortRow("", "quartiles", "Follow-up", [_follow_up(time, status)])
 
@@ -126,54 +156,99 @@ def _follow_up(time: Array, status: Array) -> list[str]:
     return found
 
 
-def _of_column(column: str, cells: Sequence[str], people: _People, disclosure: Disclosure) -> list[CohortRow]:
+class _Part(NamedTuple):
+    """The samples that one row counts."""
+
+    kind: Literal["value", "others", "others or missing", "missing"]
+    name: str
+    marked: Array
+
+
+def _of_column(
+    column: str, cells: Sequence[str], people: _People, disclosure: Disclosure, subgroups: Sequence[NamedParts]
+) -> list[CohortRow]:
     counted = people.in_each_column
     of_groups = False
     if people.have_groups and len(set(zip(people.of_sample.tolist(), cells, strict=True))) == people.count(counted[0]):
         of_groups = True
         counted = [people.once_each(each) for each in counted]
-
-    def row(kind: Literal["value", "others", "missing"], name: str, marked: Array, by_outcome: bool) -> CohortRow:
-        counts = [[str((marked & each).sum()), str(each.sum())] for each in counted]
-        if not by_outcome:
-            counts[1:] = [[] for _ in counts[1:]]
-        return CohortRow(column, kind, name, counts, of_groups)
-
-    def has_a_small_count(marked: Array) -> bool:
-        return any(0 < people.count(marked & each) < FEWEST_PEOPLE for each in counted)
+    nothing: list[list[str]] = [[] for _ in counted]
 
     rows = []
-    is_missing = np.array(cells, object) == ""
-    parts: list[tuple[str | None, Array]] = []
-    if holds_measurements(cells):
-        known = {cell: number_in(cell) for cell in set(cells)}
-        values = np.array([known[cell] for cell in cells])
-        is_missing = ~np.isfinite(values)
-        quartiles = [people.quartiles(values, each & ~is_missing) for each in counted]
+    is_measured = holds_measurements(cells)
+    if is_measured:
+        numbers = {cell: number_in(cell) for cell in set(cells)}
+        values = np.array([numbers[cell] for cell in cells])
+        quartiles = [people.quartiles(values, each & np.isfinite(values)) for each in counted]
         rows.append(CohortRow(column, "quartiles", "", quartiles, of_groups))
-        if not is_missing.any():
+        if np.isfinite(values).all():
             return rows
-        if not disclosure.subgroups(np.where(is_missing, "", "a number").tolist()):
-            return [*rows, CohortRow(column, "missing", "", [[] for _ in counted], of_groups)]
-        return [*rows, row("missing", "", is_missing, not has_a_small_count(is_missing))]
+        cells = [cell and (_A_NUMBER if math.isfinite(numbers[cell]) else NOT_A_NUMBER) for cell in cells]
 
-    missing = "\0"
-    for name, positions in disclosure.subgroups([cell or missing for cell in cells]):
-        parts.append((name, np.isin(np.arange(len(cells)), positions)))
+    parts = _parts(cells, disclosure)
+    if is_measured and not any(part.name == _A_NUMBER for part in parts):
+        parts = []
     if not parts:
-        return [CohortRow(column, "others", "", [[] for _ in counted], of_groups)]
-    # What is withheld can be found by subtraction as one sum. That must be large enough, or else be of every value.
-    withheld = {name for name, marked in parts if has_a_small_count(marked)}
-    for name, _ in sorted(parts, key=lambda part: (part[0] == missing, part[1].sum())):
-        together = np.logical_or.reduce([marked for each, marked in parts if each in withheld])
-        if withheld and has_a_small_count(together) and name != missing:
-            withheld.add(name)
-    for name, marked in sorted(parts, key=lambda part: (part[0] == missing, part[0] is None, _order(part[0] or ""))):
-        if name == missing:
-            rows.append(row("missing", "", marked, name not in withheld))
-        else:
-            rows.append(row("value" if name else "others", name or "", marked, name not in withheld))
+        kind, name = _kind_of(set(cells) - {_A_NUMBER}) if is_measured else ("value", "")
+        return [*rows, CohortRow(column, kind, name, nothing, of_groups)]
+    withheld = _to_withhold(parts, counted, people, subgroups)
+    for at, (kind, name, marked) in enumerate(parts):
+        counts = [[str((marked & each).sum()), str(each.sum())] for each in counted]
+        if at in withheld:
+            counts[1:] = nothing[1:]
+        if not (is_measured and name == _A_NUMBER):
+            rows.append(CohortRow(column, kind, name, counts, of_groups))
     return rows
+
+
+def _parts(cells: Sequence[str], disclosure: Disclosure) -> list[_Part]:
+    """The values that may be named, in order, then the rare ones together, and then the missing ones."""
+    parts = []
+    for name, positions in disclosure.values([cell or _MISSING for cell in cells]):
+        marked = np.zeros(len(cells), bool)
+        marked[positions] = True
+        if name in (None, _MISSING):
+            parts.append(_Part(*_kind_of({cells[at] for at in positions.tolist()}), marked))
+        else:
+            parts.append(_Part("value", name, marked))
+    return sorted(parts, key=lambda part: (part.kind == "missing", part.kind != "value", _order(part.name)))
+
+
+def _kind_of(unnamed: set[str]) -> tuple[Literal["value", "others", "others or missing", "missing"], str]:
+    """The kind and the name of the row for some values that have none of their own."""
+    if unnamed == {""}:
+        return "missing", ""
+    if unnamed == {NOT_A_NUMBER}:
+        return "value", NOT_A_NUMBER
+    return "others or missing" if "" in unnamed else "others", ""
+
+
+def _to_withhold(
+    parts: Sequence[_Part], counted: Sequence[Array], people: _People, subgroups: Sequence[NamedParts]
+) -> set[int]:
+    """Choose the rows of one column that get no counts by outcome.
+
+    Subtracting the other rows from the totals gives the sum of these. So more are withheld until that sum has no small
+    count. The row of missing values is the last to go, since readers need it most.
+    """
+
+    def has_a_small_count(rows: set[int]) -> bool:
+        marked = np.logical_or.reduce([parts[at].marked for at in rows])
+        return any(0 < people.count(marked & each) < FEWEST_PEOPLE for each in counted)
+
+    def is_scored(marked: Array) -> bool:
+        return any(
+            division and all(marked[at].all() or not marked[at].any() for _, at in division) for division in subgroups
+        )
+
+    unscored = [at for at, part in enumerate(parts) if not is_scored(part.marked)]
+    withheld = {at for at in unscored if has_a_small_count({at})}
+    for at in sorted(unscored, key=lambda at: (parts[at].kind == "missing", parts[at].marked.sum())):
+        if withheld and has_a_small_count(withheld):
+            withheld.add(at)
+    if len(withheld) == 1:  # it is what the subgroups leave over
+        return set()
+    return withheld
 
 
 def _order(name: str) -> tuple[float, str]:

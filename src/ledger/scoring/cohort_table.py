@@ -6,12 +6,13 @@ from fractions import Fraction
 from ledger._util import figures
 from ledger._util.blocks import Block, Line, Table, Text, quiet
 from ledger._util.types import Json
+from ledger.scoring.cohort import NOT_A_NUMBER
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.result import Result
 from ledger.scoring.stored import CohortRow
 
 _WITHHELD = "withheld"
-_WORDS = {"others": "other or missing", "missing": "missing"}
+_WORDS = {"others": "other", "others or missing": "other or missing", "missing": "missing"}
 
 
 def blocks(result: Result) -> Iterator[Block]:
@@ -34,10 +35,15 @@ def blocks(result: Result) -> Iterator[Block]:
         notes.append("Follow-up is by the reverse Kaplan-Meier method.")
     if any(row.of_groups for row in cohort.rows):
         notes.append("A column that is constant within groups counts each group once.")
+    if any(row.name == NOT_A_NUMBER for row in cohort.rows):
+        notes.append("Quartiles leave out values that are not numbers.")
     if any(_WITHHELD in row for row in rows):
         notes.append(
-            f"A figure is withheld if it, or what follows from it, would describe under {FEWEST_PEOPLE} people."
+            f"A characteristic's figure is withheld if it, or what follows from it, would describe under "
+            f"{FEWEST_PEOPLE} people."
         )
+        if result.data.subgroups:
+            notes.append("A subgroup's counts by outcome are part of its result, and are given however small.")
     if notes:
         yield Text(quiet(" ".join(notes)))
 
@@ -48,18 +54,13 @@ def _heading(result: Result, row: CohortRow) -> str:
         if not row.column and result.scoring.time_unit:
             name += f" in {result.scoring.time_unit}"
         return f"{name}, median (quartiles)"
-    if row.kind == "others" and _has_a_row_of_missing(result, row.column):
-        return f"{row.column}: other"
+    if row.kind == "value" and not row.name:  # none of its values may be named
+        return row.column
     if row.column:
         return f"{row.column}: {_WORDS.get(row.kind, row.name)}"
     if result.scoring.classes:
         return f"Outcome {row.name}"
     return row.name
-
-
-def _has_a_row_of_missing(result: Result, column: str) -> bool:
-    assert result.data.cohort
-    return any(row.column == column and row.kind == "missing" for row in result.data.cohort.rows)
 
 
 def _cell(row: CohortRow, cell: list[str]) -> str:

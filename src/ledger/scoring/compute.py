@@ -87,7 +87,7 @@ def compute_results(
     disclosure = disclosure or Disclosure(truth.groups)
     divided = {by: disclosure.subgroups(cells) for by, cells in truth.columns.items()}  # before routes and bins
     described = {name: truth.described[name] for name in describe}
-    who = cohort.describe(task, scoring, truth.targets, truth.groups, described, disclosure)
+    who = cohort.describe(task, scoring, truth.targets, truth.groups, described, disclosure, list(divided.values()))
     outcomes = {
         name: [task.outcomes(truth.targets, run.calls, scoring).with_columns(truth.described) for run in runs]
         for name, runs in models.items()
@@ -114,12 +114,14 @@ def compute_results(
                 counts[name] = parts[0].counts(truth.groups, compared_with, disclosure)
             elif len(runs) == 1:
                 counts[name] = parts[0].counts((), (), None)
+            else:
+                counts[name] = parts[0].counts_of_the_set(disclosure if positions is everyone else None)
         return {
             name: StoredResult(
                 n=units.n,
                 groups=units.count if units.shared else None,
                 figures=own.figures,
-                counts=counts.get(name, {}),
+                counts=counts[name],
                 against={other: own.minus(estimates[other]) for first, other in pairs if first == name},
             )
             for name, own in estimates.items()
@@ -133,12 +135,14 @@ def compute_results(
         for by, parts in divided.items()
         for name, positions in sorted(parts, key=lambda part: (part[0] is None, band_order(part[0] or "")))
     ]
+    plots = {name: runs[0].plots(disclosure, all_units) if len(runs) == 1 else [] for name, runs in outcomes.items()}
+    who = cohort.beside_curves(who, scoring, [plot for own in plots.values() for plot in own])
     return {
         model: msgspec.structs.replace(
             whole,
             subgroups=[StoredSubgroup(by, name, found[model]) for by, name, found in subgroups],
             withheld=[by for by, parts in divided.items() if not parts],
-            plots=outcomes[model][0].plots(disclosure, all_units) if len(models[model]) == 1 else [],
+            plots=plots[model],
             cohort=who if model == next(iter(models)) else None,
         )
         for model, whole in wholes.items()

@@ -44,7 +44,8 @@ class Division:
     parts: Array
     """The number of each sample's part."""
     corrected: Sequence[int] = ()
-    """The positions of the samples whose targets have been corrected since, once for each time."""
+    """The positions of the samples whose targets have been corrected since, once for each time, or that another
+    threshold or horizon now counts otherwise."""
     dropped: Mapping[int, int] = field(default_factory=dict)
     """How many people each part has lost since."""
 
@@ -65,6 +66,14 @@ class Division:
         times = np.bincount(np.array([*self.corrected, *changed], int), minlength=len(self.parts))
         corrected = np.repeat(np.arange(len(kept)), times[list(kept)]).tolist()
         return Division(self.parts[list(kept)], corrected, dict(dropped))
+
+
+class EarlierTimes(NamedTuple):
+    """What earlier results from a set have settled about the times of its curves."""
+
+    unit: str | None
+    """The unit of time of the first, which decided whether they are whole years."""
+    horizons: Sequence[float]
 
 
 class _Crowd(NamedTuple):
@@ -92,6 +101,10 @@ class Disclosure:
 
     Attributes:
         allowed: The new divisions that it has allowed.
+        other_thresholds: The divisions of results that scored the same calls at another threshold. Each has the
+            samples that lie between the two as ``corrected``.
+        other_horizons: The same for results at another horizon.
+        earlier_times: None at a set's first result.
     """
 
     def __init__(
@@ -102,16 +115,29 @@ class Disclosure:
         self._scored_as = np.arange(len(groups)) if scored_as is None else scored_as
         self._earlier = [Division(np.zeros(len(groups), int)), *earlier]
         self.allowed: list[Division] = []
+        self.other_thresholds: list[Division] = []
+        self.other_horizons: list[Division] = []
+        self.earlier_times: EarlierTimes | None = None
 
     def subgroups(self, cells: Sequence[str]) -> NamedParts:
-        """Divide the set by the values of a column. An empty cell is a missing value."""
-        parts = self.named_parts(cells, MOST_SUBGROUPS)
-        if len(parts) == 1 and self._everyone < FEWEST_PEOPLE:  # the one value may be a person's name
+        """Divide the set by the values of a column, to score each part. An empty cell is a missing value."""
+        return self._unless_a_name(self.named_parts(cells, MOST_SUBGROUPS))
+
+    def values(self, cells: Sequence[str]) -> NamedParts:
+        """Do as ``subgroups`` does, for counts that no threshold or horizon changes."""
+        return self._unless_a_name(self._named_parts(cells, MOST_SUBGROUPS, ()))
+
+    def _unless_a_name(self, parts: NamedParts) -> NamedParts:
+        """In a set of under ten people, a column's one value may be a person's name."""
+        if len(parts) == 1 and self._everyone < FEWEST_PEOPLE:
             return []
         return parts
 
     def named_parts(self, cells: Sequence[str], most: int) -> NamedParts:
-        """Return up to ``most`` values of ``cells`` that may be shown, commonest first, and then the rest."""
+        """Return up to ``most`` values of ``cells`` that may be scored, commonest first, and then the rest."""
+        return self._named_parts(cells, most, [*self.other_thresholds, *self.other_horizons])
+
+    def _named_parts(self, cells: Sequence[str], most: int, also: Sequence[Division]) -> NamedParts:
         sizes = Counter(filter(None, cells))
         names = sorted((name for name in sizes if sizes[name] >= FEWEST_PEOPLE), key=lambda name: (-sizes[name], name))
         names = names[:most]
@@ -122,7 +148,7 @@ class Disclosure:
         def divided(shown: list[int]) -> Array:
             return np.where(np.isin(finest, shown), finest, rest)
 
-        shown = self._choose(len(names), divided)
+        shown = self._choose(len(names), divided, also)
         if not shown:
             return []
         parts: NamedParts = [(names[at], np.flatnonzero(finest == at)) for at in shown]
@@ -131,36 +157,60 @@ class Disclosure:
             parts.append((None, others))
         return parts
 
-    def bins(self, values: Array, limits: Array) -> list[Array]:
+    def note(self, is_called: Array) -> bool:
+        """Remember that the whole set's figures tell of those who are called positive, and of the others.
+
+        Returns False, and remembers nothing, unless each are ten people or more.
+        """
+        parts = is_called.astype(int)[self._scored_as]
+        if not np.ptp(parts) or self._differ_by_few(parts, self._earlier[0]):
+            return False
+        self.allowed.append(Division(parts))
+        return True
+
+    def bins(
+        self, values: Array, limits: Array, threshold: float | None = None, *, at_the_horizon: bool = True
+    ) -> list[Array]:
         """Return the positions of the samples in each bin of ``values``, from the lowest up, or no bins at all.
 
-        ``limits`` are the highest values of all bins but the last, in rising order. Some may be passed over.
+        Args:
+            values: One for each sample.
+            limits: The highest values of all bins but the last, in rising order. Some may be passed over.
+            threshold: A value from which the whole set's figures count calls as positive. A bin may always begin there.
+            at_the_horizon: False if the bins' figures are the same at any horizon.
         """
+        given = []
+        if threshold is not None and self.note(values >= threshold):
+            given = [np.nextafter(threshold, -math.inf)]
+            limits = limits[limits != given[0]]
 
         def divided(cuts: list[int]) -> Array:
             return np.searchsorted(limits[cuts], values, "left")
 
-        cuts = self._choose(len(limits), divided)
-        if not cuts:
+        cuts = self._choose(len(limits), divided, self.other_horizons if at_the_horizon else ())
+        chosen = np.union1d(limits[cuts], given)
+        if not len(chosen):
             return []
-        numbers = divided(cuts)
-        return [np.flatnonzero(numbers == at) for at in range(len(cuts) + 1)]
+        numbers = np.searchsorted(chosen, values, "left")
+        return [np.flatnonzero(numbers == at) for at in np.unique(numbers)]
 
-    def _choose(self, candidates: int, divided: Callable[[list[int]], Array]) -> list[int]:
+    def _choose(self, candidates: int, divided: Callable[[list[int]], Array], also: Sequence[Division]) -> list[int]:
         """Take every candidate if the set may be ``divided`` by them all, and otherwise each in turn that is safe."""
+        others = [*self._earlier, *self.allowed, *also]
+
+        def is_safe(chosen: list[int]) -> bool:
+            parts = divided(chosen)[self._scored_as]
+            return not any(self._differ_by_few(parts, other) for other in others)
+
         chosen = list(range(candidates))
-        if chosen and not self._is_safe(divided(chosen)):
+        if chosen and not is_safe(chosen):
             chosen = []
             for candidate in range(candidates):
-                if self._is_safe(divided([*chosen, candidate])):
+                if is_safe([*chosen, candidate]):
                     chosen.append(candidate)
         if chosen:
             self.allowed.append(Division(divided(chosen)[self._scored_as]))
         return chosen
-
-    def _is_safe(self, numbers: Array) -> bool:
-        parts = numbers[self._scored_as]
-        return not any(self._differ_by_few(parts, other) for other in (*self._earlier, *self.allowed))
 
     def _is_enough(self, crowd: _Crowd) -> bool:
         """In a set of under ten groups, a part that has samples of them all tells of no fewer people than the set."""
@@ -340,13 +390,13 @@ _MOST_BINS = 20
 _SAMPLES_A_BIN = 25
 
 
-def bins_by_rank(values: Array, disclosure: Disclosure, most: int = _MOST_BINS) -> list[Array]:
-    """Return the positions of the samples in up to ``most`` bins of about equal size, from the lowest values up.
+def bins_by_rank(values: Array, disclosure: Disclosure) -> list[Array]:
+    """Return the positions of the samples in up to 20 bins of about equal size, from the lowest values up.
 
     Equal values stay in one bin. If there would be only one bin there are none.
     """
     ordered = np.sort(values)
-    wanted = min(most, max(len(values) // _SAMPLES_A_BIN, 3))
+    wanted = min(_MOST_BINS, max(len(values) // _SAMPLES_A_BIN, 3))
     limits = np.unique(ordered[len(values) * np.arange(1, wanted) // wanted - 1])
     return disclosure.bins(values, limits[limits < ordered[-1]])
 

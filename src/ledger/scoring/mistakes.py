@@ -12,7 +12,7 @@ two apart, stop only a model that is far off.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -342,4 +342,39 @@ def _made_up(task: Task, scoring: ScoringSettings, size: int) -> tuple[list[Any]
             for at, name in enumerate(scoring.classes):
                 calls[f"p_{name}"] = (np.roll(chances, at) / len(scoring.classes)).tolist()
             return targets, calls
+    return None
+
+
+# A regression needs more than five of an outcome, and the set's entry cannot tell. So the keeper asks the real targets.
+
+_AMPLE = 200
+
+
+def needs_more(
+    task: Task,
+    scoring: ScoringSettings,
+    targets: Sequence[Any],
+    groups: Sequence[str | None],
+    columns: Mapping[str, Sequence[str]],
+    tested: Sequence[Metric],
+) -> tuple[Metric, int] | None:
+    """Return one of the ``tested`` metrics that would have no interval whatever the model, and how many it needs.
+
+    The calls are made up. ``columns`` are those of the plan's ``adjust``.
+    """
+    chances = np.random.default_rng(0).uniform(0.05, 0.95, len(targets)).tolist()
+    column = "p_event" if task.name == "survival" else f"p_{scoring.classes[0]}"
+    outcomes = task.outcomes(targets, {column: chances}, scoring).with_columns(columns)
+    units = intervals.Units(groups)
+    if not (scoring.horizon or scoring.adjust) and units.support(outcomes.rests_on).groups >= _AMPLE:
+        return None
+    for metric in tested:
+        spec = next((each for each in task.metrics if each == metric.spec), None)
+        if spec is None or spec.estimate is None or metric.classes or metric.name in scoring.figures:
+            continue
+        statistic = spec.estimate(outcomes, *metric.arguments)
+        if not isinstance(statistic, Statistic):
+            continue
+        if intervals.why_too_little(units.support(statistic.rests_on), statistic.fewest):
+            return metric, statistic.fewest
     return None

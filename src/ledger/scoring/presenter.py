@@ -333,7 +333,12 @@ def settings(result: Result) -> dict[str, str]:
     if scoring.horizon:
         found["Horizon"] = scoring.horizon_in_words
     if scoring.adjust:
-        found["Hazard ratios"] = f"adjusted for {', '.join(scoring.adjust)}, in the samples that have a value for each"
+        counts = result.data.counts
+        among = f"the {scoring.unit}s that have a value for each"
+        if "adjusted_n" in counts:
+            among = f"the {count(counts['adjusted_n'], scoring.unit)} that have a value for each"
+            among += f", with {count(counts['adjusted_events'], 'event')}"
+        found["Hazard ratios"] = f"adjusted for {', '.join(scoring.adjust)}, in {among}"
     if result.data.counts.get("competing"):
         found["Competing events"] = competing_events(result)
     return found
@@ -353,6 +358,8 @@ def threshold_of(result: Result) -> str:
     """Return from where a model's call was positive, as in ``probability 0.3``."""
     if result.threshold is not None:
         is_a_score = result.data.counts.get("of_a_score")
+        if result.positive and not result.data.counts:  # a model of seeds
+            is_a_score = all(metric.name != "brier" for metric in result.reported)
         return f"{'score' if is_a_score else 'probability'} {result.threshold:.10g}"
     if isinstance(result, Score):
         return "the model's own, since it gave labels"
@@ -360,7 +367,7 @@ def threshold_of(result: Result) -> str:
         return "none, since the model gave only a score"
     if result.scoring.threshold is None:
         return f"each seed's own labels, or else {THRESHOLD}"
-    return f"{result.scoring.threshold:.10g}, or each seed's own labels if it gave nothing else"
+    return "each seed's own, since they gave labels"
 
 
 def competing_events(result: Result) -> str:

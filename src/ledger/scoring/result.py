@@ -32,7 +32,15 @@ from ledger.scoring.stored import FEWEST_GROUPS, StoredFigure, StoredResult
 OTHERS = "(others)"
 """Stands for the samples whose value in a column is missing, or too rare to show."""
 
-_COUNTS_SHOWN = ("confusion", "events", "events_by_horizon", "competing", "called_positive")
+_COUNTS_SHOWN = (
+    "confusion",
+    "events",
+    "events_by_horizon",
+    "competing",
+    "called_positive",
+    "adjusted_n",
+    "adjusted_events",
+)
 
 Figures = TypeVar("Figures")
 
@@ -194,7 +202,10 @@ class Result:
     @cached_property
     def headline(self) -> Metric:
         """The metric that stands for the whole result: the first that the plan tests or lists, or the task's first."""
-        listed = [self.own(metric) for metric in self.scoring.shown if metric in self.reported]
+        chosen = self.scoring.shown
+        if self.scoring.horizon and not chosen:
+            chosen = self.scoring.without_classes(self.task_metrics.usual(self))
+        listed = [self.own(metric) for metric in chosen if metric in self.reported]
         return next((each for each in (*self.tested, *listed, *self.reported) if each.spec.of_model), SAMPLES.of())
 
     @property

@@ -92,7 +92,9 @@ class Risks:
             return spline
         return None
 
-    def plots(self, disclosure: Disclosure, units: Units, threshold: float, outcomes: tuple[str, str]) -> list[Plot]:
+    def plots(
+        self, disclosure: Disclosure, units: Units, threshold: float | None, outcomes: tuple[str, str]
+    ) -> list[Plot]:
         """Return the ROC curve, calibration, the decision curve and the risks by outcome.
 
         All come from the same bins, or the difference between two pictures could describe one sample.
@@ -100,15 +102,15 @@ class Risks:
         Args:
             disclosure: Decides on the bins.
             units: The samples' groups, which the band of the calibration curve allows for.
-            threshold: The risk from which a call is positive. A bin begins there.
+            threshold: The risk from which calls were positive, if there is one. A bin begins there.
             outcomes: What to call the cases, and the others.
         """
         step = round_step(float(np.sort(self.risk)[-min(FEWEST_PEOPLE, len(self.risk))]) / _BINS)
         if not step:
             return []
         grid = np.array([float(figures.significant(step * at, 3)) for at in range(1, _BINS + 1)])
-        limits = self._limits(grid[grid < 1], threshold)
-        bins = disclosure.bins(self.risk, np.nextafter(limits, 0))
+        limits = self._limits(grid[grid < 1], threshold or 0)
+        bins = disclosure.bins(self.risk, np.nextafter(limits, 0), threshold)
         if not bins:
             return []
         starts = [float(limits[limits <= self.risk[each].min()].max(initial=0)) for each in bins]
@@ -116,7 +118,7 @@ class Risks:
             roc_curve(bins, self.cases, outcomes[0]),
             self._calibration(bins, units, outcomes[0]),
             self._decision_curve(bins, starts, outcomes[0]),
-            *self._by_outcome(bins, starts, grid, outcomes),
+            *self._by_outcome(bins, starts, np.append(grid, threshold or []), outcomes),
         ]
 
     def _limits(self, grid: Array, threshold: float) -> Array:
@@ -155,7 +157,7 @@ class Risks:
         return Plot("decision", f"Decision curve for {outcome}", "Threshold", "Net benefit", [curve])
 
     def _by_outcome(self, bins: list[Array], starts: list[float], grid: Array, outcomes: tuple[str, str]) -> list[Plot]:
-        """Only the bins between round risks. The last is given one step's width, since its end is one sample's risk."""
+        """Bars begin at round risks and at the threshold. The last is one step wide, since its end is one risk."""
         cuts = [at for at, start in enumerate(starts) if start in grid]
         if not cuts:
             return []

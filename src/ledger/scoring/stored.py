@@ -51,7 +51,7 @@ class Series(msgspec.Struct, frozen=True, omit_defaults=True):
     """With ``high``, the ends of a 95% interval at each point."""
     high: list[str] = []
     at_risk: list[int | None] = []
-    """For a curve over time: how many were still followed after each of the plot's ``ticks``. None is withheld."""
+    """For a curve over time: how many were still followed at each of the plot's ``ticks``. None is withheld."""
 
 
 class Plot(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,9 +80,8 @@ class CohortRow(msgspec.Struct, frozen=True):
 
     column: str
     """The set's column that it describes. It is empty for the outcome and the follow-up."""
-    kind: Literal["quartiles", "value", "others", "missing", "count"]
-    """``value`` counts one value of the column, ``others`` the rare and missing ones together, and ``count`` anything
-    else."""
+    kind: Literal["quartiles", "value", "others", "others or missing", "missing", "count"]
+    """``value`` counts one value of the column, ``others`` the rare ones together, and ``count`` anything else."""
     name: str
     cells: list[list[str]]
     """For the whole set, and then for each outcome: three quartiles, or a count and the number that it is out of. A

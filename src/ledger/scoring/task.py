@@ -29,6 +29,10 @@ class TargetError(InputError):
     """One sample's cells are no target of the task. The message quotes none of them, and the caller adds the place."""
 
 
+class UnsuitablePlanError(InputError):
+    """A plan does not suit a set's samples, or the calls that are on record. The message may go to an author."""
+
+
 @dataclass(frozen=True)
 class Expected:
     """What a model's output must fit. All of it is public before the look."""
@@ -71,6 +75,10 @@ class Outcomes:
         self, groups: Sequence[str | None], earlier: Iterable[tuple[int, Calls]], disclosure: Disclosure | None
     ) -> Json:
         """Return the task's own counts for a look to store. A subgroup has no ``groups`` and no ``disclosure``."""
+        return {}
+
+    def counts_of_the_set(self, disclosure: Disclosure | None) -> Json:
+        """Return those of the ``counts`` that are the same for every model. A model of several seeds has only these."""
         return {}
 
     def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
@@ -141,7 +149,11 @@ class Task(ABC):
         return None
 
     def check_targets(self, targets: Sequence[Any], groups: Sequence[str | None], scoring: ScoringSettings) -> None:  # noqa: B027
-        """Raise ``InputError`` if a plan's ``horizon`` does not suit the ``targets``. It gives no figure."""
+        """Raise ``UnsuitablePlanError`` if a plan's ``horizon`` or ``time_unit`` does not suit the ``targets``."""
+
+    def versions_to_check(self, targets: Sequence[Any], groups: Sequence[str | None]) -> list[Sequence[Any]]:
+        """Return the targets on which a plan must pass its checks, so that no refusal tells of one person."""
+        return [targets]
 
     def check_ready(self, expected: Expected) -> None:  # noqa: B027 - most tasks have nothing to check
         """Raise ``InputError`` for whatever would spoil the look and can be seen before the model runs."""
@@ -157,6 +169,10 @@ class Task(ABC):
     def as_written(self, calls: Calls, scoring: ScoringSettings) -> Calls:
         """Return stored calls without whatever ``read_calls`` took from the plan's ``scoring``, to be read again."""
         return calls
+
+    def at_threshold(self, written: Calls, scoring: ScoringSettings) -> Array | None:
+        """Return each sample's call at the plan's threshold, from calls ``as_written``. None if it has none."""
+        return None
 
     def compared(self, calls: Calls) -> Calls:
         """Return as much of ``calls`` as later looks compare theirs with."""

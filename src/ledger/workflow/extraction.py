@@ -148,8 +148,9 @@ def prediction_table(project: Project, name: str) -> tuple[list[str], list[list[
 
     For classes, the columns are ``file``, ``label``, ``group``, ``call``, ``correct``, ``route``, any ``p_<class>`` and
     any ``score``. For other tasks they are ``file``, ``target``, ``group`` and the columns of the model's output,
-    except that each pair of masks gives its ``dice``, ``iou`` and ``hd95``, and the Dice of each class. A look with
-    several freezes gives a row for each of them, named in a first column ``freeze``.
+    except that each pair of masks gives its ``dice``, ``iou`` and ``hd95``, and the Dice of each class. Survival ends
+    with the target's two parts, ``time`` and ``event``. A look with several freezes gives a row for each of them,
+    named in a first column ``freeze``.
 
     Args:
         project: The project.
@@ -189,6 +190,9 @@ def _of_freeze(holdings: Holdings, look: Look, freeze: Freeze) -> tuple[list[str
         header = ["file", "group"]
         rows = [[each.file, each.group] for each in listed]
     else:
+        if task == "survival":
+            columns = {**columns, "time": [each.label[0] for each in listed]}
+            columns["event"] = [each.label[1] for each in listed]
         target = "label" if task == "classification" else "target"
         header = ["file", target, "group"]
         rows = [[each.file, each.label, each.group] for each in listed]

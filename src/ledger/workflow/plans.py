@@ -35,6 +35,7 @@ from ledger.scoring.task import Task
 from ledger.scoring.tasks import TASKS
 from ledger.scoring.tasks.classification import metrics as classification_metrics
 from ledger.scoring.tasks.classification.outcomes import positive_class
+from ledger.scoring.tasks.survival.task import units_named_in
 from ledger.workflow.project import Project
 
 _FIRST_SCORER = '''\
@@ -205,6 +206,7 @@ def check_testable(
 
 def _faults(terms: Plan, samples: SampleSet) -> Iterator[str]:
     task = samples.task
+    terms = terms.spelt_as(samples.data.columns)
     scoring = samples.scoring(terms)
     for prediction in terms.predictions:
         if prediction.of_analysis:
@@ -219,6 +221,14 @@ def _faults(terms: Plan, samples: SampleSet) -> Iterator[str]:
     reason = task.cannot_score(scoring)
     if reason:
         yield f"the plan does not fit the set {samples.name!r}: {reason}."
+    if task.name == "survival" and terms.time_unit and samples.data.target:
+        time_column = samples.data.target[0]
+        named = units_named_in(time_column)
+        if named and terms.time_unit not in named:
+            yield (
+                f"the plan says `time_unit: {terms.time_unit}`, but the times of {samples.name!r} are in the column "
+                f"{time_column!r}. Nothing is converted, so give the unit and the horizon in {named[0]}."
+            )
     if terms.unit == "group" and not samples.data.one_target_per_group:
         yield f"`unit: group` needs groups whose samples have one target, and {samples.name!r} was not recorded so."
     for column, key in terms.columns.items():
@@ -231,10 +241,10 @@ def _faults(terms: Plan, samples: SampleSet) -> Iterator[str]:
 
 
 def _check_against_the_set(project: Project, study: Study, terms: Plan, covered: Sequence[SampleSet]) -> None:
-    """Refuse a plan whose subgroups or horizon its one sealed set would not give, while it is free to mend."""
+    """Refuse a plan whose subgroups, horizon or intervals its one sealed set would not give, while that is free."""
     holdings = project.keeper.holdings(study)
     if len(covered) == 1 and covered[0].sealed and covered[0] in holdings.sets():
-        holdings.check_plan(covered[0], terms)
+        holdings.check_plan(covered[0], terms.spelt_as(covered[0].data.columns))
 
 
 def _on_subgroups(terms: Plan) -> list[str]:

@@ -157,6 +157,11 @@ def _for_an_author(study: Study) -> _Step | None:
         if step:
             return step
     for submission in study.submissions:
+        if submission.rescores and not submission.receipt:
+            return (
+                "ledger receive RECEIPT",
+                f"Send the request {submission.id} to {submission.site.name}, and wait for its receipt.",
+            )
         if any(event.key == submission.hash for event in submission.site.set.awaited):
             return (
                 "ledger receive RECEIPT",

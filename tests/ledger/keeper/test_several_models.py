@@ -199,7 +199,7 @@ def test_a_freeze_goes_on_to_a_second_set_under_a_new_plan(bench):
         ("models: [a, b]\npredictions: [{model: a, when: auroc.diff > 0}]", "in 'against'"),
         ("models: [a, b]\npredictions: [{model: a, against: b, when: auroc > 0}]", "no condition compares"),
         ("models: [a, b]\npredictions: [{model: a, against: a, when: auroc.diff > 0}]", "with itself"),
-        ("models: [a, b]\npredictions: [{model: a, against: b, when: accuracy.diff > 5}]", "at most 1"),
+        ("models: [a, b]\npredictions: [{model: a, against: b, when: accuracy.diff > 5}]", "from -1 to 1"),
         ("models: [a, b]\npredictions: [{model: a, when: auroc.sd < 0.1}]", "several seeds"),
         ("models: {a: [s, t]}\npredictions: [{when: correct > 3}]", "can be averaged"),
         ("models: {a: [s, S]}", "each of them once"),

@@ -80,7 +80,7 @@ def test_kaplan_meier_curves_read_true_at_each_year_with_their_numbers_at_risk(g
         truth = np.prod([1 - event[time == each].sum() / (time >= each).sum() for each in moments])
         assert picture.at("High risk", day) == pytest.approx(truth, abs=0.002)
     at_risk = picture.texts[picture.texts.index("High risk") + 1 :]
-    assert at_risk == [*(str((time > day).sum()) for day in range(0, 1826, 365)), "–"]
+    assert at_risk == [*(str((time >= day).sum()) for day in range(0, 1826, 365)), "–"]
     assert "Horizon: 1825 days" in picture.texts and "straight lines" in caption and "withheld" in caption
 
 

@@ -1,5 +1,6 @@
 """Thresholds, horizons, adjustment, gaps between subgroups and the cohort's table, with the slips that people make."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -13,58 +14,12 @@ from ledger.scoring.disclosure import Disclosure
 from ledger.scoring.follow_up import FollowUp
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.tasks import TASKS
+from ledger.scoring.tasks.survival.task import units_named_in
 from support import clinical
+from support.cohorts import CLASSES, SURVIVAL, Study, patients
 from support.custody import author, custodian
 from support.scoring import result_of, scoreboard_of
-from support.tables import READ, WRITE, write_table
-
-SURVIVAL = ("--id", "patient", "--task", "survival", "--target", "days,died")
-CLASSES = ("--id", "patient", "--target", "died", "--withhold", "days")
-
-
-def patients(n=200):
-    generator = np.random.default_rng(0)
-    signal = generator.normal(size=n)
-    event = 100 * generator.exponential(np.exp(-signal))
-    end = generator.uniform(20, 300, n)
-    return [
-        {
-            "patient": f"P{at}",
-            "days": round(min(event[at], end[at])),
-            "died": int(event[at] < end[at]),
-            "guess": round(1 - np.exp(-np.exp(signal[at] + generator.normal(0, 0.5))), 4) * 0.98 + 0.01,
-            "age": int(60 + 5 * signal[at] + generator.integers(-15, 15)),
-            "sex": "FMM"[at % 3],
-        }
-        for at in range(n)
-    ]
-
-
-class Study:
-    def __init__(self, bench, options):
-        self.bench = bench
-        self.rows = patients()
-        bench("seal", write_table(bench.root / "cohort.csv", self.rows), *options)
-
-    def column(self, name):
-        return np.array([row[name] for row in self.rows])
-
-    def plan(self, terms, name="p", code=0):
-        Path(f"plans/{name}.md").write_text(f"---\n{terms}\n---\nWhy.\n")
-        return self.bench("plan", "add", f"plans/{name}.md", code=code)
-
-    def freeze(self, call, name="v1"):
-        Path(f"{name}.py").write_text(READ + WRITE.format(id="patient", call=call))
-        self.bench("freeze", f"{name}.py", "--name", name, "--run", f"python -S {name}.py {{inputs}} {{output}}")
-
-    def look(self, terms, call):
-        self.plan(terms)
-        self.freeze(call)
-        return self.bench.json("look")
-
-    def rescore(self, terms):
-        self.plan(terms, "again")
-        return self.bench.json("rescore", "sealed:0", "--plan", "again", "--reason", "Asked.")
+from support.tables import write_table
 
 
 @pytest.mark.parametrize(
@@ -75,6 +30,7 @@ class Study:
         ("horizon: -1", "after 0"),
         ("threshold: high", "0.3 or 30%"),
         ("threshold: nan", "0.3 or 30%"),
+        ("models: [a, b]\npredictions: [{against: b, when: auroc.diff.low > -5}]", "-0.05 or -5%"),
         ("time_unit: fortnights", "'days'"),
         ("metrics: [auroc.low]", "metrics alone"),
         ("metrics: auroc, brier", "square brackets"),
@@ -107,6 +63,8 @@ def test_a_plan_that_does_not_fit_the_follow_up_is_refused_at_once(bench):
         "horizon: 100\nthreshold: 30": "no probability",
         "predictions: [{when: auroc > 0.6}]": "Give the plan a `horizon`",
         "metrics: [brier]": "Give the plan a `horizon`",
+        "horizon: 10\ntime_unit: years": "the unit and the horizon in days",
+        "horizon: 8\npredictions: [{when: ici.high < 0.1}]": "needs 20 people",
         "adjust: [stage]": "adjusts for 'stage'",
         "describe: [patient]": "tells who each person is",
         "by: [sex]\npredictions: [{where: {sex: M}, when: c_index.gap > 0}]": "the largest subgroup",
@@ -338,7 +296,7 @@ def test_the_cohort_names_no_rare_value_and_gives_no_small_count():
         [["42"], [], []],  # or else the three could be found by subtraction
         [["23"], [], []],
     ]
-    assert "Fabry" not in str(rows) and rows["disease", "others"] == [[], [], []]
+    assert "Fabry" not in str(rows) and rows["disease", "value"] == [[], [], []]
     assert rows["age", "missing"] == [[], [], []]
     assert rows["age", "quartiles"][0] == ["29.5", "59", "88.5"]
 
@@ -365,7 +323,8 @@ def test_a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up(c
     north.plan("horizon: 1825").freeze(call='"p_event": row["guess"]')
     north.submit()
     hospital("accept", north.request, "-o", north.receipt, code="request-refused")
-    assert "(horizon)" in north("receive", north.receipt, code="request-refused").stderr
+    assert "past the follow-up" in north("receive", north.receipt, code="request-refused").stderr
+    assert hospital.json("status")["authors"][0]["failures_used"] == 1
     north.plan("horizon: 100\ndescribe: [age, sex]\nadjust: [age]", options=("--amend", "It is in days."))
     north.freeze("v2", call='"p_event": row["guess"]')
     found = north.exchange(hospital, "--freeze", "v2").json()
@@ -386,3 +345,117 @@ def test_the_calibration_slope_leaves_out_a_risk_of_one():
     assert found["calibration_slope"] == pytest.approx(expected, rel=1e-4)
     wrong = survival_of(rows, {"p_event": [0.0] * 5 + list(guess[4:])}, horizon=100).summary()
     assert "was wrong" in wrong["undefined"]["calibration_slope"]
+
+
+def test_columns_that_would_give_untrue_figures_are_refused_and_others_are_counted(bench):
+    rows = [
+        row | {"rare": at if at < 7 else "", "late": at % 9 if at > 192 else "", "size": at % 13 if at >= 50 else ""}
+        for at, row in enumerate(patients())
+    ]
+    study = Study(bench, SURVIVAL, rows)
+    for columns in ("rare", "age, late"):
+        assert "under 10 people have a value" in " ".join(study.plan(f"adjust: [{columns}]", code=1).stderr.split())
+    found = study.look("adjust: [AGE, Size]\ndescribe: [Sex]\nby: [{Age: [60]}]", '"risk": row["guess"]')
+    events = study.column("died")[50:].sum()
+    assert (found["adjusted_n"], found["adjusted_events"]) == (150, events)
+    assert [each["name"] for each in found["subgroups"]] == ["under 60", "60 and over"]
+    assert f"150 samples that have a value for each, with {events}" in " ".join(
+        bench("show", "sealed:0").stdout.split()
+    )
+    bench("data", "add", "open", write_table(bench.root / "open.csv", patients(60, seed=1)), *SURVIVAL)
+    assert bench.json("look", "open")["hazard_ratio"] > 1
+
+
+def test_the_number_that_was_adjusted_is_withheld_if_a_few_lack_a_value(bench):
+    rows = [row | {"age": row["age"] if at else ""} for at, row in enumerate(patients())]
+    found = Study(bench, SURVIVAL, rows).look("adjust: [age]", '"risk": row["guess"]')
+    assert found["hazard_ratio"] > 1 and "adjusted_events" not in found
+
+
+@pytest.mark.parametrize("key", ["adjust", "describe"])
+def test_a_column_that_varies_within_groups_is_refused_where_groups_are_scored(bench, key):
+    rows = [
+        row | {"patient": f"{row['patient']}.{visit}", "who": row["patient"], "dose": at + visit}
+        for at, row in enumerate(patients(60))
+        for visit in range(2)
+    ]
+    study = Study(bench, (*SURVIVAL, "--group", "who"), rows)
+    assert "varies within groups" in " ".join(study.plan(f"unit: group\n{key}: [dose]", code=1).stderr.split())
+    study.plan(f"unit: group\n{key}: [age]")
+
+
+def test_an_interval_that_too_few_positives_cannot_give_is_refused(bench):
+    study = Study(bench, CLASSES, [row | {"died": int(at < 17)} for at, row in enumerate(patients())])
+    refusal = " ".join(study.plan("predictions: [{when: ici.high < 0.1}]", code=1).stderr.split())
+    assert "needs 20 people" in refusal and "17" not in refusal
+    study.plan("predictions: [{when: [ici < 0.1, auroc.low > 0.6]}]")
+
+
+def test_a_unit_that_makes_the_follow_up_longer_than_a_life_is_refused(bench):
+    rows = [{"time" if name == "days" else name: cell for name, cell in row.items()} for row in patients()]
+    study = Study(bench, (*SURVIVAL[:-1], "time,died"), rows)
+    assert "over 125 years" in " ".join(study.plan("horizon: 10\ntime_unit: years", code=1).stderr.split())
+    study.plan("horizon: 120\ntime_unit: months")
+
+
+def test_a_unit_is_read_from_a_columns_name():
+    names = {"OS_MONTHS": ["months"], "fuYrs": ["years"], "days_to_death": ["days"], "os_5_years": [], "holidays": []}
+    assert {name: units_named_in(name) for name in names} == names
+
+
+@pytest.mark.parametrize(
+    ("terms", "call"),
+    [("title: No horizon", '"p_event": row["guess"]'), ("horizon: 50", '"p_event": 0.1, "p_event_50": row["guess"]')],
+)
+def test_a_plain_risk_is_for_one_horizon_only(bench, terms, call):
+    study = Study(bench, SURVIVAL)
+    study.look(terms, call)
+    days, died, guess = map(study.column, ("days", "died", "guess"))
+    expected = clinical.aalen_johansen(days, died, 50) / guess.mean()
+    assert study.rescore("horizon: 50\ntitle: Again")["oe_ratio"] == pytest.approx(expected, rel=1e-4)
+    assert study.rescore("horizon: 150", "later")["oe_ratio"] is None
+
+
+def test_a_threshold_is_stated_only_if_it_is_planned_or_shown():
+    rows = patients()
+    calls = {"p_event": [row["guess"] for row in rows]}
+    shown = [TASKS["survival"].metrics[[spec.name for spec in TASKS["survival"].metrics].index("net_benefit")].of()]
+    plain = survival_of(rows, calls, horizon=100)
+    assert (plain.threshold, plain.headline.name) == (None, "auroc")
+    assert survival_of(rows, calls, horizon=100, threshold=0.3).threshold == 0.3
+    assert survival_of(rows, calls, horizon=100, shown=shown).threshold == 0.5
+    scorers = ScoringSettings(200, figures=["net_benefit"], shown=shown)
+    assert TASKS["survival"].result(plain.data, scorers).threshold is None
+
+
+def test_a_model_of_seeds_has_its_threshold_and_the_sets_events():
+    rows = patients()
+    guess = np.array([row["guess"] for row in rows])
+    targets = [[row["days"], row["died"]] for row in rows]
+    seeds = [{"p_event": (guess**power).tolist()} for power in (1, 2)]
+    found = scoreboard_of("survival", targets, {"m": seeds}, horizon=100, threshold=0.3).results["m"].summary()
+    assert (found["events"], found["threshold"]) == (sum(row["died"] for row in rows), 0.3)
+    seeds = [{"p_1": guess.tolist(), "label": np.where(guess >= 0.3, "1", "0").tolist()}] * 2
+    classes = scoreboard_of("classification", [str(row["died"]) for row in rows], {"m": seeds}, threshold=0.3)
+    assert classes.results["m"].threshold == 0.3
+
+
+@pytest.mark.parametrize("is_rehearsed", [False, True])
+def test_a_threshold_that_is_no_probability_is_blamed_on_the_plan(bench, is_rehearsed):
+    study = Study(bench, CLASSES)
+    if is_rehearsed:
+        bench("data", "add", "open", write_table(bench.root / "open.csv", patients(60, seed=1)), *CLASSES)
+    study.plan("threshold: 30")
+    study.freeze('"p_1": row["guess"]')
+    message = " ".join(bench("look", code=1).stderr.split())
+    assert "Mend the plan" in message and "mended model" not in message and "Mend the model" not in message
+
+
+def test_exported_survival_has_a_time_and_an_event(bench):
+    study = Study(bench, SURVIVAL)
+    study.look("title: Ranking", '"risk": row["guess"]')
+    bench("release", "sealed", "--yes")
+    bench("export", "predictions", "sealed:0", "-o", "calls.csv")
+    first = next(csv.DictReader(Path("calls.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert list(first) == ["file", "target", "group", "risk", "time", "event"]
+    assert (float(first["time"]), int(first["event"])) == (study.rows[0]["days"], study.rows[0]["died"])

@@ -130,6 +130,9 @@ class Multilabel(Task):
             raise OutputError(f"the model's output lacks {some(missing)}. For a label that it never calls, write 0")
         return {f"p_{name}": table.numbers(f"p_{name}", columns[name], probability=True) for name in labels}
 
+    def at_threshold(self, written: Calls, scoring: ScoringSettings) -> Array:
+        return scoring.risk_threshold <= np.array(list(written.values()), float).T
+
     def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: ScoringSettings) -> Labels:
         places = {name: at for at, name in enumerate(scoring.classes)}
         has = np.zeros((len(targets), len(places)), bool)

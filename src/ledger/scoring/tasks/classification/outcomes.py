@@ -373,7 +373,8 @@ class Classes(Outcomes):
         if self.ranking is not None and len(self.present) == 2:
             outcome, other = (f"the class “{self.names[each]}”" for each in (self.second, 1 - self.second))
             if self.probability is not None:
-                plots = self.risks.plots(disclosure, units, self.threshold or THRESHOLD, (outcome, other))
+                threshold = self.threshold if self._are_called_at_threshold() else None
+                plots = self.risks.plots(disclosure, units, threshold, (outcome, other))
                 return [plot for plot in plots if plot.kind != "decision" or self.positive is not None]
             parts = bins_by_rank(self.ranking, disclosure)
             if parts:

@@ -4,13 +4,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ledger._util.text import count, may_be_one_name, respellings, some, tidy
 from ledger._util.types import Array, np
 from ledger.errors import InputError
 from ledger.scoring import estimators
-from ledger.scoring.calls import NO_VALUE, CallTable, ModelOutput, OutputError, may_name, probability_columns
+from ledger.scoring.calls import (
+    NO_VALUE,
+    CallTable,
+    ModelOutput,
+    OutputError,
+    ThresholdError,
+    may_name,
+    probability_columns,
+)
 from ledger.scoring.metrics import Metric
 from ledger.scoring.result import Result
 from ledger.scoring.settings import ScoringSettings
@@ -131,7 +140,7 @@ class Classification(Task):
             _check_labels_follow_scores(calls, expected.scoring)
         fault = why_no_risk_threshold(expected.scoring)
         if columns and fault:
-            raise OutputError(f"the model gave probabilities, and {fault}")
+            raise ThresholdError(f"the model gave probabilities, and {fault}")
         called = None
         if "label" not in calls or expected.scoring.threshold is not None:
             called = _labels_that_follow(calls, expected.scoring)
@@ -159,6 +168,15 @@ class Classification(Task):
             written[f"score_{member}"] = written.pop("score")
         return written
 
+    def at_threshold(self, written: Calls, scoring: ScoringSettings) -> Array | None:
+        labels = written.get("label")
+        if labels is None or scoring.threshold is not None:
+            labels = _labels_that_follow(written, scoring) or labels
+        if labels is None or len(scored_classes(scoring)) != 2:
+            return None
+        merged = merged_names(scoring.merge)
+        return np.array([merged.get(label, label) for label in labels], object)
+
     def compared(self, calls: Calls) -> Calls:
         if "label" in calls:
             return {"label": scored_labels(calls)}
@@ -183,7 +201,9 @@ class Classification(Task):
     def result(self, data: StoredResult, scoring: ScoringSettings) -> Result:
         """A model that gave only a score, or has several seeds, has no confusion matrix."""
         if not data.counts:
-            return Result(self.metrics, data, scoring, positive_class(scoring))
+            found = Result(self.metrics, data, scoring, positive_class(scoring))
+            is_cut = metrics.accuracy.of() in found.reported and metrics.auroc.of() in found.reported
+            return replace(found, threshold=scoring.threshold if is_cut else None)
         threshold = None
         if data.counts.get("at_threshold"):
             threshold = scoring.risk_threshold

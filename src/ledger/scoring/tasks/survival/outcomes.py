@@ -11,20 +11,16 @@ from typing import Any, Self
 
 from ledger._util.types import Array, Json, np
 from ledger.scoring import risks
-from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, bins_by_rank, large_enough, round_step, texts
+from ledger.scoring.disclosure import FEWEST_PEOPLE, Disclosure, bins_by_rank
 from ledger.scoring.follow_up import COMPETING, EVENT, FollowUp
 from ledger.scoring.intervals import Units
 from ledger.scoring.risks import Risks
 from ledger.scoring.settings import ScoringSettings
-from ledger.scoring.stored import Plot, Series
+from ledger.scoring.stored import Plot
 from ledger.scoring.task import Calls, Outcomes
-from ledger.scoring.tasks.survival import cox
+from ledger.scoring.tasks.survival import cox, over_time
 from ledger.tables.table import number_in
 
-_RISK_GROUPS = {2: ("Lower risk", "Higher risk"), 3: ("Low risk", "Middle risk", "High risk")}
-_MOST_TICKS = 7
-_TIMES_BETWEEN_TICKS = 12
-_A_YEAR = {"days": 365, "weeks": 52, "months": 12}
 _ROUNDING_NOISE = math.sqrt(sys.float_info.epsilon)
 
 
@@ -105,16 +101,26 @@ class Times(Outcomes):
         self, groups: Sequence[str | None], earlier: Iterable[tuple[int, Calls]], disclosure: Disclosure | None
     ) -> Json:
         """The manual's page on scoring describes each key."""
-        found = {"events": int(self.event.sum()), "competing": int((self.status == COMPETING).sum())}
-        if self.scoring.horizon:
-            found["events_by_horizon"] = int(self.event_by_horizon.sum())
+        found = self.counts_of_the_set(disclosure)
         if self.p_event is not None:
             found["called_positive"] = int((self.p_event >= self.scoring.risk_threshold).sum())
         return found
 
+    def counts_of_the_set(self, disclosure: Disclosure | None) -> Json:
+        found = {"events": int(self.event.sum()), "competing": int((self.status == COMPETING).sum())}
+        if self.scoring.horizon:
+            found["events_by_horizon"] = int(self.event_by_horizon.sum())
+        if self.covariates is not None and disclosure:
+            cells = np.where(self.is_complete, "complete", "").tolist()
+            if self.is_complete.all() or disclosure.values(cells):
+                found["adjusted_n"] = int(self.is_complete.sum())
+                found["adjusted_events"] = int(self.event[self.is_complete].sum())
+        return found
+
     def plots(self, disclosure: Disclosure, units: Units) -> list[Plot]:
         """Return the curves over time for each third of the risks, and at a horizon those of two classes."""
-        plots = self._over_time(bins_by_rank(self.risk, disclosure, 3), units)
+        thirds = self._thirds(disclosure)
+        plots = over_time.plots(self.time, self.status, thirds, self.scoring, disclosure.earlier_times, units)
         if not (self.scoring.horizon and self.follow_up.is_estimable and all(map(len, self.follow_up.sides))):
             return plots
         outcome = f"the event by {self.scoring.horizon_in_words}"
@@ -125,55 +131,17 @@ class Times(Outcomes):
             plots.append(risks.roc_curve(bins, self.follow_up, outcome))
         return plots
 
-    def _over_time(self, parts: list[Array], units: Units) -> list[Plot]:
-        """Kaplan-Meier curves. Where events compete, those would overstate the risk, so it is the incidence instead."""
-        ticks = self._ticks()
-        if not parts or len(ticks) < 2:
-            return []
-        competes = bool((self.status == COMPETING).any())
-        fewest = FEWEST_PEOPLE * int(np.bincount(units.of_sample).max())
-        curves = [
-            self.only(part)._curve(name, ticks, fewest, rising=competes)
-            for name, part in zip(_RISK_GROUPS[len(parts)], parts, strict=True)
-        ]
-        curves = [curve for curve in curves if curve.x]
-        if not curves:
-            return []
-        axis = f"Time ({self.scoring.time_unit})" if self.scoring.time_unit else "Time"
-        if competes:
-            title = "Cumulative incidence by risk group"
-            return [Plot("incidence", title, axis, "Share with the event", curves, ticks=texts(ticks, 6))]
-        title = "Kaplan-Meier curves by risk group"
-        return [Plot("survival", title, axis, "Share without an event", curves, ticks=texts(ticks, 6))]
-
-    def _ticks(self) -> Array:
-        """Round times from 0 to the last that ten samples outlast. The horizon is one of them, and so are years."""
-        end = float(np.sort(self.time)[-min(FEWEST_PEOPLE, len(self.time))])
-        year = _A_YEAR.get(self.scoring.time_unit or "", math.inf)
-        horizon = self.scoring.horizon
-        step = round_step(end / _MOST_TICKS)
-        if end > 3 * year:
-            step = year * round_step(max(end / year / _MOST_TICKS, 1))
-        if horizon and horizon * _MOST_TICKS >= end:
-            dividing = [horizon / parts for parts in (5, 4, 3, 2, 1) if end * parts / horizon < _MOST_TICKS + 1]
-            step = next((each for each in dividing if each == round(each, 2)), horizon)
-        if not step:
-            return np.zeros(0)
-        return np.array(texts(step * np.arange(end // step + 1), 6), float)
-
-    def _curve(self, name: str, ticks: Array, fewest: int, *, rising: bool) -> Series:
-        """The curve at times that are no sample's own. Between them, and after the last, the ``fewest`` samples end."""
-        between = ticks[1] / _TIMES_BETWEEN_TICKS * np.arange(1, _TIMES_BETWEEN_TICKS * len(ticks))
-        candidates = np.concatenate([ticks[1:], np.array(texts(between), float)])
-        ended = np.searchsorted(np.sort(self.time), candidates, "right")
-        allowed = np.array([0, *ended[large_enough(ended.tolist(), len(self.time), fewest)]])
-        is_known = np.isin(ended, allowed)
-        times, first = np.unique(candidates[is_known], return_index=True)
-        shares = FollowUp(self.time, self.status, math.inf).risk_by(times)
-        at_ticks = zip(ended[: len(ticks) - 1].tolist(), is_known.tolist(), strict=False)
-        at_risk = [len(self.time), *(len(self.time) - gone if known else None for gone, known in at_ticks)]
-        sizes = np.diff(ended[is_known][first], prepend=0).tolist()
-        return Series(name, texts(times, 6), texts(shares if rising else 1 - shares), sizes, at_risk=at_risk)
+    def _thirds(self, disclosure: Disclosure) -> list[Array]:
+        """A cut that would lie within ten people of the threshold is made at the threshold."""
+        ordered = np.sort(self.risk)
+        below = len(ordered) * np.arange(1, 3) // 3
+        if self.p_event is not None:
+            is_called = self.p_event >= self.scoring.risk_threshold
+            if disclosure.note(is_called):
+                uncalled = np.count_nonzero(~is_called)
+                below = np.where(np.abs(below - uncalled) < FEWEST_PEOPLE, uncalled, below)
+        limits = np.unique(ordered[below - 1])
+        return disclosure.bins(self.risk, limits[limits < ordered[-1]], at_the_horizon=False)
 
 
 def times_in(targets: Sequence[Any]) -> tuple[Array, Array]:

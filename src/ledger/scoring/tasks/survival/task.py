@@ -1,24 +1,36 @@
 """Survival as a ``Task``, with the checks of a plan's horizon and of a model's output."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ledger._util.types import np
-from ledger.errors import InputError
+from ledger._util.types import Array, np
 from ledger.scoring.calls import CallTable, ModelOutput, OutputError
+from ledger.scoring.disclosure import FEWEST_PEOPLE, numbered_people
 from ledger.scoring.follow_up import COMPETING, FollowUp
 from ledger.scoring.intervals import Units
 from ledger.scoring.metrics import Metric
 from ledger.scoring.result import Result
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import FEWEST_GROUPS, StoredResult
-from ledger.scoring.task import Calls, Expected, TargetError, Task, target_number, why_no_risk_threshold
+from ledger.scoring.task import (
+    Calls,
+    Expected,
+    TargetError,
+    Task,
+    UnsuitablePlanError,
+    target_number,
+    why_no_risk_threshold,
+)
 from ledger.scoring.tasks.survival import metrics
 from ledger.scoring.tasks.survival.outcomes import Times, column_at_horizon, times_in
 from ledger.tables.table import heading_key, number_in
 
 _FEWEST_TO_CONTRADICT = 8
+_LONGEST_LIFE = 125
+_IN_A_YEAR = {"minutes": 525_960, "hours": 8766, "days": 365.25, "weeks": 52.2, "months": 12, "years": 1}
+_SHORT_FOR = {"hr": "hour", "wk": "week", "mo": "month", "mth": "month", "yr": "year"}
 
 
 class Survival(Task):
@@ -52,25 +64,43 @@ class Survival(Task):
         return why_no_risk_threshold(scoring) or super().cannot_score(scoring)
 
     def check_targets(self, targets: Sequence[Any], groups: Sequence[str | None], scoring: ScoringSettings) -> None:
+        time, status = times_in(targets)
+        if scoring.time_unit and time.max() > _LONGEST_LIFE * _IN_A_YEAR[scoring.time_unit]:
+            raise UnsuitablePlanError(
+                f"with `time_unit: {scoring.time_unit}`, the follow-up would be over {_LONGEST_LIFE} years. Nothing is "
+                "converted, so name the set's own unit of time, and give the horizon in that. Nothing was spent."
+            )
         if not scoring.horizon:
             return
-        time, status = times_in(targets)
         follow_up = FollowUp(time, status, scoring.horizon)
         units = Units(groups)
         horizon = f"the horizon, {scoring.horizon_in_words},"
         advice = "Check that it is in the set's unit of time, and amend the plan. Nothing was spent."
         if units.support([np.flatnonzero(follow_up.is_beyond)]).groups < FEWEST_GROUPS:
-            raise InputError(
-                f"{horizon} is past the follow-up: under {FEWEST_GROUPS} people were followed so long. {advice}"
+            raise UnsuitablePlanError(
+                f"{horizon} is past the follow-up: too few people were followed so long. {advice}"
             )
         if units.support([np.flatnonzero(follow_up.is_case)]).groups < FEWEST_GROUPS:
-            raise InputError(f"{horizon} is too early: under {FEWEST_GROUPS} people had the event by then. {advice}")
+            raise UnsuitablePlanError(f"{horizon} is too early: too few people had the event by then. {advice}")
         needs_slope = metrics.calibration_slope.of() in [each.itself for each in scoring.tested]
         if needs_slope and "calibration_slope" not in scoring.figures and (status == COMPETING).any():
-            raise InputError(
+            raise UnsuitablePlanError(
                 "the plan tests calibration_slope, which is not defined where events compete. Test oe_ratio or ici. "
                 "Nothing was spent."
             )
+
+    def versions_to_check(self, targets: Sequence[Any], groups: Sequence[str | None]) -> list[Sequence[Any]]:
+        """Each time is also put at the mean of the ten that end with it, and of the ten that begin with it.
+
+        So the last horizon that is accepted is a mean of ten times. Trying one horizon after another finds no person's.
+        """
+        time, status = times_in(targets)
+        distinct, places = np.unique(time + 1j * numbered_people(groups), return_inverse=True)
+        size = min(FEWEST_PEOPLE, len(distinct))
+        windows = np.lib.stride_tricks.sliding_window_view(distinct.real, size)
+        means = np.clip(windows.mean(axis=1), windows[:, 0], windows[:, -1])  # equal times stay exactly as they are
+        moved = [means[np.clip(first, 0, len(means) - 1)] for first in (places - size + 1, places)]
+        return [*(np.column_stack([each, status]).tolist() for each in moved), targets]
 
     def read_calls(self, output: ModelOutput, expected: Expected) -> Calls:
         """A model may give its risks by several times, as ``p_event_365`` and ``p_event_1825``."""
@@ -91,24 +121,52 @@ class Survival(Task):
             _check_they_agree(calls["risk"], calls[at_horizon])
         for metric in expected.needed:
             if metric.spec in metrics.NEED_CHANCES and metric.name not in scoring.figures and not at_horizon:
-                raise OutputError(
-                    f"the plan tests {metric.itself}, but the model did not give p_event, its risk by "
-                    f"{scoring.horizon_in_words}. Have it write that, or amend the plan"
-                )
+                lacking = f"did not give p_event, its risk by {scoring.horizon_in_words}. Have it write that, or amend"
+                if any(name.startswith("p_event") for name in calls):
+                    lacking = (
+                        f"gave its risks by other times than {scoring.horizon_in_words}. A plain p_event is for the "
+                        "first horizon at which it was scored. Test only metrics of ranking, such as auroc, in"
+                    )
+                raise OutputError(f"the plan tests {metric.itself}, but the model {lacking} the plan")
         return calls
 
     def as_written(self, calls: Calls, scoring: ScoringSettings) -> Calls:
         """``p_event`` names its horizon, so that no other plan takes it for the risk by another time."""
-        if column_at_horizon(calls, scoring) != "p_event":
-            return calls
-        return {f"p_event_{scoring.horizon!r}" if name == "p_event" else name: cells for name, cells in calls.items()}
+        at_horizon = column_at_horizon(calls, scoring)
+        if at_horizon == "p_event":
+            return {f"p_event_{scoring.horizon!r}" if name == "p_event" else name: calls[name] for name in calls}
+        if at_horizon:
+            return {name: cells for name, cells in calls.items() if name != "p_event"}
+        return calls
+
+    def at_threshold(self, written: Calls, scoring: ScoringSettings) -> Array | None:
+        column = column_at_horizon(written, scoring)
+        if column is None:
+            return None
+        return np.array(written[column]) >= scoring.risk_threshold
 
     def outcomes(self, targets: Sequence[Any], calls: Calls, scoring: ScoringSettings) -> Times:
         return Times.of(targets, calls, scoring)
 
     def result(self, data: StoredResult, scoring: ScoringSettings) -> Result:
-        is_used = metrics.net_benefit.name in data.figures and data.figures[metrics.net_benefit.name].value
-        return Result(self.metrics, data, scoring, threshold=scoring.risk_threshold if is_used else None)
+        """The default threshold is stated only where a net benefit is shown."""
+        threshold = scoring.threshold
+        benefits = (metrics.net_benefit, metrics.net_benefit_all)
+        if any(each.spec in benefits and each.name not in scoring.figures for each in scoring.named):
+            threshold = scoring.risk_threshold
+        return Result(self.metrics, data, scoring, threshold=threshold)
+
+
+def units_named_in(column: str) -> list[str]:
+    """Return the units of time that a column's name has, as in ``os_months``. In ``os_5_years`` it names a horizon."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", column)
+    found = []
+    for before, word in zip(["", *words], words, strict=False):
+        singular = word.lower().removesuffix("s")
+        unit = _SHORT_FOR.get(singular, singular) + "s"
+        if unit in _IN_A_YEAR and not before.isdigit():
+            found.append(unit)
+    return found
 
 
 def _chances(table: CallTable) -> Calls:
