@@ -3,6 +3,7 @@ from .custody.author_requests import submit_rescoring as submit_rescoring
 from .custody.author_sites import add_site as add_site
 from .custody.author_sites import receive as receive
 from .custody.custodian_answers import accept as accept
+from .custody.custodian_closing import close as close
 from .custody.custodian_offers import add_author as add_author
 from .custody.custodian_offers import key as key
 from .custody.custodian_offers import offer as offer
@@ -15,6 +16,9 @@ from .errors import RefusedError as RefusedError
 from .errors import UsageError as UsageError
 from .errors import VerificationError as VerificationError
 from .findings.claims import Claim as Claim
+from .findings.leaderboards import Entrant as Entrant
+from .findings.leaderboards import EntryComparison as EntryComparison
+from .findings.leaderboards import Leaderboard as Leaderboard
 from .findings.proofreading import Finding as Finding
 from .findings.rehearsals import Rehearsal as Rehearsal
 from .findings.results import AnalysisResult as AnalysisResult
@@ -64,6 +68,7 @@ from .workflow.extraction import prediction_table as prediction_table
 from .workflow.extraction import predictions_of as predictions_of
 from .workflow.extraction import read_log as read_log
 from .workflow.freezes import freeze as freeze
+from .workflow.leaderboards import leaderboard as leaderboard
 from .workflow.looks import dry_run as dry_run
 from .workflow.looks import look as look
 from .workflow.looks import rescore as rescore

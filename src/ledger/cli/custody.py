@@ -4,6 +4,7 @@ import logging
 import shlex
 import sys
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import ledger
-from ledger._util.text import count, some
+from ledger._util.text import count, some, when
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.terminal import AsJson, Yes, commands, confirm, remark, say, say_blocks, say_json, show, show_result
 
 if TYPE_CHECKING:
+    from ledger.protocol.custody_payloads import OfferTerms
     from ledger.protocol.records import Lineup, Request
 
 
@@ -53,8 +55,19 @@ def add_site(
     from ledger.log.checkpoints import verifier_of
 
     add = ledger.add_service if "://" in offer else ledger.add_site
-    added = add(ledger.Project.find(), name, offer)
+    project = ledger.Project.find()
+    added = add(project, name, offer)
     site = added.record
+    offers = [site]
+    if "://" in offer:
+        offers = list({each.set.name: each for each in project.study().sites if each.name == site.name}.values())
+    lines = [line for each in offers for line in _what_is_offered(each)]
+    lines.append(f"Check this key with the custodian: {verifier_of(bytes.fromhex(site.key))}")
+    show(as_json, site_summary(site), *(" ".join(line.split()) for line in lines))
+    remark(*added.notes)
+
+
+def _what_is_offered(site: "ledger.Site") -> list[str]:
     data = site.set.data
     terms = site.offer.data.terms
     looks = count(site.offer.data.looks, "look")
@@ -68,9 +81,21 @@ def add_site(
         + (" It may also describe those columns, and adjust for them." if terms.by else "")
     )
     lines.append(f"Each run may take {count(terms.seconds, 'second')} and {terms.memory >> 20:,} MiB of memory.")
-    lines.append(f"Check this key with the custodian: {verifier_of(bytes.fromhex(site.key))}")
-    show(as_json, site_summary(site), *(" ".join(line.split()) for line in lines))
-    remark(*added.notes)
+    return lines + _of_a_challenge(terms)
+
+
+def _of_a_challenge(terms: "OfferTerms") -> list[str]:
+    lines = []
+    if terms.ranking:
+        order = "lowest" if terms.ranking.lowest_first else "highest"
+        lines.append(f"Entries are ranked by {terms.ranking.metric}, {order} first.")
+    if terms.looks:
+        lines.append(f"Each author may have {count(terms.looks, 'look')} at this set.")
+    if terms.embargo:
+        lines.append("No entry is scored until the offer is closed.")
+    if terms.closes:
+        lines.append(f"It closes at {when(terms.closes)} UTC.")
+    return lines
 
 
 @app.command()
@@ -154,7 +179,7 @@ def deliver(
     submission = made.record
     remark(*made.notes)
     if output is None:
-        show_result(as_json, ledger.send(project, submission))
+        _show_receipt(as_json, ledger.send(project, submission))
         return
     show(
         as_json,
@@ -162,6 +187,13 @@ def deliver(
         f"Wrote {output}: request {submission.id}, for {submission.site.set.name} by {submission.lineup.name}.",
         "Send it to the custodian, and give their receipt to `ledger receive`.",
     )
+
+
+def _show_receipt(as_json: bool, result: "ledger.LookResult | None") -> None:
+    if result:
+        show_result(as_json, result)
+    else:
+        show(as_json, {"status": "embargoed"}, "The receipt is on record. It has no figure yet.")
 
 
 @app.command()
@@ -172,7 +204,7 @@ def receive(receipt: Annotated[Path, Argument(help="The custodian's file.")], as
     Example:
       ledger receive receipt.zip
     """
-    show_result(as_json, ledger.receive(ledger.Project.find(), receipt))
+    _show_receipt(as_json, ledger.receive(ledger.Project.find(), receipt))
 
 
 # A custodian's commands: adding authors, offering a set, and accepting requests.
@@ -229,8 +261,25 @@ def offer(
         list[str] | None,
         Option(metavar="COLUMNS", help="Columns that a plan may describe, adjust for or divide into subgroups."),
     ] = None,
-    freezes: Annotated[int, Option(help="The most freezes in one request.")] = 8,
-    plan: Annotated[str | None, Option(help="Your plan whose scorer is offered, where there is a choice.")] = None,
+    looks: Annotated[
+        int | None, Option(help="Each author's looks at this set, apart from their own budget. Makes it a challenge.")
+    ] = None,
+    embargo: Annotated[
+        bool, Option("--embargo", help="Score no entry until `ledger close`, and then all at once.")
+    ] = False,
+    closes: Annotated[
+        str | None, Option(metavar="TIME", help="Refuse requests after this time, such as '2031-03-01 17:00'.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="What entries are ranked by. By default, your plan's first, or the task's.")
+    ] = None,
+    lowest_first: Annotated[
+        bool, Option("--lowest-first", help="The metric is a scorer's figure whose lowest value is the best.")
+    ] = False,
+    freezes: Annotated[int | None, Option(help="The most freezes in one request: 8, or 1 in a challenge.")] = None,
+    plan: Annotated[
+        str | None, Option(help="Your plan whose scorer and terms are offered, where there is a choice.")
+    ] = None,
     examples: Annotated[
         str | None, Option(metavar="SET", help="Send real samples of this open set as examples, not made-up ones.")
     ] = None,
@@ -246,6 +295,7 @@ def offer(
     \b
     Example:
       ledger offer sealed -o offer.zip --by sex
+      ledger offer final -o final.zip --looks 1 --embargo --metric auroc
     """
     from ledger.findings.summaries import offer_summary
 
@@ -255,6 +305,11 @@ def offer(
         name,
         output,
         by=by or (),
+        looks=looks,
+        embargo=embargo,
+        closes=closes,
+        metric=metric,
+        lowest_first=lowest_first,
         freezes=freezes,
         plan=plan,
         examples=examples,
@@ -270,6 +325,7 @@ def offer(
         as_json,
         offer_summary(made.record.data, samples.data) | {"file": str(output)},
         f"Wrote {output}, which offers {samples.name}. It holds no sealed sample.",
+        *_of_a_challenge(made.record.data.terms),
         f"Authors should check its key with you: {ledger.key(project)}",
     )
 
@@ -305,22 +361,24 @@ def accept(
 
     project = ledger.Project.find()
     found = ledger.accept(project, request, output, decline=decline, python=python, ask=ask)
-    assert found.answer
     sending = f"Send the receipt {output} to {found.author.name}."
-    told = f"{answer_in_words(found.answer.data)}.\nNo look was used. {sending}"
+    told = f"{answer_in_words(found.answers[-1].data)}.\nNo look was used. {sending}"
     if found.status == "refused" and not decline:
         raise RefusedError(RULE, f"the request {found.id} was {told}", code="request-refused")
     if found.status == "failed":
         raise InputError(f"the request {found.id} {told}")
     study = project.study()
     look = study.cited(ledger.Request, found.hash).look
-    result = ledger.LookResult(study, look) if look and look.result else None
+    result = ledger.LookResult(study, look) if look and found.status == "scored" else None
     if as_json:
         say_json(request_summary(found) | {"file": str(output), "result": result.to_json() if result else None})
         return
     if result:
         say_blocks(result.blocks())
         say("", sending)
+    elif found.status == "embargoed":
+        then = f"After `ledger close {found.set.name}`, the same command writes a receipt with the result."
+        say(f"The calls of {found.id} are entered, and not yet scored.", sending, then)
     else:
         say(f"Declined {found.id}.", sending)
 
@@ -365,20 +423,82 @@ def _what_it_asks(request: "Request", lineup: "Lineup") -> list[str]:
 
 
 @app.command()
-def serve(
+def close(
     name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where several have been offered.")] = None,
+    python: Annotated[
+        str | None, Option(metavar="PATH", help="The interpreter for requests that have not been run yet.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="Close it before the time that the offer states.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """End a set's offer, and score all the entries of its embargo at once.
+
+    If it is cut off, run it again.
+
+    \b
+    Example:
+      ledger close final
+    """
+    from ledger.custody.custodian_closing import ClosingEarlyError
+    from ledger.findings.summaries import request_summary
+
+    project = ledger.Project.find()
+    try:
+        requests = ledger.close(project, name, python=python, yes=yes)
+    except ClosingEarlyError as question:
+        confirm(str(question), yes)
+        requests = ledger.close(project, name, python=python, yes=True)
+    statuses = Counter(request.status for request in requests)
+    told = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
+    lines = [f"The offer is closed. Requests: {told or 'none'}."]
+    entered = [request.id for request in requests if request.interim]
+    if entered:
+        lines.append(
+            "Authors who use your service get their results by submitting again. For any other, write the receipt "
+            f"with `ledger accept {entered[0]} -o receipt.zip`, and so on."
+        )
+    if statuses["scored"]:
+        lines.append(f"Next: ledger leaderboard {shlex.quote(requests[0].set.name)}")
+    show(as_json, [request_summary(request) for request in requests], *lines)
+
+
+@app.command()
+def leaderboard(
+    name: Annotated[str | None, Argument(metavar="[SET]", help="Needed where several have been offered.")] = None,
+    metric: Annotated[str | None, Option(help="Rank by this, in place of the offer's metric.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Also write it as an HTML page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank the authors of an offered set, with intervals, paired tests and ranges of ranks.
+
+    \b
+    Example:
+      ledger leaderboard final -o leaderboard.html
+    """
+    board = ledger.leaderboard(ledger.Project.find(), name, metric=metric, output=output)
+    if as_json:
+        say_json(board.to_json())
+    else:
+        say_blocks(board.blocks())
+    if output:
+        remark(f"Wrote {output}.")
+
+
+@app.command()
+def serve(
+    name: Annotated[str | None, Argument(metavar="[SET]", help="Give out this set's offer alone.")] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8750,
     host: Annotated[str, Option(help="The address to listen on. Any but the loopback needs TLS.")] = "127.0.0.1",
     certificate: Annotated[Path | None, Option(metavar="FILE", help="The certificate for TLS, as PEM.")] = None,
     private_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key, as PEM.")] = None,
     behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front provides TLS.")] = False,
-    publish: Annotated[bool, Option("--publish", help="Show anyone the report, with every author's results.")] = False,
+    publish: Annotated[bool, Option("--publish", help="Show anyone the leaderboards, and your report.")] = False,
     rate: Annotated[int, Option(min=1, max=10**6, help="The most uploads from one author in an hour.")] = 20,
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter for models, or for building their environments.")
     ] = None,
 ) -> None:
-    """Give added authors the offer, take their requests and answer them, over HTTP.
+    """Give added authors your offers, take their requests and answer them, over HTTP.
 
     It prints its address, logs to stderr, and runs until Ctrl-C or SIGTERM.
 

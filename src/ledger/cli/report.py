@@ -90,7 +90,7 @@ def compare(
 ) -> None:
     """Compare two looks: the paired table, the sign test, and what changed.
 
-    For the models of one look, use `ledger show`.
+    A custodian compares two authors' looks in the offer's metric. For the models of one look, use `ledger show`.
 
     \b
     Example:
@@ -102,6 +102,9 @@ def compare(
     found = ledger.compare(project, first, second)
     if as_json:
         say_json(found.to_json())
+        return
+    if isinstance(found, ledger.EntryComparison):
+        say_blocks(found.blocks())
         return
     study = project.study()
     looks = [study.look(found.earlier), study.look(found.later)]

@@ -53,14 +53,14 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _custody_sections(study: "ledger.Study") -> None:
-    from ledger.findings.summaries import author_summary
+    from ledger.findings.summaries import author_summary, budgets_in_words
 
     authors = [author_summary(study, author) for author in study.authors.values()]
     rows = [
         (
             each["name"] + (" (removed)" if each["removed"] else ""),
-            f"{each['looks_used']} of {each['looks']}",
-            f"{each['failures_used']} of {each['failures']}",
+            budgets_in_words(each, "looks"),
+            budgets_in_words(each, "failures"),
         )
         for each in authors[-_MOST_ROWS:]
     ]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ledger._util.files import ChangedFileError
-from ledger._util.text import count, some
+from ledger._util.text import count, some, when
 from ledger.custody import author_sites, exchange_files
 from ledger.custody.author_packages import UsedPackages, rehearse
 from ledger.custody.service import client
@@ -16,6 +16,7 @@ from ledger.errors import InputError, UsageError
 from ledger.execution import secrets
 from ledger.execution.snapshot import Snapshot
 from ledger.keeper import LookRequest, RehearsalError
+from ledger.log.entries import now
 from ledger.protocol import custody_rules, rules
 from ledger.protocol.custody_payloads import RequestOptions, RequestSubmitted
 from ledger.protocol.records import Lineup, Look, Recorded, SampleSet, Site, Submission
@@ -102,12 +103,14 @@ def submit(
         accept_overlap=accept_overlap or chosen.accept_overlap,
         despite_doubts=chosen.despite_doubts,
     )
-    submission = _same(study, offered, lineup, options)
+    entered = next((each for each in earlier if each.interim), None)  # it stands, whatever offer has come since
+    submission = entered or _same(study, offered, lineup, options)
     if submission:
-        notes = [_SAME_AGAIN.format(submission.id)]
+        notes = [] if entered else [_SAME_AGAIN.format(submission.id)]
     else:
         classes = custody_rules.classes_to_name(study, offered.set, lineup)
         custody_rules.may_submit(study, offered, lineup, classes)
+        _check_the_challenge(offered, lineup)
         plans.check_testable(study, lineup.plan.terms, [offered.set])
         if path is None:
             client.check_access(project, study, offered)
@@ -178,6 +181,19 @@ def submit_rescoring(
     return Recorded(submission, notes)
 
 
+def _check_the_challenge(site: Site, lineup: Lineup) -> None:
+    """Refuse at home what the custodian would, so that no request is recorded for it."""
+    terms = site.offer.data.terms
+    if terms.closes and now() > terms.closes:
+        raise custody_rules.RequestRefusedError(
+            "closed", f"the offer of {site.set.name!r} closed at {when(terms.closes)} UTC.", code="offer-closed"
+        )
+    if terms.ranking and lineup.plan.terms.scorer and not terms.scorer:
+        raise custody_rules.RequestRefusedError(
+            "terms", "a challenge runs no scorer but its own. Take yours out of the plan.", code="scorer-not-offered"
+        )
+
+
 def _destination(project: Project, study: Study, output: str | Path | None) -> Path | None:
     if output is None:
         return None
@@ -194,8 +210,14 @@ def _unanswered(study: Study, site: Site, lineup: Lineup | None = None) -> list[
 
 
 def _awaited(study: Study, site: Site, freeze: str | None, plan: str | None) -> Lineup | None:
-    """The models of the latest request that has no receipt, unless the user has named others."""
+    """The models of the latest request that has no result, unless the user has named others.
+
+    An entry under an embargo gives way to a model that has been frozen since, if that can still be entered.
+    """
     for submission in reversed(_unanswered(study, site)):
+        newer = (each for each in rules.candidates(study, site.set) if each.freezes[0].seq > submission.seq)
+        if submission.interim and not (freeze or plan) and any(newer):
+            return None
         lineup = submission.lineup
         is_the_freeze = freeze is None or (not lineup.is_planned and study.freeze(freeze) is lineup.freezes[0])
         is_the_plan = plan is None or study.plan(plan).name == lineup.plan.name

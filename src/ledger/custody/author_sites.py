@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from ledger import progress
 from ledger._util import durable
 from ledger._util.files import place_in
+from ledger._util.text import when
 from ledger.custody import exchange_files
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.findings.results import LookResult
 from ledger.keeper import OfferExamples
 from ledger.log.checkpoints import SignedEntry
 from ledger.log.entries import canonical
-from ledger.protocol import custody_rules, kinds
+from ledger.protocol import challenges, custody_rules, kinds
 from ledger.protocol.custody_payloads import Offer, ReceiptReceived, SiteAdded, answer_in_words
 from ledger.protocol.records import Recorded, SampleSet, Site, Submission
 from ledger.protocol.study import Study
@@ -55,7 +57,10 @@ def add_site(project: Project, name: str, offer: str | Path, *, address: str | N
             return Recorded(same_set[-1], ["This offer was already added, so nothing was recorded.", *notes])
         address = address or next((site.data.address for site in reversed(same_set)), None)
         site = study.cited(Site, transaction.append(SiteAdded(name, found.excerpt, stored, address)).hash)
-    if found.data.looks:
+    if found.data.terms.ranking and challenges.plan_lines(found.data.terms.ranking):
+        notes.append("Every entry is scored alike, so put in your plan:")
+        notes += [f"  {line}" for line in challenges.plan_lines(found.data.terms.ranking)]
+    if found.data.looks and not found.data.terms.embargo:
         notes.append("The set has had looks already. Only the first result from a set is confirmatory.")
     return Recorded(site, notes)
 
@@ -87,7 +92,7 @@ def write_request(project: Project, study: Study, submission: Submission, path: 
     exchange_files.write_request(path, SignedEntry.of(submission.entry), body)
 
 
-def receive(project: Project, receipt: str | Path) -> LookResult:
+def receive(project: Project, receipt: str | Path) -> LookResult | None:
     """Check a custodian's receipt, record it, and return its result. The same receipt twice is recorded once.
 
     Args:
@@ -95,7 +100,8 @@ def receive(project: Project, receipt: str | Path) -> LookResult:
         receipt: The file that ``ledger accept`` wrote.
 
     Returns:
-        The scored look, as ``look`` returns one. Its name is such as ``hospital/sealed:0``.
+        The scored look, as ``look`` returns one. Its name is such as ``hospital/sealed:0``. It is None under an
+        embargo, where the receipt says only that the calls were entered.
 
     Raises:
         VerificationError: If the receipt is forged or another author's, or its custodian has rewritten history.
@@ -114,11 +120,27 @@ def receive(project: Project, receipt: str | Path) -> LookResult:
                 if found.header.data.author == study.public_key.hex():
                     raise VerificationError("this ledger does not record its request.")
                 raise VerificationError("it answers another author's request.")
-            if not (submission.receipt and submission.receipt.excerpt == found.excerpt):
+            known = [each.excerpt for each in (submission.interim, submission.receipt) if each]
+            is_outdated = submission.receipt and found.answer.embargoed
+            if found.excerpt not in known and not is_outdated:
                 received = ReceiptReceived(submission.hash, found.excerpt)
                 _check_it_can_be_shown(study, received)
                 transaction.append(received)
+    if submission.receipt is None:
+        progress.remark(under_embargo(submission))
+        return None
     return _result_of(study, submission)
+
+
+def under_embargo(submission: Submission) -> str:
+    """Return what an author is told of a request whose calls wait to be scored."""
+    closes = submission.site.offer.data.terms.closes
+    closing = f"closes, at {when(closes)} UTC" if closes else "is closed"
+    if submission.site.data.address:
+        then = f"run `ledger submit {submission.site.set.name}` again"
+    else:
+        then = "give the custodian's second receipt to `ledger receive`"
+    return f"{submission.id} is entered, and will be scored when the offer {closing}. For the result, then {then}."
 
 
 def _check_it_can_be_shown(study: Study, received: ReceiptReceived) -> None:

@@ -6,7 +6,8 @@
 3. ``write_receipt`` writes those entries with their proofs.
 
 Each step first asks the ledger whether it has been done. So after a kill at any point, the same call carries on, takes
-no second look, and gives the same receipt.
+no second look, and gives the same receipt. Under an embargo the look ends before it is scored, and the same call gives
+the result once ``custodian_closing`` has run.
 """
 
 import posixpath
@@ -26,7 +27,7 @@ from ledger.custody import custodian_offers, exchange_files
 from ledger.custody.custodian_environments import Rebuilder, RebuildError
 from ledger.errors import InputError, UsageError, VerificationError
 from ledger.execution import command, sandbox
-from ledger.execution.caps import PASSED_CAP, TIMED_OUT, Caps
+from ledger.execution.caps import PASSED_CAP, TIMED_OUT
 from ledger.execution.environment import Environment
 from ledger.execution.scorer import REASONS as SCORER_REASONS
 from ledger.fingerprints.of_files import Fingerprints
@@ -164,7 +165,7 @@ def accept(
     """Check an author's request, rehearse, take the look, and write the receipt.
 
     A refusal and a failure get a receipt too, and raise nothing. A request that has been answered gets the same receipt
-    again, and no second look.
+    again, and no second look. Under an embargo the receipt has no figure, and this gives another after ``close``.
 
     Args:
         project: The custodian's project.
@@ -177,7 +178,7 @@ def accept(
             If it returns True, that counts as ``allow_scorer``.
 
     Returns:
-        The request. Its ``status`` is ``scored``, ``refused`` or ``failed``.
+        The request. Its ``status`` is ``scored``, ``embargoed``, ``refused`` or ``failed``.
 
     Raises:
         RefusedError: If the request is altered, for another site, or from a stranger or a removed author. It is not
@@ -193,9 +194,11 @@ def accept(
         raise UsageError("the receipt cannot take the place of the request. Give -o another name.")
     named = (each for each in study.requests if each.id.casefold() == str(request).casefold())
     found = next(named, None) or admit(project, request)
-    if found.answer:
+    if found.interim and decline:
+        raise UsageError(f"the calls of {found.id} have been entered, so it cannot be declined.")
+    if found.answer and not found.interim:
         progress.remark(f"This is a replay of {found.id}, which has its answer. It gets the same receipt, and no look.")
-    elif ask and not (decline or found.data.refusal):
+    elif ask and not (decline or found.data.refusal or found.interim):
         exchange = project.keeper.exchange(project.path, study)
         allow_scorer = ask(found, _OpenedRequest.of(exchange, found).lineup) or allow_scorer
     answered = answer(project, found.hash, allow_scorer=allow_scorer, decline=decline, python=python)
@@ -245,6 +248,12 @@ def admit(project: Project, file: str | Path) -> Request:
             custody_rules.within_the_offer(offer.data.terms, samples, asked.terms, asked.freezes, header.data.classes)
             _check_scorer_size(asked, offer.data.terms)
             own_scorer = bool(asked.terms.scorer) and not asked.uses_the_offered_scorer(offer.data.terms)
+            if own_scorer and offer.data.terms.ranking:
+                raise RequestRefusedError(
+                    "terms",
+                    "a challenge runs no scorer but its own. Take yours out of the plan.",
+                    code="scorer-not-offered",
+                )
             with project.staging(study) as staging:
                 contents = exchange.stage_request(staging, unpacked, plain, private)
                 return _recorded(staging.begin(), header, RequestReceived(signed, contents, None, own_scorer))
@@ -268,7 +277,7 @@ def answer(
     with project.keeper.exchange(project.path, project.bring_up_to_date()).one_at_a_time():
         study = project.bring_up_to_date()
         found = study.cited(Request, request)
-        if found.answer:
+        if found.answer or (found.interim and found.look and found.look.status == "embargoed"):
             return found
         refusal = found.data.refusal
         failure: FailureCode | None = None
@@ -301,12 +310,14 @@ def write_receipt(project: Project, request: str, path: Path) -> None:
     study = project.bring_up_to_date()
     found = study.cited(Request, request)
     look = found.look
-    if look:
+    if look and found.answer:
         about = [found, found.plan, *found.freezes, look, look.result, found.answer]
+    elif look:
+        about = [found, found.plan, *found.freezes, look, found.interim]
     else:
         about = [found, found.answer]
     earlier = [each.entry for each in study.offers]
-    earlier += [each.answer.entry for each in study.requests if each.answer and each.author is found.author]
+    earlier += [answer.entry for each in study.requests if each.author is found.author for answer in each.answers]
     excerpt = project.keeper.exchange(project.path, study).excerpt([each.entry for each in about if each], earlier)
     exchange_files.write_receipt(path, excerpt)
 
@@ -401,8 +412,8 @@ def _require(holds: bool, fault: str) -> None:
 
 
 def _has_ended(look: Look | None) -> bool:
-    """True if a request's look was scored, or is not to be tried again."""
-    return look is not None and (look.result is not None or _failure_of(look) is not None)
+    """True if a request's look was scored, waits to be, or is not to be tried again."""
+    return look is not None and (look.status in ("scored", "embargoed") or _failure_of(look) is not None)
 
 
 def _failure_of(look: Look) -> FailureCode | None:
@@ -473,14 +484,9 @@ def _take_look(project: Project, study: Study, request: Request, allow_scorer: b
             reason=header.reason,
             despite_doubts=header.options.despite_doubts,
             timeout=terms.seconds,
-            caps=_caps(request),
+            caps=terms.caps,
         ),
     )
-
-
-def _caps(request: Request) -> Caps:
-    terms = request.offer.data.terms
-    return Caps(terms.processes, terms.memory, terms.disk, terms.output)
 
 
 def _environments(

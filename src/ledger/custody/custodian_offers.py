@@ -2,29 +2,40 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+import dateutil.parser
+
 from ledger._util.files import sha256_hex
-from ledger._util.text import some
+from ledger._util.text import some, when
 from ledger.custody import author_packages, exchange_files
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution.caps import Caps
+from ledger.findings.leaderboards import ranked_by
 from ledger.log import checkpoints
 from ledger.log.checkpoints import Verifier
-from ledger.protocol import rules
-from ledger.protocol.custody_payloads import AuthorAdded, AuthorRemoved, OfferedScorer, OfferTerms, SetOffered
+from ledger.log.entries import now
+from ledger.protocol import challenges, rescoring, rules
+from ledger.protocol.custody_payloads import AuthorAdded, AuthorRemoved, OfferedScorer, OfferTerms, Ranking, SetOffered
 from ledger.protocol.custody_rules import RULE
+from ledger.protocol.plans import Plan
 from ledger.protocol.records import Author, PlanVersion, Record, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring.disclosure import FEWEST_PEOPLE
+from ledger.scoring.ranking import is_an_error
 from ledger.workflow import destinations
+from ledger.workflow.plans import check_testable
 from ledger.workflow.project import Project
 
 _MEBIBYTE = 1 << 20
 _LARGEST = 1 << 30
 """No cap may be a larger number."""
+_FREEZES = 8
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d?:\d\d(:\d\d)? ?(Z|UTC|[+-]\d\d:?\d\d)?$", re.IGNORECASE)
 
 
 _EXAMPLES = {
@@ -53,7 +64,8 @@ def add_author(
         project: The custodian's project.
         name: What this ledger and its reports call the author.
         key: What ``ledger key`` printed in the author's project.
-        looks: The most scored looks that they may ever have here, including those that they have had.
+        looks: The most scored looks that they may ever have here, including those that they have had. An offer that
+            states its own ``looks`` is counted apart.
         failures: The most requests of theirs that may fail or be refused for overlap. Each tells them a little.
         rescorings: How often they may have the calls of their looks scored again, in all.
 
@@ -91,7 +103,12 @@ def offer(
     output: str | Path,
     *,
     by: Sequence[str] | str = (),
-    freezes: int = 8,
+    looks: int | None = None,
+    embargo: bool = False,
+    closes: str | datetime | None = None,
+    metric: str | None = None,
+    lowest_first: bool = False,
+    freezes: int | None = None,
     plan: str | None = None,
     examples: str | None = None,
     timeout: int = 3600,
@@ -102,7 +119,8 @@ def offer(
 ) -> Recorded[Record[SetOffered]]:
     """Record and write the terms on which authors may have a look at a sealed set.
 
-    An offer with other terms replaces the earlier ones for that set.
+    An offer with other terms replaces the earlier ones for that set. With ``looks``, ``embargo`` or ``metric`` it is a
+    challenge, whose entries are scored alike and ranked.
 
     Args:
         project: The custodian's project.
@@ -110,8 +128,14 @@ def offer(
         output: The file to write.
         by: The columns that a plan may name in ``by``, ``describe`` and ``adjust``. Their quartiles are disclosed, and
             their values that ten people or more share.
-        freezes: The most freezes in one request.
-        plan: The plan whose scorer authors may use. By default, the only plan for this set that has one.
+        looks: How many looks each author may have at this set, apart from their own budgets.
+        embargo: Score no entry until ``close``. Each author then has one look, unless ``looks`` says more.
+        closes: When the offer ends, such as ``2031-03-01 17:00``. Without a time zone, it is this machine's.
+        metric: What entries are ranked by. By default, the first that the plan names, or else the task's first.
+        lowest_first: The ``metric`` is a scorer's figure whose lowest value is the best.
+        freezes: The most freezes in one request. By default it is 8, and 1 in a challenge.
+        plan: Your plan whose scorer authors may use, and whose terms a challenge's entries share. It is needed only
+            where there is a choice.
         examples: An open set, of which a few real samples go into the offer, with their targets. By default a table's
             examples are made up, and a set of files has none.
         timeout: The seconds that each run of a model may take.
@@ -128,7 +152,13 @@ def offer(
         RefusedError: If the set is not sealed.
         UsageError: If a cap is not positive, or the plan must be named.
     """
-    if not all(0 < cap <= _LARGEST for cap in (freezes, timeout, processes, memory, disk, size)):
+    if looks is None and embargo:
+        looks = 1
+    is_a_challenge = looks is not None or metric is not None
+    if freezes is None:
+        freezes = 1 if is_a_challenge else _FREEZES
+    caps = (freezes, timeout, processes, memory, disk, size, looks)
+    if not all(cap is None or 0 < cap <= _LARGEST for cap in caps):
         raise UsageError(f"each cap of an offer must be a whole number from 1 to {_LARGEST:,}.")
     with project.writing() as transaction:
         study = transaction.study
@@ -151,7 +181,10 @@ def offer(
     else:
         files = exchange.examples_from(samples, _set_of_examples(study, samples, examples))
         kind_of_examples = "open"
-    scorer = _scorer(study, samples, plan)
+    scorer = _scorer(study, samples, plan, is_a_challenge)
+    ranked = _ranking(study, samples, plan, scorer, metric, lowest_first) if is_a_challenge else None
+    if lowest_first and not ranked:
+        raise UsageError("--lowest-first needs --metric.")
     if scorer:
         for name, sha256 in scorer.files.items():
             files[f"scorer/{name}"] = b"".join(project.keeper.holdings(study).frozen_file(sha256))
@@ -166,6 +199,10 @@ def offer(
         request_size=size * _MEBIBYTE,
         scorer=scorer,
         examples=kind_of_examples,
+        looks=looks,
+        ranking=ranked,
+        embargo=embargo,
+        closes=_time_in_utc(closes) if closes else None,
     )
 
     inputs = exchange.input_columns(samples)
@@ -173,28 +210,86 @@ def offer(
         stored = staging.add_offer(files)
         transaction = staging.begin()
         study = transaction.study
-        looks = rules.next_number(study, study.cited(SampleSet, samples.hash))
-        earlier = [each for each in study.offers if each.data.set == samples.hash][-1:]
-        standing = [each for each in earlier if all(correction.seq < each.seq for correction in samples.corrections)]
-        made = next((each for each in standing if (each.data.terms, each.data.looks) == (terms, looks)), None)
+        samples = study.cited(SampleSet, samples.hash)
+        so_far = rules.next_number(study, samples)
+        notes = [_EXAMPLES[kind_of_examples], *_remarks(study, samples, terms)]
+        made = samples.open_offer
+        if made and any(correction.seq > made.seq for correction in samples.corrections):
+            made = None
+        if made and (made.data.terms, made.data.looks) != (terms, so_far):
+            made = None
         if made is None:
             digests = {name: sha256_hex(data) for name, data in files.items()}
             platform = author_packages.this_platform()
             transaction.append(
-                SetOffered(samples.hash, terms, exchange.recipient, platform, looks, inputs, digests, stored)
+                SetOffered(samples.hash, terms, exchange.recipient, platform, so_far, inputs, digests, stored)
             )
             made = study.offers[-1]
     write_offer(project, study, made, path)
-    notes = [_EXAMPLES[kind_of_examples]]
-    if earlier and earlier[0].data.terms != terms:
-        notes.append("These terms replace the earlier ones, and a request that was made under those is refused.")
     return Recorded(made, notes)
+
+
+def _remarks(study: Study, samples: SampleSet, terms: OfferTerms) -> Iterator[str]:
+    """What a custodian should know of an offer on these ``terms``, which is about to be recorded."""
+    if samples.offers and not samples.open_offer:
+        yield "This opens the set again. Its leaderboard keeps the entries that came before it was closed."
+    elif samples.offer_terms not in (None, terms):
+        yield "These terms replace the earlier ones, and a request that was made under those is refused."
+    others = [each.name for each in study.sets if each is not samples and each.open_offer and each.offer_terms]
+    if others and terms.looks is None:
+        yield f"An author's budget may be spent here or at {some(others)}. --looks gives this set one of its own."
+    if terms.embargo and rescoring.has_given_a_result(study, samples):
+        yield "The set has already given a result, so every entry will be adaptive."
+    if terms.closes:
+        yield "A request counts from when you accept it or your service receives it, and not from when it was made."
+
+
+def _time_in_utc(given: str | datetime) -> str:
+    if isinstance(given, datetime):
+        moment = given
+    else:
+        if not _DATE_AND_TIME.match(given.strip()):
+            raise UsageError(f"write --closes as a date and a time, such as '2031-03-01 17:00', and not {given!r}.")
+        try:
+            moment = dateutil.parser.parse(given)
+        except ValueError as error:
+            raise UsageError(f"--closes cannot be read: {error}. Write it as in '2031-03-01 17:00+01:00'.") from None
+    time = moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    if time <= now():
+        raise UsageError(f"--closes is {when(time)} UTC, which has passed. To end an offer now, run `ledger close`.")
+    return time
+
+
+def _ranking(
+    study: Study, samples: SampleSet, plan: str | None, scorer: OfferedScorer | None, name: str | None, lowest: bool
+) -> Ranking:
+    """The metric of a challenge, with the terms of the custodian's plan that every entry must share."""
+    plans = [study.plan(plan)] if plan else [each for each in study.current_plans() if each.covers(samples)]
+    if scorer:
+        plans = [study.cited(PlanVersion, scorer.plan)]
+    if len(plans) > 1:
+        raise UsageError(f"say whose terms the entries share, with --plan: {some([each.name for each in plans], 12)}.")
+    terms = plans[0].terms if plans else Plan()
+    named = [each for each in samples.scoring(terms).named if each.spec.of_model]
+    metric = ranked_by(samples, name or next(map(str, named), None), scorer.figures if scorer else ())
+    if lowest and not metric.spec.is_a_scorers:
+        raise UsageError(f"the ledger knows which end of {metric} is the best. Leave out --lowest-first.")
+    if metric.spec.at_a_share and metric not in samples.scoring(Plan()).without_classes([metric.spec]):
+        raise InputError(f"a look gives {metric} only if its own plan asks. Rank by {metric.name}[0.9].")
+    try:
+        check_testable(study, replace(terms, metrics=(str(metric),)), [samples])
+    except InputError as error:
+        raise InputError(
+            f"entries cannot be ranked by {metric}, since {error} What they all need goes in a plan of your own, which "
+            "you register before you make the offer."
+        ) from None
+    return Ranking(str(metric), lowest or is_an_error(metric), challenges.meaning_of(metric, samples, terms))
 
 
 def write_offer(project: Project, study: Study, made: Record[SetOffered], path: Path) -> None:
     """Write the file of an offer that ``study`` records. It has the same bytes each time."""
     exchange = project.keeper.exchange(project.path, study)
-    earlier = [each.entry for each in study.offers] + [each.answer.entry for each in study.requests if each.answer]
+    earlier = [each.entry for each in study.offers] + [got.entry for each in study.requests for got in each.answers]
     samples = study.cited(SampleSet, made.data.set)
     corrections = [each.entry for each in samples.corrections if each.seq < made.seq]
     excerpt = exchange.excerpt([samples.entry, *corrections, made.entry], earlier)
@@ -229,13 +324,13 @@ def _set_of_examples(study: Study, offered: SampleSet, name: str) -> SampleSet:
     return chosen
 
 
-def _scorer(study: Study, samples: SampleSet, name: str | None) -> OfferedScorer | None:
+def _scorer(study: Study, samples: SampleSet, name: str | None, is_a_challenge: bool) -> OfferedScorer | None:
     plans: list[PlanVersion] = [study.plan(name)] if name else study.current_plans()
     plans = [each for each in plans if each.data.scorer and (name or each.covers(samples))]
     if len(plans) > 1:
         raise UsageError(f"say whose scorer is offered, with --plan: {some([each.name for each in plans], 12)}.")
     if not plans:
-        if name:
+        if name and not is_a_challenge:
             raise InputError(f"the plan {name!r} has no scorer to offer. Leave out --plan.")
         return None
     plan = plans[0]

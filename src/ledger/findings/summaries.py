@@ -62,13 +62,33 @@ def freeze_summary(freeze: Freeze) -> Json:
 
 
 def author_summary(study: Study, author: Author) -> Json:
-    """Return an author's key and budget, and how much of it they have used."""
+    """Return an author's key and budget, and their use of it and of each set's own budget."""
     return author.data.to_json() | {
         "removed": author.removed,
         "looks_used": custody_rules.looks_used(study, author),
         "rescorings_used": custody_rules.rescorings_used(study, author),
         "failures_used": custody_rules.failures_used(study, author),
+        "at_sets": {
+            samples.name: {
+                "looks": samples.offer_terms.looks,
+                "looks_used": custody_rules.looks_used(study, author, samples),
+                "failures_used": custody_rules.failures_used(study, author, samples),
+            }
+            for samples in study.sets
+            if samples.offer_terms and samples.offer_terms.looks
+        },
     }
+
+
+def budgets_in_words(summary: Json, what: str) -> str:
+    """Return an author's use of ``looks`` or ``failures``, as in ``2 of 5 at validation, 0 of 1 at final``."""
+    told = [
+        f"{used[f'{what}_used']:,} of {used.get(what, summary[what]):,} at {name}"
+        for name, used in summary["at_sets"].items()
+    ]
+    if summary[f"{what}_used"] or not told:
+        told.insert(0, f"{summary[f'{what}_used']:,} of {summary[what]:,}")
+    return ", ".join(told)
 
 
 def offer_summary(offered: SetOffered, seal: payloads.SetAdded) -> Json:

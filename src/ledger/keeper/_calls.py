@@ -32,7 +32,7 @@ from ledger.keeper._home import Home, Workspace
 from ledger.keeper._layouts import ModelInputs
 from ledger.keeper._overlap import OverlapChecker
 from ledger.keeper._vault import Deposit, Vault
-from ledger.protocol import custody_rules, payloads, upgrades
+from ledger.protocol import challenges, custody_rules, payloads, upgrades
 from ledger.protocol.records import Freeze, Lineup, Look, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring.calls import ModelOutput, OutputError, StoredOutput, ThresholdError
@@ -53,12 +53,17 @@ class CallReader:
         self._task = samples.task
         terms = lineup.terms_for(samples)
         needed = [each for name, seeds in lineup.models.items() if freeze in seeds for each in terms.tested_of(name)]
-        is_the_only_look = samples.sealed and (terms.looks == 1 or terms.models)
+        if not (samples.sealed and (terms.looks == 1 or terms.models)):  # a later look may give what this one lacks
+            needed = []
+        is_an_entry = lineup.plan.request or samples.custodian
+        ranked_by = challenges.metric_of(samples.offer_terms) if is_an_entry and samples.offer_terms else None
+        if ranked_by and freeze in lineup.models[lineup.primary]:
+            needed.append(ranked_by)
         self._expected = Expected(
             samples.scoring(terms),
             known=_known_classes(study, samples, lineup),
             declared=freeze.data.classes or (),
-            needed=needed if is_the_only_look else (),
+            needed=needed,
         )
         self._routes = set(freeze.data.routes)
         self._is_for_an_author = lineup.plan.request is not None
@@ -145,6 +150,15 @@ def _known_classes(study: Study, samples: SampleSet, lineup: Lineup) -> list[str
     if samples.custodian:
         return custody_rules.classes_to_name(study, samples, lineup)
     return [name for each in study.sets if each is not samples and not each.sealed for name in each.classes]
+
+
+def calls_as_scored(vault: Vault, study: Study, look: Look, freeze: Freeze) -> Calls:
+    """Return the calls that a look has committed for one of its freezes, as its plan reads them."""
+    commit = look.commit_of(freeze)
+    assert commit
+    if commit.data.log:  # the model ran for this look
+        return stored_calls(vault, look.set, commit.data)
+    return CallReader(vault, study, look.set, look.lineup, freeze).stored(commit.data)
 
 
 def stored_calls(vault: Vault, samples: SampleSet, commit: payloads.CallsCommitted) -> Calls:

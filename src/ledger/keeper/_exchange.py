@@ -19,10 +19,11 @@ import msgspec
 from ledger._util import locks
 from ledger._util.files import chunks_of, sha256_hex, sha256_of_chunks
 from ledger.errors import InputError, VerificationError
+from ledger.execution.environment import Environment
 from ledger.fingerprints import of_rows
 from ledger.fingerprints.of_files import Fingerprints
 from ledger.fingerprints.of_rows import STORED_HASH, RowPrints
-from ledger.keeper import _examples, _layouts, _look, _manifests, _scoring, _vault
+from ledger.keeper import _challenges, _examples, _layouts, _look, _manifests, _scoring, _vault
 from ledger.keeper._calls import CallReader
 from ledger.keeper._comparison import Batch, Groups, LazyPrints, Reference, Tables, compare
 from ledger.keeper._examples import OfferExamples
@@ -34,9 +35,11 @@ from ledger.log.checkpoints import Excerpt, SignedEntry
 from ledger.log.entries import Entry
 from ledger.protocol.custody_payloads import Parcel, SentFreeze, SentTable, SentTraining
 from ledger.protocol.custody_rules import MOST_FILES, RequestRefusedError
-from ledger.protocol.records import Freeze, Lineup, Request, SampleSet, Site
+from ledger.protocol.records import Freeze, Lineup, Look, Request, SampleSet, Site
 from ledger.protocol.study import Study
 from ledger.runners import salted_tag
+from ledger.scoring.metrics import Metric
+from ledger.scoring.ranking import Uncertainty
 
 _MOST_PARCEL_BYTES = 32 << 20
 _MOST_COLUMNS = 65_536
@@ -149,6 +152,16 @@ class Exchange:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with locks.holding(folder):
             yield
+
+    def score_embargoed(self, look: Look, for_scorer: Environment | None) -> None:
+        """Score a look whose offer has been closed, and append its result, or its scorer's failure."""
+        _challenges.score_embargoed(self._home, self._path, look.hash, for_scorer)
+
+    def compare_entries(
+        self, looks: Sequence[Look], metric: Metric, lowest_first: bool, for_scorer: Environment | None
+    ) -> list[Uncertainty]:
+        """Return how sure the rank of each of some scored ``looks`` is, which are given best first."""
+        return _challenges.compare_entries(self._home, self._path, self._study, looks, metric, lowest_first, for_scorer)
 
     def check_classes(self, samples: SampleSet, lineup: Lineup) -> None:
         """Raise ``InputError`` if what is public of the set and the models shows that a look would be wasted."""

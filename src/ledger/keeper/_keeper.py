@@ -240,20 +240,17 @@ class Holdings:
 
     def call_columns(self, look: Look, freeze: Freeze) -> dict[str, list[Any]]:
         """Return a freeze's calls at a look as columns, in the order of ``rows``. It raises as ``calls`` does."""
-        from ledger.keeper._calls import CallReader, stored_calls
+        from ledger.keeper._calls import calls_as_scored
 
         rules.may_open(look.set)
-        commit = look.commit_of(freeze)
-        if commit is None:
+        if look.commit_of(freeze) is None:
             raise InputError(f"look {look.id} made no calls. `ledger status` lists the looks that did.")
         if look.corrections < len(look.set.corrections):
             raise InputError(
                 f"the set has been corrected since look {look.id}, and its former targets are erased. Run `ledger "
                 f"rescore {(look.rescores or look).id}`, and name that rescoring."
             )
-        if commit.data.log:  # the model ran for this look
-            return stored_calls(self._vault, look.set, commit.data)
-        return CallReader(self._vault, self._study, look.set, look.lineup, freeze).stored(commit.data)
+        return calls_as_scored(self._vault, self._study, look, freeze)
 
     def calls(self, look: Look, freeze: Freeze) -> list[CallRow]:
         """Return each sample's target and a freeze's call at a look. Raises ``RefusedError`` if its set is sealed."""

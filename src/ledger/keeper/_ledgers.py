@@ -380,7 +380,7 @@ def _history_elsewhere(home: Home, study: Study, holder: SampleSet | Analysis) -
                     found["time"] = retired[event.key].time
                 elif event.what != "declared" and event.disclosed_after is not None:
                     found["disclosed_after"] = entries_before(moments[event.disclosed_after])
-                del found["plan"], found["whole"]
+                del found["plan"], found["whole"], found["embargoed"]
                 yield msgspec.convert(found, payloads.CarriedEvent)
 
 

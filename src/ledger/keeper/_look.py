@@ -10,8 +10,9 @@
    encrypted, and an entry commits to them.
 5. **Score.** The targets are opened, and an entry discloses summaries of the calls against them.
 
-A failure after step 3 is appended too. The keeper's lock is held only to ask the rules and to append, never while a
-model runs, but the set is this command's alone throughout.
+Under a custodian's embargo it stops after step 4, and ``_challenges`` scores it later. A failure after step 3 is
+appended too. The keeper's lock is held only to ask the rules and to append, never while a model runs, but the set is
+this command's alone throughout.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -110,6 +111,8 @@ def look(home: Home, path: Path, request: LookRequest) -> LookResult:
         try:
             for source in steps.sources:
                 calls[source.freeze.name] = steps.commit_calls(recorded, source, inputs)
+            if recorded.under_embargo:
+                return steps.embargo(recorded)
             return steps.score(recorded, calls)
         except BaseException as error:
             steps.record_failure(recorded, error)
@@ -194,12 +197,7 @@ class Steps:
     def __post_init__(self) -> None:
         request = self.request
         self.vault = self.home.vault(self.study.id)
-        box = None
-        if self.sandbox:
-            project = self.path.parent
-            hidden = [self.home.folder, project, *_manifests.sources(project, self.vault, self.study.sets)]
-            hidden += _manifests.linked(project, self.vault, self.study.sets)
-            box = sandboxes.Sandbox([], hidden, kind=self.sandbox)
+        box = sandbox_for(self.home, self.path, self.study, self.sandbox) if self.sandbox else None
         self.sources = [self._source_for(freeze, box) for freeze in self.lineup.freezes]
         self.models = [source for source in self.sources if isinstance(source, FrozenModel)]
         self.scorer = None
@@ -404,6 +402,12 @@ class Steps:
                 f"you meant it, score its calls with `ledger look {look.set.name} --resume --yes`."
             )
 
+    def embargo(self, look: Look) -> LookResult:
+        """End the look without opening a target."""
+        with _ledgers.writing(self.home, self.path) as transaction:
+            transaction.append(payloads.LookEmbargoed(look.hash))
+            return LookResult(transaction.study, transaction.study.cited(Look, look.hash))
+
     def score(self, look: Look, calls: Mapping[str, Calls]) -> LookResult:
         """Open the targets, and disclose only summaries."""
         scored = _scoring.score(self.vault, self.workspace.deposit, look, calls, self.scorer)
@@ -435,6 +439,15 @@ class Steps:
                 failure = payloads.LookFailed(look.hash, "fault")
             with _ledgers.writing(self.home, self.path, deposit) as transaction:
                 transaction.append(failure)
+
+
+def sandbox_for(home: Home, path: Path, study: Study, kind: sandboxes.SandboxKind) -> sandboxes.Sandbox:
+    """Return a sandbox that hides the keeper, the project and the files of every set."""
+    project = path.parent
+    vault = home.vault(study.id)
+    hidden = [home.folder, project, *_manifests.sources(project, vault, study.sets)]
+    hidden += _manifests.linked(project, vault, study.sets)
+    return sandboxes.Sandbox([], hidden, kind=kind)
 
 
 def _own_programs(freeze: Freeze) -> str:

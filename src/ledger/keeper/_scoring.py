@@ -74,20 +74,11 @@ def score(
     truth = roster.truth(look.terms, _manifests.targets(vault, samples))
     disclosure = roster.disclosure(look.terms, disclosed(vault, samples))
     _nearby.tell(disclosure, vault, samples, look.lineup, calls, partial(_divisions_of, vault, samples))
-    by_group = look.scoring.unit == "group"
     compared: Iterable[tuple[int, Calls]] = ()
-    if not (by_group or look.request):  # an author learns of no other's calls
+    if not (look.scoring.unit == "group" or look.request):  # an author learns of no other's calls
         compared = _earlier(vault, look)
     earlier = ((number, roster.in_order(theirs)) for number, theirs in compared)
-    scored = truth
-    runs = {}
-    with ExitStack() as scorers:
-        for freeze, unsorted in calls.items():
-            own = roster.in_order(unsorted)
-            if by_group:
-                scored, own = compute.by_group(samples.task, look.scoring, truth, own)
-            extra = scorers.enter_context(scorer.figures(samples, scored, own)) if scorer else None
-            runs[freeze] = compute.Run(own, extra)
+    with runs_of(look, roster, truth, calls, scorer) as (scored, runs):
         models = {name: [runs[freeze.name] for freeze in seeds] for name, seeds in look.lineup.models.items()}
         found = compute.compute_results(
             samples.task, look.scoring, scored, models, look.terms.pairs, earlier, disclosure, look.terms.describe
@@ -95,6 +86,23 @@ def score(
     primary = msgspec.structs.asdict(found.pop(next(iter(models))))
     divisions = store_divisions(deposit, disclosure.allowed)
     return payloads.LookScored(look=look.hash, once=rules.once_key(look), others=found, divisions=divisions, **primary)
+
+
+@contextmanager
+def runs_of(
+    look: Look, roster: "Roster", truth: Truth, calls: Mapping[str, Calls], scorer: "PlanScorer | None"
+) -> Iterator[tuple[Truth, dict[str, compute.Run]]]:
+    """Yield the targets and each freeze's calls as a look scores them. Its scorer runs until the block ends."""
+    scored = truth
+    runs = {}
+    with ExitStack() as scorers:
+        for freeze, unsorted in calls.items():
+            own = roster.in_order(unsorted)
+            if look.scoring.unit == "group":
+                scored, own = compute.by_group(look.set.task, look.scoring, truth, own)
+            extra = scorers.enter_context(scorer.figures(look.set, scored, own)) if scorer else None
+            runs[freeze] = compute.Run(own, extra)
+        yield scored, runs
 
 
 def _earlier(vault: Vault, look: Look) -> Iterator[tuple[int, Calls]]:

@@ -7,12 +7,13 @@ import msgspec
 from ledger._util.text import count
 from ledger.errors import InputError, RefusedError
 from ledger.log.entries import Entry
-from ledger.protocol import custody_rules, payloads, rules, standings
+from ledger.protocol import challenges, custody_rules, payloads, rules, standings
 from ledger.protocol.custody_payloads import (
     AuthorAdded,
     AuthorRemoved,
     FailureCode,
     Offer,
+    OfferClosed,
     Receipt,
     ReceiptReceived,
     Refusal,
@@ -85,14 +86,31 @@ class _Offer(EntryKind[SetOffered]):
                 "this offer gives the wrong number of earlier looks at its set. Run the command again.",
                 code="offer-omits-a-look",
             )
+        challenges.may_offer(samples, data.terms)
 
     def apply(self, study: Study, entry: Entry, data: SetOffered) -> Record[SetOffered]:
         record = Record(entry, data)
         study.offers.append(record)
+        samples = study.cited(SampleSet, data.set)
+        samples.offers.append(record)
+        samples.offer_terms = data.terms
         return record
 
     def describe(self, study: Study, record: Record[SetOffered]) -> Description:
         return Description(f"Set “{study.cited(SampleSet, record.data.set).name}”", "offered to authors")
+
+
+class _Closing(EntryKind[OfferClosed]):
+    def check(self, study: Study, data: OfferClosed) -> None:
+        challenges.may_close(study.cited(SampleSet, data.set))
+
+    def apply(self, study: Study, entry: Entry, data: OfferClosed) -> Record[OfferClosed]:
+        record = Record(entry, data)
+        study.cited(SampleSet, data.set).closings.append(record)
+        return record
+
+    def describe(self, study: Study, record: Record[OfferClosed]) -> Description:
+        return Description(f"Set “{study.cited(SampleSet, record.data.set).name}”", "had its offer closed")
 
 
 class _Request(EntryKind[RequestReceived]):
@@ -121,11 +139,14 @@ class _Answer(EntryKind[RequestAnswered]):
     def check(self, study: Study, data: RequestAnswered) -> None:
         request = study.cited(Request, data.request)
         look = request.look
-        if request.answer or (look and look.status == "unfinished"):
+        if request.answer or (request.interim and data.embargoed) or (look and look.status == "unfinished"):
             raise RefusedError(
                 RULE, "this request already has an answer, or its look is still running.", code="answer-out-of-turn"
             )
-        if data != answer_to(study, request, data.refusal, data.failure) or (data.refusal and data.failure):
+        expected = answer_to(study, request, data.refusal, data.failure)
+        if data.others_first is None:
+            expected = msgspec.structs.replace(expected, others_first=None)
+        if data != expected or sum(map(bool, (data.refusal, data.failure, data.embargoed))) > 1:
             raise RefusedError(
                 RULE,
                 "this receipt gives the wrong standing, or the wrong number of other looks at the set.",
@@ -139,7 +160,12 @@ class _Answer(EntryKind[RequestAnswered]):
             )
 
     def apply(self, study: Study, entry: Entry, data: RequestAnswered) -> Record[RequestAnswered]:
-        record = study.cited(Request, data.request).answer = Record(entry, data)
+        record = Record(entry, data)
+        request = study.cited(Request, data.request)
+        if data.embargoed:
+            request.interim = record
+        else:
+            request.answer = record
         return record
 
     def describe(self, study: Study, record: Record[RequestAnswered]) -> Description:
@@ -147,11 +173,13 @@ class _Answer(EntryKind[RequestAnswered]):
 
 
 def answer_to(study: Study, request: Request, refusal: Refusal | None, failure: FailureCode | None) -> RequestAnswered:
-    """Return the answer to a request that was scored, or else that has this ``refusal`` or this ``failure``."""
+    """Return the answer to a request that is scored or embargoed, or else has this ``refusal`` or ``failure``."""
     look = request.look
     standing: Any = standings.standing(study, look) if look and look.result else None
     others = rules.next_number(study, request.set) - bool(look or request.header.data.rescores)
-    return RequestAnswered(request.hash, refusal, failure, standing, others)
+    embargoed = look is not None and look.status == "embargoed"
+    others_first = look is not None and bool(standing) and standings.others_came_first(study, look)
+    return RequestAnswered(request.hash, refusal, failure, standing, others, embargoed, others_first)
 
 
 class _Site(EntryKind[SiteAdded]):
@@ -167,6 +195,7 @@ class _Site(EntryKind[SiteAdded]):
         for correction in offer.corrections[len(samples.corrections) :]:
             corrected = msgspec.structs.replace(correction.corrected, shares=[], group_shares=[])
             samples.correct(Record(entry, msgspec.structs.replace(correction, corrected=corrected)))
+        samples.offer_terms = offer.data.terms
         site = Site(entry, data, offer, samples)
         study.sites.append(site)
         return site
@@ -258,20 +287,23 @@ class _Receipt(EntryKind[ReceiptReceived]):
 
     def apply(self, study: Study, entry: Entry, data: ReceiptReceived) -> Record[ReceiptReceived]:
         submission = study.cited(Submission, data.submission)
-        submission.receipt = Receipt.of(data.receipt)
-        if submission.receipt.look:
-            submission.look = _held_look(submission, submission.receipt, submission.receipt.look, entry)
+        receipt = Receipt.of(data.receipt)
+        if receipt.answer.embargoed:
+            submission.interim = receipt
+            return Record(entry, data)
+        submission.receipt = receipt
+        if receipt.look:
+            submission.look = _held_look(submission, receipt, receipt.look, entry)
             study.add_look(submission.look, submission.rescores)
         _note_awaited(study, submission.site.set)
         return Record(entry, data)
 
     def describe(self, study: Study, record: Record[ReceiptReceived]) -> Description:
         submission = study.cited(Submission, record.data.submission)
-        look = submission.look
-        if look and look.result:
-            return describe_result(study, look)
-        assert submission.receipt
-        return Description(f"Request {submission.id}", answer_in_words(submission.receipt.answer))
+        answer = Receipt.of(record.data.receipt).answer
+        if submission.look and answer.standing:
+            return describe_result(study, submission.look)
+        return Description(f"Request {submission.id}", answer_in_words(answer))
 
 
 def describe_result(study: Study, look: Look) -> Description:
@@ -288,6 +320,7 @@ def _held_look(submission: Submission, receipt: Receipt, begun: payloads.LookBeg
     lineup = submission.lineup
     look = Look(submission.entry, begun, submission.site.set, lineup, receipt=receipt)
     look.corrections = len(submission.site.offer.corrections)
+    look.under_embargo = submission.site.offer.data.terms.embargo and not submission.rescores
     if receipt.result is None:
         look.add_step(Record(entry, payloads.LookFailed(look.hash, answer_in_words(receipt.answer))))
         return look
@@ -301,6 +334,7 @@ ALL: tuple[EntryKind[Any], ...] = (
     _Author(AuthorAdded),
     _Dismissal(AuthorRemoved),
     _Offer(SetOffered),
+    _Closing(OfferClosed),
     _Request(RequestReceived),
     _Answer(RequestAnswered),
     _Site(SiteAdded),

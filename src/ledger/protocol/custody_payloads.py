@@ -1,7 +1,7 @@
 """What the entries say that a custodian and an author write about each other. Keys are in hexadecimal.
 
-The custodian writes ``author``, ``dismissal``, ``offer``, ``request`` and ``answer``. The author writes ``site``,
-``submit`` and ``receipt``.
+The custodian writes ``author``, ``dismissal``, ``offer``, ``request``, ``answer`` and ``closing``. The author writes
+``site``, ``submit`` and ``receipt``.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ from typing import ClassVar, Literal, Self, TypeVar
 
 import msgspec
 
+from ledger._util.types import Json
 from ledger.errors import InputError, NewerFormatError, VerificationError
+from ledger.execution.caps import Caps
 from ledger.log.checkpoints import Excerpt, SignedEntry
 from ledger.log.entries import FORMAT, Entry
 from ledger.protocol import payloads, upgrades
@@ -21,6 +23,7 @@ RefusalCode = Literal[
     "budget",
     "failures",
     "offer",
+    "closed",
     "malformed",
     "terms",
     "environment",
@@ -39,7 +42,7 @@ class AuthorAdded(Payload, frozen=True):
     name: str
     key: str
     looks: int
-    """The most scored looks that they may have, at all this ledger's sets together."""
+    """The most scored looks that they may have, in all. An offer that states its own ``looks`` is counted apart."""
     failures: int
     """The most requests of theirs that may reach the sealed samples and give no score."""
     rescorings: int = 0
@@ -65,6 +68,15 @@ class OfferedScorer(Part, frozen=True):
     """The SHA-256 of each file, by its path from the scorer's own folder."""
 
 
+class Ranking(Part, frozen=True):
+    """How the entries of a challenge are ranked."""
+
+    metric: str
+    lowest_first: bool
+    shared: Json
+    """The keys of a plan that change what the metric means, with the values that every entry's plan must have."""
+
+
 class OfferTerms(Part, frozen=True):
     """What one request may ask, and what each run of a model or a scorer may use. Sizes are in bytes."""
 
@@ -79,6 +91,18 @@ class OfferTerms(Part, frozen=True):
     request_size: int
     scorer: OfferedScorer | None
     examples: Literal["open", "made up"] | None
+    looks: int | None = None
+    """How many looks each author may have at this set. With None, their own budgets apply."""
+    ranking: Ranking | None = None
+    """An offer that has this is a challenge."""
+    embargo: bool = False
+    """True if no entry is scored until the offer is closed."""
+    closes: str | None = None
+    """The time, in UTC, after which a request that arrives is refused."""
+
+    @property
+    def caps(self) -> Caps:
+        return Caps(self.processes, self.memory, self.disk, self.output)
 
 
 class SetOffered(Payload, frozen=True):
@@ -99,6 +123,13 @@ class SetOffered(Payload, frozen=True):
     """The SHA-256 of each other file of the offer: its examples and its scorer."""
     stored: str
     """The object with those files."""
+
+
+class OfferClosed(Payload, frozen=True):
+    """The offers of a set have ended. Requests that came before this entry are still answered."""
+
+    kind: ClassVar[str] = "closing"
+    set: str
 
 
 class SiteAdded(Payload, frozen=True):
@@ -173,7 +204,7 @@ class RequestReceived(Payload, frozen=True):
 
 
 class RequestAnswered(Payload, frozen=True):
-    """The end of a request, and the last entry of its receipt."""
+    """The last entry of a receipt. It ends the request, unless it is ``embargoed``."""
 
     kind: ClassVar[str] = "answer"
     request: str
@@ -183,6 +214,13 @@ class RequestAnswered(Payload, frozen=True):
     """That of its result among all authors' looks, if it has one."""
     other_looks: int
     """How many other looks the set has had, scored or not."""
+    embargoed: bool = False
+    """True if it says only that the calls are committed. Another answer follows once the offer is closed."""
+    others_first: bool | None = None
+    """True if another author had a result from the set before this request, and its own author had none.
+
+    None before format 3.
+    """
 
 
 class ReceiptReceived(Payload, frozen=True):
@@ -345,10 +383,11 @@ class Receipt:
         freezes = found(payloads.ModelFrozen)
         looks = found(payloads.LookBegun)
         results = found(payloads.LookScored)
-        outcomes = [*results, *filter(None, [answer.refusal, answer.failure])]
+        outcomes = [*results, *filter(None, [answer.refusal, answer.failure, answer.embargoed])]
         citations = [
             answer.request == entries[0].hash,
             len(outcomes) == 1 and len(plans) <= 1 and len(looks) <= 1 and bool(results) == bool(answer.standing),
+            bool(looks) or not answer.embargoed,
             *(plan.request == entries[0].hash for plan in plans.values()),
             *(freeze.plan in plans for freeze in freezes.values()),
             *(look.plan in plans and (look.freezes or [look.freeze]) == list(freezes) for look in looks.values()),
@@ -370,7 +409,9 @@ class Receipt:
         )
 
 
-def outcome_of(answer: RequestAnswered) -> Literal["scored", "refused", "failed"]:
+def outcome_of(answer: RequestAnswered) -> Literal["scored", "refused", "failed", "embargoed"]:
+    if answer.embargoed:
+        return "embargoed"
     if answer.refusal:
         return "refused"
     return "failed" if answer.failure else "scored"
@@ -383,4 +424,6 @@ def answer_in_words(answer: RequestAnswered) -> str:
         return f"refused ({answer.refusal.code}): {message.removesuffix('.')}"
     if answer.failure:
         return f"failed ({answer.failure}): {FAILURES[answer.failure]}"
+    if answer.embargoed:
+        return "entered, to be scored when the offer closes"
     return "scored"

@@ -11,7 +11,7 @@ from ledger._util.text import count, some
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.log.checkpoints import Excerpt
 from ledger.log.entries import ledger_id
-from ledger.protocol import custody_payloads, payloads, rescoring, rules
+from ledger.protocol import challenges, custody_payloads, payloads, rescoring, rules
 from ledger.protocol.custody_payloads import LONGEST_MESSAGE, Offer, Receipt, RequestHeader
 from ledger.protocol.plans import Plan, valid_name
 from ledger.protocol.records import Author, Lineup, Look, Record, Request, SampleSet, Site, Submission
@@ -140,9 +140,20 @@ def sender(study: Study, header: RequestHeader) -> Author:
     return author
 
 
-def looks_used(study: Study, author: Author) -> int:
-    """Return how many of an author's looks have given a score."""
-    return sum(bool(look.first_result) for look in _looks_of(study, author) if not look.rescores)
+def looks_used(study: Study, author: Author, at: SampleSet | None = None) -> int:
+    """Return how many of an author's looks have given a score, or wait for one.
+
+    An offer that states its own ``looks`` counts those ``at`` its set. The author's budget counts all the others.
+    """
+    looks = [each.look for each in _counted(study, author, at) if each.look and not each.look.rescores]
+    return sum(bool(look.first_result) or look.status == "embargoed" for look in looks)
+
+
+def _counted(study: Study, author: Author, at: SampleSet | None) -> list[Request]:
+    own = [request for request in study.requests if request.author is author]
+    if at:
+        return [request for request in own if request.set is at]
+    return [request for request in own if request.offer.data.terms.looks is None]
 
 
 def rescorings_used(study: Study, author: Author) -> int:
@@ -168,11 +179,14 @@ def rescored_for(study: Study, author: Author, entry: str | None) -> Look | None
     )
 
 
-def failures_used(study: Study, author: Author) -> int:
-    """Return how many of an author's requests reached the sealed samples and gave no score. Each told them a little."""
+def failures_used(study: Study, author: Author, at: SampleSet | None = None) -> int:
+    """Return how many of an author's requests reached the sealed samples and gave no score. Each told them a little.
+
+    They are counted as in ``looks_used``.
+    """
     used = 0
-    for request in study.requests:
-        if request.author is not author or not request.answer:
+    for request in _counted(study, author, at):
+        if not request.answer:
             continue
         answer = request.answer.data
         was_refused_late = answer.refusal and (request.plan or answer.refusal.code in _FROM_THE_SAMPLES)
@@ -196,27 +210,33 @@ def may_serve(
             "Only the custodian can raise that, with `ledger author add` and --rescorings.",
             code="author-rescorings-used",
         )
+    samples = study.cited(SampleSet, offer.data.set)
+    at = samples if offer.data.terms.looks else None
+    allowed = offer.data.terms.looks or author.data.looks
     needs_a_look = rescored is None or rescored.first_result is None
-    if needs_a_look and looks_used(study, author) >= author.data.looks:
-        spent = f"the author {author.name!r} has spent their budget of {count(author.data.looks, 'look')}"
+    if needs_a_look and looks_used(study, author, at) >= allowed:
+        spent = f"the author {author.name!r} has spent their budget of {count(allowed, 'look')}"
+        command = "`ledger author add`"
+        if at:
+            spent += f" at {samples.name!r}"
+            command = "`ledger offer` and --looks"
         raise RequestRefusedError(
-            "budget", f"{spent}. Only the custodian can raise it, with `ledger author add`.", code="author-budget-used"
+            "budget", f"{spent}. Only the custodian can raise it, with {command}.", code="author-budget-used"
         )
-    if failures_used(study, author) >= author.data.failures:
+    if failures_used(study, author, at) >= author.data.failures:
         raise RequestRefusedError(
             "failures",
             f"the author {author.name!r} has reached their cap of {count(author.data.failures, 'request')} that failed "
             "or overlapped. Only the custodian can raise it, with `ledger author add` and --failures.",
             code="author-failures-used",
         )
-    samples = study.cited(SampleSet, offer.data.set)
     if not samples.sealed:
         raise RequestRefusedError(
             "offer",
             f"the set {samples.name!r} has been released, so it is no longer offered.",
             code="offered-set-released",
         )
-    if [each for each in study.offers if each.data.set == samples.hash][-1].data.terms != offer.data.terms:
+    if samples.offer_terms != offer.data.terms:
         raise RequestRefusedError(
             "offer",
             "the custodian has changed the terms. Get the new offer, run `ledger site add`, and submit again.",
@@ -244,10 +264,13 @@ def may_look_for(study: Study, request: Request, lineup: Lineup) -> None:
         except RefusedError as error:
             raise RequestRefusedError("terms", error.message, code="rescoring-not-allowed") from None
         return
+    too_late = challenges.why_too_late(request)
+    if too_late:
+        raise RequestRefusedError("closed", too_late, code="offer-closed")
     name = request.bare(lineup.plan.name).casefold()
     earlier = [look for look in _looks_of(study, request.author) if look.set is request.set and not look.rescores]
     used = sum(look.lineup.plan.name.split("/")[-1].casefold() == name for look in earlier if look.first_result)
-    if used >= lineup.plan.terms.looks:
+    if used >= lineup.plan.terms.looks and not request.offer.data.terms.looks:
         raise RequestRefusedError(
             "budget",
             f"the plan allows {count(used, 'look')} at this set, and none is left.",
@@ -287,7 +310,7 @@ def may_attempt_for(study: Study, samples: SampleSet, lineup: Lineup, attempt: p
     if request is None:
         return
     is_second = request.look and isinstance(attempt, payloads.LookBegun)
-    if request.answer or is_second or samples is not request.set or attempt.sandbox is None:
+    if request.answer or request.interim or is_second or samples is not request.set or attempt.sandbox is None:
         raise RefusedError(
             RULE,
             "this request has had its look, or the look is outside a sandbox or at another set.",
@@ -319,6 +342,9 @@ def within_the_offer(
             code="too-many-freezes",
         )
     plan = plan.spelt_as(samples.data.columns)
+    incomparable = challenges.why_not_comparable(terms, samples, plan)
+    if incomparable:
+        raise RequestRefusedError("terms", incomparable, code="entry-not-comparable")
     unlisted = [name for name in plan.by if name not in terms.by]
     if unlisted:
         listed = f"only by {some(terms.by, 12)}" if terms.by else "by no column"
@@ -385,6 +411,7 @@ def may_add_site(study: Study, name: str, offer: Offer) -> None:
                 f"the offer's task, {described.task[:40]!r}, is not known here. Upgrade look-ledger.",
                 code="offer-task-unknown",
             )
+    challenges.metric_of(offer.data.terms)
     if not all(_could_be_true(offer, described) for described in offer.versions):
         raise VerificationError("it describes a set or a scorer that no ledger could have.", code="offer-impossible")
     scorer = offer.data.terms.scorer
@@ -416,7 +443,8 @@ def may_add_site(study: Study, name: str, offer: Offer) -> None:
 
 def _could_be_true(offer: Offer, seal: payloads.SetSealed) -> bool:
     scorer = offer.data.terms.scorer
-    counts = (seal.samples, seal.distinct, seal.groups or 0, seal.ungrouped, seal.budget or 0, offer.data.looks)
+    counts = [seal.samples, seal.distinct, seal.groups or 0, seal.ungrouped, seal.budget or 0, offer.data.looks]
+    counts.append(offer.data.terms.looks or 0)
     names = [scorer.scorer, *scorer.figures] if scorer else []
     return (
         all(0 <= each < 2**40 for each in counts)
@@ -471,7 +499,7 @@ def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
             f"it is not signed by the key of the site {submission.site.name!r}, so it was forged.",
             code="receipt-not-signed",
         )
-    if submission.receipt:
+    if submission.receipt or (submission.interim and receipt.answer.embargoed):
         raise VerificationError(
             f"{submission.id} already has another receipt: the custodian rewrote history.", code="receipt-differs"
         )
@@ -479,6 +507,10 @@ def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
     lineup = submission.lineup
     if receipt.header.entry.hash != submission.hash:
         raise VerificationError("it answers another request.", code="receipt-for-another-request")
+    if submission.interim and receipt.look_entry != submission.interim.look_entry:
+        raise VerificationError(
+            "it is not of the calls that the custodian entered under the embargo.", code="receipt-drops-an-entry"
+        )
     if receipt.look:
         sent = [(freeze.data.snapshot.files, freeze.data.command) for freeze in lineup.freezes]
         ran = [(freeze.snapshot.files, freeze.command) for freeze in receipt.freezes]
@@ -502,7 +534,7 @@ def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
 
 def _check_history(study: Study, excerpt: Excerpt) -> None:
     held = [site.offer.excerpt for site in study.sites]
-    held += [each.receipt.excerpt for each in study.submissions if each.receipt]
+    held += [got.excerpt for each in study.submissions for got in (each.interim, each.receipt) if got]
     if not all(excerpt.agrees_with(other) for other in held if other.key == excerpt.key):
         raise VerificationError(
             "its checkpoint does not agree with one that the same custodian signed before: they rewrote history, or "

@@ -20,13 +20,18 @@ import msgspec
 from ledger._util.text import count, when
 from ledger.errors import InputError, NewerFormatError, RefusedError, VerificationError
 from ledger.log.entries import FORMAT, Entry
-from ledger.protocol import custody_kinds, custody_rules, payloads, rescoring, rules, standings, upgrades
+from ledger.protocol import challenges, custody_kinds, custody_rules, payloads, rescoring, rules, standings, upgrades
 from ledger.protocol.records import Analysis, Freeze, Lineup, Look, P, PlanVersion, Record, Request, SampleSet
 from ledger.protocol.study import Description, EntryKind, Study
 
 S = TypeVar(
     "S",
-    bound=payloads.LookResumed | payloads.CallsCommitted | payloads.LookScored | payloads.LookFailed | payloads.LogRead,
+    bound=payloads.LookResumed
+    | payloads.CallsCommitted
+    | payloads.LookEmbargoed
+    | payloads.LookScored
+    | payloads.LookFailed
+    | payloads.LogRead,
 )
 
 
@@ -210,6 +215,7 @@ class _Look(EntryKind[payloads.LookBegun]):
         study.add_look(look, study.cited(Look, data.rescores) if data.rescores else None)
         if look.request:
             look.request.look = look
+            look.under_embargo = look.request.offer.data.terms.embargo and not data.rescores
         return look
 
     def describe(self, study: Study, record: Record[payloads.LookBegun]) -> Description:
@@ -282,15 +288,32 @@ class _Commit(_Step[payloads.CallsCommitted]):
         return Description(_look(study, record.data.look), "had its model's calls committed")
 
 
+class _Embargo(_Step[payloads.LookEmbargoed]):
+    def check(self, study: Study, data: payloads.LookEmbargoed) -> None:
+        look = rules.unfinished(study.cited(Look, data.look))
+        if not (look.under_embargo and look.commit):
+            raise RefusedError(
+                challenges.RULE,
+                "only the committed calls of a request under an embargo can wait to be scored.",
+                code="embargo-not-offered",
+            )
+
+    def describe(self, study: Study, record: Record[payloads.LookEmbargoed]) -> Description:
+        return Description(_look(study, record.data.look), "waits for the offer to close", "embargoed")
+
+
 class _Result(_Step[payloads.LookScored]):
     def check(self, study: Study, data: payloads.LookScored) -> None:
-        look = rules.unfinished(study.cited(Look, data.look))
+        look = rules.may_end(study.cited(Look, data.look))
+        if look.under_embargo and look.status != "embargoed":
+            raise RefusedError(challenges.RULE, "this result did not wait for its embargo.", code="embargo-broken")
         if not look.commit:
             raise RefusedError(
                 7, "this result was recorded before the model's calls were committed.", code="calls-not-committed"
             )
         spending = look.rescores or look
-        if spending.first_result is None:  # another look at the same samples may have ended meanwhile
+        # Another look at the same samples may have ended meanwhile. One under an embargo was counted when it began.
+        if spending.first_result is None and not look.under_embargo:
             rules.may_look(study, look.set, spending.lineup)
         if data.once != rules.once_key(look):
             raise RefusedError(
@@ -305,7 +328,7 @@ class _Result(_Step[payloads.LookScored]):
 
 class _Failure(_Step[payloads.LookFailed]):
     def check(self, study: Study, data: payloads.LookFailed) -> None:
-        rules.unfinished(study.cited(Look, data.look))
+        rules.may_end(study.cited(Look, data.look))
 
     def describe(self, study: Study, record: Record[payloads.LookFailed]) -> Description:
         return Description(_look(study, record.data.look), f"gave no score ({record.data.reason})", "failed")
@@ -386,6 +409,7 @@ _ALL: tuple[EntryKind[Any], ...] = (
     _Look(payloads.LookBegun),
     _Resume(payloads.LookResumed),
     _Commit(payloads.CallsCommitted),
+    _Embargo(payloads.LookEmbargoed),
     _Result(payloads.LookScored),
     _Failure(payloads.LookFailed),
     _LogRead(payloads.LogRead),

@@ -392,6 +392,13 @@ class LookScored(Payload, StoredResult, frozen=True, kw_only=True):
     """The object that says which samples were in each subgroup, route and bin, if it has any."""
 
 
+class LookEmbargoed(Payload, frozen=True):
+    """A look's calls are committed, and no target is opened until its custodian closes the offer (rule 16)."""
+
+    kind: ClassVar[str] = "embargo"
+    look: str
+
+
 class LookFailed(Payload, frozen=True):
     """A run that gave no score."""
 

@@ -91,6 +91,11 @@ class SampleSet(Record[payloads.SetAdded]):
     """True if readable files remained from before a correction."""
     rehearsal: Record[payloads.ModelRehearsed] | None = None
     """The first rehearsal that was scored on it."""
+    offers: list[Record[custody_payloads.SetOffered]] = field(default_factory=list)
+    """This and ``closings`` are only in its custodian's ledger."""
+    closings: list[Record[custody_payloads.OfferClosed]] = field(default_factory=list)
+    offer_terms: custody_payloads.OfferTerms | None = None
+    """Those of its latest offer, in a custodian's ledger and in an author's."""
 
     def __post_init__(self) -> None:
         self.as_added = self.data
@@ -134,6 +139,24 @@ class SampleSet(Record[payloads.SetAdded]):
     def task(self) -> Task:
         """What kind of target its samples have."""
         return TASKS[self.data.task]
+
+    def closing_after(self, entry: int) -> Record[custody_payloads.OfferClosed] | None:
+        """Return the first closing of its offers that followed the entry with this number, if any has."""
+        return next((closing for closing in self.closings if closing.seq > entry), None)
+
+    @property
+    def open_offer(self) -> Record[custody_payloads.SetOffered] | None:
+        """Its latest offer, unless that has been closed."""
+        if self.offers and not self.closing_after(self.offers[-1].seq):
+            return self.offers[-1]
+        return None
+
+    @property
+    def under_embargo(self) -> bool:
+        """True, in its custodian's ledger, from an offer with an embargo until every entry has been scored."""
+        if self.open_offer and self.open_offer.data.terms.embargo:
+            return True
+        return bool(self.closings) and any(look.status == "embargoed" for look in self.looks)
 
     def correct(self, correction: Record[payloads.SetCorrected]) -> None:
         """Make the set what ``correction`` says. Its name here stays, which for a custodian's set is not theirs."""
@@ -390,6 +413,8 @@ class Look(Record[payloads.LookBegun]):
     rescores: "Look | None" = None
     """The look whose calls it scores again, if it is a rescoring."""
     rescorings: list["Look"] = field(default_factory=list)
+    under_embargo: bool = False
+    """True if it was entered under an embargo, whether or not that has ended."""
 
     @cached_property
     def set_then(self) -> SampleSet:
@@ -400,6 +425,13 @@ class Look(Record[payloads.LookBegun]):
     def request(self) -> "Request | None":
         """The author's request that it was taken for, in a custodian's ledger."""
         return self.lineup.plan.request
+
+    @property
+    def closing(self) -> Record[custody_payloads.OfferClosed] | None:
+        """The entry that ended its embargo, in a custodian's ledger. It may come before a waiting request is run."""
+        if self.under_embargo and self.request:
+            return self.set.closing_after(self.request.seq)
+        return None
 
     def _in_brief(self) -> str:
         return f"{self.id} by {self.lineup.name}: {self.status}"
@@ -535,6 +567,8 @@ class Look(Record[payloads.LookBegun]):
         commit = self.commit
         if commit is None or not self.lineup.plan.data.scorer or not self.set.was_sealed:
             return False
+        if self.under_embargo:  # its scorer does not run until the offer is closed
+            return bool(self.steps_of(payloads.LookEmbargoed)) and self.status == "failed"
         failures = [step.data.reason for step in self.steps_of(payloads.LookFailed) if step.seq > commit.seq]
         return self.status == "unfinished" or any(reason != payloads.DOUBTFUL_CALLS for reason in failures)
 
@@ -549,12 +583,14 @@ class Look(Record[payloads.LookBegun]):
         return [self, *self.resumptions]
 
     @property
-    def status(self) -> Literal["scored", "failed", "unfinished"]:
+    def status(self) -> Literal["scored", "failed", "embargoed", "unfinished"]:
         """How its latest attempt stands."""
         if self.result:
             return "scored"
         if len(self.steps_of(payloads.LookFailed)) == len(self.attempts):
             return "failed"
+        if self.steps_of(payloads.LookEmbargoed):
+            return "embargoed"
         return "unfinished"
 
 
@@ -606,14 +642,22 @@ class Request(Record[custody_payloads.RequestReceived]):
     plan: PlanVersion | None = None
     freezes: list[Freeze] = field(default_factory=list)
     look: Look | None = None
+    interim: Record[custody_payloads.RequestAnswered] | None = None
+    """The answer with no figure that it got under an embargo."""
     answer: Record[custody_payloads.RequestAnswered] | None = None
 
     @property
     def status(self) -> str:
-        """One of ``waiting``, ``scored``, ``refused`` and ``failed``."""
-        if self.answer:
-            return outcome_of(self.answer.data)
+        """One of ``waiting``, ``embargoed``, ``scored``, ``refused`` and ``failed``."""
+        latest = self.answer or self.interim
+        if latest:
+            return outcome_of(latest.data)
         return "waiting"
+
+    @property
+    def answers(self) -> list[Record[custody_payloads.RequestAnswered]]:
+        """Its ``interim`` and its ``answer``, as far as it has them."""
+        return [each for each in (self.interim, self.answer) if each]
 
     def qualified(self, name: str) -> str:
         """Return the custodian's name for its plan or one of its freezes, such as ``north/1/v1``."""
@@ -667,6 +711,8 @@ class Event:
     """The total budget of the set that it was a look at."""
     others: Sequence[str] = ()
     """The identities of a look's other freezes, where it ran several."""
+    embargoed: bool = False
+    """True for a look whose calls wait to be scored. It has disclosed nothing, but it is spent."""
 
 
 @dataclass(eq=False, repr=False)
@@ -698,13 +744,16 @@ class Submission(Record[custody_payloads.RequestSubmitted]):
     lineup: Lineup
     rescores: Look | None = None
     """The look whose calls it asks to have scored again, if it is for a rescoring."""
+    interim: Receipt | None = None
+    """The receipt with no figure that it got under an embargo."""
     receipt: Receipt | None = None
     look: Look | None = None
     """The look that the receipt tells of, if the custodian began one."""
 
     @property
     def status(self) -> str:
-        """One of ``no receipt``, ``scored``, ``refused`` and ``failed``."""
-        if self.receipt:
-            return outcome_of(self.receipt.answer)
+        """One of ``no receipt``, ``embargoed``, ``scored``, ``refused`` and ``failed``."""
+        latest = self.receipt or self.interim
+        if latest:
+            return outcome_of(latest.answer)
         return "no receipt"

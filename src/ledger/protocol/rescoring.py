@@ -25,6 +25,7 @@ def may_rescore(study: Study, look: Look, lineup: Lineup, reason: str | None) ->
     """Refuse to score the calls of ``look`` again as ``lineup``, unless every one of its models has given calls."""
     samples = look.set
     plan = lineup.plan
+    rules.no_embargo(samples, "no calls are scored again")
     if look.rescores or not look.has_calls:
         raise RefusedError(RULE, f"look {look.id} has no calls to score again: it is {look.status}.", code="no-calls")
     if not (reason or "").strip():
@@ -76,6 +77,7 @@ def may_correct(study: Study, samples: SampleSet, reason: str | None) -> None:
     samples.require_held_here()
     if not samples.was_sealed:
         raise InputError(f"{samples.name!r} is an open set. Add it again with `ledger data add`, under a new name.")
+    rules.no_embargo(samples, "it cannot be corrected")
     rules.not_running(samples, any(look.status == "unfinished" for look in samples.looks))
     begun = [each.id for each in study.requests if each.set is samples and each.look and not each.answer]
     if begun:

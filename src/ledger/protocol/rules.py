@@ -21,10 +21,11 @@
 13. Store counts, round once.
 14. A custodian accepts only added authors' requests, within an offer, and returns only figures or a fixed code.
 15. A look's calls can be scored again, and a set's targets corrected. After a result, what follows is post hoc.
+16. A challenge's entries are scored alike. Under an embargo, nothing is disclosed until the offer is closed.
 
-Other modules read the files and run the processes, and pass what they find to the checks here. Six rules are applied
+Other modules read the files and run the processes, and pass what they find to the checks here. Seven rules are applied
 elsewhere: the summaries of rule 8 and the counts of rule 13 in ``scoring``, rule 10 in ``guard``, rule 11 in
-``standings``, rule 14 in ``custody_rules``, and rule 15 in ``rescoring``.
+``standings``, rule 14 in ``custody_rules``, rule 15 in ``rescoring``, and most of rule 16 in ``challenges``.
 """
 
 from collections.abc import Iterator, Sequence
@@ -175,6 +176,8 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
         return
     plan = lineup.plan
     plan_covers(plan, samples)
+    if not plan.request:
+        no_embargo(samples, "only authors' entries look at it")
     if plan.terms.models and not lineup.is_planned:
         raise RefusedError(
             2,
@@ -194,7 +197,14 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
                 f"{_how_to_rescore(samples, freeze)}",
                 code="model-has-looked",
             )
-    if sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
+    offered = offered_looks(samples)
+    if offered and len(scored) >= offered:
+        raise RefusedError(
+            4,
+            f"the offer of {samples.name!r} allows each author {count(offered, 'look')}, and none is left.",
+            code="offered-looks-used",
+        )
+    if not offered and sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
         raise RefusedError(
             4,
             f"the plan {plan.name!r} allows {count(plan.terms.looks, 'look')} at {samples.name!r}, and none is left. "
@@ -209,6 +219,13 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
             f"the samples of {samples.name!r} have used their budget of {count(limit, 'look')}. Seal new samples.",
             code="set-budget-used",
         )
+
+
+def offered_looks(samples: SampleSet) -> int | None:
+    """Return the looks that a site's offer allows this author, if it says. They take the place of a plan's."""
+    if samples.custodian and samples.offer_terms:
+        return samples.offer_terms.looks
+    return None
 
 
 def _where_the_result_is(samples: SampleSet, freeze: Freeze | None = None) -> str:
@@ -290,8 +307,15 @@ def candidates(study: Study, samples: SampleSet) -> Iterator[Lineup]:
 def looks_left(study: Study, plan: PlanVersion) -> int:
     """Return how many more looks a plan allows, at the sealed set where it has used fewest."""
     covered = [samples for samples in study.all_sets if samples.sealed and plan.covers(samples)]
-    used = [sum(event.plan == plan.name for event in scored_looks(study.history(samples))) for samples in covered]
-    return max(plan.terms.looks - min(used, default=0), 0)
+    left = []
+    for samples in covered:
+        scored = scored_looks(study.history(samples))
+        offered = offered_looks(samples)
+        if offered:
+            left.append(offered - len(scored))
+        else:
+            left.append(plan.terms.looks - sum(event.plan == plan.name for event in scored))
+    return max(max(left, default=plan.terms.looks), 0)
 
 
 def budget(study: Study, samples: SampleSet) -> int | None:
@@ -309,8 +333,8 @@ def once_key(look: Look) -> str | None:
 
 
 def scored_looks(history: Sequence[Event]) -> list[Event]:
-    """Return the events that are looks at sealed samples and gave a score."""
-    return [event for event in history if event.sealed and event.disclosed_after is not None]
+    """Return the events that are looks at sealed samples and gave a score, or will when an embargo ends."""
+    return [event for event in history if event.sealed and (event.disclosed_after is not None or event.embargoed)]
 
 
 # Rules 5 to 8: how a look is taken, and what it discloses
@@ -383,9 +407,29 @@ def unfinished(look: Look) -> Look:
     return look
 
 
+def may_end(look: Look) -> Look:
+    """Return ``look``, or refuse to give it a result or a failure: it has ended, or its embargo has not."""
+    if look.status != "embargoed":
+        return unfinished(look)
+    if not look.closing:
+        no_embargo(look.set, "no entry is scored")
+    return look
+
+
+def no_embargo(samples: SampleSet, consequence: str) -> None:
+    """Refuse a step that could disclose something of a set, or change it, while its entries wait (rule 16)."""
+    if samples.under_embargo:
+        raise RefusedError(
+            16,
+            f"{samples.name!r} is under an embargo, so {consequence} until `ledger close {samples.name}` has ended.",
+            code="under-embargo",
+        )
+
+
 def may_read_log(look: Look) -> None:
     """Refuse to show what a model printed at a sealed set, unless the look failed."""
     look.set.require_held_here()
+    no_embargo(look.set, "no log is read")
     if look.set.sealed and look.status != "failed":
         raise RefusedError(
             8,
@@ -417,6 +461,7 @@ def may_release(samples: SampleSet) -> None:
         raise InputError(
             f"the set {samples.name!r} is {samples.state}, so there is nothing to release.", code="set-not-sealed"
         )
+    no_embargo(samples, "it cannot be released")
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
 
 

@@ -3,6 +3,7 @@
 Everything turns on when a result from the same samples was first disclosed, in this ledger or any other. A look at a
 sealed set that comes before that is confirmatory. A later look is pre-specified if its plan, models and set were all
 fixed by then, and adaptive if one of them came afterwards. Scoring stored calls again is post hoc at best.
+The entries of one embargo are all fixed before any is scored, so they share one standing.
 """
 
 import re
@@ -71,11 +72,42 @@ def first_disclosure(study: Study, of: Look | Analysis) -> int | None:
     else:
         history = study.history(of.set)
         end = of.disclosed_at or study.entries[-1].seq
+        if of.under_embargo:
+            own.update(_of_the_same_embargo(study, of))
+        if of.closing:
+            end = of.closing.seq
         if not any(resumed.data.accepted or resumed.data.scorer for resumed in of.resumptions):
             # Resuming runs the same model again, so nothing that was read in the look's own log can have shaped it.
             own.update(step.hash for step in of.steps)
     moments = [event.disclosed_after for event in history if event.key not in own]
     return min((moment for moment in moments if moment is not None and moment <= end), default=None)
+
+
+def _of_the_same_embargo(study: Study, look: Look) -> list[str]:
+    """An author's other requests under an embargo, which count as results in their ledger although they gave none.
+
+    The custodian's ledger needs no such list, since every result of an embargo follows its closing.
+    """
+    sent = [each for each in study.submissions if each.site.set is look.set and not each.rescores]
+    return [each.hash for each in sent if each.site.offer.data.terms.embargo]
+
+
+def others_came_first(study: Study, look: Look) -> bool:
+    """True if another author had a result from a look's set before its request, and its own author had none.
+
+    That makes it adaptive, since the ledger cannot tell whether its author heard of that result.
+    """
+    if look.receipt:
+        return bool(look.receipt.answer.others_first)
+    request = look.request
+    if request is None or look.rescores:
+        return False
+    authors = {
+        each.request.author
+        for each in look.set.looks
+        if each.request and each.result and each.result.seq < _fixed_at(look)
+    }
+    return bool(authors) and request.author not in authors
 
 
 def _by_receipt(look: Look) -> Standing:
@@ -110,6 +142,8 @@ def _was_stated_as_used(study: Study, look: Look) -> bool:
 
 def _fixed_at(look: Look) -> int:
     """The place of the last entry that fixed a look. A set made after a result could be picked to suit it, too."""
+    if look.closing:  # so that no entry gains by coming early
+        return look.closing.seq
     if look.request:  # its header binds its plan and freezes, which are entered only when its turn comes
         return look.request.seq
     return max(each.seq for each in (look.lineup.plan, look.set, *look.lineup.freezes))
@@ -148,6 +182,8 @@ def in_words(study: Study, of: Look | Analysis) -> str:
     words: str = standing(study, of)
     if isinstance(of, Analysis):
         return words
+    if words == "adaptive" and others_came_first(study, of):
+        words += ", since another author had a result first"
     found = place(study, of)
     if found:
         words += f", {found.k} of {found.n}"

@@ -175,6 +175,9 @@ class Study:
         of_that_site = [each for each, site in latest.items() if name and site.name.casefold() == name.casefold()]
         if of_that_site:
             return latest[_choose(of_that_site, None, "set", "")]
+        called = [each for each in self.held_sets if name and each.is_called(name)]
+        if len(called) == 1:
+            return latest[called[0]]
         return latest[_choose(self.held_sets, name, "site", "Add one with `ledger site add`.")]
 
     def unfrozen(self, plan: PlanVersion) -> list[str]:
@@ -257,7 +260,7 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
         if look.rescores is None:
             scored = look.first_result or look
             event = look_event(look.hash, scored.disclosed_at, look.lineup, holder)
-            events.append(replace(event, sealed=scored.sealed, whole=whole))
+            events.append(replace(event, sealed=scored.sealed, whole=whole, embargoed=look.status == "embargoed"))
         elif look.result:
             events.append(Event("rescoring", look.hash, look.disclosed_at))
         reads = [step for step in look.steps_of(payloads.LogRead) if step.data.discloses]

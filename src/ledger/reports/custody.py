@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ledger._util.blocks import Block, Chart, Facts, Heading, Line, Span, Table, Text, code, quiet, tag
 from ledger._util.text import capitalised, when
 from ledger.findings.results import LookResult
-from ledger.findings.summaries import author_summary
+from ledger.findings.summaries import author_summary, budgets_in_words
 from ledger.log.checkpoints import verifier_of
 from ledger.protocol.custody_payloads import answer_in_words
 from ledger.protocol.records import Author, Request, Submission
@@ -61,6 +61,8 @@ def _submission_row(submission: Submission) -> list[Line]:
         outcome = [answer_in_words(submission.receipt.answer)]
     if submission.look:
         outcome.append(f", as {submission.look.id}")
+    if submission.receipt:
+        outcome.append(quiet(f" (receipt {submission.receipt.excerpt.entries[-1].read().hash[:12]})"))
     made = quiet(when(submission.time))
     return [submission.id, made, submission.site.set.name, submission.lineup.name, outcome]
 
@@ -124,9 +126,9 @@ def _author(study: Study, author: Author) -> list[Line]:
     statuses = [request.status for request in study.requests if request.author is author]
     return [
         f"{author.name} (removed)" if author.removed else author.name,
-        f"{used['looks_used']:,} of {author.data.looks:,}",
+        budgets_in_words(used, "looks"),
         *(f"{statuses.count(status):,}" for status in ("refused", "failed", "waiting")),
-        f"{used['failures_used']:,} of {author.data.failures:,}",
+        budgets_in_words(used, "failures"),
     ]
 
 

@@ -14,7 +14,9 @@ _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".we
 _TONES = {
     **dict.fromkeys(["confirmatory", "supported", "verified"], "good"),
     **dict.fromkeys(["pre-specified", "planned", "dated"], "fair"),
-    **dict.fromkeys(["post hoc", "adaptive", "mixed", "corrected", "unfinished", "no receipt", "waiting"], "caution"),
+    **dict.fromkeys(
+        ["post hoc", "adaptive", "mixed", "corrected", "unfinished", "no receipt", "waiting", "embargoed"], "caution"
+    ),
     **dict.fromkeys(["not supported", "failed", "withdrawn"], "bad"),
 }
 """The CSS class that colours a tag, by the tag's meaning."""

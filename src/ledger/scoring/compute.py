@@ -149,6 +149,20 @@ def compute_results(
     }
 
 
+def estimates_of(
+    task: Task, scoring: ScoringSettings, truth: Truth, seeds: Sequence[Run], metric: Metric
+) -> ModelEstimates:
+    """Return one ``metric`` of one model on the whole set, as ``compute_results`` would estimate it."""
+    found = []
+    for run in seeds:
+        outcomes = task.outcomes(truth.targets, run.calls, scoring)
+        if metric.spec.estimate:
+            found.append({metric: metric.spec.estimate(outcomes, *metric.arguments)})
+        else:
+            found.append({metric: _of_scorer(run, np.arange(len(truth.targets)), outcomes)[metric]})
+    return ModelEstimates(found, intervals.Units(truth.groups), lambda each: True)
+
+
 def by_group(task: Task, scoring: ScoringSettings, truth: Truth, calls: Calls) -> tuple[Truth, Calls]:
     """Make each group one sample, with its one target and the average of its calls, for ``unit: group``.
 

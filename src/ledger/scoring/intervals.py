@@ -178,7 +178,7 @@ def value_of(estimator: Estimator, weights: Array) -> Array:
         return np.asarray(total(weights, hits) / total(weights, among))
 
 
-def bootstrap(statistics: Mapping[Metric, Statistic], units: Units) -> dict[Metric, Array]:
+def bootstrap(statistics: Mapping[Metric, Statistic], units: Units, most: int = MOST_DRAWS) -> dict[Metric, Array]:
     """Return each statistic's figure in the same resamplings of ``units``. One that is quick may get more of them."""
     of_bundles = {}
     of_samples = {}
@@ -189,10 +189,10 @@ def bootstrap(statistics: Mapping[Metric, Statistic], units: Units) -> dict[Metr
             of_samples[metric] = statistic
     found: dict[Metric, Array] = {}
     if of_bundles:
-        found |= _in_each_draw(of_bundles, units.draws_of_bundles(MOST_DRAWS))
+        found |= _in_each_draw(of_bundles, units.draws_of_bundles(most))
     if of_samples:
         width = max(statistic.width for statistic in of_samples.values())
-        how_many = min(max(round(_WEIGHTS_IN_ALL * units.share) // (units.n * width), FEWEST_DRAWS), MOST_DRAWS)
+        how_many = min(max(round(_WEIGHTS_IN_ALL * units.share) // (units.n * width), FEWEST_DRAWS), most)
         found |= _in_each_draw(of_samples, units.draws(how_many))
     return found
 

@@ -84,6 +84,16 @@ class ModelEstimates:
             found[metric] = self._by_draws(other, metric, ours[metric][:shared], theirs[metric][:shared])
         return {str(metric): figure for metric, figure in found.items() if figure}
 
+    def drawn(self, metric: Metric, how_many: int) -> Array:
+        """Return a metric in at most so many bootstrap resamplings, which are the same for every model.
+
+        There are none if the metric has no interval.
+        """
+        too_few_groups = self._units.shared and self._units.count < FEWEST_GROUPS
+        if too_few_groups or self.figures[str(metric)].reason:
+            return np.empty(0)
+        return intervals.bootstrap({metric: self._statistic(metric)}, self._units.without_jackknife(), how_many)[metric]
+
     def _has(self, metric: Metric) -> bool:
         return self.figures.get(str(metric), StoredFigure()).value is not None
 

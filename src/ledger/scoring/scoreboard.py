@@ -186,7 +186,7 @@ class Scoreboard:
         for sign, result, other in ((1, ours, found.against), (-1, theirs, found.model)):
             stored = result.data.against.get(other or "", {}).get(str(metric))
             if stored:
-                return _difference(metric, stored, sign, ours, theirs)
+                return difference_of(metric, stored, sign, ours, theirs)
         return Undefined(f"the look did not compare the {metric} of {found.model} and {found.against}")
 
     def differences(self, whose: Whose) -> list[Difference]:
@@ -222,7 +222,7 @@ def subgroup_named(name: str, names: list[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _difference(metric: Metric, stored: StoredFigure, sign: int, ours: Result, theirs: Result) -> Difference:
+def difference_of(metric: Metric, stored: StoredFigure, sign: int, ours: Result, theirs: Result) -> Difference:
     """Read a ``stored`` difference, with ``sign`` -1 if it is the other way round. Counts give it exactly."""
     value = sign * Exact(stored.value or 0)
     first = ours.stored(metric)

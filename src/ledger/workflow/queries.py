@@ -7,6 +7,7 @@ from pathlib import Path
 from ledger._util.text import some
 from ledger.errors import InputError, UsageError
 from ledger.findings import references
+from ledger.findings.leaderboards import EntryComparison
 from ledger.findings.proofreading import Finding, proofread
 from ledger.findings.results import LookResult
 from ledger.log.entries import Entry
@@ -17,6 +18,7 @@ from ledger.protocol.study import Study
 from ledger.scoring import presenter
 from ledger.scoring.pairing import Comparison
 from ledger.scoring.tasks.classification.score import Score
+from ledger.workflow import leaderboards
 from ledger.workflow.project import Project
 
 
@@ -39,7 +41,7 @@ def result_of(project: Project, look: str | None = None) -> LookResult:
     raise InputError("no look has a score yet. Take one with `ledger look`.")
 
 
-def compare(project: Project, first: str, second: str) -> Comparison:
+def compare(project: Project, first: str, second: str) -> Comparison | EntryComparison:
     """Compare two scored looks at one set, sample by sample.
 
     Args:
@@ -48,7 +50,8 @@ def compare(project: Project, first: str, second: str) -> Comparison:
         second: The other. Their order does not matter.
 
     Returns:
-        What the later look gained and lost against the earlier, with the sign test.
+        What the later look gained and lost against the earlier, with the sign test. At a custodian, authors' looks are
+        compared in the metric of the set's offer, as ``first`` minus ``second``.
 
     Raises:
         InputError: If a look is unknown or has no score, or they are at different sets.
@@ -64,6 +67,12 @@ def compare(project: Project, first: str, second: str) -> Comparison:
     earlier, later = sorted(looks, key=lambda look: (look.result or look).seq)
     if earlier.set is not later.set:
         raise InputError(f"{earlier.id} and {later.id} are not looks at one set, so their calls cannot be paired.")
+    if earlier.request or later.request:
+        return leaderboards.compare_entries(project, study, *looks)
+    if earlier.receipt:
+        raise InputError(
+            f"the calls of these looks are with their custodian, who alone can pair them.{_how_to_pair(earlier, later)}"
+        )
     if earlier.rescores or later.rescores or earlier.corrections != later.corrections:
         raise InputError(
             f"a rescoring, or a look at other targets, is not compared call by call.{_how_to_pair(earlier, later)}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ledger._util.blocks import Table, Text, as_html
-from ledger._util.text import some
+from ledger._util.text import count, some
 from ledger._util.types import Json
 from ledger.findings import summaries
 from ledger.findings.results import LookResult
@@ -21,6 +21,7 @@ from ledger.workflow.project import Project
 
 _FREEZE = "ledger freeze MODEL"
 _REPORT = "ledger report -o CLAIMS.md"
+_FINAL_REFUSALS = ("closed", "budget", "failures", "author")
 
 _Step = tuple[str, str]
 """A command, and why it is next."""
@@ -162,6 +163,14 @@ def _for_an_author(study: Study) -> _Step | None:
                 "ledger receive RECEIPT",
                 f"Send the request {submission.id} to {submission.site.name}, and wait for its receipt.",
             )
+        if submission.interim and not submission.receipt:
+            command = "ledger receive RECEIPT"
+            if submission.site.data.address:
+                command = f"ledger submit {shlex.quote(submission.site.set.name)} {submission.lineup.option}"
+            return (
+                command,
+                f"{submission.id} is entered. This gives its result once the custodian has closed the offer.",
+            )
         if any(event.key == submission.hash for event in submission.site.set.awaited):
             return (
                 "ledger receive RECEIPT",
@@ -172,13 +181,21 @@ def _for_an_author(study: Study) -> _Step | None:
         return None
     if not any(look.result for samples in study.held_sets for look in samples.looks):
         return _FREEZE, "No freeze is bound to the latest text of a plan that covers a site's set."
+    for samples in study.held_sets:
+        left = (rules.offered_looks(samples) or 0) - len(rules.scored_looks(study.history(samples)))
+        if left > 0 and not _has_closed(samples):
+            return _FREEZE, f"The offer of {samples.name} leaves you {count(left, 'look')}, each for another model."
     return _REPORT, "Every request has its receipt."
 
 
 def _for_a_custodian(study: Study) -> _Step | None:
     """A custodian's next step. None for any other ledger, and while a look of its own can be taken."""
     for request in study.requests:
-        if request.answer:
+        if request.interim and not (request.answer or request.set.open_offer):
+            return shlex.join(
+                ["ledger", "close", request.set.name]
+            ), "The closing was cut off, and has entries to score."
+        if request.answers:
             continue
         accept = shlex.join(["ledger", "accept", request.id, "-o", "receipt.zip"])
         if request.data.own_scorer:
@@ -188,12 +205,18 @@ def _for_a_custodian(study: Study) -> _Step | None:
     is_a_custodian = sealed and (study.authors or study.offers)
     if not is_a_custodian or any(_able_to_look(study, samples) for samples in sealed):
         return None
-    offered = {offer.data.set for offer in study.offers}
-    if not any(samples.hash in offered for samples in sealed):
+    offered = [samples for samples in sealed if samples.offers]
+    if offered and not any(samples.open_offer for samples in offered):
+        return shlex.join(["ledger", "leaderboard", offered[-1].name]), "Every offer is closed."
+    if not offered:
         return shlex.join(["ledger", "offer", sealed[-1].name, "-o", "offer.zip"]), "Write the terms for your authors."
     if all(author.removed for author in study.authors.values()):
         return "ledger author add NAME KEY", "Add each author, with what `ledger key` prints in their project."
-    return "ledger accept REQUEST -o receipt.zip", "Send the offer to your authors, and accept each request that comes."
+    why = "Send the offer to your authors, and accept each request that comes."
+    for samples in offered:
+        if samples.under_embargo:
+            why += f" When all have come, `ledger close {samples.name}` scores its entries."
+    return "ledger accept REQUEST -o receipt.zip", why
 
 
 def _to_plan_or_freeze(
@@ -237,17 +260,27 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
     return command, "This freeze can have its one look."
 
 
+def _has_closed(samples: SampleSet) -> bool:
+    closes = samples.offer_terms.closes if samples.offer_terms else None
+    return closes is not None and now() > closes
+
+
 def _to_submit(study: Study, samples: SampleSet) -> _Step | None:
-    if samples.awaited:
+    if samples.awaited or _has_closed(samples):
         return None
     able = _able_to_look(study, samples)
     if not able:
         return None
     lineup = able[0]
     option = "--freeze NAME" if len(able) > 1 else lineup.option
-    command = f"ledger submit {shlex.quote(samples.name)} {option} -o request.zip"
+    command = f"ledger submit {shlex.quote(samples.name)} {option}"
+    if not study.site(samples.name).data.address:
+        command += " -o request.zip"
     tried = [earlier for earlier in study.submissions if earlier.site.set is samples and earlier.lineup == lineup]
     if tried and tried[-1].receipt:
         answer = answer_in_words(tried[-1].receipt.answer)
+        refusal = tried[-1].receipt.answer.refusal
+        if refusal and refusal.code in _FINAL_REFUSALS and tried[-1].site is study.site(samples.name):
+            return _REPORT, f"Only the custodian can allow another request. {tried[-1].id}: {answer}."
         return command, f"Mend the cause before you submit again. {tried[-1].id}: {answer}."
     return command, "Its models can be sent for their look."

@@ -24,7 +24,7 @@ _Answer = TypeVar("_Answer")
 _PATIENCE = 3 * wire.LONGEST_HOLD
 _PATIENCE_AFTER_UPLOAD = 900
 """The service decrypts and stores a request before it answers."""
-_MOST_JSON_BYTES = 4096
+_MOST_JSON_BYTES = 1 << 16
 _PENDING: dict[wire.Stage, str] = {
     "consent": "brings its own scorer, so it waits for the custodian's consent. Ask them for it",
     "delayed": "is queued, but the custodian's machine cannot run it at present. Tell them",
@@ -32,7 +32,7 @@ _PENDING: dict[wire.Stage, str] = {
 
 
 def add_service(project: Project, name: str, address: str) -> Recorded[Site]:
-    """Fetch the offer of a custodian's service, and record it as ``add_site`` does.
+    """Fetch the offers of a custodian's service, and record each as ``add_site`` does.
 
     Args:
         project: The author's project. The custodian must have added its key.
@@ -40,7 +40,7 @@ def add_service(project: Project, name: str, address: str) -> Recorded[Site]:
         address: Where ``ledger serve`` is, such as ``https://HOST:8750``.
 
     Returns:
-        The site, and remarks for the user.
+        The site with its latest offer, and remarks for the user.
 
     Raises:
         RefusedError: If the custodian has not added this author, or has removed them.
@@ -52,8 +52,14 @@ def add_service(project: Project, name: str, address: str) -> Recorded[Site]:
     service = _RemoteService(project, study, address)
     with project.keeper.exchange(project.path, study).spool() as folder:
         offer = folder / "offer.zip"
-        service.post(wire.OFFER, offer, exchange_files.MOST_OFFER_BYTES)
-        return author_sites.add_site(project, name, offer, address=service.address)
+        service.post(wire.OFFERS, offer, _MOST_JSON_BYTES)
+        added = []
+        for each in service.parsed(offer.read_bytes(), wire.OfferList).offers:
+            service.post(wire.OFFER.format(name=each), offer, exchange_files.MOST_OFFER_BYTES)
+            added.append(author_sites.add_site(project, name, offer, address=service.address))
+    if not added:
+        raise InputError("the service has no open offer. Ask its custodian.")
+    return Recorded(added[-1].record, list(dict.fromkeys(note for each in added for note in each.notes)))
 
 
 def check_access(project: Project, study: Study, site: Site) -> None:
@@ -62,7 +68,7 @@ def check_access(project: Project, study: Study, site: Site) -> None:
         _RemoteService.of(project, study, site).post(wire.HELLO, folder / "answer", _MOST_JSON_BYTES)
 
 
-def send(project: Project, submission: Submission) -> LookResult:
+def send(project: Project, submission: Submission) -> LookResult | None:
     """Upload a request to its site's service, unless that has it already. Then wait for the receipt, and record it.
 
     It may be called again after any interruption, and gives no second look.
@@ -72,7 +78,7 @@ def send(project: Project, submission: Submission) -> LookResult:
         submission: The ``record`` of what ``submit`` returned.
 
     Returns:
-        The scored look, as ``receive`` returns it.
+        The scored look, as ``receive`` returns it, or None under an embargo.
 
     Raises:
         RefusedError: If the custodian refuses the request.

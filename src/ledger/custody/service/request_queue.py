@@ -5,14 +5,20 @@ import threading
 import time
 import traceback
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ledger.custody import custodian_answers
+from ledger.custody import custodian_answers, custodian_closing
 from ledger.custody.service import wire
+from ledger.findings.leaderboards import leaderboard_of
 from ledger.keeper import Keeper
-from ledger.protocol.records import Request
+from ledger.protocol.records import Request, SampleSet
 from ledger.protocol.study import Study
+from ledger.reports import leaderboard_page
+from ledger.scoring.ranking import Uncertainty
 from ledger.workflow import publishing
+from ledger.workflow.leaderboards import with_uncertainty
 from ledger.workflow.project import Project
 
 log = logging.getLogger("ledger.service")
@@ -47,6 +53,8 @@ class RequestQueue:
         self._read: tuple[int, Study] | None = None
         self._reporting = threading.Lock()
         self._report: tuple[Study, str] | None = None
+        self._ranking = threading.Lock()
+        self._ranked: dict[str, tuple[list[str], list[Uncertainty | None]]] = {}
         self._admitting = threading.Semaphore(2)
         self._arrived = threading.Event()
         self._needing_consent: set[str] = set()
@@ -75,6 +83,20 @@ class RequestQueue:
                 self._report = (study, publishing.report(self.project(), "html"))
             return self._report[1]
 
+    def leaderboards(self, study: Study, sets: Sequence[SampleSet]) -> str:
+        """Return the page with the leaderboards of some ``sets``. One is resampled only when its entries change."""
+        boards = []
+        with self._ranking:
+            for samples in sets:
+                board = leaderboard_of(study, samples)
+                entries = [str(board.metric), *(f"{row.rank} {row.look.hash}" for row in board.rows)]
+                if self._ranked.get(samples.hash, ([], []))[0] != entries:
+                    rows = with_uncertainty(self.project(), board).rows
+                    self._ranked[samples.hash] = (entries, [row.uncertainty for row in rows])
+                known = zip(board.rows, self._ranked[samples.hash][1], strict=True)
+                boards.append(replace(board, rows=[replace(row, uncertainty=each) for row, each in known]))
+        return leaderboard_page.render(boards, is_served=True)
+
     def admit(self, file: Path) -> None:
         """Record an uploaded request, so that it outlives any kill. Raises as ``custodian_answers.admit`` does."""
         with self._admitting:
@@ -91,20 +113,44 @@ class RequestQueue:
         return "queued"
 
     def answer_next(self) -> None:
-        """Answer the oldest request that can be answered. If there is none, wait up to a second for one."""
+        """Answer the oldest request that can be answered, or else close an offer that is due, or else wait a second."""
         self._arrived.clear()
         try:
-            waiting = [each for each in self.study().requests if not each.answer and self.stage(each) != "consent"]
+            study = self.study()
         except Exception as error:
             log.error("The ledger cannot be read (%s). `ledger status` says why", error_for_log(error))
             time.sleep(30)
             return
-        due = [each for each in waiting if self._not_before.get(each.hash, 0) <= time.monotonic()]
+        waiting = [each for each in study.requests if not each.answers and self.stage(each) != "consent"]
+        due = [each for each in waiting if self._may_try(each.hash)]
+        ending = [each for each in study.sets if custodian_closing.is_due(study, each) and self._may_try(each.hash)]
         if due:
             self._answer(due[0])
             self.changes += 1
+        elif ending:
+            self._close(ending[0])
+            self.changes += 1
         else:
             self._arrived.wait(1)
+
+    def _may_try(self, key: str) -> bool:
+        return self._not_before.get(key, 0) <= time.monotonic()
+
+    def _try_later(self, key: str, what: str, error: Exception, by_hand: str) -> None:
+        self._faults[key] += 1
+        pause = min(2 ** self._faults[key], _LONGEST_PAUSE)
+        self._not_before[key] = time.monotonic() + pause
+        log.error(
+            "%s (%s), and is tried again in %d s. To see why, run: %s", what, error_for_log(error), pause, by_hand
+        )
+
+    def _close(self, samples: SampleSet) -> None:
+        try:
+            custodian_closing.close(self.project(), samples.name, python=self._python)
+        except Exception as error:
+            self._try_later(samples.hash, f"{samples.name} could not be closed", error, f"ledger close {samples.name}")
+        else:
+            log.info("%s is closed", samples.name)
 
     def _answer(self, request: Request) -> None:
         log.info("%s begins", request.id)
@@ -115,14 +161,9 @@ class RequestQueue:
             log.warning("%s brings its own scorer, and waits for your consent. Run: %s", request.id, by_hand)
             self._needing_consent.add(request.hash)
         except Exception as error:  # one request must not stop the others
-            self._faults[request.hash] += 1
-            pause = min(2 ** self._faults[request.hash], _LONGEST_PAUSE)
-            self._not_before[request.hash] = time.monotonic() + pause
-            message = "%s could not be run (%s), and is tried again in %d s. To see why, run: %s"
-            log.error(message, request.id, error_for_log(error), pause, by_hand)
+            self._try_later(request.hash, f"{request.id} could not be run", error, by_hand)
         else:
-            assert answered.answer
-            answer = answered.answer.data
+            answer = answered.answers[-1].data
             code = answer.refusal.code if answer.refusal else answer.failure
             if code:
                 log.info("%s %s (%s)", request.id, answered.status, code)

@@ -28,9 +28,9 @@ from ledger.custody.service import wire
 from ledger.custody.service.request_queue import RequestQueue, error_for_log, log
 from ledger.errors import RefusedError
 from ledger.log.entries import ledger_id
-from ledger.protocol.custody_payloads import RequestHeader
+from ledger.protocol.custody_payloads import RequestHeader, SetOffered
 from ledger.protocol.custody_rules import RULE
-from ledger.protocol.records import Author
+from ledger.protocol.records import Author, Record, SampleSet
 from ledger.protocol.study import Study
 
 _MOST_CALLERS = 10_000
@@ -144,15 +144,15 @@ class Routes:
 
     Args:
         queue: The custodian's requests.
-        offered: The hash of the set whose latest offer is given out.
+        only: The hash of the one set whose offer is given out, or None for every set that is offered.
         spool: A folder for files on their way in or out.
         rate: The most uploads that one author may begin in an hour.
         behind_proxy: True if a proxy says where each call is from.
     """
 
-    def __init__(self, queue: RequestQueue, offered: str, spool: Path, rate: int, behind_proxy: bool) -> None:
+    def __init__(self, queue: RequestQueue, only: str | None, spool: Path, rate: int, behind_proxy: bool) -> None:
         self._queue = queue
-        self._offered = offered
+        self._only = only
         self._spool = spool
         self._behind_proxy = behind_proxy
         self._authenticator = _Authenticator(queue.study().public_key)
@@ -164,17 +164,18 @@ class Routes:
         self._uploads = RateLimit(rate, 3600, f"This author has submitted too often: the limit is {rate} an hour.")
 
     def application(self, publish: bool) -> Starlette:
-        """Return the application. With ``publish``, it gives anyone the report at ``/``."""
+        """Return the application. With ``publish``, it gives anyone the leaderboards and the report."""
         handlers = {
             wire.CHALLENGE: self._challenge,
             wire.HELLO: self._hello,
+            wire.OFFERS: self._offers,
             wire.OFFER: self._offer,
             wire.UPLOAD: self._upload,
             wire.RECEIPT: self._receipt,
         }
         routes = [Route(path, self._explaining(handler), methods=["POST"]) for path, handler in handlers.items()]
-        front_page = self._report if publish else self._welcome
-        return Starlette(routes=[*routes, Route("/", self._explaining(front_page))])
+        pages = {"/": self._leaderboards, "/report": self._report} if publish else {"/": self._welcome}
+        return Starlette(routes=[*routes, *(Route(path, self._explaining(page)) for path, page in pages.items())])
 
     def _explaining(self, handler: Handler) -> Handler:
         """Turn a handler's errors into answers. Only the text of a refusal is shown to the caller."""
@@ -213,6 +214,14 @@ class Routes:
     async def _welcome(self, call: HttpRequest) -> Response:
         return PlainTextResponse("This is a look-ledger service. An author gives its address to `ledger site add`.\n")
 
+    async def _leaderboards(self, call: HttpRequest) -> Response:
+        self._strangers.use(self._address(call))
+        study = await run_in_threadpool(self._queue.study)
+        return HTMLResponse(await run_in_threadpool(self._queue.leaderboards, study, self._served(study)))
+
+    def _served(self, study: Study) -> list[SampleSet]:
+        return [samples for samples in study.sets if samples.offers and self._only in (None, samples.hash)]
+
     async def _report(self, call: HttpRequest) -> Response:
         self._strangers.use(self._address(call))
         try:
@@ -228,10 +237,21 @@ class Routes:
         _refuse_if_removed(author)
         return Response(status_code=204)
 
-    async def _offer(self, call: HttpRequest) -> Response:
-        study, author = await self._caller(call, wire.OFFER)
+    async def _offers(self, call: HttpRequest) -> Response:
+        study, author = await self._caller(call, wire.OFFERS)
         _refuse_if_removed(author)
-        latest = [each for each in study.offers if each.data.set == self._offered][-1]
+        return _as_json(wire.OfferList([each.hash for each in self._open_offers(study)]), 200)
+
+    def _open_offers(self, study: Study) -> list[Record[SetOffered]]:
+        offers = [samples.open_offer for samples in self._served(study) if samples.sealed]
+        return sorted(filter(None, offers), key=lambda offer: offer.seq)
+
+    async def _offer(self, call: HttpRequest) -> Response:
+        study, author = await self._caller(call, wire.OFFER.format(**call.path_params))
+        _refuse_if_removed(author)
+        latest = next((each for each in self._open_offers(study) if each.hash == call.path_params["name"]), None)
+        if latest is None:
+            raise HttpError(404, "The offer has just been replaced or closed. Run the command again.")
         file = self._spool / latest.hash
         if not file.exists():
             await run_in_threadpool(custodian_offers.write_offer, self._queue.project(), study, latest, file)
@@ -252,7 +272,7 @@ class Routes:
             was_uploading = author.name in self._uploading
             study = await run_in_threadpool(self._queue.study)
             request = study.request_with(header.entry.hash)
-            if request and request.answer:
+            if request and request.answers:
                 data = await run_in_threadpool(self._receipt_of, request.hash)
                 log.info("%s fetched the receipt of %s", author.name, request.id)
                 return Response(data, media_type="application/zip")
@@ -324,7 +344,7 @@ class Routes:
         self._uploads.check(author.name)
         if author.name in self._uploading:
             raise HttpError(429, "Another upload of this author's is under way.", 5)
-        if sum(each.author.name == author.name and not each.answer for each in study.requests) >= _MOST_WAITING:
+        if sum(each.author.name == author.name and not each.answers for each in study.requests) >= _MOST_WAITING:
             raise HttpError(429, f"This author has {_MOST_WAITING} requests waiting already.")
         if shutil.disk_usage(self._spool).free < _COPIES_ON_DISK * header.data.size:
             raise HttpError(507, "The custodian's disk has no room for the request. Tell the custodian.")

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from ledger import progress
 from ledger._util import network
-from ledger._util.text import some
 from ledger.custody.service.request_queue import RequestQueue, log
 from ledger.errors import InputError, UsageError
 from ledger.execution import sandbox
-from ledger.protocol.study import Study
+from ledger.workflow.leaderboards import offered_set
 from ledger.workflow.project import Project
 
 _MOST_CONNECTIONS = 500
@@ -58,13 +57,15 @@ def serve(
         raise InputError(f"there is no interpreter {python}. Give --python the path of one.")
     with project.writing() as transaction:
         study = transaction.study
-    offered = _offered(study, set_name)
+    only = offered_set(study, set_name).hash if set_name else None
+    if not study.offers:
+        raise InputError("there is no offer to serve. Make one with `ledger offer SET -o offer.zip`.")
     sandbox.choose(needed_by="A service")
 
     queue = RequestQueue(project, python)
     with _listening(host, port) as listener, project.keeper.exchange(project.path, study).spool() as spool:
         config = uvicorn.Config(
-            Routes(queue, offered, spool, rate, behind_proxy).application(publish),
+            Routes(queue, only, spool, rate, behind_proxy).application(publish),
             http="h11",
             ws="none",
             lifespan="off",
@@ -94,19 +95,6 @@ def serve(
             server.should_exit = True
             http_thread.join()
     log.info("Stopped. Any request that waits is answered at the next start")
-
-
-def _offered(study: Study, name: str | None) -> str:
-    """The hash of the set whose offer is served."""
-    hashes = {each.data.set for each in study.offers}
-    candidates = [study.set(name)] if name else study.sets
-    sets = [samples for samples in candidates if samples.hash in hashes]
-    sets = [each for each in sets if each.sealed] or sets[-1:]  # receipts are still owed after a release
-    if not sets:
-        raise InputError(f"there is no offer to serve. Make one with `ledger offer {name or 'SET'} -o offer.zip`.")
-    if len(sets) > 1:
-        raise UsageError(f"say which set's offer to serve: {some([each.name for each in sets], 12)}.")
-    return sets[0].hash
 
 
 def _check_certificate(certificate: Path | None, private_key: Path | None) -> None:

@@ -14,7 +14,9 @@ from ledger.log import checkpoints
 CHALLENGE = "/challenge"
 HELLO = "/hello"
 """Only asks whether the caller is an author who may send requests."""
-OFFER = "/offer"
+OFFERS = "/offers"
+"""Gives the ``OfferList``."""
+OFFER = "/offers/{name}"
 UPLOAD = "/requests/{name}"
 """Takes a request's file. ``name`` is the hash of its header."""
 RECEIPT = "/requests/{name}/receipt"
@@ -35,6 +37,12 @@ class Challenge(msgspec.Struct, frozen=True):
     def statement(self, path: str) -> str:
         """Return what an author signs to use ``path``. No entry, checkpoint or manifest begins as it does."""
         return f"look-ledger service access\n{self.key}\n{self.text}\n{path}\n"
+
+
+class OfferList(msgspec.Struct, frozen=True):
+    """The hash of the latest offer of each set that is served, oldest first."""
+
+    offers: list[Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]]
 
 
 class RequestProgress(msgspec.Struct, frozen=True):
