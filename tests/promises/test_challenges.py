@@ -46,7 +46,7 @@ def test_an_embargo_gives_no_figure_until_all_are_scored_with_one_standing(host)
         assert received.json() == {"status": "embargoed"}
         assert "result" not in [entry["kind"] for entry in entries_in(party.receipt)]
         assert not FIGURE.search(accepted.stdout)
-        assert party.json("status")["next"] == "ledger receive RECEIPT"
+        assert party.json("status")["submissions"][0]["status"] == "embargoed"
     assert "result" not in host.kinds()
     assert [(row["rank"], row["value"]) for row in host.json("leaderboard", "final")] == [(None, None)] * 2
     interim = shutil.copy(teams[0].receipt, host.root / "interim.zip")
@@ -198,6 +198,7 @@ def test_an_offer_closes_at_its_time(cli, tmp_path, monkeypatch):
     assert "closed at 2099-03-01 16:00" in host("accept", north.request, "-o", north.receipt, code=3).stderr
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(
     ("options", "code", "said"),
     [
@@ -282,7 +283,7 @@ def test_a_service_closes_an_offer_at_its_time(driver, tmp_path):
     north = team(host, "north")
     enter(host, north, "final")
     late = "import ledger.custody.custodian_closing as closing; closing.now = lambda: '2100-01-01T00:00:00Z'"
-    with Service(host, run_first=late) as service:
+    with Service(host, before=late) as service:
         until(lambda: "final is closed" in service.log)
     assert host.json("leaderboard", "final")[0]["value"] == auroc_of("north", 1)
 

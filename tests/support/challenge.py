@@ -14,7 +14,10 @@ def rows(seed, n=120):
     draw = random.Random(seed)
     return [
         {"patient": f"zq-{seed}-{at}", "ill": at % 2}
-        | {team: round(min(0.999, max(0.001, 0.35 + 0.3 * (at % 2) + draw.gauss(0, sd))), 4) for team, sd in NOISE.items()}
+        | {
+            team: round(min(0.999, max(0.001, 0.35 + 0.3 * (at % 2) + draw.gauss(0, sd))), 4)
+            for team, sd in NOISE.items()
+        }
         for at in range(n)
     ]
 

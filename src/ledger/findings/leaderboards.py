@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from ledger._util.blocks import Block, Line, Table, Text, as_html
+from ledger._util.blocks import Block, Table, Text, as_html
 from ledger._util.text import count, when
 from ledger._util.types import Json
 from ledger.errors import InputError
@@ -126,32 +126,37 @@ class Leaderboard:
             yield Table(("Author", "Entry", "Attempts", "Receipt"), rows)
             return
         measure = f"{presenter.heading_of(self.ranked[0].look.score, self.metric)} (95% interval)"
-        header = ("Rank", "Author", measure, "Range of ranks", "Cannot be told from", "Attempts", "Receipt")
-        yield Table(header, [self._cells(row) for row in self.rows], kind="grid")
+        header = ["Rank", "Author", measure]
+        rows = [self._cells(row) for row in self.rows]
+        if self.rows[0].uncertainty:
+            header += ["Range of ranks", "Cannot be told from"]
+            rows = [[*cells, *self._how_sure(place)] for place, cells in enumerate(rows)]
+        rows = [[*cells, *self._provenance(row)] for cells, row in zip(rows, self.rows, strict=True)]
+        yield Table([*header, "Attempts", "Receipt"], rows, kind="grid")
         yield Text(" ".join(self._notes()))
 
-    def _cells(self, row: Entrant) -> list[Line]:
+    def _cells(self, row: Entrant) -> list[str]:
         if row.rank is None:
-            return ["–", row.author, row.remark or "", "–", "–", *self._provenance(row)]
-        ranks = "–"
-        if row.ranks:
-            ranks = "–".join(dict.fromkeys(map(str, row.ranks)))
-        place = self.rows.index(row)
+            return ["–", row.author, row.remark or ""]
+        return [str(row.rank), row.author, str(presenter.shown(row.look.score, self.metric))]
+
+    def _how_sure(self, place: int) -> list[str]:
+        row = self.rows[place]
+        ranks = "–".join(dict.fromkeys(map(str, row.ranks or ())))
         alike = [self.rows[0].author] if row.tied_with_first else []
         if row.tied_with_previous and place > 1:
             alike.append(self.rows[place - 1].author)
-        figure = str(presenter.shown(row.look.score, self.metric))
-        return [str(row.rank), row.author, figure, ranks, ", ".join(alike) or "–", *self._provenance(row)]
+        return [ranks or "–", ", ".join(alike) or "–"]
 
     def _provenance(self, row: Entrant) -> list[str]:
         return [f"{row.attempts:,}", f"{row.request.id} {(row.receipt or '')[:_RECEIPT_DIGITS]}".strip()]
 
     def _notes(self) -> Iterator[str]:
-        yield "The range holds an entry's rank in 95% of resamplings of the set."
-        yield (
-            "Each entry is compared with the first and with the one above it, by a paired test at the 5% level, "
-            "which is not adjusted for their number."
-        )
+        if self.rows[0].uncertainty:
+            yield (
+                "The range holds an entry's rank in 95% of resamplings of the set. Each entry is compared with the "
+                "first and with the one above it, by a paired test at the 5% level, not adjusted for their number."
+            )
         looks = [row.look for row in self.ranked]
         if all(look.under_embargo for look in looks):
             yield f"All were scored at once, and are {standings.standing(self.study, looks[0])}."

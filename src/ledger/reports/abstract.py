@@ -311,7 +311,9 @@ def _figures(result: LookResult) -> Iterator[Block]:
 
 
 def _latest(history: SetHistory) -> list[LookResult]:
-    """The latest result, unless that is the main one."""
+    """The latest result, unless that is the main one, or the latest is merely another author's."""
+    if history.leaderboard:
+        return []
     return [result for result in history.scored[-1:] if result is not history.main_result]
 
 
@@ -425,6 +427,9 @@ def _use(history: SetHistory) -> _Pieces:
     if budget:
         rest += f" (limit: {count(budget, 'result')})"
     sentences = [f"{rest}."]
+    if history.leaderboard:
+        board = history.leaderboard
+        sentences.append(f"The result shown is the best in {board.measure} of {len(board.ranked):,} authors' entries.")
     if history.rescorings:
         sentences.append(f"Stored predictions were scored again {wording.times(history.rescorings)}.")
     if history.has_given_a_result and not history.awaited:

@@ -9,6 +9,7 @@ from ledger._util.text import count, ordinal, text_of
 from ledger._util.types import Json
 from ledger.findings import claims, references, summaries
 from ledger.findings.claims import Hypothesis, hypotheses_of, site_of
+from ledger.findings.leaderboards import Leaderboard, leaderboard_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of, reused_calls
 from ledger.findings.summaries import Timestamp, freeze_summary, plan_summary, set_summary
 from ledger.log.checkpoints import verifier_of
@@ -42,9 +43,23 @@ class SetHistory:
         """Those of ``results`` that have a score."""
         return [result for result in self.results if result.score]
 
+    @cached_property
+    def leaderboard(self) -> Leaderboard | None:
+        """The order of the authors in a challenge, once two of them are ranked."""
+        terms = self.samples.offer_terms
+        if not (self.samples.offers and terms and terms.ranking):
+            return None
+        board = leaderboard_of(self.study, self.samples)
+        return board if len(board.ranked) > 1 else None
+
     @property
     def main_result(self) -> LookResult | None:
-        """The result that a report leads with: the confirmatory one, or else the first. No later round can hide it."""
+        """The result that a report leads with: the confirmatory one, or else the first. No later round can hide it.
+
+        Among several authors it is that of the leaderboard's first, since their order of arrival means nothing.
+        """
+        if self.leaderboard:
+            return next(result for result in self.results if result.look is self.leaderboard.rows[0].look)
         return min(self.scored, key=lambda result: result.standing != "confirmatory", default=None)
 
     @property

@@ -47,6 +47,8 @@ def _one_set(content: Content, history: SetHistory) -> Iterator[Block]:
     if outside:
         yield Bullets(outside)
     yield Text(_exclusions(history.samples))
+    if history.leaderboard:
+        yield from history.leaderboard.blocks()
     in_detail = history.results if history.samples.was_sealed else history.scored[-1:]
     # A later plan or a correction may describe the cohort anew. Each different table is given once.
     first = next((result.score for result in in_detail if result.score), None)

@@ -10,7 +10,7 @@ from ledger.findings.results import LookResult
 from ledger.protocol.payloads import SetAdded
 from ledger.protocol.plans import Prediction
 from ledger.protocol.records import Look
-from ledger.protocol.standings import Standing
+from ledger.protocol.standings import Standing, others_came_first
 from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED, condition_in_words
 from ledger.reports.content import Content
 from ledger.reports.limits import listed
@@ -32,6 +32,10 @@ _ORDER: dict[Standing, str] = {
     "exploratory": "No plan for this test set was registered.",
 }
 _ORDER_IF_USED = "The plan and the {model} were registered before any recorded result, but the data were not new."
+_ORDER_AFTER_OTHERS = (
+    "Another author had a result from the test set before the {model} arrived. This author had none, but the ledger "
+    "cannot show that they had not heard of it."
+)
 _OVERLAP = {"groups": "checked by sample and by group", "samples": "checked by sample only", None: "not checked"}
 
 
@@ -66,6 +70,10 @@ def order(result: LookResult) -> str:
     sentence = _ORDER[result.standing]
     if result.standing in ("confirmatory", "pre-specified") and result.look.set.earlier_use == "used":
         sentence = _ORDER_IF_USED  # only a result from before format 3 can have both
+    elif result.standing == "adaptive" and others_came_first(result.study, result.look):
+        sentence = _ORDER_AFTER_OTHERS
+    elif result.standing == "confirmatory" and result.look.under_embargo:
+        sentence += " It was one of the entries of a challenge, which were all scored at once."
     return sentence.format(model="models" if len(result.models) > 1 else "model")
 
 

@@ -153,10 +153,17 @@ def _for_an_author(study: Study) -> _Step | None:
     step = _to_plan_or_freeze(study, study.held_sets, study.current_plans(), "external")
     if step:
         return step
-    for samples in study.held_sets:
+    for samples in sorted(study.held_sets, key=_is_embargoed):
         step = _to_submit(study, samples)
         if step:
             return step
+        left = (rules.offered_looks(samples) or 0) - len(rules.scored_looks(study.history(samples)))
+        if left > 0 and not (samples.awaited or _has_closed(samples)):
+            why = f"The offer of {samples.name} leaves you {count(left, 'look')}, each for another model."
+            for final in study.held_sets:
+                if _is_embargoed(final) and not (final.awaited or final.looks):
+                    why += f" When you have chosen one, enter it with `ledger submit {final.name} --freeze NAME`."
+            return _FREEZE, why
     for submission in study.submissions:
         if submission.rescores and not submission.receipt:
             return (
@@ -181,10 +188,6 @@ def _for_an_author(study: Study) -> _Step | None:
         return None
     if not any(look.result for samples in study.held_sets for look in samples.looks):
         return _FREEZE, "No freeze is bound to the latest text of a plan that covers a site's set."
-    for samples in study.held_sets:
-        left = (rules.offered_looks(samples) or 0) - len(rules.scored_looks(study.history(samples)))
-        if left > 0 and not _has_closed(samples):
-            return _FREEZE, f"The offer of {samples.name} leaves you {count(left, 'look')}, each for another model."
     return _REPORT, "Every request has its receipt."
 
 
@@ -258,6 +261,10 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
     if lineup.is_planned:
         return command, "Its models can have their one look."
     return command, "This freeze can have its one look."
+
+
+def _is_embargoed(samples: SampleSet) -> bool:
+    return samples.offer_terms is not None and samples.offer_terms.embargo
 
 
 def _has_closed(samples: SampleSet) -> bool:
