@@ -45,6 +45,18 @@ RESCORING = "a_rescoring_is_of_the_look_that_was_asked_for"
 NOT_NEGATIVE = "an_allowance_of_rescorings_is_not_negative_and_a_sealed_set_has_no_rehearsal"
 
 REFUSALS = {
+    "under-embargo": "nothing_is_disclosed_or_changed_under_an_embargo",
+    "offer-ends-an-embargo": "nothing_is_disclosed_or_changed_under_an_embargo",
+    "embargo-broken": "a_ledger_that_broke_an_embargo_does_not_verify",
+    "embargo-not-offered": "a_ledger_that_broke_an_embargo_does_not_verify",
+    "no-open-offer": "a_ledger_that_broke_an_embargo_does_not_verify",
+    "receipt-drops-an-entry": "a_custodian_cannot_drop_an_entry_that_it_acknowledged",
+    "offered-looks-used": "each_set_has_its_own_budget_and_a_look_is_of_one_model",
+    "entry-not-comparable": "entries_are_scored_alike",
+    "author_requests.py: scorer-not-offered": "entries_are_scored_alike",
+    "custodian_answers.py: scorer-not-offered": "the_custodian_runs_no_scorer_of_an_entrants",
+    "author_requests.py: offer-closed": "an_offer_closes_at_its_time",
+    "custody_rules.py: offer-closed": "a_request_after_the_closing_is_refused",
     "impossible-result": "numbers_and_terms_that_cannot_be_true_do_not_verify",
     "ledger-begun-twice": f"{FORGED}[begun again]",
     "analysis-ended-twice": f"{FORGED}[an analysis ended again]",
