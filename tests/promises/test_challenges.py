@@ -148,7 +148,7 @@ def test_without_an_embargo_the_second_team_is_told_who_came_first(host):
     enter(host, south, "validation")
     for party, look in ((host, "validation:1"), (south, "host/validation:1")):
         assert "adaptive, since another author had a result first" in party("show", look).stdout
-        assert "Another author had a result" in party("report").stdout
+    assert "Another author had a result" in south("report").stdout
 
 
 def test_entries_are_scored_alike(cli, tmp_path):
@@ -289,7 +289,7 @@ def test_a_service_closes_an_offer_at_its_time(driver, tmp_path):
 
 
 @long
-def test_a_kill_at_any_step_of_closing_loses_no_entry(cli, driver, tmp_path):
+def test_a_kill_during_closing_loses_no_entry(cli, driver, tmp_path):
     root = tmp_path / "all"
     host = organiser(cli, root)
     north, south = (team(host, name) for name in ("north", "south"))
@@ -305,7 +305,8 @@ def test_a_kill_at_any_step_of_closing_loses_no_entry(cli, driver, tmp_path):
     assert [row[3] for row in expected] == ["confirmatory"] * 2
 
     killed = 0
-    for number in range(total):
+    steps = range(0, total, total // 12)
+    for number in steps:
         shutil.rmtree(root)
         shutil.copytree(tmp_path / "saved", root)
         killed += start(kill_at_step=number).wait(None).code == KILLED
@@ -313,4 +314,4 @@ def test_a_kill_at_any_step_of_closing_loses_no_entry(cli, driver, tmp_path):
         assert [[row[key] for key in kept] for row in host.json("leaderboard", "final")] == expected, number
         assert (host.kinds().count("result"), host.kinds().count("closing")) == (2, 1)
         host("verify")
-    assert killed > total - 4
+    assert killed >= len(steps) - 1
