@@ -189,7 +189,7 @@ class Disclosure:
 
         cuts = self._choose(len(limits), divided, self.other_horizons if at_the_horizon else ())
         chosen = np.union1d(limits[cuts], given)
-        if not len(chosen):
+        if not len(chosen) or (len(limits) and not cuts):  # the threshold alone would make a poor picture
             return []
         numbers = np.searchsorted(chosen, values, "left")
         return [np.flatnonzero(numbers == at) for at in np.unique(numbers)]
