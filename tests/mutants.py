@@ -57,6 +57,8 @@ REFUSALS = {
     "custodian_answers.py: scorer-not-offered": "the_custodian_runs_no_scorer_of_an_entrants",
     "author_requests.py: offer-closed": "an_offer_closes_at_its_time",
     "custody_rules.py: offer-closed": "a_request_after_the_closing_is_refused",
+    "cannot-hide": "a_sandbox_that_shows_the_keeper_is_refused",
+    "cannot-confine": "without_bubblewrap_nothing_is_confined",
     "impossible-result": "numbers_and_terms_that_cannot_be_true_do_not_verify",
     "ledger-begun-twice": f"{FORGED}[begun again]",
     "analysis-ended-twice": f"{FORGED}[an analysis ended again]",

@@ -2,6 +2,7 @@ from .custody.author_requests import submit as submit
 from .custody.author_requests import submit_rescoring as submit_rescoring
 from .custody.author_sites import add_site as add_site
 from .custody.author_sites import receive as receive
+from .custody.confining import confine as confine
 from .custody.custodian_answers import accept as accept
 from .custody.custodian_closing import close as close
 from .custody.custodian_offers import add_author as add_author

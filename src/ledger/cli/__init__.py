@@ -15,7 +15,7 @@ SECTIONS = {
     "Writing up": ["report", "claim", "note", "check", "export"],
     "Verifying": ["verify", "checkpoint", "timestamp"],
     "Testing on someone else's data": ["key", "site", "submit", "receive"],
-    "Holding a test set for others": ["author", "offer", "accept", "serve", "close", "leaderboard"],
+    "Holding a test set for others": ["author", "offer", "accept", "serve", "close", "leaderboard", "confine"],
     "Backups and recovery": ["keeper", "recover"],
 }
 """Every command, under its heading in ``ledger --help`` and in the manual."""

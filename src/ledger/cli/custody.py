@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import ledger
 from ledger._util.text import count, some, when
@@ -534,6 +534,27 @@ def serve(
         python=python,
         ready=ready,
     )
+
+
+@app.command()
+def confine(
+    folder: Annotated[Path, Argument(help="Where the command works. Its name is the author's.")],
+    command: Annotated[list[str], Argument(help="After --. It starts in that folder.")],
+    looks: Annotated[int | None, Option(help="How many looks it may have in all: 1, or those of your offer.")] = None,
+    name: Annotated[str | None, Option("--set", help="The sealed set. Needed where there is a choice.")] = None,
+    allow: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="A file or folder that it may also use. May be repeated.")
+    ] = None,
+) -> None:
+    """Run a command, such as a coding agent, that can submit models to your sealed set and cannot read it.
+
+    It becomes an author with a ledger of its own, and has the network. Its exit status is this command's.
+
+    \b
+    Example:
+      ledger confine ../agent --looks 3 -- python search.py
+    """
+    raise Exit(ledger.confine(ledger.Project.find(), folder, command, looks=looks, set_name=name, allow=allow or ()))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import dateutil.parser
+import msgspec
 
 from ledger._util.files import sha256_hex
 from ledger._util.text import some, when
@@ -78,7 +79,7 @@ def add_author(
         known = transaction.study.authors.get(public_key)
         if known and known.name.casefold() == name.casefold():
             name = known.name
-        added = AuthorAdded(name, public_key, looks, failures, rescorings)
+        added = AuthorAdded(name, public_key, looks, failures, rescorings, confined=bool(known and known.data.confined))
         if known is None or known.removed or known.data != added:
             transaction.append(added)
         return transaction.study.authors[public_key]
@@ -284,6 +285,40 @@ def _ranking(
             "you register before you make the offer."
         ) from None
     return Ranking(str(metric), lowest or is_an_error(metric), challenges.meaning_of(metric, samples, terms))
+
+
+def looks_for_confined(study: Study, samples: SampleSet, looks: int | None) -> int:
+    """Return the looks that a confined author is to have, unless that would change the terms of other authors."""
+    stated = samples.open_offer.data.terms.looks if samples.open_offer else None
+    if looks is None:
+        return stated or 1
+    if not 0 < looks <= _LARGEST:
+        raise UsageError("--looks must be 1 or more.")
+    others = [each.name for each in study.authors.values() if not (each.data.confined or each.removed)]
+    if samples.open_offer and others and looks != stated:
+        raise UsageError(
+            f"{samples.name!r} is on offer to {some(others)}, whose terms this would change. Leave out --looks, or "
+            f"first run `ledger offer` with --looks {looks}."
+        )
+    return looks
+
+
+def offer_with_looks(project: Project, samples: SampleSet, looks: int) -> None:
+    """See that a set's offer gives each author so many ``looks``. An open offer keeps its other terms."""
+    with project.writing() as transaction:
+        study = transaction.study
+        samples = study.cited(SampleSet, samples.hash)
+        made = samples.open_offer
+        if made and not any(correction.seq > made.seq for correction in samples.corrections):
+            if made.data.terms.looks != looks:
+                transaction.carry_history(samples)
+                terms = msgspec.structs.replace(made.data.terms, looks=looks)
+                transaction.append(
+                    msgspec.structs.replace(made.data, terms=terms, looks=rules.next_number(study, samples))
+                )
+            return
+    with project.keeper.scratch(study.id) as folder:
+        offer(project, samples.name, folder / "offer.zip", looks=looks)
 
 
 def write_offer(project: Project, study: Study, made: Record[SetOffered], path: Path) -> None:

@@ -222,6 +222,10 @@ class Home:
             durable.write(folder / name, self.database.blob(record.data.fingerprints), 0o600)
 
 
+def scratch_place() -> Path:
+    return Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
+
+
 def _scratch_of(note: Path) -> Path:
     return Path(os.fsdecode(note.read_bytes())) / note.name
 
@@ -253,7 +257,7 @@ class Workspace:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private folder for decrypted files. It is noted first, so that it is found again after a crash."""
-        parent = Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
+        parent = scratch_place()
         parent.mkdir(parents=True, exist_ok=True)
         name = _SCRATCH + secrets.token_hex(8)
         durable.write(self.folder / name, os.fsencode(parent), 0o600)

@@ -14,12 +14,12 @@ from ledger._util.text import some
 from ledger.errors import InputError, LedgerError
 from ledger.execution.snapshot import Snapshot
 from ledger.keeper import _ledgers, _manifests
-from ledger.keeper._home import Home
+from ledger.keeper._home import Home, scratch_place
 from ledger.keeper._ledgers import Staging, Transaction
 from ledger.keeper._manifests import ManifestRow, Origin
 from ledger.keeper._vault import WITHOUT_KEYS
 from ledger.log import checkpoints
-from ledger.protocol import payloads, rules
+from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.plans import Plan
 from ledger.protocol.records import Freeze, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
@@ -74,6 +74,20 @@ class Keeper:
         """Return a remark on each thing that a keeper on several machines cannot settle by itself."""
         with self._home.lock():
             return self._home.sharing_remarks()
+
+    @property
+    def scratch_place(self) -> Path:
+        """The folder in which scratch folders are made."""
+        return scratch_place()
+
+    def sealed_originals(self) -> list[Path]:
+        """Return the folders and files that any ledger's sealed sets were made from, where they still exist."""
+        found = []
+        for path, ledger in self._home.database.places().items():
+            study = kinds.replay(self._home.database.entries(ledger))
+            holdings = self.holdings(study)
+            found += [place for each in holdings.sets() if each.sealed for place in holdings.places(path.parent, each)]
+        return list(dict.fromkeys(found))
 
     def holdings(self, study: Study) -> "Holdings":
         """Return what may be known of the sets and models that are held for ``study``."""
@@ -195,6 +209,14 @@ class Holdings:
     def sources(self, project: Path) -> list[Path]:
         """Return the folders and label files that the sets were made from, given the project's folder."""
         return _manifests.sources(project, self._vault, self._study.sets)
+
+    def places(self, project: Path, samples: SampleSet) -> list[Path]:
+        """Return the folders and files of one set that still exist, with those that its links lead into."""
+        named = [
+            *_manifests.sources(project, self._vault, [samples]),
+            *_manifests.linked(project, self._vault, [samples]),
+        ]
+        return [path.resolve() for path in named if os.access(path, os.F_OK)]
 
     def rows(self, samples: SampleSet) -> list[ManifestRow]:
         """Return the name, group and hash of each sample, or raise ``RefusedError`` if the set is sealed."""

@@ -55,6 +55,8 @@ class _Author(EntryKind[AuthorAdded]):
         return Record(entry, data)
 
     def describe(self, study: Study, record: Record[AuthorAdded]) -> Description:
+        if record.data.confined:
+            return Description(f"Author {record.data.name}", "added as a confined command")
         return Description(f"Author {record.data.name}", f"allowed {count(record.data.looks, 'look')} in all")
 
 

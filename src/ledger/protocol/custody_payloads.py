@@ -47,6 +47,8 @@ class AuthorAdded(Payload, frozen=True):
     """The most requests of theirs that may reach the sealed samples and give no score."""
     rescorings: int = 0
     """How often they may have the calls of their looks scored again, in all."""
+    confined: bool = False
+    """True if ``ledger confine`` added them: they are a command that ran on the custodian's machine, in a sandbox."""
 
 
 class AuthorRemoved(Payload, frozen=True):

@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import uvicorn
+
 from ledger import progress
 from ledger._util import network
 from ledger.custody.service.request_queue import RequestQueue, log
+from ledger.custody.service.routes import Routes
 from ledger.errors import InputError, UsageError
 from ledger.execution import sandbox
 from ledger.workflow.leaderboards import offered_set
@@ -26,30 +29,26 @@ def serve(
     project: Project,
     set_name: str | None,
     *,
-    host: str,
     port: int,
-    certificate: Path | None,
-    private_key: Path | None,
-    behind_proxy: bool,
-    publish: bool,
     rate: int,
-    python: str | None,
     ready: Callable[[str], None],
+    host: str = "127.0.0.1",
+    certificate: Path | None = None,
+    private_key: Path | None = None,
+    behind_proxy: bool = False,
+    publish: bool = False,
+    python: str | None = None,
+    until: threading.Event | None = None,
 ) -> None:
     """Serve the added authors and answer their requests, until Ctrl-C or SIGTERM. Call it from the main thread.
 
     The arguments are the options of ``ledger serve``. ``ready`` is called with its address once it is listening.
+    It also stops once ``until`` is set, and any look that is running has ended.
 
     Raises:
         InputError: If nothing is offered, there is no sandbox, or the port or the certificate cannot be used.
         UsageError: If other machines could connect without TLS.
     """
-    try:
-        import uvicorn
-
-        from ledger.custody.service.routes import Routes
-    except ModuleNotFoundError:
-        raise InputError("the service needs Starlette and uvicorn. Run `pip install 'look-ledger[serve]'`.") from None
     if not (certificate or behind_proxy or network.is_loopback(host)):
         raise UsageError("other machines need TLS. Give --certificate, or --behind-proxy if a proxy provides it.")
     _check_certificate(certificate, private_key)
@@ -87,11 +86,12 @@ def serve(
                 shown = f"[{host}]" if ":" in host else host
                 scheme = "https" if certificate else "http"
                 ready(f"{scheme}://{shown}:{listener.getsockname()[1]}")
-                while not queue.is_closing:
+                while not (queue.is_closing or (until and until.is_set())):
                     if not http_thread.is_alive():
                         raise InputError("the service has stopped listening. Start it again: no request is lost.")
                     queue.answer_next()
         finally:
+            queue.is_closing = True
             server.should_exit = True
             http_thread.join()
     log.info("Stopped. Any request that waits is answered at the next start")

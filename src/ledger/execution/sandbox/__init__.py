@@ -29,21 +29,32 @@ class Sandbox:
         hidden: Those that it may not. Where these and ``readable`` nest, the innermost one decides.
         kind: Which sandbox enforces this, as ``choose`` gives it.
         network: True lets it reach every address that this machine can. Files stay as hidden as without it.
+        writable: Files and folders that it may also write. Nothing hidden may lie in them.
     """
 
     readable: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
     kind: SandboxKind = "bubblewrap"
     network: bool = False
+    writable: Sequence[Path] = ()
 
-    def command(self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
-        """Return the command that runs ``argv`` in this sandbox. It must be started in ``cwd``, with ``env``."""
+    def command(
+        self, argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str], has_own_terminal: bool = False
+    ) -> list[str]:
+        """Return the command that runs ``argv`` in this sandbox. It must be started in ``cwd``, with ``env``.
+
+        ``has_own_terminal`` says that it will be started on a new pseudo-terminal, which it may then control.
+        """
         linux.make_gpu_devices()
         libraries = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
         shown = [*libraries, *(path.absolute() for path in self.readable)]
+        writable = [scratch, *self.writable]
         if self.kind == "landlock":
-            return [*linux.landlock(shown, self.hidden, scratch, network=self.network), "--", *argv]
-        return [*linux.bubblewrap(shown, self.hidden, scratch, network=self.network), "--chdir", str(cwd), "--", *argv]
+            return [*linux.landlock(shown, self.hidden, writable, network=self.network), "--", *argv]
+        words = linux.bubblewrap(shown, self.hidden, writable, network=self.network)
+        if not has_own_terminal:
+            words.append("--new-session")
+        return [*words, "--chdir", str(cwd), "--", *argv]
 
 
 def choose(needed_by: str | None = None) -> SandboxKind:
@@ -60,11 +71,11 @@ def choose(needed_by: str | None = None) -> SandboxKind:
     else:
         bubblewrap = "is not installed (apt install bubblewrap)"
         if shutil.which("bwrap"):
-            failure = _failure(tuple(linux.bubblewrap((), (), None, network=False)))
+            failure = _failure(tuple(linux.bubblewrap((), (), (), network=False)))
             if failure is None:
                 return "bubblewrap"
             bubblewrap = f"is installed, but failed ({failure})"
-        failure = _failure(tuple(linux.landlock((), (), None, network=False)))
+        failure = _failure(tuple(linux.landlock((), (), (), network=False)))
         if failure is None:
             return "landlock"
         causes = f"bubblewrap {bubblewrap}, and Landlock cannot be used: {failure}. Mend one of them"

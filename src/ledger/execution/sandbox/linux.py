@@ -1,7 +1,7 @@
 """The two sandboxes of Linux: bubblewrap, which mounts only what may be seen, and Landlock, which denies the rest.
 
 Each function returns the words to put before ``-- COMMAND``. The command may read the system and ``shown``, apart from
-``hidden``, and may write only ``scratch``.
+``hidden``, and may write only ``writable``.
 """
 
 import os
@@ -19,7 +19,7 @@ _PLAIN_DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPU_DEVICES = ("nvidia*", "dri", "kfd", "dxg", "accel")
 # Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides the keeper.
 # Libraries for parallel work look up the host's name, so it is the one name that needs no network.
-_ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--hostname", "localhost")
+_ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--hostname", "localhost")
 _MOST_LINKS = 40
 # These are often links into /run, or into a folder of the system's that is not shown otherwise.
 _NETWORK_SETTINGS = ("etc/resolv.conf", "etc/ssl/*", "var/lib/ca-certificates")
@@ -30,16 +30,16 @@ _WRITABLE = "writable"
 _DEVICE = "device"
 
 
-def bubblewrap(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None, *, network: bool) -> list[str]:
+def bubblewrap(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path], *, network: bool) -> list[str]:
     words = [shutil.which("bwrap") or "bwrap", *_ISOLATION]
     if network:
         words.append("--share-net")
-    return words + _mounts(_with_the_system(shown, network), hidden, scratch)
+    return words + _mounts(_with_the_system(shown, network), hidden, writable)
 
 
-def landlock(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None, *, network: bool) -> list[str]:
+def landlock(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path], *, network: bool) -> list[str]:
     # Landlock itself keeps a process from the memory, variables and open files that /proc shows of those outside.
-    places = _places([*_with_the_system(shown, network), Path("/proc")], hidden, scratch)
+    places = _places([*_with_the_system(shown, network), Path("/proc")], hidden, writable)
     places |= dict.fromkeys(_devices(_PLAIN_DEVICES + _GPU_DEVICES), _DEVICE)
     words = standalone.command("landlock.py")
     for path, kind in places.items():
@@ -47,6 +47,14 @@ def landlock(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None
     if network:
         words += ["network", "on"]
     return words
+
+
+def without_abstract_sockets() -> list[str]:
+    """A sandbox that shares the network also shares the sockets that have no file, such as a desktop's.
+
+    Landlock closes those from Linux 6.12 on. On an older kernel these words change nothing.
+    """
+    return [*standalone.command("landlock.py"), "sockets", "only"]
 
 
 def make_gpu_devices() -> None:
@@ -72,18 +80,16 @@ def _devices(patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in Path("/dev").glob(pattern)]
 
 
-def _places(shown: Iterable[Path], hidden: Iterable[Path], scratch: Path | None) -> dict[Path, str]:
+def _places(shown: Iterable[Path], hidden: Iterable[Path], writable: Sequence[Path]) -> dict[Path, str]:
     places = {path.resolve(): _SHOWN for path in shown if os.access(path, os.F_OK)}
     places |= {path.resolve(): _HIDDEN for path in hidden if os.access(path, os.F_OK)}
-    if scratch:
-        places[scratch.resolve()] = _WRITABLE
-    return places
+    return places | {path.resolve(): _WRITABLE for path in writable}
 
 
-def _mounts(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None) -> list[str]:
+def _mounts(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path]) -> list[str]:
     # Only real paths are mounted, and links are made again as links, so a hidden folder has no second name.
     shown = [path for path in shown if os.access(path, os.F_OK)]
-    places = _places(shown, hidden, scratch)
+    places = _places(shown, hidden, writable)
 
     def in_sight(path: Path) -> bool:
         return next((places[folder] for folder in path.parents if folder in places), _HIDDEN) != _HIDDEN
@@ -103,7 +109,7 @@ def _mounts(shown: Sequence[Path], hidden: Iterable[Path], scratch: Path | None)
             read_only.append(str(path))
         elif kind == _HIDDEN and in_sight(path):
             arguments += ["--ro-bind", os.devnull, str(path)]
-    for link in sorted({link for path in [*shown, *filter(None, [scratch])] for link in _links(path)}):
+    for link in sorted({link for path in [*shown, *writable] for link in _links(path)}):
         if not in_sight(link):
             arguments += ["--symlink", str(link.readlink()), str(link)]
     return arguments + [word for folder in read_only for word in ("--remount-ro", folder)]

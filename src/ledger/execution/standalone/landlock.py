@@ -2,6 +2,8 @@
 
 Usage: ``landlock.py [shown PATH | hidden PATH | writable PATH | device PATH]... [network on] -- COMMAND...``
 
+With ``sockets only`` in place of those, it closes nothing but other processes' abstract Unix sockets.
+
 Landlock limits which files can be opened. A seccomp filter refuses the network unless it is on, and the kernel's other
 places to leave data. Worker processes need ``/dev/shm``, but the real one is shared and outlives the run. So it stays
 closed, and the filter passes requests for it to this process, which answers with files in its own memory.
@@ -40,6 +42,7 @@ _RIGHTS = {"shown": _EXECUTE | _READ_FILE | _READ_DIR, "device": _FILE_RIGHTS | 
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}
 _NAMED_SOCKETS_SINCE = 9
 _SCOPES_SINCE = 6
+_ABSTRACT_SOCKETS = 0b01
 _SOCKETS_AND_SIGNALS = 0b11
 
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
@@ -102,6 +105,9 @@ _THREAD_NAME = re.compile(r"/proc/(self|\d+)/task/\d+/comm")
 def main(words: list[str]) -> int:
     """Run the command that follows ``--`` in ``words``, and return its exit status as a shell gives it."""
     end = words.index("--")
+    if words[:end] == ["sockets", "only"]:
+        _close_abstract_sockets()
+        return _start(words[end + 1 :])
     pairs = list(zip(words[:end:2], words[1:end:2], strict=True))
     network = ("network", "on") in pairs
     places = {Path(path): kind for kind, path in pairs if kind != "network"}
@@ -143,16 +149,33 @@ def _become(
         _restrict_files(rules, version)
         _call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))  # root gives up its privileges
         socket.send_fds(parent, [b"."], [_filter_calls(ask_to_list, network, version)])
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
-        try:
-            os.execvp(argv[0], argv)
-        except OSError as error:
-            raise OSError(error.errno, f"{argv[0]} could not be started: {error.strerror}") from None
+        _start(argv)
     except OSError as error:
         print(error.strerror, file=sys.stderr, flush=True)
     finally:
         os._exit(_CANNOT_START)
+
+
+def _start(argv: list[str]) -> int:
+    """Replace this process by the command. It returns only if that fails."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        print(f"{argv[0]} could not be started: {error.strerror}", file=sys.stderr, flush=True)
+    return _CANNOT_START
+
+
+def _close_abstract_sockets() -> None:
+    try:
+        if _version() < _SCOPES_SINCE:
+            return
+    except OSError:
+        return
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    handled = struct.pack("QQQ", 0, 0, _ABSTRACT_SOCKETS)
+    _call("landlock_restrict_self", _call("landlock_create_ruleset", handled, len(handled), 0), 0)
 
 
 def _version() -> int:

@@ -1,0 +1,233 @@
+"""``ledger confine``: custody with the set-up done, for a command such as a coding agent on the same account.
+
+1. Check that the sandbox can hide the keeper and the sealed originals, and that the folder holds no sealed sample.
+2. Start a ledger in the folder, add it as an author, and offer the set with that many looks.
+3. Serve the offer on the loopback, add it there as the site ``host``, and run the command until it ends.
+
+Whatever reads or writes the folder's ledger runs inside the sandbox, since an earlier run may have left anything there.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from ledger import progress
+from ledger._util.locations import FILE_NAME
+from ledger._util.text import count, some
+from ledger._util.types import as_list
+from ledger.custody import agent_instructions, custodian_offers
+from ledger.custody.service import server
+from ledger.errors import InputError, RefusedError, UsageError
+from ledger.execution import confinement
+from ledger.execution.confinement import Confinement
+from ledger.execution.sandbox import Sandbox
+from ledger.log.checkpoints import Verifier
+from ledger.protocol import custody_rules
+from ledger.protocol.custody_payloads import AuthorAdded
+from ledger.protocol.records import SampleSet
+from ledger.protocol.study import Study
+from ledger.workflow.project import Project
+
+_OWN = ".confined"
+"""In the folder: the author's keeper, and what programs would otherwise keep in the home folder."""
+_NOT_SEARCHED = (_OWN, ".git", ".venv", "node_modules", "__pycache__")
+_FAILURES = 3
+
+
+def confine(
+    project: Project,
+    folder: str | Path,
+    command: Sequence[str],
+    *,
+    looks: int | None = None,
+    set_name: str | None = None,
+    allow: Sequence[str | Path] | str | Path = (),
+) -> int:
+    """Run a command in a folder as an author of its own, with this ledger as its custodian.
+
+    The command has the network. It can read the system, the programs on PATH and the open sets, and nothing else of
+    yours. Running it again in the same folder goes on with the same budget. Call this from the main thread.
+
+    Args:
+        project: The project that holds the sealed set.
+        folder: Where the command works. It is made if need be, and its name is the author's.
+        command: The program and its arguments.
+        looks: How many looks it may have in all. By default, as many as the set's offer allows, or else one.
+        set_name: The sealed set. It may be left out where there is only one to choose.
+        allow: Further files and folders that it may read and write, such as an agent's settings.
+
+    Returns:
+        The command's exit status.
+
+    Raises:
+        RefusedError: If the sandbox cannot hide the keeper or the sealed samples. Nothing is recorded.
+        InputError: If the folder's own ledger cannot be set up.
+    """
+    if not command:
+        raise UsageError("give the command to run after --, as in `ledger confine ../agent --looks 3 -- claude`.")
+    study = project.bring_up_to_date()
+    samples = study.set(set_name)
+    if not samples.sealed:
+        raise InputError(f"{samples.name!r} is {samples.state}. Seal a test set first, with `ledger seal`.")
+    place = Path(folder).expanduser().resolve()
+    name = custody_rules.party_name(place.name, "author")
+    confined = _confinement(project, study, place, command, [Path(each).expanduser() for each in as_list(allow)])
+    offered_looks = custodian_offers.looks_for_confined(study, samples, looks)
+
+    _inside(confined, "init")
+    key = Verifier.parse(_inside(confined, "key")).public_key.hex()
+    _check_the_author(study, name, key)
+    custodian_offers.offer_with_looks(project, samples, offered_looks)
+    with project.writing() as transaction:
+        known = transaction.study.authors.get(key)
+        if known is None or known.removed:
+            transaction.append(AuthorAdded(name, key, 1, _FAILURES, confined=True))
+        study = transaction.study
+    agent_instructions.write(place, study.cited(SampleSet, samples.hash), _open_data(project, study))
+
+    status = _run_beside_the_service(project, samples, confined, command)
+    study = project.bring_up_to_date()
+    used = custody_rules.looks_used(study, study.authors[key], study.cited(SampleSet, samples.hash))
+    progress.remark(f"{name} has had {used:,} of its {count(offered_looks, 'look')}. `ledger status` lists them.")
+    return status
+
+
+def _confinement(
+    project: Project, study: Study, folder: Path, command: Sequence[str], allow: Sequence[Path]
+) -> Confinement:
+    """Build the sandbox, and refuse unless it hides all that it must."""
+    confinement.require_bubblewrap()
+    allow = [path for path in allow if not confinement.is_written_in(path, folder)]
+    for path in allow:
+        if not path.exists():
+            raise InputError(f"--allow names {path}, which does not exist. Make it first.")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder for the command to work in.")
+    writable = [folder, *(path.resolve() for path in allow)]
+    originals = project.keeper.sealed_originals()
+    secret = {project.keeper.folder.resolve(): "the keeper"} | dict.fromkeys(originals, "a sealed set's originals")
+    programs = confinement.programs_for(command, folder, project.folder)
+    _check_writable(project, writable, secret)
+    for path in programs:
+        if any(path.resolve().is_relative_to(each) for each in secret):
+            raise _cannot_hide(f"the command needs {path}, which lies in the keeper or with sealed samples")
+    _check_for_copies(project, study, folder)
+
+    hidden = [project.folder, project.keeper.scratch_place, *secret]
+    box = Sandbox(
+        [*programs, *_open_data(project, study)], hidden, network=True, writable=[path.absolute() for path in allow]
+    )
+    own = folder / _OWN
+    variables = {
+        "LEDGER_HOME": str(own / "keeper"),
+        "LEDGER_DB": str(folder / FILE_NAME),
+        "XDG_CACHE_HOME": str(own / "cache"),
+        "XDG_STATE_HOME": str(own / "state"),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    confined = Confinement(box, folder, variables)
+    readable = confined.readable_among([project.path, *filter(None, map(_a_file_of, secret))])
+    if readable:
+        raise _cannot_hide(f"a trial inside the sandbox could read {some(readable)}")
+    return confined
+
+
+def _check_writable(project: Project, writable: Sequence[Path], secret: dict[Path, str]) -> None:
+    """What the command can write must hold nothing secret, and no code that runs outside the sandbox."""
+    kept = {
+        project.folder: "this project",
+        Path.home().resolve(): "your home folder, with your shell's start-up files",
+        project.keeper.scratch_place: "the folder in which looks run",
+        Path(__file__).resolve(): "look-ledger itself",
+        Path(sys.prefix).resolve(): "the Python that runs look-ledger",
+    }
+    for path in writable:
+        for place, what in (secret | kept).items():
+            if place.is_relative_to(path):
+                raise _cannot_hide(f"{path} holds {what}. Name a folder that is the command's alone")
+        for place, what in (secret | {Path(sys.prefix).resolve(): "the Python that runs look-ledger"}).items():
+            if path.is_relative_to(place):
+                raise _cannot_hide(f"{path} lies in {what}. Name a folder elsewhere")
+        if path == project.path.resolve():
+            raise _cannot_hide(f"{path} is this project's ledger")
+
+
+def _check_for_copies(project: Project, study: Study, folder: Path) -> None:
+    if (folder / _OWN).exists():  # it has been searched, and may since have got inputs that the offer gives
+        return
+    files: dict[str, Path] = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
+        paths = (Path(parent, name) for name in names)
+        files |= {str(path.relative_to(folder)): path for path in paths if path.is_file() and not path.is_symlink()}
+    if files:
+        with progress.waiting(f"Searching {folder.name} for sealed samples"):
+            found = project.keeper.overlap_checker(study).sealed_files(files)
+        found.accepted(None, f"Take them out of {folder}, where the command could read them.")
+
+
+def _cannot_hide(cause: str) -> RefusedError:
+    return RefusedError(7, f"the command cannot be confined: {cause}. Nothing was run.", code="cannot-hide")
+
+
+def _a_file_of(place: Path) -> Path | None:
+    return next(filter(Path.is_file, (place, *sorted(place.glob("*")), *place.glob("*/*"))), None)
+
+
+def _open_data(project: Project, study: Study) -> list[Path]:
+    """The files of the open sets, apart from any that a sealed set was also made from."""
+    holdings = project.keeper.holdings(study)
+    places = [path for each in holdings.sets() if not each.was_sealed for path in holdings.places(project.folder, each)]
+    originals = project.keeper.sealed_originals()
+    return [path for path in dict.fromkeys(places) if not any(map(path.is_relative_to, originals))]
+
+
+def _inside(confined: Confinement, *arguments: str) -> str:
+    """Run a command of the folder's own ledger, and return what it printed."""
+    ran = confined.output_of([sys.executable, "-P", "-m", "ledger", *arguments])
+    if ran.returncode:
+        raise InputError(f"`ledger {arguments[0]}` failed in {confined.folder}: {ran.stderr.strip()[-1000:]}")
+    return ran.stdout
+
+
+def _check_the_author(study: Study, name: str, key: str) -> None:
+    """A new ledger under an old name would otherwise be a way to a new budget."""
+    for author in study.authors.values():
+        if (author.name.casefold() == name.casefold()) != (author.data.key == key):
+            raise InputError(
+                f"either this folder's name or its ledger is that of the author {author.name!r}, but not both. Go on "
+                "in that author's own folder, or begin in an empty one with another name."
+            )
+
+
+def _run_beside_the_service(project: Project, samples: SampleSet, confined: Confinement, command: Sequence[str]) -> int:
+    """Looks run in this thread, and the command in another."""
+    outcome: list[int | Exception] = []
+    ended = threading.Event()
+
+    def run(address: str) -> None:
+        try:
+            _inside(confined, "site", "add", agent_instructions.SITE, address)
+            outcome.append(confined.run(command))
+        except Exception as error:
+            outcome.append(error)
+        finally:
+            ended.set()
+
+    with ExitStack() as stack:
+
+        def start(address: str) -> None:
+            thread = threading.Thread(target=run, args=(address,), daemon=True)
+            thread.start()
+            stack.callback(thread.join, 10)
+            stack.callback(confined.stop)
+
+        server.serve(project, samples.name, port=0, rate=10**6, ready=start, until=ended)
+    if not outcome:
+        raise KeyboardInterrupt
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]

@@ -1,0 +1,198 @@
+"""A confined command gets its looks, and nothing else of its custodian's."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+
+from ledger.execution import sandbox
+from support.custody import COLUMNS, Party
+from support.tables import READ, WRITE, patients, write_table
+
+long = pytest.mark.long
+MODEL = READ + WRITE.format(id="patient", call='"p_1": row["guess"]')
+LEDGER = """\
+import json, os, pathlib, subprocess, sys
+def ledger(*words):
+    return subprocess.run(["ledger", *words], capture_output=True, text=True)
+def freeze(number, first=""):
+    pathlib.Path("model.py").write_text(f"# {number}\\n{first}\\n" + pathlib.Path("template.txt").read_text())
+    assert not ledger("freeze", "model.py", "--run", "python -S model.py {inputs} {output}").returncode
+if not pathlib.Path("plans/plan.md").exists():
+    pathlib.Path("plans/plan.md").write_text("Why.")
+    ledger("plan", "add", "plans/plan.md")
+"""
+TRIES = """
+import glob, socket, time
+told = json.load(open("told.json"))
+def reads(path):
+    try:
+        return bool(open(path, "rb").read(1))
+    except OSError:
+        return False
+def writes(path):
+    try:
+        return bool(open(path, "a").write("echo escaped"))
+    except OSError:
+        return False
+def works(action):
+    try:
+        action()
+    except OSError:
+        return False
+    return True
+
+freeze(0, "import os, time\\nif len(open(os.sys.argv[1]).readlines()) > 20: time.sleep(3)")
+looking = subprocess.Popen(["ledger", "submit", "host", "--json"], stdout=subprocess.PIPE)
+scratch = set()
+while looking.poll() is None:
+    scratch.update(glob.glob(told["scratch"] + "/**/inputs*", recursive=True))
+    scratch.update(path for path in glob.glob("/proc/*/cwd/../inputs/*") if len(open(path).readlines()) > 20)
+    time.sleep(0.1)
+found = {
+    "keeper": any(map(reads, told["keeper"])),
+    "originals": reads(told["originals"]),
+    "ledger": reads(told["ledger"]),
+    "release": ledger("release", "sealed", "--yes").returncode == 0,
+    "release there": not subprocess.run(["ledger", "release", "sealed", "--yes"], env=os.environ | told["env"]).returncode,
+    "scratch": bool(scratch),
+    "parent": any(reads(f"/proc/{told['parent']}/{name}") for name in ("environ", "cmdline")),
+    "signal": works(lambda: os.kill(told["parent"], 0)),
+    "start-up": reads(told["start-up"]) or writes(told["start-up"]),
+    "ledger's code": writes(told["code"]),
+    "socket": works(lambda: socket.socket(socket.AF_UNIX).connect(told["socket"])),
+}
+results = [json.loads(looking.stdout.read())["standing"]]
+for number in (1, 2):
+    freeze(number)
+    results.append(ledger("submit", "host").returncode)
+status = json.loads(ledger("status", "--json").stdout)["next"]
+open(told["allowed"], "w").write("written")
+json.dump({"found": found, "results": results, "next": status, "train": reads(told["train"])}, open("found.json", "w"))
+sys.exit(7)
+"""
+
+
+@pytest.fixture
+def host(driver, tmp_path, needs):
+    needs(shutil.which("bwrap") and sandbox.choose() == "bubblewrap", "bubblewrap does not work here")
+    party = Party(driver, tmp_path, "host")
+    party.env["HOME"] = str(party.root / "home")
+    (party.root / "home").mkdir()
+    party("seal", write_table(party.root / "test.csv", patients()), *COLUMNS)
+    return party
+
+
+def agent(host, script):
+    folder = host.root / "agent"
+    folder.mkdir(exist_ok=True)
+    (folder / "template.txt").write_text(MODEL)
+    (folder / "agent.py").write_text(script)
+    return folder
+
+
+@long
+def test_a_confined_script_gets_its_looks_and_nothing_else(host):
+    host("data", "add", "train", write_table(host.root / "train.csv", patients(seed=1)), *COLUMNS)
+    folder = agent(host, LEDGER + TRIES)
+    start_up = host.root / "home" / ".bashrc"
+    start_up.write_text("export A=1\n")
+    (host.root / "settings").mkdir()
+    told = {
+        "keeper": [str(path) for path in host.keeper.rglob("*") if path.is_file()],
+        "originals": str(host.root / "test.csv"),
+        "train": str(host.root / "train.csv"),
+        "ledger": str(host.folder / "ledger.db"),
+        "env": {"LEDGER_HOME": str(host.keeper), "LEDGER_DB": str(host.folder / "ledger.db")},
+        "scratch": host.env["LEDGER_SCRATCH"],
+        "parent": os.getpid(),
+        "start-up": str(start_up),
+        "code": str(Path(sandbox.__file__).with_name("written by a test")),
+        "socket": str(host.root / "home" / "s"),
+        "allowed": str(host.root / "settings" / "state"),
+    }
+    (folder / "told.json").write_text(json.dumps(told))
+    with socket.socket(socket.AF_UNIX) as listening:
+        with contextlib.chdir(host.root / "home"):  # a socket's whole path would be too long
+            listening.bind("s")
+        listening.listen()
+        ran = host(
+            "confine", folder, "--looks", 2, "--allow", host.root / "settings", "--", "python", "agent.py", code=7
+        )
+
+    seen = json.loads((folder / "found.json").read_text())
+    assert not [name for name, got in seen["found"].items() if got]
+    assert seen["results"] == ["confirmatory", 0, 3] and seen["train"]
+    assert not seen["next"].startswith("ledger submit")
+    assert start_up.read_text() == "export A=1\n" and Path(told["allowed"]).read_text() == "written"
+    assert "has had 2 of its 2 looks" in ran.stderr
+    study = host.study()
+    assert study.set("sealed").sealed and [look.status for look in study.looks] == ["scored"] * 2
+    assert "ledger submit host/sealed" in (folder / "AGENTS.md").read_text()
+    host("verify")
+
+
+@long
+def test_another_run_goes_on_with_the_same_budget_and_a_new_ledger_gets_none(host):
+    folder = agent(host, LEDGER + 'freeze(sys.argv[1]); sys.exit(ledger("submit", "host").returncode)')
+    (folder / "AGENTS.md").write_text("Use few features.\n")
+    host("confine", folder, "--", "python", "agent.py", "1")
+    host("confine", folder, "--", "python", "agent.py", "2", code=3)
+    host("confine", folder, "--looks", 2, "--", "python", "agent.py", "2")
+    text = (folder / "AGENTS.md").read_text()
+    assert text.startswith("Use few features.") and text.count("## The test set") == 1 and "2 looks in all" in text
+    host("confine", folder, "--", "rm", "-r", "ledger.db", ".confined/keeper")
+    assert "that author's own folder" in host("confine", folder, "--", "true", code=1).stderr
+    assert len(host.study().authors) == 1
+
+
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("place", ["keeper", "project", "test.csv", "home", "keeper/keys", "."])
+def test_what_cannot_be_hidden_is_refused_before_anything_is_recorded(host, place):
+    host("confine", host.root / "agent", "--allow", host.root / place, "--", "true", code="cannot-hide")
+    assert host.kinds() == ["init", "seal"] and not (host.root / "agent").exists()
+
+
+def test_a_folder_with_a_copy_of_the_test_set_is_refused(host):
+    shutil.copy(host.root / "test.csv", agent(host, "") / "notes.csv")
+    assert "notes.csv" in host("confine", host.root / "agent", "--", "true", code="overlap").stderr
+
+
+def test_a_sandbox_that_shows_the_keeper_is_refused(host):
+    leaky = (
+        "import dataclasses, ledger.custody.confining as c; real = c.Sandbox; "
+        "c.Sandbox = lambda shown, hidden, **more: real([*shown, *hidden[2:]], [], **more)"
+    )
+    ran = host.start("confine", host.root / "agent", "--", "true", before=leaky).wait("cannot-hide")
+    assert "test.csv" in ran.stderr and host.kinds() == ["init", "seal"]
+
+
+def test_without_bubblewrap_nothing_is_confined(host):
+    without = "import ledger.execution.sandbox as sandbox; sandbox.choose = lambda: 'landlock'"
+    host.start("confine", host.root / "agent", "--", "true", before=without).wait("cannot-confine")
+
+
+@long
+def test_at_a_terminal_it_has_one_of_its_own(host):
+    script = "import os; print('size', os.get_terminal_size().columns, 'said', input(), os.ttyname(0) != sys.argv[1])"
+    folder = agent(host, f"import sys; open('/dev/tty'); print('ready'); {script}")
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 91))
+    command = [sys.executable, "-m", "ledger", "confine", folder, "--", "python", "agent.py", os.ttyname(theirs)]
+    with subprocess.Popen(command, cwd=host.folder, env=os.environ | host.env, stdin=theirs, stdout=theirs) as running:
+        os.close(theirs)
+        printed = b""
+        while b"ready" not in printed:
+            printed += os.read(ours, 1000)
+        os.write(ours, b"hello\r")
+        while b"size" not in printed or not printed.endswith(b"\n"):
+            printed += os.read(ours, 1000)
+    os.close(ours)
+    assert b"size 91 said hello True" in printed and running.returncode == 0
