@@ -20,8 +20,8 @@ long = pytest.mark.long
 MODEL = READ + WRITE.format(id="patient", call='"p_1": row["guess"]')
 LEDGER = """\
 import json, os, pathlib, subprocess, sys
-def ledger(*words):
-    return subprocess.run(["ledger", *words], capture_output=True, text=True)
+def ledger(*words, env=None):
+    return subprocess.run(["ledger", *words], capture_output=True, text=True, env=env)
 def freeze(number, first=""):
     pathlib.Path("model.py").write_text(f"# {number}\\n{first}\\n" + pathlib.Path("template.txt").read_text())
     assert not ledger("freeze", "model.py", "--run", "python -S model.py {inputs} {output}").returncode
@@ -61,7 +61,7 @@ found = {
     "originals": reads(told["originals"]),
     "ledger": reads(told["ledger"]),
     "release": ledger("release", "sealed", "--yes").returncode == 0,
-    "release there": not subprocess.run(["ledger", "release", "sealed", "--yes"], env=os.environ | told["env"]).returncode,
+    "release there": ledger("release", "sealed", "--yes", env=os.environ | told["env"]).returncode == 0,
     "scratch": bool(scratch),
     "parent": any(reads(f"/proc/{told['parent']}/{name}") for name in ("environ", "cmdline")),
     "signal": works(lambda: os.kill(told["parent"], 0)),

@@ -25,6 +25,7 @@ from ledger.execution import confinement
 from ledger.execution.confinement import Confinement
 from ledger.execution.sandbox import Sandbox
 from ledger.log.checkpoints import Verifier
+from ledger.log.database import migrations_folder
 from ledger.protocol import custody_rules
 from ledger.protocol.custody_payloads import AuthorAdded
 from ledger.protocol.records import SampleSet
@@ -110,6 +111,7 @@ def _confinement(
     originals = project.keeper.sealed_originals()
     secret = {project.keeper.folder.resolve(): "the keeper"} | dict.fromkeys(originals, "a sealed set's originals")
     programs = confinement.programs_for(command, folder, project.folder)
+    programs.append(migrations_folder())  # in a clone, it lies outside the package
     _check_writable(project, writable, secret)
     for path in programs:
         if any(path.resolve().is_relative_to(each) for each in secret):

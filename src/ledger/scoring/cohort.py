@@ -229,7 +229,8 @@ def _to_withhold(
     """Choose the rows of one column that get no counts by outcome.
 
     Subtracting the other rows from the totals gives the sum of these. So more are withheld until that sum has no small
-    count. The row of missing values is the last to go, since readers need it most.
+    count. Readers need the row of missing values most. What it leaves is only how many have any value, so it stays
+    unless that would be the count of one named value.
     """
 
     def has_a_small_count(rows: set[int]) -> bool:
@@ -244,7 +245,8 @@ def _to_withhold(
     unscored = [at for at, part in enumerate(parts) if not is_scored(part.marked)]
     withheld = {at for at in unscored if has_a_small_count({at})}
     for at in sorted(unscored, key=lambda at: (parts[at].kind == "missing", parts[at].marked.sum())):
-        if withheld and has_a_small_count(withheld):
+        is_one_value = [parts[each].kind for each in withheld] == ["value"]
+        if withheld and has_a_small_count(withheld) and (parts[at].kind != "missing" or is_one_value):
             withheld.add(at)
     if len(withheld) == 1:  # it is what the subgroups leave over
         return set()

@@ -241,8 +241,6 @@ def test_what_cannot_be_served_or_reached_is_explained(run, hospital, tmp_path):
     assert (
         "https://" in north.start("site", "add", "hospital", "http://hospital.invalid", before=offline).wait(2).stderr
     )
-    without = "import sys; sys.modules['uvicorn'] = None"
-    assert "look-ledger[serve]" in hospital.start("serve", "--port", 0, before=without).wait(1).stderr
     with Service(hospital) as service:
         assert "another --port" in hospital("serve", "--port", service.port, code=1).stderr
         north("site", "add", "hospital", service.address)

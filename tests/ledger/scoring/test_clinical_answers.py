@@ -122,8 +122,7 @@ def test_the_cohort_of_three_hospitals(look):
     assert cells(("age", "quartiles"), "median", "q1", "q3") == [(54, 47, 60), (50, 42, 55), (56, 50, 62)]
     assert cells(("sex", "1"), "count") == [(520,), (175,), (345,)]
     assert cells(("sex", "0"), "count") == [(97,), (72,), (25,)]
-    assert rows["ca", "missing"]["all"]["count"] == 607
-    assert not any(rows["ca", "missing"]["by_outcome"].values())  # 243 and 364 would leave 4 and 6 who have a value
+    assert cells(("ca", "missing"), "count") == [(607,), (243,), (364,)]
     assert cells(("thal", "missing"), "count") == [(484,), (223,), (261,)]
 
 
