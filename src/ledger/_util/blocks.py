@@ -149,6 +149,8 @@ class Chart:
     """What tells its file from those of the other pictures under the same heading."""
     beside: Sequence["Chart"] = ()
     """The plots of further metrics, which share this one's caption."""
+    marks: Sequence[Fraction] = ()
+    """Figures to mark with a solid line, such as a ratio of 1 or a margin."""
 
 
 Point = tuple[Fraction, Fraction]

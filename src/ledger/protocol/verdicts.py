@@ -188,14 +188,17 @@ def whose_in_words(verdict: Mapping[str, Any]) -> str:
     return str(Whose(verdict.get("model"), verdict.get("against"), where)).removeprefix("of ")
 
 
-def p_in_words(verdict: Mapping[str, Any], prediction: Prediction) -> str:
+def p_in_words(verdict: Mapping[str, Any], prediction: Prediction, *, for_a_journal: bool = False) -> str:
     """Return ``p = 0.013 (Holm 0.026) for no difference`` if a verdict compares two models, or else nothing.
 
     A prediction with a margin is given only a p against that margin, which a result from before format 3 lacks.
+    ``for_a_journal`` writes any smaller p as ``p < 0.001``.
     """
     if verdict.get("p") is None:
         return ""
     words = f"p = {p_value(verdict['p'])}"
+    if for_a_journal and verdict["p"] < 0.001:
+        words = "p < 0.001"
     if verdict["p_holm"] is not None:
         words += f" (Holm {p_value(verdict['p_holm'])})"
     if verdict["margin"]:

@@ -5,7 +5,7 @@ results are a table, and each fact is said once for all the sets that it is true
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 
 from ledger._util.blocks import Block, Facts, Heading, Line, Panel, Span, Table, Text, code, quiet, tag, text_in
@@ -76,11 +76,12 @@ def _in_brief(content: Content) -> Iterator[str]:
     if custodians:
         holders.append("an outside custodian" if custodians == 1 else f"{custodians:,} outside custodians")
     yield f"Data held by {listed(list(dict.fromkeys(holders)))}."
-    uses = sum(history.tally["total"] for history in sets)
-    if uses and len(sets) == 1:
-        yield f"Test set used {wording.times(uses)}."
-    elif uses:
-        yield f"{count(len(sets), 'test set')}, with {count(uses, 'use')} in all."
+    if not any(history.tally["total"] for history in sets):
+        return
+    if len(sets) == 1:
+        yield f"Test set used {wording.uses(sets)}."
+    else:
+        yield f"{count(len(sets), 'test set')}, together used {wording.uses(sets)}."
 
 
 def _plan_for(history: SetHistory) -> PlanVersion | None:
@@ -212,13 +213,15 @@ def _awaited(content: Content, history: SetHistory) -> Iterator[Block]:
     prediction = _terms_for(history).primary_prediction
     if prediction:
         yield Text([Span("Primary prediction", "strong"), " ", tag(UNTESTED)])
-        yield Text(_required(content, prediction))
+        yield Text(_required(content, prediction, []))
 
 
-def _required(content: Content, prediction: Prediction, models: list[str] | None = None) -> str:
+def _required(
+    content: Content, prediction: Prediction, results: Sequence[LookResult], models: list[str] | None = None
+) -> str:
     if models is None:
         models = [prediction.model] if prediction.model else []
-    clauses = [wording.conditions(content, prediction, _CONDITIONS_NAMED), wording.whose(prediction, models)]
+    clauses = [wording.conditions(content, prediction, _CONDITIONS_NAMED, results), wording.whose(prediction, models)]
     return f"The plan predicted that {', '.join(filter(None, clauses))}."
 
 
@@ -234,14 +237,16 @@ def _verdicts(content: Content, result: LookResult) -> Iterator[Block]:
     if prediction.text:
         said.append(Panel("statement", [Text(f"“{prediction.text}”")]))
     verdicts = [verdict for each in by_outcome.values() for verdict in each]
+    named = wording.failing_first(prediction, [result])[:_CONDITIONS_NAMED]
     if len(verdicts) == 1:
         models = [verdicts[0]["model"]] if len(result.models) > 1 else []
-        found = _values(prediction, verdicts[0])
+        found = _values(prediction, verdicts[0], named)
     else:
         models = []
-        found = some([f"{_values(prediction, each)} for {each['model']}" for each in verdicts], wording.MODELS_NAMED)
+        values = [f"{_values(prediction, each, named)} for {each['model']}" for each in verdicts]
+        found = some(values, wording.MODELS_NAMED)
     verb = "It was" if len(prediction.when) == 1 else "They were"
-    said.append(Text(f"{_required(content, prediction, models)} {verb} {found}."))
+    said.append(Text(f"{_required(content, prediction, [result], models)} {verb} {found}."))
     difference = _difference(result)
     if difference:
         said.append(Text(difference))
@@ -259,9 +264,8 @@ def _outcomes(result: LookResult) -> _Pieces:
     return pieces[1:]
 
 
-def _values(prediction: Prediction, verdict: Json) -> str:
-    tested = zip(prediction.when[:_CONDITIONS_NAMED], verdict["conditions"], strict=False)
-    return listed([value_in_words(condition, each) for condition, each in tested])
+def _values(prediction: Prediction, verdict: Json, positions: list[int]) -> str:
+    return listed([value_in_words(prediction.when[at], verdict["conditions"][at]) for at in positions])
 
 
 def _difference(result: LookResult) -> _Pieces:
@@ -279,9 +283,9 @@ def _difference(result: LookResult) -> _Pieces:
         f"Difference in {metric}, {verdict['model']} minus {verdict['against']}: ",
         Span(str(presenter.shown_difference(difference)), "strong"),
     ]
-    p = p_in_words(verdict, prediction)
+    p = p_in_words(verdict, prediction, for_a_journal=True)
     if p:
-        pieces.append(f"; {p}")
+        pieces.append("; " + p.replace(" ", "\N{NO-BREAK SPACE}", 2))  # so that no line ends within "p < 0.001"
     return pieces
 
 
@@ -299,6 +303,8 @@ def _figures(result: LookResult) -> Iterator[Block]:
     value = Span(presenter.printed(score, score.headline, score.figure), "large")
     yield Text([value, f" {presenter.name_of(score)} ({presenter.headline_interval(score)}) ", standing])
     remarks = [f"Model {_model_of(result)}"]
+    if "events_by_horizon" in score.data.counts:
+        remarks.append(f"{count(score.data.counts['events_by_horizon'], 'event')} by {score.scoring.horizon_in_words}")
     if score.scoring.unit == "group":
         remarks.append(f"scored on {presenter.size_of(score)}")
     if len(look.lineup.models[look.lineup.primary]) > 1:
@@ -329,7 +335,7 @@ def _later_results(content: Content, history: SetHistory) -> Iterator[Block]:
         if prediction:
             lines.append(["Its primary prediction ", *_outcomes(result)])
             if prediction != _terms_for(history).primary_prediction:
-                lines[-1] += [f" {_required(content, prediction)}"]
+                lines[-1] += [f" {_required(content, prediction, [result])}"]
         if _difference(result):
             lines.append(_difference(result))
         yield Panel("later", [Text(wording.joined(lines))])
@@ -344,7 +350,7 @@ def _several_sets(content: Content) -> Iterator[Block]:
     for prediction, number in numbers.items():
         name = "Primary prediction" if len(numbers) == 1 else f"Primary prediction {number}"
         text = f" “{prediction.text}”" if prediction.text else ""
-        yield Text([Span(f"{name}.", "strong"), f"{text} {_required(content, prediction)}"])
+        yield Text([Span(f"{name}.", "strong"), f"{text} {_required(content, prediction, shown)}"])
     rows: list[list[Line]] = []
     for history in content.test_sets:
         name = history.samples.name
@@ -416,13 +422,13 @@ def _use(history: SetHistory) -> _Pieces:
     tally = history.tally
     kinds = {
         "scored": "with a result here",
-        "without_score": "failed or unfinished",
         "declared": f"declared by the {history.holder}",
         "elsewhere": "not reported here" if history.samples.custodian else "in another set or study",
     }
     rest = ""
-    if tally["scored"] < tally["total"]:
-        rest = ": " + ", ".join(f"{tally[kind]:,} {words}" for kind, words in kinds.items() if tally[kind])
+    if tally["declared"] or tally["elsewhere"]:
+        rest = ". Of the uses: " if tally["without_score"] else ": "
+        rest += ", ".join(f"{tally[kind]:,} {words}" for kind, words in kinds.items() if tally[kind])
     budget = rules.budget(history.study, history.samples)
     if budget:
         rest += f" (limit: {count(budget, 'result')})"
@@ -434,7 +440,7 @@ def _use(history: SetHistory) -> _Pieces:
         sentences.append(f"Stored predictions were scored again {wording.times(history.rescorings)}.")
     if history.has_given_a_result and not history.awaited:
         sentences.append("A new model needs new data for an independent test.")
-    total = capitalised(wording.times(tally["total"])) if tally["total"] else "No use is recorded"
+    total = capitalised(wording.uses([history])) if tally["total"] else "No use is recorded"
     return [Span(total, "strong"), " ".join(sentences)]
 
 

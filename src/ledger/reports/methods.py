@@ -76,8 +76,9 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
             yield from _of_set(content, history)
     others = content.test_sets[len(described) :]
     if others:
-        uses = count(sum(history.tally["total"] for history in others), "use")
-        yield _always(f"{count(len(others), 'other test set')} had {uses}.")
+        yield _always(
+            f"{count(len(others), 'other test set was', 'other test sets were')} used {wording.uses(others)}."
+        )
     yield from _of_primaries_at_sites(content)
     if not content.test_sets:
         yield _always("No test set was sealed.")
@@ -120,7 +121,7 @@ def _of_primaries_at_sites(content: Content) -> Iterator[Said]:
     for result in (result for history in content.held_sets for result in history.scored):
         if result.look.terms.primary_prediction:
             worst = next(iter(wording.primary_verdicts(result)))
-            outcomes[_primary_in_words(content, result, 1)].append(worst)
+            outcomes[_primary_in_words(content, result, 1, [])].append(worst)
     every = [verdict for verdicts in outcomes.values() for verdict in verdicts]
     if not every:
         return
@@ -157,7 +158,7 @@ def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
     name = f"The test set “{samples.name}”" if len(content.test_sets) > 1 else "The test set"
     used = "has not been used"
     if history.tally["total"]:
-        used = f"has been used {wording.times(history.tally['total'])}"
+        used = f"has been used {wording.uses([history])}"
     if samples.custodian:
         held = f"was held by {samples.custodian.name}"
         yield Said(
@@ -199,7 +200,7 @@ def _figures(result: LookResult) -> list[str]:
     look = result.look
     first = look.score
     figure = f"{presenter.printed(first, first.headline, first.figure)} ({presenter.headline_interval(first)})"
-    told = [f"{presenter.name_of(first)} {figure} for the model {wording.model(look, look.lineup.primary)}"]
+    told = [f"{presenter.named(first, figure)} for the model {wording.model(look, look.lineup.primary)}"]
     named = first.headline
     for name, score in list(result.models.items())[1:]:
         metric = presenter.best_known(score, first.headline)
@@ -234,12 +235,13 @@ def _of_later_looks(history: SetHistory) -> Iterator[Said]:
         yield _always(f"Another evaluation {gave}.")
 
 
-def _primary_in_words(content: Content, result: LookResult, most: int | None) -> str:
-    """Return the subject of a sentence on a look's primary prediction, with at ``most`` so many of its conditions."""
+def _primary_in_words(content: Content, result: LookResult, most: int | None, tests: list[LookResult]) -> str:
+    """Return the subject of a sentence on a look's primary prediction. Conditions that failed the ``tests`` lead."""
     prediction = result.look.terms.primary_prediction
     assert prediction
     models = [prediction.model] if prediction.model else []
-    clause = " ".join(filter(None, [wording.conditions(content, prediction, most), wording.whose(prediction, models)]))
+    clauses = [wording.conditions(content, prediction, most, tests), wording.whose(prediction, models)]
+    clause = " ".join(filter(None, clauses))
     return f"The primary prediction, that {clause},"
 
 
@@ -257,12 +259,12 @@ def _of_primary(content: Content, result: LookResult) -> Iterator[Said]:
     elif difference:
         outcome += f": the difference in {presenter.name_of(result.look.score, difference.metric)} was "
         outcome += str(presenter.shown_difference(difference))
-        p = p_in_words(verdict, prediction)
+        p = p_in_words(verdict, prediction, for_a_journal=True)
         if p and difference.method:
             outcome += f", {p} ({_PAIRED_TESTS.get(difference.method, f'paired {difference.method}')})"
     yield Said(
-        f"{_primary_in_words(content, result, None)} was {outcome}.",
-        f"{_primary_in_words(content, result, 1)} was {outcome}.",
+        f"{_primary_in_words(content, result, None, [result])} was {outcome}.",
+        f"{_primary_in_words(content, result, 1, [result])} was {outcome}.",
     )
 
 
@@ -313,11 +315,16 @@ def _interval_methods(measured: list[tuple[Result, Metric]]) -> str:
     """Return each method with the metrics whose intervals it gave, as in ``DeLong's for AUROC``."""
     named: dict[str, dict[str, None]] = defaultdict(dict)
     for score, metric in measured:
-        if not isinstance(score.interval_of(metric), Undefined):
-            name = presenter.name_of(score, metric)
-            if score.stored(metric).sd:
-                name += " over seeds"
-            named[presenter.method_of(score, metric)][name] = None
+        if isinstance(score.interval_of(metric), Undefined):
+            continue
+        name = presenter.short_name_of(score, metric)
+        if score.stored(metric).sd:
+            name += " over seeds"
+        method = presenter.method_of(score, metric)
+        named[method][name] = None
+        for part in (each.result for each in score.subgroups):
+            if not isinstance(part.interval_of(metric), Undefined) and presenter.method_of(part, metric) != method:
+                named[presenter.method_of(part, metric)][f"{name} (in some subgroups)"] = None
     return "; ".join(f"{method} for {listed(list(names))}" for method, names in named.items())
 
 
@@ -368,8 +375,8 @@ def _of_estimation(content: Content) -> list[str]:
     main = [history.main_result for history in content.test_sets or content.sets if history.main_result]
     sentences = [sentence for result in main for sentence in _of_settings(result)]
     scores = [score for result in results for score in result.models.values()]
-    survival = [score for score in scores if "events" in score.data.counts]
-    weighted = [presenter.name_of(score, each) for score in survival for each in _own(score) if each.name in _WEIGHTED]
+    survival = [score for score in scores if presenter.is_survival(score)]
+    weighted = [each.spec.words for score in survival for each in _own(score) if each.name in _WEIGHTED]
     if weighted:
         names = listed(list(dict.fromkeys(weighted)))
         sentences.append(f"{capitalised(names)} used inverse-probability-of-censoring weights.")
@@ -399,6 +406,8 @@ def _of_settings(result: LookResult) -> Iterator[str]:
     thresholds = [presenter.threshold_of(each) for each in result.models.values() if each.threshold is not None]
     if thresholds:
         told.append(f"the threshold was {' or '.join(dict.fromkeys(thresholds))}")
+    elif any(metric.name.startswith("net_benefit") for each in result.models.values() for metric in _own(each)):
+        told.append(f"the threshold for net benefit was {score.scoring.risk_threshold:.10g}")
     if told:
         yield f"{capitalised(listed(told))}."
 
@@ -408,6 +417,8 @@ def _of_survival(score: Result) -> Iterator[str]:
     has_competing = bool(score.data.counts.get("competing"))
     if score.data.plots or names & {"observed_risk", "oe_ratio", "net_benefit"}:
         yield f"Observed risks were {'Aalen-Johansen' if has_competing else 'Kaplan-Meier'} estimates."
+    if score.scoring.horizon and names & {"c_index", "uno_c"}:
+        yield "Concordance counted only events up to the horizon."
     if names & {"hazard_ratio", "hazard_ratio_per_unit"}:
         adjusted = f", adjusted for {listed(list(score.scoring.adjust))}" if score.scoring.adjust else ""
         yield f"Hazard ratios came from Cox regression{adjusted}."

@@ -58,7 +58,7 @@ def _one_set(content: Content, history: SetHistory) -> Iterator[Block]:
         described.append(first.data.cohort)
     if len(history.scored) > 1:
         yield from charts.of_looks(history.scored)
-    if sum(len(result.look.lineup.models) for result in history.results) > 1:
+    if len(history.results) > 1:
         yield _looks(history)
     scores = {charts.row_name(result, name): each for result in history.scored for name, each in result.models.items()}
     if len(scores) > 1 and not all(score.positive for score in scores.values()):
@@ -153,7 +153,7 @@ def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
     else:
         yield Facts(list(presenter.facts(result.score, look.set.scores)))
         yield from presenter.performance(result.score)
-        yield from charts.of_one_look(result.score)
+        yield from charts.of_one_look(result.score, look.lineup.primary, look.terms.outcome)
         yield from presenter.breakdowns(result.score)
     yield Heading(3, f"How look {look.id} was run")
     yield Facts(conduct)
@@ -228,13 +228,15 @@ def _with_freezes(look: Look) -> str:
 def _several_models(result: LookResult) -> Iterator[Block]:
     """Yield the tables and pictures that compare the models of a scored look, and then each one's own figures."""
     look = result.look
-    yield from presenter.model_tables(look.scoreboard)
+    tables = list(presenter.model_tables(look.scoreboard))
+    yield from tables
     yield Text(quiet("Differences are paired. Their intervals and p-values are not adjusted for their number."))
     if any(metric not in score.shown for score in result.models.values() for metric in score.reported):
-        yield presenter.folded_away(list(presenter.model_tables(look.scoreboard, every=True)))
-    yield from charts.of_several_models(look.scoreboard)
+        fuller = presenter.model_tables(look.scoreboard, every=True)
+        yield presenter.folded_away([table for table in fuller if table not in tables])
+    yield from charts.of_several_models(look.scoreboard, look.terms)
     for name, score in result.models.items():
         yield Heading(3, f"Look {look.id}, model {wording.model(look, name)}")
         yield Facts(list(presenter.facts(score, look.set.scores)))
-        yield from charts.of_one_look(score, without=charts.OVERLAID)
+        yield from charts.of_one_look(score, name, look.terms.outcome, without=charts.OVERLAID)
         yield from presenter.breakdowns(score)

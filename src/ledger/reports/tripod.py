@@ -123,7 +123,10 @@ def _answers(content: Content, scored: list[LookResult]) -> Iterator[_Answer]:
     if any(row.column for row in rows):
         yield _Answer("20b", in_results, "Key dates, and any characteristic that the plan did not list")
     is_counted = all(wording.events(each.look.score) or each.look.set_then.data.task == "regression" for each in scored)
-    yield _Answer("21", f"{abstract.HEADING}; {in_results}", "" if is_counted else "The number of events")
+    left = "" if is_counted else "The number of events"
+    if is_counted and any(score.scoring.adjust for score in scores):
+        left = "The number of events among the complete cases of the adjusted hazard ratio"
+    yield _Answer("21", f"{abstract.HEADING}; {in_results}", left)
     if not all(score.has_intervals for score in scores):
         yield _Answer("23a", in_results, "Confidence intervals, which the ledger could not give")
     else:

@@ -1,6 +1,7 @@
 """Blocks as a Word document, with real headings, tables and captions, from which a manuscript can be put together."""
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -47,6 +48,8 @@ _UNIT = Pt(2 / 3)
 """The size of a drawing's unit, so that its text has 8 points."""
 _PIXELS_A_UNIT = 3
 """Just over 300 pixels an inch."""
+_MINUS = re.compile(r"(?:(?<![^\s(])|(?<=\.\de))-(?=\d)")
+_P_VALUE = re.compile(r"\bp ([=<]) ")
 _ATTACHED_IMAGES = ("PNG", "JPEG", "GIF", "WEBP")
 _INK = RGBColor(0x1C, 0x24, 0x30)
 _GREY = RGBColor(0x5A, 0x65, 0x73)
@@ -144,7 +147,7 @@ class _Writer:
                 case Table():
                     self._table(block)
                 case Verbatim(text):
-                    self._paragraph(text, "Source Text")
+                    self.document.add_paragraph(plain(text), "Source Text")
                 case Folded(summary, inside):
                     self._paragraph(Span(summary, "strong")).paragraph_format.keep_with_next = True
                     self.write(inside)
@@ -197,17 +200,19 @@ class _Writer:
         return grid
 
     def _figure(self, picture: Chart | Curves) -> None:
-        """Each row of panels is an image of its own, so that a page can end between two."""
+        """A figure stays on one page with its caption. One that is taller than a page is continued on the next."""
         rows = drawing.rows(picture)
         unit = min(_UNIT, _TEXT_WIDTH // max(row.width for row in rows))
-        for row in rows:
-            image = vl_convert.svg_to_png(row.svg, scale=_PIXELS_A_UNIT)
-            paragraph = self._image(image, row.width * unit, row.height * unit, row.in_words)
-            paragraph.paragraph_format.keep_with_next = row is rows[-1]
         self._figures += 1
-        caption = self._paragraph(Span("Figure ", "strong"), "Caption")
-        _add_field(caption, r"SEQ Figure \* ARABIC", str(self._figures), bold=True)
-        _add_line(caption, [Span(". ", "strong"), caption_of(picture)])
+        for place, page in enumerate(_pages(rows, _TALLEST_IMAGE // unit)):
+            for row in page:
+                image = vl_convert.svg_to_png(row.svg, scale=_PIXELS_A_UNIT)
+                paragraph = self._image(image, row.width * unit, row.height * unit, row.in_words)
+                paragraph.paragraph_format.keep_with_next = True
+            caption = self._paragraph(Span("Figure ", "strong"), "Caption")
+            repeat = r" \c" if place else ""
+            _add_field(caption, rf"SEQ Figure{repeat} \* ARABIC", str(self._figures), bold=True)
+            _add_line(caption, [Span(", continued. " if place else ". ", "strong"), caption_of(picture)])
 
     def _attached(self, picture: Picture) -> None:
         """A file that is no readable image is left out. The line that follows it names it all the same."""
@@ -228,6 +233,22 @@ class _Writer:
         shape = paragraph.add_run().add_picture(io.BytesIO(png), Emu(width), Emu(height))
         shape._inline.docPr.set("descr", plain(in_words))
         return paragraph
+
+
+def _pages(rows: Sequence[drawing.Drawing], tallest: int) -> list[list[drawing.Drawing]]:
+    """Divide the rows of a figure among as few pages as hold them."""
+    pages: list[list[drawing.Drawing]] = []
+    for row in rows:
+        if not pages or sum(each.height for each in pages[-1]) + row.height > tallest:
+            pages.append([])
+        pages[-1].append(row)
+    return pages
+
+
+def _unbroken(text: str) -> str:
+    """A line may end after a hyphen, but not after a true minus sign. Nor should it end within "p < 0.001"."""
+    text = _MINUS.sub("\N{MINUS SIGN}", plain(text))
+    return _P_VALUE.sub("p\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
 
 
 def _column_widths(table: Table) -> list[int]:
@@ -251,9 +272,10 @@ def _column_widths(table: Table) -> list[int]:
 def _add_line(paragraph: Paragraph, line: Line) -> None:
     for part in spans(line):
         if isinstance(part, str):
-            paragraph.add_run(plain(part))
+            paragraph.add_run(_unbroken(part))
             continue
-        font = paragraph.add_run(plain(part.text)).font
+        text = plain(part.text) if part.style == "code" else _unbroken(part.text)
+        font = paragraph.add_run(text).font
         match part.style:
             case "strong" | "large" | "tag" | "right":
                 font.bold = True

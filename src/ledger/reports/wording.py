@@ -12,7 +12,7 @@ from ledger.protocol.plans import Prediction
 from ledger.protocol.records import Look
 from ledger.protocol.standings import Standing, others_came_first
 from ledger.protocol.verdicts import NOT_SUPPORTED, SUPPORTED, UNTESTED, condition_in_words
-from ledger.reports.content import Content
+from ledger.reports.content import Content, SetHistory
 from ledger.reports.limits import listed
 from ledger.scoring import presenter
 from ledger.scoring.metrics import Undefined
@@ -47,6 +47,18 @@ def joined(lines: Sequence[Sequence[str | Span]]) -> list[str | Span]:
 def times(number: int) -> str:
     """Return ``once``, ``twice``, ``3 times`` and so on."""
     return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
+
+
+def uses(histories: Sequence[SetHistory]) -> str:
+    """Return how often some test sets were used, as in ``once, apart from 1 run that gave no result``."""
+    fruitless = sum(history.tally["without_score"] for history in histories)
+    used = sum(history.tally["total"] for history in histories) - fruitless
+    if not fruitless:
+        return times(used)
+    runs = f"{count(fruitless, 'run')} that gave no result"
+    if not used:
+        return f"only in {runs}"
+    return f"{times(used)}, apart from {runs}"
 
 
 def standing_tag(result: LookResult) -> Span:
@@ -104,10 +116,10 @@ def size(data: SetAdded, score: Result | None) -> str:
 def events(score: Result) -> str:
     """Return how many had the event, or each of two outcomes. It is empty for other tasks."""
     counts = score.data.counts
-    if "events" in counts:
-        words = f"with {count(counts['events'], 'event')}"
-        if "events_by_horizon" in counts:
-            words += f", {counts['events_by_horizon']:,} of them by {score.scoring.horizon_in_words}"
+    if presenter.is_survival(score):
+        if not presenter.events_of(score):
+            return ""
+        words = f"with {presenter.events_of(score)}"
         if counts.get("competing"):
             words += f", and {count(counts['competing'], 'competing event')}"
         return words
@@ -131,11 +143,26 @@ def _class_sizes(score: Result) -> dict[str, int]:
 # The primary prediction
 
 
-def conditions(content: Content, prediction: Prediction, most: int | None = None) -> str:
-    """Return a prediction's conditions as one clause. With ``most``, the others are only counted."""
+def failing_first(prediction: Prediction, results: Sequence[LookResult]) -> list[int]:
+    """Return the positions of a primary prediction's conditions, led by those that did not hold in some result."""
+    verdicts = [
+        verdict
+        for result in results
+        if result.look.terms.primary_prediction == prediction
+        for verdict in result.verdicts
+        if verdict["primary"]
+    ]
+    return sorted(range(len(prediction.when)), key=lambda at: all(each["conditions"][at]["holds"] for each in verdicts))
+
+
+def conditions(
+    content: Content, prediction: Prediction, most: int | None = None, results: Sequence[LookResult] = ()
+) -> str:
+    """Return a prediction's conditions as one clause, ``failing_first``. Beyond ``most``, they are only counted."""
     sets = content.test_sets or content.sets
     by_readers = bool(sets) and all(history.samples.data.labelled_by != "truth" for history in sets)
-    clauses = [condition_in_words(condition, by_readers=by_readers) for condition in prediction.when]
+    ordered = [prediction.when[at] for at in failing_first(prediction, results)]
+    clauses = [condition_in_words(condition, by_readers=by_readers) for condition in ordered]
     if most and len(clauses) > most:
         clauses[most:] = [count(len(clauses) - most, "further condition holds", "further conditions hold")]
     return listed(clauses)
@@ -187,5 +214,5 @@ def other_figures(result: LookResult) -> list[str]:
     told = []
     for name, score in list(result.models.items())[1:]:
         metric = presenter.best_known(score, result.look.score.headline)
-        told.append(f"{name}: {presenter.name_of(score, metric)} {presenter.with_spread(score, metric)}")
+        told.append(f"{name}: {presenter.named(score, presenter.with_spread(score, metric), metric)}")
     return told

@@ -69,15 +69,26 @@ def _cell(row: CohortRow, cell: list[str]) -> str:
     if row.kind != "quartiles":
         counted, out_of = map(int, cell)
         return f"{counted:,} ({figures.percent(Fraction(counted, out_of))})"
-    numbers = [Fraction(each) for each in cell if each]
-    # As many decimals as any of the three needs, up to four significant digits.
-    most = max(3 - figures.significant(max(map(abs, numbers), default=0) or 1, 5).adjusted(), 0)
-    places = next((each for each in range(most) if all((n * 10**each).denominator == 1 for n in numbers)), most)
+    places = _places(row)
     low, median, high = (figures.decimal(Fraction(each), places) if each else "not reached" for each in cell)
     if not cell[1]:
         return median
     between = " to " if low.startswith("-") or not cell[2] else "–"
     return f"{median} ({low}{between}{high})"
+
+
+def _places(row: CohortRow) -> int:
+    """The decimals of a whole row of quartiles: enough for three digits of the median, and two of the spread.
+
+    It gets fewer if none of its numbers needs so many.
+    """
+    numbers = [Fraction(each) for cell in row.cells for each in cell if each]
+    medians = [abs(Fraction(cell[1])) for cell in row.cells if cell and cell[1]]
+    size = max(medians, default=0) or max(map(abs, numbers), default=0) or 1
+    most = max(2 - figures.significant(size, 5).adjusted(), 0)
+    if len(set(numbers)) > 1:
+        most = max(most, 1 - figures.significant(max(numbers) - min(numbers), 5).adjusted())
+    return next((each for each in range(most) if all((n * 10**each).denominator == 1 for n in numbers)), most)
 
 
 def as_json(result: Result) -> Json | None:

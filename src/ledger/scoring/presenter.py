@@ -23,12 +23,13 @@ from ledger._util.text import capitalised, count, some
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.metrics import Ends, Metric, Undefined
 from ledger.scoring.pairing import Comparison
-from ledger.scoring.result import GroupFigure, Result
+from ledger.scoring.result import OTHERS, GroupFigure, Result
 from ledger.scoring.scoreboard import Difference, Scoreboard, Whose
 from ledger.scoring.settings import THRESHOLD
 from ledger.scoring.statistics import Interval
 from ledger.scoring.tasks.classification import metrics as classification
 from ledger.scoring.tasks.classification.score import Score
+from ledger.scoring.tasks.survival import metrics as survival
 
 NO_FIGURE = "–"
 
@@ -39,6 +40,9 @@ _METHODS = {
     "DeLong": "DeLong's",
     "Newcombe": "Newcombe's score intervals, or a bootstrap's where wider,",
     "MOVER": "the classes' Wilson intervals combined (MOVER), or a bootstrap's where wider,",
+    "Wald": "Wald's",
+    "influence function": "from the influence function",
+    "infinitesimal jackknife": "from the infinitesimal jackknife",
     "jackknife": "from a jackknife that leaves out each group in turn, with Student's quantile,",
 }
 _UNITLESS = ("brier", "log_loss", "calibration_", "oe_ratio", "hazard_ratio", "net_benefit")
@@ -71,8 +75,41 @@ class Shown(NamedTuple):
 
 
 def name_of(result: Result, metric: Metric | None = None) -> str:
-    """Return the name of a metric in a sentence, by default the headline's."""
-    return metric_in_words(result.own((metric or result.headline).itself), by_readers=result.scoring.by_readers)
+    """Return a metric's name in a sentence, by default the headline's, as in ``AUROC at 5 years``."""
+    metric = result.own(metric or result.headline)
+    name = short_name_of(result, metric)
+    scoring = result.scoring
+    if metric.spec.is_a_scorers:
+        return name
+    if metric.name in ("net_benefit", "net_benefit_all"):
+        return f"{name} at {scoring.risk_threshold:.10g}"
+    if scoring.horizon and metric.name in ("auroc", "observed_risk"):
+        return f"{name} at {scoring.horizon_in_words}"
+    if scoring.horizon and metric.name in ("c_index", "uno_c"):
+        return f"{name} up to {scoring.horizon_in_words}"
+    return name
+
+
+def short_name_of(result: Result, metric: Metric) -> str:
+    """Return a metric's name without its threshold or its horizon."""
+    return metric_in_words(result.own(metric.itself), by_readers=result.scoring.by_readers)
+
+
+def shared_name_of(results: Sequence[Result], metric: Metric) -> str:
+    """Return a name that is true of a metric in several results, whose thresholds or horizons may differ."""
+    names = {name_of(result, metric) for result in results}
+    if len(names) == 1:
+        return names.pop()
+    return short_name_of(results[0], metric)
+
+
+def named(result: Result, figure: str, metric: Metric | None = None) -> str:
+    """Return a figure after its metric's name, as in ``AUROC 0.861`` or ``net benefit at 0.3 of 0.482``."""
+    metric = metric or result.headline
+    name = name_of(result, metric)
+    if name[-1].isdigit() and name != short_name_of(result, metric):
+        return f"{name} of {figure}"
+    return f"{name} {figure}"
 
 
 def metric_in_words(metric: Metric, *, by_readers: bool) -> str:
@@ -142,7 +179,7 @@ def with_interval(result: Result, metric: Metric | None = None) -> str:
 
 def with_name(result: Result, metric: Metric | None = None) -> str:
     """Return ``accuracy 94.3% (93.6–94.9)``, by default for the headline."""
-    return f"{name_of(result, metric)} {with_interval(result, metric)}"
+    return named(result, with_interval(result, metric), metric)
 
 
 def best_known(result: Result, metric: Metric) -> Metric:
@@ -260,7 +297,30 @@ def in_brief(result: Result) -> str:
     """Return the result in a few words, such as ``RMSE 51.902`` or ``87 of 96``."""
     if _leads_with_accuracy(result):
         return _correct_calls(result)
-    return f"{name_of(result)} {unrounded(result, result.headline)}"
+    return named(result, unrounded(result, result.headline))
+
+
+def is_survival(result: Result) -> bool:
+    """Return True if the result is of times to an event."""
+    return result.task_metrics is survival.METRICS
+
+
+def events_of(result: Result) -> str:
+    """Return ``60 events, 45 of them by 5 years`` for survival, where the result has those counts, or else nothing."""
+    counts = result.data.counts
+    if not is_survival(result) or "events" not in counts:
+        return ""
+    words = count(counts["events"], "event")
+    if "events_by_horizon" in counts:
+        words += f", {counts['events_by_horizon']:,} of them by {result.scoring.horizon_in_words}"
+    return words
+
+
+def subgroup_in_words(by: str, name: str) -> str:
+    """Return a subgroup's name where it stands alone. A code or a range follows its column's, as in ``sex 0``."""
+    if name == OTHERS or (name[:2].isalpha() and len(name) > 1):
+        return name
+    return f"{by} {name}"
 
 
 def size_of(result: Result) -> str:
@@ -472,10 +532,10 @@ def _remarks(result: Result) -> Iterator[str]:
 
 
 def _headline_lines(result: Result) -> Iterator[str]:
-    figure = f"{capitalised(name_of(result))} {printed(result, result.headline, result.figure)}"
+    figure = capitalised(named(result, printed(result, result.headline, result.figure)))
     size = _correct_calls(result) if _leads_with_accuracy(result) else size_of(result)
-    if "events" in result.data.counts:
-        size += f", {count(result.data.counts['events'], 'event')}"
+    if events_of(result):
+        size += f", {events_of(result)}"
     if isinstance(result.interval, Undefined):
         yield f"{figure}: {size}"
         yield f"No interval: {result.interval.reason}"
@@ -739,10 +799,11 @@ def columns(results: Sequence[Result]) -> dict[str, list[str]]:
     are_accuracies = all(map(_leads_with_accuracy, results))
     if are_accuracies:
         found["Correct"] = [f"{result.correct:,}" for result in results]
-    metrics = {result.headline: name_of(result) for result in results}
+    metrics = [result.headline for result in results]
     if not are_accuracies:
-        metrics |= {metric: name_of(results[0], metric) for metric in results[0].shown[:_MAIN_METRICS]}
-    for metric, name in metrics.items():
+        metrics += results[0].shown[:_MAIN_METRICS]
+    for metric in dict.fromkeys(metrics):
+        name = shared_name_of([each for each in results if metric in each.reported] or results, metric)
         found[f"{capitalised(name)} (95% interval)"] = [with_interval(result, metric) for result in results]
     if are_accuracies:
         found["Balanced"] = [unrounded(result, _BALANCED) for result in results]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 
+from msgspec import structs
+
 from ledger._util import figures
 from ledger._util.axes import Axis
 from ledger._util.blocks import Curve, Curves, Point
@@ -42,12 +44,13 @@ class _Model:
         return _points(self.plot.series[0])
 
 
-def of_one_model(score: Result, without: Collection[str] = ()) -> list[Curves]:
-    """Return a model's pictures, ``without`` those of some kinds."""
-    return [_PICTURES[plot.kind]([_Model("", 0, score, plot)]) for plot in _plots(score) if plot.kind not in without]
+def of_one_model(score: Result, without: Collection[str] = (), outcome: str | None = None) -> list[Curves]:
+    """Return a model's pictures, ``without`` those of some kinds. ``outcome`` is the plan's name for it."""
+    plots = [plot for plot in _plots(score, outcome) if plot.kind not in without]
+    return [_PICTURES[plot.kind]([_Model("", 0, score, plot)]) for plot in plots]
 
 
-def of_models(scores: Mapping[str, Result], kinds: Collection[str]) -> list[Curves]:
+def of_models(scores: Mapping[str, Result], kinds: Collection[str], outcome: str | None = None) -> list[Curves]:
     """Return the pictures of these ``kinds``, each with up to three models on the same axes."""
     names = list(scores)
     pictures = []
@@ -55,20 +58,32 @@ def of_models(scores: Mapping[str, Result], kinds: Collection[str]) -> list[Curv
         together = names[start : start + _MODELS_OVERLAID]
         alike: dict[tuple[str, str], list[_Model]] = {}
         for style, name in enumerate(together):
-            for plot in _plots(scores[name]):
+            for plot in _plots(scores[name], outcome):
                 if plot.kind in kinds:
                     alike.setdefault((plot.kind, plot.title), []).append(_Model(name, style, scores[name], plot))
         for (kind, _), models in alike.items():
             picture = _PICTURES[kind](models)
             lacking = [name for name in together if all(model.name != name for model in models)]
             if lacking:
-                picture = replace(picture, caption=f"{picture.caption} There is none for {some(lacking)}.")
+                picture = replace(picture, caption=f"{picture.caption} This figure has no curve for {some(lacking)}.")
             pictures.append(picture)
     return pictures
 
 
-def _plots(score: Result) -> list[Plot]:
-    return [plot for plot in score.data.plots if plot.series and all(series.x for series in plot.series)]
+def _plots(score: Result, outcome: str | None) -> list[Plot]:
+    plots = [plot for plot in score.data.plots if plot.series and all(series.x for series in plot.series)]
+    if outcome and score.positive:
+        return [_with_outcome(plot, f"the class “{score.positive}”", outcome) for plot in plots]
+    return plots
+
+
+def _with_outcome(plot: Plot, positive: str, outcome: str) -> Plot:
+    """Put the plan's name for the outcome where a stored plot names the ``positive`` class."""
+    series = plot.series
+    if plot.kind == "risks" and series[0].name == positive:
+        names = (outcome, "without this outcome")
+        series = [structs.replace(each, name=name) for each, name in zip(series, names, strict=False)]
+    return structs.replace(plot, title=plot.title.replace(positive, outcome), series=series)
 
 
 def _roc(models: Sequence[_Model]) -> Curves:
@@ -97,7 +112,7 @@ def _calibration(models: Sequence[_Model]) -> Curves:
             band = [*_pairs(smooth.x, smooth.low), *reversed(_pairs(smooth.x, smooth.high))]
             curve = replace(curve, line=_points(smooth), band=band)
         curves.append(curve)
-    values = [value for curve in curves for point in (*curve.dots, *curve.line) for value in point]
+    values = [value for curve in curves for point in (*curve.dots, *curve.line, *curve.band) for value in point]
     across = Axis.spanning([_ZERO, *values], plot.x_label, steps=_FINE_STEPS)
     caption = f"Each dot is a group of at least {_smallest(models)} with similar predictions."
     if any(curve.line for curve in curves):

@@ -5,6 +5,7 @@ for a text is estimated from its characters. A picture is made of panels that ar
 """
 
 import html
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -176,10 +177,9 @@ def _axes(picture: Curves) -> Iterator[str]:
 
 
 def _curve(picture: Curves, curve: Curve) -> Iterator[str]:
-    low, high = picture.up.low, picture.up.high
+    low = picture.up.low
     if curve.band:
-        band = [(x, min(max(y, low), high)) for x, y in _with_crossings(curve.band, high)]
-        yield _element("path", d=_path(_placed(picture, band)), fill="currentColor", fill_opacity="0.14")
+        yield _element("path", d=_path(_placed(picture, curve.band)), fill="currentColor", fill_opacity="0.14")
     for start, end, height in curve.bars:
         corners = [(start, Fraction(0)), (start, height), (end, height), (end, Fraction(0))]
         yield _bar(_placed(picture, corners), curve.style)
@@ -261,7 +261,7 @@ def _forest(chart: Chart, start: int, labels: int, texts: int) -> Drawing:
     ends = [end for each in chart.estimates for end in (each.value, *(each.interval or each.groups))]
     if chart.reference is not None:
         ends.append(chart.reference)
-    axis = Axis.spanning(ends, percent=chart.percent, steps=4)
+    axis = Axis.spanning([*ends, *chart.marks], percent=chart.percent, steps=4)
     left = labels + 12
     length = max(_FOREST_WIDTH - left - 12 - texts, _SHORTEST_SCALE)
     width = left + length + 12 + texts
@@ -290,6 +290,8 @@ def _forest(chart: Chart, start: int, labels: int, texts: int) -> Drawing:
     if chart.reference is not None:
         x = across(chart.reference)
         shapes.insert(0, _coloured("quiet", _stroke([(x, top), (x, bottom)], stroke_dasharray="3 3")))
+    for mark in chart.marks:
+        shapes.insert(0, _coloured("orange", _stroke([(across(mark), top), (across(mark), bottom)])))
     shapes.append(_coloured("ink", *_scale(axis, across, bottom)))
     told = [" ".join(filter(None, [f"{each.label}: {each.text}", each.note])) for each in estimates]
     return Drawing(width, bottom + 22, "".join(shapes), f"{chart.measure} {'; '.join(told)}.".strip())
@@ -386,7 +388,7 @@ def _width(text: str, size: int = _TEXT) -> int:
     """Return enough room for a text in the usual sans-serif fonts."""
     hundredths = 0
     for character in plain(text):
-        if character in " .,:;'!|()[]/-fijlrtI":
+        if character in " \N{NO-BREAK SPACE}.,:;'!|()[]/-fijlrtI":
             hundredths += 35
         elif character in "mwMW%@—" or (character >= "\u1100" and not "\u1e00" <= character < "\u2e80"):
             hundredths += 100
@@ -401,7 +403,7 @@ def _wrapped(text: str, width: int) -> list[str]:
     """Break a text into lines of at most this ``width``, between words where it can."""
     lines = []
     line = ""
-    for character in " ".join(plain(text).split()):
+    for character in re.sub(r"[^\S\N{NO-BREAK SPACE}]+", " ", plain(text)).strip():
         if character != " " and _width(line + character) > width:
             before, _, word = line.rpartition(" ")
             if before:
