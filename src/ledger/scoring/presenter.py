@@ -23,7 +23,7 @@ from ledger._util.text import capitalised, count, some
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.metrics import Ends, Metric, Undefined
 from ledger.scoring.pairing import Comparison
-from ledger.scoring.result import OTHERS, GroupFigure, Result
+from ledger.scoring.result import GroupFigure, Result
 from ledger.scoring.scoreboard import Difference, Scoreboard, Whose
 from ledger.scoring.settings import THRESHOLD
 from ledger.scoring.statistics import Interval
@@ -263,7 +263,7 @@ def _easy_places(metric: Metric, values: Sequence[Fraction]) -> int:
         return 0
     power = _power(max(map(abs, values)))
     places = 2 - power
-    if metric.name.startswith(_UNITLESS) and not metric.spec.is_a_scorers and -2 <= power <= 0:
+    if metric.name.startswith(_UNITLESS) and not metric.spec.is_a_scorers and -2 <= power <= 1:
         places = 3
     if max(values) > min(values):  # an interval's width shows in two digits, if so many were stored
         places = min(max(places, 1 - _power(max(values) - min(values))), figures.DIGITS_STORED - 1 - power)
@@ -318,9 +318,10 @@ def events_of(result: Result) -> str:
 
 def subgroup_in_words(by: str, name: str) -> str:
     """Return a subgroup's name where it stands alone. A code or a range follows its column's, as in ``sex 0``."""
-    if name == OTHERS or (name[:2].isalpha() and len(name) > 1):
-        return name
-    return f"{by} {name}"
+    is_a_code = len(name) == 1 or any(character.isdigit() for character in name)
+    if is_a_code and by.casefold() not in name.casefold():
+        return f"{by} {name}"
+    return name
 
 
 def size_of(result: Result) -> str:

@@ -146,14 +146,33 @@ def test_survival_with_competing_events_at_a_custodian(cli, tmp_path, shared):
 
     text = report(north)
     assert text.startswith("# Evaluation of a survival model for progression on ")
-    for said in ("Progression, by 120 months", "45 of them by 120 months", "**hospital**, an outside custodian"):
+    for said in (
+        "Progression, by 120 months",
+        "AUROC at 120 months",
+        "45 events by 120 months",
+        "**hospital**, an outside custodian",
+    ):
         assert said in abstract_of(text)
     assert not JARGON.search(abstract_of(text)) and "- Competing events: " in text and "adjusted for stage" in text
     told = north.json("report")
     jsonschema.validate(told, json.loads(ledger.report_schema()))
     for said in ("inverse-probability-of-censoring", "Aalen-Johansen", "Cox regression, adjusted for stage"):
         assert said in told["methods"]
+    assert "only events up to the horizon" in told["methods"] and "Harrell's C up to 120 months" in text
+    assert "| 21: participants and events in each analysis | in part |" in text
     assert "held by a custodian" in abstract_of(report(hospital)) and "TRIPOD" not in report(hospital)
+
+
+@pytest.mark.long
+def test_a_failed_condition_comes_first_and_a_small_p_is_bounded(cli, tmp_path, shared):
+    when = '["auroc.diff.low > 0", "auroc > 0.5", "auroc > 0.6", "sensitivity > 0.999"]'
+    party = heart(cli, tmp_path, shared, HEART.replace('["auroc.diff.low > 0.1"]', when))
+    party("look")
+    text = report(party)
+    for part in (abstract_of(text), section(text, "Methods")):
+        assert "that sensitivity exceeds 99.9%" in part and "p < 0.001" in " ".join(part.split())
+    assert re.search(r"They were \d\d\.\d%, 0\.\d+ and 0\.\d+", abstract_of(text))
+    assert "| Look 0 |" not in text and text.count("AUROC by site: full minus points") == 1
 
 
 def test_the_abstract_keeps_every_unwelcome_fact(busy):
@@ -161,7 +180,8 @@ def test_the_abstract_keeps_every_unwelcome_fact(busy):
     for said in (
         "**Primary prediction** **not supported**",
         "this result was not the first",
-        "**3 times**: 2 with a result here, 1 failed or unfinished",
+        "Test set used twice, apart from 1 run that gave no result",
+        "**Twice, apart from 1 run that gave no result**",
         "Readable originals were kept",
         "did not state whether there was any",
         "not checked for “second”",

@@ -13,12 +13,14 @@ import pytest
 
 from ledger._util.axes import Axis
 from ledger._util.blocks import Chart, Estimate, Heading
+from ledger.protocol.plans import Condition, Plan, Prediction
 from ledger.reports import charts, html_writer
 from ledger.reports.pictures import curves, drawing
 from ledger.scoring.stored import Plot, Series
+from ledger.scoring.tasks import parse_metric
 from support.browser import browser
 from support.pictures import SVG, Drawn, corners, texts_in
-from support.scoring import result_of
+from support.scoring import result_of, scoreboard_of
 
 __all__ = ["browser"]
 
@@ -156,7 +158,7 @@ def test_a_model_that_lacks_a_curve_hides_no_others_and_each_keeps_its_style(hea
     roc, calibration, decision = curves.of_models({"ranking": ranking, **scores}, charts.OVERLAID)
     assert [each.style for each in roc.curves if each.name] == [0, 1, 2]
     assert [(each.name, each.style) for each in calibration.curves if each.name] == [("full", 1), ("base", 2)]
-    assert "none for ranking" in calibration.caption and "none for ranking" in decision.caption
+    assert "no curve for ranking" in calibration.caption and "no curve for ranking" in decision.caption
     assert "full: AUROC 0.861" in roc.curves[2].name
 
     picture, _ = drawn([calibration], "calibration")
@@ -168,7 +170,7 @@ def test_a_model_that_lacks_a_curve_hides_no_others_and_each_keeps_its_style(hea
 def test_subgroups_are_drawn_for_each_metric_that_is_shown(heart, shared):
     ill, risks, scores = heart
     site = np.array(columns_of(shared, "heart-scored.csv")["site"])
-    *_, chart = charts.of_one_look(scores["full"])
+    *_, chart = charts.of_one_look(scores["full"], "full", None)
     assert len(chart.beside) + 1 == len(scores["full"].shown)
     panel = next(each for each in drawing.panels(chart) if each.in_words.startswith("Specificity"))
     root = ElementTree.fromstring(panel.svg)
@@ -186,7 +188,7 @@ def test_subgroups_are_drawn_for_each_metric_that_is_shown(heart, shared):
 
 def test_many_subgroups_get_fewer_metrics_in_panels_that_fit_a_page():
     by = {"site": [f"site {at % 25}" for at in range(1500)]}
-    *_, chart = charts.of_one_look(calibrated(0, 1, 1500, by))
+    *_, chart = charts.of_one_look(calibrated(0, 1, 1500, by), "full", None)
     panels = drawing.panels(chart)
     assert len(chart.beside) == 1 and "other metrics" in chart.caption
     assert sum(each.svg.count("<circle") for each in panels) == 50 and max(each.height for each in panels) < 750
@@ -231,7 +233,11 @@ TEXTS = """() => [...document.querySelectorAll("figure svg")].map(svg => [...svg
 def test_in_a_browser_no_text_is_tiny_covered_or_off_the_screen(browser, heart, gbsg2, width):
     page = browser.new_page()
     page.set_viewport_size({"width": width, "height": 800})
-    blocks = [Heading(1, "Pictures"), *charts.of_one_look(heart[-1]["full"]), *charts.of_one_look(gbsg2[-1])]
+    blocks = [
+        Heading(1, "Pictures"),
+        *charts.of_one_look(heart[-1]["full"], "full", None),
+        *charts.of_one_look(gbsg2[-1], "full", None),
+    ]
     page.set_content(html_writer.render(blocks))
     pictures = page.evaluate(TEXTS)
     assert len(pictures) > 15
@@ -240,3 +246,30 @@ def test_in_a_browser_no_text_is_tiny_covered_or_off_the_screen(browser, heart, 
         for first, second in itertools.combinations(texts, 2):
             (left, top, right, bottom), other = first["box"], second["box"]
             assert right <= other[0] or other[2] <= left or bottom <= other[1] or other[3] <= top, (first, second)
+
+
+def test_a_calibration_band_lies_within_its_axes():
+    (picture,) = (each for each in curves.of_one_model(calibrated(0.05, 0.3, 200)) if each.name == "calibration")
+    curve = picture.curves[-1]
+    assert max(y for _, y in curve.line) < max(y for _, y in curve.band) <= picture.up.high
+
+
+def test_pictures_name_their_model_outcome_and_coded_subgroups_and_mark_a_ratio_of_one():
+    score = calibrated(0, 1, 400, {"sex": ["0", "1", "1", "1"] * 100})
+    score = replace(score, scoring=replace(score.scoring, shown=[parse_metric("auroc"), parse_metric("oe_ratio")]))
+    panel, chart = charts.of_one_look(score, "full", "stenosis")
+    assert "the class" not in "".join(each.title + drawing.whole(each).svg for each in panel.blocks)
+    assert panel.blocks[0].title == "ROC curve for stenosis" and "of the model full by sex" in chart.caption
+    assert [each.label.split() for each in chart.estimates[:1]] == [["sex", "0", "(n", "=", "100)"]]
+    assert ["svg-orange" in each.svg for each in drawing.panels(chart)] == [False, True]
+    assert chart.beside[0].marks == [1]
+
+
+def test_a_plot_of_differences_marks_the_margin(heart, shared):
+    table = columns_of(shared, "heart-scored.csv")
+    models = {name: [{"score": risk.tolist()}] for name, risk in heart[1].items()}
+    board = scoreboard_of("classification", table["disease"], models, by={"site": table["site"]})
+    conditions = (Condition.parse("auroc.diff.low > -0.05"), Condition.parse("auprc.diff.low > -0.2"))
+    terms = Plan(predictions=(Prediction("P1", when=conditions, model="full", against="base"),))
+    *_, chart = charts.of_several_models(board, terms)
+    assert chart.marks == [Fraction(-1, 20)] and "margin" in chart.caption

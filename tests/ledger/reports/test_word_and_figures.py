@@ -4,6 +4,8 @@ import io
 import re
 import shutil
 import subprocess
+from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import docx
@@ -11,7 +13,20 @@ import pytest
 from PIL import Image
 
 import ledger
-from ledger._util.blocks import Bullets, Facts, Folded, Heading, Picture, Table, Text, Verbatim, flattened, text_in
+from ledger._util.blocks import (
+    Bullets,
+    Chart,
+    Estimate,
+    Facts,
+    Folded,
+    Heading,
+    Picture,
+    Table,
+    Text,
+    Verbatim,
+    flattened,
+    text_in,
+)
 from ledger.errors import UsageError
 from ledger.reports import word_writer
 from ledger.reports.content import Content
@@ -203,3 +218,17 @@ def test_libreoffice_prints_users_words_and_repeats_a_long_tables_headings(busy,
     Path("long.docx").write_bytes(word_writer.render([Table(["Heading"], [[str(row)] for row in range(120)])]))
     pages = as_pdf_text("long.docx").strip("\f").split("\f")
     assert len(pages) > 1 and all(page.split()[0] == "Heading" for page in pages)
+
+
+def test_word_breaks_no_line_after_a_minus_sign_or_within_a_p_value():
+    blocks = [Text("-0.05 (-0.1 to 2.5e-11), p = 0.03, in round-1"), Verbatim("when: auroc.diff > -0.05")]
+    prose, source = docx.Document(io.BytesIO(word_writer.render(blocks))).paragraphs
+    assert prose.text == "−0.05 (−0.1 to 2.5e−11), p\xa0=\xa00.03, in round-1"
+    assert source.text == "when: auroc.diff > -0.05"
+
+
+def test_each_page_of_a_tall_figure_is_kept_with_a_caption():
+    plot = Chart("Tall.", [Estimate(str(at), Fraction(at), None, "1") for at in range(20)], percent=False)
+    document = docx.Document(io.BytesIO(word_writer.render([replace(plot, beside=[plot] * 3)])))
+    assert styled(document, "Caption") == ["Figure 1. Tall.", "Figure 1, continued. Tall."]
+    assert [bool(each.paragraph_format.keep_with_next) for each in document.paragraphs] == [True, False, True, False]

@@ -1,8 +1,10 @@
 """Thresholds, horizons, adjustment, gaps between subgroups and the cohort's table, with the slips that people make."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -13,6 +15,7 @@ from ledger.scoring import cohort, cohort_table, estimators, intervals, statisti
 from ledger.scoring.disclosure import Disclosure
 from ledger.scoring.follow_up import FollowUp
 from ledger.scoring.settings import ScoringSettings
+from ledger.scoring.stored import CohortRow
 from ledger.scoring.tasks import TASKS
 from ledger.scoring.tasks.survival.task import units_named_in
 from support import clinical
@@ -314,7 +317,12 @@ def test_the_cohort_counts_patients_where_a_column_is_theirs():
 def test_a_cohorts_table_is_shown_with_one_number_of_decimals():
     result = result_of("regression", stats.norm.ppf(np.arange(1, 40) / 40).tolist(), {"value": list(range(39))})
     table, *_ = cohort_table.blocks(result)
-    assert table.rows[1] == ["Outcome, median (quartiles)", "0.0000 (-0.6361 to 0.6361)"]
+    assert table.rows[1] == ["Outcome, median (quartiles)", "0.000 (-0.636 to 0.636)"]
+
+    rows = [CohortRow("age", "quartiles", "", [["68", "76", "81"], ["55.75", "64", "71"]])]
+    cohort = msgspec.structs.replace(result.data.cohort, rows=rows, sizes=[39, 20], outcomes=["ill"])
+    table, *_ = cohort_table.blocks(replace(result, data=msgspec.structs.replace(result.data, cohort=cohort)))
+    assert table.rows[1][1:] == ["76.0 (68.0–81.0)", "64.0 (55.8–71.0)"]
 
 
 def test_a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up(cli, tmp_path):
