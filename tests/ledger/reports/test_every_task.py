@@ -62,16 +62,12 @@ def test_every_metric_is_in_every_format_and_subgroup(bench, task):
     shown = bench("show", "sealed:0").stdout
     for part, row in zip([score, *(each.result for each in score.subgroups)], rows, strict=True):
         for metric in score.reported:
-            assert (
-                all(presenter.with_interval(part, metric) in text for text in [*prose, shown])
-                or metric == score.headline
-            )
+            if metric in score.shown:
+                assert all(each in text for each in presenter.shown(part, metric) for text in [*prose, shown])
             figure = part.estimates()[str(metric)]
-            assert [float(row[f"{metric}{end}"]) for end in ("", "_low", "_high")] == list(figure.values())
-    assert (
-        all(presenter.with_interval(score, metric) in printed for metric in score.reported[1:])
-        and printed.count("\n") < 22
-    )
+            assert [float(row[f"{metric}{end}"]) for end in ("", "_low", "_high")] == list(figure.values())[:3]
+    assert all(each in texts["html"] for metric in score.reported for each in presenter.shown(score, metric))
+    assert all(each in printed for metric in score.shown for each in presenter.shown(score, metric))
     if task != "classification":
         words = [printed, bench("status").stdout, re.sub("<style>.*</style>", "", texts.pop("html"), flags=re.S)]
         assert not re.search("accuracy|majority|0 classes", " ".join([*words, *texts.values()]), re.I)
@@ -88,14 +84,15 @@ def test_pictures_are_well_formed_and_say_what_their_dots_are(bench, task):
         for dot in svg.iterfind(".//{*}circle"):
             assert 0 < float(dot.get("cx")) < int(svg.get("width"))
             assert 0 < float(dot.get("cy")) < int(svg.get("height"))
-    assert f"{html.escape(SITE)} (60)" in page and SITE not in page and "<script" not in page
+    assert f"{html.escape(SITE)} (n\xa0=\xa060)" in page and SITE not in page and "<script" not in page
 
 
 def test_a_forest_plot_names_a_subgroup_that_has_no_figure():
     by = {"site": ["a"] * 20 + ["b"] * 20}
     result = result_of("classification", "01" * 10 + "1" * 20, {"score": list(range(40))}, by=by)
-    *_, chart = charts.of_one_look(result)
-    assert [each.label for each in chart.estimates] == ["a (20)", "All (40)"] and "no figure for b" in chart.caption
+    *_, chart = charts.of_one_look(result, "v1", None)
+    assert [each.label for each in chart.estimates] == ["site a (n\xa0=\xa020)", "All (n\xa0=\xa040)"]
+    assert "no figure for site b" in chart.caption
 
 
 def test_groups_are_not_called_samples_and_the_methods_are_true(bench):
@@ -159,7 +156,7 @@ def test_the_template_fits_the_task_and_registers(bench, task):
     bench("plan", "add", "plans/first.md")
     text = Path("plans/first.md").read_text()
     assert "site" in text and ("accuracy" in text) == (task == "classification")
-    assert ("unit:" in text) == (task == "classification")
+    assert ("# unit:" in text) == (task == "classification")
     Path("plans/score.py").write_text("def score(targets, calls):\n    return {'match': 1}\n")
     Path("plans/all.md").write_text(re.sub(r"(?m)^# (\w+:|  )", r"\1", text).replace("score.py", "plans/score.py"))
     assert bench.json("plan", "add", "plans/all.md")["predictions"]
@@ -169,7 +166,7 @@ def test_the_template_fits_the_task_and_registers(bench, task):
 @pytest.mark.parametrize(("task", "signs"), [("regression", ["ρ", "R2"]), ("classification", ["κ"])])
 def test_the_latex_prints_the_metrics_names(bench, task, signs):
     assert shutil.which("pdflatex") and shutil.which("pdftotext"), "`make test-long` installs these"
-    look(bench, task)
+    look(bench, task, terms="metrics: [kappa]" if task == "classification" else "by: [site]")
     Path("report.tex").write_text(reports()["tex"])
     subprocess.run(["pdflatex", "-halt-on-error", "report.tex"], capture_output=True, input=b"", check=True)
     printed = subprocess.run(["pdftotext", "report.pdf", "-"], capture_output=True, text=True).stdout

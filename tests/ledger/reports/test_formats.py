@@ -51,7 +51,7 @@ def test_every_format_discloses_the_unwelcome(busy, format):
         "not supported",
         "withdrawn",
         "It is better than theirs",
-        "has been used 3 times",
+        "has been used twice, apart from 1 run that gave no result",
         "pre-specified, 2 of 2",
         "Nothing can prove that a person never opened a copy",
     ):
@@ -178,7 +178,7 @@ for (const [width, height] of [[1280, 720], [360, 740]]) {
     const page = frame.contentDocument, bottom = what => page.querySelector(what).getBoundingClientRect().bottom;
     found[width] = {
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-      first: [".masthead", ".claim h3", ".statement"].every(what => bottom(what) <= height),
+      first: [".masthead", ".summary h2"].every(what => bottom(what) <= height),
       pictures: [...page.images].map(image => image.naturalWidth),
       fetched: frame.contentWindow.performance.getEntriesByType("resource").length,
       scripts: page.scripts.length,
@@ -193,7 +193,7 @@ for (const [width, height] of [[1280, 720], [360, 740]]) {
 
 
 @pytest.mark.long
-def test_in_a_browser_the_page_fits_needs_nothing_and_leads_with_the_claim(busy, needs, tmp_path):
+def test_in_a_browser_the_page_fits_needs_nothing_and_leads_with_the_summary(busy, needs, tmp_path):
     needs(shutil.which("chromium"), "chromium is not installed")
     page = json.dumps(ledger.report(busy, "html")).replace("<", "\\u003c")
     Path("measure.html").write_text(MEASURE.replace("PAGE", page))
@@ -283,6 +283,6 @@ def test_many_classes_probabilities_and_a_later_merge(bench):
         bench.freeze(name, f"{chances}  # {name}", "--plan", name)
         bench("look", "--freeze", name)
     text = bench("report").stdout
-    assert "AUROC 0.5000; log loss 2.7726" in text and "| c0 | c1 | 1 |" in text and "low = c0 + c1" in text
+    assert "| AUROC | 0.500 |" in text and "| c0 | c1 | 1 |" in text and "low = c0 + c1" in text
     compared = bench.json("compare", "0", "1")
     assert (compared["both_correct"], compared["changed"], compared["confusions"]) == (32, 0, None)

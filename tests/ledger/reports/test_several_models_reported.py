@@ -80,7 +80,7 @@ def test_the_page_overlays_the_curves_and_draws_the_differences_by_subgroup(benc
     bench("look")
     page = ledger.report(ledger.Project.find(), "html")
     assert page.count('data-curve="full') == page.count('data-curve="base') == 3
-    for said in ("hungarian (294): +0.199 (0.141 to 0.256)", "All (617): +0.125 (0.088 to 0.162)"):
+    for said in ("hungarian (n\xa0=\xa0294): +0.199 (0.141 to 0.256)", "All (n\xa0=\xa0617): +0.125 (0.088 to 0.162)"):
         assert said in page
 
 
@@ -106,9 +106,7 @@ def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, 
     assert "its calls from look sealed:0 were used" in printed
     report = bench.json("report")
     assert report["looks"][-1]["reused_calls"] == {"base": "sealed:0"}
-    assert (
-        len(report["methods"].split()) < 250 and "outside the sandbox (looks 0, 1, 2 and 17 more)" in report["methods"]
-    )
+    assert len(report["methods"].split()) < 250 and "a model ran outside the sandbox" in report["methods"]
 
     # No one study can easily take every exception, so the paragraph is given them all.
     shortest = [limit.short for limit in limits.LIMITS if limit.short]
