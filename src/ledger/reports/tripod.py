@@ -124,8 +124,11 @@ def _answers(content: Content, scored: list[LookResult]) -> Iterator[_Answer]:
         yield _Answer("20b", in_results, "Key dates, and any characteristic that the plan did not list")
     is_counted = all(wording.events(each.look.score) or each.look.set_then.data.task == "regression" for each in scored)
     left = "" if is_counted else "The number of events"
-    if is_counted and any(score.scoring.adjust for score in scores):
-        left = "The number of events among the complete cases of the adjusted hazard ratio"
+    adjusted = [score for score in scores if score.scoring.adjust]
+    if is_counted and any("adjusted_n" not in score.data.counts for score in adjusted):
+        left = "The complete cases of the adjusted hazard ratio, and their events"
+    elif is_counted and any(score.subgroups for score in adjusted):
+        left = "The complete cases of each subgroup's adjusted hazard ratio, and their events"
     yield _Answer("21", f"{abstract.HEADING}; {in_results}", left)
     if not all(score.has_intervals for score in scores):
         yield _Answer("23a", in_results, "Confidence intervals, which the ledger could not give")

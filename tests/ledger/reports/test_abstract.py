@@ -140,7 +140,7 @@ def test_survival_with_competing_events_at_a_custodian(cli, tmp_path, shared):
     options = ["--id", "id", "--task", "survival", "--target", "time,status", "--event", "1", "--competing", "2"]
     hospital = custodian(cli, tmp_path, rows=rows, seal=options, offer=("--by", "stage"))
     north = author(cli, tmp_path, hospital)
-    north.plan("outcome: progression\nhorizon: 120\ntime_unit: months\nadjust: [stage]")
+    north.plan("outcome: progression\nhorizon: 120\ntime_unit: months\nadjust: [stage]\nby: [stage]")
     copying(north, "cox", "p_event", "p_event")
     north.exchange(hospital)
 

@@ -50,7 +50,7 @@ def test_a_survival_headline_has_its_horizon_and_the_events_by_then():
 def test_the_events_of_a_survival_model_of_seeds_are_not_called_a_class():
     seeds = [{"risk": RISK.tolist()}, {"risk": (RISK**2).tolist()}]
     (score,) = scoreboard_of("survival", TIMES, {"cox": seeds}).results.values()
-    assert wording.events(score) in ("with 300 events", "")
+    assert wording.events(score) == "with 300 events"
     assert wording.events(replace(score, data=msgspec.structs.replace(score.data, counts={}))) == ""
 
 

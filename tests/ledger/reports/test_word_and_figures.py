@@ -168,7 +168,8 @@ def test_nothing_is_written_if_one_file_was_edited_or_may_not_be_written(twice):
 def test_an_older_ledger_or_archive_has_both(cli, source):
     cli("ledger", "report", "--from", shutil.copy(STORED / source, "."), "-o", "report.docx", "--figures", "figures")
     captions = [each for each in styled(docx.Document("report.docx"), "Caption") if each.startswith("Figure")]
-    assert len(captions) == len(list(Path("figures").glob("*.pdf"))) > 0
+    assert len(captions) == len(list(Path("figures").glob("*.pdf")))
+    assert bool(captions) == source.startswith("2/")  # the first has one result and no curves, so nothing to draw
 
 
 @pytest.mark.long
