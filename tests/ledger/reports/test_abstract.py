@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from html import unescape
 from pathlib import Path
 
 import jsonschema
@@ -170,7 +171,7 @@ def test_a_failed_condition_comes_first_and_a_small_p_is_bounded(cli, tmp_path, 
     party("look")
     text = report(party)
     for part in (abstract_of(text), section(text, "Methods")):
-        assert "that sensitivity exceeds 99.9%" in part and "p < 0.001" in " ".join(part.split())
+        assert "that sensitivity exceeds 99.9%" in part and "p < 0.001" in " ".join(unescape(part).split())
     assert re.search(r"They were \d\d\.\d%, 0\.\d+ and 0\.\d+", abstract_of(text))
     assert "| Look 0 |" not in text and text.count("AUROC by site: full minus points") == 1
 

@@ -157,6 +157,7 @@ def test_the_template_fits_the_task_and_registers(bench, task):
     text = Path("plans/first.md").read_text()
     assert "site" in text and ("accuracy" in text) == (task == "classification")
     assert ("# unit:" in text) == (task == "classification")
+    text = text.replace("horizon: 1825", "horizon: 55")
     Path("plans/score.py").write_text("def score(targets, calls):\n    return {'match': 1}\n")
     Path("plans/all.md").write_text(re.sub(r"(?m)^# (\w+:|  )", r"\1", text).replace("score.py", "plans/score.py"))
     assert bench.json("plan", "add", "plans/all.md")["predictions"]

@@ -49,7 +49,13 @@ def test_every_format_gives_the_models_their_difference_and_whose_verdict_it_is(
 
     report = json.loads(ledger.report(project, "json"))
     jsonschema.validate(report, json.loads(ledger.report_schema()))
-    for said in ("full (mean of 2 seeds)", "for base", "accuracy.diff > 0", "+16.7 points", "paired bootstrap"):
+    for said in (
+        "full (mean of 2 seeds)",
+        "for base",
+        "the difference in accuracy exceeds 0",
+        "+16.7 points",
+        "paired bootstrap",
+    ):
         assert said in report["methods"]
     assert "accuracy over seeds" in report["methods"]
 
@@ -117,7 +123,7 @@ def test_the_methods_stay_short_after_twenty_rounds_with_every_exception(bench, 
     for said in (
         *shortest,
         "full against base",
-        "accuracy.diff > 0",
+        "the difference in accuracy exceeds 0",
         "Intervals are",
         "19 adaptive",
     ):

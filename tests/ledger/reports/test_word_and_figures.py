@@ -230,6 +230,12 @@ def test_word_breaks_no_line_after_a_minus_sign_or_within_a_p_value():
 
 def test_each_page_of_a_tall_figure_is_kept_with_a_caption():
     plot = Chart("Tall.", [Estimate(str(at), Fraction(at), None, "1") for at in range(20)], percent=False)
-    document = docx.Document(io.BytesIO(word_writer.render([replace(plot, beside=[plot] * 3)])))
+    document = docx.Document(io.BytesIO(word_writer.render([replace(plot, beside=[plot] * 5)])))
     assert styled(document, "Caption") == ["Figure 1. Tall.", "Figure 1, continued. Tall."]
-    assert [bool(each.paragraph_format.keep_with_next) for each in document.paragraphs] == [True, False, True, False]
+    assert [bool(each.paragraph_format.keep_with_next) for each in document.paragraphs] == [
+        True,
+        True,
+        False,
+        True,
+        False,
+    ]
