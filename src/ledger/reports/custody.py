@@ -92,7 +92,7 @@ def _forest(metric: Metric, found: list[tuple[LookResult, str]]) -> Iterator[Cha
             estimates.append(charts.estimate(score, metric, label, result.standing or "", with_interval=True))
         else:
             missing.append(label)
-    measure = presenter.name_of(found[0][0].look.score, metric)
+    measure = presenter.shared_name_of([result.models[name] for result, name in found], metric)
     subject = f"{capitalised(measure)} by model and site, with the size of each set."
     if estimates:
         caption = charts.forest_caption(subject, estimates, "Sites are not pooled.", missing)

@@ -141,7 +141,7 @@ def test_the_custodians_report_has_every_author_and_its_archive_no_model(cli, tm
     assert [row["budget"] for row in rows_of(hospital, "author")] == ["1", "2"]
     assert [row["reason"] for row in rows_of(hospital, "request")] == ["", "model", "declined", ""]
 
-    assert "3rd of 3" in report(south, "md") and "the 3rd of 3 looks (adaptive)" in valid_report(south)["methods"]
+    assert "3rd of 3" in report(south, "md") and "The 3rd of 3 evaluations (adaptive)" in valid_report(south)["methods"]
     assert valid_report(south)["looks"][-1]["reused_calls"] == {}
 
     hospital("export", "-o", tmp_path / "bundle.zip", "--frozen")
@@ -250,15 +250,15 @@ def test_cleveland_sends_two_models_to_three_hospitals(cli, tmp_path, shared, ch
         f"not supported at {', '.join(passed[False])}",
         f"supported at {', '.join(passed[True])}",
     ]
-    drawn = re.findall(r'aria-label="(\w+) at (\w+)/sealed:0', report(cleveland, "html"))
+    drawn = re.findall(r'(?:aria-label="|; )(full|base) at (\w+)/sealed:0', report(cleveland, "html"))
     assert drawn == [(name, site) for name in LOGITS for site in tables]
     supported = sum(look["verdicts"][0]["verdict"] == "supported" for look in told["looks"])
-    assert f"for full against base) was supported at {supported} of 3 looks" in told["methods"]
+    assert f"for full against base, was supported in {supported} of 3 evaluations" in told["methods"]
 
     shortest = [limit.short for limit in limits.LIMITS if limit.short]
     every = [limits.Said(f"a clause of some length on {brief}", brief) for brief in shortest]
     with mock.patch.object(methods, "exceptions", lambda content: every):
-        assert f"supported at {supported} of 3 looks" in valid_report(cleveland)["methods"]
+        assert f"supported in {supported} of 3 evaluations" in valid_report(cleveland)["methods"]
 
     cleveland("export", "-o", tmp_path / "bundle.zip")
     for party in (cleveland, *hospitals):
