@@ -59,6 +59,7 @@ REFUSALS = {
     "custody_rules.py: offer-closed": "a_request_after_the_closing_is_refused",
     "cannot-hide": "a_sandbox_that_shows_the_keeper_is_refused",
     "cannot-confine": "without_bubblewrap_nothing_is_confined",
+    "scorer-needs-network": "a_custodian_neither_offers_nor_runs_a_scorer_with_the_network",
     "impossible-result": "numbers_and_terms_that_cannot_be_true_do_not_verify",
     "ledger-begun-twice": f"{FORGED}[begun again]",
     "analysis-ended-twice": f"{FORGED}[an analysis ended again]",

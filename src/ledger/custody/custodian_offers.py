@@ -370,6 +370,10 @@ def _scorer(study: Study, samples: SampleSet, name: str | None, is_a_challenge: 
         return None
     plan = plans[0]
     assert plan.data.scorer and plan.terms.scorer
+    if plan.terms.network or plan.terms.secrets:
+        raise InputError(
+            f"the scorer of the plan {plan.name!r} needs the network or a secret, so it cannot be offered."
+        )
     files = scorer_files(
         plan.terms.scorer, {path: each.sha256 for path, each in plan.data.scorer.snapshot.files.items()}
     )

@@ -406,6 +406,13 @@ def with_network_settings(found: Environment) -> Environment:
     return replace(found, variables=found.variables | variables, readable=tuple(readable))
 
 
+def with_access(found: Environment, network: bool, variables: Sequence[str]) -> Environment:
+    """Return what a scorer runs in, given its plan's ``network`` and the ``variables`` of its ``secrets``."""
+    if network:
+        found = with_network_settings(found)
+    return replace(found, variables=found.variables | secrets.values_of(variables, "the plan's scorer has `secrets`"))
+
+
 def any_python() -> list[str]:
     """Return the command that starts Python, for a scorer, which has no command of its own."""
     return [next(filter(shutil.which, _PYTHON_NAMES), sys.executable)]

@@ -105,8 +105,8 @@ def checked_names(names: Iterable[str]) -> list[str]:
     return chosen
 
 
-def values_of(names: Sequence[str]) -> dict[str, str]:
-    """Return the present value of each of these environment variables.
+def values_of(names: Sequence[str], why: str = "the model was frozen with --secret") -> dict[str, str]:
+    """Return the present value of each of these environment variables. ``why`` begins the error.
 
     Raises:
         InputError: One is unset or empty.
@@ -114,7 +114,7 @@ def values_of(names: Sequence[str]) -> dict[str, str]:
     unset = [name for name in names if not os.environ.get(name)]
     if unset:
         raise InputError(
-            f"the model was frozen with --secret, and needs {some(unset)}, which is not set. Nothing was spent. "
+            f"{why}, and needs {some(unset)}, which is not set. Nothing was spent. "
             f"Run `export {unset[0]}=…`, and try again."
         )
     return {name: os.environ[name] for name in names}

@@ -51,6 +51,8 @@ class LookChecks(payloads.Part, frozen=True):
     rehearsed: bool
     network: list[str]
     """The freezes that could reach the network: samples left the machine, and a hosted model was not frozen."""
+    scorer_network: bool
+    """True if its scorer could reach the network: targets left the machine, and a hosted judge was not frozen."""
 
 
 @dataclass(frozen=True)
@@ -206,6 +208,7 @@ class LookResult:
             as_frozen=list(dict.fromkeys(change for each in attempts for change in each.data.as_frozen)),
             rehearsed=look.data.rehearsed_on is not None,
             network=[freeze.name for freeze in freezes if freeze.data.network],
+            scorer_network=self.look.terms.network,
         )
 
     @cached_property

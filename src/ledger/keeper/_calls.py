@@ -10,7 +10,7 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -28,8 +28,9 @@ from ledger.execution.caps import PASSED_CAP, TIMED_OUT, Caps, bytes_to_read
 from ledger.execution.environment import Environment
 from ledger.execution.process import Outcome
 from ledger.execution.sandbox import Sandbox
+from ledger.keeper._finished import Finished, rows_in
 from ledger.keeper._home import Home, Workspace
-from ledger.keeper._layouts import ModelInputs
+from ledger.keeper._layouts import ModelInputs, OpenInputs
 from ledger.keeper._overlap import OverlapChecker
 from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol import challenges, custody_rules, payloads, upgrades
@@ -181,7 +182,7 @@ class Source(ABC):
         """Raise an error if it can be seen, before the look is recorded, that this would give no usable calls."""
 
     @abstractmethod
-    def produce(self, look: Look, inputs: ModelInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
+    def produce(self, look: Look, inputs: OpenInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
         """Return the calls in the order of the set's rows, and the entry that commits them. No target is opened."""
 
     @abstractmethod
@@ -202,7 +203,7 @@ class StoredCalls(Source):
     def check_ready(self) -> None:
         _ = self.calls
 
-    def produce(self, look: Look, inputs: ModelInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
+    def produce(self, look: Look, inputs: OpenInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
         return self.calls, msgspec.structs.replace(self.commit, look=look.hash, freeze=self.freeze.hash, log="")
 
     def resume(self, commit: payloads.CallsCommitted) -> Calls:
@@ -220,6 +221,10 @@ class ModelError(InputError):
         self.log = log
         self.exit_status = exit_status
         self.exception = exception
+        self.rows: tuple[list[int], Calls] = ([], {})
+        """The positions among its inputs that a hosted model did finish, with their calls."""
+        self.finished: Finished | None = None
+        """Those and the ones of earlier attempts, by their positions in the set."""
 
 
 class PlanMisfitError(ModelError):
@@ -248,11 +253,37 @@ class FrozenModel(Source):
             self.checker.refuse_in_earlier_model(self.freeze, samples)
         self.reader.check_ready()
 
-    def produce(self, look: Look, inputs: ModelInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
+    def produce(self, look: Look, inputs: OpenInputs | None) -> tuple[Calls, payloads.CallsCommitted]:
         assert inputs
-        with self.workspace.token() as token:
-            calls, log = self.run(inputs, token)
+        finished = Finished.before(self.reader.vault, look, self.freeze)
+        if finished.positions:
+            calls, log = self._run_on_the_rest(inputs, finished)
+        else:
+            calls, log = self._run_at_a_look(inputs, finished, range(inputs.size))
         return calls, self.reader.commitment(self.workspace.deposit, look, calls, log)
+
+    def _run_on_the_rest(self, inputs: OpenInputs, finished: Finished) -> tuple[Calls, bytes]:
+        rest = finished.others(inputs.size)
+        if not rest:
+            return finished.calls, b""
+        calls, log = self._run_at_a_look(inputs.only(rest), finished, rest)
+        whole = finished.joined(rest, calls)
+        if whole is None:
+            raise ModelError("wrong output", "the model wrote other columns than at its earlier attempt", log)
+        return whole.calls, log
+
+    def _run_at_a_look(self, inputs: ModelInputs, finished: Finished, positions: Sequence[int]) -> tuple[Calls, bytes]:
+        """``inputs`` are the samples at these ``positions`` in the set."""
+        try:
+            with self.workspace.token() as token:
+                return self.run(inputs, token)
+        except ModelError as error:
+            done, calls = error.rows
+            if done:
+                finished = finished.joined([positions[at] for at in done], calls) or finished
+            if finished.positions:
+                error.finished = finished
+            raise
 
     def resume(self, commit: payloads.CallsCommitted) -> Calls:
         return stored_calls(self.reader.vault, self.reader.samples, commit)
@@ -298,18 +329,26 @@ class FrozenModel(Source):
                     caps=self.caps,
                 )
             said = self._without_secrets(log.read_bytes())
-            self._check_outcome(outcome, box, said)
+            may_quote = partial(self._may_quote, inputs.samples.sealed)
+            written = ModelOutput(
+                output, given.names, may_quote, given.id_column, given.files, given.shapes, given.grids
+            )
             try:
-                may_quote = partial(self._may_quote, inputs.samples.sealed)
-                written = ModelOutput(
-                    output, given.names, may_quote, given.id_column, given.files, given.shapes, given.grids
-                )
-                return self.reader.read(written, self._is_secret), said
-            except OutputError as error:
-                if error.detail:
-                    said += self._without_secrets(f"\n[ledger] {error.detail}\n".encode(errors="replace"))
-                fault = PlanMisfitError if isinstance(error, ThresholdError) else ModelError
-                raise fault("wrong output", str(error), said) from None
+                self._check_outcome(outcome, box, said)
+                return self._read(written, said), said
+            except ModelError as error:
+                if self.freeze.data.network and not self.reader.wants_masks:
+                    error.rows = rows_in(written, partial(self.reader.read, is_secret=self._is_secret))
+                raise
+
+    def _read(self, written: ModelOutput, said: bytes) -> Calls:
+        try:
+            return self.reader.read(written, self._is_secret)
+        except OutputError as error:
+            if error.detail:
+                said += self._without_secrets(f"\n[ledger] {error.detail}\n".encode(errors="replace"))
+            fault = PlanMisfitError if isinstance(error, ThresholdError) else ModelError
+            raise fault("wrong output", str(error), said) from None
 
     def _check_outcome(self, outcome: Outcome, box: Path, said: bytes) -> None:
         passed = outcome.passed

@@ -212,6 +212,7 @@ class Corrector(ABC):
         for look in samples.looks:
             if look.result and look.corrections == len(samples.corrections):
                 names.add(look.result.data.divisions or "")
+            names.update(each.data.finished or "" for each in look.steps_of(payloads.LookFailed))
             if drops:
                 names.update(look.logs)
         trainings = [freeze.data.training for freeze in self._study.freezes if freeze.data.training]

@@ -17,7 +17,7 @@ this command's alone throughout.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,7 +25,7 @@ import msgspec
 
 from ledger import progress
 from ledger._util.files import ChangedFileError
-from ledger._util.text import some
+from ledger._util.text import count, some
 from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.execution import sandbox as sandboxes
 from ledger.execution import secrets
@@ -257,7 +257,7 @@ class Steps:
         if self.scorer:
             self.scorer.check_import()
 
-    def inputs(self) -> ModelInputs | None:
+    def inputs(self) -> OpenInputs | None:
         """Return the set's samples, of which nothing is decrypted yet, or None if no model will run."""
         if not self.models:
             return None
@@ -376,7 +376,7 @@ class Steps:
                 begun = msgspec.structs.replace(begun, rescores=rescored.hash, reason=request.reason, **numbers)
             return study.cited(Look, transaction.append(begun).hash)
 
-    def commit_calls(self, look: Look, source: Source, inputs: ModelInputs | None) -> Calls:
+    def commit_calls(self, look: Look, source: Source, inputs: OpenInputs | None) -> Calls:
         """Return a freeze's calls, once they are on record. No target has been read by then."""
         committed = look.commit_of(source.freeze)
         if committed:
@@ -425,6 +425,8 @@ class Steps:
                 deposit = self.workspace.deposit
                 log = deposit.encrypt([error.log])
                 failure = payloads.LookFailed(look.hash, error.reason, error.exit_status, error.exception, log)
+                if error.finished:
+                    failure = msgspec.structs.replace(failure, finished=deposit.encrypt_json(asdict(error.finished)))
                 if look.request:  # the model chose both, and the custodian's ledger may be published
                     failure = msgspec.structs.replace(failure, exit_status=None, exception=None)
             elif isinstance(error, ScorerError):
@@ -478,6 +480,10 @@ def _model_failure(look: Look, error: ModelError, freeze: Freeze) -> str:
         return f"{failed}: {error}.{_tail(error.log)}"
     if isinstance(error, PlanMisfitError):
         return f"{failed}: {error}.\nNo target was opened, and no allowance was used.{kept} {_AMEND}."
+    if error.finished:
+        kept += (
+            f" Its {count(len(error.finished.positions), 'finished row is', 'finished rows are')} kept for --resume."
+        )
     mend = "Freeze a mended model"
     if look.lineup.is_planned:
         mend += " and amend the plan to name it"

@@ -21,7 +21,7 @@ from ledger import progress
 from ledger._util.text import count, some
 from ledger.errors import InputError
 from ledger.execution.caps import Caps
-from ledger.execution.environment import Environment
+from ledger.execution.environment import Environment, with_access
 from ledger.execution.sandbox import Sandbox
 from ledger.execution.scorer import DEFAULT_SECONDS, NoFigureError, RunningScorer, ScorerError, running
 from ledger.images import masks
@@ -216,6 +216,8 @@ class PlanScorer:
                 scorer.seconds_left = min(scorer.seconds_left, _SECONDS_AT_A_REHEARSAL)
             # Each column's subgroups together take about as long as the whole set. Half the time is kept to spare.
             affordable = scorer.seconds_left / 2 / (1 + len(truth.columns)) / max(scorer.call_seconds, 1e-9)
+            if terms.network:  # a judge would be asked, and paid, for every sample of every resampling
+                affordable = 0
             yield ScorerFigures(found, scorer.score_parts, len(truth.targets), affordable)
         samples = rehearsed_on or samples
         if scorer.printed and samples.sealed:
@@ -230,6 +232,11 @@ class PlanScorer:
         """Refuse a look whose scorer would pass the time limit, or be too slow for an interval that the plan tests."""
         terms = self.plan.terms_for(samples)
         tested = [metric for metric in terms.tested if metric.needs_interval and metric.name in resampled]
+        if tested and terms.network:
+            raise RehearsalError(
+                f"a scorer with `network` is not resampled, so it cannot give {tested[0]}. Nothing was spent. Have it "
+                f"return a list for {tested[0].name}, with one number for each sample."
+            )
         # How many times the scorer must run within a limit, with half of the time to spare for an interval.
         runs = 2 * FEWEST_DRAWS * (1 + len(terms.by)) if tested else 1
         limit = self.timeout or (DEFAULT_SECONDS if tested else math.inf)
@@ -252,13 +259,19 @@ class PlanScorer:
         """The imported scorer, and the one folder that it can use."""
         frozen = self.plan.data.scorer
         assert frozen and self.plan.terms.scorer
+        terms = self.plan.terms
+        environment = self.environment
+        has_network = False
+        if not self.plan.request:  # an author's scorer gets neither, whatever its plan says
+            environment = with_access(environment, terms.network, terms.secrets)
+            has_network = terms.network
         sandbox = None
         if self.model_sandbox:
-            sandbox = replace(self.model_sandbox, readable=self.environment.readable)
+            sandbox = replace(self.model_sandbox, readable=environment.readable, network=has_network)
         with self.workspace.scratch() as scratch:
             box = scratch / "run"
             self.vault.write_snapshot(frozen.snapshot, box / "scorer")
-            with running(self.plan.terms.scorer, box, self.environment, sandbox, self.timeout, self.caps) as scorer:
+            with running(self.plan.terms.scorer, box, environment, sandbox, self.timeout, self.caps) as scorer:
                 yield scorer, box
 
 

@@ -361,6 +361,12 @@ def within_the_offer(
                 f"{some(terms.by, 12) or 'no column'}. Amend the plan, or ask for an offer with --by {column}.",
                 code="column-not-offered",
             )
+    if plan.network or plan.secrets:
+        raise RequestRefusedError(
+            "terms",
+            "a custodian gives a scorer no network and no secret. Take `network` and `secrets` out of the plan.",
+            code="scorer-needs-network",
+        )
     named = {*classes, *plan.classes, *(member for members in plan.classes.values() for member in members)}
     for freeze in freezes:
         named.update(freeze.classes or ())

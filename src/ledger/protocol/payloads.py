@@ -409,6 +409,8 @@ class LookFailed(Payload, frozen=True):
     exception: Json | None = None
     """As ``process.frozen_exception`` gives it."""
     log: str | None = None
+    finished: str | None = None
+    """The object with the calls that a hosted model had given by then, which a resumption does not ask for again."""
 
 
 class LogRead(Payload, frozen=True):

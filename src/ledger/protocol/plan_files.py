@@ -54,6 +54,8 @@ def parse(data: bytes, filename: str) -> Plan:
         _check_models(plan)
         _check_merges(plan.classes)
         _check_scorer(plan.scorer, plan.figures)
+        if (plan.network or plan.secrets) and not plan.scorer:
+            raise InputError("'network' and 'secrets' are for a scorer. A model gets them from `ledger freeze`.")
         _check_shares(plan)
         for prediction in plan.predictions:
             _check_metrics(prediction, plan.figures)
@@ -295,6 +297,8 @@ _PLAN_KEYS: dict[str, _Reader] = {
     "by": _subgroup_columns,
     "scorer": _text,
     "figures": _texts,
+    "network": _flag,
+    "secrets": _texts,
     "settings": _mapping,
 }
 _PREDICTION_KEYS: dict[str, _Reader] = {

@@ -174,6 +174,10 @@ class Plan:
     """A function of the author's that gives more figures, as ``FILE.py:FUNCTION`` from the project's top."""
     figures: tuple[str, ...] = ()
     """The names of the figures that the scorer gives. Each is a metric."""
+    network: bool = False
+    """True if the scorer may reach the network, as to ask a judge. Reports then say that targets left the machine."""
+    secrets: tuple[str, ...] = ()
+    """The names of environment variables that the scorer gets. Their values are never recorded."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The author's own keys. Values are text, or lists and mappings of text."""
     intervals: Intervals = "group"

@@ -534,6 +534,14 @@ LIMITS = (
         "the code that calls it.",
         is_prominent=True,
     ),
+    Limit(
+        "look",
+        lambda result: result.checks.scorer_network,
+        "targets left the machine, judge not frozen",
+        "targets left the machine for a hosted judge, which could itself have changed",
+        "In {looks}, the scorer could use the network: targets left the machine, and its judge was not frozen.",
+        is_prominent=True,
+    ),
     Limit("look", lambda result: not result.score, "failed looks", "a run gave no result"),
     Limit(
         "look",

@@ -134,6 +134,12 @@ class ModelOutput:
         Raises:
             OutputError: If it is none, is too large, or has not exactly one row for each sample.
         """
+        table, naming = self._as_written()
+        rows = self._row_of_each_sample(table, naming)
+        return CallTable(table.select(name for name in table.header if name != naming).only(rows))
+
+    def _as_written(self) -> tuple[Table, str]:
+        """The whole table, and its column that names the samples."""
         # A link would have this process, which is outside the sandbox, read what the model cannot.
         if os.path.realpath(self.path) != str(self.path) or not self.path.is_file():
             raise OutputError("the model wrote no file at {output}")
@@ -149,8 +155,7 @@ class ModelOutput:
         naming = whole.find(self.id_column) or whole.find("file")
         if naming is None:
             raise OutputError(f"the model's output needs one column named {self.id_column}", some(table.header, 20))
-        rows = self._row_of_each_sample(table, naming)
-        return CallTable(table.select(name for name in table.header if name != naming).only(rows))
+        return table, naming
 
     def _content(self) -> bytes:
         most_bytes = OUTPUT_BYTES + OUTPUT_BYTES_A_SAMPLE * len(self.names)
@@ -196,6 +201,19 @@ class ModelOutput:
         places = {name.lower(): at for at, name in enumerate(self.names)}
         places |= {name.partition(".")[0]: at for name, at in places.items()}
         return np.array([places.get(PureWindowsPath(name.lower()).name, -1) for name in table.texts(naming)], int)
+
+
+@dataclass(frozen=True)
+class UnfinishedOutput(ModelOutput):
+    """The output of a run that failed. Its last line may be cut short, so only whole lines count."""
+
+    def _content(self) -> bytes:
+        content = super()._content()
+        return content[: content.rfind(b"\n") + 1]
+
+    def positions(self) -> list[int]:
+        """Return the positions of the samples that it has rows for. Raises ``OutputError`` if it is no table."""
+        return sorted(set(self._samples_named(*self._as_written()).tolist()) - {-1})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from pathlib import Path
 from ledger._util.files import sha256_hex
 from ledger._util.text import some
 from ledger.errors import InputError, RefusedError, UsageError
-from ledger.execution import environment, imports, sandbox
+from ledger.execution import environment, imports, sandbox, secrets
 from ledger.execution import snapshot as snapshots
 from ledger.execution.environment import Drift, Environment
 from ledger.execution.scorer import ScorerError, running
@@ -74,7 +74,7 @@ def add_plan(
     name = valid_name(name or path.stem, "plan")
     place = path.resolve()
     inside = place.is_relative_to(project.folder)
-    scorer = _freeze_scorer(project, terms.scorer) if terms.scorer else None
+    scorer = _freeze_scorer(project, terms) if terms.scorer else None
     with project.writing() as first, project.staging(first.study) as staging:
         if scorer:
             staging.add_snapshot(scorer.snapshot, WorkingFiles(project.folder))
@@ -277,19 +277,28 @@ def _on_several_models(terms: Plan) -> list[str]:
     return []
 
 
-def _freeze_scorer(project: Project, scorer: str) -> FrozenScorer:
+def _freeze_scorer(project: Project, terms: Plan) -> FrozenScorer:
     """Describe a scorer's files and interpreter, and check that a copy of those files alone can be imported.
 
     Raises:
         InputError: If its file is missing, cannot be imported or lacks the function.
     """
+    scorer = terms.scorer or ""
     file = scorer.rpartition(":")[0]
     if not (project.folder / file).is_file():
         raise InputError(f"the scorer's file {file} is not there. Give its path from the project's top folder.")
     snapshot = snapshots.take_snapshot(project.folder, imports.project_files(project.folder, project.folder / file))
     found = environment.record(environment.with_callers_python(environment.any_python()), project.folder)
     try:
-        box = sandbox.Sandbox(found.readable, [project.folder, project.keeper.folder], sandbox.choose())
+        secrets.checked_names(terms.secrets)
+    except UsageError:
+        raise InputError(
+            "`secrets` lists the names of variables, such as [API_KEY], and never a value or PATH."
+        ) from None
+    running_in = environment.with_access(found, terms.network, terms.secrets)
+    try:
+        hidden = [project.folder, project.keeper.folder]
+        box = sandbox.Sandbox(running_in.readable, hidden, sandbox.choose(), terms.network)
     except RefusedError:  # no target is given to it here
         box = None
     with tempfile.TemporaryDirectory() as scratch:
@@ -298,13 +307,13 @@ def _freeze_scorer(project: Project, scorer: str) -> FrozenScorer:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(project.folder / name, copy)
         try:
-            with running(scorer, Path(scratch).resolve(), found, box, None):
+            with running(scorer, Path(scratch).resolve(), running_in, box, None):
                 return FrozenScorer(snapshot, found.public)
         except ScorerError as error:
             problem = error.in_full().replace(f"{Path(scratch).resolve()}/scorer/", "")
             raise InputError(
-                f"{problem}\nNothing was registered. A scorer runs with no network, in a copy of its file and of the "
-                "project's modules that it imports. No other file is frozen with it."
+                f"{problem}\nNothing was registered. A scorer runs in a copy of its file and of the project's modules "
+                "that it imports. No other file is frozen with it, and only the plan's `network` lets it out."
             ) from None
 
 
