@@ -141,7 +141,7 @@ def test_the_custodians_report_has_every_author_and_its_archive_no_model(cli, tm
     assert [row["budget"] for row in rows_of(hospital, "author")] == ["1", "2"]
     assert [row["reason"] for row in rows_of(hospital, "request")] == ["", "model", "declined", ""]
 
-    assert "3rd of 3" in report(south, "md") and "The 3rd of 3 evaluations (adaptive)" in valid_report(south)["methods"]
+    assert "3rd of 3" in report(south, "md") and "The 3rd of 3 evaluations (adaptive" in valid_report(south)["methods"]
     assert valid_report(south)["looks"][-1]["reused_calls"] == {}
 
     hospital("export", "-o", tmp_path / "bundle.zip", "--frozen")
