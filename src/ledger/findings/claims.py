@@ -521,6 +521,21 @@ def fill_references(text: str, named: Mapping[str, ResultSource]) -> str:
     return BRACES.sub(fill, text)
 
 
+def misnamed_figures(study: Study, text: str, named: Mapping[str, ResultSource]) -> list[proofreading.Finding]:
+    """Return the references in a claim whose words plainly name another figure, as a manuscript's check finds them."""
+
+    def with_its_reference(found: re.Match[str]) -> str:
+        reference = found["reference"]
+        if reference is None:
+            return " 0.0x "
+        source = "" if Reference.parse(reference).source else named[reference].id
+        return f"{fill_references(found[0], named)} {{ledger: {source} {reference.partition('|')[0]}}}"
+
+    written = documents.figures_in(printed(BRACES.sub(with_its_reference, text.replace("<!--", " "))))
+    found = proofreading.proofread(study, list(dict.fromkeys(named.values())), written) if named and written else []
+    return [each for each in found if each.explicit and each.status == "wrong" and each.standing and each.remark]
+
+
 def typed_figures(study: Study, text: str, sources: Sequence[ResultSource]) -> list[proofreading.Finding]:
     """Return the figures that ``text`` gives outside braces, unless their words tie them to one of ``sources``."""
     # Each reference becomes a dummy figure, so that a metric named beside it is not taken to describe the next figure.

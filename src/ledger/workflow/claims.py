@@ -17,6 +17,7 @@ from ledger.findings.claims import (
     claims_of,
     fill_references,
     hypotheses_of,
+    misnamed_figures,
     typed_figures,
 )
 from ledger.findings.references import Reference, ResultSource
@@ -165,6 +166,7 @@ def _statement(study: Study, text: str, evidence: Sequence[ResultSource]) -> pay
     fill_references(text, named)  # an undefined figure is refused before it is recorded
     compared = list(dict.fromkeys([*cited, *named.values()])) or references.results(study)
     wrong = [str(each) for each in typed_figures(study, text, compared) if each.right]
+    wrong += map(str, misnamed_figures(study, text, named))
     if wrong:
         raise VerificationError(
             f"the claim disagrees with the ledger: {'; '.join(wrong)}. Nothing was recorded. "

@@ -78,6 +78,7 @@ def test_a_figure_at_a_cut_off(bench, shared):
     claim = "Full had a sensitivity of %s at 90%% specificity."
     refusal = bench("claim", "add", claim % figures["plain"], "--look", "sealed:0", code=4).stderr
     assert f"should be {figures['at']}" in refusal
+    assert "but" in bench("claim", "add", claim % "{sensitivity of full}", "--look", "sealed:0", code=4).stderr
     for figure in (figures["at"], "{sensitivity_at[0.9] of full}"):
         made = bench("claim", "add", claim % figure, "--look", "sealed:0", "--json").json()
         assert (made["text"], made["typed_figures"]) == (claim % figures["at"], [])
