@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
+import jsonschema
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -50,8 +51,9 @@ def test_an_embargo_gives_no_figure_until_all_are_scored_with_one_standing(host)
     assert "result" not in host.kinds()
     assert [(row["rank"], row["value"]) for row in host.json("leaderboard", "final")] == [(None, None)] * 2
     interim = shutil.copy(teams[0].receipt, host.root / "interim.zip")
-    host("report")
-    teams[0]("report")
+    for party in (host, teams[0]):
+        assert "scored when the offer is closed" in party("report").stdout
+        jsonschema.validate(party.json("report"), party("report", "--schema").json())
 
     host("close", "final")
     for party in teams:

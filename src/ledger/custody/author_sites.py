@@ -140,7 +140,7 @@ def under_embargo(submission: Submission) -> str:
         then = f"run `ledger submit {submission.site.set.name}` again"
     else:
         then = "give the custodian's second receipt to `ledger receive`"
-    return f"{submission.id} is entered, and will be scored when the offer {closing}. For the result, then {then}."
+    return f"{submission.id} is entered, and will be scored when the offer {closing}. To get the result then, {then}."
 
 
 def _check_it_can_be_shown(study: Study, received: ReceiptReceived) -> None:

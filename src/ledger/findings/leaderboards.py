@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from ledger._util.blocks import Block, Table, Text, as_html
-from ledger._util.text import count, when
+from ledger._util.text import count, some, when
 from ledger._util.types import Json
 from ledger.errors import InputError
 from ledger.protocol import challenges, standings
@@ -143,10 +143,13 @@ class Leaderboard:
     def _how_sure(self, place: int) -> list[str]:
         row = self.rows[place]
         ranks = "–".join(dict.fromkeys(map(str, row.ranks or ())))
-        alike = [self.rows[0].author] if row.tied_with_first else []
-        if row.tied_with_previous and place > 1:
-            alike.append(self.rows[place - 1].author)
-        return [ranks or "–", ", ".join(alike) or "–"]
+        alike = [other.author for at, other in enumerate(self.rows) if self._are_tied(*sorted((place, at)))]
+        return [ranks or "–", some(alike, 3) or "–"]
+
+    def _are_tied(self, higher: int, lower: int) -> bool:
+        """True if the rows at these two places were tested against each other, and could not be told apart."""
+        row = self.rows[lower]
+        return bool((higher == 0 and row.tied_with_first) or (higher == lower - 1 and row.tied_with_previous))
 
     def _provenance(self, row: Entrant) -> list[str]:
         return [f"{row.attempts:,}", f"{row.request.id} {(row.receipt or '')[:_RECEIPT_DIGITS]}".strip()]
@@ -155,7 +158,7 @@ class Leaderboard:
         if self.rows[0].uncertainty:
             yield (
                 "The range holds an entry's rank in 95% of resamplings of the set. Each entry is compared with the "
-                "first and with the one above it, by a paired test at the 5% level, not adjusted for their number."
+                "first and with its neighbours, by a paired test at the 5% level, not adjusted for their number."
             )
         looks = [row.look for row in self.ranked]
         if all(look.under_embargo for look in looks):

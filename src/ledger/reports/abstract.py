@@ -202,6 +202,8 @@ def _outcome_of(data: SetAdded) -> str:
 
 
 def _why_no_result(history: SetHistory) -> str:
+    if history.is_embargoed:
+        return "No result is recorded: entries under an embargo are scored when the offer is closed."
     if history.awaited:
         return "No result has been entered: the custodian's answer is missing."
     if history.results:
@@ -381,6 +383,10 @@ def _conduct(history: SetHistory) -> _Facts:
     yield "Earlier use", [_EARLIER_USE[history.samples.earlier_use or "unstated"].format(history.holder)]
     if history.awaited:
         missing = f"The custodian's answer to {listed(history.awaited)} is missing, so a result may be too."
+        if history.is_embargoed:
+            missing = (
+                f"{listed(history.awaited)} was entered under an embargo. If that has ended, its result is missing."
+            )
         yield "No receipt", [Span(missing, "strong")]
     sealed = [result for result in history.results if result.look.sealed]
     if sealed:
@@ -448,6 +454,9 @@ def _of_study(content: Content) -> Iterator[tuple[str, Line]]:
     study = content.study
     if study.authors:
         yield "Requests", f"{len(study.requests):,}, from {count(len(study.authors), 'author')}."
+    confined = [author.name for author in study.authors.values() if author.data.confined]
+    if confined:
+        yield "Confined", f"{some(confined)} ran on this machine, in a sandbox that hid the test data."
     if content.unscored:
         yield "Untested models", limits.never_scored(content)
     open_looks = sum(len(history.results) for history in content.sets if not history.samples.was_sealed)

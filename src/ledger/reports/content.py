@@ -109,8 +109,15 @@ class SetHistory:
 
     @property
     def awaited(self) -> list[str]:
-        """The names of the ``submissions`` that have no receipt."""
+        """The names of the ``submissions`` that have no receipt, or only one from an embargo."""
         return [each.id for each in self.submissions if not each.receipt]
+
+    @property
+    def is_embargoed(self) -> bool:
+        """True if entries wait under an embargo, as far as this ledger knows, and nothing else is ``awaited``."""
+        if self.samples.custodian:
+            return bool(self.awaited) and all(each.receipt or each.interim for each in self.submissions)
+        return any(look.status == "embargoed" for look in self.samples.looks)
 
     @property
     def _looks_by_receipts(self) -> int:
@@ -193,6 +200,8 @@ class SetHistory:
             "declared": f"declared by the {self.holder}",
             "elsewhere": "in another set or ledger",
         }
+        if self.is_embargoed:
+            words["without_score"] = "under the embargo or failed"
         if self.samples.custodian:
             words |= {"scored": "scored for this author", "elsewhere": "with no receipt in this ledger"}
         return ": " + ", ".join(f"{self.tally[key]:,} {said}" for key, said in words.items() if self.tally[key])

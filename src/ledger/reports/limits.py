@@ -542,7 +542,9 @@ LIMITS = (
         "In {looks}, the scorer could use the network: targets left the machine, and its judge was not frozen.",
         is_prominent=True,
     ),
-    Limit("look", lambda result: not result.score, "failed looks", "a run gave no result"),
+    Limit(
+        "look", lambda result: result.look.status in ("failed", "unfinished"), "failed looks", "a run gave no result"
+    ),
     Limit(
         "look",
         lambda result: not result.checks.sandboxed,

@@ -56,6 +56,8 @@ def uses(histories: Sequence[SetHistory]) -> str:
     if not fruitless:
         return times(used)
     runs = f"{count(fruitless, 'run')} that gave no result"
+    if any(history.is_embargoed for history in histories):
+        runs = f"{count(fruitless, 'run')} with no result so far"
     if not used:
         return f"only in {runs}"
     return f"{times(used)}, apart from {runs}"
@@ -63,6 +65,8 @@ def uses(histories: Sequence[SetHistory]) -> str:
 
 def standing_tag(result: LookResult) -> Span:
     """Return a look's standing, or its status if it has no score."""
+    if result.standing == "adaptive" and others_came_first(result.study, result.look):
+        return tag("adaptive, after another author", result.standing)
     if result.score:
         return tag(result.standing_in_words, result.standing)
     return tag(result.look.status)
