@@ -110,6 +110,9 @@ REFUSALS = {
     "rehearsal-not-first": NOT_NEGATIVE,
     # Rule 15
     "no-calls": "a_look_that_gave_no_calls_cannot_be_scored_again",
+    "reserve-used": "looks_from_before_the_ledger_count_for_the_reserve",
+    "reserve-not-announced": "a_reserve_must_have_been_announced",
+    "reserve-after-a-result": "a_reserve_cannot_follow_a_result",
     "rescoring-needs-reason": RESCORING,
     "rescoring-at-another-set": RESCORING,
     "rescoring-of-other-models": "a_rescoring_runs_no_model_and_keeps_to_its_look",

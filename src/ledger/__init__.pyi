@@ -69,6 +69,7 @@ from .workflow.extraction import prediction_table as prediction_table
 from .workflow.extraction import predictions_of as predictions_of
 from .workflow.extraction import read_log as read_log
 from .workflow.freezes import freeze as freeze
+from .workflow.freezing_again import freeze_again as freeze_again
 from .workflow.leaderboards import leaderboard as leaderboard
 from .workflow.looks import dry_run as dry_run
 from .workflow.looks import look as look

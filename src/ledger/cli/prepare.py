@@ -3,7 +3,7 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -88,8 +88,9 @@ def add_plan(
 @app.command()
 def freeze(
     files: Annotated[
-        list[Path], Argument(help="The model's files and folders. Name any link that leads out of the project.")
-    ],
+        list[Path] | None,
+        Argument(help="The model's files and folders. Name any link that leads out of the project."),
+    ] = None,
     name: Annotated[str | None, Option(help="By default v1, v2 and so on.")] = None,
     plan: Annotated[str | None, Option(help="The plan to bind. Needed where there is a choice.")] = None,
     run: Annotated[
@@ -112,6 +113,8 @@ def freeze(
 ) -> None:
     """Record a model's exact files, command and environment.
 
+    With no files it repeats the last freeze, with the files as they are now and any options that you give.
+
     \b
     Example:
       ledger freeze model.npz --name v1 --plan round1
@@ -119,17 +122,13 @@ def freeze(
     """
     from ledger.findings.summaries import freeze_summary
 
-    frozen = ledger.freeze(
-        ledger.Project.find(),
-        files,
-        name=name,
-        plan=plan,
-        run=run,
-        trained_on=trained_on or (),
-        accept_overlap=accept_overlap,
-        secrets=secret or (),
-        network=network,
-    )
+    project = ledger.Project.find()
+    options: dict[str, Any] = {"name": name, "plan": plan, "run": run, "accept_overlap": accept_overlap}
+    if files:
+        options |= {"trained_on": trained_on or (), "secrets": secret or (), "network": network}
+        frozen = ledger.freeze(project, files, **options)
+    else:
+        frozen = ledger.freeze_again(project, trained_on=trained_on, secrets=secret, network=network or None, **options)
     summary = freeze_summary(frozen.record)
     remark(*frozen.notes)
     show(

@@ -178,6 +178,10 @@ def add_data(
 def seal(
     folder: Folder,
     name: SealedName = "sealed",
+    reserve: Annotated[
+        str | None,
+        Option(metavar="SHARE", help="Keep a share such as 0.5 for one last look, after any number of rounds."),
+    ] = None,
     *,
     flags: SealFlags,
     as_json: AsJson = False,
@@ -188,11 +192,23 @@ def seal(
     Example:
       ledger seal ../tiles/test --groups 'HE-(\\d+)' --earlier-use none
       ledger seal ../test.csv --id patient --target disease --withhold stage
+      ledger seal ../test.csv --target disease --reserve 0.5
     """
     project = ledger.Project.find()
-    sealed = ledger.seal(project, folder, name, **flags.keywords())
-    remark(*sealed.notes, *_made_public(project, sealed.record))
-    _show_set(as_json, project, sealed, _sealed(sealed.record))
+    sealed = ledger.seal(project, folder, name, reserve=reserve, **flags.keywords())
+    samples = sealed.record
+    remark(*sealed.notes, *_made_public(project, samples))
+    lines = [_sealed(samples)]
+    if samples.reserve:
+        lines += [
+            f"Kept back the set {_size(samples.reserve)}.",
+            f"Any number of models can look at {samples.name}. `ledger look {samples.reserve.name}` then tests one.",
+        ]
+    elif sealed.understood and samples.earlier_use != "used":
+        remark(
+            "Only the first result will be an independent test. For rounds, seal with --reserve 0.5 before any look."
+        )
+    _show_set(as_json, project, sealed, "\n".join(lines))
 
 
 @app.command(cls=SectionedCommand)

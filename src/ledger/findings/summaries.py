@@ -20,6 +20,8 @@ def set_summary(study: Study, samples: SampleSet) -> Json:
         "without_target": samples.data.without_target,
         "mask_values": samples.data.mask_values or {},
         "state": samples.state,
+        "reserve": samples.reserve.name if samples.reserve else None,
+        "reserve_of": samples.reserve_of.name if samples.reserve_of else None,
         "looks": rules.next_number(study, samples),
         "budget": rules.budget(study, samples),
         "entry": samples.hash,

@@ -54,7 +54,8 @@ class CallReader:
         self._task = samples.task
         terms = lineup.terms_for(samples)
         needed = [each for name, seeds in lineup.models.items() if freeze in seeds for each in terms.tested_of(name)]
-        if not (samples.sealed and (terms.looks == 1 or terms.models)):  # a later look may give what this one lacks
+        is_the_only_look = terms.looks == 1 or terms.models or samples.reserve_of
+        if not (samples.sealed and is_the_only_look):  # a later look may give what this one lacks
             needed = []
         is_an_entry = lineup.plan.request or samples.custodian
         ranked_by = challenges.metric_of(samples.offer_terms) if is_an_entry and samples.offer_terms else None

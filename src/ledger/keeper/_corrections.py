@@ -70,6 +70,19 @@ class Corrector(ABC):
             self._layout.write_released(folder)
             yield folder
 
+    @property
+    def names(self) -> list[str]:
+        """The name of each sample, by which a label file that has both halves of a division is read."""
+        return [row.file for row in self._rows]
+
+    def not_held(self, new: NewSet) -> list[int]:
+        """Return the places among the mended samples of those that the set does not hold."""
+        return [place for place, at in enumerate(self._found(new)) if at < 0]
+
+    @abstractmethod
+    def _found(self, new: NewSet) -> list[int]:
+        """The position in the sealed set of each mended sample, or -1."""
+
     @abstractmethod
     def positions_of(self, new: NewSet) -> list[int]:
         """Return the position in the sealed set of each mended sample. Raises ``InputError`` if one has none."""
@@ -218,15 +231,22 @@ class Corrector(ABC):
         trainings = [freeze.data.training for freeze in self._study.freezes if freeze.data.training]
         if samples.data.rows and any(samples.hash in training.sets for training in trainings):
             names -= _overlap.files_of_index(self._vault, samples.data.rows.prints)  # a freeze cites them too
+        other = samples.other_half
+        if drops and other in _manifests.held(self._vault, self._study.sets):  # its copy of the original has them too
+            assert other
+            names |= other.objects & {_manifests.origin(self._vault, other).label_file_copy or ""}
         erased_before = {name for each in samples.corrections for name in each.data.erased}
         return sorted(names - erased_before - {""})
 
 
 class _FileCorrector(Corrector):
-    def positions_of(self, new: NewSet) -> list[int]:
+    def _found(self, new: NewSet) -> list[int]:
         theirs = [(row.sha256, row.file) for row in self._rows]
         ours = [(scanned.sha256, sample.name) for sample, scanned in zip(new.samples, new.scanned, strict=True)]
-        found = _paired(ours, theirs)
+        return _paired(ours, theirs)
+
+    def positions_of(self, new: NewSet) -> list[int]:
+        found = self._found(new)
         unknown = [sample.name for sample, at in zip(new.samples, found, strict=True) if at < 0]
         if unknown:
             strangers = count(len(unknown), "sample")
@@ -248,6 +268,27 @@ class _FileCorrector(Corrector):
 
 
 class _RowCorrector(Corrector):
+    def _cells_shown(self, rows: Rows) -> tuple[list[str], Any, Any]:
+        """The columns that models were given and still are, with the hashes of the mended cells and of the sealed."""
+        visible = set(rows.visible)
+        columns = [name for name in self._shown if name in visible]
+        return columns, _hashed(rows.table, columns), _hashed(self._whole_rows, columns)
+
+    def _found(self, new: NewSet) -> list[int]:
+        rows = _rows_of(new)
+        places = {row.file: at for at, row in enumerate(self._rows)}
+        found = [places.get(name, -1) for name in rows.names]
+        if rows.roles.id and rows.roles.id == self._origin.roles.id:
+            return found
+        _, ours, theirs = self._cells_shown(rows)
+        if self._samples.other_half:  # equal rows may lie in both halves, and then only their numbers tell them apart
+            numbered = [place for place, at in enumerate(found) if at >= 0]
+            if len(numbered) == len(places) and np.array_equal(ours[numbered], theirs[[found[n] for n in numbered]]):
+                return found
+        targets = map(_comparable, self.targets)
+        labels = map(_comparable, rows.targets)
+        return _paired(zip(map(bytes, ours), labels, strict=True), zip(map(bytes, theirs), targets, strict=True))
+
     def positions_of(self, new: NewSet) -> list[int]:
         """A row is known by its id if it has one, and must still have the cells that models were given."""
         rows = _rows_of(new)
@@ -260,17 +301,8 @@ class _RowCorrector(Corrector):
                 f"{rows.path} has {count(len(added), 'new column')}, which models would be given: {some(added, 12)}. "
                 "Name each with --withhold, beside any that are withheld already."
             )
-        visible = set(rows.visible)
-        columns = [name for name in self._shown if name in visible]
-        theirs = _hashed(self._whole_rows, columns)
-        ours = _hashed(rows.table, columns)
-        if rows.roles.id and rows.roles.id == self._origin.roles.id:
-            places = {row.file: at for at, row in enumerate(self._rows)}
-            found = [places.get(name, -1) for name in rows.names]
-        else:
-            targets = map(_comparable, self.targets)
-            labels = map(_comparable, rows.targets)
-            found = _paired(zip(map(bytes, ours), labels, strict=True), zip(map(bytes, theirs), targets, strict=True))
+        columns, ours, theirs = self._cells_shown(rows)
+        found = self._found(new)
 
         def numbers(wrong: Iterable[Any]) -> str:
             found = [sample.row + 1 for sample, is_wrong in zip(rows, wrong, strict=True) if is_wrong]

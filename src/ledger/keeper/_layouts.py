@@ -167,6 +167,16 @@ class Layout(ABC):
         """Return this open set's samples with only an offer's ``columns``, as a list like that of ``stand_ins``."""
 
     @property
+    def _original_to_give(self) -> str | None:
+        """The object with its removed table or label file, unless that has the rows of a half that is still sealed."""
+        other = self.samples.other_half
+        if (other and other.sealed) or self.samples.awaits_its_reserve:
+            return None
+        if other and self.origin.label_file_copy not in self.samples.objects:
+            return None
+        return self.origin.label_file_copy
+
+    @property
     def input_columns(self) -> list[str]:
         """The columns that a model is given, with the id first. Only a table has any."""
         return []
@@ -324,9 +334,9 @@ class FileLayout(Layout):
                 )
             )
         write_label_file(folder, released)
-        if origin.label_file and origin.label_file_copy:
+        if origin.label_file and self._original_to_give:
             copy = place_in(folder, f"original/{Path(origin.label_file).name}")
-            copy.write_bytes(self.vault.open_bytes(origin.label_file_copy))
+            copy.write_bytes(self.vault.open_bytes(self._original_to_give))
 
     def remove_originals(self, project: Path) -> int:
         origin = self.origin
@@ -583,7 +593,7 @@ class RowLayout(Layout):
         source = Path(self.origin.folder)
         places = {
             reading.stem_of_table(source) + self.stored.suffix: self.stored.whole,
-            f"original/{source.name}": self.origin.label_file_copy,
+            f"original/{source.name}": self._original_to_give,
         }
         for place, stored in places.items():
             if stored:

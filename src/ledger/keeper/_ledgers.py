@@ -320,6 +320,8 @@ def _finish_interrupted_work(home: Home, path: Path, transaction: Transaction) -
         if not analysis.outcome and not home.busy(analysis.hash):
             transaction.append(payloads.AnalysisEnded(analysis=analysis.hash, failure="killed"))
     for samples in study.sets:
+        if samples.awaits_its_reserve:  # whose samples are still only in the originals
+            continue
         if samples.seal and samples.seal.remove_originals and not samples.removal and not home.busy(samples.hash):
             transaction.append(remove_originals(home, path, study, samples))
 

@@ -44,7 +44,7 @@ from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol import payloads, rules
 from ledger.protocol.kinds import replay
 from ledger.protocol.records import Freeze, SampleSet
-from ledger.protocol.study import Study
+from ledger.protocol.study import Study, events_of
 from ledger.samples.sample import Sample, group_of
 
 _INDEX_VERSION = 1
@@ -243,6 +243,18 @@ class OverlapChecker:
             shares[key] = payloads.GroupShare(key, groups=len(shared), same=certain or bool(same_groups))
         rules.groups_are_told_apart(questions, same_groups)
         return list(shares.values())
+
+    def first_with_a_result(self, batch: Batch, group_shares: Sequence[payloads.GroupShare]) -> str | None:
+        """Name a set of any ledger that has disclosed something, and has samples or groups of ``batch``, if any has."""
+        same_groups = {share.fingerprints for share in group_shares if share.same}
+        retired = self._home.database.retired()
+        for owner, samples in self._sets_ever_sealed():
+            if samples.hash not in retired and all(event.disclosed_after is None for event in events_of(samples)):
+                continue
+            if samples.data.fingerprints in same_groups or self._has_samples_of(batch, owner.id, samples.data):
+                place = "" if owner is self._study else self._place_of(owner.id)
+                return f"the set {samples.name!r}{place}"
+        return None
 
     def recorded_in_both(self, own: payloads.SetAdded | payloads.AnalysisBegun, ledger: str, other: WithSamples) -> int:
         """Count the samples of one of our entries that are in an entry of any ledger. This opens no target."""

@@ -43,13 +43,22 @@ class _Init(EntryKind[payloads.LedgerBegun]):
 class _Set(EntryKind[payloads.SetAdded]):
     def check(self, study: Study, data: payloads.SetAdded) -> None:
         rules.name_is_free(study, SampleSet, data.name)
+        if isinstance(data, payloads.SetSealed) and data.reserve_of:
+            rules.may_reserve(study.cited(SampleSet, data.reserve_of), data)
 
     def apply(self, study: Study, entry: Entry, data: payloads.SetAdded) -> SampleSet:
-        return study.add_holder(study.sets, SampleSet(entry, data))
+        samples = SampleSet(entry, data)
+        if samples.seal and samples.seal.reserve_of:
+            samples.reserve_of = study.cited(SampleSet, samples.seal.reserve_of)
+            samples.reserve_of.reserve = samples
+        return study.add_holder(study.sets, samples)
 
     def describe(self, study: Study, record: Record[payloads.SetAdded]) -> Description:
         done = "sealed" if isinstance(record.data, payloads.SetSealed) else "added as open"
-        added = study.cited(SampleSet, record.hash).as_added
+        samples = study.cited(SampleSet, record.hash)
+        if samples.reserve_of:
+            done += f" as the reserve of “{samples.reserve_of.name}”"
+        added = samples.as_added
         return Description(f"Set “{added.name}”", f"{done}, with {count(added.samples, 'sample')}")
 
 

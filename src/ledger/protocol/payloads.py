@@ -119,7 +119,7 @@ class SetAdded(Payload, frozen=True):
     """How many rows were left out for having no target."""
     dropped: int
     split: Json | None
-    """The seed and sizes of the ``ledger split`` that made it."""
+    """The seed and sizes of the ``ledger split`` that made it. Or the seed and the share of a ``reserve``."""
     accepted: AcceptedOverlap | None
     shares: list[Share]
     archive: str
@@ -144,6 +144,8 @@ class SetSealed(SetAdded, frozen=True):
     earlier_use: EarlierUse
     remove_originals: bool
     group_shares: list[GroupShare]
+    reserve_of: str | None = None
+    """The set whose reserve it is."""
 
 
 class SetCorrected(Payload, frozen=True):

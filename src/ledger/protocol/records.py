@@ -96,6 +96,10 @@ class SampleSet(Record[payloads.SetAdded]):
     closings: list[Record[custody_payloads.OfferClosed]] = field(default_factory=list)
     offer_terms: custody_payloads.OfferTerms | None = None
     """Those of its latest offer, in a custodian's ledger and in an author's."""
+    reserve: "SampleSet | None" = None
+    """The set that was kept back from it for one last look. Rounds at a set that has one are not limited."""
+    reserve_of: "SampleSet | None" = None
+    """The set that it was kept back from, if it is a reserve. Both fields are only in the ledger that holds them."""
 
     def __post_init__(self) -> None:
         self.as_added = self.data
@@ -123,6 +127,16 @@ class SampleSet(Record[payloads.SetAdded]):
     def sealed(self) -> bool:
         """True for a set that is sealed now."""
         return self.was_sealed and self.release is None
+
+    @property
+    def other_half(self) -> "SampleSet | None":
+        """Its reserve, or the set whose reserve it is."""
+        return self.reserve or self.reserve_of
+
+    @property
+    def awaits_its_reserve(self) -> bool:
+        """True if it was sealed with ``--reserve``, and the command has not got as far as the reserve."""
+        return "reserve" in (self.data.split or {}) and not (self.other_half or self.custodian)
 
     @property
     def state(self) -> Literal["open", "sealed", "released"]:
@@ -178,7 +192,10 @@ class SampleSet(Record[payloads.SetAdded]):
     def objects(self) -> set[str]:
         """The files in which the keeper holds it now."""
         cited = {name for each in (self, *self.corrections) for name in each.entry.objects}
-        return cited.difference(*(each.data.erased for each in self.corrections))
+        corrections = list(self.corrections)
+        if self.other_half:  # whose correction can erase this set's copy of their original table
+            corrections += self.other_half.corrections
+        return cited.difference(*(each.data.erased for each in corrections))
 
     def stored_as(self, name: str) -> str:
         """Return the object that now holds what a look at this set stored under ``name``."""
@@ -316,9 +333,11 @@ class PlanVersion(Record[payloads.PlanRegistered]):
         )
 
     def covers(self, samples: SampleSet) -> bool:
-        """Return True if the plan names the set ``samples``, or names none."""
+        """Return True if the plan names the set ``samples`` or the set whose reserve that is, or names none."""
         if self.request:
             return samples.hash == self.request.set.hash
+        if samples.reserve_of and self.covers(samples.reserve_of):
+            return True
         return self.terms.set is None or samples.is_called(self.terms.set)
 
     def name_of_freeze(self, name: str) -> str:

@@ -108,7 +108,8 @@ def followed_a_result(study: Study, samples: SampleSet, correction: Record[paylo
 def keeps_the_set(before: payloads.SetSealed, correction: payloads.SetCorrected) -> None:
     """Refuse a correction that adds samples, or that would hide anything of the set's history."""
     after = correction.corrected
-    if (after.name, after.fingerprints, after.layout) != (before.name, before.fingerprints, before.layout):
+    kept = ("name", "fingerprints", "layout", "reserve_of")
+    if any(getattr(after, name) != getattr(before, name) for name in kept):
         raise RefusedError(RULE, "this correction has another set's name or samples.", code="correction-of-another-set")
     if not 0 <= (correction.changed or 0) <= after.samples <= before.samples:
         raise RefusedError(

@@ -5,6 +5,7 @@
 3. No look without a matching freeze. The frozen copy can be run instead, and a changed version accepted with a reason.
 4. Once. One freeze gets one scored look at a sealed set, within the plan's allowance and the set's budget. The
    ``models`` of a plan share one look. A later look can compare with a freeze's calls, but does not run it again.
+   A set that has a reserve allows any number of models, and the reserve gives one result.
 5. Record before opening. A look that fails keeps its number, uses no allowance, and can be resumed. Reading its
    whole log counts as a result, since the log can hold samples. So does a scorer's failure.
 6. Rehearse on open samples, where there are any, and score that. A model that looks mistaken, or output that cannot be
@@ -170,7 +171,7 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
 
     Raises:
         RefusedError: If the plan is for another set or other models, the same model has had its look, or the plan's
-            allowance or the set's budget is used up.
+            allowance, the set's budget or a reserve is used up.
     """
     if not samples.sealed:
         return
@@ -183,6 +184,13 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
             2,
             f"the plan {plan.name!r} runs all its models in one look. Leave out --freeze.",
             code="models-look-together",
+        )
+    if samples.reserve_of and _reserve_is_used(study, samples, lineup):
+        raise RefusedError(
+            4,
+            f"the reserve {samples.name!r} gives one result, and something of it has been disclosed. "
+            f"{_where_the_result_is(samples)} Another independent test needs new samples.",
+            code="reserve-used",
         )
     scored = scored_looks(study.history(samples))
     spent = {identity for event in scored if event.whole for identity in (event.freeze, *event.others)}
@@ -204,7 +212,7 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
             f"the offer of {samples.name!r} allows each author {count(offered, 'look')}, and none is left.",
             code="offered-looks-used",
         )
-    if not offered and sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
+    if not (offered or samples.reserve) and sum(event.plan == plan.name for event in scored) >= plan.terms.looks:
         raise RefusedError(
             4,
             f"the plan {plan.name!r} allows {count(plan.terms.looks, 'look')} at {samples.name!r}, and none is left. "
@@ -218,6 +226,27 @@ def may_look(study: Study, samples: SampleSet, lineup: Lineup) -> None:
             4,
             f"the samples of {samples.name!r} have used their budget of {count(limit, 'look')}. Seal new samples.",
             code="set-budget-used",
+        )
+
+
+def _reserve_is_used(study: Study, reserve: SampleSet, lineup: Lineup | None = None) -> bool:
+    """True if a reserve has disclosed anything. What cannot have shaped the models of ``lineup`` does not count."""
+    own = {step.hash for look in reserve.looks if look.lineup == lineup for step in look.steps}
+    moments = [event.disclosed_after for event in study.history(reserve) if event.key not in own]
+    first = min((moment for moment in moments if moment is not None), default=None)
+    if first is None:
+        return False
+    request = lineup.plan.request if lineup else None
+    if request and request.offer.data.terms.embargo:  # the entries of an embargo are one disclosure
+        return first <= request.seq
+    return True
+
+
+def may_reserve(samples: SampleSet, reserve: payloads.SetSealed) -> None:
+    """Refuse a reserve unless the entry of ``samples`` announced it."""
+    if not samples.awaits_its_reserve or reserve.split != samples.data.split:
+        raise RefusedError(
+            4, f"{samples.name!r} was not sealed with this reserve, or has one already.", code="reserve-not-announced"
         )
 
 
@@ -305,7 +334,7 @@ def candidates(study: Study, samples: SampleSet) -> Iterator[Lineup]:
 
 
 def looks_left(study: Study, plan: PlanVersion) -> int:
-    """Return how many more looks a plan allows, at the sealed set where it has used fewest."""
+    """Return how many more looks a plan allows, at the sealed set where it has used fewest. Rounds count as one."""
     covered = [samples for samples in study.all_sets if samples.sealed and plan.covers(samples)]
     left = []
     for samples in covered:
@@ -313,6 +342,10 @@ def looks_left(study: Study, plan: PlanVersion) -> int:
         offered = offered_looks(samples)
         if offered:
             left.append(offered - len(scored))
+        elif samples.reserve:
+            left.append(1)
+        elif samples.reserve_of:
+            left.append(0 if _reserve_is_used(study, samples) else 1)
         else:
             left.append(plan.terms.looks - sum(event.plan == plan.name for event in scored))
     return max(max(left, default=plan.terms.looks), 0)

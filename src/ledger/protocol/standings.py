@@ -165,6 +165,8 @@ def place(study: Study, look: Look) -> Place | None:
     scored = scored_looks(study.history(look.set))
     k = sum((event.disclosed_after or 0) <= (look.disclosed_at or 0) for event in scored)
     fixed = [freeze for freeze in study.freezes if freeze.seq < first and freeze.plan.covers(look.set)]
+    if look.set.reserve:
+        return Place(k, max(k, len({freeze.identity for freeze in fixed})))
     n = sum(
         min(allowed, len({freeze.identity for freeze in fixed if freeze.plan.name == name}))
         for name, allowed in {freeze.plan.name: freeze.plan.terms.looks for freeze in fixed}.items()

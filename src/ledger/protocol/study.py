@@ -139,7 +139,7 @@ class Study:
         return list({plan.name: plan for plan in self.plans}.values())
 
     def set(self, name: str | None) -> SampleSet:
-        """Return the set with this name. With None, return the only sealed set, or else the only set.
+        """Return the set with this name. With None, return the only sealed set but a reserve, or else the only set.
 
         Raises:
             InputError: If there is no such set.
@@ -149,7 +149,7 @@ class Study:
             held = [samples.name for samples in self.held_sets if name is None or samples.is_called(name)]
             if held:
                 raise InputError(f"the set {held[0]!r} is held by its custodian. Ask for a look with `ledger submit`.")
-        sealed = [samples for samples in self.sets if samples.sealed]
+        sealed = [samples for samples in self.sets if samples.sealed and not samples.reserve_of]
         if name is None and sealed:
             return _choose(sealed, None, "set", "")
         return _choose(self.sets, name, "set", "Add one with `ledger seal` or `ledger data add`.")
@@ -239,6 +239,8 @@ class Study:
             whole = event.shared >= of.data.distinct
             begun = (event.what, event.key, event.disclosed_after, event.looks, event.sealed, event.freeze)
             events.append(Event(*begun, whole=whole, budget=event.budget, others=event.others))
+        if isinstance(of, SampleSet) and of.reserve_of:  # looks before this ledger came before the division too
+            events += [each for each in events_of(of.reserve_of) if each.what == "declared" and each not in events]
         if isinstance(of, SampleSet) and of.was_sealed:
             # A look needs a rehearsal. That must not cost its standing where a likeness to open data was accepted.
             return [event for event in events if event.what != "rehearsal"]

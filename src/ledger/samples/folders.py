@@ -44,6 +44,7 @@ def collect(
     masks: str | Path | None = None,
     mask_values: str | Mapping[Any, Any] | None = None,
     follow_links: bool | None = None,
+    held_apart: Sequence[str] = (),
 ) -> Collection:
     """The samples of ``folder``, labelled by its subfolders or by the table ``labels``.
 
@@ -61,6 +62,7 @@ def collect(
         masks: A folder with each sample's mask, which is its target.
         mask_values: What the masks' values stand for, unless ``roles.target`` names them in their order.
         follow_links: As for ``list_files``.
+        held_apart: The names of samples that are not in ``folder``, and whose labels and masks are passed over.
 
     Returns:
         The samples, with notes on what was skipped or assumed.
@@ -94,8 +96,13 @@ def collect(
     names = sorted(parts) if folders else listing.files
     found = Collection(folder, [], [])
     if labels is not None:
-        found = _collect_listed(folder, names, Path(labels), of_table, task if labelled else None, becomes)
-        samples = list(found.samples)
+        found = _collect_listed(
+            folder, [*names, *held_apart], Path(labels), of_table, task if labelled else None, becomes
+        )
+        present = set(names)
+        samples = [sample for sample in found.samples if sample.name in present]
+        if not samples:
+            raise InputError(f"{labels} lists no sample of {folder}.")
         notes = found.notes
     elif labelled:
         samples, notes = _from_subfolders(folder, listing.files)
@@ -120,7 +127,7 @@ def collect(
         if labels is None and len(documents) < len(names):
             strays = set(documents)
         samples = [sample for sample in samples if sample.name not in strays]
-        left_out = {*names} - {each.name for each in samples} - strays
+        left_out = {*names, *held_apart} - {each.name for each in samples} - strays
         of_masks = list_files(masks, follow_links=follow_links)
         linked += of_masks.linked
         masked = with_masks(samples, Path(masks), of_masks, left_out, meaning)

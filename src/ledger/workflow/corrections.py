@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 
 import msgspec
 
-from ledger._util.text import count, some
+from ledger._util.text import count, loose, some
 from ledger._util.types import Json
 from ledger.errors import InputError, UsageError
 from ledger.execution import secrets
@@ -91,8 +91,9 @@ def correct(
         settings = _settings(project, samples, origin, copy, given)
         sets.check_options(settings)
         readable = [Path(given[name]) for name in ("labels", "masks") if name in given]
+        other = project.keeper.corrector(study, samples.other_half) if samples.other_half else None
         if copy:
-            collection = _from_the_copy(project, corrector, samples, copy, settings, given)
+            collection = _from_the_copy(project, corrector, other, samples, copy, settings, given)
         else:
             path = stack.enter_context(set_drafts.as_path(project, cast(Any, source), settings))
             if is_table(path) != bool(origin.table):
@@ -109,6 +110,8 @@ def correct(
             sets.check_originals(project, collection, settings)
 
         draft = Draft.of(samples.name, True, collection, settings)
+        if other and not copy:
+            _leave_out_the_other_half(draft, corrector, other)
         _check_nothing_is_lost(samples, draft, origin)
         shared = _check_overlap(project, study, samples, draft)
         positions = corrector.positions_of(set_drafts.new_set(draft))
@@ -121,6 +124,10 @@ def correct(
         new = replace(set_drafts.new_set(draft), copy=copy)
         corrector.check_reason(reason or "", new, positions)
         notes = [] if copy else draft.notes
+        if samples.other_half and (readable or given):
+            notes.append(
+                f"This leaves {samples.other_half.name!r} as it was. If it has the same fault, correct it too."
+            )
         draft.batch = corrector.with_dropped(draft.batch, positions)
         shown = corrector.newly_shown(new)
         if shown:
@@ -146,10 +153,28 @@ def correct(
     )
 
 
+def _leave_out_the_other_half(draft: Draft, corrector: Corrector, other: Corrector) -> None:
+    """Mended data may have the samples of a set and of its reserve together, as the data that was sealed had."""
+    unknown = corrector.not_held(set_drafts.new_set(draft))
+    if not unknown:
+        return
+    rest = replace(draft)
+    rest.keep(unknown)
+    theirs = set(unknown) - {unknown[at] for at in other.not_held(set_drafts.new_set(rest))}
+    if len(theirs) < len(draft.samples):
+        draft.keep([at for at in range(len(draft.samples)) if at not in theirs])
+
+
 def _from_the_copy(
-    project: Project, corrector: Corrector, samples: SampleSet, copy: Path, settings: SealOptions, given: Json
+    project: Project,
+    corrector: Corrector,
+    other: Corrector | None,
+    samples: SampleSet,
+    copy: Path,
+    settings: SealOptions,
+    given: Json,
 ) -> Collection:
-    """Read the keeper's own copy of a set, with the options that were ``given``."""
+    """Read the keeper's own copy of a set, with the options that were ``given``. ``other`` is for its other half."""
     if samples.sealed and "where" in given:
         raise UsageError(
             "--where would reveal something of the sealed rows. Give the table's file with it, or use --drop."
@@ -158,7 +183,7 @@ def _from_the_copy(
         if samples.sealed and "labels" not in given:
             stack.enter_context(_quoting_no_cell())
         if samples.data.layout != "rows":
-            return set_drafts.collected(project, copy / "samples", settings, "corrected")
+            return set_drafts.collected(project, copy / "samples", settings, "corrected", other.names if other else ())
         table = next(copy.glob("*.*"))
         if given.keys() & _ABOUT_TARGETS:
             return set_drafts.collected(project, table, settings, "corrected")
@@ -175,7 +200,7 @@ def _settings(project: Project, samples: SampleSet, origin: Origin, copy: Path |
     if given.get("earlier_use") == "unstated":
         del given["earlier_use"]
     if not copy:
-        settings["drop_overlap"] = bool(seal.dropped or seal.split)
+        settings["drop_overlap"] = bool(seal.dropped or (seal.split and not samples.other_half))
     roles = origin.roles
     if origin.table:
         named = {name.casefold() for name in Roles.of(given).named}
@@ -253,6 +278,10 @@ def _check_overlap(project: Project, study: Study, samples: SampleSet, draft: Dr
     if not samples.sealed:
         return found
     known = {seal.fingerprints, *(share.fingerprints for share in seal.group_shares)}
+    if samples.other_half:  # the two were one table or folder, so names that are only alike are of different groups
+        theirs = project.keeper.holdings(study).origin(samples.other_half).groups
+        if set(map(loose, theirs)).isdisjoint(map(loose, filter(None, draft.samples.groups))):
+            known.add(samples.other_half.data.fingerprints)
     checked = set_drafts.check_overlap(project, study, draft, answered=known)
     found["accepted"] = checked["accepted"] or seal.accepted
     found["group_shares"] = [*seal.group_shares, *checked["group_shares"]]
@@ -298,6 +327,7 @@ def _described(samples: SampleSet, draft: Draft, from_keeper: Json, *, from_file
         not_chosen=now.not_chosen + (0 if from_files else seal.not_chosen),
         without_target=now.without_target + (0 if from_files else seal.without_target),
         split=seal.split,
+        reserve_of=seal.reserve_of,
         remove_originals=now.remove_originals if from_files else seal.remove_originals,
     )
 

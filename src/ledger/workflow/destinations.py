@@ -83,6 +83,7 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
 
 def _protected(study: Study) -> list[Freeze]:
     """A freeze of the whole project holds the last round's report too, which may be replaced once its look is over."""
-    able = [lineup for samples in study.sets if samples.sealed for lineup in rules.candidates(study, samples)]
+    sealed = [each for each in study.sets if each.sealed and not each.reserve_of]  # a reserve needs no working file
+    able = [lineup for samples in sealed for lineup in rules.candidates(study, samples)]
     waiting = {freeze for lineup in able for freeze in lineup.freezes}
     return [freeze for freeze in study.freezes if freeze in waiting or "." not in freeze.data.snapshot.roots]

@@ -12,15 +12,19 @@ from pathlib import Path
 from ledger._util.text import some
 from ledger.errors import InputError, UsageError
 from ledger.execution import secrets
+from ledger.findings import rounds
 from ledger.findings.rehearsals import Rehearsal
 from ledger.findings.results import LookResult
 from ledger.keeper import LookRequest
 from ledger.protocol import payloads, rescoring, rules
 from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
+from ledger.scoring import presenter
 from ledger.workflow.freezes import Checked, check_unchanged
 from ledger.workflow.plans import changes, check_testable, scorer_environment_now
 from ledger.workflow.project import Project
+
+_ROUNDS_LISTED = 10
 
 
 def look(
@@ -47,7 +51,7 @@ def look(
             freeze on to a plan other than its own.
         resume: Try a failed look again, in place of beginning another.
         as_frozen: Pass over changes to the working files. It is always the keeper's copy that runs. A plan's
-            ``models`` implies this.
+            ``models`` implies this, and so does a reserve.
         accept_versions: A reason to accept changed versions of packages, or of a runner's code.
         sandbox: False runs the model without a sandbox, which reports will show.
         timeout: The seconds that each run of the model, or of the plan's scorer, may take.
@@ -168,7 +172,7 @@ def _request(
     if samples.sealed and not failed:
         _refuse_twins(lineup)
     running = [each for each in lineup.freezes if not rules.source_of_calls(samples, each)]
-    checked = check_freezes(project, study, lineup, running, accept_versions, as_frozen)
+    checked = check_freezes(project, study, lineup, running, accept_versions, as_frozen or bool(samples.reserve_of))
     if lineup.plan.covers(samples) and (samples.sealed or lineup.plan.terms.set):
         check_testable(study, lineup.plan.terms, [samples])
     versions = [change for each in checked.values() if each.accepted for change in each.accepted.changes]
@@ -278,6 +282,8 @@ def chosen_lineup(study: Study, samples: SampleSet, freeze: str | None, plan: st
     if len(possible) > 1 or (possible and waiting):
         options = [lineup.option for lineup in possible]
         options += [f"--plan {shlex.quote(each.name)}" for each in waiting]
+        if samples.reserve_of:
+            raise UsageError(_ask(options) + _scores_of_rounds(samples.reserve_of, possible))
         raise UsageError(_ask(options))
     if possible:
         if possible[0].is_planned:
@@ -298,6 +304,20 @@ def _ask(options: list[str]) -> str:
         names = [shlex.split(option)[1] for option in options]
         return f"say which freeze spends this look, with --freeze: {some(names, 12)}."
     return f"say what spends this look, with one of {some(options, 12)}."
+
+
+def _scores_of_rounds(samples: SampleSet, possible: Sequence[Lineup]) -> str:
+    """The best few rounds whose models could take the reserve's look, and the latest."""
+    looks = [look for look in rounds.rounds_at(samples) if look.lineup in possible]
+    if not looks:
+        return ""
+    metric = looks[-1].score.headline
+    best = rounds.best_first(looks, metric)[:_ROUNDS_LISTED]
+    lines = []
+    for look in dict.fromkeys([*best, looks[-1]]):
+        figure = presenter.with_name(look.score, presenter.best_known(look.score, metric))
+        lines.append(f"\n  {look.lineup.option}  {figure} at {look.id}")
+    return f" The reserve gives one result. The rounds gave, from the best:{''.join(lines)}"
 
 
 def _of_models(study: Study, plan: PlanVersion) -> Lineup:
@@ -323,7 +343,7 @@ def _unused_plans(study: Study, samples: SampleSet) -> list[PlanVersion]:
 def _alone(study: Study, samples: SampleSet, freeze: Freeze) -> Lineup:
     """One freeze under its own plan, unless that is for another set and a later plan awaits a freeze at this one."""
     later = [each for each in _unused_plans(study, samples) if each.seq > freeze.seq]
-    if not later or (freeze.plan.terms.set and freeze.plan.covers(samples)):
+    if not later or (freeze.plan.terms.set and samples.is_called(freeze.plan.terms.set)):
         return Lineup.of_freeze(freeze)
     if len(later) == 1 and not freeze.plan.covers(samples):
         return Lineup.of_freeze(freeze, later[0])

@@ -94,6 +94,7 @@ def add_plan(
             terms = replace(terms, intervals=earlier.terms.intervals)
         if terms.set:
             covered = [samples for samples in study.all_sets if samples.is_called(terms.set)]
+            covered += [samples.reserve for samples in covered if samples.reserve]
         else:
             covered = [samples for samples in study.all_sets if samples.sealed]
         check_testable(study, terms, covered)

@@ -23,6 +23,7 @@ from ledger.protocol import payloads, rules
 from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.samples.class_names import check_classes, check_labels_are_apart, check_one_label_each
+from ledger.samples.division import draw
 from ledger.samples.folders import collect
 from ledger.samples.listing import Becomes
 from ledger.samples.roles import Roles
@@ -30,6 +31,7 @@ from ledger.samples.rows import Rows, collect_rows, is_table
 from ledger.samples.sample import Collection, Sample, Samples
 from ledger.scoring import mistakes
 from ledger.scoring.settings import ScoringSettings
+from ledger.scoring.task import Task
 from ledger.scoring.tasks import TASKS
 from ledger.scoring.tasks.classification.outcomes import positive_class
 from ledger.tables import parquet
@@ -101,7 +103,9 @@ class SealOptions(SetOptions, total=False):
     """Whether groups that are named as in another sealed set are the same groups. Needed only if that is in doubt."""
 
 
-def collected(project: Project, folder: str | Path, options: SetOptions, becomes: Becomes) -> Collection:
+def collected(
+    project: Project, folder: str | Path, options: SetOptions, becomes: Becomes, held_apart: Sequence[str] = ()
+) -> Collection:
     """The samples of a set that is about to be recorded, once its labels have been checked."""
     path = Path(folder)
     task = TASKS[options.get("task") or "classification"]
@@ -128,6 +132,7 @@ def collected(project: Project, folder: str | Path, options: SetOptions, becomes
             masks=options.get("masks"),
             mask_values=options.get("mask_values"),
             follow_links=bool(options.get("follow_links")),
+            held_apart=held_apart,
         )
     if options.get("task") is None:
         check_classes(collection.samples, in_table=collection.layout == "rows")
@@ -155,6 +160,7 @@ class Draft:
     dropped: int = 0
     request: tuple[str, str] | None = None
     """A digest of the options, with ``content``."""
+    reserve_of: SampleSet | None = None
 
     @classmethod
     def of(cls, name: str, sealing: bool, collection: Collection, options: SealOptions) -> "Draft":
@@ -180,6 +186,23 @@ class Draft:
     def samples(self) -> Samples:
         """Those that have not been dropped."""
         return Samples.of(self.batch.samples)
+
+    def draws(self, seed: int) -> list[bytes]:
+        """Return each sample's place in the order of a ``seed``: files by their content, and rows by their ids."""
+        if self.scanned:
+            return [draw(seed, each.fingerprint.identity) for each in self.scanned]
+        return [draw(seed, name.encode()) for name in self.samples.names]
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.options.get("task") or "classification"]
+
+    @property
+    def scoring(self) -> ScoringSettings:
+        """Its size, its classes and what the values of its masks mean."""
+        classes = self.task.public_names(self.samples.targets, self.collection.roles.target)
+        meaning = self.collection.mask_values
+        return ScoringSettings(len(self.samples), classes, mask_values=dict(meaning.names) if meaning else {})
 
     def keep(self, positions: Sequence[int]) -> None:
         """Leave out every sample but those at ``positions``."""
@@ -253,15 +276,17 @@ def register(project: Project, draft: Draft) -> Recorded[SampleSet]:
         study = transaction.study
         checked_at = keeper.revision()
     first_seal = draft.sealing and not study.of_kind(payloads.SetSealed)
-    findings = check_overlap(project, study, draft)
-    removing = draft.sealing and draft.options.get("originals") == "remove"
+    answered = [draft.reserve_of.data.fingerprints] if draft.reserve_of else []
+    findings = check_overlap(project, study, draft, answered=answered)
+    awaits_its_reserve = "reserve" in (draft.split or {}) and not draft.reserve_of
+    removing = draft.sealing and draft.options.get("originals") == "remove" and not awaits_its_reserve
     with ExitStack() as stack:
         with project.staging(study) as staging:
             objects = staging.add_set(new_set(draft))
             transaction = staging.begin()
             study = transaction.study
             if keeper.revision() != checked_at:
-                findings = check_overlap(project, study, draft, may_drop=False)
+                findings = check_overlap(project, study, draft, may_drop=False, answered=answered)
             findings["rows"] = transaction.store_rows(draft.batch, sealing=draft.sealing)
             entry = transaction.append(describe(draft, objects | findings), [draft.batch.fingerprints.to_bytes()])
             if removing:
@@ -321,22 +346,19 @@ def describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
     """What the ledger may say about a set: nothing about any one sample or group."""
     samples = draft.samples
     options = draft.options
-    task = TASKS[options.get("task") or "classification"]
+    task = draft.task
+    scoring = draft.scoring
     grouped = [(group, target) for group, target in zip(samples.groups, samples.targets, strict=True) if group]
     targets = dict(grouped)
-    classes = task.public_names(samples.targets, draft.collection.roles.target)
-    meaning = draft.collection.mask_values
-    mask_values = dict(meaning.names) if meaning else {}
-    scoring = ScoringSettings(len(samples), classes, mask_values=mask_values)
     data: Json = {
         **from_keeper,
         "name": draft.name,
         "samples": len(samples),
         "distinct": draft.batch.distinct,
         "fingerprints": draft.batch.fingerprints.digest,
-        "classes": classes,
+        "classes": scoring.classes,
         "scarce": mistakes.scarce(task, scoring, zip(samples.targets, samples.groups, strict=True)),
-        "mask_values": mask_values,
+        "mask_values": scoring.mask_values,
         "task": task.name,
         "layout": draft.collection.layout,
         "columns": samples.subgroup_columns,
@@ -358,6 +380,7 @@ def describe(draft: Draft, from_keeper: Json) -> payloads.SetAdded:
         budget=options.get("budget"),
         earlier_use=options.get("earlier_use", "unstated"),
         remove_originals=options.get("originals") == "remove",
+        reserve_of=draft.reserve_of.hash if draft.reserve_of else None,
     )
 
 
@@ -388,13 +411,19 @@ def _remarks(project: Project, study: Study, samples: SampleSet) -> list[str]:
         files = checker.frozen_rows(samples, freeze)
         if files:
             remarks.append(f"The freeze {freeze.name!r} holds these rows, in {some(files)}, so it cannot look at them.")
-    if samples.removal and samples.removal.data.left:
-        left = count(samples.removal.data.left, "original remains", "originals remain")
-        remarks.append(f"{left} readable: changed, copied or not removable.")
+    remarks += left_readable(samples)
     if samples.sealed and not samples.data.groups:
         option = "--group" if samples.data.layout == "rows" else "--groups"
         remarks.append(f"Without {option}, reports will say that overlap of patients with other sets was not checked.")
     return remarks
+
+
+def left_readable(samples: SampleSet) -> list[str]:
+    """Return one remark if some of a set's originals could not be removed, or else none."""
+    if not (samples.removal and samples.removal.data.left):
+        return []
+    left = count(samples.removal.data.left, "original remains", "originals remain")
+    return [f"{left} readable: changed, copied or not removable."]
 
 
 def _about_the_keeper(project: Project, draft: Draft) -> str:

@@ -4,14 +4,13 @@ Adding a set again with the same name, content and options, as when a notebook's
 and appends nothing. ``set_drafts`` has the steps that every new set takes.
 """
 
-import hashlib
 import heapq
 import json
 import math
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -27,6 +26,7 @@ from ledger.protocol import payloads, rules
 from ledger.protocol.plans import valid_name
 from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.study import Study
+from ledger.samples.division import draw
 from ledger.samples.folders import roles_of_written, write_label_file
 from ledger.samples.roles import Roles
 from ledger.samples.rows import Rows, is_table
@@ -34,7 +34,7 @@ from ledger.samples.sample import Collection
 from ledger.scoring.tasks import TASKS
 from ledger.tables import reading
 from ledger.tables.parquet import FRAME_FILE
-from ledger.workflow import set_drafts
+from ledger.workflow import reserves, set_drafts
 from ledger.workflow.project import Project
 from ledger.workflow.set_drafts import DataFrame, Draft, SealOptions, SetOptions, collected, register
 
@@ -68,7 +68,12 @@ def add_data(
 
 
 def seal(
-    project: Project, folder: str | Path | DataFrame, name: str = "sealed", **options: Unpack[SealOptions]
+    project: Project,
+    folder: str | Path | DataFrame,
+    name: str = "sealed",
+    *,
+    reserve: float | str | None = None,
+    **options: Unpack[SealOptions],
 ) -> Recorded[SampleSet]:
     """Encrypt a test set into the keeper. From then on it is read only by a look.
 
@@ -79,6 +84,8 @@ def seal(
         folder: A table, a pandas or Polars data frame, or a folder with one subfolder for each class or any layout with
             ``labels``.
         name: The set's name.
+        reserve: A share to keep back for one last look, such as ``0.5``. It becomes the set ``reserve``, or for another
+            name ``NAME-reserve``, which is the record's ``reserve``. Any number of models can then look at the rest.
         **options: See ``SealOptions`` and ``SetOptions``.
 
     Returns:
@@ -86,16 +93,23 @@ def seal(
 
     Raises:
         InputError: If the files or labels cannot be used, or do not look like classes and ``task`` is not given.
-        RefusedError: If the samples overlap some that were already used.
+        RefusedError: If the samples overlap some that were already used, or a ``reserve`` would follow a result.
     """
-    return _add(project, name, folder, options, sealing=True)
+    share = None if reserve is None else reserves.share_of(reserve)
+    return _add(project, name, folder, options, sealing=True, share=share)
 
 
 def _add(
-    project: Project, name: str, source: str | Path | DataFrame, options: SealOptions, *, sealing: bool
+    project: Project,
+    name: str,
+    source: str | Path | DataFrame,
+    options: SealOptions,
+    *,
+    sealing: bool,
+    share: float | None = None,
 ) -> Recorded[SampleSet]:
     check_options(options)
-    asked = _options_digest(options, sealing)
+    asked = _options_digest({**options, "reserve": share}, sealing)
     with project.writing() as transaction:
         study = transaction.study
     holdings = project.keeper.holdings(study)
@@ -103,18 +117,24 @@ def _add(
     request = None
     if earlier and earlier in holdings.sets():
         request = holdings.origin(earlier).request
-    if not request or request[0] != asked:
+    may_repeat = request is not None and request[0] == asked
+    if not (may_repeat or share):  # a reserve that comes too late gets a refusal that says so
         rules.name_is_free(study, SampleSet, name)
     with set_drafts.as_path(project, source, options) as path:
-        if earlier and _has_gone(project, study, earlier, path):
+        if earlier and not earlier.awaits_its_reserve and _has_gone(project, study, earlier, path):
+            if not may_repeat:
+                rules.name_is_free(study, SampleSet, name)
             return _repeated(project, study, earlier, path)
         collection = collected(project, path, options, "sealed" if sealing else "open")
         if sealing and path.name != FRAME_FILE:
             check_originals(project, collection, options)
         draft = Draft.of(name, sealing, collection, options)
         draft.request = (asked, draft.content)
-        if earlier and draft.request == request:
-            return _repeated(project, study, earlier, path)
+        same = earlier if draft.request == request else None
+        if same and not same.awaits_its_reserve:
+            return _repeated(project, study, same, path)
+        if share:
+            return reserves.seal_both(project, draft, share, same)
         rules.name_is_free(study, SampleSet, name)
         return register(project, draft)
 
@@ -243,7 +263,8 @@ def _repeated(project: Project, study: Study, samples: SampleSet, path: Path) ->
     if samples.seal and samples.seal.remove_originals and path.exists():
         is_origin = path.resolve() == project.folder / project.keeper.holdings(study).origin(samples).folder
         if is_origin and samples.sealed:
-            project.keeper.remove_originals(project.path, study, samples)
+            for half in filter(None, [samples, samples.other_half]):
+                project.keeper.remove_originals(project.path, study, half)
         else:
             notes.append(f"Nothing was removed from {path}.")
     return Recorded(samples, notes)
@@ -414,41 +435,25 @@ def split(
     return Split(second.record, first.record, first.notes + second.notes, first.understood)
 
 
-def _draw(seed: int, key: bytes) -> bytes:
-    """A place in an order that depends on the seed and the content alone, on any machine."""
-    return hashlib.sha256(f"{seed}\n".encode() + key).digest()
-
-
-def _first(draft: Draft, positions: Iterable[int], wanted: int, seed: int) -> list[int]:
-    """The positions that the seed puts first: files by their content, and rows by their ids."""
-    names = draft.samples.names
-
-    def place(at: int) -> bytes:
-        if draft.scanned:
-            return _draw(seed, draft.scanned[at].fingerprint.identity)
-        return _draw(seed, names[at].encode())
-
-    return heapq.nsmallest(wanted, positions, key=place)
-
-
 def _at_random(draft: Draft, wanted: int, seed: int) -> set[int]:
     size = len(draft.batch.samples)
     if size <= wanted:
         raise InputError(f"with {count(size, 'sample')}, --open-samples {wanted} would seal none. Lower it.")
-    return set(_first(draft, range(size), wanted, seed))
+    return set(heapq.nsmallest(wanted, range(size), key=draft.draws(seed).__getitem__))
 
 
 def _by_class(draft: Draft, wanted: int, seed: int) -> set[int]:
     classes = defaultdict(list)
     for at, target in enumerate(draft.samples.targets):
         classes[target].append(at)
+    draws = draft.draws(seed)
     chosen: set[int] = set()
     for label, positions in classes.items():
         if len(positions) <= wanted:
             raise InputError(
                 f"{label} has {count(len(positions), 'sample')}, so --per-class {wanted} would seal none. Lower it."
             )
-        chosen.update(_first(draft, positions, wanted, seed))
+        chosen.update(heapq.nsmallest(wanted, positions, key=draws.__getitem__))
     return chosen
 
 
@@ -456,7 +461,7 @@ def _by_group(draft: Draft, wanted: int, seed: int) -> set[int]:
     groups = [group or "" for group in draft.samples.groups]
     if "" in groups:
         raise UsageError("--open-groups needs a group for every sample, from --group, --groups or the label file.")
-    order = sorted(set(groups), key=lambda group: _draw(seed, group.encode()))
+    order = sorted(set(groups), key=lambda group: draw(seed, group.encode()))
     if len(order) <= wanted:
         raise InputError(f"with {count(len(order), 'group')}, --open-groups {wanted} would seal none. Lower it.")
     chosen = set(order[:wanted])

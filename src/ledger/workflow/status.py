@@ -12,7 +12,7 @@ from ledger.findings import summaries
 from ledger.findings.results import LookResult
 from ledger.log import entries
 from ledger.log.entries import now
-from ledger.protocol import rules
+from ledger.protocol import rescoring, rules
 from ledger.protocol.custody_payloads import answer_in_words
 from ledger.protocol.records import Lineup, PlanVersion, SampleSet
 from ledger.protocol.study import Study
@@ -120,6 +120,11 @@ def _next_step(study: Study) -> _Step:
     for look in study.looks:
         if look.status == "unfinished":
             return "sleep 60; ledger status", f"Look {look.id} has not ended. Wait for the command that began it."
+    for samples in study.sets:
+        if samples.awaits_its_reserve and samples.sealed:
+            share = (samples.data.split or {})["reserve"]
+            why = f"The sealing of {samples.name!r} was cut off before its reserve. Run the same command again."
+            return f"ledger seal DATA --reserve {share}", why
     return _for_a_custodian(study) or _for_an_author(study) or _for_a_local_study(study)
 
 
@@ -136,9 +141,16 @@ def _for_a_local_study(study: Study) -> _Step:
     if step:
         return step
     for samples in sealed:
-        step = _to_look(study, samples)
+        if samples.reserve:
+            step = _to_take_a_round(study, samples, samples.reserve)
+        elif samples.reserve_of and samples.reserve_of.sealed:
+            continue
+        else:
+            step = _to_look(study, samples)
         if step:
             return step
+    if all(samples.other_half for samples in sealed) and any(samples.looks for samples in sealed):
+        return _REPORT, "The reserve has been used. Further rounds are development."
     if not any(samples.looks for samples in sealed):
         return _FREEZE, "No freeze is bound to the latest text of a plan that covers the sealed set."
     if unspent:
@@ -206,13 +218,16 @@ def _for_a_custodian(study: Study) -> _Step | None:
         return accept, f"The request {request.id} has no answer yet."
     sealed = [samples for samples in study.sets if samples.sealed]
     is_a_custodian = sealed and (study.authors or study.offers)
-    if not is_a_custodian or any(_able_to_look(study, samples) for samples in sealed):
+    unreserved = [samples for samples in sealed if not samples.reserve_of] or sealed
+    if not is_a_custodian or any(_able_to_look(study, samples) for samples in unreserved):
         return None
     offered = [samples for samples in sealed if samples.offers]
     if offered and not any(samples.open_offer for samples in offered):
         return shlex.join(["ledger", "leaderboard", offered[-1].name]), "Every offer is closed."
     if not offered:
-        return shlex.join(["ledger", "offer", sealed[-1].name, "-o", "offer.zip"]), "Write the terms for your authors."
+        return shlex.join(
+            ["ledger", "offer", unreserved[-1].name, "-o", "offer.zip"]
+        ), "Write the terms for your authors."
     if all(author.removed for author in study.authors.values()):
         return "ledger author add NAME KEY", "Add each author, with what `ledger key` prints in their project."
     why = "Send the offer to your authors, and accept each request that comes."
@@ -261,6 +276,19 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
     if lineup.is_planned:
         return command, "Its models can have their one look."
     return command, "This freeze can have its one look."
+
+
+def _to_take_a_round(study: Study, samples: SampleSet, reserve: SampleSet) -> _Step | None:
+    """The next step of a round, with the reserve as the last. None once the reserve has been used."""
+    if rescoring.has_given_a_result(study, reserve):
+        return None
+    if reserve.looks:
+        return _to_look(study, reserve)
+    last = f"When you have chosen a model, `ledger look {reserve.name} --freeze NAME` tests it, once."
+    step = _to_look(study, samples)
+    if step:
+        return step[0], f"{step[1]} {last}"
+    return "ledger freeze", f"For another round, change the model, freeze it again and look. {last}"
 
 
 def _is_embargoed(samples: SampleSet) -> bool:
