@@ -6,11 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from ledger.fingerprints.of_rows import RowPrints, mix
 from ledger.scoring import mistakes
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.task import Task
 
 _QUANTILES = 10
+_RARELY = 0.05
+_MOST_COPIES = 10
 _ANY = object()
 """The stratum that every sample has, which keeps the sizes of the parts in proportion."""
 
@@ -29,6 +34,22 @@ def strata_of(task: Task, targets: Sequence[Any], scoring: ScoringSettings) -> l
     if task.name == "survival":
         return [[event] for _, event in targets]
     return [mistakes.outcomes_in(task, target, scoring) for target in targets]
+
+
+def telling_rows(prints: RowPrints) -> list[int | None]:
+    """Return a hash of what a model sees in each row, or None where different people could well have equal rows."""
+    keys = np.zeros(prints.size, np.uint64)
+    twins_by_chance = np.full(prints.size, float(prints.size))
+    for column in prints.columns:
+        if column.role != "value":
+            continue
+        keys = mix(keys + column.hashes)
+        values, kinds, counts = np.unique(column.hashes, return_inverse=True, return_counts=True)
+        twins_by_chance *= counts[kinds] / prints.size
+        if len(values) > prints.size // _MOST_COPIES:  # then a long text, whose hash is odd, is no stock phrase
+            twins_by_chance[column.hashes % 2 == 1] = 0
+    is_telling = twins_by_chance < _RARELY
+    return [key if tells else None for key, tells in zip(keys.tolist(), is_telling.tolist(), strict=True)]
 
 
 def units_of(size: int, ties: Iterable[Sequence[Hashable | None]]) -> list[list[int]]:

@@ -87,16 +87,11 @@ def _divided(project: Project, study: Study, whole: Draft, share: float) -> tupl
     ties: list[Sequence[Hashable | None]] = [[loose(group) if group else None for group in samples.groups]]
     if whole.scanned:
         ties.append([each.fingerprint.identity for each in whole.scanned])
+    if whole.batch.tables.rows:
+        ties.append(division.telling_rows(whole.batch.tables.rows))
     units = division.units_of(size, ties)
     chosen = division.chosen_share(units, strata, draws, share)
     copies = _copies_in_reserve(whole, chosen)
-
-    rows = whole.batch.tables.rows
-    if rows and copies:  # different people can have equal rows, so those are tied only in a table that has copies
-        ties.append(list(zip(*(each.hashes.tolist() for each in rows.columns if each.role != "id"), strict=True)))
-        units = division.units_of(size, ties)
-        chosen = division.chosen_share(units, strata, draws, share)
-        copies = _copies_in_reserve(whole, chosen)
 
     if whole.options.get("accept_overlap"):  # a look at an open set counts for the sealed samples that are like it
         for shared, _ in project.keeper.overlap_checker(study).before_sealing(whole.batch).found:
