@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from ledger.scoring import compute, ranking
 from ledger.scoring.settings import ScoringSettings
@@ -42,15 +43,11 @@ def test_ranges_of_ranks_are_those_of_an_independent_bootstrap():
     opened = []
     found = compared(errors, opened=opened)
     assert [each.ranks for each in found] == expected and len(set(expected)) > 2
-    assert [ranking.cannot_tell_apart(each.against_first) for each in found] == [None, True, True, False, False, False]
-    assert [ranking.cannot_tell_apart(each.against_previous) for each in found] == [
-        None,
-        True,
-        True,
-        False,
-        True,
-        False,
-    ]
+    for at, each in enumerate(found[1:], 1):
+        for other, difference in ((0, each.against_first), (at - 1, each.against_previous)):
+            p = stats.ttest_rel(np.abs(errors[at]), np.abs(errors[other])).pvalue
+            assert ranking.cannot_tell_apart(difference) == (p >= 0.05), (at, other, p)
+    assert {ranking.cannot_tell_apart(each.against_previous) for each in found} == {None, True, False}
     assert max(np.cumsum(opened)) == 3 and sum(opened) == 0
 
 
