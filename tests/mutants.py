@@ -80,6 +80,7 @@ REFUSALS = {
     "look-running": f"{FORGED}[two looks at once]",
     "result-misstates-look": f"{FORGED}[a result that spends nothing]",
     "look-out-of-turn": f"{FORGED}[a look out of turn]",
+    "look-misstates-inputs": "exported_inputs_hide_the_targets_and_come_back_with_a_column_added",
     "look-not-failed": "scored_look_cannot_be_resumed",
     "look-ended": f"{FORGED}[scored again]",
     "not-rehearsed": f"{FORGED}[no rehearsal]",
@@ -164,6 +165,7 @@ REFUSALS = {
     "too-many-freezes": TERMS,
     "subgroups-not-offered": TERMS,
     "column-not-offered": TERMS,
+    "calls-column-not-offered": "an_author_may_name_only_a_column_that_is_offered",
     "plan-unsuitable": "a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up",
     "custody_rules.py: freeze-needs-network": TERMS,
     "too-many-files": TERMS,
@@ -183,6 +185,7 @@ REFUSALS = {
     "receipt-differs": RECEIPT,
     "receipt-for-another-request": RECEIPT,
     "receipt-of-another-look": RECEIPT,
+    "receipt-hides-inputs": "calls_made_from_an_offers_inputs_are_scored_with_no_sandbox",
     "receipt-reuses-a-number": RECEIPT,
     # Rule 14, in the commands and the keeper
     "custodian_offers.py: offered-set-not-sealed": "an_open_set_is_not_offered",
@@ -265,8 +268,8 @@ BREAKS = {
         f"{FAULTY}[label-at the look]",
     ),
     "rule 7, opaque names": (
-        "secrets.token_hex(10) + suffix",
-        "'case' + secrets.token_hex(10) + suffix",
+        "[stem + suffix for stem",
+        "['case' + stem + suffix for stem",
         "model_is_handed_no_name_label_or_order",
     ),
     "rule 7, opaque rows": (

@@ -101,3 +101,6 @@ from .workflow.sets import seal as seal
 from .workflow.sets import split as split
 from .workflow.status import Status as Status
 from .workflow.status import status as status
+from .workflow.unrun import export_inputs as export_inputs
+from .workflow.unrun import freeze_calls as freeze_calls
+from .workflow.unrun import freeze_columns as freeze_columns

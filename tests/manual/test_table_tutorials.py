@@ -23,6 +23,16 @@ def test_the_readmes_table_gives_numpys_rmse(installed):
 
 
 @pytest.mark.long
+def test_a_marker_and_a_device_give_scikit_learns_aurocs(installed):
+    study, _ = follow("not-run.md", "A marker and a device", installed)
+    measured, benign = load_breast_cancer(return_X_y=True)
+    scores = {"marker": measured[:, 0], "device": measured[:, 0] + 100 * measured[:, 27]}
+    (look,) = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"]
+    for name, score in scores.items():
+        assert look["models"][name]["auroc"]["value"] == pytest.approx(roc_auc_score(1 - benign, score), abs=1e-4)
+
+
+@pytest.mark.long
 def test_the_clinical_table_gives_scikit_learns_auroc(installed):
     study, _ = follow("clinical-table.md", "From a table to a report", installed)
     with (study / "train.csv").open(newline="") as file:

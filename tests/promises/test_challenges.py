@@ -237,8 +237,9 @@ def test_a_challenge_is_ranked_by_the_organisers_scorer(cli, tmp_path):
 @long
 def test_five_teams_get_the_same_by_file_in_one_order_and_by_http_in_another(driver, tmp_path, browser):  # noqa: F811
     by_file = {}
-    host = organiser(driver, tmp_path / "files")
-    teams = [team(host, name) for name in NOISE]
+    offers = (("--looks", 2, "--with-inputs"), ("--embargo", "--with-inputs"))
+    host = organiser(driver, tmp_path / "files", *offers)
+    teams = [team(host, name, sends_calls=name in ("south", "west")) for name in NOISE]
     for party in teams:
         by_file[party.name, "validation"] = enter(host, party, "validation", "--freeze", "v1")[1].json()["models"]
         enter(host, party, "final", "--freeze", "v1")
@@ -249,9 +250,9 @@ def test_five_teams_get_the_same_by_file_in_one_order_and_by_http_in_another(dri
     boards = [host.json("leaderboard", phase) for phase in ("validation", "final")]
 
     by_http = {}
-    host = organiser(driver, tmp_path / "http")
+    host = organiser(driver, tmp_path / "http", *offers)
     with Service(host, "--publish") as service:
-        teams = [team(host, name, service.address) for name in reversed(NOISE)]
+        teams = [team(host, name, service.address, sends_calls=name in ("north", "west")) for name in reversed(NOISE)]
         for running in [party.start("submit", "host/final", "--freeze", "v1", "--json") for party in teams]:
             assert running.wait().json() == {"status": "embargoed"}
         for text in (service.log, *(shown(browser, service, path) for path in ("/", "/report"))):
@@ -273,6 +274,7 @@ def test_five_teams_get_the_same_by_file_in_one_order_and_by_http_in_another(dri
         page = pages.opened(browser, html, size)
         assert boards[1][0]["author"] in pages.first_screen(page) and not pages.sideways_scroll(page)
     assert "ledger site add challenge" in page.inner_text("body")
+    assert "ledger freeze --calls calls.csv" in page.inner_text("body")
 
 
 def shown(browser, service, path):  # noqa: F811

@@ -198,7 +198,8 @@ def test_a_request_asks_no_more_than_the_offer(hospital, north, monkeypatch):
     def too_much(code, cause, offered=offered, plan="title: Plain", **changes):
         with pytest.raises(custody_rules.RequestRefusedError, match=cause) as caught:
             freeze = north.data("freeze", **changes)
-            custody_rules.within_the_offer(offered, hospital.whole.set("sealed"), terms(plan), [freeze], [])
+            offer = hospital.data("offer", terms=offered)
+            custody_rules.within_the_offer(offer, hospital.whole.set("sealed"), terms(plan), [freeze], [])
         assert caught.value.code == code
 
     too_much("too-many-freezes", "has 2 freezes", replace(offered, freezes=1), "models: [a, b]")

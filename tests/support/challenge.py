@@ -1,5 +1,6 @@
 """An organiser with two sealed sets, `validation` and `final`, and teams whose models differ in their noise."""
 
+import csv
 import random
 
 from support.custody import COLUMNS, Party
@@ -30,13 +31,25 @@ def organiser(run, root, validation=("--looks", 2), final=("--embargo",), metric
     return party
 
 
-def team(host, name, address=None, terms=PLAN):
-    """An author who has both offers, under the site name `host`, and has frozen `v1`."""
+def team(host, name, address=None, terms=PLAN, sends_calls=False):
+    """An author who has both offers, under the site name `host`, and has frozen `v1`.
+
+    That is a model, or one file with the calls for the inputs of both offers.
+    """
     party = Party(host.run, host.root.parent, name)
     host("author", "add", name, party("key").stdout.strip())
     for offer in [address] if address else [host.root / "validation.zip", host.root / "final.zip"]:
         party("site", "add", "host", offer)
-    return party.plan(terms).freeze(call=f'"p_1": row["{name}"]')
+    party.plan(terms)
+    if not sends_calls:
+        return party.freeze(call=f'"p_1": row["{name}"]')
+    calls = []
+    for phase in ("validation", "final"):
+        party("export", "inputs", f"host/{phase}", "-o", f"{phase}.csv")
+        with (party.folder / f"{phase}.csv").open(newline="") as file:
+            calls += [{"patient": row["patient"], "p_1": row[name]} for row in csv.DictReader(file)]
+    party("freeze", "--calls", write_table(party.folder / "calls.csv", calls), "--name", "v1")
+    return party
 
 
 def enter(host, party, phase, *options, code=0):

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 # zipfile raises all of these for a damaged archive. RuntimeError also covers a password and an unknown method.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError, struct.error)
@@ -32,7 +33,7 @@ class TooLargeError(ZipError):
 
 @contextmanager
 def reading(
-    path: Path, most_bytes: float = math.inf, *, counted: Callable[[str], bool] = lambda name: True
+    path: Path | BinaryIO, most_bytes: float = math.inf, *, counted: Callable[[str], bool] = lambda name: True
 ) -> Iterator[zipfile.ZipFile]:
     """Open an archive that any program may have written.
 
@@ -53,7 +54,7 @@ def reading(
 
 
 @contextmanager
-def reading_ours(path: Path, most_bytes: float = math.inf, *, compressed: bool) -> Iterator[zipfile.ZipFile]:
+def reading_ours(path: Path | BinaryIO, most_bytes: float = math.inf, *, compressed: bool) -> Iterator[zipfile.ZipFile]:
     """Open an archive in one of our own formats, as ``reading`` does, and reject what we never write.
 
     That is a link, two members of one name, and compression. With ``compressed``, deflate is allowed.

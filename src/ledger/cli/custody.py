@@ -283,6 +283,9 @@ def offer(
     examples: Annotated[
         str | None, Option(metavar="SET", help="Send real samples of this open set as examples, not made-up ones.")
     ] = None,
+    with_inputs: Annotated[
+        bool, Option("--with-inputs", help="Give authors the inputs, to send calls. This cannot be taken back.")
+    ] = False,
     timeout: Annotated[int, Option(metavar="SECONDS", help="How long each run of a model may take.")] = 3600,
     processes: Annotated[int, Option(help="The most processes and threads that it may have.")] = 2048,
     memory: Annotated[int, Option(metavar="MIB", help="The most memory that it may use.")] = 8192,
@@ -313,6 +316,7 @@ def offer(
         freezes=freezes,
         plan=plan,
         examples=examples,
+        with_inputs=with_inputs,
         timeout=timeout,
         processes=processes,
         memory=memory,
@@ -320,11 +324,14 @@ def offer(
         size=size,
     )
     samples = project.study().cited(ledger.SampleSet, made.record.data.set)
+    holds = "It holds no sealed sample."
+    if with_inputs:
+        holds = "It holds the inputs of every sealed sample, and no target. Every later look will say so."
     remark(*made.notes)
     show(
         as_json,
         offer_summary(made.record.data, samples.data) | {"file": str(output)},
-        f"Wrote {output}, which offers {samples.name}. It holds no sealed sample.",
+        f"Wrote {output}, which offers {samples.name}. {holds}",
         *_of_a_challenge(made.record.data.terms),
         f"Authors should check its key with you: {ledger.key(project)}",
     )
@@ -391,7 +398,10 @@ def _what_it_asks(request: "Request", lineup: "Lineup") -> list[str]:
     lines = [f"Request {request.id} asks for {asked} at {request.set.name}, under the plan {terms.title[:100]!r}."]
     if rescores:
         lines.append(f"Its reason is {(request.header.data.reason or '')[:300]!r}.")
-    running = [] if rescores else lineup.freezes
+    running = [] if rescores else [freeze for freeze in lineup.freezes if freeze.data.runs]
+    for freeze in lineup.freezes:
+        if freeze.origin_of_calls:
+            lines.append(f"It would score {request.bare(freeze.name)}: {freeze.origin_of_calls[:300]!r}.")
     if running or terms.scorer:
         lines.append("It would run, in a sandbox with no network:")
     else:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import ledger
 from ledger._util.text import count
+from ledger.errors import UsageError
 from ledger.terminal import AsJson, commands, remark, show
 
 app = commands()
@@ -96,6 +97,13 @@ def freeze(
     run: Annotated[
         str | None, Option(metavar="COMMAND", help="Reads the folder {inputs} and writes the CSV file {output}.")
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="CALL=COLUMN", help="Run no model: the calls are this column of the set. May be repeated."),
+    ] = None,
+    calls: Annotated[
+        Path | None, Option(metavar="FILE", help="Run no model: the calls are this table, or this folder of masks.")
+    ] = None,
     trained_on: Annotated[
         list[str] | None, Option(metavar="SET", help="An open set that the model learnt from. May be repeated.")
     ] = None,
@@ -111,7 +119,7 @@ def freeze(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Record a model's exact files, command and environment.
+    """Record a model's exact files, command and environment, or calls that need no model.
 
     With no files it repeats the last freeze, with the files as they are now and any options that you give.
 
@@ -119,21 +127,30 @@ def freeze(
     Example:
       ledger freeze model.npz --name v1 --plan round1
       ledger freeze predict.py weights/ --trained-on train --run 'python predict.py {inputs} {output}'
+      ledger freeze --column score=s100b --name marker
+      ledger freeze --calls calls.csv --name device
     """
     from ledger.findings.summaries import freeze_summary
 
+    if (column or calls) and (files or run or secret or network or (column and calls)):
+        raise UsageError("--column and --calls each take the place of a model's files, --run, --secret and --network.")
     project = ledger.Project.find()
-    options: dict[str, Any] = {"name": name, "plan": plan, "run": run, "accept_overlap": accept_overlap}
-    if files:
-        options |= {"trained_on": trained_on or (), "secrets": secret or (), "network": network}
+    options: dict[str, Any] = {"name": name, "plan": plan, "accept_overlap": accept_overlap}
+    if column:
+        frozen = ledger.freeze_columns(project, column, trained_on=trained_on or (), **options)
+    elif calls:
+        frozen = ledger.freeze_calls(project, calls, trained_on=trained_on or (), **options)
+    elif files:
+        options |= {"run": run, "trained_on": trained_on or (), "secrets": secret or (), "network": network}
         frozen = ledger.freeze(project, files, **options)
     else:
-        frozen = ledger.freeze_again(project, trained_on=trained_on, secrets=secret, network=network or None, **options)
+        options |= {"run": run, "trained_on": trained_on, "secrets": secret, "network": network or None}
+        frozen = ledger.freeze_again(project, **options)
     summary = freeze_summary(frozen.record)
+    what = frozen.record.origin_of_calls or count(len(summary["files"]), "file")
     remark(*frozen.notes)
     show(
         as_json,
         summary,
-        f"Froze {summary['name']} under the plan {summary['plan']}: {count(len(summary['files']), 'file')}, "
-        f"identity {summary['identity'][:12]}.",
+        f"Froze {summary['name']} under the plan {summary['plan']}: {what}, identity {summary['identity'][:12]}.",
     )

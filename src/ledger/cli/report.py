@@ -7,12 +7,12 @@ from typing import Annotated
 from typer import Argument, Context, Option, Typer
 
 import ledger
-from ledger._util.text import count
+from ledger._util.text import capitalised, count
 from ledger.errors import UsageError
-from ledger.terminal import AsJson, commands, remark, say, say_blocks, say_json, show
+from ledger.terminal import AsJson, commands, confirm, remark, say, say_blocks, say_json, show
 
 app = commands()
-export = Typer(rich_markup_mode=None, subcommand_metavar="[predictions]")
+export = Typer(rich_markup_mode=None, subcommand_metavar="[inputs|predictions]")
 app.add_typer(export, name="export")
 
 
@@ -134,12 +134,49 @@ def archive(
     """
     if context.invoked_subcommand:
         if output or frozen or include or as_json:
-            raise UsageError("put the options after `predictions`.")
+            raise UsageError(f"put the options after `{context.invoked_subcommand}`.")
         return
     path = output or Path("ledger-export.zip")
     names = ledger.export(ledger.Project.find(), path, frozen=frozen, include=include or ())
     told = f"Wrote {path}, with {count(len(names), 'file')}. A reviewer checks it with `ledger verify {path.name}`."
     show(as_json, {"archive": str(path), "files": names}, told)
+
+
+@export.command()
+def inputs(
+    output: Annotated[Path, Option("--output", "-o", help="A table, or for a set of files a new folder or a .zip.")],
+    name: Annotated[
+        str | None, Argument(metavar="[SET]", help="Needed where there is a choice. A site's is SITE/SET.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="Go ahead without asking.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give out a set's inputs without its targets, for calls that are made elsewhere.
+
+    The samples have ids that stay the same. For a sealed set, the report of every later look says that this was done.
+
+    \b
+    Example:
+      ledger export inputs sealed -o inputs.csv
+    """
+    from ledger.workflow.unrun import set_for_inputs
+
+    project = ledger.Project.find()
+    samples = set_for_inputs(project.bring_up_to_date(), name)
+    is_first = samples.sealed and not (samples.custodian or samples.inputs_given)
+    consequence = "the report of every later look will say that the inputs were given out. That cannot be taken back."
+    if is_first and sys.stdin.isatty():
+        confirm(consequence, yes)
+    ledger.export_inputs(project, samples.name, output)
+    if is_first:
+        remark(capitalised(consequence))
+    calls = "FOLDER" if samples.data.task == "segmentation" else "FILE"
+    show(
+        as_json,
+        {"output": str(output), "set": samples.name, "samples": samples.data.samples},
+        f"Wrote the inputs of {count(samples.data.samples, 'sample')} to {output}. "
+        f"Give each id its call, then run: ledger freeze --calls {calls}",
+    )
 
 
 @export.command()

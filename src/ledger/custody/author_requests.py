@@ -287,7 +287,7 @@ def _rehearse(
     request = LookRequest.of(
         site.set,
         lineup,
-        environments={key: each.environment for key, each in checked.items()},
+        environments={key: each.environment for key, each in checked.items() if each.environment},
         scorer_environment=checked[lineup.freezes[0].hash].scorer_environment,
         despite_doubts=options.despite_doubts,
     )
@@ -301,7 +301,7 @@ def _rehearse(
             "the model needs real values, rehearse on your own rows with --rehearse-on SET."
         ) from None
     notes = []
-    if not examples:
+    if not examples and request.environments:
         notes.append("There was nothing to rehearse on, so the model first runs at the custodian's look.")
     scored_on = own or next(reversed(_like_the_site(study, site)), None)
     if scored_on:
@@ -317,7 +317,9 @@ def _rehearse(
 
 def _snapshots(lineup: Lineup) -> dict[str, Snapshot]:
     """The frozen files that a request holds, by words that say whose they are."""
-    snapshots = {f"the freeze {freeze.name}": freeze.data.snapshot for freeze in lineup.freezes}
+    snapshots = {
+        f"the freeze {freeze.name}": freeze.data.snapshot for freeze in lineup.freezes if freeze.data.snapshot.files
+    }
     if lineup.plan.data.scorer:
         snapshots["the scorer"] = lineup.plan.data.scorer.snapshot
     return snapshots
@@ -325,7 +327,8 @@ def _snapshots(lineup: Lineup) -> dict[str, Snapshot]:
 
 def _check_no_data_leaves(project: Project, study: Study, lineup: Lineup) -> None:
     found = set()
-    for snapshot in _snapshots(lineup).values():
+    calls = [freeze.data.snapshot for freeze in lineup.freezes if freeze.data.calls]
+    for snapshot in (each for each in _snapshots(lineup).values() if each not in calls):
         for name, path in project.keeper.holdings(study).frozen_copies(snapshot).items():
             data = file_kinds.data_in(name, path)
             if data:

@@ -11,7 +11,7 @@ from ledger._util.text import when
 from ledger.custody import exchange_files
 from ledger.errors import InputError, RefusedError, VerificationError
 from ledger.findings.results import LookResult
-from ledger.keeper import OfferExamples
+from ledger.keeper import OfferedInputs, OfferExamples
 from ledger.log.checkpoints import SignedEntry
 from ledger.log.entries import canonical
 from ledger.protocol import challenges, custody_rules, kinds
@@ -46,6 +46,8 @@ def add_site(project: Project, name: str, offer: str | Path, *, address: str | N
         name = next((site.name for site in study.sites if site.name.casefold() == name.casefold()), name)
         custody_rules.may_add_site(study, name, found)
         OfferExamples.among(files, SampleSet(study.entries[0], found.versions[-1]))
+        if found.data.terms.with_inputs:
+            OfferedInputs(files)
     notes = _write_scorer(project, name, found, files)
 
     with project.staging(study) as staging:
@@ -60,6 +62,8 @@ def add_site(project: Project, name: str, offer: str | Path, *, address: str | N
     if found.data.terms.ranking and challenges.plan_lines(found.data.terms.ranking):
         notes.append("Every entry is scored alike, so put in your plan:")
         notes += [f"  {line}" for line in challenges.plan_lines(found.data.terms.ranking)]
+    if found.data.terms.with_inputs:
+        notes.append(f"The offer holds the set's inputs. `ledger export inputs {site.set.name}` writes them.")
     if found.data.looks and not found.data.terms.embargo:
         notes.append("The set has had looks already. Only the first result from a set is confirmatory.")
     return Recorded(site, notes)

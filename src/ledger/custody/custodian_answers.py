@@ -32,6 +32,7 @@ from ledger.execution.environment import Environment
 from ledger.execution.scorer import REASONS as SCORER_REASONS
 from ledger.fingerprints.of_files import Fingerprints
 from ledger.keeper import (
+    CallsMisfitError,
     Exchange,
     Groups,
     LookRequest,
@@ -60,7 +61,9 @@ from ledger.protocol.plan_files import MAX_BYTES, parse, text_digest
 from ledger.protocol.plans import Plan, valid_name
 from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, Request, SampleSet
 from ledger.protocol.study import Study
+from ledger.scoring.calls import CALL_COLUMN
 from ledger.scoring.task import UnsuitablePlanError
+from ledger.tables.table import heading_key
 from ledger.workflow import destinations
 from ledger.workflow.extraction import safe_file_name
 from ledger.workflow.plans import check_testable, scorer_environment_now
@@ -68,6 +71,7 @@ from ledger.workflow.project import Project
 
 _WHEEL = re.compile(r"\w[\w.+!-]{0,200}\.whl", re.ASCII)
 _MOST_FINGERPRINT_BYTES = 1 << 30
+_MOST_COLUMNS = 1000
 
 _OUR_OWN_FAILURES = ("killed", "interrupted", "fault", "refused")
 """The reasons for which a look is resumed: none of them is the model's."""
@@ -245,7 +249,7 @@ def admit(project: Project, file: str | Path) -> Request:
         with exchange.opening(exchange_files.body_of(path, header)) as unpacked:
             asked, plain, private = _checked(header, unpacked)
             samples = study.cited(SampleSet, offer.data.set)
-            custody_rules.within_the_offer(offer.data.terms, samples, asked.terms, asked.freezes, header.data.classes)
+            custody_rules.within_the_offer(offer.data, samples, asked.terms, asked.freezes, header.data.classes)
             _check_scorer_size(asked, offer.data.terms)
             own_scorer = bool(asked.terms.scorer) and not asked.uses_the_offered_scorer(offer.data.terms)
             if own_scorer and offer.data.terms.ranking:
@@ -296,6 +300,9 @@ def answer(
             except RehearsalError as error:
                 progress.remark(f"For the custodian alone: {error}")
                 failure = "rehearsal"
+            except CallsMisfitError as error:  # how many rows fit would tell the author who is in the set
+                progress.remark(f"For the custodian alone: {error}")
+                failure = "calls"
             except InputError:
                 if not _has_ended(project.bring_up_to_date().cited(Request, request).look):
                     raise
@@ -326,10 +333,13 @@ def _entered(request: Request, sent: payloads.ModelFrozen) -> payloads.ModelFroz
     """A freeze without what only its author's ledger can vouch for. One author's model is never taken for another's."""
     files = sorted({file.sha256 for file in sent.snapshot.files.values()})
     arguments = command.by_content(sent.command[1:], sent.snapshot)
+    model: dict[str, object] = {"author": request.author.data.key, "files": files, "arguments": arguments}
+    if sent.columns:
+        model["columns"] = {heading_key(call): heading_key(column) for call, column in sent.columns.items()}
     return msgspec.structs.replace(
         sent,
         name=request.qualified(sent.name),
-        identity=sha256_hex(canonical({"author": request.author.data.key, "files": files, "arguments": arguments})),
+        identity=sha256_hex(canonical(model)),
         snapshot=replace(sent.snapshot, left_out=[]),
         routes=[],
         training=None,
@@ -377,7 +387,7 @@ def _checked(header: RequestHeader, unpacked: Unpacked) -> tuple[_Asked, set[str
     are_as_planned = names == planned if planned else len(names) == 1
     _require(are_as_planned and header.data.is_planned == bool(planned), "other freezes than those of its plan")
     _require(bool(asked.terms.scorer) == bool(asked.plan.scorer and asked.plan.scorer.snapshot.files), "no scorer")
-    _require(all(freeze.command and freeze.snapshot.files for freeze in asked.freezes), "an empty freeze")
+    _require(all(map(_is_whole, asked.freezes)), "an empty freeze")
     plain = set(parcel.wheels.values())
     _require(plain <= sizes.keys() and all(map(_WHEEL.fullmatch, parcel.wheels)), "a faulty wheel")
     _require(len(plain) == len(parcel.wheels), "one wheel under many names")
@@ -394,6 +404,19 @@ def _checked(header: RequestHeader, unpacked: Unpacked) -> tuple[_Asked, set[str
         _require(all(sizes.get(file.sha256) == file.size for file in snapshot.files.values()), "too few files")
         plain.update(file.sha256 for file in snapshot.files.values())
     return asked, plain, {document, *private}
+
+
+def _is_whole(freeze: payloads.ModelFrozen) -> bool:
+    """True if a freeze is just one of these: a command with its files, some columns, or one file of calls."""
+    files = list(freeze.snapshot.files)
+    if freeze.runs:
+        return bool(freeze.command and files) and freeze.calls is None
+    if freeze.command or freeze.environment or freeze.runner:
+        return False
+    if freeze.columns:
+        are_calls = len(freeze.columns) <= _MOST_COLUMNS and all(map(CALL_COLUMN.fullmatch, freeze.columns))
+        return are_calls and not files and freeze.calls is None
+    return files == [freeze.calls]
 
 
 def _check_scorer_size(asked: _Asked, terms: OfferTerms) -> None:
@@ -456,7 +479,8 @@ def _take_look(project: Project, study: Study, request: Request, allow_scorer: b
             f"the request {request.id} brings its own scorer, which would see the targets. It waits for your consent: "
             f"run `ledger accept {request.id} -o RECEIPT` with --yes or --decline."
         )
-    sandbox.choose(needed_by="A request")
+    if lineup.has_code:
+        sandbox.choose(needed_by="A request")
 
     environments, for_scorer = _environments(project, study, request, opened, python)
     header = request.header.data
@@ -465,7 +489,8 @@ def _take_look(project: Project, study: Study, request: Request, allow_scorer: b
         if environments:
             findings = _check_unseen(project, study, request, opened)
             findings = [
-                {**found, "environment": each.public} for found, each in zip(findings, environments, strict=True)
+                {**found, "environment": each.public if each else {}}
+                for found, each in zip(findings, environments, strict=True)
             ]
         _enter(project, study, request, opened, findings, for_scorer)
         request = project.bring_up_to_date().cited(Request, request.hash)
@@ -477,7 +502,9 @@ def _take_look(project: Project, study: Study, request: Request, allow_scorer: b
             set=request.set.hash,
             plan=request.plan.hash,
             freeze=None if lineup.is_planned else request.freezes[0].hash,
-            environments={freeze.hash: each for freeze, each in zip(request.freezes, environments, strict=False)},
+            environments={
+                freeze.hash: each for freeze, each in zip(request.freezes, environments, strict=False) if each
+            },
             scorer_environment=for_scorer,
             resumes=request.look.hash if request.look else None,
             rescores=header.rescores,
@@ -495,10 +522,10 @@ def _environments(
     request: Request,
     opened: _OpenedRequest,
     python: str | Path | None,
-) -> tuple[list[Environment], Environment | None]:
+) -> tuple[list[Environment | None], Environment | None]:
     """What each freeze and the scorer will run in. The custodian's scorer never runs on an author's packages.
 
-    A rescoring runs no freeze, so its list is empty.
+    A rescoring runs no freeze, so its list is empty. A column or a file of calls has None.
     """
     parcel = opened.contents.parcel
     holdings = project.keeper.holdings(study)
@@ -516,10 +543,13 @@ def _environments(
                 stream.writelines(holdings.frozen_file(sha256))
         wheels = folder if parcel.wheels else None
         try:
-            environments = []
+            environments: list[Environment | None] = []
             running = [] if request.header.data.rescores else opened.lineup.freezes
             for freeze, sent in zip(running, parcel.freezes, strict=False):
                 data = freeze.data
+                if not data.runs:
+                    environments.append(None)
+                    continue
                 runner = (data.runner.name, data.runner.code) if data.runner else None
                 files = holdings.frozen_copies(data.snapshot)
                 environments.append(
@@ -553,7 +583,7 @@ def _check_unseen(
     findings = [_training(exchange, request, opened, each.training) for each in opened.contents.parcel.freezes]
     for freeze in lineup.freezes:
         snapshot = freeze.data.snapshot
-        if exchange.hold_sealed_samples(project.keeper.holdings(study).frozen_copies(snapshot)):
+        if freeze.data.runs and exchange.hold_sealed_samples(project.keeper.holdings(study).frozen_copies(snapshot)):
             raise RequestRefusedError(
                 "overlap",
                 "the frozen files overlap sealed samples. Freeze only the model.",

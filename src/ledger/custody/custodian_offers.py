@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -36,6 +36,7 @@ _MEBIBYTE = 1 << 20
 _LARGEST = 1 << 30
 """No cap may be a larger number."""
 _FREEZES = 8
+_ROOM_FOR_THE_TERMS = 20 << 20
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d?:\d\d(:\d\d)? ?(Z|UTC|[+-]\d\d:?\d\d)?$", re.IGNORECASE)
 
 
@@ -112,6 +113,7 @@ def offer(
     freezes: int | None = None,
     plan: str | None = None,
     examples: str | None = None,
+    with_inputs: bool = False,
     timeout: int = 3600,
     processes: int = Caps.processes,
     memory: int = Caps.memory // _MEBIBYTE,
@@ -139,6 +141,8 @@ def offer(
             where there is a choice.
         examples: An open set, of which a few real samples go into the offer, with their targets. By default a table's
             examples are made up, and a set of files has none.
+        with_inputs: Put the set's inputs into the offer, as ``export_inputs`` writes them, so that authors can send
+            files of calls. That cannot be taken back, and the report of every later look says so.
         timeout: The seconds that each run of a model may take.
         processes: The most processes and threads that it may have.
         memory: The mebibytes of memory that it may use.
@@ -172,6 +176,8 @@ def offer(
             )
         transaction.carry_history(samples)
     path = destinations.checked(project, study, output)
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} to write the offer in. Make it, or give another -o.")
     exchange = project.keeper.exchange(project.path, study)
     columns = _subgroup_columns(samples, by)
 
@@ -189,6 +195,10 @@ def offer(
     if scorer:
         for name, sha256 in scorer.files.items():
             files[f"scorer/{name}"] = b"".join(project.keeper.holdings(study).frozen_file(sha256))
+    if with_inputs:
+        _check_it_has_room(samples, files, exchange.size_of_inputs(samples))
+        files |= exchange.inputs_to_offer(samples)
+        _check_it_has_room(samples, files)
     terms = OfferTerms(
         freezes=freezes,
         by=columns,
@@ -204,6 +214,7 @@ def offer(
         ranking=ranked,
         embargo=embargo,
         closes=_time_in_utc(closes) if closes else None,
+        with_inputs=with_inputs,
     )
 
     inputs = exchange.input_columns(samples)
@@ -228,6 +239,16 @@ def offer(
             made = study.offers[-1]
     write_offer(project, study, made, path)
     return Recorded(made, notes)
+
+
+def _check_it_has_room(samples: SampleSet, files: Mapping[str, bytes], to_come: int = 0) -> None:
+    size = sum(map(len, files.values())) + to_come
+    room = exchange_files.MOST_OFFER_BYTES - _ROOM_FOR_THE_TERMS
+    if size > room:
+        raise InputError(
+            f"with its inputs the offer would have {size / _MEBIBYTE:,.0f} MiB, and the limit is {room // _MEBIBYTE}. "
+            f"Leave out --with-inputs, and send authors what `ledger export inputs {samples.name}` writes."
+        )
 
 
 def _remarks(study: Study, samples: SampleSet, terms: OfferTerms) -> Iterator[str]:

@@ -152,10 +152,11 @@ class Rehearsal:
     def blocks(self) -> Iterator[Block]:
         """Yield the paragraphs and tables that ``ledger look --dry-run`` prints."""
         sealed = f"the {count(self.samples.data.samples, 'sample')} of {self.samples.name}"
-        yield Text(
-            f"Rehearsed {self.lineup.name} on {count(self.size, 'sample')} of {self.open_set.name}.\n"
-            f"No look was taken. On {sealed}, the run would take about {_duration(self.seconds)}."
-        )
+        told = f"Rehearsed {self.lineup.name} on {count(self.size, 'sample')} of {self.open_set.name}.\n"
+        told += "No look was taken."
+        if any(freeze.data.runs for freeze in self.lineup.freezes):
+            told += f" On {sealed}, the run would take about {_duration(self.seconds)}."
+        yield Text(told)
         if self.scoreboard:
             for model, score in self.scoreboard.results.items():
                 rows = []

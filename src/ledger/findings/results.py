@@ -21,6 +21,7 @@ from ledger.protocol.study import Study
 from ledger.protocol.verdicts import figure_verdicts, p_in_words, verdicts, whose_in_words
 from ledger.scoring import cohort_table, presenter
 from ledger.scoring.result import Result
+from ledger.tables.table import column_called
 
 SAW_THE_TARGET = "the column that is now the target was among the model's inputs when it ran"
 
@@ -53,6 +54,10 @@ class LookChecks(payloads.Part, frozen=True):
     """The freezes that could reach the network: samples left the machine, and a hosted model was not frozen."""
     scorer_network: bool
     """True if its scorer could reach the network: targets left the machine, and a hosted judge was not frozen."""
+    not_run: list[str]
+    """The freezes whose calls are a column of the set or a file, so that no model was frozen or run."""
+    inputs_given: bool
+    """True if the samples' inputs had been given out before the look, without their targets."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,9 @@ class LookResult:
         yield f"Look {look.label} at {look.set.name}, by {look.lineup.name}: {self.standing_in_words}"
         if look.rescores:
             yield rescoring_in_words(look)
+        for freeze in look.lineup.freezes:
+            if freeze.origin_of_calls:
+                yield f"No model was run for {freeze.name}: {freeze.origin_of_calls}"
         if self.saw_the_target:
             yield f"Beware: {SAW_THE_TARGET}."
         custodian = look.set.custodian
@@ -209,6 +217,8 @@ class LookResult:
             rehearsed=look.data.rehearsed_on is not None,
             network=[freeze.name for freeze in freezes if freeze.data.network],
             scorer_network=self.look.terms.network,
+            not_run=[freeze.name for freeze in freezes if not freeze.data.runs],
+            inputs_given=look.data.inputs_given,
         )
 
     @cached_property
@@ -217,8 +227,19 @@ class LookResult:
         look = self.look
         ran_at = [look.rescores or look, *reused_calls(look).values()]
         first = min(each.corrections for each in ran_at)
+        if look.set.inputs_given and any(freeze.data.calls for freeze in look.lineup.freezes):
+            given = look.set.inputs_given[0].seq
+            first = min(first, sum(correction.seq < given for correction in look.set.corrections))
+        targets = look.set_then.data.target
+        if any(column_called(name, targets) for freeze in look.lineup.freezes for name in freeze.data.columns.values()):
+            return True
         shown_until = (correction.data.target_shown_until for correction in look.set_then.corrections)
         return any(last is not None and first <= last for last in shown_until)
+
+    @property
+    def ran_a_model(self) -> bool:
+        """False if all its calls are columns or files."""
+        return any(freeze.data.runs for freeze in self.look.lineup.freezes)
 
     @property
     def log_reads(self) -> int:

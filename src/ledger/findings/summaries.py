@@ -56,6 +56,8 @@ def freeze_summary(freeze: Freeze) -> Json:
         "left_out": freeze.data.snapshot.left_out,
         "command": freeze.data.command,
         "network": freeze.data.network,
+        "columns": freeze.data.columns,
+        "calls": freeze.data.calls,
         "entry": freeze.hash,
     }
 

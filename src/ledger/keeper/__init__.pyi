@@ -8,6 +8,8 @@ from ._exchange import Exchange as Exchange
 from ._exchange import RequestContents as RequestContents
 from ._exchange import Unpacked as Unpacked
 from ._exchange import is_sound as is_sound
+from ._given_calls import CallsMisfitError as CallsMisfitError
+from ._inputs import OfferedInputs as OfferedInputs
 from ._keeper import CallRow as CallRow
 from ._keeper import Holdings as Holdings
 from ._keeper import Keeper as Keeper

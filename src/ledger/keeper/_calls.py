@@ -1,8 +1,9 @@
 """Where a look's calls come from.
 
 Each freeze of a look has one ``Source``. A ``FrozenModel`` runs on blinded samples, in a scratch folder that is gone
-afterwards. ``StoredCalls`` were committed at an earlier look. Whatever the source, a ``CallReader`` checks its calls
-against the set's task and the plan. To add a source, subclass ``Source``, and choose it in ``Steps._source_for``.
+afterwards. ``StoredCalls`` were committed at an earlier look. A column or a file of calls has its source in
+``_given_calls``. Whatever the source, a ``CallReader`` checks its calls against the set's task and the plan. To add a
+source, subclass ``Source``, and choose it in ``Steps._source_for``.
 """
 
 import os

@@ -23,6 +23,7 @@ from ledger.fingerprints.of_rows import RowPrints, hash_column
 from ledger.keeper import _layouts, _manifests, _overlap, _scoring
 from ledger.keeper._comparison import Batch
 from ledger.keeper._home import Home
+from ledger.keeper._ids import StableIds
 from ledger.keeper._layouts import NewSet, RowLayout
 from ledger.keeper._ledgers import Staging, Transaction
 from ledger.keeper._overlap import RecordedRows
@@ -183,6 +184,8 @@ class Corrector(ABC):
         last_shown = [shown_until[name] for name in new.roles.target if name in shown_until]
         corrects = replace(self._origin, shown_until=shown_until)
         new, kept = self._in_stored_order(replace(new, corrects=corrects), positions)
+        ids = StableIds(self._vault, self._samples).of_samples()
+        new = replace(new, corrects=replace(corrects, ids=staging._deposit.encrypt_json([ids[at] for at in kept])))
         changed = self._changed(new, kept)
         former_columns = list(self._target_columns)
         is_another_column = bool(new.copy and former_columns and list(new.roles.target) != former_columns)

@@ -23,7 +23,7 @@ from ledger.execution.environment import Environment
 from ledger.fingerprints import of_rows
 from ledger.fingerprints.of_files import Fingerprints
 from ledger.fingerprints.of_rows import STORED_HASH, RowPrints
-from ledger.keeper import _challenges, _examples, _layouts, _look, _manifests, _scoring, _vault
+from ledger.keeper import _challenges, _examples, _inputs, _layouts, _look, _manifests, _scoring, _vault
 from ledger.keeper._calls import CallReader
 from ledger.keeper._comparison import Batch, Groups, LazyPrints, Reference, Tables, compare
 from ledger.keeper._examples import OfferExamples
@@ -118,6 +118,15 @@ class Exchange:
     def made_up_examples(self, samples: SampleSet) -> dict[str, bytes]:
         """Return an offer's files with made-up rows. Nothing can be made up for a set of files."""
         return _examples.made_up(self._vault, samples)
+
+    def size_of_inputs(self, samples: SampleSet) -> int:
+        """Return about how many bytes a sealed set's inputs have. Nothing is decrypted."""
+        return (self._vault.folder / samples.data.archive).stat().st_size
+
+    def inputs_to_offer(self, samples: SampleSet) -> dict[str, bytes]:
+        """Return an offer's file with the inputs of a sealed set. The offer's entry records that they are given out."""
+        with self._home.scratch(self._study.id) as folder:
+            return _inputs.for_an_offer(self._vault, samples, folder)
 
     @contextmanager
     def opening(self, body: Iterable[bytes]) -> Iterator[Unpacked]:
@@ -239,6 +248,7 @@ class Exchange:
         with _look.at_home(self._home, self._path, self._study, site.set, lineup, request) as steps:
             for source in steps.sources:
                 source.reader.check_ready()
+            steps.check_given_calls()
             if steps.scorer:
                 steps.scorer.check_import()
             return steps.rehearse_on_examples(given) if given else {}

@@ -21,7 +21,7 @@ from ledger.keeper._vault import WITHOUT_KEYS
 from ledger.log import checkpoints
 from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.plans import Plan
-from ledger.protocol.records import Freeze, Look, PlanVersion, SampleSet
+from ledger.protocol.records import Freeze, Lineup, Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring.task import BESIDE_THE_CALL
 
@@ -162,6 +162,24 @@ class Keeper:
 
         return _look.dry_run(self._home, path, request)
 
+    def check_calls(self, study: Study, samples: SampleSet, freeze: Freeze, file: Path | None) -> None:
+        """Raise ``CallsMisfitError`` unless a new freeze's columns, or its ``file``, give usable calls for a set."""
+        from ledger.keeper import _given_calls
+        from ledger.keeper._calls import CallReader
+
+        reader = CallReader(self._home.vault(study.id), study, samples, Lineup.of_freeze(freeze), freeze)
+        with self._home.workspace(study.id) as workspace:
+            _ = _given_calls.source_for(reader, study, workspace, file).calls
+
+    def give_inputs(self, path: Path, study: Study, samples: SampleSet, folder: Path) -> None:
+        """Write a set's inputs into the empty ``folder``. For a set that is sealed here, that is recorded first."""
+        from ledger.keeper import _inputs
+
+        if samples.custodian:
+            _inputs.offered_with(self._home.vault(study.id), study, samples).write(folder)
+        else:
+            _inputs.give_out(self._home, path, study, samples, folder)
+
     def checkpoint(self, study: Study) -> checkpoints.Checkpoint:
         """Sign the size and the root hash of ``study``. Raises ``InputError`` if the keeper lacks its keys."""
         return checkpoints.signed(study.entries, partial(self._home.sign, study.id))
@@ -234,6 +252,15 @@ class Holdings:
 
         rules.may_open(samples)
         return _layouts.of(self._vault, samples).columns(columns)
+
+    def suffix_of_inputs(self, samples: SampleSet) -> str:
+        """Return the extension of the table that a model is given of a set of rows."""
+        from ledger.keeper import _inputs
+
+        if samples.custodian:
+            return Path(_inputs.offered_with(self._vault, self._study, samples).listing.table or "").suffix
+        table = self.origin(samples).table
+        return table.suffix if table else ""
 
     def check_plan(self, samples: SampleSet, terms: Plan) -> None:
         """Raise ``InputError`` if a look at a set would not give the figures that a plan asks for."""

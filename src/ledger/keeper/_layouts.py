@@ -33,6 +33,7 @@ from ledger.fingerprints.of_files import Scanned, scan
 from ledger.images.masks import unpack
 from ledger.images.volumes import Geometry
 from ledger.keeper import _manifests, _vault
+from ledger.keeper._ids import StableIds
 from ledger.keeper._manifests import Origin, StoredPart, StoredTable
 from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol.records import SampleSet
@@ -152,6 +153,10 @@ class Layout(ABC):
         """Return all the samples, of which nothing is decrypted yet. An open set's files may have ``moved_to``."""
 
     @abstractmethod
+    def under_stable_ids(self, project: Path) -> ModelInputs:
+        """Return all the samples, to be laid out under their stable ids in place of random names."""
+
+    @abstractmethod
     def stand_ins(self, project: Path, open_sets: Sequence[SampleSet]) -> list[OpenInputs]:
         """Return the samples of the last of some ``open_sets`` that can stand for this set at a rehearsal.
 
@@ -265,7 +270,7 @@ class FileLayout(Layout):
         archive = deposit.encrypt(_vault.pack(progress.track(members, "Encrypting", len(members))))
         return Archived(archive, origin, Samples(samples), names, [scanned.sha256 for _, scanned in listed])
 
-    def inputs(self, project: Path, moved_to: Path | None = None) -> OpenInputs:
+    def inputs(self, project: Path, moved_to: Path | None = None) -> "FileInputs":
         """Raises ``InputError`` if an open set's files are not there."""
         if self.samples.was_sealed:
             return FileInputs(self.vault, self.samples, self.origin.suffixes)
@@ -279,6 +284,9 @@ class FileLayout(Layout):
                 "Put them back, or say where the set is now with --folder."
             )
         return FileInputs(self.vault, self.samples, self.origin.suffixes, files)
+
+    def under_stable_ids(self, project: Path) -> ModelInputs:
+        return replace(self.inputs(project), stable=StableIds(self.vault, self.samples))
 
     def _few_held(self) -> OpenInputs:
         return FileInputs(self.vault, self.samples, self.origin.rehearsal)
@@ -387,6 +395,8 @@ class FileInputs:
     """The path and hash of each file of an open set. Without these, the samples come from the set's archive."""
     chosen: Sequence[int] | None = None
     """The positions of the samples to lay out, if not all that it has a suffix for."""
+    stable: StableIds | None = None
+    """What names the samples, if they are being given out."""
 
     @property
     def size(self) -> int:
@@ -402,8 +412,11 @@ class FileInputs:
         return replace(self, chosen=[self._positions[at] for at in positions])
 
     def lay_out(self, folder: Path) -> LaidOut:
-        """Write the samples into ``folder`` under random names."""
-        names = [secrets.token_hex(10) + suffix for suffix in self.suffixes]  # sorting them gives a new shuffle
+        """Write the samples into ``folder`` under random names, or their stable ids."""
+        stems = [secrets.token_hex(10) for _ in self.suffixes]  # sorting them gives a new shuffle
+        if self.stable:
+            stems = self.stable.of_samples()
+        names = [stem + suffix for stem, suffix in zip(stems, self.suffixes, strict=True)]
         origin = _manifests.origin(self.vault, self.samples)
         chosen = set(self._positions)
         files: list[Path | None] = []
@@ -552,6 +565,9 @@ class RowLayout(Layout):
         self.vault.check(self.stored.whole)
         return self._as_its_own()
 
+    def under_stable_ids(self, project: Path) -> ModelInputs:
+        return replace(self._as_its_own(), stable=StableIds(self.vault, self.samples))
+
     def _as_its_own(self) -> "RowInputs":
         return RowInputs(self, self.given, self.stored.id_column, self.stored.suffix, self.form)
 
@@ -624,6 +640,8 @@ class RowInputs:
     form: Form
     chosen: tuple[Table, list[str]] | None = None
     """Some rows with their groups, if not all are to be laid out."""
+    stable: StableIds | None = None
+    """What names the rows and their groups, if they are being given out."""
 
     @property
     def samples(self) -> SampleSet:
@@ -656,8 +674,11 @@ class RowInputs:
             table = replace(table, form=self._form_for(table, [self.id_column, group_column]))
             if group_column:
                 kinds = pc.dictionary_encode(pa.array([group or None for group in groups], pa.string()))
-                table = table.with_texts(group_column, _random_names("g", len(kinds.dictionary)).take(kinds.indices))
-            names = _random_names("s", len(table))
+                opaque = _random_names("g", len(kinds.dictionary))
+                if self.stable:
+                    opaque = pa.array(self.stable.of_groups(kinds.dictionary.to_pylist()), pa.string())
+                table = table.with_texts(group_column, opaque.take(kinds.indices))
+            names = pa.array(self.stable.of_samples()) if self.stable else _random_names("s", len(table))
             table = table.with_texts(self.id_column, names)
             table = table.select(name for name in self.given if name in table.columns)
             path = folder / f"inputs{self.suffix}"

@@ -1,8 +1,9 @@
 """A look, from the request to the result. ``look`` takes these steps, and each is a method of ``Steps``.
 
 1. **Check.** The rules are asked whether this lineup may look at this set. Each freeze is given its source of calls: a
-   run of the frozen model, or the calls that it gave at an earlier look. Whatever would spoil the look and can be seen
-   beforehand, such as a damaged file or a subgroup that is too small, is refused now, when that costs nothing.
+   run of the frozen model, a column or a file of calls, or the calls that it gave at an earlier look. Whatever would
+   spoil the look and can be seen beforehand, such as a damaged file or a subgroup that is too small, is refused now,
+   when that costs nothing.
 2. **Rehearse.** The models run on a few open samples, and are scored there. A dry run ends here, and so does a model
    that seems to be a mistake.
 3. **Record.** The look is appended to the ledger and to the keeper's database. Only then is a sealed sample decrypted.
@@ -34,9 +35,10 @@ from ledger.execution.environment import Environment
 from ledger.execution.scorer import NoFigureError, ScorerError
 from ledger.findings.rehearsals import Rehearsal
 from ledger.findings.results import LookResult
-from ledger.keeper import _examples, _layouts, _ledgers, _manifests, _nearby, _scoring
+from ledger.keeper import _examples, _given_calls, _layouts, _ledgers, _manifests, _nearby, _scoring
 from ledger.keeper._calls import CallReader, FrozenModel, ModelError, PlanMisfitError, Source, StoredCalls
 from ledger.keeper._examples import OfferExamples
+from ledger.keeper._given_calls import CallsMisfitError, GivenCalls, OpenCalls
 from ledger.keeper._home import Home, Workspace
 from ledger.keeper._layouts import ModelInputs, OpenInputs
 from ledger.keeper._overlap import OverlapChecker
@@ -170,7 +172,7 @@ def _checked(home: Home, path: Path, request: LookRequest) -> Iterator["Steps"]:
                 code="request-not-accepted",
             )
         kind = None
-        if plan.request or plan.data.scorer or not rescored:  # or else nothing will run
+        if lineup.has_code and (plan.request or plan.data.scorer or not rescored):  # or else nothing will run
             # The user's own code needs a sandbox if it will see sealed samples. A runner's code is not the user's.
             is_own_code = not all(freeze.data.runner for freeze in lineup.freezes)
             if request.sandbox or plan.request:
@@ -200,6 +202,7 @@ class Steps:
         box = sandbox_for(self.home, self.path, self.study, self.sandbox) if self.sandbox else None
         self.sources = [self._source_for(freeze, box) for freeze in self.lineup.freezes]
         self.models = [source for source in self.sources if isinstance(source, FrozenModel)]
+        self.given = [source for source in self.sources if isinstance(source, GivenCalls)]
         self.scorer = None
         python = request.scorer_environment
         if python:
@@ -213,6 +216,8 @@ class Steps:
         earlier = rules.source_of_calls(self.samples, freeze, rescored)
         if earlier:
             return StoredCalls(reader, rules.stored_commit(earlier, freeze))
+        if not freeze.data.runs:
+            return _given_calls.source_for(reader, self.study, self.workspace)
 
         if freeze.plan.request and (freeze.data.network or freeze.data.secrets):
             raise RefusedError(
@@ -244,6 +249,7 @@ class Steps:
                 self.vault.check(samples.stored_as(commit.data.called))
         for source in self.sources:
             source.check_ready()
+        self.check_given_calls()
         # A rescoring spends no look, so it goes on without the subgroups that are withheld.
         if samples.sealed and not self.request.rescores:
             # An author's plan may go to sites of any size, so a column may give none.
@@ -257,6 +263,22 @@ class Steps:
         if self.scorer:
             self.scorer.check_import()
 
+    def check_given_calls(self) -> None:
+        """Refuse a column or a file whose calls are blank or all the same, as ``_check_calls`` does a model's."""
+        scoring = self.samples.scoring(self.lineup.terms_for(self.samples))
+        for source in self.given:
+            if source.calls and self._may_doubt(source.freeze):
+                doubt = mistakes.in_calls(source.calls, scoring)
+                if doubt:
+                    raise CallsMisfitError(
+                        f"the look was stopped, and nothing was spent: in {source.freeze.name!r}, "
+                        f"{doubt.partition('. ')[0]}. If that is as you meant it, add --yes."
+                    )
+
+    def _may_doubt(self, freeze: Freeze) -> bool:
+        is_primary = freeze in self.lineup.models[self.lineup.primary]
+        return is_primary and self.samples.sealed and not self.request.despite_doubts
+
     def inputs(self) -> OpenInputs | None:
         """Return the set's samples, of which nothing is decrypted yet, or None if no model will run."""
         if not self.models:
@@ -266,12 +288,14 @@ class Steps:
     def rehearse(self, inputs: ModelInputs | None) -> Rehearsal | None:
         """Rehearse on the open set that best stands for ``inputs``, if there is one."""
         sets = rules.rehearsal_sets(self.study, self.samples)
-        if inputs is None or not sets:
+        held = sorted(_manifests.held(self.vault, sets), key=self._suitability)
+        if inputs is None:
+            tried = (self._rehearsed(each, None) for each in reversed(held))
+            return next(filter(None, tried), None)
+        if not sets:
             return None
-        held = _manifests.held(self.vault, sets)
         if not held:
             raise InputError("the keeper has lost the open sets, so none can be rehearsed on. Run `ledger data add`.")
-        held.sort(key=self._suitability)
         return self.rehearse_on(_layouts.of(self.vault, self.samples).stand_ins(self.path.parent, held))
 
     def _suitability(self, open_set: SampleSet) -> tuple[bool, bool, bool]:
@@ -283,25 +307,32 @@ class Steps:
     def _may_have_learnt(self, open_set: SampleSet) -> bool:
         return any(not each.data.training or self.study.shared(open_set, each) for each in self.lineup.freezes)
 
-    def rehearse_on(self, choices: Sequence[OpenInputs]) -> Rehearsal:
+    def rehearse_on(self, choices: Sequence[OpenInputs]) -> Rehearsal | None:
         """Run and score the models on the first of some open samples whose files have not changed."""
         for inputs in choices[:-1]:
             with suppress(ChangedFileError):
-                return self._rehearsed(inputs)
-        return self._rehearsed(choices[-1])
+                return self._rehearsed(inputs.samples, inputs)
+        return self._rehearsed(choices[-1].samples, choices[-1])
 
-    def _rehearsed(self, inputs: OpenInputs) -> Rehearsal:
-        """A scored rehearsal is a result from its open set, so that is recorded."""
+    def _rehearsed(self, open_set: SampleSet, inputs: OpenInputs | None) -> Rehearsal | None:
+        """A scored rehearsal is a result from its open set, so that is recorded. There is none without any calls."""
+        given = OpenCalls(self.given, open_set, inputs.size if inputs else open_set.data.samples)
+        if not (self.models or given):
+            return None
 
-        def run(drawn: ModelInputs) -> dict[str, Calls]:
-            return {model.freeze.name: self._try_out(model, drawn)[0] for model in self.models}
+        def run(drawn: ModelInputs | None, positions: Sequence[int]) -> dict[str, Calls]:
+            calls = given.at(positions)
+            if drawn:
+                calls |= {model.freeze.name: self._try_out(model, drawn)[0] for model in self.models}
+            return calls
 
-        rehearsal = Rehearser(self.vault, self.samples, self.lineup, run, self.scorer).on(inputs)
-        if rehearsal.scoreboard and not inputs.samples.rehearsal:
+        rehearser = Rehearser(self.vault, self.samples, self.lineup, run, self.scorer)
+        rehearsal = rehearser.on(open_set, inputs, given.positions)
+        if rehearsal.scoreboard and not open_set.rehearsal:
             with _ledgers.writing(self.home, self.path) as transaction:
-                if not transaction.study.cited(SampleSet, inputs.samples.hash).rehearsal:
-                    transaction.append(payloads.ModelRehearsed(inputs.samples.hash))
-        return replace(rehearsal, was_trained_on=self._may_have_learnt(inputs.samples))
+                if not transaction.study.cited(SampleSet, open_set.hash).rehearsal:
+                    transaction.append(payloads.ModelRehearsed(open_set.hash))
+        return replace(rehearsal, was_trained_on=self._may_have_learnt(open_set))
 
     def stop_at_a_doubt(self, rehearsal: Rehearsal | None) -> None:
         """Refuse to go on with a model that seems to be a mistake, unless the user has said to."""
@@ -370,6 +401,7 @@ class Steps:
             planned = freezes if self.lineup.is_planned else []
             number = rules.next_number(study, samples)
             begun = payloads.LookBegun(*terms, request.set, freezes[0], number, request.plan, planned)
+            begun = msgspec.structs.replace(begun, inputs_given=rules.inputs_were_given(study, samples))
             if request.rescores:
                 rescored = study.cited(Look, request.rescores)
                 numbers = {"number": rescored.number, "rescoring": len(rescored.rescorings) + 1}
@@ -385,14 +417,13 @@ class Steps:
             calls, commitment = source.produce(look, inputs)
             with _ledgers.writing(self.home, self.path, self.workspace.deposit) as transaction:
                 transaction.append(commitment)
-        if not isinstance(source, StoredCalls):
+        if isinstance(source, FrozenModel):
             self._check_calls(look, source.freeze, calls)
         return source.reader.with_safe_routes(calls)
 
     def _check_calls(self, look: Look, freeze: Freeze, calls: Calls) -> None:
         """Make the rehearsal's checks that need no target on the sealed samples too."""
-        is_primary = freeze in next(iter(self.lineup.models.values()))
-        if not (is_primary and self.samples.sealed) or self.request.despite_doubts:
+        if not self._may_doubt(freeze):
             return
         doubt = mistakes.in_calls(calls, look.scoring)
         if doubt:

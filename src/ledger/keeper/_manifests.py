@@ -111,6 +111,8 @@ class Origin:
     """The folders that its links led into. They are not ``sources``, since a cache may hold a model's files too."""
     shown_until: Mapping[str, int] = field(default_factory=dict)
     """For each column that models were given before a correction: how many corrections there had been by then."""
+    ids: str | None = None
+    """The object with the samples' stable ids, once a correction may have changed the names that they came from."""
 
     @property
     def sources(self) -> list[str]:
@@ -126,6 +128,7 @@ class Origin:
 
         found = replace(self, request=earlier.request, earlier_sources=earlier.sources)
         found = replace(found, linked=sorted({*self.linked, *earlier.linked}), shown_until=earlier.shown_until)
+        found = replace(found, ids=earlier.ids)
         if is_copy(self.folder):
             found = replace(found, folder=earlier.folder)
         if self.masks and earlier.masks and is_copy(self.masks.folder):
@@ -206,6 +209,11 @@ def files(origin: Origin, rows: Sequence[ManifestRow]) -> list[ManifestRow]:
 def rows(vault: Vault, samples: SampleSet) -> list[ManifestRow]:
     columns = _manifest(vault, samples)
     return list(map(ManifestRow, *(columns[name].to_pylist() for name in ManifestRow._fields)))
+
+
+def names(vault: Vault, samples: SampleSet) -> list[str]:
+    """Return the name of each sample: a file's path, a row's id, or else a row's number."""
+    return list(_manifest(vault, samples)["file"].to_pylist())
 
 
 def groups(vault: Vault, samples: SampleSet) -> list[str]:

@@ -8,7 +8,7 @@ signs of a mistake.
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,8 +35,8 @@ _OF_EACH_KIND = 20
 _GROUPS = 10
 _SEED = 0
 
-RunModels = Callable[[ModelInputs], Mapping[str, Calls]]
-"""Runs a look's models on some samples, and gives each freeze's calls under its name."""
+RunModels = Callable[[ModelInputs | None, Sequence[int]], Mapping[str, Calls]]
+"""Given some samples and their positions in the open set, gives each freeze's calls under its name."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,16 @@ class Rehearser:
     run: RunModels
     scorer: PlanScorer | None
 
-    def on(self, inputs: OpenInputs) -> Rehearsal:
-        """Run the models on some of an open set's ``inputs``, and score them if that set has the same task."""
-        open_set = inputs.samples
+    def on(self, open_set: SampleSet, inputs: OpenInputs | None, among: Collection[int]) -> Rehearsal:
+        """Get the calls for some samples ``among`` those of an open set, and score them if it has the same task.
+
+        No ``inputs`` are needed if no model runs.
+        """
         terms = self.lineup.terms_for(self.samples)
         settings = self.samples.scoring(terms)
         roster = Roster.of(self.vault, open_set, [name for name in terms.columns if name in open_set.data.columns])
         targets = _manifests.targets(self.vault, open_set)
-        at_hand = [at for at in roster.order if at < inputs.size]
+        at_hand = [at for at in roster.order if at in among]
         usable = _scorable(open_set, self.samples, settings, targets, at_hand)
         candidates = usable or at_hand
         most = MOST_SAMPLES if usable else FIRST_SAMPLES
@@ -91,8 +93,12 @@ class Rehearser:
         judge = mistakes.against_targets if is_primary else mistakes.runs_backwards
         return judge(self.samples.task, truth.targets, calls, settings)
 
-    def _run_while_there_is_time(self, inputs: OpenInputs, chosen: list[int]) -> tuple[Mapping[str, Calls], "_Pace"]:
+    def _run_while_there_is_time(
+        self, inputs: OpenInputs | None, chosen: list[int]
+    ) -> tuple[Mapping[str, Calls], "_Pace"]:
         """Each run has the samples of the one before, and more. Returns the last one's calls, in the set's order."""
+        if inputs is None:
+            return self.run(None, sorted(chosen)), _Pace(len(chosen), 0, 0)
         inputs = inputs.only(sorted(chosen))
         place = {position: at for at, position in enumerate(sorted(chosen))}
         began = time.monotonic()
@@ -100,7 +106,8 @@ class Rehearser:
         pace = None
         while True:
             started = time.monotonic()
-            calls = self.run(inputs.only(sorted(place[position] for position in chosen[:size])))
+            positions = sorted(chosen[:size])
+            calls = self.run(inputs.only([place[position] for position in positions]), positions)
             pace = _Pace.after(pace, size, time.monotonic() - started)
             more = min(len(chosen), pace.samples_in(SECONDS - (time.monotonic() - began)))
             if size == len(chosen) or more < min(len(chosen), 1.5 * size):

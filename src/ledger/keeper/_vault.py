@@ -4,6 +4,7 @@ Each file is named by the SHA-256 of its stored bytes. Everything is streamed, s
 """
 
 import hashlib
+import hmac
 import io
 import json
 import mmap
@@ -100,6 +101,10 @@ class Vault:
     def __init__(self, folder: Path, keys: Keys) -> None:
         self.folder = folder
         self._keys = keys
+
+    def secret_for(self, purpose: str) -> bytes:
+        """Return a secret that follows from the ledger's key, so that a backup has it too."""
+        return hmac.digest(str(self._keys.identity).encode(), purpose.encode(), "sha256")
 
     def holds(self, name: str) -> bool:
         """True if the file is there. It is not read."""

@@ -95,11 +95,14 @@ class _Offer(EntryKind[SetOffered]):
         study.offers.append(record)
         samples = study.cited(SampleSet, data.set)
         samples.offers.append(record)
+        if data.terms.with_inputs:
+            samples.inputs_given.append(record)
         samples.offer_terms = data.terms
         return record
 
     def describe(self, study: Study, record: Record[SetOffered]) -> Description:
-        return Description(f"Set “{study.cited(SampleSet, record.data.set).name}”", "offered to authors")
+        event = "offered to authors, with its inputs" if record.data.terms.with_inputs else "offered to authors"
+        return Description(f"Set “{study.cited(SampleSet, record.data.set).name}”", event)
 
 
 class _Closing(EntryKind[OfferClosed]):

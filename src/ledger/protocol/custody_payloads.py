@@ -32,7 +32,7 @@ RefusalCode = Literal[
     "samples",
     "overlap",
 ]
-FailureCode = Literal["rehearsal", "model", "cap", "scorer", "interrupted"]
+FailureCode = Literal["rehearsal", "model", "cap", "scorer", "interrupted", "calls"]
 
 
 class AuthorAdded(Payload, frozen=True):
@@ -101,6 +101,8 @@ class OfferTerms(Part, frozen=True):
     """True if no entry is scored until the offer is closed."""
     closes: str | None = None
     """The time, in UTC, after which a request that arrives is refused."""
+    with_inputs: bool = False
+    """True if the offer holds the set's inputs, so that an author can send a file of calls."""
 
     @property
     def caps(self) -> Caps:
@@ -122,7 +124,7 @@ class SetOffered(Payload, frozen=True):
     inputs: list[str]
     """The columns of a table's ``{inputs}``, with the one that names the rows first."""
     files: dict[str, str]
-    """The SHA-256 of each other file of the offer: its examples and its scorer."""
+    """The SHA-256 of each other file of the offer: its examples, its scorer and its inputs."""
     stored: str
     """The object with those files."""
 
@@ -246,6 +248,7 @@ FAILURES: dict[FailureCode, str] = {
     "cap": "the model passed one of the offer's caps on time, processes, memory, disk and output",
     "scorer": "the scorer failed on the sealed targets",
     "interrupted": "the custodian's machine could not bring the look to an end",
+    "calls": "the column or the file did not give one usable call for each sample, or its calls were all the same",
 }
 """All that an author is told of a failure."""
 

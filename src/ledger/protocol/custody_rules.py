@@ -17,6 +17,7 @@ from ledger.protocol.plans import Plan, valid_name
 from ledger.protocol.records import Author, Lineup, Look, Record, Request, SampleSet, Site, Submission
 from ledger.protocol.study import Study
 from ledger.scoring.tasks import TASKS
+from ledger.tables.table import column_called
 
 RULE = 14
 MOST_OTHER_CLASSES = 32
@@ -310,7 +311,8 @@ def may_attempt_for(study: Study, samples: SampleSet, lineup: Lineup, attempt: p
     if request is None:
         return
     is_second = request.look and isinstance(attempt, payloads.LookBegun)
-    if request.answer or request.interim or is_second or samples is not request.set or attempt.sandbox is None:
+    lacks_a_sandbox = lineup.has_code and attempt.sandbox is None
+    if request.answer or request.interim or is_second or samples is not request.set or lacks_a_sandbox:
         raise RefusedError(
             RULE,
             "this request has had its look, or the look is outside a sandbox or at another set.",
@@ -327,13 +329,14 @@ def may_attempt_for(study: Study, samples: SampleSet, lineup: Lineup, attempt: p
 
 
 def within_the_offer(
-    terms: custody_payloads.OfferTerms,
+    offer: custody_payloads.SetOffered,
     samples: SampleSet,
     plan: Plan,
     freezes: Iterable[payloads.ModelFrozen],
     classes: Iterable[str],
 ) -> None:
     """Raise ``RequestRefusedError`` if a request asks more than an offer allows. The author asks this first too."""
+    terms = offer.terms
     runs = sum(len(model.freezes) for model in plan.models)
     if runs > terms.freezes:
         raise RequestRefusedError(
@@ -377,6 +380,15 @@ def within_the_offer(
                 "custodian gives a model no network and no secret. Freeze a model that needs neither.",
                 code="freeze-needs-network",
             )
+        offered = [name for name in samples.data.columns if name in offer.inputs or name in terms.by]
+        for column in freeze.columns.values():
+            if column_called(column, samples.data.columns) not in offered:
+                raise RequestRefusedError(
+                    "terms",
+                    f"the freeze {freeze.name!r} takes its calls from the column {column[:200]!r}, and the offer "
+                    f"allows {some(offered, 30) or 'no column'}. Ask for an offer that names it in --by.",
+                    code="calls-column-not-offered",
+                )
         files = freeze.snapshot.files
         if len(files) + len(freeze.snapshot.folders) > MOST_FILES:
             raise RequestRefusedError(
@@ -494,7 +506,7 @@ def may_submit(
             counted = f" A request with no receipt counts as a look: {some(awaited)}." if awaited else ""
             raise RefusedError(error.rule, error.message + counted, code=error.code) from None
     freezes = [freeze.data for freeze in lineup.freezes]
-    within_the_offer(site.offer.data.terms, site.set, lineup.plan.terms, freezes, classes)
+    within_the_offer(site.offer.data, site.set, lineup.plan.terms, freezes, classes)
 
 
 def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
@@ -518,12 +530,17 @@ def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
             "it is not of the calls that the custodian entered under the embargo.", code="receipt-drops-an-entry"
         )
     if receipt.look:
-        sent = [(freeze.data.snapshot.files, freeze.data.command) for freeze in lineup.freezes]
-        ran = [(freeze.snapshot.files, freeze.command) for freeze in receipt.freezes]
+        sent = [_what_it_is(freeze.data) for freeze in lineup.freezes]
+        ran = [_what_it_is(freeze) for freeze in receipt.freezes]
         same_plan = receipt.plan and receipt.plan.document == lineup.plan.data.document
         if not (same_plan and sent == ran and receipt.look.set == submission.site.offer.data.set):
             raise VerificationError(
                 "its look is not of the plan, the freezes and the set of the request.", code="receipt-of-another-look"
+            )
+        if submission.site.offer.data.terms.with_inputs and not receipt.look.inputs_given:
+            raise VerificationError(
+                "its look does not say that the inputs had been given out, although the offer held them.",
+                code="receipt-hides-inputs",
             )
         numbers = (receipt.look.number, receipt.look.rescoring)
         if bool(submission.rescores) != (numbers[1] > 0) or (submission.rescores or receipt.look).number != numbers[0]:
@@ -536,6 +553,10 @@ def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:
                 "its look has the number of an earlier one: the custodian rewrote history.",
                 code="receipt-reuses-a-number",
             )
+
+
+def _what_it_is(freeze: payloads.ModelFrozen) -> tuple[object, ...]:
+    return freeze.snapshot.files, freeze.command, freeze.columns, freeze.calls
 
 
 def _check_history(study: Study, excerpt: Excerpt) -> None:

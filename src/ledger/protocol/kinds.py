@@ -123,6 +123,16 @@ class _Release(EntryKind[payloads.SetReleased]):
         return Description(_set(study, record.data.set), "released")
 
 
+class _Inputs(EntryKind[payloads.InputsGiven]):
+    def apply(self, study: Study, entry: Entry, data: payloads.InputsGiven) -> Record[payloads.InputsGiven]:
+        record = Record(entry, data)
+        study.cited(SampleSet, data.set).inputs_given.append(record)
+        return record
+
+    def describe(self, study: Study, record: Record[payloads.InputsGiven]) -> Description:
+        return Description(_set(study, record.data.set), "had its inputs given out, without the targets")
+
+
 class _History(EntryKind[payloads.HistoryCarried]):
     def apply(self, study: Study, entry: Entry, data: payloads.HistoryCarried) -> Record[payloads.HistoryCarried]:
         study.carried[data.of].update((event.key, event) for event in data.events)
@@ -165,7 +175,8 @@ class _Freeze(EntryKind[payloads.ModelFrozen]):
 
     def describe(self, study: Study, record: Record[payloads.ModelFrozen]) -> Description:
         plan = study.cited(PlanVersion, record.data.plan)
-        return Description(f"Model {record.data.name}", f"frozen under plan {plan.name}, version {plan.version}")
+        noun = "Model" if record.data.runs else "Calls"
+        return Description(f"{noun} {record.data.name}", f"frozen under plan {plan.name}, version {plan.version}")
 
 
 class _Rehearsal(EntryKind[payloads.ModelRehearsed]):
@@ -216,6 +227,10 @@ class _Look(EntryKind[payloads.LookBegun]):
                 5,
                 "this look does not have the next number for its set. Run the command again.",
                 code="look-out-of-turn",
+            )
+        if data.inputs_given != rules.inputs_were_given(study, samples):
+            raise RefusedError(
+                7, "this look misstates whether its set's inputs had been given out.", code="look-misstates-inputs"
             )
 
     def apply(self, study: Study, entry: Entry, data: payloads.LookBegun) -> Look:
@@ -411,6 +426,7 @@ _ALL: tuple[EntryKind[Any], ...] = (
     _Removal(payloads.OriginalsRemoved),
     _Declaration(payloads.LooksDeclared),
     _Release(payloads.SetReleased),
+    _Inputs(payloads.InputsGiven),
     _History(payloads.HistoryCarried),
     _Plan(payloads.PlanRegistered),
     _Freeze(payloads.ModelFrozen),

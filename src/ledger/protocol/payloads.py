@@ -15,7 +15,9 @@ from ledger.scoring.stored import StoredResult
 
 LabelledBy = Literal["truth", "people", "models"]
 EarlierUse = Literal["none", "used", "unstated"]
-EventKind = Literal["look", "declared", "release", "retirement", "analysis", "log", "scorer", "rehearsal", "rescoring"]
+EventKind = Literal[
+    "look", "declared", "release", "retirement", "analysis", "log", "scorer", "rehearsal", "rescoring", "inputs"
+]
 
 DOUBTFUL_CALLS = "calls blank or all the same"
 """The ``reason`` of a look that was stopped once its calls were committed, and before any target was opened."""
@@ -196,6 +198,13 @@ class SetReleased(Payload, frozen=True):
     accepted: AcceptedOverlap | None
 
 
+class InputsGiven(Payload, frozen=True):
+    """A sealed set's inputs are about to be written out, without its targets. An offer says so for itself."""
+
+    kind: ClassVar[str] = "inputs"
+    set: str
+
+
 class CarriedEvent(Part, frozen=True):
     """Something that another ledger did with the same samples. The first fields are those of ``records.Event``."""
 
@@ -317,6 +326,15 @@ class ModelFrozen(Payload, frozen=True):
     shares: list[Share]
     network: bool = False
     """True if its command may reach the network. Samples then leave the machine, for a model that is not frozen."""
+    columns: dict[str, str] = {}
+    """If its calls are columns of the set: the set's column for each column of a model's output."""
+    calls: str | None = None
+    """If its calls are a file: the name of that file, which is all of its ``snapshot``."""
+
+    @property
+    def runs(self) -> bool:
+        """False if its calls are columns or a file. It then has no command and no environment."""
+        return not (self.columns or self.calls)
 
 
 class ModelRehearsed(Payload, frozen=True):
@@ -356,6 +374,8 @@ class LookBegun(Attempt, frozen=True):
     """Which rescoring of that look it is, from 1."""
     reason: str | None = None
     """Why the calls are scored again."""
+    inputs_given: bool = False
+    """True if the inputs of its samples had been given out, by this ledger or another."""
 
 
 class LookResumed(Attempt, frozen=True):

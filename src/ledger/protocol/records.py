@@ -91,6 +91,8 @@ class SampleSet(Record[payloads.SetAdded]):
     """True if readable files remained from before a correction."""
     rehearsal: Record[payloads.ModelRehearsed] | None = None
     """The first rehearsal that was scored on it."""
+    inputs_given: list[Record[Any]] = field(default_factory=list)
+    """The entries that gave out its inputs: exports, and offers that held them."""
     offers: list[Record[custody_payloads.SetOffered]] = field(default_factory=list)
     """This and ``closings`` are only in its custodian's ledger."""
     closings: list[Record[custody_payloads.OfferClosed]] = field(default_factory=list)
@@ -153,6 +155,12 @@ class SampleSet(Record[payloads.SetAdded]):
     def task(self) -> Task:
         """What kind of target its samples have."""
         return TASKS[self.data.task]
+
+    @property
+    def has_given_its_inputs(self) -> bool:
+        """True if its inputs have been given out as they now are, since any correction."""
+        corrected = self.corrections[-1].seq if self.corrections else 0
+        return any(each.seq > corrected for each in self.inputs_given)
 
     def closing_after(self, entry: int) -> Record[custody_payloads.OfferClosed] | None:
         """Return the first closing of its offers that followed the entry with this number, if any has."""
@@ -365,6 +373,14 @@ class Freeze(Record[payloads.ModelFrozen]):
         """The model by its content: the same whatever the freeze or its files are called."""
         return self.data.identity
 
+    @property
+    def origin_of_calls(self) -> str | None:
+        """Where its calls come from if no model runs, as in ``score from the column s100b``."""
+        if self.data.calls:
+            return f"calls from the file {self.data.calls}"
+        columns = [f"{call} from the column {column}" for call, column in self.data.columns.items()]
+        return some(columns, 6) if columns else None
+
 
 @dataclass(frozen=True)
 class Lineup:
@@ -398,6 +414,11 @@ class Lineup:
         for name, seeds in self.models.items():
             names.append(f"{name} ({len(seeds)} seeds)" if len(seeds) > 1 else name)
         return some(names, 6)
+
+    @property
+    def has_code(self) -> bool:
+        """False if there is nothing to run: all its calls are columns or files, and its plan has no scorer."""
+        return bool(self.plan.data.scorer) or any(freeze.data.runs for freeze in self.freezes)
 
     @property
     def option(self) -> str:

@@ -11,7 +11,7 @@
 6. Rehearse on open samples, where there are any, and score that. A model that looks mistaken, or output that cannot be
    scored, stops the look before a label is opened.
 7. The model is blind. It runs in a sandbox unless the user declines, and its calls are committed before the labels
-   are opened.
+   are opened. Where the calls are a column or a file, nothing runs. A look says if its inputs had been given out.
 8. A look discloses only summaries, of ten people or more, until the set is released. No secret is recorded.
 9. Sealed means unseen: no sample and no group in common with open or training data. Sealed sets that share
    samples or groups share their history.
@@ -423,14 +423,21 @@ def may_attempt(study: Study, samples: SampleSet, lineup: Lineup, attempt: paylo
     """Refuse to begin or resume a look unless rules 3 to 7 allow it."""
     may_look(study, samples, lineup)
     not_running(samples, any(look.status == "unfinished" for look in samples.looks))
-    sandbox_as_planned(samples, lineup.plan, attempt.sandbox is not None)
+    if lineup.has_code:
+        sandbox_as_planned(samples, lineup.plan, attempt.sandbox is not None)
     accepted = attempt.accepted
     if accepted:
         nothing_changed(lineup.freezes[0], [], accepted.changes, accepted.reason)
-    if rehearsal_sets(study, samples) and not (attempt.rehearsed_on or lineup.plan.request):
+    will_run = any(freeze.data.runs and not source_of_calls(samples, freeze) for freeze in lineup.freezes)
+    if will_run and rehearsal_sets(study, samples) and not (attempt.rehearsed_on or lineup.plan.request):
         raise RefusedError(
             6, "the frozen model must first be rehearsed on an open set. Run the command again.", code="not-rehearsed"
         )
+
+
+def inputs_were_given(study: Study, samples: SampleSet) -> bool:
+    """Return True if the inputs of some of a set's samples have been given out, in any ledger."""
+    return any(event.what == "inputs" for event in study.history(samples))
 
 
 def unfinished(look: Look) -> Look:

@@ -271,6 +271,7 @@ def events_of(holder: SampleSet | Analysis, whole: bool = True) -> list[Event]:
             events.append(Event("scorer", look.commit.hash, look.commit.seq))
     if holder.rehearsal:
         events.append(Event("rehearsal", holder.rehearsal.hash, holder.rehearsal.seq))
+    events += [Event("inputs", each.hash, None) for each in holder.inputs_given[:1]]  # they disclose no result
     if holder.release:
         events.append(Event("release", holder.release.hash, holder.release.seq))
     return events

@@ -71,6 +71,8 @@ def _in_brief(content: Content) -> Iterator[str]:
         yield from earned
     else:
         yield "Plan and model did not come first for every test set."
+    if main and not any(result.ran_a_model for result in main):
+        yield "No model was run."
     custodians = len({history.samples.custodian.key for history in sets if history.samples.custodian})
     holders = [f"the {history.holder}" for history in sets if not history.samples.custodian]
     if custodians:
@@ -412,10 +414,12 @@ def _holder(history: SetHistory) -> _Pieces:
     samples = history.samples
     if samples.custodian:
         if sum(each.was_sealed for each in history.study.all_sets) > 1:
-            return ["An outside custodian, who runs the models and signs the results. Each key is under “Sites”."]
+            return [
+                "An outside custodian, who scores the predictions and signs the results. Each key is under “Sites”."
+            ]
         name = Span(samples.custodian.name, "strong")
         key = code(samples.custodian.key[:16])
-        return [name, ", an outside custodian, who runs the models and signs the results with the key ", key]
+        return [name, ", an outside custodian, who scores the predictions and signs the results with the key ", key]
     who = "The custodian who wrote this report" if history.holder == "custodian" else "The author"
     originals = "Readable originals were kept." if history.originals_kept else "The originals were removed."
     words = f"{who}, in encrypted form. {originals}"

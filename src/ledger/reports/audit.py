@@ -162,12 +162,16 @@ def _set_remarks(history: SetHistory) -> str:
 def _freeze_facts(content: Content, freeze: Freeze) -> Iterator[tuple[str, Line]]:
     data = freeze.data
     yield "Frozen", f"{when(freeze.time)}, under plan {freeze.plan.name}, version {freeze.plan.version}"
-    yield "Command", code(shlex.join(data.command))
+    if freeze.origin_of_calls:
+        yield "Not run", freeze.origin_of_calls
+    else:
+        yield "Command", code(shlex.join(data.command))
     files = sorted(data.snapshot.files.items())
     shown = [_file(name, file.sha256) for name, file in files[:_FILES_SHOWN]]
     if len(files) > _FILES_SHOWN:
         shown.append([f"and {len(files) - _FILES_SHOWN:,} more, listed in the JSON report"])
-    yield "Files", wording.joined(shown)
+    if shown:
+        yield "Files", wording.joined(shown)
     if data.training:
         training = count(data.distinct, "distinct sample")
         sets = [content.study.cited(SampleSet, key).name for key in data.training.sets]

@@ -23,7 +23,7 @@ def sites_section(content: Content) -> Iterator[Block]:
         return
     yield Heading(2, "Sites")
     yield Text(
-        "A custodian held each of these test sets. They ran the frozen models on their own machine, and signed a "
+        "A custodian held each of these test sets. They scored what was sent on their own machine, and signed a "
         "receipt with the figures. Other people's looks are counted as of that custodian's latest offer or receipt."
     )
     yield from _forests(content)
@@ -109,7 +109,7 @@ def authors_section(content: Content) -> Iterator[Block]:
         return
     yield Heading(2, "Authors")
     yield Text(
-        "This is a custodian's ledger: it ran these authors' models on its sealed sets. A request that failed, or was "
+        "This is a custodian's ledger: it scored these authors' work on its sealed sets. A request that failed, or was "
         "refused once it had reached the sealed samples, uses no look and counts towards the author's cap on failures."
     )
     header = ("Author", "Looks of budget", "Refused", "Failed", "Waiting", "Failures of cap")

@@ -90,6 +90,16 @@ def _taking_part(boards: Sequence[Leaderboard], is_served: bool) -> Iterator[Blo
         submit,
     ]
     yield Verbatim("\n".join(commands))
+    samples = next(board.set for board in boards if board.set.open_offer)
+    if samples.offer_terms and samples.offer_terms.with_inputs:
+        inputs = "inputs.csv" if samples.data.layout == "rows" else "inputs"
+        calls = "masks" if samples.data.task == "segmentation" else "calls.csv"
+        yield Text("Or make your calls yourself, and send those. In place of the freeze above, run:")
+        commands = [
+            f"ledger export inputs challenge/{samples.name} -o {inputs}",
+            f"ledger freeze --calls {calls}    # a call for each id",
+        ]
+        yield Verbatim("\n".join(commands))
 
 
 def _checking(board: Leaderboard, is_served: bool) -> Iterator[Block]:

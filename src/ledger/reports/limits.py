@@ -284,6 +284,18 @@ def _network(result: LookResult) -> _Found:
         yield (listed([f"“{name}”" for name in result.checks.network]),)
 
 
+def _not_run(*, of_columns: bool) -> Callable[[LookResult], _Found]:
+    def test(result: LookResult) -> _Found:
+        freezes = result.look.lineup.freezes
+        meant = [each for each in freezes if (each.data.columns if of_columns else each.data.calls)]
+        if meant:
+            whose = "" if meant == freezes else f" for {some([f'“{each.name}”' for each in meant], _NAMED)}"
+            columns = dict.fromkeys(f"“{name}”" for each in meant for name in each.data.columns.values())
+            yield whose, some(list(columns), _NAMED)
+
+    return test
+
+
 def _edited_files(result: LookResult) -> _Found:
     if result.checks.as_frozen:
         yield ("; ".join(result.checks.as_frozen),)
@@ -543,11 +555,38 @@ LIMITS = (
         is_prominent=True,
     ),
     Limit(
+        "look",
+        _not_run(of_columns=True),
+        "no model run",
+        "no model was frozen or run{0}, as the predictions were read from the data ({1})",
+        "No model was frozen or run{0} in {looks}: the predictions were read from the data ({1}). The ledger cannot "
+        "tell whether they were recorded without knowledge of the outcomes.",
+        is_prominent=True,
+    ),
+    Limit(
+        "look",
+        _not_run(of_columns=False),
+        "no model run",
+        "no model was frozen or run{0}, as the predictions were supplied in a file",
+        "No model was frozen or run{0} in {looks}: the predictions were supplied in a file. The ledger cannot tell "
+        "how they were made.",
+        is_prominent=True,
+    ),
+    Limit(
+        "look",
+        lambda result: result.look.sealed and result.checks.inputs_given,
+        "inputs given out",
+        "the test inputs had been given out, without the outcomes",
+        "The test inputs had been given out before {looks}, without the outcomes. Whoever had them could have fitted "
+        "a model to them, or labelled them by hand.",
+        is_prominent=True,
+    ),
+    Limit(
         "look", lambda result: result.look.status in ("failed", "unfinished"), "failed looks", "a run gave no result"
     ),
     Limit(
         "look",
-        lambda result: not result.checks.sandboxed,
+        lambda result: result.look.lineup.has_code and not result.checks.sandboxed,
         "runs outside the sandbox",
         "a model ran outside the sandbox",
         "The model was not sandboxed in {looks}, so it could have read other files or kept a copy of its inputs.",

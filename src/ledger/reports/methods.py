@@ -100,7 +100,7 @@ def _of_custody(content: Content) -> Iterator[Said]:
     if len(content.held_sets) > 1:
         held = f"Test data were held by {count(len(sites), 'custodian')}"
         yield Said(
-            f"{held}, who ran the models and returned only signed summary figures.",
+            f"{held}, who returned only signed summary figures.",
             f"{held}, who signed the results.",
         )
     if study.authors:
@@ -272,14 +272,18 @@ def _of_conduct(content: Content) -> Iterator[Said]:
     sealed = [result for history in content.test_sets for result in history.scored if result.look.sealed]
     if not sealed:
         return
-    boxed = [result for result in sealed if result.checks.sandboxed]
-    models = "Models"
+    with_a_run = [result for result in sealed if result.ran_a_model]
+    boxed = [result for result in with_a_run if result.checks.sandboxed]
+    models = "Except as noted, models" if any(result.checks.not_run for result in sealed) else "Models"
     ran = "ran"
     if boxed:
         ran += f" in a sandbox ({limits.sandboxes(boxed)})"
-        if boxed != sealed:
+        if boxed != with_a_run:
             models = "Except as noted, models"
-    yield Said(f"{models} {ran} on shuffled samples without their outcomes.", f"{models} {ran} without the outcomes.")
+    if with_a_run:
+        yield Said(
+            f"{models} {ran} on shuffled samples without their outcomes.", f"{models} {ran} without the outcomes."
+        )
     checked = [how for each in sealed for how in each.checks.overlap_checked_by.values() if how]
     if checked and not any(each.checks.accepted_overlap for each in sealed):
         groups = " and no group" if set(checked) == {"groups"} else ""

@@ -21,6 +21,7 @@ _CARRIED = {
     "rescoring": "a look's calls were scored again",
     "rehearsal": "a rehearsal was scored",
     "log": "the log of a look that gave no score was read",
+    "inputs": "the inputs were given out, without the targets",
     "release": "the set was released",
     "retirement": "the set was retired",
 }
@@ -192,8 +193,11 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
     if failures:
         yield "Failed", "; ".join(map(_failure, failures))
     run = []
+    if not result.ran_a_model:
+        run.append("no model was run")
     if checks.sandboxed:
-        run.append(f"sandboxed by {limits.sandboxes([result])}")
+        whose = "" if result.ran_a_model else "the scorer was "
+        run.append(f"{whose}sandboxed by {limits.sandboxes([result])}")
     if look.sealed:
         run.append("rehearsed" if checks.rehearsed else "not rehearsed")
     else:

@@ -90,6 +90,8 @@ def order(result: LookResult) -> str:
         sentence = _ORDER_AFTER_OTHERS
     elif result.standing == "confirmatory" and result.look.under_embargo:
         sentence += " It was one of the entries of a challenge, which were all scored at once."
+    if not result.ran_a_model:
+        return sentence.format(model="predictions to be scored")
     return sentence.format(model="models" if len(result.models) > 1 else "model")
 
 

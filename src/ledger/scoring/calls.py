@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -26,6 +27,8 @@ OUTPUT_LINES = 100_000
 OUTPUT_LINES_A_SAMPLE = 1000
 NO_VALUE = ("", "NA", "NaN", "nan", None)
 """An empty cell, also as R, NumPy and JSON write one."""
+CALL_COLUMN = re.compile(r"label|score|value|risk|text|route|(p[_ ]|score_).{1,200}", re.IGNORECASE)
+"""The name of any column that some task reads from a model's output."""
 _LONGEST_QUOTED = 40
 
 
@@ -123,6 +126,8 @@ class ModelOutput:
     """The size that each sample's mask must have, if the set has masks."""
     grids: Sequence[Geometry | None] = ()
     """Where the voxels of each such mask must lie, if its image says so."""
+    quotes_slips: bool = True
+    """False if a message may not even repeat a slight misspelling of a class, since the cells are a sealed set's."""
 
     def quotable(self, text: str) -> bool:
         """Return True if a message may repeat ``text``, which the model wrote."""
@@ -158,14 +163,7 @@ class ModelOutput:
         return table, naming
 
     def _content(self) -> bytes:
-        most_bytes = OUTPUT_BYTES + OUTPUT_BYTES_A_SAMPLE * len(self.names)
-        if self.path.stat().st_size > most_bytes:
-            raise OutputError(f"the model's output is larger than the limit of {most_bytes:,} bytes")
-        content = self.path.read_bytes()
-        most_lines = OUTPUT_LINES + OUTPUT_LINES_A_SAMPLE * len(self.names)
-        if max(content.count(b"\n"), content.count(b"\r")) > most_lines:
-            raise OutputError(f"the model's output has more than the limit of {most_lines:,} lines")
-        return content
+        return content_within_limits(self.path, len(self.names))
 
     def _row_of_each_sample(self, table: Table, naming: str) -> Array:
         samples = self._samples_named(table, naming)
@@ -228,6 +226,28 @@ class StoredOutput(ModelOutput):
         return CallTable(Table.of("the stored calls", json_lines.JsonLines(), columns))
 
 
+@dataclass(frozen=True, kw_only=True)
+class GivenOutput(ModelOutput):
+    """Calls that no model wrote, and that are already in the samples' order."""
+
+    rows: Table
+
+    def table(self) -> CallTable:
+        return CallTable(self.rows)
+
+
+def content_within_limits(path: Path, samples: int) -> bytes:
+    """Return the bytes of an output for so many ``samples``. Raises ``OutputError`` if it is too large for them."""
+    most_bytes = OUTPUT_BYTES + OUTPUT_BYTES_A_SAMPLE * samples
+    if path.stat().st_size > most_bytes:
+        raise OutputError(f"the model's output is larger than the limit of {most_bytes:,} bytes")
+    content = path.read_bytes()
+    most_lines = OUTPUT_LINES + OUTPUT_LINES_A_SAMPLE * samples
+    if max(content.count(b"\n"), content.count(b"\r")) > most_lines:
+        raise OutputError(f"the model's output has more than the limit of {most_lines:,} lines")
+    return content
+
+
 def probability_columns(
     output: ModelOutput, table: CallTable, known: Collection[str], labelled: Collection[str]
 ) -> dict[str, str]:
@@ -265,4 +285,4 @@ def may_name(output: ModelOutput, name: str, known: Collection[str]) -> bool:
     content."""
     nearest = difflib.get_close_matches(name[:200], list(known), n=1, cutoff=0.6)
     is_a_slip = bool(nearest) and sum(line.startswith("+") for line in difflib.ndiff(nearest[0], name[:200])) <= 2
-    return (is_a_slip and len(name) < 200) or output.quotable(name)
+    return (is_a_slip and output.quotes_slips and len(name) < 200) or output.quotable(name)

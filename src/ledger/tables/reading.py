@@ -142,6 +142,12 @@ def suffix_of(path: Path) -> str:
     return path.suffix
 
 
+def is_plain_text(path: Path) -> bool:
+    """Return True if a table's file is read as it is, whatever its name: it is not compressed, and not binary."""
+    binary = (".gz", *PARQUET, *workbooks.WORKBOOKS, *workbooks.STATISTICAL)
+    return path.is_file() and path.suffix.lower() not in binary
+
+
 def written_suffix(path: Path) -> str:
     """Return the extension under which the table at ``path`` is written again. A workbook becomes a CSV file."""
     suffix = suffix_of(path)

@@ -388,6 +388,14 @@ def heading_key(name: str) -> str:
     return tidy(unpadded(name)).casefold()
 
 
+def column_called(name: str, columns: Collection[str]) -> str | None:
+    """Return the one of some ``columns`` that ``name`` means, in any letter case, or None."""
+    if name in columns:
+        return name
+    found = [column for column in columns if heading_key(column) == heading_key(name)]
+    return found[0] if len(found) == 1 else None
+
+
 def plain_numbers(column: Column | None) -> Array | None:
     """Return a column as floats if Arrow can read every cell as a number, with NaN for a null. Otherwise None."""
     if column is None or not (is_text(column) or _is_numeric(column)):

@@ -17,13 +17,13 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from ledger import progress, runners
-from ledger._util.files import sha256_hex
+from ledger._util.files import chunks_of, list_files, sha256_hex, sha256_of_chunks
 from ledger._util.text import count, some
 from ledger._util.types import Json, as_list
 from ledger.errors import InputError, RefusedError, UsageError
@@ -69,7 +69,7 @@ from ledger.tables.reading import digest_of_table
 from ledger.workflow import open_sets, plans
 from ledger.workflow.project import Project
 
-_NOT_STATED: Json = {"training": None, "fingerprints": None, "distinct": 0, "accepted": None, "shares": []}
+NOT_STATED: Json = {"training": None, "fingerprints": None, "distinct": 0, "accepted": None, "shares": []}
 
 _AS_ADDED = "The set {} could not be read again, so it was checked as it was added."
 _BEYOND_THE_RECORD = "{} beyond the record of {} count as training data."
@@ -90,8 +90,8 @@ _SCRIPTS = (".py", ".sh")
 class Checked(NamedTuple):
     """What ``check_unchanged`` found before a look."""
 
-    environment: Environment
-    """What the model will run in."""
+    environment: Environment | None
+    """What the model will run in, unless its calls are a column or a file."""
     accepted: payloads.AcceptedVersions | None
     """The changed versions and the reason for accepting them, if any have changed."""
     as_frozen: list[str]
@@ -147,10 +147,10 @@ def freeze(
     if name is not None:
         name = valid_name(name, "freeze")
     rules.has_a_plan(study)
-    may_repeat = _freezes_to_compare(project, study, name, plan)
+    may_repeat = freezes_to_compare(project, study, name, plan)
     place = None
     if not may_repeat:  # so that a taken name or a changed plan is refused before any file is hashed
-        place = _name_and_plan(project, study, name, plan)
+        place = name_and_plan(project, study, name, plan)
     named_sets = [study.set(set_name) for set_name in as_list(trained_on)]
 
     paths = [Path(file).expanduser().absolute() for file in as_list(files)]
@@ -182,11 +182,11 @@ def freeze(
         model["environment"] = found.public | _runners_used(sources, words, snapshot)
     training = None
     if named_sets or known:
-        training = _Training.of(project, study, named_sets, known)
+        training = Training.of(project, study, named_sets, known)
 
     def checked_training(study: Study) -> Json:
         if training is None:
-            return _NOT_STATED
+            return NOT_STATED
         return training.checked(project.keeper.overlap_checker(study), accept_overlap)
 
     for earlier in may_repeat:
@@ -194,7 +194,7 @@ def freeze(
         # The training folders may have gained samples since, and even sealed ones.
         if is_same and checked_training(study)["distinct"] == earlier.data.distinct:
             return Recorded(earlier, [f"This model was already frozen as {earlier.name!r}, so nothing was added."])
-    name, bound = place or _name_and_plan(project, study, name, plan)
+    name, bound = place or name_and_plan(project, study, name, plan)
     groups = training.everything.training_groups if training else Groups()
     with project.staging(study) as staging:
         staging.add_snapshot(snapshot, sources)
@@ -247,7 +247,10 @@ def check_unchanged(
     """
     snapshot = frozen.data.snapshot
     holdings = project.keeper.holdings(study)
-    changed = changed_files(project.folder, snapshot, holdings.outside(frozen))
+    if frozen.data.runs:
+        changed = changed_files(project.folder, snapshot, holdings.outside(frozen))
+    else:
+        changed = _changed_calls(project, frozen, holdings.outside(frozen))
     unwanted = [] if as_frozen else changed
     plan = plan or frozen.plan
     changes = plans.text_changes(project, study, plan)
@@ -255,14 +258,16 @@ def check_unchanged(
     if in_scorer and not changes:
         raise RefusedError(3, f"{in_scorer[0]}. Nothing was spent. {_IF_THE_SCORER_CHANGED}", code="scorer-changed")
     words = holdings.command(frozen)
+    found = None
     try:
-        copies = holdings.frozen_copies(snapshot)
-        found = environment_like(frozen.data.environment, words, project.folder, copies)
+        if frozen.data.runs:
+            found = environment_like(frozen.data.environment, words, project.folder, holdings.frozen_copies(snapshot))
     except InputError as error:
         rules.nothing_changed(frozen, [*unwanted, *changes, str(error)], [], reason)
         raise
     for_scorer, differences = plans.scorer_environment_now(project, plan)
-    differences += drift_between(frozen.data.environment, found.public)
+    if found:
+        differences += drift_between(frozen.data.environment, found.public)
     changes += [each.text for each in differences if not each.acceptable]
     versions = [each.text for each in differences if each.acceptable] + _changed_runners(frozen)
     try:
@@ -275,10 +280,28 @@ def check_unchanged(
             options += " --accept-versions REASON"
         offer = f"To run the frozen copy and leave your files as they are, add {options}."
         raise RefusedError(3, f"{refusal.message} {offer}", code="freeze-changed") from None
-    if frozen.data.network:
+    if found and frozen.data.network:
         found = with_network_settings(found)
     accepted = payloads.AcceptedVersions(versions, reason or "") if versions else None
     return Checked(found, accepted, changed, for_scorer)
+
+
+def identity_of_calls(path: Path) -> str:
+    """Return the identity of a file of calls, or of a folder of masks. What it is called makes no difference."""
+    files = {"": path}
+    if path.is_dir():
+        files = {name: path / name for name in list_files(path, follow_links=True).files}
+    return sha256_hex(canonical({"calls": {name: sha256_of_chunks(chunks_of(file)) for name, file in files.items()}}))
+
+
+def _changed_calls(project: Project, frozen: Freeze, places: Mapping[str, str]) -> list[str]:
+    """A file of calls may have been deleted since its freeze. But if it was edited, the user may mean the new one."""
+    paths = {name: project.folder / place for name, place in places.items()}
+    return [
+        f"{name} has changed"
+        for name, path in paths.items()
+        if path.exists() and identity_of_calls(path) != frozen.identity
+    ]
 
 
 def _checked_environment(words: Sequence[str], sources: WorkingFiles, snapshot: Snapshot) -> Environment:
@@ -306,7 +329,7 @@ def _changed_runners(frozen: Freeze) -> list[str]:
     ]
 
 
-def _name_and_plan(project: Project, study: Study, name: str | None, plan: str | None) -> tuple[str, PlanVersion]:
+def name_and_plan(project: Project, study: Study, name: str | None, plan: str | None) -> tuple[str, PlanVersion]:
     name = name or _next_name(study)
     rules.name_is_free(study, Freeze, name)
     return name, _plan_for(project, study, plan)
@@ -357,7 +380,7 @@ def _earlier_identity(study: Study, snapshot: Snapshot, data: Json) -> str | Non
     digests = {file.sha256 for file in snapshot.files.values()}
     command = by_content(data["command"], snapshot)
     latest = {each.identity: each for each in study.freezes}  # it knows of the editable installs added since the first
-    for earlier in latest.values():
+    for earlier in (each for each in latest.values() if each.data.runs):
         then = earlier.data.snapshot
         # An earlier freeze may hold key files, which are no part of the model.
         kept = {
@@ -432,6 +455,16 @@ def _remarks(sources: WorkingFiles, study: Study, frozen: Freeze, snapshot: Snap
             "There is no open set to rehearse on, so the model would first run on the sealed samples. "
             "Add a few labelled samples with `ledger data add` before you look."
         )
+    remarks += remarks_on_its_name(study, frozen)
+    if frozen.data.training is None and all(other.data.training is not None for other in earlier):
+        remarks.append("Without --trained-on, reports will say that training overlap was not checked.")
+    return remarks
+
+
+def remarks_on_its_name(study: Study, frozen: Freeze) -> list[str]:
+    """Return a remark if a new freeze is an earlier one under another name, or is none of its plan's ``models``."""
+    earlier = [other for other in study.freezes if other is not frozen]
+    remarks = []
     twins = [other.name for other in earlier if other.identity == frozen.identity]
     if twins:
         remarks.append(f"This is the same model as {some(twins)}. Between them they get one look at a sealed set.")
@@ -440,12 +473,10 @@ def _remarks(sources: WorkingFiles, study: Study, frozen: Freeze, snapshot: Snap
         remarks.append(
             f"The plan's look runs only {some(planned, 12)}. To be one of those, a freeze needs that --name."
         )
-    if frozen.data.training is None and all(other.data.training is not None for other in earlier):
-        remarks.append("Without --trained-on, reports will say that training overlap was not checked.")
     return remarks
 
 
-def _freezes_to_compare(project: Project, study: Study, name: str | None, plan: str | None) -> list[Freeze]:
+def freezes_to_compare(project: Project, study: Study, name: str | None, plan: str | None) -> list[Freeze]:
     """Return the freezes that a call with this ``name`` and ``plan`` could be repeating, the latest first."""
     versions = [study.plan(plan)] if plan else study.current_plans()
     if name:
@@ -477,6 +508,8 @@ def _is_same_freeze(
     ``model`` has the new one's snapshot, secrets, network, environment and runner, and ``words`` is its whole command.
     """
     then = earlier.data
+    if not then.runs:
+        return False
     trained_then = then.training.sets if then.training else []
     return (
         (then.snapshot.files, then.snapshot.roots) == (model["snapshot"].files, model["snapshot"].roots)
@@ -489,7 +522,7 @@ def _is_same_freeze(
 
 
 @dataclass
-class _Training:
+class Training:
     """A model's training data: the ``sets`` that the user named, and what is ``known`` from its runner."""
 
     sets: Sequence[SampleSet]

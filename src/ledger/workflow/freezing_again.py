@@ -1,6 +1,7 @@
 """``ledger freeze`` with no files: the last freeze's files and command, as they are now."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ledger.errors import UsageError
 from ledger.execution.snapshot import WorkingFiles
@@ -9,6 +10,7 @@ from ledger.protocol.records import Freeze, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow.freezes import freeze
 from ledger.workflow.project import Project
+from ledger.workflow.unrun import freeze_calls, freeze_columns
 
 
 def freeze_again(
@@ -43,17 +45,18 @@ def freeze_again(
     if trained_on is None:
         hashes = last.data.training.sets if last.data.training else []
         trained_on = [study.cited(SampleSet, each).name for each in hashes]
-    frozen = freeze(
-        project,
-        [sources.path(root) for root in _in_order(last, sources)],
-        name=name,
-        plan=plan or _same_plan(study, last),
-        run=run,
-        trained_on=trained_on,
-        accept_overlap=accept_overlap,
-        secrets=last.data.secrets if secrets is None else secrets,
-        network=last.data.network if network is None else network,
-    )
+    options: dict[str, Any] = {"name": name, "plan": plan or _same_plan(study, last)}
+    options |= {"trained_on": trained_on, "accept_overlap": accept_overlap}
+    if last.data.runs:
+        options["secrets"] = last.data.secrets if secrets is None else secrets
+        options["network"] = last.data.network if network is None else network
+        frozen = freeze(project, [sources.path(root) for root in _in_order(last, sources)], run=run, **options)
+    elif run or secrets or network:
+        raise UsageError(f"the last freeze, {last.name!r}, runs no model. Name the model's files.")
+    elif last.data.calls:
+        frozen = freeze_calls(project, sources.path(last.data.calls), **options)
+    else:
+        frozen = freeze_columns(project, last.data.columns, **options)
     if frozen.record.seq <= last.seq:
         note = f"Nothing has changed since the freeze {frozen.record.name!r}, so nothing was added."
         return Recorded(frozen.record, [note])

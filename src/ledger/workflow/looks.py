@@ -182,7 +182,7 @@ def _request(
     return LookRequest.of(
         samples,
         lineup,
-        {key: each.environment for key, each in checked.items()},
+        {key: each.environment for key, each in checked.items() if each.environment},
         scorer_environment=checked[lineup.freezes[0].hash].scorer_environment,
         resumes=failed.hash if failed else None,
         accepted=accepted,

@@ -130,10 +130,10 @@ def test_samples_are_added_while_about_a_minute_lasts(study, monkeypatch, start,
     run = _rehearsal.Rehearser._run_while_there_is_time
 
     def with_a_clock(self, inputs, chosen):
-        def slowly(drawn, real=self.run):
+        def slowly(drawn, positions, real=self.run):
             seen.append(drawn.size)
             clock[0] += start + each * drawn.size
-            return real(drawn)
+            return real(drawn, positions)
 
         object.__setattr__(self, "run", slowly)
         return run(self, inputs, chosen)

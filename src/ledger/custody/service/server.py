@@ -15,7 +15,7 @@ from ledger import progress
 from ledger._util import network
 from ledger.custody.service.request_queue import RequestQueue, log
 from ledger.custody.service.routes import Routes
-from ledger.errors import InputError, UsageError
+from ledger.errors import InputError, LedgerError, UsageError
 from ledger.execution import sandbox
 from ledger.workflow.leaderboards import offered_set
 from ledger.workflow.project import Project
@@ -46,7 +46,7 @@ def serve(
     It also stops once ``until`` is set, and any look that is running has ended.
 
     Raises:
-        InputError: If nothing is offered, there is no sandbox, or the port or the certificate cannot be used.
+        InputError: If nothing is offered, or the port or the certificate cannot be used.
         UsageError: If other machines could connect without TLS.
     """
     if not (certificate or behind_proxy or network.is_loopback(host)):
@@ -59,7 +59,12 @@ def serve(
     only = offered_set(study, set_name).hash if set_name else None
     if not study.offers:
         raise InputError("there is no offer to serve. Make one with `ledger offer SET -o offer.zip`.")
-    sandbox.choose(needed_by="A service")
+    try:
+        sandbox.choose(needed_by="A service")
+    except LedgerError as error:
+        progress.remark(
+            f"Only columns and files of calls can be scored here, and a model or a scorer will wait: {error}"
+        )
 
     queue = RequestQueue(project, python)
     with _listening(host, port) as listener, project.keeper.exchange(project.path, study).spool() as spool:
