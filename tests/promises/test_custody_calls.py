@@ -74,6 +74,8 @@ def test_a_file_that_does_not_fit_gets_a_fixed_code_and_counts_as_a_failure(cli,
     hospital = custodian(cli, tmp_path)
     north = author(cli, tmp_path, hospital).plan()
     assert "--with-inputs" in north("export", "inputs", "hospital/sealed", "-o", "inputs.csv", code=1).stderr
+    unusable = write_table(north.folder / "unusable.csv", [{"patient": "zq-0-1", "probability": 0.5}])
+    assert "none of the columns" in north("freeze", "--calls", unusable, code=1).stderr
     answers = []
     for name, rows in {"short": ROWS[3:], "strangers": patients(seed=1), "whole": ROWS}.items():
         calls = [{"patient": row["patient"], "score": row["guess"]} for row in rows]

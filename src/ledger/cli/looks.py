@@ -75,7 +75,7 @@ def look(
 def _print_rehearsal(rehearsal: "ledger.Rehearsal | None", yes: bool, as_json: bool) -> None:
     """End as the look would, with an error, if the rehearsal would stop it."""
     if rehearsal is None:
-        told = "Every check passed, but the model was not run. To rehearse it, add an open set with `ledger data add`."
+        told = "Every check passed, but nothing was rehearsed. That needs an open set, from `ledger data add`."
         show(as_json, {"rehearsed_on": None, "remarks": [told]}, told)
         return
     stop = None

@@ -36,6 +36,7 @@ from ledger.tables.delimited import Delimited
 from ledger.tables.table import Table, TableError, column_called, heading_key, number_in, text_in
 
 _USUAL_ID_COLUMNS = ("file", "id")
+_MAY_BE_EMPTY = ("text", "route")
 _ENOUGH_TO_REHEARSE = 30
 
 
@@ -138,16 +139,13 @@ class ColumnCalls(GivenCalls):
         cells = self._cells(samples)
         if not cells:
             return {}
-        try:
-            return self._of_cells(cells, is_sealed=samples.sealed)
-        except OutputError:
-            for name, column in self.freeze.data.columns.items():
-                if "" in cells[name]:
-                    raise OutputError(
-                        f"{column} has {count(cells[name].count(''), 'missing cell')}, and every sample needs a call. "
-                        "Freeze a model that says what to call then, or drop those samples with `ledger correct`"
-                    ) from None
-            raise
+        for name, column in self.freeze.data.columns.items():
+            if "" in cells[name] and heading_key(name) not in _MAY_BE_EMPTY:
+                raise OutputError(
+                    f"{column} has {count(cells[name].count(''), 'missing cell')}, and every sample needs a call. "
+                    "Freeze a model that says what to call then, or have those samples dropped with `ledger correct`"
+                )
+        return self._of_cells(cells, is_sealed=samples.sealed)
 
     def on_open_set(self, open_set: SampleSet) -> tuple[list[int], Calls]:
         try:
@@ -224,7 +222,7 @@ class FileCalls(GivenCalls):
             raise _AnotherSetError(f"its task is {samples.data.task}, so --calls needs {needed}")
         wanted = self._wanted(samples)
         if wanted is None:
-            return {}
+            return self._for_unknown_samples(samples)
         written, positions = self._named(wanted)
         rows = self._row_of_each_sample(wanted, written, positions)
         if self._holds_masks:
@@ -232,6 +230,18 @@ class FileCalls(GivenCalls):
             self._refuse_the_true_masks(wanted, calls)
             return calls
         return self._of_rows(samples, wanted, dict(enumerate(rows)))
+
+    def _for_unknown_samples(self, samples: SampleSet) -> Calls:
+        """Check what an author can without a site's inputs: that a table has a column of ids, and usable calls."""
+        if self._holds_masks or samples.data.layout != "rows":  # a label file's id column is not in the offer
+            return {}
+        wanted = _Wanted(SampleFinder([]), [*self.study.site(samples.name).offer.data.inputs[:1], *_USUAL_ID_COLUMNS])
+        self._named(wanted)
+        table = self._table(wanted)
+        named_like_calls = [name for name in table.header if CALL_COLUMN.fullmatch(heading_key(name))]
+        if any(column_called(name, samples.data.columns) for name in named_like_calls):
+            return {}  # only the custodian can tell whether that column is a copy
+        return self._read(GivenOutput(Path(), (), lambda text: True, rows=table.select(named_like_calls)))
 
     def on_open_set(self, open_set: SampleSet) -> tuple[list[int], Calls]:
         if self.reader.samples.custodian:  # the custodian would take the author's own samples for a fault
@@ -351,7 +361,9 @@ class FileCalls(GivenCalls):
         table = self._table(wanted).only(list(rows.values()))
         copies = self._copied_columns(samples, table, list(rows))
         naming = set(map(table.find, wanted.id_columns))
-        kept = [name for name in table.header if name not in {*copies, *naming} and CALL_COLUMN.fullmatch(name.strip())]
+        kept = [
+            name for name in table.header if name not in {*copies, *naming} and CALL_COLUMN.fullmatch(heading_key(name))
+        ]
         if any("\ufffd" in text for name in kept if table.is_garbled for text in (name, *table.texts(name))):
             raise OutputError("the file is not text in UTF-8. Save it as CSV UTF-8")
         if samples.sealed and self._is_the_sets_own_table(samples, wanted, table):
@@ -373,7 +385,7 @@ class FileCalls(GivenCalls):
         named = {}
         for name in table.header:
             column = column_called(name, samples.data.columns)
-            if column and name not in table.repeated and CALL_COLUMN.fullmatch(name.strip()):
+            if column and name not in table.repeated and CALL_COLUMN.fullmatch(heading_key(name)):
                 named[name] = column
         cells = self._cells_of(samples, list(named.values()))
         return [

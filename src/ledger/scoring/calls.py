@@ -27,7 +27,7 @@ OUTPUT_LINES = 100_000
 OUTPUT_LINES_A_SAMPLE = 1000
 NO_VALUE = ("", "NA", "NaN", "nan", None)
 """An empty cell, also as R, NumPy and JSON write one."""
-CALL_COLUMN = re.compile(r"label|score|value|risk|text|route|(p[_ ]|score_).{1,200}", re.IGNORECASE)
+CALL_COLUMN = re.compile(r"call|label|score|value|risk|text|route|(p[_ ]|score_).{1,200}", re.IGNORECASE)
 """The name of any column that some task reads from a model's output."""
 _LONGEST_QUOTED = 40
 

@@ -66,8 +66,9 @@ class JsonCheck:
             yield f"{path} is {said!r:.80} where the entries give {given!r:.80}"
 
     def _in_fields(self, path: str, said: dict[str, Any], given: dict[str, Any]) -> Iterator[str]:
-        for name in sorted((given.keys() - said.keys()) & _ESSENTIAL):
-            yield f"it lacks {path}.{name}"
+        if not path.endswith(".terms"):  # an offer's own `looks` came with format 3
+            for name in sorted((given.keys() - said.keys()) & _ESSENTIAL):
+                yield f"it lacks {path}.{name}"
         for name, value in said.items():
             if name in given or name in _ESSENTIAL:
                 yield from self._differences(f"{path}.{name}", value, given.get(name))

@@ -1,8 +1,8 @@
 """Models that are not run: freezing a set's column or a file of calls, and giving out the inputs to make one from.
 
 Such a freeze has no command and no environment. A file of calls is frozen as one file. Text is kept as it is. Any other
-table becomes CSV, and masks become one zip archive, so that no sample's name enters the ledger and a custodian need not
-unpack anything that an author has compressed.
+table becomes CSV or JSON Lines, and masks become one zip archive. So no sample's name enters the ledger, and a
+custodian need not unpack anything that an author has compressed.
 """
 
 import shutil
@@ -28,13 +28,13 @@ from ledger.protocol.plans import valid_name
 from ledger.protocol.records import Freeze, PlanVersion, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring.calls import CALL_COLUMN
-from ledger.tables import reading
+from ledger.tables import json_lines, reading
 from ledger.tables.delimited import Delimited
 from ledger.tables.table import Table, as_text, heading_key
 from ledger.workflow import destinations, freezes
 from ledger.workflow.project import Project
 
-_CALL_NAMES = "score, label, p_CLASS, value, risk, p_event or text"
+_CALL_NAMES = "score, label, p_CLASS, value, risk, p_event, text or call"
 
 
 def freeze_columns(
@@ -234,8 +234,13 @@ def _as_one_file(project: Project, study: Study, path: Path, scratch: Path) -> P
     twice = [name for name in table.repeated if CALL_COLUMN.fullmatch(name)]
     if twice:
         raise InputError(f"{path} has two columns named {twice[0]}. Keep one.")
-    packed = scratch / f"{reading.stem_of_table(path)}.csv"
-    packed.write_bytes(b"".join(_as_csv(table)))
+    if table.form.has_null:  # its cells have types, which a scorer may need
+        columns = {name: json_lines.column_of(table.values(name)) for name in table.header}
+        packed = scratch / f"{reading.stem_of_table(path)}.jsonl"
+        packed.write_bytes(b"".join(Table.of(path, json_lines.JsonLines(), columns).written()))
+    else:
+        packed = scratch / f"{reading.stem_of_table(path)}.csv"
+        packed.write_bytes(b"".join(_as_csv(table)))
     return packed
 
 

@@ -173,7 +173,7 @@ def test_a_dry_run_ends_as_the_look_would(study, cli):
     study.seal(people())
     study.plan()
     study.freeze("p_1=1-x")
-    assert "the model was not run" in cli("ledger", "look", "--dry-run").stdout
+    assert "nothing was rehearsed" in cli("ledger", "look", "--dry-run").stdout
     study.open(people(seed=1))
     found = cli("ledger", "look", "--dry-run", "--json", code="rehearsal-stopped").json()
     assert found["rule"] == 6 and found["models"]["v1"]["auroc"]["value"] < 0.2

@@ -75,6 +75,7 @@ def test_a_column_is_scored_with_no_sandbox_and_reports_say_that_nothing_ran(stu
         ("score=site", "no finite number"),
         ("label=note", "names no known class in 120 rows. "),
         ("score=gappy", "gappy has 2 missing cells"),
+        ("label=gappy", "gappy has 2 missing cells"),
         ("value=x", "none of the columns label"),
         ("x", "such as score=x"),
     ],
@@ -86,6 +87,40 @@ def test_an_unusable_column_is_not_frozen_and_no_cell_is_quoted(study, column, t
         ledger.freeze_columns(study.project, column)
     assert "zq" not in str(error.value)
     assert "freeze" not in study.kinds()
+
+
+def test_columns_serve_other_tasks_and_a_marker_can_be_reversed(study):
+    study.seal(ROWS)
+    later = people(seed=1)
+    ledger.seal(study.project, study.table("ages.csv", later), name="ages", id="id", task="regression", target="age")
+    study.plan()
+    ledger.freeze_columns(study.project, "score_0=x", name="reversed")
+    ledger.freeze_columns(study.project, "value=xn", name="number")
+    assert 1 - auroc(study, freeze="reversed") == AUROC
+    error = np.mean([row["age"] - row["xn"] for row in later])
+    assert ledger.look(study.project, "ages", freeze="number").to_json()["mae"] == pytest.approx(error, rel=1e-4)
+
+
+def test_a_reserve_takes_the_same_file_as_its_rounds(study):
+    study.seal(ROWS, reserve=0.5)
+    study.plan()
+    ledger.export_inputs(study.project, "sealed", "inputs.csv")
+    ledger.freeze_calls(study.project, own_calls())
+    looks = [ledger.look(study.project, name) for name in ("sealed", "reserve")]
+    assert [(look.to_json()["n"], look.checks.inputs_given) for look in looks] == [(60, True), (60, False)]
+
+
+@long
+def test_a_scorer_gets_typed_calls_in_a_sandbox(study):
+    study.seal(ROWS, task="custom")
+    Path("own.py").write_text("def score(targets, calls):\n    return {'mean': [call[1] for call in calls]}\n")
+    study.plan("scorer: own.py:score\nfigures: [mean]")
+    calls = [{"id": row["id"], "call": [0.5, row["x"]]} for row in ROWS]
+    ledger.freeze_calls(study.project, write_table("calls.parquet", calls))
+    look = ledger.look(study.project)
+    assert look.to_json()["models"]["v1"]["mean"]["value"] == pytest.approx(np.mean([r["x"] for r in ROWS]), rel=1e-4)
+    assert look.checks.sandboxed
+    assert "ran in a sandbox" not in methods_of(study)
 
 
 def test_a_reversed_marker_is_caught_on_the_open_rows_that_have_it(study):
