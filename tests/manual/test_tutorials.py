@@ -52,3 +52,18 @@ def test_own_model(installed):
 def test_moving_a_study(installed):
     _, printed = follow("sets.md", "A test set that has been used before", installed)
     assert printed["ledger look sealed"].startswith("Look 5 at sealed, by round5: adaptive")
+
+
+@pytest.mark.long
+def test_rounds_with_a_reserve(installed):
+    study, printed = follow("rounds.md", "Three rounds and a last look", installed)
+    looks = installed("ledger", "report", "--format", "json", cwd=study).json()["looks"]
+    assert [(look["id"], look["freeze"], look["standing"]) for look in looks] == [
+        ("sealed:0", "v1", "confirmatory"),
+        ("sealed:1", "v2", "adaptive"),
+        ("sealed:2", "v3", "adaptive"),
+        ("reserve:0", "v2", "confirmatory"),
+    ]
+    best = looks[-1]["overstatement"]["best"]
+    assert (best["freeze"], best["overstated_by"]) == ("v2", pytest.approx(looks[-1]["rmse"] - looks[1]["rmse"]))
+    assert "The best of 3 rounds (v2) had RMSE" in printed["ledger look reserve --freeze v2    # confirmatory"]

@@ -56,7 +56,8 @@ class Hypothesis:
         """The tests that count towards its verdict.
 
         A look at a model's own training samples never counts. If the plan covers a test set, only looks at a test set
-        count, and looks taken after its release count only if none was taken while it was sealed.
+        count, and looks taken after its release count only if none was taken while it was sealed. Rounds count
+        only until their reserve has tested it.
         """
         tested = [
             (source, verdict)
@@ -67,7 +68,9 @@ class Hypothesis:
             return tested
         on_test_sets = [(look, verdict) for look, verdict in tested if isinstance(look, Look) and look.set.was_sealed]
         while_sealed = [(look, verdict) for look, verdict in on_test_sets if look.sealed]
-        return [*(while_sealed or on_test_sets)]
+        counting = while_sealed or on_test_sets
+        overruled = {look.set.reserve_of for look, _ in counting}
+        return [(look, verdict) for look, verdict in counting if look.set not in overruled]
 
     @property
     def is_mixed(self) -> bool:

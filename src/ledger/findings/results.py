@@ -12,6 +12,7 @@ from ledger._util.text import count, some
 from ledger._util.types import Json
 from ledger.execution import process
 from ledger.findings import references
+from ledger.findings.rounds import Overstatement
 from ledger.protocol import payloads, standings
 from ledger.protocol.payloads import CallsCommitted
 from ledger.protocol.plans import Plan
@@ -24,6 +25,7 @@ from ledger.scoring.result import Result
 from ledger.tables.table import column_called
 
 SAW_THE_TARGET = "the column that is now the target was among the model's inputs when it ran"
+IGNORES_EARLIER_LOOKS = "do not allow for the earlier looks, so they may well miss the truth"
 
 
 class LookChecks(payloads.Part, frozen=True):
@@ -123,6 +125,10 @@ class LookResult:
                 yield f"No model was run for {freeze.name}: {freeze.origin_of_calls}"
         if self.saw_the_target:
             yield f"Beware: {SAW_THE_TARGET}."
+        if self.ignores_earlier_looks:
+            yield f"Its intervals {IGNORES_EARLIER_LOOKS}."
+        if self.overstatement:
+            yield f"{self.overstatement.in_words()} {self.overstatement.caution()}"
         custodian = look.set.custodian
         if look.receipt and custodian:
             others = count(look.receipt.answer.other_looks, "other look")
@@ -154,6 +160,18 @@ class LookResult:
         if not self.look.result:
             return None
         return standings.standing(self.study, self.look)
+
+    @property
+    def ignores_earlier_looks(self) -> bool:
+        """True if it is adaptive and has intervals. Those hold only for a model that no result has shaped."""
+        return self.standing == "adaptive" and any(score.has_intervals for score in self.models.values())
+
+    @cached_property
+    def overstatement(self) -> Overstatement | None:
+        """For a reserve's look: how far the rounds before it overstated its result. None for any other."""
+        if self.look.result and not self.look.rescores:
+            return Overstatement.of(self.look)
+        return None
 
     @property
     def place(self) -> Place | None:
@@ -282,6 +300,8 @@ class LookResult:
             "time": look.time,
             "status": look.status,
             "standing": self.standing,
+            "intervals_ignore_earlier_looks": self.ignores_earlier_looks,
+            "overstatement": self.overstatement.to_json() if self.overstatement else None,
             "place": self.place._asdict() if self.place else None,
             "task": look.set_then.data.task,
             "measure": self.measure,

@@ -47,11 +47,11 @@ def first_screen(content: Content) -> Panel:
     entries = content.study.entries
     signed = count(len(entries), "signed entry", "signed entries")
     masthead: list[Block] = [Heading(1, _title(content))]
-    if content.test_sets:
+    if content.leading_sets:
         masthead.append(Text(Span(" ".join(_in_brief(content)), "strong")))
     masthead.append(Text([tag("The ledger verifies", "verified"), quiet(f" ({signed}, to {entries[-1].time[:10]})")]))
     findings: list[Block] = [Heading(2, HEADING), *_findings(content)]
-    conduct = [*_of_each_set(content.test_sets, _conduct), *_of_study(content)]
+    conduct = [*_of_each_set(content.leading_sets, _conduct), *_of_study(content)]
     summary = [Panel("findings", findings)]
     if conduct:
         summary.append(Panel("card", [Heading(3, "How the test was run"), Facts(conduct)]))
@@ -60,7 +60,7 @@ def first_screen(content: Content) -> Panel:
 
 def _in_brief(content: Content) -> Iterator[str]:
     """Three short sentences on the order, the holder and the use, which even a phone shows at once."""
-    sets = content.test_sets
+    sets = content.leading_sets
     main = [history.main_result for history in sets if history.main_result]
     earned = {_ORDER_IN_BRIEF[result.standing] for result in main if result.standing}
     if not earned:
@@ -80,7 +80,10 @@ def _in_brief(content: Content) -> Iterator[str]:
     yield f"Data held by {listed(list(dict.fromkeys(holders)))}."
     if not any(history.tally["total"] for history in sets):
         return
-    if len(sets) == 1:
+    rounds = content.other_half(sets[0]) if sets[0].samples.reserve_of else None
+    if len(sets) == 1 and rounds and rounds.scored:
+        yield f"Test set used {wording.uses(sets)}, after {count(rounds.tally['scored'], 'round')} on other samples."
+    elif len(sets) == 1:
         yield f"Test set used {wording.uses(sets)}."
     else:
         yield f"{count(len(sets), 'test set')}, together used {wording.uses(sets)}."
@@ -100,7 +103,7 @@ def _terms_for(history: SetHistory) -> Plan:
 
 def _title(content: Content) -> str:
     """The plan's own title. A plan that gave none has its file's name, and then a title is made from what is known."""
-    sets = sorted(content.test_sets, key=lambda history: history.main_result is None)
+    sets = sorted(content.leading_sets, key=lambda history: history.main_result is None)
     names = some([f"“{history.samples.name}”" for history in sets], 3)
     if content.study.authors and sets:
         return f"Evaluations of authors' models on {names}, held by a custodian"
@@ -151,23 +154,45 @@ def _of_each_set(histories: list[SetHistory], facts_of: Callable[[SetHistory], _
 
 
 def _findings(content: Content) -> Iterator[Block]:
-    if not content.test_sets:
+    if not content.leading_sets:
         yield Text("No test set has been set aside, so nothing in this report is an independent test of a model.")
         return
-    scored = [history for history in content.test_sets if history.main_result]
-    facts = _of_each_set(scored or content.test_sets, _subject)
-    if len(content.test_sets) > 1:
+    scored = [history for history in content.leading_sets if history.main_result]
+    facts = _of_each_set(scored or content.leading_sets, _subject)
+    if len(content.leading_sets) > 1:
         yield Facts(facts)
         yield from _several_sets(content)
+        for history in content.leading_sets:
+            yield from _rounds(content, history)
         return
-    (history,) = content.test_sets
+    (history,) = content.leading_sets
     score = history.main_result.score if history.main_result else None
     yield Facts([*facts, ("Test set", wording.size(history.as_scored, score))])
     if history.main_result is None:
         yield Panel("result", [Text(Span(_why_no_result(history), "strong")), *_awaited(content, history)])
+        yield from _rounds(content, history)
         return
     yield Panel("result", [*_verdicts(content, history.main_result), *_figures(history.main_result)])
     yield from _later_results(content, history)
+    yield from _rounds(content, history)
+
+
+def _rounds(content: Content, history: SetHistory) -> Iterator[Block]:
+    """What became of the other half of a division, and how far its rounds overstated the reserve's result."""
+    other = content.other_half(history)
+    if other is None:
+        return
+    name = "Rounds" if history.samples.reserve_of else "Reserve"
+    if len(content.leading_sets) > 1:
+        name += f" of “{history.samples.name}”"
+    lines: list[_Pieces] = [[Span(f"{name}.", "strong"), f" {wording.division(history, other)}"]]
+    overstatement = history.main_result.overstatement if history.main_result else None
+    if overstatement:
+        lines += [[overstatement.in_words()], [quiet(overstatement.caution())]]
+    exceptions = limits.on_first_screen(other)
+    if exceptions:
+        lines.append([Span(f"Exceptions there: {'; '.join(exceptions)}.", "strong")])
+    yield Panel("later", [Text(wording.joined(lines))])
 
 
 def _subject(history: SetHistory) -> _Facts:
@@ -335,6 +360,8 @@ def _later_results(content: Content, history: SetHistory) -> Iterator[Block]:
         lines: list[_Pieces] = [[Span(which, "strong"), " ", wording.standing_tag(result), f" {capitalised(figure)}"]]
         lines += [[quiet(f"Model {each}")] for each in wording.other_figures(result)]
         lines.append([quiet(wording.order(result))])
+        if result.ignores_earlier_looks:
+            lines[-1].append(quiet(" The interval does not allow for the earlier uses."))
         prediction = look.terms.primary_prediction
         if prediction:
             lines.append(["Its primary prediction ", *_outcomes(result)])
@@ -347,8 +374,8 @@ def _later_results(content: Content, history: SetHistory) -> Iterator[Block]:
 
 def _several_sets(content: Content) -> Iterator[Block]:
     """A row for each test set's main result and its latest. The primary predictions are spelt out above them."""
-    shown = [each for history in content.test_sets for each in (history.main_result, *_latest(history)) if each]
-    predictions = [_terms_for(history).primary_prediction for history in content.test_sets]
+    shown = [each for history in content.leading_sets for each in (history.main_result, *_latest(history)) if each]
+    predictions = [_terms_for(history).primary_prediction for history in content.leading_sets]
     predictions += [result.look.terms.primary_prediction for result in shown]
     numbers = {each: at for at, each in enumerate(dict.fromkeys(filter(None, predictions)), 1)}
     for prediction, number in numbers.items():
@@ -356,7 +383,7 @@ def _several_sets(content: Content) -> Iterator[Block]:
         text = f" “{prediction.text}”" if prediction.text else ""
         yield Text([Span(f"{name}.", "strong"), f"{text} {_required(content, prediction, shown)}"])
     rows: list[list[Line]] = []
-    for history in content.test_sets:
+    for history in content.leading_sets:
         name = history.samples.name
         if history.main_result is None:
             rows.append([[name, "\n", quiet(wording.size(history.samples.data, None))], _why_no_result(history), "–"])
@@ -448,7 +475,7 @@ def _use(history: SetHistory) -> _Pieces:
         sentences.append(f"The result shown is the best in {board.measure} of {len(board.ranked):,} authors' entries.")
     if history.rescorings:
         sentences.append(f"Stored predictions were scored again {wording.times(history.rescorings)}.")
-    if history.has_given_a_result and not history.awaited:
+    if history.has_given_a_result and not (history.awaited or history.samples.reserve):
         sentences.append("A new model needs new data for an independent test.")
     total = capitalised(wording.uses([history])) if tally["total"] else "No use is recorded"
     return [Span(total, "strong"), " ".join(sentences)]
@@ -464,7 +491,7 @@ def _of_study(content: Content) -> Iterator[tuple[str, Line]]:
     if content.unscored:
         yield "Untested models", limits.never_scored(content)
     open_looks = sum(len(history.results) for history in content.sets if not history.samples.was_sealed)
-    if not content.test_sets and (open_looks or content.analyses):
+    if not content.leading_sets and (open_looks or content.analyses):
         analyses = count(len(content.analyses), "logged analysis", "logged analyses")
         yield "Open data", f"{count(open_looks, 'run')} of a model, and {analyses}."
     if len(content.hypotheses) > 1 or any(each.is_mixed for each in content.hypotheses):

@@ -25,6 +25,7 @@ from ledger.reports import limits, wording
 from ledger.reports.content import Content, SetHistory
 
 _FILES_SHOWN = 12
+_ROUNDS_IN_FULL = 5
 MEANINGS: dict[standings.Standing, str] = {
     "confirmatory": "The first result ever disclosed from these samples, which were sealed.",
     "pre-specified": "A later look, whose plan, model and set were all fixed before that first result.",
@@ -99,6 +100,9 @@ def plans_section(content: Content) -> Iterator[Block]:
             title += f": {terms.title}"
         yield Heading(3, title)
         allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}"
+        for samples in content.study.sets:
+            if samples.reserve and plan.covers(samples):
+                allows = f"any number of looks at {samples.name}, and one at {samples.reserve.name}"
         if terms.sandbox:
             allows += ", in the sandbox"
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]
@@ -138,9 +142,27 @@ def records_section(content: Content) -> Iterator[Block]:
             for each in content.sets
         ]
         yield Table(("Set", "State", "Holds", "Looks"), rows, 3)
+    of_rounds = _only_in_rounds(content)
     for freeze in content.study.freezes:
-        yield Heading(3, f"Model {freeze.name}")
-        yield Facts(list(_freeze_facts(content, freeze)))
+        if freeze not in of_rounds:
+            yield Heading(3, f"Model {freeze.name}")
+            yield Facts(list(_freeze_facts(content, freeze)))
+    if of_rounds:
+        yield Heading(3, "Models of the rounds")
+        yield Text("The JSON report has each one's command, files and environment.")
+        models: list[list[Line]] = [
+            [each.name, when(each.time), each.plan.name, code(each.identity[:12])] for each in of_rounds
+        ]
+        yield Table(("Model", "Frozen", "Plan", "Identity"), models, kind="grid")
+
+
+def _only_in_rounds(content: Content) -> list[Freeze]:
+    """Return the freezes that took rounds and no other look at a test set, if there are too many to detail."""
+    looks = [result.look for history in content.test_sets for result in history.results]
+    in_rounds = {freeze for look in looks if look.set.reserve for freeze in look.lineup.freezes}
+    elsewhere = {freeze for look in looks if not look.set.reserve for freeze in look.lineup.freezes}
+    found = [freeze for freeze in content.study.freezes if freeze in in_rounds and freeze not in elsewhere]
+    return found if len(found) > _ROUNDS_IN_FULL else []
 
 
 def _set_remarks(history: SetHistory) -> str:

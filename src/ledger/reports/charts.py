@@ -22,8 +22,11 @@ _RATIOS = ("hazard_ratio", "hazard_ratio_per_unit", "oe_ratio")
 _AT_ONE = "A solid line marks a ratio of 1."
 
 
-def of_looks(results: Sequence[LookResult]) -> Iterator[Chart]:
-    """Yield a chart of the scored looks at one set, for each metric that is the headline of one of them."""
+def of_looks(results: Sequence[LookResult], final: LookResult | None = None) -> Iterator[Chart]:
+    """Yield a chart of the scored looks at one set, for each metric that is the headline of one of them.
+
+    Each ends with the ``final`` result, which is that of the set's reserve, if it has one.
+    """
     for metric in dict.fromkeys(result.look.score.headline for result in results):
         having = [result for result in results if metric in result.look.score.reported]
         if not having:
@@ -51,7 +54,17 @@ def of_looks(results: Sequence[LookResult]) -> Iterator[Chart]:
             caption += f". The majority-class baseline is {' or '.join(different)}"
         marks = _marks(metric)
         caption += f". {_AT_ONE}" if marks else "."
-        yield Chart(caption, estimates, _in_percent(metric), measure=measure, name=f"{metric} by look", marks=marks)
+        if any(result.ignores_earlier_looks for result in having):
+            caption += " An adaptive look's interval does not allow for the earlier looks."
+        reference = None
+        if final and not isinstance(final.look.score.value(metric), Undefined):
+            score = final.look.score
+            estimates.append(
+                estimate(score, metric, "Reserve", final.standing or "", with_interval=score.has_intervals)
+            )
+            reference = estimates[-1].value
+            caption += f" The last row and the dashed line are the reserve's result, for {final.look.lineup.primary}."
+        yield Chart(caption, estimates, _in_percent(metric), reference, measure, f"{metric} by look", marks=marks)
 
 
 def row_name(result: LookResult, model: str) -> str:

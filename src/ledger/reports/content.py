@@ -211,6 +211,10 @@ class SetHistory:
         """A sentence on whether a further look at these samples could be confirmatory."""
         if not self.samples.was_sealed:
             return "These samples are open, so no look at them can be confirmatory."
+        if self.samples.reserve:
+            return f"Rounds on this set are development. The independent test is on “{self.samples.reserve.name}”."
+        if self.samples.reserve_of and self.has_given_a_result:
+            return "A reserve gives one result; another independent test needs new samples."
         if self.has_given_a_result:
             return "Further rounds on this set are development; independent confirmation needs new samples."
         if self.samples.custodian:
@@ -277,6 +281,20 @@ class Content:
     def test_sets(self) -> list[SetHistory]:
         """The sets that are or were sealed."""
         return [history for history in self.sets if history.samples.was_sealed]
+
+    @cached_property
+    def leading_sets(self) -> list[SetHistory]:
+        """The test sets that a summary is about: not an unused reserve, nor the rounds once their reserve is scored."""
+        decided = {history.samples.reserve_of for history in self.test_sets if history.scored}
+        return [
+            history
+            for history in self.test_sets
+            if history.samples not in decided and (history.results or not history.samples.reserve_of)
+        ]
+
+    def other_half(self, history: SetHistory) -> SetHistory | None:
+        """Return the history of a set's reserve, or of the set whose reserve it is."""
+        return next((each for each in self.sets if each.samples is history.samples.other_half), None)
 
     @property
     def held_sets(self) -> list[SetHistory]:

@@ -9,7 +9,14 @@ from typing import Any, Literal, NamedTuple
 
 from ledger._util.text import count, some
 from ledger.findings.claims import is_end_that_ignores_groups
-from ledger.findings.results import SAW_THE_TARGET, LookResult, measure_of, rescoring_in_words, reuse_in_words
+from ledger.findings.results import (
+    IGNORES_EARLIER_LOOKS,
+    SAW_THE_TARGET,
+    LookResult,
+    measure_of,
+    rescoring_in_words,
+    reuse_in_words,
+)
 from ledger.protocol import payloads, rescoring, standings
 from ledger.protocol.records import Look, PlanVersion
 from ledger.protocol.study import Study
@@ -75,8 +82,12 @@ class Said(NamedTuple):
 def caveats(content: Content) -> list[str]:
     """Return a sentence for each thing that the ledger could not check, and for each exception that was taken."""
     found = [sentence for history in content.sets for sentence in of_set(history)]
-    for limit, case, looks in _among_looks(content.looks):
-        found.append(limit.long.format(*case, looks=_looks_named(looks, listed([look.id for look in looks]))))
+    by_sentence: dict[str, tuple[Limit, tuple[str, ...], set[Look]]] = {}
+    for limit, case, looks in _among_looks(content.looks):  # cases that differ only in what is not said are one
+        by_sentence.setdefault(limit.long.format(*case, looks=""), (limit, case, set()))[2].update(looks)
+    for limit, case, affected in by_sentence.values():
+        looks = sorted(affected, key=lambda look: look.seq)
+        found.append(limit.long.format(*case, looks=_looks_named(looks, _in_runs(looks))))
     found += [limit.long.format(*case) for limit, case in _applying(content, "study")]
     return list(filter(None, found))
 
@@ -157,6 +168,24 @@ def _among_looks(results: Sequence[LookResult]) -> Iterator[tuple[Limit, tuple[s
                 looks.setdefault(case, []).append(result.look)
         for case, affected in looks.items():
             yield limit, case, affected
+
+
+def _in_runs(looks: Sequence[Look]) -> str:
+    """The ids of some looks, with a long run of numbers as in ``sealed:1 to sealed:49``."""
+    runs: list[list[Look]] = []
+    for look in looks:
+        last = runs[-1][-1] if runs else None
+        if last and last.set is look.set and last.number + 1 == look.number and not (last.rescores or look.rescores):
+            runs[-1].append(look)
+        else:
+            runs.append([look])
+    names = []
+    for run in runs:
+        if len(run) > _NAMED:
+            names.append(f"{run[0].id} to {run[-1].id}")
+        else:
+            names += [look.id for look in run]
+    return listed(names)
 
 
 def _looks_named(looks: Sequence[object], names: str) -> str:
@@ -583,6 +612,11 @@ LIMITS = (
     ),
     Limit(
         "look", lambda result: result.look.status in ("failed", "unfinished"), "failed looks", "a run gave no result"
+    ),
+    Limit(
+        "look",
+        lambda result: result.ignores_earlier_looks,
+        long="The intervals of {looks} " + IGNORES_EARLIER_LOOKS + ".",
     ),
     Limit(
         "look",

@@ -38,7 +38,7 @@ def _drafts(content: Content) -> Iterator[str]:
     taken = exceptions(content)
     in_full = _limits([each.full for each in taken])
     in_brief = _limits([each.brief for each in taken])
-    sentences = list(dict.fromkeys(_sentences(content, content.test_sets)))
+    sentences = list(dict.fromkeys(_sentences(content, content.leading_sets)))
     estimation = " ".join(_of_estimation(content))
     said = [each.full for each in sentences]
     yield _joined([*said, estimation, in_full])
@@ -47,7 +47,7 @@ def _drafts(content: Content) -> Iterator[str]:
         said[sentences.index(sentence)] = sentence.brief
         yield _joined([*said, estimation, in_full])
     yield _joined([*said, estimation, in_brief])
-    said = [each.brief for each in _sentences(content, content.test_sets[:1])]
+    said = [each.brief for each in _sentences(content, content.leading_sets[:1])]
     yield _joined([*said, estimation, in_brief])
     yield _joined([*said, in_brief])
 
@@ -74,7 +74,7 @@ def _sentences(content: Content, described: list[SetHistory]) -> Iterator[Said]:
             yield from _of_one_of_several_sites(history)
         else:
             yield from _of_set(content, history)
-    others = content.test_sets[len(described) :]
+    others = content.leading_sets[len(described) :]
     if others:
         yield _always(
             f"{count(len(others), 'other test set was', 'other test sets were')} used {wording.uses(others)}."
@@ -155,7 +155,7 @@ def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
     size = wording.size(data, result.score if result else None)
     if data.without_target:
         size += f", after leaving out {data.without_target:,} with a missing outcome"
-    name = f"The test set “{samples.name}”" if len(content.test_sets) > 1 else "The test set"
+    name = f"The test set “{samples.name}”" if len(content.leading_sets) > 1 else "The test set"
     used = "has not been used"
     if history.tally["total"]:
         used = f"has been used {wording.uses([history])}"
@@ -170,6 +170,9 @@ def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
             f"{name} ({size}) was encrypted on {samples.time[:10]} for a {data.task} task, and {used}.",
             f"{name} ({size}) was encrypted, and {used}.",
         )
+    other = content.other_half(history)
+    if other:
+        yield _always(wording.division(history, other))
     if result is None:
         return
     yield Said(wording.order(result), is_essential=True)
@@ -182,6 +185,9 @@ def _of_set(content: Content, history: SetHistory) -> Iterator[Said]:
         yield _always(f"{start} {first}.")
     yield from _of_masks(result)
     yield from _of_primary(content, result)
+    if result.overstatement:
+        overstated = result.overstatement.in_words()
+        yield Said(f"{overstated} Some of the difference may be chance.", is_essential=True)
     yield from _of_later_looks(history)
 
 
@@ -376,7 +382,7 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
 def _of_estimation(content: Content) -> list[str]:
     """Return a sentence on each setting and each estimator behind the figures and the curves that the report shows."""
     results = [result for history in content.test_sets or content.sets for result in history.scored]
-    main = [history.main_result for history in content.test_sets or content.sets if history.main_result]
+    main = [history.main_result for history in content.leading_sets or content.sets if history.main_result]
     sentences = [sentence for result in main for sentence in _of_settings(result)]
     scores = [score for result in results for score in result.models.values()]
     survival = [score for score in scores if presenter.is_survival(score)]

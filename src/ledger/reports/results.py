@@ -16,6 +16,7 @@ _WHAT_A_LOOK_IS = (
     "A look is one recorded run of registered models on a set. Looks are numbered from 0. The label beside each is its "
     "standing, which follows from the order of events and is explained under “How to check this”."
 )
+_ROUNDS_IN_DETAIL = 3
 _CARRIED = {
     "scorer": "a scorer saw the targets and gave no result",
     "rescoring": "a look's calls were scored again",
@@ -35,6 +36,7 @@ def heading_of(history: SetHistory) -> str:
 def results_section(content: Content) -> Iterator[Block]:
     """Yield a section for each test set, and for each open set that has had a look."""
     shown = [history for history in content.sets if history.samples.was_sealed or history.tally["total"]]
+    shown.sort(key=lambda history: history not in content.leading_sets)
     for history in shown:
         yield Heading(2, heading_of(history))
         if history is shown[0]:
@@ -48,20 +50,31 @@ def _one_set(content: Content, history: SetHistory) -> Iterator[Block]:
     if outside:
         yield Bullets(outside)
     yield Text(_exclusions(history.samples))
+    other = content.other_half(history)
+    final = other.main_result if other and history.samples.reserve else None
+    if final and final.overstatement:
+        yield Text(f"{final.overstatement.in_words()} {final.overstatement.caution()}")
     if history.leaderboard:
         yield from history.leaderboard.blocks()
     in_detail = history.results if history.samples.was_sealed else history.scored[-1:]
+    if history.samples.reserve and len(history.results) > _ROUNDS_IN_DETAIL:
+        in_detail = _notable_rounds(history, final)
     # A later plan or a correction may describe the cohort anew. Each different table is given once.
     first = next((result.score for result in in_detail if result.score), None)
     described = []
     if first:
         yield from cohort_table.blocks(first)
         described.append(first.data.cohort)
-    if len(history.scored) > 1:
-        yield from charts.of_looks(history.scored)
+    if len(history.scored) > 1 or final:
+        yield from charts.of_looks(history.scored, final)
     if len(history.results) > 1:
         yield _looks(history)
-    scores = {charts.row_name(result, name): each for result in history.scored for name, each in result.models.items()}
+    compared = history.scored
+    if history.samples.reserve and len(in_detail) < len(history.results):
+        compared = in_detail
+        which = listed([result.look.label for result in in_detail]) or "none"
+        yield Text(quiet(f"Only these looks are given in detail: {which}. The JSON report has them all."))
+    scores = {charts.row_name(result, name): each for result in compared for name, each in result.models.items()}
     if len(scores) > 1 and not all(score.positive for score in scores.values()):
         yield from presenter.recall_tables(scores)
     for result in in_detail:
@@ -70,6 +83,14 @@ def _one_set(content: Content, history: SetHistory) -> Iterator[Block]:
             blocks += cohort_table.blocks(result.score)
             described.append(result.score.data.cohort)
         yield Panel("look", blocks)
+
+
+def _notable_rounds(history: SetHistory, final: LookResult | None) -> list[LookResult]:
+    """Return the best round and that of the chosen model. Until the reserve has a result, return the first and last."""
+    if final and final.overstatement:
+        notable = (final.overstatement.best, final.overstatement.own)
+        return [result for result in history.scored if result.look in notable]
+    return [*history.scored[:1], *history.scored[1:][-1:]]
 
 
 def _exclusions(samples: SampleSet) -> str:
@@ -85,6 +106,8 @@ def _exclusions(samples: SampleSet) -> str:
     dropped_later = sum(rescoring.dropped_by(samples, correction) for correction in samples.corrections)
     if dropped_later:
         told.append(f"{count(dropped_later, 'sample')} in a later correction")
+    if told and samples.other_half:
+        return f"Excluded: {listed(told)}. Exclusions from before the division are listed for both sets."
     return f"Excluded: {listed(told) or 'none that the ledger records'}."
 
 

@@ -1,16 +1,21 @@
 """What the authors stated: their claims, and their plans' predictions with each verdict."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
 from ledger._util.blocks import Block, Facts, Heading, Line, Panel, Span, Table, Text, code, quiet, tag
-from ledger._util.text import capitalised
+from ledger._util.text import capitalised, count
 from ledger._util.types import Json
-from ledger.findings.claims import Claim, is_end_that_ignores_groups
+from ledger.findings.claims import Claim, Hypothesis, is_end_that_ignores_groups
+from ledger.findings.references import ResultSource
 from ledger.protocol import standings
+from ledger.protocol.records import Look, SampleSet
 from ledger.protocol.verdicts import UNTESTED, p_in_words, whose_in_words
 from ledger.reports import limits, wording
 from ledger.reports.content import Content
+
+_ROUNDS_LISTED = 5
 
 
 def claims_section(content: Content) -> Iterator[Block]:
@@ -71,7 +76,8 @@ def predictions_section(content: Content) -> Iterator[Block]:
             name += ["\n", quiet(f"Changed or dropped in version {last.version + 1} of the plan")]
         elif first > 1:
             name += ["\n", quiet(f"New in version {first} of the plan")]
-        for source, verdict in hypothesis.tests:
+        tests, rounds = _apart_from_rounds(content, hypothesis)
+        for source, verdict in tests:
             conditions = wording.joined([_tested(each) for each in verdict["conditions"]])
             if any(is_end_that_ignores_groups(source, each.metric) for each in hypothesis.prediction.when):
                 conditions += ["\n", quiet(limits.IGNORES_GROUPS)]
@@ -84,6 +90,15 @@ def predictions_section(content: Content) -> Iterator[Block]:
                 samples = "Training" if source in hypothesis.in_training else "Open"
                 by += ["\n", quiet(f"{samples} samples do not decide it")]
             rows.append([name, whose_in_words(verdict) or "–", tag(verdict["verdict"]), conditions, by])
+            name = [quiet(hypothesis.id)]
+        for half, outcomes in rounds.items():
+            told = limits.listed([f"{outcome} in {number:,}" for outcome, number in Counter(outcomes).items()])
+            by = [
+                f"{count(len(outcomes), 'test')} in rounds at {half.name}",
+                "\n",
+                quiet("A test on the reserve overrules them"),
+            ]
+            rows.append([name, "–", capitalised(told), "–", by])
             name = [quiet(hypothesis.id)]
         if hypothesis.awaits_a_test:
             conditions = wording.joined([[code(str(condition))] for condition in hypothesis.prediction.when])
@@ -101,6 +116,30 @@ def predictions_section(content: Content) -> Iterator[Block]:
         yield Text(
             quiet("Conditions test unadjusted values. Holm's p allows for all the secondary comparisons of a look.")
         )
+
+
+def _apart_from_rounds(
+    content: Content, hypothesis: Hypothesis
+) -> tuple[list[tuple[ResultSource, Json]], dict[SampleSet, list[str]]]:
+    """Return the tests that get a row each, and by their set the verdicts of the rounds that are only counted.
+
+    Those are the rounds that a reserve has overruled, and the adaptive ones if there are many.
+    """
+    overruled = {source.set.reserve_of for source, _ in hypothesis.decisive if isinstance(source, Look)}
+    tests = []
+    rounds = defaultdict(list)
+    for source, verdict in hypothesis.tests:
+        if isinstance(source, Look) and (source.set in overruled or _is_one_of_many_rounds(content, source)):
+            rounds[source.set].append(verdict["verdict"])
+        else:
+            tests.append((source, verdict))
+    return tests, rounds
+
+
+def _is_one_of_many_rounds(content: Content, look: Look) -> bool:
+    if not look.set.reserve or len(look.set.looks) <= _ROUNDS_LISTED:
+        return False
+    return standings.standing(content.study, look) == "adaptive"
 
 
 def _tested(condition: Json) -> list[str | Span]:

@@ -63,7 +63,7 @@ class _Answer(NamedTuple):
 
 def section(content: Content) -> Iterator[Block]:
     """Yield the table of the items that this report answers, and then the others. Only a clinical study has it."""
-    scored = [result for history in content.test_sets for result in history.scored if _is_clinical(result)]
+    scored = [result for history in content.leading_sets for result in history.scored if _is_clinical(result)]
     if content.study.authors or not scored:
         return
     answers = {answer.item: answer for answer in _answers(content, scored)}

@@ -63,6 +63,16 @@ def uses(histories: Sequence[SetHistory]) -> str:
     return f"{times(used)}, apart from {runs}"
 
 
+def division(history: SetHistory, other: SetHistory) -> str:
+    """Return a sentence on the ``other`` half of a division, which is a set's reserve or a reserve's rounds."""
+    size = count(other.samples.as_added.samples, "sample")
+    if history.samples.reserve:
+        state = "and have been used" if other.has_given_a_result else "and have given no result yet"
+        return f"Another {size} were kept back at random for one final test, {state}."
+    used = f"were used {uses([other])} in development" if other.tally["total"] else "were not used"
+    return f"The test samples were kept in reserve, at random, before any result. The other {size} {used}."
+
+
 def standing_tag(result: LookResult) -> Span:
     """Return a look's standing, or its status if it has no score."""
     if result.standing == "adaptive" and others_came_first(result.study, result.look):

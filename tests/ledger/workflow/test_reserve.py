@@ -1,10 +1,13 @@
 """`seal --reserve`: the division, the rounds, and the one last look."""
 
 import csv
+import json
 import random
+import runpy
 from collections import Counter
 from pathlib import Path
 
+import jsonschema
 import msgspec
 import numpy as np
 import pytest
@@ -12,7 +15,9 @@ from PIL import Image
 
 import ledger
 from ledger.workflow import set_drafts
+from support import challenge
 from support.bench import GROUPS, write_set
+from support.custody import COLUMNS, Party
 from support.outcomes import refused
 from support.studies import ROLES, people
 from support.tables import write_table
@@ -222,7 +227,9 @@ def test_rounds_are_not_limited_and_the_reserve_gives_one_result(study, cli):
         cli("ledger", "freeze", *([] if number else [model, "--run", "python -S model.py {inputs} {output}"]))
         look = cli("ledger", "look", "--json").json()
         assert (look["id"], look["freeze"]) == (f"sealed:{number}", f"v{number + 1}")
-    assert look["standing"] == "adaptive"
+    assert look["standing"] == "adaptive" and look["intervals_ignore_earlier_looks"]
+    assert "do not allow for the earlier looks" in cli("ledger", "show", "sealed:2").stdout
+    assert "Another 120 samples were kept back" in cli("ledger", "report").stdout
     assert "Nothing has changed since the freeze 'v3'" in cli("ledger", "freeze").stderr
     status = ledger.status(study.project)
     assert status.next_step == "ledger freeze" and "`ledger look reserve --freeze NAME`" in status.why
@@ -235,6 +242,46 @@ def test_rounds_are_not_limited_and_the_reserve_gives_one_result(study, cli):
         ledger.look(study.project, "reserve", freeze="v3")
     assert ledger.status(study.project).next_step.startswith("ledger report")
     cli("ledger", "verify")
+
+    report = cli("ledger", "report", "--format", "json").json()
+    jsonschema.validate(report, json.loads(ledger.report_schema()))
+    *rounds, last = report["looks"]
+    assert [each["verdicts"][0]["verdict"] for each in rounds[:2]] == ["not supported", "supported"]
+    assert report["predictions"][0]["verdict"] == "supported" and not last["intervals_ignore_earlier_looks"]
+    best = {"look": "sealed:1", "freeze": "v2", "overstated_by": pytest.approx(rounds[1]["auroc"] - last["auroc"])}
+    assert last["overstatement"] == {"metric": "auroc", "rounds": 3, "best": best, "own": best}
+    assert "(confirmatory) gave AUROC" in report["methods"] and "The best of 3 rounds (v2)" in report["methods"]
+    for limit in (
+        "Training overlap was not checked for looks sealed:0, ",
+        "The intervals of looks sealed:1 and sealed:2",
+    ):
+        assert any(sentence.startswith(limit) for sentence in report["not_checked"])
+    page = cli("ledger", "report", "--format", "html").stdout
+    assert "Test set used once, after 3 rounds on other samples." in page and ">Reserve</text>" in page
+
+
+@pytest.mark.long
+def test_fifty_rounds_on_coin_flips_mislead_and_the_reserve_does_not():
+    measured = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/rounds.py"))["measure"](100)
+    assert measured["last round"][0] > 0.65 and measured["last round"][1] <= 0.02
+    assert measured["reserve"][0] == pytest.approx(0.5, abs=0.01) and measured["reserve"][1] >= 0.9
+
+
+@pytest.mark.long
+def test_the_entries_of_an_embargo_are_a_reserves_one_result(cli, tmp_path):
+    host = Party(cli, tmp_path, "organiser")
+    host("seal", write_table(host.root / "all.csv", challenge.rows(0, 240)), "--reserve", 0.5, *COLUMNS)
+    assert host.json("offer", "-o", host.root / "validation.zip", "--looks", 2, "--metric", "auroc")["set"] == "sealed"
+    host("offer", "reserve", "-o", host.root / "final.zip", "--embargo", "--metric", "auroc")
+    teams = [challenge.team(host, name) for name in ("north", "west")]
+    for party in teams:
+        challenge.enter(host, party, "sealed")
+        challenge.enter(host, party, "reserve")
+    host("close", "reserve")
+    for party in teams:
+        assert challenge.enter(host, party, "reserve")[1].json()["standing"] == "confirmatory"
+    assert "north" in host("report").stdout
+    host("verify")
 
 
 def test_freezing_again_keeps_the_command_and_the_options(study, monkeypatch):
