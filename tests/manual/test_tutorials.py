@@ -65,5 +65,5 @@ def test_rounds_with_a_reserve(installed):
         ("reserve:0", "v2", "confirmatory"),
     ]
     best = looks[-1]["overstatement"]["best"]
-    assert (best["freeze"], best["overstated_by"]) == ("v2", pytest.approx(looks[-1]["rmse"] - looks[1]["rmse"]))
-    assert "The best of 3 rounds (v2) had RMSE" in printed["ledger look reserve --freeze v2    # confirmatory"]
+    assert (best["freeze"], best["overstated_by"]) == ("v3", pytest.approx(looks[-1]["rmse"] - looks[2]["rmse"]))
+    assert "The best of 3 rounds (v3) had RMSE" in printed["ledger look reserve --freeze v2    # confirmatory"]

@@ -102,7 +102,8 @@ def plans_section(content: Content) -> Iterator[Block]:
         allows = f"{count(terms.looks, 'look')} at {terms.set or 'any set'}"
         for samples in content.study.sets:
             if samples.reserve and plan.covers(samples):
-                allows = f"any number of looks at {samples.name}, and one at {samples.reserve.name}"
+                rounds = count(samples.budget, "look") if samples.budget else "any number of looks"
+                allows = f"{rounds} at {samples.name}, and one at {samples.reserve.name}"
         if terms.sandbox:
             allows += ", in the sandbox"
         facts: list[tuple[str, Line]] = [("Allows", allows), ("SHA-256", code(plan.data.document))]

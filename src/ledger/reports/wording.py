@@ -69,7 +69,10 @@ def division(history: SetHistory, other: SetHistory) -> str:
     if history.samples.reserve:
         state = "and have been used" if other.has_given_a_result else "and have given no result yet"
         return f"Another {size} were kept back at random for one final test, {state}."
-    used = f"were used {uses([other])} in development" if other.tally["total"] else "were not used"
+    fates = [f"used {uses([other])} in development"] if other.tally["total"] else []
+    if other.samples.release:
+        fates.append("released")
+    used = f"were {' and '.join(fates) or 'not used'}"
     return f"The test samples were kept in reserve, at random, before any result. The other {size} {used}."
 
 

@@ -81,9 +81,10 @@ def chosen_share(
 ) -> set[int]:
     """Return the positions of some whole ``units`` that hold about ``share`` of each stratum.
 
-    The largest units are placed first, and those of one size in the order of their ``draws``. Each goes to the side
-    that leaves its strata nearer to their shares, as in scikit-learn's ``StratifiedGroupKFold``.
+    The largest units are placed first, and those of one size in an order that follows from their ``draws``. Each goes
+    to the side that leaves its strata nearer to their shares, as in scikit-learn's ``StratifiedGroupKFold``.
     """
+    draws = _mixed_with_the_outcomes(draws, strata)
     totals = Counter(stratum for each in strata for stratum in each)
     totals[_ANY] = len(strata)
     excess: dict[Hashable, float] = defaultdict(float)  # how many more have been chosen than the share of those placed
@@ -101,3 +102,14 @@ def chosen_share(
         for stratum, n in counts.items():
             excess[stratum] += (is_chosen - share) * n
     return chosen
+
+
+def _mixed_with_the_outcomes(draws: Sequence[bytes], strata: Sequence[Sequence[Hashable]]) -> list[bytes]:
+    """Return draws that only someone who has every outcome can repeat.
+
+    The samples of a stratum go to the two sides by turns. So whoever knew their order, and the outcomes of one side,
+    could guess those of the other.
+    """
+    lines = sorted(own + repr(sorted(map(str, each))).encode() for own, each in zip(draws, strata, strict=True))
+    key = hashlib.sha256(b"".join(lines)).digest()
+    return [hashlib.sha256(key + own).digest() for own in draws]

@@ -317,7 +317,8 @@ def _scores_of_rounds(samples: SampleSet, possible: Sequence[Lineup]) -> str:
     for look in dict.fromkeys([*best, looks[-1]]):
         figure = presenter.with_name(look.score, presenter.best_known(look.score, metric))
         lines.append(f"\n  {look.lineup.option}  {figure} at {look.id}")
-    return f" The reserve gives one result. The rounds gave, from the best:{''.join(lines)}"
+    first = "best" if rounds.has_a_best_end(metric) else "latest"
+    return f" The reserve gives one result. The rounds gave, from the {first}:{''.join(lines)}"
 
 
 def _of_models(study: Study, plan: PlanVersion) -> Lineup:

@@ -5,6 +5,7 @@ import json
 import random
 import runpy
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import jsonschema
@@ -14,6 +15,7 @@ import pytest
 from PIL import Image
 
 import ledger
+from ledger.samples import division
 from ledger.workflow import set_drafts
 from support import challenge
 from support.bench import GROUPS, write_set
@@ -55,6 +57,33 @@ def test_each_class_is_divided_in_proportion(study, share, size):
 def test_a_share_is_between_nought_and_one(study, share):
     with pytest.raises(ledger.UsageError, match=r"such as 0\.5 or 50%"):
         study.seal(people(), reserve=share)
+
+
+def test_one_half_does_not_tell_the_outcomes_of_the_other():
+    """In the order of the ids' draws, which anyone can work out, the ill must not go to the halves by turns."""
+    ill = [row["ill"] for row in people(4000)]
+    draws = [division.draw(0, str(at).encode()) for at in range(len(ill))]
+    chosen = division.chosen_share(division.units_of(len(ill), []), [[each] for each in ill], draws, 0.5)
+    order = [at for at in sorted(range(len(ill)), key=draws.__getitem__) if ill[at]]
+    turns = sum((first in chosen) != (second in chosen) for first, second in pairwise(order))
+    assert turns / len(order) == pytest.approx(0.5, abs=0.04)
+    backwards = division.chosen_share(division.units_of(len(ill), []), [[each] for each in ill[::-1]], draws[::-1], 0.5)
+    assert {len(ill) - 1 - at for at in backwards} == chosen
+
+
+def test_a_slope_has_no_best_round_and_a_budget_and_a_release_are_told(study, cli):
+    study.seal(people(240), reserve=0.5, budget=3)
+    study.plan("metrics: [calibration_slope]")
+    for column in ("x", "xx"):
+        ledger.freeze_columns(study.project, f"p_1={column}", name=column)
+        ledger.look(study.project, freeze=column)
+    assert "from the latest:\n  --freeze xx" in cli("ledger", "look", "reserve", code=2).stderr
+    ledger.release(study.project, "sealed")
+    final = ledger.look(study.project, "reserve", freeze="x").to_json()["overstatement"]
+    assert (final["best"], final["own"]) == (None, {"look": "sealed:0", "freeze": "x", "overstated_by": None})
+    report = cli("ledger", "report").stdout
+    assert "The chosen model had calibration slope" in report and "overstated" not in report
+    assert "in development and released." in report and "3 looks at sealed, and one at reserve" in report
 
 
 def test_groups_stay_whole_even_where_their_names_are_alike(study):
