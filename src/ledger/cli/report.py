@@ -167,7 +167,7 @@ def inputs(
     consequence = "the report of every later look will say that the inputs were given out. That cannot be taken back."
     if is_first and sys.stdin.isatty():
         confirm(consequence, yes)
-    ledger.export_inputs(project, samples.name, output)
+    remark(*ledger.export_inputs(project, samples.name, output).notes)
     if is_first:
         remark(capitalised(consequence))
     calls = "FOLDER" if samples.data.task == "segmentation" else "FILE"

@@ -17,6 +17,7 @@ from ledger._util import zips
 from ledger._util.text import count, meaning, some
 from ledger._util.types import pa
 from ledger.errors import InputError
+from ledger.fingerprints.of_files import scan
 from ledger.images import masks
 from ledger.images.volumes import Geometry
 from ledger.keeper import _layouts, _manifests
@@ -366,11 +367,13 @@ class FileCalls(GivenCalls):
         ]
         if any("\ufffd" in text for name in kept if table.is_garbled for text in (name, *table.texts(name))):
             raise OutputError("the file is not text in UTF-8. Save it as CSV UTF-8")
-        if samples.sealed and self._is_the_sets_own_table(samples, wanted, table):
+        if samples.sealed and self._is_the_sets_own_table(samples, wanted, table, copies):
             raise OutputError(
                 f"the file has the set's own ids and columns, and {some(samples.data.target)} too, so it seems to hold "
                 "the targets. Keep only the ids and the calls"
             )
+        if samples.sealed and self._is_the_label_file(samples):
+            raise OutputError("this is the file that the set's targets came from. Give the file of predictions")
         try:
             return self._read(GivenOutput(Path(), (), lambda text: True, rows=table.select(kept)))
         except OutputError as error:
@@ -394,14 +397,21 @@ class FileCalls(GivenCalls):
             if column in cells and all(map(_is_same_cell, (cells[column][at] for at in positions), table.values(name)))
         ]
 
-    def _is_the_sets_own_table(self, samples: SampleSet, wanted: _Wanted, table: Table) -> bool:
+    def _is_the_sets_own_table(self, samples: SampleSet, wanted: _Wanted, table: Table, copies: list[str]) -> bool:
+        """No target is opened to tell, since a comparison with them would be a free look."""
         headings = set(map(heading_key, table.header))
         others = [name for name in samples.data.columns if not CALL_COLUMN.fullmatch(name)]
-        if not (samples.data.target and headings.issuperset(map(heading_key, samples.data.target))):
+        if not (samples.data.target and (others or copies)):
             return False
-        if not (others and headings.issuperset(map(heading_key, others))):
+        if not headings.issuperset(map(heading_key, [*samples.data.target, *others])):
             return False
         return not any(map(stable_id_in, self._named(wanted)[0]))
+
+    def _is_the_label_file(self, samples: SampleSet) -> bool:
+        if samples.custodian or self.freeze.plan.request:  # an author does not have it
+            return False
+        identity = _manifests.origin(self.reader.vault, samples).label_file_identity
+        return bool(identity) and self.path.is_file() and scan([self.path])[0].fingerprint.identity.hex() == identity
 
     # Masks
 

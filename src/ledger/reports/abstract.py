@@ -63,6 +63,9 @@ def _in_brief(content: Content) -> Iterator[str]:
     sets = content.leading_sets
     main = [history.main_result for history in sets if history.main_result]
     earned = {_ORDER_IN_BRIEF[result.standing] for result in main if result.standing}
+    ran_nothing = bool(main) and not any(result.ran_a_model for result in main)
+    if ran_nothing:
+        earned = {sentence.replace("Plan and model", "Plan and predictions") for sentence in earned}
     if not earned:
         yield "No result."
     elif any(history.samples.earlier_use == "used" for history in sets):
@@ -71,7 +74,7 @@ def _in_brief(content: Content) -> Iterator[str]:
         yield from earned
     else:
         yield "Plan and model did not come first for every test set."
-    if main and not any(result.ran_a_model for result in main):
+    if ran_nothing:
         yield "No model was run."
     custodians = len({history.samples.custodian.key for history in sets if history.samples.custodian})
     holders = [f"the {history.holder}" for history in sets if not history.samples.custodian]

@@ -370,6 +370,19 @@ class CsvWriter:
             self.writerow(cells)
 
 
+def columns_with_formulas(table: Table) -> list[str]:
+    """Return the columns of a CSV or TSV table in which a spreadsheet could take some cell for a formula."""
+    found = []
+    for name, column in table.columns.items():
+        cells = table.form.plain(column)
+        if cells is None:
+            cells = pa.array(table.values(name), pa.large_string())
+        suspect = cells.filter(pc.match_substring_regex(cells, rf"^{FORMULA.pattern}\s*\S"))
+        if pc.any(pc.invert(pc.match_substring_regex(suspect, rf"^\s*{_NUMBER.pattern}\s*$"))).as_py():
+            found.append(name)
+    return found
+
+
 def _written(cell: object) -> str:
     if isinstance(cell, (float, int)):
         return str(cell)

@@ -29,7 +29,7 @@ from ledger.protocol.records import Freeze, PlanVersion, Recorded, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring.calls import CALL_COLUMN
 from ledger.tables import json_lines, reading
-from ledger.tables.delimited import Delimited
+from ledger.tables.delimited import Delimited, columns_with_formulas
 from ledger.tables.table import Table, as_text, heading_key
 from ledger.workflow import destinations, freezes
 from ledger.workflow.project import Project
@@ -273,7 +273,7 @@ def _masks_in(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
         raise InputError(f"{path} cannot be read: {error}.") from None
 
 
-def export_inputs(project: Project, set_name: str | None, output: str | Path) -> SampleSet:
+def export_inputs(project: Project, set_name: str | None, output: str | Path) -> Recorded[SampleSet]:
     """Write what a model would be given of a set, under ids that stay the same, so that calls can be made elsewhere.
 
     It holds no target, withheld column, file name or real id. For a sealed set this cannot be taken back: it is
@@ -285,7 +285,7 @@ def export_inputs(project: Project, set_name: str | None, output: str | Path) ->
         output: For a table, a file that ends in ``.csv`` or as the table did. Otherwise a new folder, or a ``.zip``.
 
     Returns:
-        The set.
+        The set, and remarks for the user.
 
     Raises:
         InputError: If the site's offer has no inputs, or ``output`` cannot be written.
@@ -296,7 +296,20 @@ def export_inputs(project: Project, set_name: str | None, output: str | Path) ->
     path = Path(output)
     with _destination(project, study, samples, path) as folder:
         project.keeper.give_inputs(project.path, study, samples, folder)
-    return samples
+    return Recorded(samples, _remarks_on_formulas(path))
+
+
+def _remarks_on_formulas(path: Path) -> list[str]:
+    """Cells are written as they were sealed, since an apostrophe before one would change what a model is given."""
+    if not (path.is_file() and path.suffix.lower() in (".csv", ".tsv")):
+        return []
+    table = reading.read_table(path)
+    columns = columns_with_formulas(table) if isinstance(table.form, Delimited) else []
+    if not columns:
+        return []
+    return [
+        f"A spreadsheet would take some cells of {some(columns)} for formulas. To open {path}, import them as text."
+    ]
 
 
 def set_for_inputs(study: Study, name: str | None) -> SampleSet:

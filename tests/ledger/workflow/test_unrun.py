@@ -60,6 +60,7 @@ def test_a_column_is_scored_with_no_sandbox_and_reports_say_that_nothing_ran(stu
     look = cli("ledger", "look", "--json").json()
     assert (look["auroc"], look["standing"], look["checks"]["not_run"]) == (AUROC, "confirmatory", ["marker"])
     assert "no model was frozen or run, as the predictions were read from the data (“X”)" in methods_of(study)
+    assert "Plan and predictions came first. No model was run." in cli("ledger", "report").stdout
     assert not re.search("sandboxed|outside the sandbox|in a sandbox", cli("ledger", "report").stdout)
     cli("ledger", "verify")
     ledger.freeze_columns(study.project, {"Score": "x"}, name="again")
@@ -238,6 +239,33 @@ def test_the_sealed_table_itself_is_not_taken_for_calls(study):
 
 
 @long
+def test_a_table_of_texts_and_their_labels_is_not_taken_for_calls(study):
+    rows = [{"id": row["id"], "text": f"note {row['xn']}", "label": row["ill"]} for row in ROWS]
+    study.seal(rows, target="label")
+    study.plan()
+    with pytest.raises(ledger.InputError, match="seems to hold the targets"):
+        ledger.freeze_calls(study.project, write_table("calls.csv", rows[::-1]))
+
+
+def test_a_label_file_is_not_taken_for_calls(study):
+    (study.root / "set").mkdir()
+    rows = [{"file": f"{at}.txt", "label": at % 2} for at in range(20)]
+    for row in rows:
+        (study.root / "set" / row["file"]).write_text(row["file"])
+    labels = study.table("labels.csv", rows)
+    ledger.seal(study.project, study.root / "set", labels=labels)
+    study.plan()
+    with pytest.raises(ledger.InputError, match="that the set's targets came from"):
+        ledger.freeze_calls(study.project, labels)
+
+
+def test_exported_cells_stay_as_they_are_and_formulas_are_pointed_out(study):
+    study.seal([row | {"site": '=A1&"x,y"', "age": f"-{row['age']}e-1", "xx": "-", "xn": "@home"} for row in ROWS])
+    (note,) = ledger.export_inputs(study.project, "sealed", "inputs.csv").notes
+    assert "some cells of site, xn for formulas" in note
+    assert {row["site"] for row in read("inputs.csv")} == {'=A1&"x,y"'}
+
+
 def test_one_file_serves_several_sets_and_is_rehearsed_on_an_open_one(study):
     others, known = people(seed=1), people(seed=2)
     study.seal(ROWS)
