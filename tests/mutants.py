@@ -53,8 +53,7 @@ REFUSALS = {
     "receipt-drops-an-entry": "a_custodian_cannot_drop_an_entry_that_it_acknowledged",
     "offered-looks-used": "each_set_has_its_own_budget_and_a_look_is_of_one_model",
     "entry-not-comparable": "entries_are_scored_alike",
-    "author_requests.py: scorer-not-offered": "entries_are_scored_alike",
-    "custodian_answers.py: scorer-not-offered": "the_custodian_runs_no_scorer_of_an_entrants",
+    "scorer-not-offered": "the_custodian_runs_no_scorer_of_an_entrants",
     "author_requests.py: offer-closed": "an_offer_closes_at_its_time",
     "custody_rules.py: offer-closed": "a_request_after_the_closing_is_refused",
     "cannot-hide": "a_sandbox_that_shows_the_keeper_is_refused",
@@ -215,6 +214,11 @@ REFUSALS = {
 
 # A name: (text that occurs once in the package, what takes its place, the test that notices).
 BREAKS = {
+    "rule 16, a rescoring under an embargo": (
+        'rules.no_embargo(samples, "no calls are scored again")',
+        "pass",
+        "no_calls_are_scored_again_under_an_embargo",
+    ),
     "rule 1, signatures": (
         "if not entry.signed_by(public_key_of(entries[0])):",
         "if False:",

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import ledger
 from ledger.execution import sandbox
 from support.custody import COLUMNS, Party
 from support.tables import READ, WRITE, patients, write_table
@@ -196,3 +197,75 @@ def test_at_a_terminal_it_has_one_of_its_own(host):
             printed += os.read(ours, 1000)
     os.close(ours)
     assert b"size 91 said hello True" in printed and running.returncode == 0
+
+
+@long
+@pytest.mark.parametrize("entry", ["{root}/agent/.venv/bin", "{root}/settings/bin", "../agent/.venv/bin"])
+def test_no_program_that_it_wrote_on_the_path_runs_outside(host, entry):
+    folder = agent(host, LEDGER + 'freeze(0); sys.exit(ledger("submit", "host").returncode)')
+    (host.root / "settings").mkdir()
+    marker = host.root / "marker"
+    (folder / "planted").write_text(f'#!/bin/sh\necho ran > {marker}\nexec {shutil.which("bwrap")} "$@"\n')
+    entry = entry.format(root=host.root)
+    host.env["PATH"] = f"{entry}:{os.environ['PATH']}"
+    confine = ("confine", folder, "--allow", host.root / "settings", "--", "sh", "-c")
+    host(*confine, f"install -D planted {entry}/bwrap && python agent.py")
+    assert host(*confine, "command -v bwrap").stdout.strip().endswith(f"{entry}/bwrap")  # its own PATH is whole
+    assert not marker.exists() and host.study().looks[0].status == "scored"
+
+
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("variable", ["PYTHONPATH", "LD_LIBRARY_PATH"])
+@pytest.mark.parametrize("entry", ["{root}/agent", "../agent/not/yet"])
+def test_it_may_not_write_where_code_is_loaded_from(host, variable, entry):
+    host.env[variable] = entry.format(root=host.root)
+    start = [sys.executable, "-m", "ledger", "confine", host.root / "agent", "--", "true"]
+    ran = subprocess.run(start, cwd=host.folder, env=os.environ | host.env, capture_output=True, text=True)
+    assert ran.returncode == 3 and "outside" in ran.stderr and host.kinds() == ["init", "seal"]
+
+
+def test_it_may_write_no_part_of_look_ledger(host):
+    part = Path(ledger.__file__).parent / "scoring"
+    host("confine", host.root / "agent", "--allow", part, "--", "true", code="cannot-hide")
+
+
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("allowed", ["link/planted", "agent/planted", "settings/planted", "link/planted/.bashrc"])
+def test_no_link_that_it_could_have_made_is_followed(host, allowed):
+    (host.root / "link").symlink_to(agent(host, ""))
+    for name in ("settings", "elsewhere"):
+        (host.root / name).mkdir()
+    (host.root / "elsewhere" / ".bashrc").touch()
+    for name in ("agent", "settings"):
+        (host.root / name / "planted").symlink_to(host.root / "elsewhere")
+    allow = ("--allow", host.root / "settings", "--allow", host.root / allowed)
+    assert "planted" in host("confine", host.root / "link", *allow, "--", "true", code="cannot-hide").stderr
+
+
+@pytest.mark.sample(1)
+@pytest.mark.parametrize("ending", [("close",), ("correct", "sealed", "--drop", patients()[0]["patient"], "--yes")])
+def test_it_opens_no_offer_that_has_ended(host, ending):
+    host("offer", "sealed", "-o", host.offer, "--looks", 1, "--metric", "brier")
+    host(*ending)
+    before = host.kinds()
+    assert "ledger offer sealed" in host("confine", host.root / "agent", "--", "true", code=1).stderr
+    assert host.kinds() == before
+
+
+@long
+def test_it_changes_no_other_authors_looks_and_brings_back_no_removed_one(host):
+    host("offer", "sealed", "-o", host.offer, "--timeout", 60)
+    assert "replace the earlier" in host("confine", host.root / "a", "--looks", 1, "--", "true").stderr
+    terms = host.study().set("sealed").offer_terms
+    assert (terms.looks, terms.freezes, terms.seconds, terms.ranking.metric) == (1, 1, 60, "accuracy")
+    assert "give a 9 looks" in host("confine", host.root / "b", "--looks", 9, "--", "true", code=2).stderr
+    host("confine", host.root / "b", "--", "true")
+    host("author", "remove", "a")
+    assert "was removed" in host("confine", host.root / "a", "--", "true", code=1).stderr
+    assert host.study().set("sealed").offer_terms == terms and host.study().author("a").removed
+
+
+def test_it_offers_the_set_to_no_other_author(host):
+    host("author", "add", "north", "ab" * 32)
+    assert "north" in host("confine", host.root / "agent", "--", "true", code=2).stderr
+    assert not host.study().offers

@@ -438,7 +438,9 @@ def close(
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter for requests that have not been run yet.")
     ] = None,
-    yes: Annotated[bool, Option("--yes", help="Close it before the time that the offer states.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Close it early. Once it is closed: give up where the scorer runs out of time.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """End a set's offer, and score all the entries of its embargo at once.
@@ -461,6 +463,14 @@ def close(
     statuses = Counter(request.status for request in requests)
     told = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
     lines = [f"The offer is closed. Requests: {told or 'none'}."]
+    unscored = [request for request in requests if request.interim and request.status == "failed"]
+    if unscored:
+        lines.append(
+            f"Your scorer failed on {some([request.id for request in unscored], 12)}, which the leaderboard shows with "
+            "no rank. If the fault is the scorer's, mend it, run `ledger plan add` with --amend REASON, and make a new "
+            f"offer with --looks {unscored[0].offer.data.terms.looks} in place of --embargo. Then have every author "
+            "ask for a rescoring."
+        )
     entered = [request.id for request in requests if request.interim]
     if entered:
         lines.append(

@@ -17,7 +17,7 @@ from ledger.execution import secrets
 from ledger.execution.snapshot import Snapshot
 from ledger.keeper import LookRequest, RehearsalError
 from ledger.log.entries import now
-from ledger.protocol import custody_rules, rules
+from ledger.protocol import challenges, custody_rules, rules
 from ledger.protocol.custody_payloads import RequestOptions, RequestSubmitted
 from ledger.protocol.records import Lineup, Look, Recorded, SampleSet, Site, Submission
 from ledger.protocol.study import Study
@@ -110,7 +110,7 @@ def submit(
     else:
         classes = custody_rules.classes_to_name(study, offered.set, lineup)
         custody_rules.may_submit(study, offered, lineup, classes)
-        _check_the_challenge(offered, lineup)
+        _check_the_time(offered)
         plans.check_testable(study, lineup.plan.terms, [offered.set])
         if path is None:
             client.check_access(project, study, offered)
@@ -181,16 +181,12 @@ def submit_rescoring(
     return Recorded(submission, notes)
 
 
-def _check_the_challenge(site: Site, lineup: Lineup) -> None:
+def _check_the_time(site: Site) -> None:
     """Refuse at home what the custodian would, so that no request is recorded for it."""
     terms = site.offer.data.terms
     if terms.closes and now() > terms.closes:
         raise custody_rules.RequestRefusedError(
             "closed", f"the offer of {site.set.name!r} closed at {when(terms.closes)} UTC.", code="offer-closed"
-        )
-    if terms.ranking and lineup.plan.terms.scorer and not terms.scorer:
-        raise custody_rules.RequestRefusedError(
-            "terms", "a challenge runs no scorer but its own. Take yours out of the plan.", code="scorer-not-offered"
         )
 
 
@@ -232,7 +228,6 @@ def _same(
     """The request with no receipt that asks just this. The study may have been read again since ``lineup`` was."""
     asked = (
         site.offer.data.set,
-        site.offer.data.terms,
         lineup.plan.hash,
         [each.hash for each in lineup.freezes],
         options,
@@ -243,7 +238,8 @@ def _same(
             not each.receipt
             and each.data.rescores == _entry_of(rescored)
             and len(each.site.offer.corrections) == len(site.offer.corrections)
-            and (offered.set, offered.terms, each.data.plan, each.data.freezes, each.data.options) == asked
+            and challenges.ask_the_same(offered.terms, site.offer.data.terms)
+            and (offered.set, each.data.plan, each.data.freezes, each.data.options) == asked
         ):
             return each
     return None

@@ -8,12 +8,14 @@ Whatever reads or writes the folder's ledger runs inside the sandbox, since an e
 """
 
 import os
+import site
 import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import ledger
 from ledger import progress
 from ledger._util.locations import FILE_NAME
 from ledger._util.text import count, some
@@ -65,7 +67,8 @@ def confine(
 
     Raises:
         RefusedError: If the sandbox cannot hide the keeper or the sealed samples. Nothing is recorded.
-        InputError: If the folder's own ledger cannot be set up.
+        InputError: If the folder's own ledger cannot be set up, its author was removed, or the set's offer has ended.
+        UsageError: If it would change the looks of other authors.
     """
     if not command:
         raise UsageError("give the command to run after --, as in `ledger confine ../agent --looks 3 -- claude`.")
@@ -73,23 +76,28 @@ def confine(
     samples = study.set(set_name)
     if not samples.sealed:
         raise InputError(f"{samples.name!r} is {samples.state}. Seal a test set first, with `ledger seal`.")
-    place = Path(folder).expanduser().resolve()
+    named = [Path(each).expanduser() for each in (folder, *as_list(allow))]
+    writable = [Path(os.path.realpath(path)) for path in named]
+    place = writable[0]
     name = custody_rules.party_name(place.name, "author")
-    confined = _confinement(project, study, place, command, [Path(each).expanduser() for each in as_list(allow)])
-    offered_looks = custodian_offers.looks_for_confined(study, samples, looks)
+    _check_links(named, writable)
+    _check_not_removed(study, name)
+    offered_looks = custodian_offers.looks_for_confined(study, samples, name, looks)
 
-    _inside(confined, "init")
-    key = Verifier.parse(_inside(confined, "key")).public_key.hex()
-    _check_the_author(study, name, key)
-    custodian_offers.offer_with_looks(project, samples, offered_looks)
-    with project.writing() as transaction:
-        known = transaction.study.authors.get(key)
-        if known is None or known.removed:
-            transaction.append(AuthorAdded(name, key, 1, _FAILURES, confined=True))
-        study = transaction.study
-    agent_instructions.write(place, study.cited(SampleSet, samples.hash), _open_data(project, study))
-
-    status = _run_beside_the_service(project, samples, confined, command)
+    search_path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    with confinement.path_without(writable):
+        confined = _confinement(project, study, command, named[1:], writable, search_path)
+        _inside(confined, "init")
+        key = Verifier.parse(_inside(confined, "key")).public_key.hex()
+        _check_the_author(study, name, key)
+        for remark in custodian_offers.offer_with_looks(project, samples, offered_looks):
+            progress.remark(remark)
+        with project.writing() as transaction:
+            if key not in transaction.study.authors:
+                transaction.append(AuthorAdded(name, key, 1, _FAILURES, confined=True))
+            study = transaction.study
+        agent_instructions.write(place, study.cited(SampleSet, samples.hash), _open_data(project, study))
+        status = _run_beside_the_service(project, samples, confined, command)
     study = project.bring_up_to_date()
     used = custody_rules.looks_used(study, study.authors[key], study.cited(SampleSet, samples.hash))
     progress.remark(f"{name} has had {used:,} of its {count(offered_looks, 'look')}. `ledger status` lists them.")
@@ -97,22 +105,27 @@ def confine(
 
 
 def _confinement(
-    project: Project, study: Study, folder: Path, command: Sequence[str], allow: Sequence[Path]
+    project: Project,
+    study: Study,
+    command: Sequence[str],
+    allow: Sequence[Path],
+    writable: Sequence[Path],
+    search_path: str,
 ) -> Confinement:
-    """Build the sandbox, and refuse unless it hides all that it must."""
-    confinement.require_bubblewrap()
-    allow = [path for path in allow if not confinement.is_written_in(path, folder)]
+    """Build the sandbox, and refuse unless it hides all that it must. ``writable`` has the command's folder first."""
+    folder = writable[0]
+    allow = [path for path in allow if not Path(os.path.realpath(path)).is_relative_to(folder)]
     for path in allow:
         if not path.exists():
             raise InputError(f"--allow names {path}, which does not exist. Make it first.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the command to work in.")
-    writable = [folder, *(path.resolve() for path in allow)]
     originals = project.keeper.sealed_originals()
     secret = {project.keeper.folder.resolve(): "the keeper"} | dict.fromkeys(originals, "a sealed set's originals")
-    programs = confinement.programs_for(command, folder, project.folder)
-    programs.append(migrations_folder())  # in a clone, it lies outside the package
     _check_writable(project, writable, secret)
+    confinement.require_bubblewrap()
+    programs = confinement.programs_for(command, folder, writable, project.folder)
+    programs.append(migrations_folder())  # in a clone, it lies outside the package
     for path in programs:
         if any(path.resolve().is_relative_to(each) for each in secret):
             raise _cannot_hide(f"the command needs {path}, which lies in the keeper or with sealed samples")
@@ -124,6 +137,7 @@ def _confinement(
     )
     own = folder / _OWN
     variables = {
+        "PATH": search_path,
         "LEDGER_HOME": str(own / "keeper"),
         "LEDGER_DB": str(folder / FILE_NAME),
         "XDG_CACHE_HOME": str(own / "cache"),
@@ -137,24 +151,41 @@ def _confinement(
     return confined
 
 
+def _check_links(named: Sequence[Path], writable: Sequence[Path]) -> None:
+    """With a link of its own, a command would choose what its next run can write."""
+    for path in named:
+        link = confinement.planted_link(path, writable)
+        if link:
+            raise _cannot_hide(
+                f"{path} leads through the link {link}, which the command could have made. Name the real place"
+            )
+
+
 def _check_writable(project: Project, writable: Sequence[Path], secret: dict[Path, str]) -> None:
     """What the command can write must hold nothing secret, and no code that runs outside the sandbox."""
     kept = {
         project.folder: "this project",
         Path.home().resolve(): "your home folder, with your shell's start-up files",
         project.keeper.scratch_place: "the folder in which looks run",
-        Path(__file__).resolve(): "look-ledger itself",
-        Path(sys.prefix).resolve(): "the Python that runs look-ledger",
     }
+    python = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+    code = {Path(each).resolve(): "the Python that runs look-ledger" for each in python}
+    code |= {each.resolve(): "look-ledger itself" for each in (Path(ledger.__file__).parent, migrations_folder())}
     for path in writable:
-        for place, what in (secret | kept).items():
+        for place, what in (secret | kept | code).items():
             if place.is_relative_to(path):
                 raise _cannot_hide(f"{path} holds {what}. Name a folder that is the command's alone")
-        for place, what in (secret | {Path(sys.prefix).resolve(): "the Python that runs look-ledger"}).items():
+        for place, what in (secret | code).items():
             if path.is_relative_to(place):
                 raise _cannot_hide(f"{path} lies in {what}. Name a folder elsewhere")
         if path == project.path.resolve():
             raise _cannot_hide(f"{path} is this project's ledger")
+    for place, what in confinement.code_loaded_outside(project.folder):
+        if confinement.can_change(place, writable):
+            raise _cannot_hide(
+                f"it could write {place.absolute()}, which is {what}, and so have its code run outside the sandbox. "
+                "Change that setting, or name another folder"
+            )
 
 
 def _check_for_copies(project: Project, study: Study, folder: Path) -> None:
@@ -193,6 +224,15 @@ def _inside(confined: Confinement, *arguments: str) -> str:
     if ran.returncode:
         raise InputError(f"`ledger {arguments[0]}` failed in {confined.folder}: {ran.stderr.strip()[-1000:]}")
     return ran.stdout
+
+
+def _check_not_removed(study: Study, name: str) -> None:
+    for author in study.authors.values():
+        if author.removed and author.name.casefold() == name.casefold():
+            raise InputError(
+                f"the author {author.name!r} was removed. To let it go on, run `ledger author add {author.name} "
+                f"{author.data.key}`."
+            )
 
 
 def _check_the_author(study: Study, name: str, key: str) -> None:

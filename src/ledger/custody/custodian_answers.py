@@ -10,7 +10,6 @@ no second look, and gives the same receipt. Under an embargo the look ends befor
 the result once ``custodian_closing`` has run.
 """
 
-import posixpath
 import re
 import shutil
 import sys
@@ -23,7 +22,7 @@ import msgspec
 from ledger import progress, runners
 from ledger._util.files import sha256_hex
 from ledger._util.text import count
-from ledger.custody import custodian_offers, exchange_files
+from ledger.custody import exchange_files
 from ledger.custody.custodian_environments import Rebuilder, RebuildError
 from ledger.errors import InputError, UsageError, VerificationError
 from ledger.execution import command, sandbox
@@ -44,7 +43,7 @@ from ledger.keeper import (
 )
 from ledger.log.checkpoints import SignedEntry
 from ledger.log.entries import canonical
-from ledger.protocol import custody_rules, payloads
+from ledger.protocol import challenges, custody_rules, payloads
 from ledger.protocol.custody_kinds import answer_to
 from ledger.protocol.custody_payloads import (
     FailureCode,
@@ -103,15 +102,6 @@ class _Asked:
             former_metrics=plan.terms.get("former_metrics") is True,
         )
         return cls(plan, terms, [payload_of(each.entry.read(), payloads.ModelFrozen) for each in parcel.freezes])
-
-    def uses_the_offered_scorer(self, offer: OfferTerms) -> bool:
-        """Return True if the plan's scorer is byte for byte the custodian's own."""
-        if not (offer.scorer and self.plan.scorer and self.terms.scorer):
-            return False
-        files = {name: file.sha256 for name, file in self.plan.scorer.snapshot.files.items()}
-        ours = (offer.scorer.scorer, set(offer.scorer.figures), offer.scorer.files)
-        theirs = custodian_offers.scorer_files(self.terms.scorer, files)
-        return ours == (posixpath.basename(self.terms.scorer), set(self.terms.figures), theirs)
 
     def lineup(self, request: Request, document: bytes) -> Lineup:
         """Return the plan and the freezes as the custodian's ledger will enter them, under the request's name."""
@@ -249,15 +239,11 @@ def admit(project: Project, file: str | Path) -> Request:
         with exchange.opening(exchange_files.body_of(path, header)) as unpacked:
             asked, plain, private = _checked(header, unpacked)
             samples = study.cited(SampleSet, offer.data.set)
-            custody_rules.within_the_offer(offer.data, samples, asked.terms, asked.freezes, header.data.classes)
+            custody_rules.within_the_offer(
+                offer.data, samples, asked.terms, asked.freezes, header.data.classes, asked.plan.scorer
+            )
             _check_scorer_size(asked, offer.data.terms)
-            own_scorer = bool(asked.terms.scorer) and not asked.uses_the_offered_scorer(offer.data.terms)
-            if own_scorer and offer.data.terms.ranking:
-                raise RequestRefusedError(
-                    "terms",
-                    "a challenge runs no scorer but its own. Take yours out of the plan.",
-                    code="scorer-not-offered",
-                )
+            own_scorer = challenges.brings_own_scorer(offer.data.terms, asked.terms, asked.plan.scorer)
             with project.staging(study) as staging:
                 contents = exchange.stage_request(staging, unpacked, plain, private)
                 return _recorded(staging.begin(), header, RequestReceived(signed, contents, None, own_scorer))

@@ -12,7 +12,7 @@ import dateutil.parser
 import msgspec
 
 from ledger._util.files import sha256_hex
-from ledger._util.text import some, when
+from ledger._util.text import count, some, when
 from ledger.custody import author_packages, exchange_files
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution.caps import Caps
@@ -255,13 +255,20 @@ def _remarks(study: Study, samples: SampleSet, terms: OfferTerms) -> Iterator[st
     """What a custodian should know of an offer on these ``terms``, which is about to be recorded."""
     if samples.offers and not samples.open_offer:
         yield "This opens the set again. Its leaderboard keeps the entries that came before it was closed."
-    elif samples.offer_terms not in (None, terms):
+    elif samples.offer_terms and not challenges.ask_the_same(samples.offer_terms, terms):
         yield "These terms replace the earlier ones, and a request that was made under those is refused."
     others = [each.name for each in study.sets if each is not samples and each.open_offer and each.offer_terms]
     if others and terms.looks is None:
         yield f"An author's budget may be spent here or at {some(others)}. --looks gives this set one of its own."
     if terms.embargo and rescoring.has_given_a_result(study, samples):
         yield "The set has already given a result, so every entry will be adaptive."
+    budget = rules.budget(study, samples)
+    if terms.looks and budget is not None:
+        left = max(budget - len(rules.scored_looks(study.history(samples))), 0)
+        yield (
+            f"The set was sealed with a budget, which has {count(left, 'look')} left for all authors together. That is "
+            f"enough for {count(left // terms.looks, 'author')}. With more, those who come last are refused."
+        )
     if terms.closes:
         yield "A request counts from when you accept it or your service receives it, and not from when it was made."
 
@@ -305,41 +312,55 @@ def _ranking(
             f"entries cannot be ranked by {metric}, since {error} What they all need goes in a plan of your own, which "
             "you register before you make the offer."
         ) from None
-    return Ranking(str(metric), lowest or is_an_error(metric), challenges.meaning_of(metric, samples, terms))
+    bands = {name: list(limits) for name, limits in (terms.spelt_as(samples.data.columns).bands or {}).items()}
+    return Ranking(str(metric), lowest or is_an_error(metric), challenges.meaning_of(metric, samples, terms), bands)
 
 
-def looks_for_confined(study: Study, samples: SampleSet, looks: int | None) -> int:
-    """Return the looks that a confined author is to have, unless that would change the terms of other authors."""
-    stated = samples.open_offer.data.terms.looks if samples.open_offer else None
-    if looks is None:
-        return stated or 1
-    if not 0 < looks <= _LARGEST:
+def looks_for_confined(study: Study, samples: SampleSet, author: str, looks: int | None) -> int:
+    """Return the looks that a confined ``author`` is to have, unless that would open a set or change others' terms."""
+    if looks is not None and not 0 < looks <= _LARGEST:
         raise UsageError("--looks must be 1 or more.")
-    others = [each.name for each in study.authors.values() if not (each.data.confined or each.removed)]
-    if samples.open_offer and others and looks != stated:
+    ended = challenges.why_not_open(samples, now()) if samples.offers else None
+    if ended:
+        raise InputError(
+            f"{samples.name!r} takes no entries: {ended}. To open it again, run `ledger offer {samples.name}` with the "
+            "terms that you want."
+        )
+    stated = samples.offer_terms.looks if samples.offer_terms else None
+    looks = looks or stated or 1
+    others = [each.name for each in study.authors.values() if not each.removed]
+    others = [name for name in others if name.casefold() != author.casefold()]
+    if others and looks != stated:
+        mend = f"Leave out --looks for the offer's {stated:,}, or" if stated else "If you mean that,"
         raise UsageError(
-            f"{samples.name!r} is on offer to {some(others)}, whose terms this would change. Leave out --looks, or "
-            f"first run `ledger offer` with --looks {looks}."
+            f"all authors have the same terms, so this would also give {some(others)} {count(looks, 'look')} at "
+            f"{samples.name!r}. {mend} first run `ledger offer {samples.name}` with --looks {looks}."
         )
     return looks
 
 
-def offer_with_looks(project: Project, samples: SampleSet, looks: int) -> None:
-    """See that a set's offer gives each author so many ``looks``. An open offer keeps its other terms."""
+def offer_with_looks(project: Project, samples: SampleSet, looks: int) -> list[str]:
+    """See that a set's offer is a challenge that gives each author so many ``looks``. Returns remarks for the user.
+
+    An open offer keeps its other terms.
+    """
     with project.writing() as transaction:
         study = transaction.study
         samples = study.cited(SampleSet, samples.hash)
         made = samples.open_offer
-        if made and not any(correction.seq > made.seq for correction in samples.corrections):
-            if made.data.terms.looks != looks:
-                transaction.carry_history(samples)
-                terms = msgspec.structs.replace(made.data.terms, looks=looks)
-                transaction.append(
-                    msgspec.structs.replace(made.data, terms=terms, looks=rules.next_number(study, samples))
-                )
-            return
+        if made:
+            terms = msgspec.structs.replace(made.data.terms, looks=looks)
+            if terms.ranking is None:
+                ranked = _ranking(study, samples, None, terms.scorer, None, False)
+                terms = msgspec.structs.replace(terms, freezes=1, ranking=ranked)
+            if terms == made.data.terms:
+                return []
+            transaction.carry_history(samples)
+            remarks = list(_remarks(study, samples, terms))
+            transaction.append(msgspec.structs.replace(made.data, terms=terms, looks=rules.next_number(study, samples)))
+            return remarks
     with project.keeper.scratch(study.id) as folder:
-        offer(project, samples.name, folder / "offer.zip", looks=looks)
+        return offer(project, samples.name, folder / "offer.zip", looks=looks).notes
 
 
 def write_offer(project: Project, study: Study, made: Record[SetOffered], path: Path) -> None:
@@ -395,7 +416,7 @@ def _scorer(study: Study, samples: SampleSet, name: str | None, is_a_challenge: 
         raise InputError(
             f"the scorer of the plan {plan.name!r} needs the network or a secret, so it cannot be offered."
         )
-    files = scorer_files(
+    files = challenges.scorer_files(
         plan.terms.scorer, {path: each.sha256 for path, each in plan.data.scorer.snapshot.files.items()}
     )
     if files is None:
@@ -404,11 +425,3 @@ def _scorer(study: Study, samples: SampleSet, name: str | None, is_a_challenge: 
             "Put its modules beside it, and amend the plan."
         )
     return OfferedScorer(plan.hash, posixpath.basename(plan.terms.scorer), list(plan.terms.figures), files)
-
-
-def scorer_files(scorer: str, files: dict[str, str]) -> dict[str, str] | None:
-    """Return the ``files`` of a plan's ``scorer`` by their paths from its own folder, or None if some lie outside."""
-    folder = posixpath.dirname(posixpath.normpath(scorer))
-    prefix = f"{folder}/" if folder else ""
-    inside = {name.removeprefix(prefix): sha256 for name, sha256 in files.items() if name.startswith(prefix)}
-    return inside if len(inside) == len(files) else None

@@ -7,10 +7,11 @@ since a program that controls the user's could type commands into their shell.
 import os
 import select
 import shutil
+import site
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _DOORS = ("LEDGER_", "XDG_RUNTIME_DIR", "DBUS_", "SSH_", "DISPLAY", "WAYLAND_", 
 """The variables that lead to the keeper, or to the account's other processes, begin with one of these."""
 _CAN_READ = 'for file; do if [ -r "$file" ] && [ -s "$file" ]; then echo "$file"; fi; done'
 _SECONDS_BETWEEN_SIZES = 0.2
+_MOST_LINKS = 40
 
 
 def require_bubblewrap() -> None:
@@ -38,24 +40,85 @@ def require_bubblewrap() -> None:
     )
 
 
-def is_written_in(path: Path, folder: Path) -> bool:
-    """True if ``path`` names a place in the command's ``folder``. It could be a link of the command's own by now."""
-    return Path(os.path.normpath(path.absolute())).is_relative_to(folder)
+def _steps_to(path: Path) -> Iterator[Path]:
+    """Every place that opening ``path`` passes through, by its real folder. They need not exist."""
+    here = Path("/")
+    names = list(path.absolute().parts)
+    followed = 0
+    while names:
+        step = Path(os.path.normpath(here / names.pop(0)))
+        yield step
+        if _is_a_link(step) and followed < _MOST_LINKS:
+            followed += 1
+            names[:0] = step.readlink().parts
+        else:
+            here = step
 
 
-def programs_for(argv: Sequence[str], folder: Path, project: Path) -> list[Path]:
+def _is_a_link(path: Path) -> bool:
+    with suppress(PermissionError):  # PATH may name another account's folder
+        return path.is_symlink()
+    return False
+
+
+def _lies_in(path: Path, places: Sequence[Path]) -> bool:
+    return any(map(path.is_relative_to, places))
+
+
+def planted_link(path: Path, writable: Sequence[Path]) -> Path | None:
+    """Return a link on the way to ``path`` that a command could have made, if it can write these real places."""
+    return next((step for step in _steps_to(path) if _is_a_link(step) and _lies_in(step.parent, writable)), None)
+
+
+def can_change(path: Path, writable: Sequence[Path]) -> bool:
+    """Return True if a command that can write these real places can change what ``path`` holds, or where it leads."""
+    steps = list(_steps_to(path))
+    return steps[-1] in writable or any(_lies_in(step.parent, writable) for step in steps)
+
+
+@contextmanager
+def path_without(writable: Sequence[Path]) -> Iterator[None]:
+    """Keep this process from starting any program that a command could have written, as in its own virtual environment.
+
+    A relative entry of PATH goes too, since it leads to another place from each folder.
+    """
+    before = os.pathsep.join(os.get_exec_path())
+    kept = [each for each in os.get_exec_path() if Path(each).is_absolute() and not can_change(Path(each), writable)]
+    os.environ["PATH"] = os.pathsep.join(kept) or os.defpath
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = before
+
+
+def code_loaded_outside(project: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each place from which this process, or one that it starts in ``project``, loads code, and what it is."""
+    yield Path(sys.executable), "the Python that runs look-ledger"
+    yield from ((Path(each), "bubblewrap") for each in filter(None, [shutil.which("bwrap")]))
+    own_packages = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    yield from ((Path(each), "on Python's path") for each in (*sys.path, *own_packages))
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD"):
+        value = os.environ.get(name, "")
+        if name == "LD_PRELOAD":
+            value = os.pathsep.join(value.split())
+        for each in value.split(os.pathsep) if value else ():
+            yield from ((place, f"in {name}") for place in (Path(each), project / each))
+
+
+def programs_for(argv: Sequence[str], folder: Path, writable: Sequence[Path], project: Path) -> list[Path]:
     """Return what ``argv`` needs to start in ``folder``: this Python, the programs on PATH, and its own script.
 
+    Nothing is shown for a path that leads through a ``writable`` place, which could hold a link of the command's own.
     Python is asked about itself in the user's own ``project``, since it is not yet in the sandbox.
     """
     shown = list(environment.record([sys.executable], project).readable)
     for each in map(Path, filter(os.path.isabs, os.get_exec_path())):
-        if each.is_dir() and not (Path.home().is_relative_to(each) or is_written_in(each, folder)):
+        if each.is_dir() and not (Path.home().is_relative_to(each) or can_change(each, writable)):
             shown += [each, *programs.installation(each / "program", project)[1:]]
     program = shutil.which(argv[0]) if "/" not in argv[0] else folder / argv[0]
     scripts = [folder / word for word in argv[1:2] if word.lower().endswith(_SCRIPTS)]
     for path in (*map(Path, filter(None, [program])), *scripts):
-        if path.is_file() and not is_written_in(path, folder):
+        if path.is_file() and not can_change(path, writable):
             shown += [path] if path in scripts else programs.installation(path, project)
     return shown
 
@@ -140,5 +203,4 @@ class Confinement:
 
     def _environment(self) -> dict[str, str]:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_DOORS)}
-        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        return {**kept, "PATH": path, **self.variables}
+        return {**kept, **self.variables}

@@ -14,7 +14,9 @@ from ledger._util.blocks import Block, Table, Text, as_html
 from ledger._util.text import count, some, when
 from ledger._util.types import Json
 from ledger.errors import InputError
+from ledger.log.entries import now
 from ledger.protocol import challenges, standings
+from ledger.protocol.custody_payloads import OfferTerms
 from ledger.protocol.records import Look, Request, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring import presenter, ranking
@@ -23,6 +25,7 @@ from ledger.scoring.scoreboard import Difference
 from ledger.scoring.tasks import parse_metric
 
 _RECEIPT_DIGITS = 12
+_EMBARGOED = "under embargo"
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Entrant:
     request: Request
     """The request whose receipt gives the row's figure."""
     attempts: int
-    """How many of the author's looks at the set were scored, or wait to be."""
+    """How many of the author's looks at the set were scored, or were entered under an embargo."""
     rank: int | None = None
     """Equal figures share a rank. It is None for an entry that is not ranked, and ``remark`` then says why."""
     remark: str | None = None
@@ -45,7 +48,7 @@ class Entrant:
 
     @property
     def look(self) -> Look:
-        """The look of ``request``."""
+        """The look of ``request``. Only the row of a removed author may have none."""
         assert self.request.look
         return self.request.look
 
@@ -59,7 +62,7 @@ class Entrant:
 
     @property
     def tied_with_first(self) -> bool | None:
-        """True if a paired test cannot tell it from the first entry. None for that entry."""
+        """True if a paired test cannot tell it from the first entry. None for that entry, and where no test ran."""
         return ranking.cannot_tell_apart(self.uncertainty.against_first) if self.uncertainty else None
 
     @property
@@ -101,13 +104,22 @@ class Leaderboard:
         return presenter.metric_in_words(self.metric, by_readers=self.set.data.labelled_by != "truth")
 
     @property
+    def is_open(self) -> bool:
+        """True if a new entry would join it."""
+        return not (challenges.closing_of(self.set) or challenges.why_not_open(self.set, now()))
+
+    @property
     def state(self) -> str:
-        """A sentence on whether the set still takes entries."""
-        offer = self.set.open_offer
-        if offer is None:
-            closed = f"It was closed at {when(self.set.closings[-1].time)} UTC."
-            return f"{closed} Its entries are being scored." if self.set.under_embargo else closed
-        terms = offer.data.terms
+        """A sentence on whether it still takes entries."""
+        closing = challenges.closing_of(self.set)
+        if closing:
+            closed = f"It was closed at {when(closing.time)} UTC."
+            is_unfinished = any(row.remark == _EMBARGOED for row in self.rows)
+            return f"{closed} Its entries are being scored." if is_unfinished else closed
+        ended = challenges.why_not_open(self.set, now())
+        if ended:
+            return f"It takes no entries: {ended}."
+        terms = challenges.ranked_offer(self.set).terms
         state = f"It is open until {when(terms.closes)} UTC." if terms.closes else "It is open."
         if terms.embargo:
             state += " No entry is scored until it closes."
@@ -182,6 +194,7 @@ class Leaderboard:
             if not isinstance(interval, Undefined):
                 figures["low"], figures["high"] = map(float, interval)
         best, worst = row.ranks or (None, None)
+        look = row.request.look
         return {
             "rank": row.rank,
             "author": row.author,
@@ -192,9 +205,9 @@ class Leaderboard:
             "tied_with_first": row.tied_with_first,
             "tied_with_previous": row.tied_with_previous,
             "attempts": row.attempts,
-            "standing": standings.standing(self.study, row.look) if row.look.result else None,
+            "standing": standings.standing(self.study, look) if look and look.result else None,
             "remark": row.remark,
-            "look": row.look.id,
+            "look": look.id if look else None,
             "request": row.request.id,
             "receipt": row.receipt,
         }
@@ -253,8 +266,7 @@ def ranked_by(samples: SampleSet, name: str | None, figures: Sequence[str] = ())
 
 def ranking_of(samples: SampleSet, name: str | None = None) -> tuple[Metric, bool]:
     """Return the metric of a set's offer, or the one that is named, and whether its lowest value is the best."""
-    terms = samples.offer_terms
-    assert terms
+    terms = challenges.ranked_offer(samples).terms
     figures = terms.scorer.figures if terms.scorer else []
     metric = ranked_by(samples, name or (terms.ranking.metric if terms.ranking else None), figures)
     if terms.ranking and str(metric) == terms.ranking.metric:
@@ -266,20 +278,32 @@ def leaderboard_of(study: Study, samples: SampleSet, metric_name: str | None = N
     """Return the leaderboard of a set that has been offered, without the ``uncertainty`` of its rows."""
     metric, lowest_first = ranking_of(samples, metric_name)
     sign = 1 if lowest_first else -1
-    attempts = _attempts(samples)
-    current = {look: _against_todays_targets(look) for looks in attempts.values() for look in looks}
-    meaning = _shared_meaning(metric, list(current))
-    ranked = []
+    requests = _requests_by_author(study, samples)
+    attempts = {name: _entries_among(own) for name, own in requests.items()}
+    is_embargoed = any(look.status == "embargoed" for looks in attempts.values() for look in looks)
     others = []
-    for looks in attempts.values():
-        counted = looks[-1:] if looks[-1].under_embargo else looks
-        remarks = {look: _why_unranked(current[look], metric, meaning) for look in counted}
-        usable = [current[look] or look for look in counted if remarks[look] is None]
+    counted = {}
+    for name, looks in attempts.items():
+        latest = _request_of(looks[-1]) if looks else requests[name][-1]
+        if latest.author.removed:
+            others.append(Entrant(latest, len(looks), remark="removed by the organiser"))
+        elif looks and looks[-1].under_embargo and is_embargoed:
+            others.append(Entrant(latest, len(looks), remark=_EMBARGOED))
+        elif looks:
+            counted[name] = looks[-1:] if looks[-1].under_embargo else looks
+
+    results = {name: [each for look in looks for each in _standing_for(look)] for name, looks in counted.items()}
+    meaning = _shared_meaning(metric, challenges.ranked_offer(samples).terms, list(results.values()))
+    ranked = []
+    for name, looks in counted.items():
+        usable = [
+            each for each in results[name] if not _why_unusable(each, metric) and _meaning(each, metric) == meaning
+        ]
         if usable:
             best = min(usable, key=lambda look: sign * _value(look, metric))
-            ranked.append((sign * _value(best, metric), Entrant(_request_of(best), len(looks))))
+            ranked.append((sign * _value(best, metric), Entrant(_request_of(best), len(attempts[name]))))
         else:
-            others.append(Entrant(_request_of(looks[-1]), len(looks), remark=remarks[looks[-1]]))
+            others.append(Entrant(_request_of(looks[-1]), len(attempts[name]), remark=_why_unranked(looks[-1], metric)))
     ranked.sort(key=lambda pair: (pair[0], pair[1].author.casefold()))
     ranks: dict[Fraction, int] = {}
     rows = [replace(row, rank=ranks.setdefault(value, place)) for place, (value, row) in enumerate(ranked, 1)]
@@ -287,51 +311,78 @@ def leaderboard_of(study: Study, samples: SampleSet, metric_name: str | None = N
     return Leaderboard(study, samples, metric, lowest_first, [*rows, *others])
 
 
-def _attempts(samples: SampleSet) -> dict[str, list[Look]]:
-    """Each author's looks. An offer that was opened again after its entries were closed adds none."""
-    entered = [look for look in samples.looks if look.request and not look.rescores]
-    entered = [look for look in entered if look.first_result or look.status == "embargoed"]
-    closing = samples.closing_after(_request_of(entered[0]).seq) if entered else None
-    attempts = defaultdict(list)
-    for look in sorted(entered, key=lambda look: _request_of(look).seq):
-        if closing is None or _request_of(look).seq < closing.seq:
-            attempts[_request_of(look).author.name].append(look)
-    return attempts
+def _requests_by_author(study: Study, samples: SampleSet) -> dict[str, list[Request]]:
+    """Each author's requests until the leaderboard ended, in the order in which they signed them."""
+    closing = challenges.closing_of(samples)
+    requests = defaultdict(list)
+    for request in sorted(study.requests, key=lambda request: request.header.entry.seq):
+        if request.set is samples and (closing is None or request.seq < closing.seq):
+            requests[request.author.name].append(request)
+    return requests
 
 
-def _against_todays_targets(look: Look) -> Look | None:
-    """After a correction, only a rescoring under the look's own plan can stand for it."""
-    if look.set.under_embargo and look.under_embargo:
-        return look
-    for each in (look, *look.rescorings):
-        is_same_plan = each.lineup.plan.data.text == look.lineup.plan.data.text
-        if each.result and is_same_plan and each.corrections == len(look.set.corrections):
-            return each
-    return None
+def _entries_among(requests: Sequence[Request]) -> list[Look]:
+    return [each.look for each in requests if each.look and challenges.is_an_entry(each.look)]
 
 
-def _shared_meaning(metric: Metric, looks: Sequence[Look]) -> str | None:
-    """The terms that most looks were scored on. In a challenge, those of all are the same."""
-    counted = Counter(_meaning(look, metric) for look in looks)
-    return max(sorted(counted), key=counted.__getitem__, default=None)
+def _standing_for(look: Look) -> list[Look]:
+    """The results of an entry that are under its own plan, and against the set's targets as they now are."""
+    return [
+        each
+        for each in (look, *look.rescorings)
+        if each.result
+        and each.lineup.plan.data.text == look.lineup.plan.data.text
+        and each.corrections == len(look.set.corrections)
+    ]
+
+
+def meaning_of(look: Look, metric: Metric) -> Json:
+    """Return all that decides what ``metric`` means in a look: some keys of its plan, and the scorer that gave it."""
+    meaning = challenges.meaning_of(metric, look.set, look.terms)
+    if metric.spec.is_a_scorers:
+        meaning["scorer"] = _scorer_of(_request_of(look).offer.data.terms)
+    return meaning
+
+
+def _scorer_of(terms: OfferTerms) -> list[object] | None:
+    return [terms.scorer.scorer, terms.scorer.files] if terms.scorer else None
 
 
 def _meaning(look: Look, metric: Metric) -> str:
-    return json.dumps(challenges.meaning_of(metric, look.set, look.terms), sort_keys=True)
+    return json.dumps(meaning_of(look, metric), sort_keys=True)
 
 
-def _why_unranked(look: Look | None, metric: Metric, meaning: str | None) -> str | None:
-    if look is None:
-        return "not scored again since the set was corrected"
-    if look.set.under_embargo and look.under_embargo:
-        return "under embargo"
-    if _meaning(look, metric) != meaning:
-        return "scored on other terms"
-    if metric.spec.is_a_scorers and _request_of(look).data.own_scorer:
+def _shared_meaning(metric: Metric, terms: OfferTerms, results: Sequence[Sequence[Look]]) -> str | None:
+    """Of the meanings that an offer's ``terms`` allow, the one in which most authors have one of their ``results``.
+
+    So a mended scorer takes the place of the offer's only once it has scored more authors.
+    """
+    shared = terms.ranking.shared if terms.ranking else {}
+    authors: Counter[str] = Counter()
+    for own in results:
+        authors.update({_meaning(look, metric) for look in own if not _why_unusable(look, metric)})
+    meanings = {text: json.loads(text) for text in sorted(authors)}
+    allowed = [text for text, keys in meanings.items() if all(shared.get(key, keys[key]) == keys[key] for key in keys)]
+    return max(
+        allowed, key=lambda text: (authors[text], meanings[text].get("scorer") == _scorer_of(terms)), default=None
+    )
+
+
+def _why_unusable(result: Look, metric: Metric) -> str | None:
+    if metric.spec.is_a_scorers and _request_of(result).data.own_scorer:
         return "scored by its author's own scorer"
-    if isinstance(look.score.value(metric), Undefined):
+    if isinstance(result.score.value(metric), Undefined):
         return f"has no {metric}"
     return None
+
+
+def _why_unranked(look: Look, metric: Metric) -> str:
+    results = _standing_for(look)
+    if results:
+        return _why_unusable(results[0], metric) or "scored on other terms"
+    if look.result is None:
+        return "the scorer failed on it"
+    return "not scored again since the set was corrected"
 
 
 def _value(look: Look, metric: Metric) -> Fraction:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ledger import progress
 from ledger.execution import sandbox
+from ledger.execution.caps import TIMED_OUT
 from ledger.execution.environment import Environment
-from ledger.execution.scorer import ScorerError
+from ledger.execution.scorer import REASONS, ScorerError
 from ledger.keeper import _ledgers, _look, _manifests, _scoring
 from ledger.keeper._calls import calls_as_scored
 from ledger.keeper._home import Home, Workspace
@@ -23,8 +24,12 @@ from ledger.scoring.metrics import Metric
 from ledger.scoring.pairing import ModelEstimates
 
 
-def score_embargoed(home: Home, path: Path, entry: str, for_scorer: Environment | None) -> None:
-    """Score the look that began with ``entry``, once its offer is closed. A kill leaves it waiting, as it was."""
+def score_embargoed(home: Home, path: Path, entry: str, for_scorer: Environment | None, gives_up: bool) -> None:
+    """Score the look that began with ``entry``, once its offer is closed.
+
+    A kill leaves it waiting, as it was. So does a scorer that runs out of time, as on a busy machine, unless this
+    ``gives_up``.
+    """
     with ExitStack() as stack:
         with _ledgers.writing(home, path) as transaction:
             study = transaction.study
@@ -39,6 +44,8 @@ def score_embargoed(home: Home, path: Path, entry: str, for_scorer: Environment 
         try:
             scored = _scoring.score(vault, workspace.deposit, look, calls, scorer)
         except ScorerError as error:
+            if error.reason == REASONS[TIMED_OUT] and not gives_up:
+                return
             with _ledgers.writing(home, path) as transaction:
                 transaction.append(payloads.LookFailed(look.hash, error.reason))
             return

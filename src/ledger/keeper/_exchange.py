@@ -162,9 +162,9 @@ class Exchange:
         with locks.holding(folder):
             yield
 
-    def score_embargoed(self, look: Look, for_scorer: Environment | None) -> None:
+    def score_embargoed(self, look: Look, for_scorer: Environment | None, *, gives_up: bool) -> None:
         """Score a look whose offer has been closed, and append its result, or its scorer's failure."""
-        _challenges.score_embargoed(self._home, self._path, look.hash, for_scorer)
+        _challenges.score_embargoed(self._home, self._path, look.hash, for_scorer, gives_up)
 
     def compare_entries(
         self, looks: Sequence[Look], metric: Metric, lowest_first: bool, for_scorer: Environment | None

@@ -88,7 +88,7 @@ class _Offer(EntryKind[SetOffered]):
                 "this offer gives the wrong number of earlier looks at its set. Run the command again.",
                 code="offer-omits-a-look",
             )
-        challenges.may_offer(samples, data.terms)
+        challenges.may_offer(study, samples, data.terms)
 
     def apply(self, study: Study, entry: Entry, data: SetOffered) -> Record[SetOffered]:
         record = Record(entry, data)

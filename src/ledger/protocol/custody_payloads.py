@@ -77,6 +77,8 @@ class Ranking(Part, frozen=True):
     lowest_first: bool
     shared: Json
     """The keys of a plan that change what the metric means, with the values that every entry's plan must have."""
+    bands: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """The only limits by which an entry may divide each column of numbers into subgroups."""
 
 
 class OfferTerms(Part, frozen=True):

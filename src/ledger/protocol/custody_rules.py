@@ -212,8 +212,11 @@ def may_serve(
             code="author-rescorings-used",
         )
     samples = study.cited(SampleSet, offer.data.set)
+    latest = samples.offers[-1].data.terms
     at = samples if offer.data.terms.looks else None
-    allowed = offer.data.terms.looks or author.data.looks
+    allowed = author.data.looks
+    if offer.data.terms.looks:
+        allowed = latest.looks or offer.data.terms.looks
     needs_a_look = rescored is None or rescored.first_result is None
     if needs_a_look and looks_used(study, author, at) >= allowed:
         spent = f"the author {author.name!r} has spent their budget of {count(allowed, 'look')}"
@@ -237,7 +240,7 @@ def may_serve(
             f"the set {samples.name!r} has been released, so it is no longer offered.",
             code="offered-set-released",
         )
-    if samples.offer_terms != offer.data.terms:
+    if not challenges.ask_the_same(latest, offer.data.terms):
         raise RequestRefusedError(
             "offer",
             "the custodian has changed the terms. Get the new offer, run `ledger site add`, and submit again.",
@@ -334,6 +337,7 @@ def within_the_offer(
     plan: Plan,
     freezes: Iterable[payloads.ModelFrozen],
     classes: Iterable[str],
+    scorer: payloads.FrozenScorer | None = None,
 ) -> None:
     """Raise ``RequestRefusedError`` if a request asks more than an offer allows. The author asks this first too."""
     terms = offer.terms
@@ -348,6 +352,10 @@ def within_the_offer(
     incomparable = challenges.why_not_comparable(terms, samples, plan)
     if incomparable:
         raise RequestRefusedError("terms", incomparable, code="entry-not-comparable")
+    if terms.ranking and challenges.brings_own_scorer(terms, plan, scorer):
+        raise RequestRefusedError(
+            "terms", "a challenge runs no scorer but its own. Take yours out of the plan.", code="scorer-not-offered"
+        )
     unlisted = [name for name in plan.by if name not in terms.by]
     if unlisted:
         listed = f"only by {some(terms.by, 12)}" if terms.by else "by no column"
@@ -506,7 +514,7 @@ def may_submit(
             counted = f" A request with no receipt counts as a look: {some(awaited)}." if awaited else ""
             raise RefusedError(error.rule, error.message + counted, code=error.code) from None
     freezes = [freeze.data for freeze in lineup.freezes]
-    within_the_offer(site.offer.data, site.set, lineup.plan.terms, freezes, classes)
+    within_the_offer(site.offer.data, site.set, lineup.plan.terms, freezes, classes, lineup.plan.data.scorer)
 
 
 def may_receive(study: Study, submission: Submission, receipt: Receipt) -> None:

@@ -13,7 +13,7 @@ from ledger.findings.leaderboards import Leaderboard, leaderboard_of
 from ledger.findings.results import AnalysisResult, LookResult, measure_of, reused_calls
 from ledger.findings.summaries import Timestamp, freeze_summary, plan_summary, set_summary
 from ledger.log.checkpoints import verifier_of
-from ledger.protocol import payloads, rescoring, standings
+from ledger.protocol import challenges, payloads, rescoring, standings
 from ledger.protocol.records import Event, Freeze, Look, PlanVersion, Record, SampleSet, Submission
 from ledger.protocol.study import Study
 from ledger.scoring.metrics import Undefined
@@ -46,8 +46,7 @@ class SetHistory:
     @cached_property
     def leaderboard(self) -> Leaderboard | None:
         """The order of the authors in a challenge, once two of them are ranked."""
-        terms = self.samples.offer_terms
-        if not (self.samples.offers and terms and terms.ranking):
+        if not (self.samples.offers and challenges.ranked_offer(self.samples).terms.ranking):
             return None
         board = leaderboard_of(self.study, self.samples)
         return board if len(board.ranked) > 1 else None

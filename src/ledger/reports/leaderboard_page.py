@@ -51,7 +51,7 @@ def _section(board: Leaderboard) -> Iterator[Block]:
 
 def _task(board: Leaderboard) -> Iterator[tuple[str, Line]]:
     data = board.set.data
-    offer = board.set.offers[-1].data
+    offer = challenges.ranked_offer(board.set)
     yield "Task", f"{data.task}, of {some(data.target)}" if data.target else data.task
     if data.classes:
         yield "Classes", some(data.classes, 20)
@@ -65,7 +65,7 @@ def _task(board: Leaderboard) -> Iterator[tuple[str, Line]]:
 
 
 def _taking_part(boards: Sequence[Leaderboard], is_served: bool) -> Iterator[Block]:
-    still_open = [board.set.name for board in boards if board.set.open_offer]
+    still_open = [board.set for board in boards if board.is_open]
     if not still_open:
         return
     yield Heading(2, "How to take part")
@@ -79,7 +79,8 @@ def _taking_part(boards: Sequence[Leaderboard], is_served: bool) -> Iterator[Blo
         ]
     )
     source = "ADDRESS    # of this page" if is_served else "OFFER    # the file that the organiser sends you"
-    submit = f"ledger submit challenge/{still_open[0]}"
+    samples = still_open[0]
+    submit = f"ledger submit challenge/{samples.name}"
     if not is_served:
         submit += " -o request.zip    # send it, and give the receipt to `ledger receive`"
     commands = [
@@ -90,7 +91,6 @@ def _taking_part(boards: Sequence[Leaderboard], is_served: bool) -> Iterator[Blo
         submit,
     ]
     yield Verbatim("\n".join(commands))
-    samples = next(board.set for board in boards if board.set.open_offer)
     if samples.offer_terms and samples.offer_terms.with_inputs:
         inputs = "inputs.csv" if samples.data.layout == "rows" else "inputs"
         calls = "masks" if samples.data.task == "segmentation" else "calls.csv"

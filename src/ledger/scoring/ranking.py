@@ -6,6 +6,7 @@ ranks comes from ranking all entries again in each of the same resamplings of th
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
+from fractions import Fraction
 from typing import NamedTuple
 
 from ledger._util.types import Array, np
@@ -36,10 +37,12 @@ def is_an_error(metric: Metric) -> bool:
 
 
 def cannot_tell_apart(difference: StoredFigure | None) -> bool | None:
-    """Return True unless a paired test shows a ``difference`` at the 5% level. None if there is none to test."""
+    """Return True unless a paired test shows a ``difference`` at the 5% level. None if unequal figures had no test."""
     if difference is None:
         return None
-    return difference.p is None or float(difference.p) >= _LEVEL
+    if difference.p is None:
+        return True if difference.value and Fraction(difference.value) == 0 else None
+    return float(difference.p) >= _LEVEL
 
 
 def uncertainties(
@@ -47,6 +50,7 @@ def uncertainties(
 ) -> list[Uncertainty]:
     """Compare some ``entries``, which are given best first. At most three are open at once."""
     draws = []
+    values = []
     differences: list[tuple[StoredFigure | None, StoredFigure | None]] = []
     with ExitStack() as holding_first, ExitStack() as holding_previous:
         first = previous = None
@@ -54,6 +58,7 @@ def uncertainties(
             with ExitStack() as holding:
                 estimates = (holding if first else holding_first).enter_context(entry)
                 draws.append(estimates.drawn(metric, _DRAWS))
+                values.append(float(Fraction(estimates.figures[str(metric)].value or 0)))
                 if first and previous:
                     differences.append((estimates.minus(first)[str(metric)], estimates.minus(previous)[str(metric)]))
                 else:
@@ -62,13 +67,19 @@ def uncertainties(
                 previous = estimates
                 holding_previous.close()
                 holding_previous.push(holding.pop_all())
-    ranges = _ranges_of_ranks(draws, lowest_first)
+    ranges = _ranges_of_ranks(draws, values, lowest_first)
     return [Uncertainty(ranks, *pair) for ranks, pair in zip(ranges, differences, strict=True)]
 
 
-def _ranges_of_ranks(draws: list[Array], lowest_first: bool) -> list[tuple[int, int] | None]:
-    """Entries that are equal in a resampling share the better rank, as they do on the leaderboard."""
-    figures = np.array([each[: min(map(len, draws))] for each in draws])
+def _ranges_of_ranks(draws: list[Array], values: list[float], lowest_first: bool) -> list[tuple[int, int] | None]:
+    """Entries that are equal in a resampling share the better rank, as they do on the leaderboard.
+
+    One that has no interval has no draws, and gets no range. The others are ranked around its own value.
+    """
+    size = min(filter(None, map(len, draws)), default=0)
+    figures = np.array(
+        [each[:size] if len(each) else np.full(size, value) for each, value in zip(draws, values, strict=True)]
+    )
     figures = figures[:, np.isfinite(figures).all(axis=0)]
     if not figures.size:
         return [None] * len(draws)
@@ -77,4 +88,4 @@ def _ranges_of_ranks(draws: list[Array], lowest_first: bool) -> list[tuple[int, 
     ranks = np.array([np.searchsorted(np.sort(drawn), drawn) + 1 for drawn in figures.T])
     best = np.quantile(ranks, _LEVEL / 2, axis=0, method="lower")
     worst = np.quantile(ranks, 1 - _LEVEL / 2, axis=0, method="higher")
-    return [(int(low), int(high)) for low, high in zip(best, worst, strict=True)]
+    return [(int(low), int(high)) if len(each) else None for each, low, high in zip(draws, best, worst, strict=True)]

@@ -365,6 +365,12 @@ def _remarks(project: Project, study: Study, samples: SampleSet) -> Iterator[str
             "could work out their outcomes, so do not say who. Subgroups and curves that were given before will be "
             "withheld."
         )
-    if any(offer.data.set == samples.hash for offer in study.offers):
-        yield f"Authors need a new offer. Run `ledger offer {samples.name} -o OFFER`, with the last one's options."
+    if samples.offer_terms:
+        terms = samples.offer_terms
+        options = "the last one's options"
+        if terms.embargo:  # under which nothing could be scored again
+            options += f", but with --looks {terms.looks} in place of --embargo and any --closes"
+        elif terms.closes and not samples.open_offer:
+            options += " apart from --closes"
+        yield f"Authors need a new offer. Run `ledger offer {samples.name} -o OFFER`, with {options}."
     yield from project.keeper.holdings(study).without_backup(project.folder, samples)

@@ -10,7 +10,6 @@ from ledger.errors import InputError, UsageError
 from ledger.execution.environment import Environment
 from ledger.findings import leaderboards
 from ledger.findings.leaderboards import EntryComparison, Leaderboard
-from ledger.protocol import challenges
 from ledger.protocol.records import Look, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.reports import leaderboard_page
@@ -70,7 +69,7 @@ def compare_entries(project: Project, study: Study, first: Look, second: Look) -
             raise InputError(f"the set has been corrected since look {look.id}. Its author can ask for a rescoring.")
         if metric.spec.is_a_scorers and (look.request is None or look.request.data.own_scorer):
             raise InputError(f"look {look.id} was not scored by the offer's scorer, so it cannot be compared.")
-    meanings = [challenges.meaning_of(metric, look.set, look.terms) for look in (first, second)]
+    meanings = [leaderboards.meaning_of(look, metric) for look in (first, second)]
     differing = [f"`{key}`" for key in meanings[0] if meanings[0][key] != meanings[1][key]]
     if differing:
         raise InputError(f"their plans differ in {some(differing)}, so their figures do not mean the same.")
@@ -90,9 +89,9 @@ def offered_set(study: Study, name: str | None) -> SampleSet:
     return samples
 
 
-def offered_scorer(project: Project, study: Study, samples: SampleSet) -> Environment | None:
-    """Return what the scorer of a set's offer would run in, if it has one."""
-    scorer = samples.offer_terms.scorer if samples.offer_terms else None
+def offered_scorer(project: Project, study: Study, look: Look) -> Environment | None:
+    """Return what the scorer of the offer under which an author had a ``look`` would run in, if it has one."""
+    scorer = look.request.offer.data.terms.scorer if look.request else None
     if scorer is None:
         return None
     return scorer_environment_now(project, study.cited(PlanVersion, scorer.plan))[0]
@@ -101,5 +100,5 @@ def offered_scorer(project: Project, study: Study, samples: SampleSet) -> Enviro
 def _compared(
     project: Project, study: Study, looks: Sequence[Look], metric: Metric, lowest_first: bool
 ) -> list[Uncertainty]:
-    for_scorer = offered_scorer(project, study, looks[0].set) if metric.spec.is_a_scorers else None
+    for_scorer = offered_scorer(project, study, looks[0]) if metric.spec.is_a_scorers else None
     return project.keeper.exchange(project.path, study).compare_entries(looks, metric, lowest_first, for_scorer)

@@ -6,22 +6,32 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ledger._util.blocks import Table, Text, as_html
-from ledger._util.text import count, some
+from ledger._util.text import count, some, when
 from ledger._util.types import Json
+from ledger.errors import InputError, RefusedError
 from ledger.findings import summaries
 from ledger.findings.results import LookResult
 from ledger.log import entries
 from ledger.log.entries import now
-from ledger.protocol import rescoring, rules
+from ledger.protocol import custody_rules, rescoring, rules
 from ledger.protocol.custody_payloads import answer_in_words
 from ledger.protocol.records import Lineup, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring import presenter
+from ledger.workflow.plans import check_testable
 from ledger.workflow.project import Project
 
 _FREEZE = "ledger freeze MODEL"
 _REPORT = "ledger report -o CLAIMS.md"
 _FINAL_REFUSALS = ("closed", "budget", "failures", "author")
+_FAULTS_OF_A_FREEZE = (
+    "freeze-needs-network",
+    "freeze-too-large",
+    "calls-column-not-offered",
+    "too-many-files",
+    "too-many-classes",
+    "command-invalid",
+)
 
 _Step = tuple[str, str]
 """A command, and why it is next."""
@@ -165,17 +175,36 @@ def _for_an_author(study: Study) -> _Step | None:
     step = _to_plan_or_freeze(study, study.held_sets, study.current_plans(), "external")
     if step:
         return step
-    for samples in sorted(study.held_sets, key=_is_embargoed):
+    ended = {samples: _why_ended(study, samples) for samples in study.held_sets}
+    still_open = [samples for samples in study.held_sets if not (ended[samples] or samples.awaited)]
+    to_receive = _to_receive(study)
+    to_mend = None
+    for samples in sorted(still_open, key=_is_embargoed):
         step = _to_submit(study, samples)
         if step:
             return step
+        refused = next(rules.candidates(study, samples), None)
         left = (rules.offered_looks(samples) or 0) - len(rules.scored_looks(study.history(samples)))
-        if left > 0 and not (samples.awaited or _has_closed(samples)):
+        if refused:
+            to_mend = to_mend or _to_mend(study, samples, refused)
+        elif left > 0 and not (to_receive or to_mend):
             why = f"The offer of {samples.name} leaves you {count(left, 'look')}, each for another model."
-            for final in study.held_sets:
-                if _is_embargoed(final) and not (final.awaited or final.looks):
+            for final in still_open:
+                if _is_embargoed(final) and not final.looks:
                     why += f" When you have chosen one, enter it with `ledger submit {final.name} --freeze NAME`."
             return _FREEZE, why
+    if to_receive or to_mend:
+        return to_receive or to_mend
+    if any(samples.was_sealed for samples in study.sets):
+        return None
+    if all(ended.values()):
+        return _REPORT, " ".join(filter(None, ended.values()))
+    if not any(look.result for samples in study.held_sets for look in samples.looks):
+        return _FREEZE, "No freeze is bound to the latest text of a plan that covers a site's set."
+    return _REPORT, "Every request has its receipt."
+
+
+def _to_receive(study: Study) -> _Step | None:
     for submission in study.submissions:
         if submission.rescores and not submission.receipt:
             return (
@@ -196,11 +225,7 @@ def _for_an_author(study: Study) -> _Step | None:
                 f"Send the request {submission.id} to {submission.site.name}, and wait for its receipt. "
                 "`ledger submit` writes the same request again.",
             )
-    if any(samples.was_sealed for samples in study.sets):
-        return None
-    if not any(look.result for samples in study.held_sets for look in samples.looks):
-        return _FREEZE, "No freeze is bound to the latest text of a plan that covers a site's set."
-    return _REPORT, "Every request has its receipt."
+    return None
 
 
 def _for_a_custodian(study: Study) -> _Step | None:
@@ -295,15 +320,35 @@ def _is_embargoed(samples: SampleSet) -> bool:
     return samples.offer_terms is not None and samples.offer_terms.embargo
 
 
-def _has_closed(samples: SampleSet) -> bool:
+def _why_ended(study: Study, samples: SampleSet) -> str | None:
+    """Why a site's set takes no more requests, as far as its offer and its receipts tell."""
     closes = samples.offer_terms.closes if samples.offer_terms else None
-    return closes is not None and now() > closes
+    if closes and now() > closes:
+        return f"The offer of {samples.name} closed at {when(closes)} UTC."
+    site = study.site(samples.name)
+    last = next((each for each in reversed(study.submissions) if each.site is site and not each.rescores), None)
+    if last and last.receipt and last.receipt.answer.refusal and last.receipt.answer.refusal.code in _FINAL_REFUSALS:
+        return f"Only the custodian can allow another request. {last.id}: {answer_in_words(last.receipt.answer)}."
+    return None
+
+
+def _to_mend(study: Study, samples: SampleSet, lineup: Lineup) -> _Step | None:
+    """What must be done first, if ``ledger submit`` would refuse these models."""
+    try:
+        classes = custody_rules.classes_to_name(study, samples, lineup)
+        custody_rules.may_submit(study, study.site(samples.name), lineup, classes)
+        check_testable(study, lineup.plan.terms, [samples])
+    except (RefusedError, InputError) as error:
+        cause = error.message if isinstance(error, RefusedError) else str(error)
+        why = f"{lineup.name} cannot be submitted to {samples.name}: {cause}"
+        if error.code in _FAULTS_OF_A_FREEZE:
+            return _FREEZE, why
+        return shlex.join(["ledger", "plan", "add", lineup.plan.data.path or "PLAN", "--amend", "REASON"]), why
+    return None
 
 
 def _to_submit(study: Study, samples: SampleSet) -> _Step | None:
-    if samples.awaited or _has_closed(samples):
-        return None
-    able = _able_to_look(study, samples)
+    able = list(islice((each for each in rules.candidates(study, samples) if not _to_mend(study, samples, each)), 2))
     if not able:
         return None
     lineup = able[0]
@@ -314,8 +359,5 @@ def _to_submit(study: Study, samples: SampleSet) -> _Step | None:
     tried = [earlier for earlier in study.submissions if earlier.site.set is samples and earlier.lineup == lineup]
     if tried and tried[-1].receipt:
         answer = answer_in_words(tried[-1].receipt.answer)
-        refusal = tried[-1].receipt.answer.refusal
-        if refusal and refusal.code in _FINAL_REFUSALS and tried[-1].site is study.site(samples.name):
-            return _REPORT, f"Only the custodian can allow another request. {tried[-1].id}: {answer}."
         return command, f"Mend the cause before you submit again. {tried[-1].id}: {answer}."
     return command, "Its models can be sent for their look."

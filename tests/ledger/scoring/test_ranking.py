@@ -56,9 +56,9 @@ def test_equal_entries_share_their_ranks_and_cannot_be_told_apart():
     assert first.ranks == second.ranks == (1, 1) and ranking.cannot_tell_apart(second.against_first)
 
 
-def test_three_groups_give_no_range_and_tell_no_entries_apart():
+def test_three_groups_give_no_range_and_no_test():
     found = compared(entries([1, 9]), groups=list("abc") * 100)
-    assert [each.ranks for each in found] == [None, None] and ranking.cannot_tell_apart(found[1].against_first)
+    assert [each.ranks for each in found] == [None, None] and ranking.cannot_tell_apart(found[1].against_first) is None
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)

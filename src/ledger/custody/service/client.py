@@ -187,6 +187,11 @@ class _RemoteService:
                 f"the proxy in front of the service at {self._host} does not pass an upload of this size. Ask the "
                 "custodian to raise its limit, which in nginx is client_max_body_size."
             )
+        if error.status == 404 and error.explanation == "Not Found":  # as an earlier version's service answers
+            raise InputError(
+                f"the service at {self._host} lacks a path that this version uses. Check the address, or ask the "
+                "custodian to upgrade look-ledger."
+            )
         if not network.wait_to_retry(error, failures):
             advice = error.explanation or "Check the address, and that the custodian's `ledger serve` is running."
             raise InputError(f"the service at {self._host} cannot be used: {error}. {advice}")

@@ -89,7 +89,7 @@ class RequestQueue:
         with self._ranking:
             for samples in sets:
                 board = leaderboard_of(study, samples)
-                entries = [str(board.metric), *(f"{row.rank} {row.look.hash}" for row in board.rows)]
+                entries = [str(board.metric), *(f"{row.rank} {row.request.hash}" for row in board.rows)]
                 if self._ranked.get(samples.hash, ([], []))[0] != entries:
                     rows = with_uncertainty(self.project(), board).rows
                     self._ranked[samples.hash] = (entries, [row.uncertainty for row in rows])

@@ -139,6 +139,12 @@ class _Authenticator:
         return f"{made}.{hmac.digest(self._secret, made.encode(), 'sha256').hex()}"
 
 
+async def _unknown_path(call: HttpRequest, error: Exception) -> Response:
+    """A client of another version shows its user this text."""
+    message = "This service has no such path. Check the address, and upgrade look-ledger to the custodian's version."
+    return PlainTextResponse(message, 404, _HEADERS)
+
+
 class Routes:
     """Answers HTTP for one custodian.
 
@@ -175,7 +181,8 @@ class Routes:
         }
         routes = [Route(path, self._explaining(handler), methods=["POST"]) for path, handler in handlers.items()]
         pages = {"/": self._leaderboards, "/report": self._report} if publish else {"/": self._welcome}
-        return Starlette(routes=[*routes, *(Route(path, self._explaining(page)) for path, page in pages.items())])
+        routes += [Route(path, self._explaining(page)) for path, page in pages.items()]
+        return Starlette(routes=routes, exception_handlers={404: _unknown_path})
 
     def _explaining(self, handler: Handler) -> Handler:
         """Turn a handler's errors into answers. Only the text of a refusal is shown to the caller."""
