@@ -49,14 +49,11 @@ REFUSALS = {
     "offer-ends-an-embargo": "nothing_is_disclosed_or_changed_under_an_embargo",
     "embargo-broken": "a_ledger_that_broke_an_embargo_does_not_verify",
     "embargo-not-offered": "a_ledger_that_broke_an_embargo_does_not_verify",
-    "no-open-offer": "a_ledger_that_broke_an_embargo_does_not_verify",
     "receipt-drops-an-entry": "a_custodian_cannot_drop_an_entry_that_it_acknowledged",
     "offered-looks-used": "each_set_has_its_own_budget_and_a_look_is_of_one_model",
     "entry-not-comparable": "entries_are_scored_alike",
     "scorer-not-offered": "the_custodian_runs_no_scorer_of_an_entrants",
-    "author_requests.py: offer-closed": "an_offer_closes_at_its_time",
-    "custody_rules.py: offer-closed": "a_request_after_the_closing_is_refused",
-    "cannot-hide": "a_sandbox_that_shows_the_keeper_is_refused",
+    "offer-closed": "a_request_after_the_closing_is_refused",
     "cannot-confine": "without_bubblewrap_nothing_is_confined",
     "scorer-needs-network": "a_custodian_neither_offers_nor_runs_a_scorer_with_the_network",
     "impossible-result": "numbers_and_terms_that_cannot_be_true_do_not_verify",
@@ -214,6 +211,27 @@ REFUSALS = {
 
 # A name: (text that occurs once in the package, what takes its place, the test that notices).
 BREAKS = {
+    "rule 16, closing twice": (
+        "challenges.may_close(study.cited(SampleSet, data.set))",
+        "pass",
+        "a_ledger_that_broke_an_embargo_does_not_verify",
+    ),
+    "rule 16, a late request at home": ("_check_the_time(offered)", "pass", "an_offer_closes_at_its_time"),
+    "rule 7, a sandbox that shows the keeper": (
+        'raise _cannot_hide(f"a trial inside the sandbox could read {some(readable)}")',
+        "pass",
+        "a_sandbox_that_shows_the_keeper_is_refused",
+    ),
+    "rule 7, a confined command's link": (
+        "_check_links(named, writable)",
+        "pass",
+        "no_link_that_it_could_have_made_is_followed",
+    ),
+    "rule 7, a confined command's program": (
+        'os.environ["PATH"] = os.pathsep.join(kept) or os.defpath',
+        "pass",
+        "no_program_that_it_wrote_on_the_path_runs_outside",
+    ),
     "rule 16, a rescoring under an embargo": (
         'rules.no_embargo(samples, "no calls are scored again")',
         "pass",
