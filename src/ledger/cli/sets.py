@@ -150,6 +150,9 @@ Folder = Annotated[
     Path, Argument(metavar="DATA", help="A table, or a folder with a subfolder for each class or with --labels.")
 ]
 SealedName = Annotated[str, Option(help="The sealed set's name.")]
+Reserve = Annotated[
+    str | None, Option(metavar="SHARE", help="Keep a share such as 0.5 for one last look, after any number of rounds.")
+]
 
 
 @data_app.command("add", cls=SectionedCommand)
@@ -178,10 +181,7 @@ def add_data(
 def seal(
     folder: Folder,
     name: SealedName = "sealed",
-    reserve: Annotated[
-        str | None,
-        Option(metavar="SHARE", help="Keep a share such as 0.5 for one last look, after any number of rounds."),
-    ] = None,
+    reserve: Reserve = None,
     *,
     flags: SealFlags,
     as_json: AsJson = False,
@@ -198,13 +198,8 @@ def seal(
     sealed = ledger.seal(project, folder, name, reserve=reserve, **flags.keywords())
     samples = sealed.record
     remark(*sealed.notes, *_made_public(project, samples))
-    lines = [_sealed(samples)]
-    if samples.reserve:
-        lines += [
-            f"Kept back the set {_size(samples.reserve)}.",
-            f"Any number of models can look at {samples.name}. `ledger look {samples.reserve.name}` then tests one.",
-        ]
-    elif sealed.understood and samples.earlier_use != "used":
+    lines = [_sealed(samples), *_kept_back(samples)]
+    if not samples.reserve and sealed.understood and samples.earlier_use != "used":
         remark(
             "Only the first result will be an independent test. For rounds, seal with --reserve 0.5 before any look."
         )
@@ -222,6 +217,7 @@ def split(
     seed: Annotated[int, Option(help="Decides which. It is recorded.")] = 0,
     open_name: Annotated[str, Option(help="The open set's name.")] = "development",
     name: SealedName = "sealed",
+    reserve: Reserve = None,
     *,
     flags: SealFlags,
     as_json: AsJson = False,
@@ -243,6 +239,7 @@ def split(
         seed=seed,
         open_name=open_name,
         name=name,
+        reserve=reserve,
         **flags.keywords(),
     )
     remark(*parts.notes, *_made_public(project, parts.open, parts.sealed))
@@ -252,6 +249,7 @@ def split(
         result,
         f"Added the open set {_size(parts.open)}, copied to {open_to}.",
         _sealed(parts.sealed),
+        *_kept_back(parts.sealed),
         *parts.understood,
     )
 
@@ -402,6 +400,15 @@ def _made_public(project: "ledger.Project", *sets: "ledger.SampleSet") -> list[s
     public = {"class": sorted(classes), "column": columns}
     return [
         f"These {kind} names are now public in the ledger: {some(each, 100)}." for kind, each in public.items() if each
+    ]
+
+
+def _kept_back(samples: "ledger.SampleSet") -> list[str]:
+    if not samples.reserve:
+        return []
+    return [
+        f"Kept back the set {_size(samples.reserve)}.",
+        f"Any number of models can look at {samples.name}. `ledger look {samples.reserve.name}` then tests one.",
     ]
 
 

@@ -90,6 +90,8 @@ class Overstatement:
         said = f"{which} ({self.best.lineup.primary}) had {name} {self._beside_the_reserve(self.best)}."
         if self.own and self.own is not self.best:
             said += f" The chosen model's own round had {self._beside_the_reserve(self.own)}."
+        if not self.own:
+            said += f" The reserve tested another model ({self.final.lineup.primary})."
         return said
 
     def caution(self) -> str:

@@ -267,7 +267,7 @@ def chosen_rows(table: Table, conditions: Sequence[Condition], missing: Collecti
     left_out = len(table) - int(is_chosen.sum())
     notes = []
     if left_out:
-        notes.append(f"--where left out {count(left_out, 'row')} of {table.source}, which lack {told}.")
+        notes.append(f"--where left out {count(left_out, 'row')} of {table.source}, which do not meet {told}.")
     return np.flatnonzero(is_chosen), notes
 
 

@@ -358,6 +358,7 @@ def split(
     seed: int = 0,
     open_name: str = "development",
     name: str = "sealed",
+    reserve: float | str | None = None,
     **options: Unpack[SealOptions],
 ) -> Split:
     """Divide one folder or table of samples into an open set and a sealed one.
@@ -372,6 +373,7 @@ def split(
         seed: Decides which. It is recorded.
         open_name: The open set's name.
         name: The sealed set's name.
+        reserve: A share of the sealed samples to keep back for one last look, as for ``seal``.
         **options: See ``SealOptions`` and ``SetOptions``.
 
     Raises:
@@ -389,14 +391,20 @@ def split(
     suffix = reading.written_suffix(Path(folder)).lower()
     if is_table(Path(folder)) and target.suffix.lower() in set(reading.SUFFIXES) - {suffix}:
         raise UsageError(f"the open part of {folder} is written as a {suffix} file, so --open-to must end in that.")
-    if open_name.casefold() == name.casefold():
+    share = None if reserve is None else reserves.share_of(reserve)
+    sealed_names = [name, reserves.name_of_reserve(name)] if share else [name]
+    if open_name.casefold() in map(str.casefold, sealed_names):
         raise UsageError("the open and the sealed set need different names.")
     if target.exists() or target.resolve().is_relative_to(Path(folder).resolve()):
         raise InputError(f"--open-to must name a new folder outside {folder}, and {target} is not one.")
     check_options(options)
     with project.writing() as transaction:
-        for new_name in (open_name, name):
-            rules.name_is_free(transaction.study, SampleSet, valid_name(new_name, "set"))
+        study = transaction.study
+    begun = study.named(SampleSet, valid_name(name, "set"))  # by this command, if it was cut off before the reserve
+    if not (share and begun and begun.awaits_its_reserve):
+        begun = None
+        rules.name_is_free(study, SampleSet, name)
+    rules.name_is_free(study, SampleSet, valid_name(open_name, "set"))
     collection = set_drafts.collected(project, folder, options, "sealed")
     check_originals(project, collection, options)
 
@@ -418,16 +426,24 @@ def split(
     while sealed.drop_overlap(between):
         between = Overlap.of_split(sealed.batch, opened.batch)
     sealed.accepted(between)
-    for draft in (opened, sealed):
+    if share:
+        sealed.request = (_options_digest({**options, **sealed.split, "reserve": share}, True), sealed.content)
+    if begun and project.keeper.holdings(study).origin(begun).request != sealed.request:
+        rules.name_is_free(study, SampleSet, name)
+    for draft in [opened] if share else [opened, sealed]:  # `seal_both` checks its own
         set_drafts.check_overlap(project, project.bring_up_to_date(), draft)
     try:
         if isinstance(opened.samples, Rows):
             opened = _copy_rows(opened, opened.samples, target)
         else:
             _copy(opened, target)
-        first = set_drafts.register(project, sealed)
+        if share:
+            first = reserves.seal_both(project, sealed, share, begun)
+        else:
+            first = set_drafts.register(project, sealed)
     except BaseException:
-        if not any(samples.name == name for samples in project.bring_up_to_date().sets):
+        recorded = project.bring_up_to_date().named(SampleSet, name)
+        if recorded is None or recorded.awaits_its_reserve:
             shutil.rmtree(target, ignore_errors=True)
             target.unlink(missing_ok=True)
         raise

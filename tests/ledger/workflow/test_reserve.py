@@ -333,3 +333,49 @@ def test_freezing_again_keeps_the_command_and_the_options(study, monkeypatch):
         assert getattr(second.data, field) == getattr(first.data, field)
     assert list(second.data.snapshot.files) == list(first.data.snapshot.files)
     assert not ledger.freeze_again(study.project, network=False).record.data.network
+
+
+def test_split_keeps_a_reserve_and_removes_the_originals_last(study, cli):
+    table = study.table("all.csv", people(200))
+    roles = ("--id", "id", "--target", "ill", "--open-samples", 80, "--open-to", study.root / "train.csv")
+    assert "one of the two sets empty" in cli("ledger", "split", table, *roles, "--reserve", 0.001, code=1).stderr
+    assert study.kinds() == ["init"]
+    told = cli("ledger", "split", table, *roles, "--reserve", "50%", "--remove-originals").stdout
+    assert "Kept back the set reserve" in told and not table.exists()
+    rounds, reserve = (read(released(study, name) / "all.csv") for name in ("sealed", "reserve"))
+    assert abs(len(reserve) - 60) <= 1
+    every = read(study.root / "train.csv") + rounds + reserve
+    assert sorted(row["id"] for row in every) == [row["id"] for row in people(200)]
+    cli("ledger", "verify")
+
+
+def test_a_split_that_is_cut_off_before_its_reserve_is_finished_only_by_the_same_command(study, monkeypatch):
+    table = study.table("all.csv", people(200))
+    register = set_drafts.register
+
+    def killed(project, draft):
+        if draft.reserve_of:
+            raise KeyboardInterrupt
+        return register(project, draft)
+
+    def split(seed=0):
+        train = study.root / "train.csv"
+        return ledger.split(study.project, table, train, open_samples=80, seed=seed, reserve=0.5, **ROLES)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(set_drafts, "register", killed)
+        split()
+    with pytest.raises(ledger.LedgerError, match="'sealed'"):
+        split(seed=1)
+    assert split().sealed.reserve.name == "reserve"
+    assert [samples.name for samples in study.project.study().sets] == ["sealed", "reserve", "development"]
+
+
+def test_a_model_that_had_no_round_is_not_taken_for_the_best_one(study):
+    study.seal(people(), reserve=0.5)
+    study.plan()
+    ledger.freeze_columns(study.project, "score=x", name="tried")
+    ledger.look(study.project)
+    ledger.freeze_columns(study.project, "score=age", name="untried")
+    final = ledger.look(study.project, "reserve", freeze="untried")
+    assert final.overstatement.in_words().endswith("The reserve tested another model (untried).")
