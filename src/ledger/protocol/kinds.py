@@ -248,10 +248,11 @@ class _Look(EntryKind[payloads.LookBegun]):
             models = f"models {look.lineup.name}"
         else:
             models = f"model “{look.lineup.name}”"
+        calls = f"calls of the {models}"
+        if not any(freeze.data.runs for freeze in look.lineup.freezes):
+            calls = models = f"calls “{look.lineup.name}”"
         if look.rescores:
-            return Description(
-                f"Look {look.id}", f"begun, to score the calls of the {models} again", detail=look.data.reason
-            )
+            return Description(f"Look {look.id}", f"begun, to score the {calls} again", detail=look.data.reason)
         return Description(f"Look {look.id}", f"begun, with the {models}")
 
 

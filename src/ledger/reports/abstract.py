@@ -74,7 +74,7 @@ def _in_brief(content: Content) -> Iterator[str]:
         yield from earned
     else:
         yield "Plan and model did not come first for every test set."
-    if ran_nothing:
+    if main and not any(result.ran_a_model for history in sets for result in history.scored):
         yield "No model was run."
     custodians = len({history.samples.custodian.key for history in sets if history.samples.custodian})
     holders = [f"the {history.holder}" for history in sets if not history.samples.custodian]
@@ -334,7 +334,7 @@ def _figures(result: LookResult) -> Iterator[Block]:
     standing = wording.standing_tag(result)
     value = Span(presenter.printed(score, score.headline, score.figure), "large")
     yield Text([value, f" {presenter.name_of(score)} ({presenter.headline_interval(score)}) ", standing])
-    remarks = [f"Model {_model_of(result)}"]
+    remarks = [f"{capitalised(wording.kind(look, look.lineup.primary))} {_model_of(result)}"]
     if "events_by_horizon" in score.data.counts:
         remarks.append(f"{count(score.data.counts['events_by_horizon'], 'event')} by {score.scoring.horizon_in_words}")
     if score.scoring.unit == "group":
@@ -344,7 +344,7 @@ def _figures(result: LookResult) -> Iterator[Block]:
     baseline = presenter.baseline_of(score)
     if baseline:
         remarks.append(f"always guessing the largest class gives {baseline}")
-    lines = ["; ".join(remarks), *(f"Model {each}" for each in wording.other_figures(result))]
+    lines = ["; ".join(remarks), *wording.other_figures(result)]
     yield Text(quiet("\n".join(lines)))
 
 
@@ -361,7 +361,7 @@ def _later_results(content: Content, history: SetHistory) -> Iterator[Block]:
         which = "Scored again" if look.rescores else "Latest result"
         figure = f"{presenter.with_name(look.score)} for {_model_of(result)}"
         lines: list[_Pieces] = [[Span(which, "strong"), " ", wording.standing_tag(result), f" {capitalised(figure)}"]]
-        lines += [[quiet(f"Model {each}")] for each in wording.other_figures(result)]
+        lines += [[quiet(each)] for each in wording.other_figures(result)]
         lines.append([quiet(wording.order(result))])
         if result.ignores_earlier_looks:
             lines[-1].append(quiet(" The interval does not allow for the earlier uses."))

@@ -146,7 +146,7 @@ def records_section(content: Content) -> Iterator[Block]:
     of_rounds = _only_in_rounds(content)
     for freeze in content.study.freezes:
         if freeze not in of_rounds:
-            yield Heading(3, f"Model {freeze.name}")
+            yield Heading(3, f"{'Model' if freeze.data.runs else 'Calls'} {freeze.name}")
             yield Facts(list(_freeze_facts(content, freeze)))
     if of_rounds:
         yield Heading(3, "Models of the rounds")

@@ -75,9 +75,12 @@ def row_name(result: LookResult, model: str) -> str:
 
 
 def of_one_look(score: Result, model: str, outcome: str | None, without: Sequence[str] = ()) -> Iterator[Block]:
-    """Yield a model's curves, ``without`` those of some kinds, and a forest plot for each column with subgroups."""
+    """Yield a model's curves, ``without`` those of some kinds, and a forest plot for each column with subgroups.
+
+    Captions call it ``model``, which is such as ``model v1`` or ``calls v1``.
+    """
     pictures = [
-        replace(picture, caption=f"Model {model}. {picture.caption}")
+        replace(picture, caption=f"{capitalised(model)}. {picture.caption}")
         for picture in curves.of_one_model(score, without, outcome)
     ]
     if pictures:
@@ -167,7 +170,7 @@ def _forest(whole: Result, model: str, by: str) -> Iterator[Chart]:
     if len(metrics) < len(shown):
         remark += " The table gives the other metrics."
     subject = "Results" if len(plots) > 1 else plots[0].measure
-    subject += f" of the model {model} by {by}, with the number of {whole.scoring.unit}s."
+    subject += f" of the {model} by {by}, with the number of {whole.scoring.unit}s."
     caption = forest_caption(subject, estimates, remark, [])
     for metric in metrics:
         missing = [name for name, part in parts.items() if isinstance(part.value(metric), Undefined)]

@@ -106,10 +106,22 @@ def of_look(result: LookResult) -> list[str]:
 
 def on_first_screen(history: SetHistory) -> list[str]:
     """Return a clause for each prominent limit of a test set, and of the looks that it had while it was sealed."""
-    found = [(limit, case) for limit, case, _ in _among_looks([each for each in history.results if each.look.sealed])]
-    found += _of_set(history)
+    results = [each for each in history.results if each.look.sealed]
     name = f"“{history.samples.name}”"
-    return list(dict.fromkeys(limit.clause.format(*case, set=name) for limit, case in found if limit.is_prominent))
+    looks_by_clause: dict[str, dict[Look, None]] = {}
+    for limit, case, looks in _among_looks(results):
+        if limit.is_prominent:
+            looks_by_clause.setdefault(limit.clause.format(*case, set=name), {}).update(dict.fromkeys(looks))
+    found = []
+    for clause, affected in looks_by_clause.items():
+        # The clause stands beside the main result, and would be taken to describe it.
+        if history.main_result and history.main_result.look not in affected:
+            others = "another evaluation" if len(affected) == 1 else count(len(affected), "other evaluation")
+            found.append(f"in {others}, {clause}")
+        else:
+            found.append(clause)
+    found += [limit.clause.format(*case, set=name) for limit, case in _of_set(history) if limit.is_prominent]
+    return list(dict.fromkeys(found))
 
 
 def exceptions(content: Content) -> list[Said]:

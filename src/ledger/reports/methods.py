@@ -206,7 +206,8 @@ def _figures(result: LookResult) -> list[str]:
     look = result.look
     first = look.score
     figure = f"{presenter.printed(first, first.headline, first.figure)} ({presenter.headline_interval(first)})"
-    told = [f"{presenter.named(first, figure)} for the model {wording.model(look, look.lineup.primary)}"]
+    primary = look.lineup.primary
+    told = [f"{presenter.named(first, figure)} for the {wording.kind(look, primary)} {wording.model(look, primary)}"]
     named = first.headline
     for name, score in list(result.models.items())[1:]:
         metric = presenter.best_known(score, first.headline)

@@ -177,7 +177,8 @@ def _one_look(content: Content, result: LookResult) -> Iterator[Block]:
     else:
         yield Facts(list(presenter.facts(result.score, look.set.scores)))
         yield from presenter.performance(result.score)
-        yield from charts.of_one_look(result.score, look.lineup.primary, look.terms.outcome)
+        primary = look.lineup.primary
+        yield from charts.of_one_look(result.score, f"{wording.kind(look, primary)} {primary}", look.terms.outcome)
         yield from presenter.breakdowns(result.score)
     yield Heading(3, f"How look {look.id} was run")
     yield Facts(conduct)
@@ -200,7 +201,8 @@ def _conduct(content: Content, result: LookResult) -> Iterator[tuple[str, Line]]
         plan = f"under plan {look.plan.name}, version {look.plan.version}"
     else:
         plan = "whose plan is for another set"
-    yield "Models" if len(look.lineup.models) > 1 else "Model", f"{_with_freezes(look)}, {plan}"
+    heading = "Models" if len(look.lineup.models) > 1 else "Model"
+    yield heading if result.ran_a_model else "Calls", f"{_with_freezes(look)}, {plan}"
     custodian = look.set.custodian
     if custodian:
         yield "Held by", [f"{custodian.name}, with the key ", code(custodian.key)]
@@ -263,7 +265,8 @@ def _several_models(result: LookResult) -> Iterator[Block]:
         yield presenter.folded_away([table for table in fuller if table not in tables])
     yield from charts.of_several_models(look.scoreboard, look.terms)
     for name, score in result.models.items():
-        yield Heading(3, f"Look {look.id}, model {wording.model(look, name)}")
+        kind = wording.kind(look, name)
+        yield Heading(3, f"Look {look.id}, {kind} {wording.model(look, name)}")
         yield Facts(list(presenter.facts(score, look.set.scores)))
-        yield from charts.of_one_look(score, name, look.terms.outcome, without=charts.OVERLAID)
+        yield from charts.of_one_look(score, f"{kind} {name}", look.terms.outcome, without=charts.OVERLAID)
         yield from presenter.breakdowns(score)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ledger._util.blocks import Span, tag
-from ledger._util.text import count, some
+from ledger._util.text import capitalised, count, some
 from ledger._util.types import Json
 from ledger.findings.results import LookResult
 from ledger.protocol.payloads import SetAdded
@@ -83,6 +83,13 @@ def standing_tag(result: LookResult) -> Span:
     if result.score:
         return tag(result.standing_in_words, result.standing)
     return tag(result.look.status)
+
+
+def kind(look: Look, name: str) -> str:
+    """Return the word for one model of a look: ``model``, or ``calls`` for a column or a file."""
+    if any(freeze.data.runs for freeze in look.lineup.models[name]):
+        return "model"
+    return "calls"
 
 
 def model(look: Look, name: str) -> str:
@@ -229,9 +236,10 @@ def verdicts_counted(content: Content) -> str:
 
 
 def other_figures(result: LookResult) -> list[str]:
-    """Return the figure of each model but the primary one, in the same metric if it has that: ``base: AUROC 0.7``."""
+    """Return the figure of each model but the primary one, in the same metric if it has that."""
     told = []
     for name, score in list(result.models.items())[1:]:
         metric = presenter.best_known(score, result.look.score.headline)
-        told.append(f"{name}: {presenter.named(score, presenter.with_spread(score, metric), metric)}")
+        figure = presenter.named(score, presenter.with_spread(score, metric), metric)
+        told.append(f"{capitalised(kind(result.look, name))} {name}: {figure}")
     return told

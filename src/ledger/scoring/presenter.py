@@ -425,6 +425,9 @@ def threshold_of(result: Result) -> str:
     if isinstance(result, Score):
         return "the model's own, since it gave labels"
     if _ACCURACY not in result.reported:
+        planned = result.scoring.threshold
+        if planned is not None and result.scoring.score_threshold is None:
+            return f"none, since the model gave only a score, and the plan's {planned:.10g} is a probability"
         return "none, since the model gave only a score"
     if result.scoring.threshold is None:
         return f"each seed's own labels, or else {THRESHOLD}"

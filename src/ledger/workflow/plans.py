@@ -130,7 +130,7 @@ def add_plan(
         notes.append(f"`ledger rescore {look.id} --reason REASON` scores the calls of {look.id} under this version.")
     elif changed and not terms.models and any(freeze.plan is earlier for freeze in study.freezes):
         notes.append("Earlier freezes stay bound to the earlier text. Freeze again to bind this one.")
-    return Recorded(plan, notes + _on_several_models(terms) + _on_subgroups(terms))
+    return Recorded(plan, notes + _on_several_models(terms) + _on_the_threshold(terms) + _on_subgroups(terms))
 
 
 def plan_of(project: Project, name: str | None = None) -> Plan:
@@ -261,6 +261,16 @@ def _on_subgroups(terms: Plan) -> list[str]:
     return [
         f"{some(at_risk, 12)} will stay untested if the subgroup has too few samples of a class. That is sealed, so it "
         "cannot be checked before the look."
+    ]
+
+
+def _on_the_threshold(terms: Plan) -> list[str]:
+    """A remark on a threshold that a model with only a score would be scored without."""
+    if len(terms.models) < 2 or terms.horizon or not 0 < float(terms.threshold or 0) < 1:
+        return []
+    return [
+        f"Among several models, the threshold {terms.threshold} is a probability, and cuts no `score`. For "
+        "sensitivity and specificity at it, each must give its risks as p_CLASS, such as p_1."
     ]
 
 

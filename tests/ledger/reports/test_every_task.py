@@ -90,7 +90,7 @@ def test_pictures_are_well_formed_and_say_what_their_dots_are(bench, task):
 def test_a_forest_plot_names_a_subgroup_that_has_no_figure():
     by = {"site": ["a"] * 20 + ["b"] * 20}
     result = result_of("classification", "01" * 10 + "1" * 20, {"score": list(range(40))}, by=by)
-    *_, chart = charts.of_one_look(result, "v1", None)
+    *_, chart = charts.of_one_look(result, "model v1", None)
     assert [each.label for each in chart.estimates] == ["site a (n\xa0=\xa020)", "All (n\xa0=\xa040)"]
     assert "no figure for site b" in chart.caption
 

@@ -170,7 +170,7 @@ def test_a_model_that_lacks_a_curve_hides_no_others_and_each_keeps_its_style(hea
 def test_subgroups_are_drawn_for_each_metric_that_is_shown(heart, shared):
     ill, risks, scores = heart
     site = np.array(columns_of(shared, "heart-scored.csv")["site"])
-    *_, chart = charts.of_one_look(scores["full"], "full", None)
+    *_, chart = charts.of_one_look(scores["full"], "model full", None)
     assert len(chart.beside) + 1 == len(scores["full"].shown)
     panel = next(each for each in drawing.panels(chart) if each.in_words.startswith("Specificity"))
     root = ElementTree.fromstring(panel.svg)
@@ -188,7 +188,7 @@ def test_subgroups_are_drawn_for_each_metric_that_is_shown(heart, shared):
 
 def test_many_subgroups_get_fewer_metrics_in_panels_that_fit_a_page():
     by = {"site": [f"site {at % 25}" for at in range(1500)]}
-    *_, chart = charts.of_one_look(calibrated(0, 1, 1500, by), "full", None)
+    *_, chart = charts.of_one_look(calibrated(0, 1, 1500, by), "model full", None)
     panels = drawing.panels(chart)
     assert len(chart.beside) == 1 and "other metrics" in chart.caption
     assert sum(each.svg.count("<circle") for each in panels) == 50 and max(each.height for each in panels) < 750
@@ -235,8 +235,8 @@ def test_in_a_browser_no_text_is_tiny_covered_or_off_the_screen(browser, heart, 
     page.set_viewport_size({"width": width, "height": 800})
     blocks = [
         Heading(1, "Pictures"),
-        *charts.of_one_look(heart[-1]["full"], "full", None),
-        *charts.of_one_look(gbsg2[-1], "full", None),
+        *charts.of_one_look(heart[-1]["full"], "model full", None),
+        *charts.of_one_look(gbsg2[-1], "model full", None),
     ]
     page.set_content(html_writer.render(blocks))
     pictures = page.evaluate(TEXTS)
@@ -257,7 +257,7 @@ def test_a_calibration_band_lies_within_its_axes():
 def test_pictures_name_their_model_outcome_and_coded_subgroups_and_mark_a_ratio_of_one():
     score = calibrated(0, 1, 400, {"sex": ["0", "1", "1", "1"] * 100})
     score = replace(score, scoring=replace(score.scoring, shown=[parse_metric("auroc"), parse_metric("oe_ratio")]))
-    panel, chart = charts.of_one_look(score, "full", "stenosis")
+    panel, chart = charts.of_one_look(score, "model full", "stenosis")
     assert "the class" not in "".join(each.title + drawing.whole(each).svg for each in panel.blocks)
     assert panel.blocks[0].title == "ROC curve for stenosis" and "of the model full by sex" in chart.caption
     assert [each.label.split() for each in chart.estimates[:1]] == [["sex", "0", "(n", "=", "100)"]]

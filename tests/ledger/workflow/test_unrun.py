@@ -376,3 +376,34 @@ def test_masks_are_frozen_as_one_archive_that_names_no_sample(study, given):
     ledger.export_inputs(study.project, "sealed", "inputs.zip")
     with zipfile.ZipFile("inputs.zip") as archive:
         assert [bool(STABLE_ID.fullmatch(Path(name).stem)) for name in archive.namelist()] == [True] * 6
+
+
+def test_a_report_does_not_name_calls_as_a_model(planned, cli):
+    ledger.freeze_calls(planned.project, own_calls(), name="device")
+    ledger.look(planned.project)
+    assert "for the calls device" in methods_of(planned)
+    page = cli("ledger", "report", "--format", "html").stdout
+    assert "Calls device" in page and not re.search("model “?device", page, re.IGNORECASE)
+
+
+@long
+@pytest.mark.parametrize("order", [("model", "marker"), ("marker", "model")])
+def test_the_first_screen_does_not_say_of_a_model_that_it_was_not_run(study, cli, order):
+    study.seal(ROWS)
+    study.plan("looks: 2")
+    study.freeze(name="model")
+    ledger.freeze_columns(study.project, "score=age", name="marker")
+    for name in order:
+        ledger.look(study.project, freeze=name)
+    first_screen = cli("ledger", "report").stdout.partition("## Predictions")[0]
+    assert "No model was run." not in first_screen
+    assert ("In another evaluation, no model was frozen or run" in first_screen) == (order[0] == "model")
+
+
+def test_a_threshold_that_cuts_no_score_is_said_before_the_look_and_after(study, cli):
+    study.seal(ROWS)
+    Path("plan.md").write_text("---\nmodels: [a, b]\nthreshold: 0.3\n---\nWhich is better?\n")
+    assert "the threshold 0.3 is a probability, and cuts no `score`" in cli("ledger", "plan", "add", "plan.md").stderr
+    ledger.freeze_columns(study.project, "score=x", name="a")
+    ledger.freeze_columns(study.project, "score=age", name="b")
+    assert "gave only a score, and the plan's 0.3 is a probability" in cli("ledger", "look").stdout
