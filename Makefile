@@ -32,6 +32,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 src/ledger/system/windows.py
 	$(BIN)/lint-imports
 
 .venv/base: pyproject.toml constraints.txt

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -162,15 +163,17 @@ def run(app: typer.Typer, name: str) -> None:
     # Commands make few cycles. Sweeping their imports and entries for them would take up to a third of a short one.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a result must not be lost to a locale that lacks a dash
-        sys.stdout.reconfigure(encoding="utf-8")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a result must not be lost to a locale that lacks a dash
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     group = typer.main.get_command(app)
     assert isinstance(group, typer.core.TyperGroup)
     # typer's own flags default to None, which it imports pydantic to validate: a sixth of `ledger status`.
     off = dict.fromkeys(["help", *(each.name for each in group.params if getattr(each, "is_flag", False))], False)
     try:
         with progress.shown():
-            group(prog_name=name, default_map=off | dict.fromkeys(group.commands, off))
+            # On Windows, typer would replace a * or a %NAME% in any argument, such as a note's text.
+            group(prog_name=name, default_map=off | dict.fromkeys(group.commands, off), windows_expand_args=False)
     except Exception as caught:
         if os.environ.get("LEDGER_TRACEBACK"):
             raise
@@ -199,6 +202,11 @@ def _explained(error: Exception) -> LedgerError:
     if isinstance(error, LedgerError):
         return error
     if isinstance(error, OSError):
+        from ledger.system import SYSTEM
+
         where = f": {error.filename}" if error.filename else ""
+        cause = isinstance(error.filename, str) and SYSTEM.why_unusable(Path(error.filename))
+        if cause:
+            return InputError(f"{error.filename} cannot be used: {cause}.", code="unusable-name")
         return InputError(f"{error.strerror or error}{where}. Put that right and run the command again.")
     return InputError(f"unexpected {type(error).__name__}: {error}. Set LEDGER_TRACEBACK=1 to see where it arose.")

@@ -5,6 +5,7 @@ from ._util.durable import replacing as replacing
 from ._util.durable import write as write
 from ._util.figures import decimal as decimal
 from ._util.figures import percent as percent
+from ._util.filenames import is_inside as is_inside
 from ._util.files import list_files as list_files
 from ._util.files import skipped as skipped
 from ._util.locations import nearest_ledger as nearest_ledger
@@ -45,6 +46,7 @@ from .scoring.compute import Truth as Truth
 from .scoring.compute import compute_results as compute_results
 from .scoring.settings import ScoringSettings as ScoringSettings
 from .scoring.tasks import TASKS as TASKS
+from .system import SYSTEM as SYSTEM
 from .tables.delimited import CsvWriter as CsvWriter
 from .tables.delimited import csv_text as csv_text
 from .tables.delimited import writing_csv as writing_csv

@@ -193,7 +193,7 @@ def _warm_up():
         "yaml",
         *own,
     ]:
-        if not name.startswith("ledger.__main__"):
+        if name not in ("ledger.__main__", "ledger.system.windows", "ledger.system.win32"):
             importlib.import_module(name)
     ledger.tables.json_lines.column_of([0])  # Arrow loads much of itself, and pandas, at its first array
     with suppress(ledger.errors.RefusedError):

@@ -31,7 +31,7 @@ if sealed:
         time.sleep(0.01)
 """
 # When a machine dies, so does the process that would have removed the scratch folder.
-POWER_CUT = "import contextlib, ledger.execution.standalone as it; it.sweeping = contextlib.nullcontext\n"
+POWER_CUT = "import contextlib, ledger.execution.process as it; it.sweeping = contextlib.nullcontext\n"
 
 
 class Lab:

@@ -85,7 +85,7 @@ def _check_output(source: Path, output: Path) -> None:
         check_destinations([output], [source], (".png", ".geojson"))
     elif output.suffix.lower() in (".png", ".geojson"):
         raise UsageError(f"{source} is a folder, so each image gets its own PNG mask. Give -o a new folder.")
-    elif output.resolve().is_relative_to(source.resolve()):
+    elif toolkit.is_inside(output, source):
         raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
 
 

@@ -52,7 +52,7 @@ def check_place(path: Path, inputs: Iterable[object], suffixes: Sequence[str] = 
     for source in (Path(source) for source in inputs if isinstance(source, str | Path) and Path(source).exists()):
         if path.exists() and path.samefile(source):
             raise UsageError(f"{path} is an input of this command. Write to another file.")
-        if is_image(path) and path.resolve().is_relative_to(source.resolve()):
+        if is_image(path) and toolkit.is_inside(path, source):
             raise UsageError(f"{path} would lie among the tiles of {source}. Write it outside that folder.")
     if path.suffix.lower() not in suffixes and not toolkit.is_stream(path):
         raise UsageError(f"the output {path} must end in {' or '.join(suffixes)}. Give it such a name.")

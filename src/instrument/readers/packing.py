@@ -19,7 +19,7 @@ from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
 from instrument.tiles.tile import read_tile
 from ledger import progress
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import Collection, Readers, Sample, count, csv_text
+from ledger.toolkit import Collection, Readers, Sample, count, csv_text, is_inside
 
 # With no vowel, no spreadsheet takes a code for a date or a number, and none spells a word.
 _LETTERS = "bcdfghjklmnpqrstvwxz"
@@ -81,7 +81,7 @@ def pack_regions(
     _check(readers, classes, labelled_by)
     folder = Path(folder)
     output = Path(output)
-    if output.resolve().is_relative_to(folder.resolve()):
+    if is_inside(output, folder):
         raise InputError(
             f"{output} is inside {folder}, where its copies would count as regions. Give -o another place."
         )

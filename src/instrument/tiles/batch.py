@@ -16,7 +16,7 @@ from instrument.tiles.job import Job, Tasks, Unreadable
 from instrument.tiles.tile import Tile
 from ledger import progress
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import Guard, Sample, count, in_look, some
+from ledger.toolkit import SYSTEM, Guard, Sample, count, in_look, some
 
 T = TypeVar("T")
 
@@ -144,7 +144,8 @@ def _start_worker(job: Job[Any], parent: int) -> None:
 
 def _exit_after(parent: int) -> None:
     """A parent that is killed cannot stop its workers, which would wait for ever."""
-    while os.getppid() == parent:
+    started_by = os.getppid()  # which changes when the parent ends, except on Windows
+    while os.getppid() == started_by and SYSTEM.is_running(parent):
         time.sleep(1)
     os._exit(1)
 

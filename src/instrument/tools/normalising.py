@@ -14,7 +14,7 @@ from instrument.tiles.job import Unreadable
 from instrument.tiles.pixel_size import REGIONS_TABLE, pixel_size
 from instrument.tiles.tile import Tile
 from ledger.errors import InputError, UsageError
-from ledger.toolkit import csv_text, some
+from ledger.toolkit import csv_text, is_inside, some
 
 
 @dataclass
@@ -47,7 +47,7 @@ def normalise_folder(
         InputError: If no file could be read, or ``output`` holds other files.
         RefusedError: If an image is sealed.
     """
-    if Path(output).resolve().is_relative_to(Path(source).resolve()):
+    if is_inside(Path(output), Path(source)):
         raise UsageError(f"{output} would lie among the tiles of {source}. Give -o a folder outside it.")
     images = find_tiles(source)
     names = [sample.name for sample in images.samples]

@@ -18,8 +18,9 @@ from typing import Any, BinaryIO
 
 import platformdirs
 
-from ledger._util import files
+from ledger._util import filenames, files
 from ledger.errors import InputError
+from ledger.system import SYSTEM
 
 _ORDINARY_MODE = 0o666
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -67,6 +68,7 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
         path: The file to write. A pipe or a device is written to directly.
         mode: Its permissions. An ordinary file leaves a footprint, and a private one does not.
     """
+    filenames.check_usable(path)
     if is_stream(path):
         with naming(path), path.open("ab") as direct:
             yield direct
@@ -76,10 +78,12 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
         stream = io.BufferedWriter(_PartialFile(partial, path, mode))
     try:
         with stream:
+            if mode != _ORDINARY_MODE:
+                SYSTEM.make_private(partial)
             yield stream
             with naming(path):
                 stream.flush()
-                os.fsync(stream.fileno())
+                SYSTEM.sync(stream.fileno())
         with naming(path, partial):
             if mode == _ORDINARY_MODE:
                 leave_footprint(partial)
@@ -102,6 +106,7 @@ def filling(folder: Path) -> Iterator[Path]:
     Raises:
         InputError: If ``folder`` is a file, is not empty, or is the current folder.
     """
+    filenames.check_usable(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in the way: it already exists and is not an empty folder. Give -o a new one.")
     folder = folder.resolve()
@@ -137,38 +142,12 @@ def sync_folder(folder: Path) -> None:
     except PermissionError:
         return
     try:
-        os.fsync(descriptor)
+        SYSTEM.sync(descriptor)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):
             raise
     finally:
         os.close(descriptor)
-
-
-def remove_tree(top: Path) -> None:
-    """Delete a folder, even where a model left parts of it unwritable, or nested deeper than a path can name."""
-    while top.is_dir():
-        with suppress(FileNotFoundError):  # another process is removing it too
-            _remove_folders(top)
-
-
-def _remove_folders(top: Path) -> None:
-    pending = [top]
-    while pending:
-        folder = pending.pop()
-        folder.chmod(0o700)
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                Path(entry).chmod(0o700)
-                pending.append(Path(entry).rename(top / secrets.token_hex(8)))
-            else:
-                os.unlink(entry)  # noqa: PTH108
-        if folder != top:
-            folder.rmdir()
-        if not pending:
-            top.rmdir()
 
 
 def is_own_output(path: Path) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ledger._util import filenames
 from ledger._util.text import count, some
 from ledger.errors import InputError, VerificationError
 
@@ -243,6 +244,7 @@ def spellings(path: Path) -> set[Path]:
 
 def place_in(folder: Path, name: str) -> Path:
     """Make the folders for the file ``name``, which must not lead out of ``folder``, and return its path."""
+    filenames.check_usable(folder / name)
     path = (folder / name).resolve()
     if not path.is_relative_to(folder):
         raise VerificationError(f"the stored name {name!r} leads out of its folder, so it was not written.")

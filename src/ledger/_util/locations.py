@@ -25,7 +25,7 @@ def locate() -> Path:
     chosen = os.environ.get("LEDGER_HOME")
     if chosen:
         return Path(chosen).expanduser().absolute()
-    return platformdirs.user_data_path("look-ledger")
+    return platformdirs.user_data_path("look-ledger", appauthor=False)
 
 
 def token_digest(token: str) -> str:

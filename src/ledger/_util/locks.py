@@ -1,7 +1,8 @@
 """Locks that the system releases when a process ends, and whether a lock that seems free can be believed.
 
 A lock is taken on a regular file, since network file systems keep a folder's lock to one machine. NFS also needs the
-file to be open for writing to lock it exclusively, and for reading to share it.
+file to be open for writing to lock it exclusively, and for reading to share it. The shared locks are not
+filelock's, which write to the disk, as a reader may not, and do not see an exclusive one.
 
 Some mounts do not show one machine's locks to another. So whoever takes a workspace also leaves a ``LockHolder`` in it.
 From that, another machine can tell whether a free lock proves that the work has ended.
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from ledger._util import durable
 from ledger.errors import InputError
+from ledger.system import SYSTEM
 
 _LOCK_FILE = "lock"
 _HOLDER_FILE = "holder"
@@ -57,7 +59,7 @@ def holding(folder: Path) -> Iterator[None]:
     elif path.exists():
         with _opened(path, os.O_RDONLY) as descriptor:
             with _needing_locks(folder):
-                _share(descriptor, wait=True)
+                SYSTEM.share_lock(descriptor, wait=True)
             yield
     else:  # a read-only keeper of format 1
         yield
@@ -72,19 +74,12 @@ def is_held(folder: Path) -> bool:
     try:
         # Those who only ask share the lock, or each would take the other for the folder's owner.
         with _opened(folder / _LOCK_FILE, os.O_RDONLY) as descriptor, _needing_locks(folder):
-            _share(descriptor, wait=False)
+            SYSTEM.share_lock(descriptor, wait=False)
     except FileNotFoundError:
         return False
     except BlockingIOError:
         return True
     return False
-
-
-def _share(descriptor: int, *, wait: bool) -> None:
-    """filelock's own shared locks write to the disk, which a reader may not, and do not see an exclusive one."""
-    import fcntl  # here, so that a ledger can be verified on a system that lacks it
-
-    fcntl.flock(descriptor, fcntl.LOCK_SH if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
 
 
 @contextmanager
@@ -179,7 +174,7 @@ class LockHolder:
             return self.host == asker.host  # this machine has restarted since
         if self.device == asker.device:
             return True
-        return self.processes == asker.processes and not _exists(self.pid)
+        return self.processes == asker.processes and not SYSTEM.is_running(self.pid)
 
 
 def this_host() -> str:
@@ -197,11 +192,3 @@ def in_doubt(workspace: Path) -> LockHolder | None:
     if holder and not holder.has_ended(LockHolder.this_process(workspace.parent)):
         return holder
     return None
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)  # sends nothing
-    except (ProcessLookupError, PermissionError):  # another account's process has only inherited the number
-        return False
-    return True

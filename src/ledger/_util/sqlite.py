@@ -1,9 +1,11 @@
 """SQLite for the ledger and the keeper: whole transactions, a rollback journal, and errors in plain words."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import sqlalchemy as sa
 
@@ -28,10 +30,13 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         # mode=rw never creates a file; isolation_level=None leaves BEGIN to us.
-        uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        uri = (
+            f"file:{quote(os.fsencode(self.path.absolute()), safe='')}?mode=rw"  # SQLite takes no host, as in //server
+        )
         connection = sqlite3.connect(uri, uri=True, timeout=PATIENCE, isolation_level=None)
         try:
             connection.execute("PRAGMA synchronous = EXTRA")  # a commit is the journal's deletion: sync that too
+            connection.execute("PRAGMA fullfsync = ON")  # which only macOS needs
         except sqlite3.Error:
             connection.close()
             raise

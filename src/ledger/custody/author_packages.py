@@ -11,10 +11,8 @@ https://packaging.python.org/en/latest/specifications/binary-distribution-format
 import csv
 import io
 import os
-import platform
 import re
 import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -52,7 +50,6 @@ _SCRIPTS = (".py", ".sh", "")
 _AT_EVERY_START = {"_distutils_hack"}  # setuptools has this loaded, whether or not anything uses it
 
 _PLATFORM = re.compile(r"(x86_64|aarch64)-(?:manylinux_2_(\d{1,3})|unknown-linux-musl)")
-_GLIBC_KNOWN_TO_UV = (17, 28, *range(31, 41))
 _OLD_TAGS = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 # An installer wrote these. The first can hold a path or an address of the author's.
 _NOT_OF_THE_WHEEL = ("direct_url.json", "INSTALLER", "REQUESTED", "RECORD", "uv_cache.json", "uv_build.json")
@@ -230,24 +227,13 @@ def _with_requirements(names: Collection[str], installed: Mapping[str, Distribut
     return {name for name, _ in found}
 
 
-def this_platform() -> str:
-    """Return this machine's platform as uv names it, such as ``x86_64-manylinux_2_36``. An offer states it."""
-    library, version = platform.libc_ver()
-    if library == "glibc":
-        known = [minor for minor in _GLIBC_KNOWN_TO_UV if minor <= int(version.split(".")[1])]
-        return f"{platform.machine()}-manylinux_2_{max(known, default=17)}"
-    if sys.platform == "linux":
-        return f"{platform.machine()}-unknown-linux-musl"
-    return sys.platform
-
-
 def collect_wheels(found: Environment, needed: Mapping[str, str], target: str, folder: Path) -> list[Path]:
     """Write a wheel of each needed package into ``folder``. The same packages always give the same bytes.
 
     Args:
         found: The environment on the author's machine.
         needed: The recorded version of each package, by name. None is an editable install.
-        target: The custodian's ``this_platform``.
+        target: The custodian's platform, as uv names it.
         folder: Where to write. It may hold the wheels of other environments of the same request.
 
     Returns:

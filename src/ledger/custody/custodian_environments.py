@@ -39,6 +39,7 @@ from ledger.execution.command import environment_settings
 from ledger.execution.environment import Environment
 from ledger.execution.interpreters import THIS_PRODUCT, Interpreter, PackageContent
 from ledger.execution.programs import PYTHON, behind_shim, interpreter_line
+from ledger.system import SYSTEM
 
 # Each of these overrules the user's uv.toml. Compiling would start the built interpreter.
 UV_INSTALL = (
@@ -439,11 +440,11 @@ def built(recipe: _Recipe, store: Path, hidden: Sequence[Path], caps: Caps) -> P
     with locks.holding(folder):
         if not (whole.exists() and build.environment.is_dir()):
             whole.unlink(missing_ok=True)
-            durable.remove_tree(build.scratch)
+            SYSTEM.remove_tree(build.scratch)
             try:
                 build.run()
             except BaseException:
-                durable.remove_tree(build.scratch)
+                SYSTEM.remove_tree(build.scratch)
                 raise
             os.sync()
             durable.write(whole, b"")

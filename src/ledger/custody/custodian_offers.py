@@ -13,7 +13,7 @@ import msgspec
 
 from ledger._util.files import sha256_hex
 from ledger._util.text import count, some, when
-from ledger.custody import author_packages, exchange_files
+from ledger.custody import exchange_files
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution.caps import Caps
 from ledger.findings.leaderboards import ranked_by
@@ -28,6 +28,7 @@ from ledger.protocol.records import Author, PlanVersion, Record, Recorded, Sampl
 from ledger.protocol.study import Study
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.ranking import is_an_error
+from ledger.system import SYSTEM
 from ledger.workflow import destinations
 from ledger.workflow.plans import check_testable
 from ledger.workflow.project import Project
@@ -232,7 +233,7 @@ def offer(
             made = None
         if made is None:
             digests = {name: sha256_hex(data) for name, data in files.items()}
-            platform = author_packages.this_platform()
+            platform = SYSTEM.wheel_platform()
             transaction.append(
                 SetOffered(samples.hash, terms, exchange.recipient, platform, so_far, inputs, digests, stored)
             )

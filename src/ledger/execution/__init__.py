@@ -4,8 +4,8 @@ To freeze: ``command`` reads the command, ``secrets`` keeps keys out of it, ``sn
 ``imports`` finds the modules that they need. ``environment`` records what it runs on, from ``interpreters`` (Python
 and its packages) and ``programs`` (all else).
 
-To run: ``process`` starts it inside a ``sandbox`` and within ``caps``, and ``scorer`` talks to a user's scorer. The
-programs that run on the far side are in ``standalone``.
+To run: ``process`` starts it inside a ``sandbox``, which a ``probe`` has tried, and within ``caps``. Its output comes
+through ``pipes``, and ``scorer`` talks to a user's scorer. The programs on the far side are in ``standalone``.
 """
 
 from collections.abc import Iterator

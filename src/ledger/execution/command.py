@@ -2,30 +2,35 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ledger._util.filenames import as_on_disk
 from ledger.errors import InputError
 from ledger.execution.snapshot import Snapshot, WorkingFiles
+from ledger.system import SYSTEM
 
 _SHELL = re.compile(r"\d?[<>]+&?\d?|[|;&]+")
 _OPTION = re.compile(r"[-\w.]+=")
 _BEFORE_A_VALUE = re.compile(rf"{_OPTION.pattern}|-\w(?=[./~])")
 _SCRIPT = re.compile(r"[\w./~-]+\.(?:py|sh|R|jl|pl|js)")
 _ABSOLUTE = re.compile(r"(?:(?<![\w./}<])|(?<=\s-\w)|(?<=:///))(?:~?/|(?:\.\./)+)[^/\s'\",;:][^\s'\",;:]*")
+_ON_A_DRIVE = re.compile(r"\b[A-Za-z]:\\[^\s'\",;:]+")
+_HOMES = re.compile(r"/home|(?:[A-Za-z]:)?/Users")
 
 
 def parse(command: str | Sequence[str], project: Path) -> list[str]:
-    """Split a model's command into words, and make paths into the project relative, as the frozen copy needs them.
+    """Split a model's command into words, and write its paths as the frozen copy needs them.
 
     Raises:
         InputError: If it needs a shell, has unbalanced quotes, or lacks ``{inputs}`` or ``{output}``.
     """
     try:
-        words = shlex.split(command) if isinstance(command, str) else list(command)
+        words = SYSTEM.split_command(command) if isinstance(command, str) else list(command)
     except ValueError as error:
-        raise InputError(f"the model's command cannot be read ({error}). Check its quotes.") from None
+        raise InputError(
+            f"the model's command cannot be read ({error}). Check its quotes. In cmd.exe, put it in double quotes."
+        ) from None
     operator = next(filter(_SHELL.fullmatch, words), None)
     if operator:
         raise InputError(f"the model's command runs without a shell, so {operator} has no meaning. Put it in a script.")
@@ -37,7 +42,27 @@ def parse(command: str | Sequence[str], project: Path) -> list[str]:
             f"the model's command lacks {' and '.join(missing)}. It reads the folder {{inputs}} and writes the CSV "
             "file {output}, as in --run 'python predict.py {inputs} {output}'."
         )
-    return [words[0].replace(f"{project}/", "./"), *(word.replace(f"{project}/", "") for word in words[1:])]
+    program, *arguments = (_as_frozen_names_are_written(word, project) for word in words)
+    top = f"{project.as_posix()}/"
+    return [program.replace(top, "./"), *(word.replace(top, "") for word in arguments)]
+
+
+def _as_frozen_names_are_written(word: str, project: Path) -> str:
+    """Give a path forward slashes and the letter case of its file, so that the command runs on any system."""
+    value = argument(word)
+    path = value.replace(os.sep, "/")
+    if value.startswith(("{inputs}", "{output}")):
+        return word.removesuffix(value) + path
+    for folder in (Path.cwd(), project):
+        if ("/" in path or "." in path) and os.path.lexists(folder / value):
+            if not Path(path).is_absolute():
+                path = as_on_disk(folder, path)
+            return word.removesuffix(value) + path
+    return word
+
+
+def _normal(path: str | Path) -> str:
+    return os.path.normpath(path).replace(os.sep, "/")
 
 
 def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> list[str]:
@@ -49,15 +74,15 @@ def from_the_top(words: Sequence[str], project: Path, snapshot: Snapshot) -> lis
 
     def renamed(word: str) -> str:
         value = argument(word)
-        moved = os.path.normpath(Path(here, value))
-        if not value or _is_frozen(os.path.normpath(value), snapshot) or not _is_frozen(moved, snapshot):
+        moved = _normal(Path(here, value))
+        if not value or _is_frozen(_normal(value), snapshot) or not _is_frozen(moved, snapshot):
             return word
         return word.removesuffix(value) + moved
 
     before, (program, *arguments) = environment_settings(words)
     if "/" in program:
         if Path(program).exists() and not (project / program).exists():  # such as ../.venv/bin/python
-            program = os.path.normpath(Path(here, program))
+            program = _normal(Path(here, program))
         else:
             program = renamed(program)
         if "/" not in program:
@@ -70,7 +95,7 @@ def into_the_copy(words: Sequence[str], sources: WorkingFiles, snapshot: Snapsho
 
     def renamed(word: str) -> str:
         value = argument(word)
-        if "/" not in value or _is_frozen(os.path.normpath(value), snapshot):
+        if "/" not in value or _is_frozen(_normal(value), snapshot):
             return word
         for folder in (Path.cwd(), sources.project):
             path = folder / os.path.expanduser(value)  # noqa: PTH111 (an unknown user is no error)
@@ -105,7 +130,7 @@ def without_variables(words: Sequence[str], names: Sequence[str]) -> list[str]:
 
 def frozen_files(arguments: Sequence[str], sources: WorkingFiles, snapshot: Snapshot) -> list[Path]:
     """Return the working path of each file of ``snapshot`` that one of the ``arguments`` names."""
-    names = [os.path.normpath(argument(word)) for word in arguments]
+    names = [_normal(argument(word)) for word in arguments]
     return [sources.path(name) for name in names if name in snapshot.files]
 
 
@@ -120,7 +145,7 @@ def check_files(arguments: Sequence[str], project: Path, snapshot: Snapshot) -> 
         InputError: If it names one.
     """
     for word in arguments:
-        name = os.path.normpath(argument(word))
+        name = _normal(argument(word))
         frozen = _is_frozen(name, snapshot)
         is_a_path = "/" in word or "." in name  # the `test` of `predict.py test` only happens to name a folder
         needed = os.path.exists(project / name) or (word == arguments[0] and _SCRIPT.fullmatch(word))  # noqa: PTH110
@@ -132,7 +157,7 @@ def by_content(words: Sequence[str], snapshot: Snapshot) -> list[str]:
     """Return the words with each frozen file's name replaced by its digest, so that a rename changes nothing."""
 
     def content(word: str) -> str:
-        name = os.path.normpath(argument(word))
+        name = _normal(argument(word))
         held = sorted(file.sha256 for path, file in snapshot.files.items() if f"{path}/".startswith(f"{name}/"))
         if held:
             return word.removesuffix(argument(word)) + ",".join(held)
@@ -155,15 +180,16 @@ def public(words: Sequence[str]) -> list[str]:
     def shorten(word: str) -> str:
         word = word.replace("file://", "")
         value = argument(word)
-        if value.startswith(("/", "~/", "../")):
+        if value.startswith(("/", "~/", "../")) or Path(value).is_absolute():
             return word.removesuffix(value) + _last_part(Path(value))
+        word = _ON_A_DRIVE.sub(lambda found: _last_part(Path(found[0].replace("\\", "/"))), word)
         return _ABSOLUTE.sub(lambda found: _last_part(Path(found[0])), word)
 
     return [shorten(word) for word in words]
 
 
 def _last_part(path: Path) -> str:
-    is_a_home = path == Path.home() or path.parent in (Path("/home"), Path("/Users"))
+    is_a_home = path == Path.home() or _HOMES.fullmatch(path.parent.as_posix())
     return "…/" if is_a_home else f"…/{path.name}"
 
 

@@ -24,12 +24,14 @@ from ledger.errors import InputError
 from ledger.execution import from_a_shell, interpreters, programs, sandbox, secrets, snapshot
 from ledger.execution.command import environment_settings, fill
 from ledger.execution.programs import COMMENT, PYTHON, SCRIPT_BYTES, SHELLS, installation, interpreter_line
+from ledger.system import SYSTEM
 
 # These only start other programs, and what they start is most often the Python on PATH.
 _LAUNCHERS = {*SHELLS, "env", "make", "nice", "timeout"}
 _ANOTHER_PYTHON = re.compile(
     r"(?<![^\s'\"=;(])[^\s'\"=;(]*(?:venv/bin/[\w.-]+|/bin/(?:python[\d.]*|activate)(?![\w.-]))"
     r"|\b(?:uv|poetry|pipenv|pdm|hatch|pixi|conda|mamba|micromamba) +(?:run|activate)\b"
+    r"|^py +-[\dV]\S*"
 )
 _SETS_PATH = re.compile(r"(?<!\w)PATH=(\S+)")
 _LOADS_A_MODULE = re.compile(r"\b(?:module|spack) +load\b")
@@ -87,12 +89,13 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
     copy = None
     if frozen and "/" in argv[0]:
         copy = frozen.get(_own_file(typed, project) or "")
-    first = typed if copy else _find(argv[0], project)
     settings, proper = environment_settings(argv)
     if settings:
+        env = Path(SYSTEM.find_env() or _find(argv[0], project))
         found = record(proper, project, frozen)
-        readable_too = (*found.readable, *installation(first, project))
-        return replace(found, argv=(str(first), *settings[1:], *found.argv), readable=readable_too)
+        readable_too = (*found.readable, *installation(env, project))
+        return replace(found, argv=(str(env), *settings[1:], *found.argv), readable=readable_too)
+    first = typed if copy else _find(argv[0], project)
     own_file = _own_file(first, project)
     started = f"./{own_file}" if own_file else str(first)
     public: dict[str, Any] = {}
@@ -111,7 +114,7 @@ def record(argv: Sequence[str], project: Path, frozen: Mapping[str, Path] | None
     python = None
     if is_python:
         python = program
-    elif program.name in _LAUNCHERS:
+    elif SYSTEM.program_name(program) in _LAUNCHERS:
         python = _python_on_path()
     interpreter = None
     variables: dict[str, str] = {}
@@ -148,7 +151,7 @@ def with_started_programs(found: Environment, files: Mapping[str, Path], project
 
     ``files`` says where each frozen file's bytes are, by its name.
     """
-    names = programs.named_by(found.argv[1:], files, is_a_shell=found.program.name in _LAUNCHERS)
+    names = programs.named_by(found.argv[1:], files, is_a_shell=SYSTEM.program_name(found.program) in _LAUNCHERS)
     started = find_programs(found, names, project)
     found = with_programs(found, started)
     paths = [found.program]
@@ -208,15 +211,15 @@ def check_nothing_else_is_started(found: Environment, words: Sequence[str], file
         InputError: If it does.
     """
     program, *arguments = environment_settings(words)[1]
-    if found.program.name not in _LAUNCHERS:
+    if SYSTEM.program_name(found.program) not in _LAUNCHERS:
         arguments = arguments[:1]
-    texts = {"the model's command": " ".join([Path(program).name, *arguments])}
-    if found.program.name in SHELLS:
+    texts = {"the model's command": " ".join([SYSTEM.program_name(Path(program)), *arguments])}
+    if SYSTEM.program_name(found.program) in SHELLS:
         for file in files:
             if file.suffix != ".py" and file.stat().st_size <= SCRIPT_BYTES:
                 texts[file.name] = COMMENT.sub("", os.fsdecode(file.read_bytes()))
     _check_path_is_kept(found, "the model's command", " ".join(environment_settings(words)[0]))
-    recorded = _python_on_path() if found.program.name in _LAUNCHERS else None
+    recorded = _python_on_path() if SYSTEM.program_name(found.program) in _LAUNCHERS else None
     for where, text in texts.items():
         _check_path_is_kept(found, where, text)
         others = [named for named in _ANOTHER_PYTHON.findall(text) if not _is_this_python(Path(named), recorded)]
@@ -252,14 +255,15 @@ def _is_this_python(path: Path, python: Path | None) -> bool:
 
 def identify(program: Path, copy: Path | None = None) -> dict[str, str]:
     """Return a program's name and digest. The digest is that of ``copy``, if there is one."""
-    return {"name": program.name, "sha256": describe(copy or program).sha256}
+    return {"name": SYSTEM.program_name(program), "sha256": describe(copy or program).sha256}
 
 
 def _find(command: str, project: Path) -> Path:
-    if "/" in command:
+    if "/" in command or os.sep in command:
         path = Path(os.path.normpath(project / command))
-        if path.is_file():
-            return path
+        for each in (path, path.with_name(f"{path.name}.exe")):
+            if each.is_file():
+                return each
         raise InputError(f"the model's command starts with {command}, which does not exist. Check the path.")
     found = shutil.which(command)
     if found:
@@ -447,7 +451,7 @@ def _readings(words: Sequence[str]) -> list[list[str]]:
     """The command as its caller means it, and then as the other kind of caller would, if that differs."""
     typed = fill(words, {"python": sys.executable})
     settings, proper = environment_settings(typed)
-    if not proper or proper[0] not in _PYTHON_NAMES or shutil.which(proper[0]) == sys.executable:
+    if not proper or proper[0] not in _PYTHON_NAMES or Path(shutil.which(proper[0]) or "") == Path(sys.executable):
         return [typed]
     running = [*settings, sys.executable, *proper[1:]]
     if from_a_shell.get():

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from ledger._util.files import describe, sha256_hex
 from ledger.errors import InputError
@@ -27,7 +27,7 @@ from ledger.execution import sandbox, snapshot
 
 _NOT_OF_THE_CODE = re.compile(r"\.\./|[^/]*\.dist-info/")
 """Scripts and metadata, which each installer writes in its own way."""
-_STRAY = re.compile(r"(tests?|docs?|examples|benchmarks)/|[^/]*(?<!\.py)(?<!\.so)$")
+_STRAY = re.compile(r"(tests?|docs?|examples|benchmarks)/|[^/]*(?<!\.py)(?<!\.so)(?<!\.pyd)$")
 """What many wheels install by mistake: such folders, and a README or the like. It does not matter whose is kept."""
 _DIGITS = 16
 
@@ -106,7 +106,7 @@ def contents_of(site: Path) -> dict[str, PackageContent]:
 def _installed_by_conda(site: Path) -> set[str]:
     """The names in ``site`` that conda put there. Some of its packages, such as setuptools, have no ``RECORD``."""
     names: set[bytes] = set()
-    for listing in site.parent.parent.parent.glob("conda-meta/*.json"):
+    for listing in (each for prefix in site.parents[1:3] for each in prefix.glob("conda-meta/*.json")):
         names.update(re.findall(rb'site-packages/([^/"]+)', listing.read_bytes()))
     return set(map(os.fsdecode, names))
 
@@ -212,7 +212,7 @@ def probe(python: Path, project: Path) -> Interpreter:
 def search_path(python: Path) -> str:
     """Return the ``PATH`` of a run in which ``python`` is the Python. Other programs are found as they are now."""
     folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
-    is_found = shutil.which(python.name, path=os.pathsep.join(folders)) == str(python)
+    is_found = Path(shutil.which(python.name, path=os.pathsep.join(folders)) or "") == python
     # In front, a folder such as /usr/bin would put the system's programs before the user's own.
     if is_found or (str(python.parent) in folders and sandbox.is_of_the_system(python.parent)):
         return os.pathsep.join(folders)
@@ -268,7 +268,9 @@ def _unversioned(site: Path, sites: list[Path], project: Path) -> dict[str, list
     for origin in site.glob("*.dist-info/direct_url.json"):
         stated = json.loads(_text(origin))
         if stated.get("dir_info", {}).get("editable"):
-            tree = Path(unquote(urlsplit(stated["url"]).path))
+            from urllib.request import url2pathname  # here, since it is slow to import
+
+            tree = Path(url2pathname(urlsplit(stated["url"]).path))
             installed = [site / line.split(",")[0] for line in _text(origin.with_name("RECORD")).splitlines()]
             listed = [folder for file in path_files.intersection(installed) for folder in _listed(file)]
             hooked = [path for file in installed if file.suffix == ".py" for path in _mentioned(file, tree)]

@@ -5,10 +5,8 @@ report of a failure. It copies nothing from the log, and only selects among name
 """
 
 import builtins
-import math
 import os
 import re
-import selectors
 import signal
 import subprocess
 import sys
@@ -20,9 +18,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from ledger.execution import secrets, standalone
+from ledger.execution import secrets
 from ledger.execution.caps import Cap, Caps, Watch
+from ledger.execution.pipes import Pipes
 from ledger.execution.sandbox import Sandbox
+from ledger.system import SYSTEM, RunningCommand
 
 LOG_LIMIT = 8 << 20
 """Of longer output, the log keeps the first and the last half of this many bytes."""
@@ -66,27 +66,39 @@ def run(
 ) -> Outcome:
     """Run a command to its end. However this call ends, every process that the command started has ended first.
 
-    Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, so that the caller can tidy up as it does after Ctrl-C.
+    Meanwhile a signal such as SIGTERM raises KeyboardInterrupt, so that the caller tidies up as it does after Ctrl-C.
 
     The command may write in ``scratch``, which holds its HOME and TMPDIR, and what it prints goes to ``log``. Beyond
     ``env``, it gets only our search paths, and those GPU and thread settings that hold no secret.
     """
     start = started(argv, scratch=scratch, cwd=cwd, env=env, sandbox=sandbox, caps=caps)
-    with log.open("wb") as written, start as (supervisor, watch):
-        assert supervisor.stdout
-        finished = _keep_output(supervisor.stdout, written, timeout, watch)
-    return Outcome(supervisor.returncode, timed_out=not finished, passed=watch.passed)
+    with log.open("wb") as written, start as running:
+        finished = _keep_output(running, written, timeout)
+    return Outcome(running.command.wait(), timed_out=not finished, passed=running.watch.passed)
+
+
+class Started(NamedTuple):
+    """A running command, its pipes, and the watch that stops it at a cap, which must be told how much it prints."""
+
+    command: RunningCommand
+    pipes: Pipes
+    watch: Watch
 
 
 @contextmanager
 def started(
-    argv: Sequence[str], *, scratch: Path, cwd: Path, env: Mapping[str, str], sandbox: Sandbox | None, caps: Caps | None
-) -> Iterator[tuple["subprocess.Popen[bytes]", Watch]]:
+    argv: Sequence[str],
+    *,
+    scratch: Path,
+    cwd: Path,
+    env: Mapping[str, str],
+    sandbox: Sandbox | None,
+    caps: Caps | None,
+    answers: bool = False,
+) -> Iterator[Started]:
     """Start a command as ``run`` does, and stop all its processes when the block ends.
 
-    Yields:
-        Its supervisor, whose ``stdout`` has all that it prints and closes when it has ended. And its watch, which
-        stops it at a cap, and must be told how much it prints.
+    One that ``answers`` requests has a pipe for each of its three streams. Any other has no input, and one output.
     """
     scratch = scratch.absolute()
     cwd = cwd.absolute()
@@ -94,27 +106,35 @@ def started(
     if sandbox:
         argv = sandbox.command(argv, scratch=scratch, cwd=cwd, env=variables)
     # One call can fill a disk between two measurements. The margin lets the watch see that the cap was passed.
-    largest_file = str(caps.disk + (1 << 20)) if caps else ""
-    supervised = [*standalone.command("supervisor.py"), largest_file, *argv]
+    largest_file = caps.disk + (1 << 20) if caps else 0
+    stdin, stderr = subprocess.DEVNULL, subprocess.STDOUT
+    if answers:
+        stdin = stderr = subprocess.PIPE
     watch = Watch(caps, scratch)
     with _interrupted_by_signals():
-        supervisor = subprocess.Popen(
-            supervised,
-            cwd=cwd,
-            env=variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        assert supervisor.stdin and supervisor.stdout
+        command = SYSTEM.start(argv, cwd=cwd, env=variables, stdin=stdin, stderr=stderr, largest_file=largest_file)
+        pipes = Pipes(command.process)
         try:
-            with watch.over(supervisor.pid, supervisor.stdin.close):
-                yield supervisor, watch
+            with watch.over(command.process.pid, command.stop):
+                yield Started(command, pipes, watch)
         finally:
-            supervisor.stdin.close()
-            supervisor.wait()
-            supervisor.stdout.close()
+            command.stop()
+            command.wait()
+            pipes.close()
+
+
+@contextmanager
+def sweeping(folder: Path) -> Iterator[None]:
+    """Have another process remove ``folder`` when this block ends, or when this process dies inside it.
+
+    So decrypted samples go at once, even if the command that decrypted them is killed outright. That process waits for
+    a pipe to close, which the system does however this one ends.
+    """
+    with SYSTEM.start_sweeper(folder) as sweeper:
+        try:
+            yield
+        finally:
+            sweeper.communicate(b"\n")  # a forked child of this process may hold the pipe open too
 
 
 def is_cut_short(log: bytes) -> bool:
@@ -133,31 +153,28 @@ def _stated_environment(scratch: Path) -> dict[str, str]:
         folders = [folder for folder in os.environ.get(name, "").split(os.pathsep) if Path(folder).is_absolute()]
         if folders:
             passed[name] = os.pathsep.join(folders)
-    fixed = {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp"), "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}
-    # Libraries ask for the user's name, and fail if neither these nor /etc/passwd give one, as in many containers.
-    account = {"USER": "look", "LOGNAME": "look"}
-    return passed | fixed | account
+    return passed | SYSTEM.basic_variables(scratch / "home", scratch / "tmp") | {"PYTHONUNBUFFERED": "1"}
 
 
-def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None, watch: Watch) -> bool:
-    """Copy the start and the end of ``output`` to ``log``. Returns False if time ran out first."""
-    deadline = math.inf if timeout is None else time.monotonic() + timeout
+def _keep_output(running: Started, log: IO[bytes], timeout: float | None) -> bool:
+    """Copy the start and the end of what a command prints to ``log``. Returns False if time ran out first."""
     half = LOG_LIMIT // 2
     seen = 0
     end = bytearray()
-    finished = False
-    with selectors.DefaultSelector() as selector:
-        selector.register(output, selectors.EVENT_READ)
-        while not finished and time.monotonic() < deadline:
-            if selector.select(min(deadline - time.monotonic(), 3600)):
-                chunk = os.read(output.fileno(), 1 << 16)
-                room = max(half - seen, 0)
-                log.write(chunk[:room])
-                end += chunk[room:]
-                del end[:-half]
-                seen += len(chunk)
-                watch.count_printed(len(chunk))
-                finished = not chunk
+    finished = True
+    began = time.monotonic()
+    try:
+        for _, chunk in running.pipes.chunks(timeout):
+            room = max(half - seen, 0)
+            log.write(chunk[:room])
+            end += chunk[room:]
+            del end[:-half]
+            seen += len(chunk)
+            running.watch.count_printed(len(chunk))
+        # It may have closed its output, and be at work still.
+        running.command.process.wait(None if timeout is None else max(began + timeout - time.monotonic(), 1))
+    except (TimeoutError, subprocess.TimeoutExpired):
+        finished = False
     if seen > LOG_LIMIT:
         log.write(f"\n[{seen - LOG_LIMIT:,}".encode() + _CUT)
     log.write(end)
@@ -168,8 +185,7 @@ def _keep_output(output: IO[bytes], log: IO[bytes], timeout: float | None, watch
 def _interrupted_by_signals() -> Iterator[None]:
     taken = []
     if threading.current_thread() is threading.main_thread():
-        requests = (signal.SIGTERM, signal.SIGHUP)
-        taken = [request for request in requests if signal.getsignal(request) == signal.SIG_DFL]  # respects nohup
+        taken = [each for each in SYSTEM.stop_signals if signal.getsignal(each) == signal.SIG_DFL]  # respects nohup
     for request in taken:
         signal.signal(request, signal.default_int_handler)
     try:
@@ -191,7 +207,7 @@ def frozen_exception(log: bytes, model_folder: Path, files: Collection[str]) -> 
         Such as ``{"type": "KeyError", "lines": [{"file": "predict.py", "line": 12}]}``, with the innermost line last,
         or None if the log has no traceback.
     """
-    tracebacks = _TRACEBACK.findall(log.decode(errors="replace"))
+    tracebacks = _TRACEBACK.findall(log.decode(errors="replace").replace("\r\n", "\n"))
     if not tracebacks:
         return None
     stack, written_type = tracebacks[-1]
@@ -237,7 +253,7 @@ def _known_type(written: str, sources: list[Path]) -> str:
 
 def _installed(cited: str, model_folder: Path) -> Iterator[Path]:
     """The cited file, if it is Python source outside the scratch folder, where the model could have written it."""
-    if cited.startswith("/") and cited.endswith(".py"):
+    if Path(cited).is_absolute() and cited.endswith(".py"):
         try:
             path = Path(cited).resolve(strict=True)
         except (OSError, RuntimeError, ValueError):

@@ -7,6 +7,7 @@ libraries of R, Julia, Perl, Node and Java are recorded and shown likewise.
 
 import json
 import os
+import posixpath
 import re
 import shutil
 import subprocess
@@ -18,8 +19,9 @@ from typing import Literal
 from ledger._util.files import chunks_of, sha256_hex, sha256_of_chunks
 from ledger.errors import InputError
 from ledger.execution import interpreters, sandbox
+from ledger.system import SYSTEM
 
-PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+PYTHON = re.compile(r"(python|pypy)[\d.]*t?(?i:\.exe)?|py(?i:\.exe)")
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 COMMENT = re.compile(r"(?:^|\s)#.*")
 SCRIPT_BYTES = 1 << 20
@@ -107,7 +109,7 @@ def named_by(arguments: Sequence[str], files: Mapping[str, Path], is_a_shell: bo
     given = set()
     words = set()
     if is_a_shell:
-        given = {os.path.normpath(word) for word in arguments}
+        given = {posixpath.normpath(word) for word in arguments}
         words = set(_WORD.findall(" ".join(arguments)))
     for name, path in files.items():
         suffix = Path(name.lower()).suffix
@@ -219,15 +221,15 @@ def library_variables() -> dict[str, str]:
     found = {name: str(Path.home() / default) for name, default in _DEFAULT_FOLDERS.items() if default}
     found = {name: value for name, value in found.items() if Path(value.partition("%")[0]).is_dir()}
     for name in _DEFAULT_FOLDERS.keys() & os.environ.keys():
-        named = list(filter(os.path.isabs, os.environ[name].split(":")))
+        named = list(filter(os.path.isabs, os.environ[name].split(os.pathsep)))
         if named:
-            found[name] = ":".join(named)
+            found[name] = os.pathsep.join(named)
     return found
 
 
 def library_folders(settings: Mapping[str, str]) -> list[Path]:
     """Return the folders that some of the ``library_variables`` name."""
-    return [Path(folder.partition("%")[0]) for value in settings.values() for folder in value.split(":")]
+    return [Path(folder.partition("%")[0]) for value in settings.values() for folder in value.split(os.pathsep)]
 
 
 def libraries_of(programs: Collection[Path], project: Path) -> Libraries:
@@ -236,14 +238,14 @@ def libraries_of(programs: Collection[Path], project: Path) -> Libraries:
     Raises:
         InputError: If R does not start.
     """
-    by_name = {program.name: program for program in programs}
+    by_name = {SYSTEM.program_name(program): program for program in programs}
     r = by_name.get("Rscript") or by_name.get("R")
-    found = _of_r(r.with_name("Rscript"), project) if r else Libraries()
+    found = _of_r(r.with_stem("Rscript"), project) if r else Libraries()
     settings = library_variables()
     for language, (variable, part) in _USERS_CODE.items():
         if language not in by_name or variable not in settings:
             continue
-        places = [Path(folder.removesuffix("*"), part) for folder in settings[variable].split(":")]
+        places = [Path(folder.removesuffix("*"), part) for folder in settings[variable].split(os.pathsep)]
         places = [place for place in places if not project.is_relative_to(place)]  # a sandbox hides the project
         code: list[Path] = []
         for place in places:
@@ -262,8 +264,8 @@ def _of_r(rscript: Path, project: Path) -> Libraries:
         told = interpreters.output_of([rscript, "-e", 'cat("", .libPaths(), sep = "\\nlibrary ")'], project)
     except (OSError, subprocess.SubprocessError) as error:
         raise InputError(f"{rscript} does not start as R. Repair it, or put another R on PATH.") from error
-    places = re.findall(r"^library (/.*)", os.fsdecode(told), re.MULTILINE)
-    found = Libraries(variables={"R_LIBS": ":".join(places)}, readable=[Path(place) for place in places])
+    places = re.findall(r"^library ([^\r\n]+)", os.fsdecode(told), re.MULTILINE)
+    found = Libraries(variables={"R_LIBS": os.pathsep.join(places)}, readable=[Path(place) for place in places])
     for place in reversed(places):  # so that the first on the path wins, as it does in R
         for description in sorted(Path(place).glob("*/DESCRIPTION")):
             package = description.parent

@@ -2,13 +2,10 @@
 
 import json
 import math
-import os
-import selectors
 import shutil
-import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from ledger.execution import process, standalone
 from ledger.execution.caps import PASSED_CAP, TIMED_OUT, Caps, Watch
 from ledger.execution.environment import Environment
 from ledger.execution.sandbox import Sandbox
+from ledger.execution.standalone.scorer_host import END_OF_REPLY, START_OF_REPLY
 
 DEFAULT_SECONDS = 600
 """How long a scorer may take to be imported, and over all its resamplings, unless ``--timeout`` says otherwise."""
@@ -79,13 +77,8 @@ class RunningScorer:
         seconds_left: How long it may still take over resamplings. Running out of that is no failure.
     """
 
-    def __init__(
-        self, child: "subprocess.Popen[bytes]", watch: Watch, requests: int, replies: int, timeout: float | None
-    ) -> None:
-        self._child = child
-        self._watch = watch
-        self._requests = requests
-        self._replies = replies
+    def __init__(self, started: process.Started, timeout: float | None) -> None:
+        self._started = started
         self._timeout = timeout
         self.call_seconds = 0.0
         self.seconds_left = timeout or DEFAULT_SECONDS
@@ -167,41 +160,29 @@ class RunningScorer:
         return reply
 
     def _exchange(self, request: bytes, seconds: float | None) -> bytes:
-        """Send one line and wait for one. Nothing here blocks, since the scorer may stop reading at any time."""
-        assert self._child.stdout
-        unsent = memoryview(request)
+        """Send a request, and wait for its reply."""
+        command, pipes, watch = self._started
         reply = bytearray()
-        deadline = math.inf if seconds is None else time.monotonic() + seconds
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._requests, selectors.EVENT_WRITE)
-            selector.register(self._replies, selectors.EVENT_READ)
-            selector.register(self._child.stdout, selectors.EVENT_READ)
-            while not reply.endswith(b"\n"):
-                left = deadline - time.monotonic()
-                if left <= 0:
-                    message = f"did not finish in {seconds:g} seconds (--timeout sets the limit)"
-                    raise _OutOfTimeError(TIMED_OUT, message, self.printed)
-                for ready, _ in selector.select(min(left, 3600)):
-                    if ready.fd == self._requests:
-                        unsent = unsent[os.write(ready.fd, unsent[: 1 << 16]) :]
-                        if not unsent:
-                            selector.unregister(ready.fd)
-                    elif ready.fd == self._replies:
-                        reply += os.read(ready.fd, 1 << 16)
-                    else:
-                        self._read_printed(ready.fd)
+        pipes.send(request)
+        try:
+            for stream, chunk in pipes.chunks(seconds):
+                if stream == "stderr":
+                    self._printed = (self._printed + chunk)[-_PRINTED_BYTES:]
+                    watch.count_printed(len(chunk))
+                    _check_caps(watch)
+                    continue
+                reply += chunk
                 if len(reply) > self._most_bytes:
                     raise ScorerError("gave too much", "returned far more than one number for each sample and figure")
-        return bytes(reply)
-
-    def _read_printed(self, descriptor: int) -> None:
-        chunk = os.read(descriptor, 1 << 16)
-        self._printed = (self._printed + chunk)[-_PRINTED_BYTES:]
-        self._watch.count_printed(len(chunk))
-        _check_caps(self._watch)
-        if not chunk:
-            detail = f"{self.printed}\nexit status {self._child.wait()}"
-            raise ScorerError("exited", "exited, or was killed, before it returned its figures", detail)
+                if reply.endswith(END_OF_REPLY):
+                    return bytes(reply.removesuffix(END_OF_REPLY).rpartition(START_OF_REPLY)[2])
+        except TimeoutError:
+            message = f"did not finish in {seconds:g} seconds (--timeout sets the limit)"
+            raise _OutOfTimeError(TIMED_OUT, message, self.printed) from None
+        _check_caps(watch)
+        command.stop()
+        detail = f"{self.printed}\nexit status {command.wait()}"
+        raise ScorerError("exited", "exited, or was killed, before it returned its figures", detail)
 
 
 @contextmanager
@@ -224,21 +205,14 @@ def running(
     for folder in ("home", "tmp"):
         (box / folder).mkdir()
     host = shutil.copyfile(standalone.FOLDER / "scorer_host.py", box / "host.py")
-    pipes = [box / "requests", box / "replies"]
-    with ExitStack() as stack:
-        ends = []
-        for pipe in pipes:
-            os.mkfifo(pipe, 0o600)
-            ends.append(os.open(pipe, os.O_RDWR | os.O_NONBLOCK))  # open both ways, so as not to wait for the other end
-            stack.callback(os.close, ends[-1])
-        argv = [*environment.argv, *map(str, (host, *pipes))]
-        env = {**environment.variables, "PYTHONHASHSEED": "0"}
-        start = process.started(argv, scratch=box, cwd=box / "scorer", env=env, sandbox=sandbox, caps=caps)
-        child, watch = stack.enter_context(start)
-        started = RunningScorer(child, watch, ends[0], ends[1], timeout)
-        started.load(scorer)
-        yield started
-    _check_caps(watch)
+    argv = [*environment.argv, str(host)]
+    env = {**environment.variables, "PYTHONHASHSEED": "0"}
+    cwd = box / "scorer"
+    with process.started(argv, scratch=box, cwd=cwd, env=env, sandbox=sandbox, caps=caps, answers=True) as started:
+        running_scorer = RunningScorer(started, timeout)
+        running_scorer.load(scorer)
+        yield running_scorer
+    _check_caps(started.watch)
 
 
 def _check_caps(watch: Watch) -> None:

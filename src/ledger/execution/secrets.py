@@ -56,7 +56,9 @@ _LONG_RUN = re.compile(r"[A-Za-z0-9+%]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a
 _HINTS = {"key", "token", "secret", "password", "auth", "credential", "credentials", "sig", "signature"}
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_STEERS_THE_RUN = re.compile(r"PATH|HOME|TMPDIR|BASH_ENV|ENV|NODE_OPTIONS|(?:PYTHON|LD_|DYLD_|LEDGER_|NUMBA_).*")
+_STEERS_THE_RUN = re.compile(
+    r"PATH|PATHEXT|COMSPEC|HOME|USERPROFILE|TMPDIR|BASH_ENV|ENV|NODE_OPTIONS|(?:PYTHON|LD_|DYLD_|LEDGER_|NUMBA_).*"
+)
 
 _KEY_FILE = re.compile(
     r"(?:.*/)?(?:"

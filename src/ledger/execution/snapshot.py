@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from ledger._util.filenames import as_on_disk
 from ledger._util.files import LFS_ADVICE, LFS_HEAD_BYTES, FrozenFile, describe, is_lfs_pointer
 from ledger._util.text import some
 from ledger.errors import InputError
@@ -159,6 +160,7 @@ class WorkingFiles:
                 raise InputError(f"{path} holds the project or your home folder. Name the model's own files.")
             name = _name_in(project, path)
             if name:
+                name = as_on_disk(project, name)
                 outside[name] = name
                 continue
             if os.path.lexists(project / _OUTSIDE):
@@ -250,9 +252,12 @@ def _is_never_frozen(path: Path) -> bool:
 
 def _relative(project: Path, path: str | Path, sources: WorkingFiles) -> str:
     typed = os.path.normpath(project.absolute() / path)
-    name = _name_in(project, path) or next((root for root, at in sources.outside.items() if at == typed), None)
+    name = _name_in(project, path)
     if name:
-        return name
+        return as_on_disk(project, name)
+    for root, place in sources.outside.items():
+        if Path(place) == Path(typed):
+            return root
     raise InputError(f"{path} is outside the project, so it cannot be frozen. Copy it into {project}.")
 
 

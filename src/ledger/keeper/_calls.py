@@ -30,7 +30,7 @@ from ledger.execution.environment import Environment
 from ledger.execution.process import Outcome
 from ledger.execution.sandbox import Sandbox
 from ledger.keeper._finished import Finished, rows_in
-from ledger.keeper._home import Home, Workspace
+from ledger.keeper._home import Home, Workspace, check_fits_in_scratch
 from ledger.keeper._layouts import ModelInputs, OpenInputs
 from ledger.keeper._overlap import OverlapChecker
 from ledger.keeper._vault import Deposit, Vault
@@ -251,6 +251,7 @@ class FrozenModel(Source):
         samples = self.reader.samples
         for name in self.freeze.entry.objects:
             self.reader.vault.check(name)
+        check_fits_in_scratch(self.freeze.data.snapshot)
         if samples.sealed and self.freeze.seq < samples.seq:  # it could not know what would be sealed
             self.checker.refuse_in_earlier_model(self.freeze, samples)
         self.reader.check_ready()

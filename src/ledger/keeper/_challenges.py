@@ -86,6 +86,6 @@ def _scorer_of(
 ) -> PlanScorer | None:
     if not (look.lineup.plan.data.scorer and environment and look.request):
         return None
-    box = _look.sandbox_for(home, path, study, sandbox.choose(needed_by="A scorer"))
+    box = _look.sandbox_for(home, path, study, workspace, sandbox.choose(needed_by="A scorer"))
     terms = look.request.offer.data.terms
     return PlanScorer(look.lineup.plan, home.vault(study.id), workspace, environment, box, terms.seconds, terms.caps)

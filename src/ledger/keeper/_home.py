@@ -13,17 +13,20 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ledger._util import durable, locations, locks
-from ledger._util.durable import remove_tree
+from ledger._util import durable, filenames, locations, locks
 from ledger._util.locks import LockHolder
 from ledger._util.text import some
-from ledger.execution import standalone
+from ledger.execution import process
+from ledger.execution.snapshot import Snapshot
 from ledger.keeper._database import FILE_NAME, KeeperDatabase
 from ledger.keeper._vault import ARRIVING, Deposit, Keys, Vault
 from ledger.protocol import payloads
+from ledger.system import SYSTEM
 
 _SCRATCH = "look-ledger-"
 _ROOM_TO_UNDO = 128 << 10
+_LONGEST_PATH = f"{locations.WORK}/{'0' * 64}/{'0' * 64}"
+"""A new file of a look's, which has a hash as its name, in a workspace that has another."""
 
 
 class Home:
@@ -39,9 +42,13 @@ class Home:
 
     def create(self) -> None:
         """Make the folders that are missing, for this account alone to read."""
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        filenames.check_usable(self.folder / _LONGEST_PATH)
+        if not self.folder.exists():
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            SYSTEM.make_private(self.folder)
         for name in ("objects", locations.GUARDED, locations.WORK, "keys"):
             (self.folder / name).mkdir(0o700, exist_ok=True)
+            SYSTEM.make_private(self.folder / name)
         durable.sync_folder(self.folder)
 
     @contextmanager
@@ -114,7 +121,7 @@ class Home:
             if not locations.in_use(folder):
                 self._clear(folder)
         for note in self._left_on(locks.this_host()).glob("*"):
-            remove_tree(_scratch_of(note))
+            SYSTEM.remove_tree(_scratch_of(note))
             note.unlink()
         self._erase_corrected()
         self.guard_sealed_sets()
@@ -176,7 +183,7 @@ class Home:
                 if holder and holder.host == host:
                     self._clear(folder)
             left = self.scratch_left().get(host, [])
-            remove_tree(self._left_on(host))
+            SYSTEM.remove_tree(self._left_on(host))
         return left
 
     def _workspaces(self) -> list[Path]:
@@ -193,14 +200,14 @@ class Home:
                 self._left_on(holder.host).mkdir(0o700, parents=True, exist_ok=True)
                 note.replace(self._left_on(holder.host) / note.name)
             else:
-                remove_tree(_scratch_of(note))
+                SYSTEM.remove_tree(_scratch_of(note))
         with self.lock():
             if (workspace / ARRIVING).exists():
                 for name in set((workspace / ARRIVING).read_text().split()) - self.database.cited_objects():
                     (self.folder / "objects" / name).unlink(missing_ok=True)
             if held:
                 held.close()  # NFS only renames a file that is deleted while open, so its folder could not be removed
-            remove_tree(workspace)
+            SYSTEM.remove_tree(workspace)
 
     @contextmanager
     def room_to_undo(self) -> Iterator[None]:
@@ -224,6 +231,13 @@ class Home:
 
 def scratch_place() -> Path:
     return Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
+
+
+def check_fits_in_scratch(snapshot: Snapshot) -> None:
+    """Raise ``InputError`` unless a run here could be given these frozen files, which may be from another system."""
+    filenames.check_fit(
+        [*snapshot.files, *snapshot.folders], scratch_place() / (_SCRATCH + "0" * 16) / "run" / "scorer"
+    )
 
 
 def _scratch_of(note: Path) -> Path:
@@ -261,13 +275,14 @@ class Workspace:
         parent.mkdir(parents=True, exist_ok=True)
         name = _SCRATCH + secrets.token_hex(8)
         durable.write(self.folder / name, os.fsencode(parent), 0o600)
-        with standalone.sweeping(parent / name):
+        with process.sweeping(parent / name):
             try:
                 with naming_full_disk(parent, "the scratch folder (LEDGER_SCRATCH names another)"):
                     (parent / name).mkdir(0o700)
+                    SYSTEM.make_private(parent / name)
                     yield parent / name
             finally:
-                remove_tree(parent / name)
+                SYSTEM.remove_tree(parent / name)
         (self.folder / name).unlink()
 
     @contextmanager

@@ -28,8 +28,8 @@ from ledger import progress
 from ledger._util.files import ChangedFileError
 from ledger._util.text import count, some
 from ledger.errors import InputError, LedgerError, RefusedError
+from ledger.execution import probe, secrets
 from ledger.execution import sandbox as sandboxes
-from ledger.execution import secrets
 from ledger.execution.caps import Caps
 from ledger.execution.environment import Environment
 from ledger.execution.scorer import NoFigureError, ScorerError
@@ -199,7 +199,9 @@ class Steps:
     def __post_init__(self) -> None:
         request = self.request
         self.vault = self.home.vault(self.study.id)
-        box = sandbox_for(self.home, self.path, self.study, self.sandbox) if self.sandbox else None
+        box = None
+        if self.sandbox:
+            box = sandbox_for(self.home, self.path, self.study, self.workspace, self.sandbox)
         self.sources = [self._source_for(freeze, box) for freeze in self.lineup.freezes]
         self.models = [source for source in self.sources if isinstance(source, FrozenModel)]
         self.given = [source for source in self.sources if isinstance(source, GivenCalls)]
@@ -474,13 +476,17 @@ class Steps:
                 transaction.append(failure)
 
 
-def sandbox_for(home: Home, path: Path, study: Study, kind: sandboxes.SandboxKind) -> sandboxes.Sandbox:
-    """Return a sandbox that hides the keeper, the project and the files of every set."""
+def sandbox_for(
+    home: Home, path: Path, study: Study, workspace: Workspace, kind: sandboxes.SandboxKind
+) -> sandboxes.Sandbox:
+    """Return a sandbox that hides the keeper, the project and the files of every set, and has proved itself."""
     project = path.parent
     vault = home.vault(study.id)
     hidden = [home.folder, project, *_manifests.sources(project, vault, study.sets)]
     hidden += _manifests.linked(project, vault, study.sets)
-    return sandboxes.Sandbox([], hidden, kind=kind)
+    box = sandboxes.Sandbox([], hidden, kind=kind)
+    probe.prove(box, workspace.folder)
+    return box
 
 
 def _own_programs(freeze: Freeze) -> str:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger._util import durable
+from ledger._util import durable, filenames
 from ledger._util.files import CHUNK, checked_chunks, chunks_of
 from ledger.errors import InputError, VerificationError
 from ledger.execution.snapshot import Snapshot
@@ -148,6 +148,7 @@ class Vault:
 
     def write_snapshot(self, snapshot: Snapshot, folder: Path) -> None:
         """Write the files and empty folders of a model or a scorer under ``folder``."""
+        filenames.check_fit([*snapshot.files, *snapshot.folders], folder)
         for name in snapshot.folders:
             (folder / name).mkdir(parents=True, exist_ok=True)
         for name, file in snapshot.files.items():

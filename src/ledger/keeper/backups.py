@@ -21,6 +21,7 @@ from typing import Any, Literal
 
 from ledger import progress
 from ledger._util import durable, locations, zips
+from ledger._util.filenames import is_inside
 from ledger._util.files import CHUNK, chunks_of, sha256_of_chunks
 from ledger._util.locations import nearest_ledger
 from ledger._util.text import some
@@ -31,6 +32,7 @@ from ledger.keeper._home import Home, naming_full_disk
 from ledger.log.database import Log
 from ledger.log.entries import ledger_id, public_key_of
 from ledger.protocol import kinds
+from ledger.system import SYSTEM
 
 FORMAT = 2
 SHORTEST_PASSPHRASE = 8
@@ -82,7 +84,7 @@ def backup(path: str | Path, passphrase: str) -> Backup:
     home = Home()
     if not home.exists:
         raise InputError(f"there is no keeper at {home.folder} to back up. Check LEDGER_HOME.")
-    if os.path.lexists(path) or path.resolve().is_relative_to(home.folder.resolve()):
+    if os.path.lexists(path) or is_inside(path, home.folder):
         raise InputError(
             f"{path} exists or is inside the keeper. A backup replaces nothing: name a new file elsewhere."
         )
@@ -176,8 +178,8 @@ def _merge(home: Home, unpacked: Path, path: Path) -> Restoration:
     for file in files:
         if file.parent.name == "objects" and sha256_of_chunks(chunks_of(file)) != file.name:
             raise _damaged(path)
-        with file.open("rb") as stream:
-            os.fsync(stream.fileno())
+        with file.open("r+b") as stream:  # Windows syncs only a file that is open for writing
+            SYSTEM.sync(stream.fileno())
     for file in files:  # before the entries that cite them
         # A key that was damaged before the backup was made must not replace a good one.
         if file.parent.name == "objects" or not home.keys(file.stem).is_sound(file.name):

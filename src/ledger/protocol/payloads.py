@@ -347,7 +347,7 @@ class ModelRehearsed(Payload, frozen=True):
 class Attempt(Payload, frozen=True):
     """How one run of a look was made."""
 
-    sandbox: Literal["bubblewrap", "landlock"] | None
+    sandbox: Literal["bubblewrap", "landlock", "seatbelt"] | None
     accepted: AcceptedVersions | None
     as_frozen: list[str]
     """Changes to the working files, which the run of the frozen copy passed over."""

@@ -36,7 +36,7 @@ _HELD_PROMISE = (
 )
 READERS = {"people": "readers who were people", "models": "readers that were models"}
 IGNORES_GROUPS = "Wilson's interval, which ignores groups, because the plan was registered when that was the rule"
-_SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}
+_SANDBOXES = {"bubblewrap": "bubblewrap", "landlock": "Landlock", "seatbelt": "Seatbelt"}
 _NAMED = 3
 """How many looks or models the methods paragraph names before it counts the rest."""
 
@@ -642,6 +642,11 @@ LIMITS = (
         "look",
         lambda result: result.look.sealed and "landlock" in result.checks.sandboxes,
         long="The sandbox in {looks} was Landlock, which limits less than bubblewrap does.",
+    ),
+    Limit(
+        "look",
+        lambda result: result.look.sealed and "seatbelt" in result.checks.sandboxes,
+        long="The sandbox in {looks} was that of macOS, Seatbelt, which limits less than bubblewrap does.",
     ),
     Limit(
         "look",

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ledger._util.filenames import is_inside
 from ledger._util.files import list_files, skipped
 from ledger._util.text import count, some, tidy
 from ledger.errors import InputError, UsageError
@@ -84,7 +85,7 @@ def collect(
             raise UsageError(f"the subfolders of {folder} cannot give these targets. Give them with --labels FILE.csv.")
     if mask_values and not masks:
         raise UsageError("--mask-values is for --task segmentation, with --masks FOLDER.")
-    if masks and (Path(masks).resolve().is_relative_to(folder.resolve())):
+    if masks and is_inside(Path(masks), folder):
         raise InputError(
             f"the masks are inside {folder}, so a model would be given them. Keep them in separate folders."
         )

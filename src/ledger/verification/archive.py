@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from ledger import progress
 from ledger._util import durable, zips
+from ledger._util.filenames import is_inside
 from ledger._util.files import sha256_hex, sha256_of_chunks
 from ledger._util.text import count, some
 from ledger.errors import InputError, VerificationError
@@ -309,7 +310,7 @@ def verify_bundle(
 def _report_command(path: Path) -> str:
     """The command for a fresh report. It must not write into an unpacked archive, which would then not verify."""
     output = Path("fresh-report.html")
-    if output.resolve().is_relative_to(path.resolve()):
+    if is_inside(output, path):
         output = path.resolve().parent / output
     return shlex.join(["ledger", "report", "--from", str(path), "-o", str(output)])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ledger._util import durable
+from ledger._util.filenames import check_usable, is_inside
 from ledger.errors import InputError, UsageError
 from ledger.protocol import rules
 from ledger.protocol.records import Freeze
@@ -55,6 +56,7 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
     Raises:
         InputError: If ``path`` is one of these, or is a folder.
     """
+    check_usable(path)
     inputs = {project.path: "the ledger itself"}
     if not over_frozen:
         for freeze in _protected(study):
@@ -69,9 +71,9 @@ def check_not_needed(project: Project, study: Study, path: Path, *, over_frozen:
             folder = project.folder / origin.folder
             if origin.label_file:
                 inputs[project.folder / origin.label_file] = f"the label file of {samples.name!r}"
-            if path.resolve().is_relative_to(folder) and holdings.is_sample(samples, folder, path):
+            if is_inside(path, folder) and holdings.is_sample(samples, folder, path):
                 inputs[path] = f"a sample of {samples.name!r}"
-    if path.resolve().is_relative_to(project.keeper.folder.resolve()):
+    if is_inside(path, project.keeper.folder):
         raise InputError(f"{path} is inside the keeper. Write it somewhere else.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")

@@ -16,6 +16,7 @@ Before that look, ``check_unchanged`` compares the working files, the plan and t
 import itertools
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -350,10 +351,15 @@ def _plan_for(project: Project, study: Study, name: str | None) -> PlanVersion:
 
 def _recognise(sources: WorkingFiles, snapshot: Snapshot) -> tuple[str, Recognised]:
     with tempfile.TemporaryDirectory() as scratch:
-        for name in snapshot.files:  # a runner is shown the files under the names that its command will find
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).symlink_to(sources.path(name))
-        folder = Path(scratch) if sources.outside else sources.project
+        folder = sources.project
+        if sources.outside:  # a runner is shown the files under the names that its command will find
+            folder = Path(scratch)
+            for name in snapshot.files:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    (folder / name).symlink_to(sources.path(name))
+                except OSError:  # on Windows, few accounts may make links
+                    shutil.copyfile(sources.path(name), folder / name)
         for name, runner in runners.installed().items():
             known = runner.recognise(folder, list(snapshot.files))
             if known:

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict
 
+from ledger._util.filenames import is_inside
 from ledger._util.files import sha256_of_chunks
 from ledger._util.text import count, some
 from ledger._util.types import Json
@@ -118,7 +119,7 @@ def collected(
                     f"--{name.replace('_', '-')} is for a folder of samples, and {path} is a table. {instead}."
                 )
         collection = collect_rows(path, roles, task, becomes)
-    elif labels is None and project.folder.is_relative_to(path.resolve()):
+    elif labels is None and is_inside(project.folder, path):
         raise InputError(f"{folder} holds the project itself. Give the folder that holds only the classes' subfolders.")
     else:
         collection = collect(

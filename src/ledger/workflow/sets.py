@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from ledger import progress
+from ledger._util.filenames import is_inside
 from ledger._util.files import place_in, sha256_hex
 from ledger._util.text import count, loose
 from ledger._util.types import np
@@ -217,7 +218,7 @@ def check_originals(project: Project, collection: Collection, options: Mapping[s
 
 def _inside(project: Path, path: Path) -> bool:
     """A link in the project makes labels as readable as a copy does."""
-    return any(each.is_relative_to(project) for each in (path.resolve(), Path(os.path.normpath(path.absolute()))))
+    return is_inside(path, project) or Path(os.path.normpath(path.absolute())).is_relative_to(project)
 
 
 def _options_digest(options: Mapping[str, Any], sealing: bool) -> str:
@@ -395,7 +396,7 @@ def split(
     sealed_names = [name, reserves.name_of_reserve(name)] if share else [name]
     if open_name.casefold() in map(str.casefold, sealed_names):
         raise UsageError("the open and the sealed set need different names.")
-    if target.exists() or target.resolve().is_relative_to(Path(folder).resolve()):
+    if target.exists() or is_inside(target, Path(folder)):
         raise InputError(f"--open-to must name a new folder outside {folder}, and {target} is not one.")
     check_options(options)
     with project.writing() as transaction:

@@ -17,6 +17,7 @@ from ledger.custody.custodian_environments import Rebuilder, RebuildError
 from ledger.errors import InputError
 from ledger.execution import environment, imports, process, sandbox
 from ledger.execution.caps import Caps
+from ledger.system import SYSTEM
 from support import sandboxes
 from support import wheels as tiny
 
@@ -141,7 +142,7 @@ def test_an_indexs_code_never_stands_in_for_the_authors(custodian, index, tmp_pa
     with pytest.raises(RebuildError, match=r"its code of tiny differs from the author's.*--with-wheels"):
         has_the_indexs.environment(found.public, SAY, needed=["tiny"])
     (tmp_path / "sent").mkdir()
-    author_packages.collect_wheels(found, {"tiny": "1.0"}, author_packages.this_platform(), tmp_path / "sent")
+    author_packages.collect_wheels(found, {"tiny": "1.0"}, SYSTEM.wheel_platform(), tmp_path / "sent")
     rebuilt = has_the_indexs.environment(found.public, SAY, needed=["tiny"], wheels=tmp_path / "sent")
     assert printed(rebuilt, tmp_path) == "theirs"
 
@@ -165,7 +166,7 @@ def test_what_only_the_custodians_platform_requires_is_installed_or_named(custod
     tiny.make(index, "library", "3.0")
     if sent:
         found = environment.record([str(tiny.environment(tmp_path / "home", "--no-deps", "tiny"))], custodian.project)
-        author_packages.collect_wheels(found, {"tiny": "1.0"}, author_packages.this_platform(), sent)
+        author_packages.collect_wheels(found, {"tiny": "1.0"}, SYSTEM.wheel_platform(), sent)
     built = custodian.environment(recorded(tiny="1.0"), SAY, wheels=sent)
     assert built.public["packages"] == {"tiny": "1.0", "driver": "2.0", "library": "3.0"}
     assert not list(custodian.keeper.rglob("pth ran"))
@@ -286,7 +287,7 @@ def test_author_sends_wheels_of_what_the_model_uses_and_no_more(custodian, tmp_p
     assert needed == ["extra-one", "lazy", "pickled", "required", "tiny"]
     for name in ("sent", "again"):
         (tmp_path / name).mkdir()
-        author_packages.collect_wheels(found, versions(found, needed), author_packages.this_platform(), tmp_path / name)
+        author_packages.collect_wheels(found, versions(found, needed), SYSTEM.wheel_platform(), tmp_path / name)
     assert custodian_environments._wheels_digest(tmp_path / "sent") == custodian_environments._wheels_digest(
         tmp_path / "again"
     )
@@ -331,6 +332,6 @@ def test_model_of_another_scikit_learn_gives_the_calls_that_it_gave_at_home(cust
     found, calls, needed = at_home(python, CALL, tmp_path)
     assert calls.startswith("1.6.1 [[")
     (tmp_path / "sent").mkdir()
-    author_packages.collect_wheels(found, versions(found, needed), author_packages.this_platform(), tmp_path / "sent")
+    author_packages.collect_wheels(found, versions(found, needed), SYSTEM.wheel_platform(), tmp_path / "sent")
     for sent in (None, tmp_path / "sent"):
         assert printed(custodian.environment(found.public, found.argv, needed=needed, wheels=sent), tmp_path) == calls

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import socket
 import sys
 from pathlib import Path
@@ -25,7 +24,6 @@ def landlock_with(tmp_path, monkeypatch):
         source = (standalone.FOLDER / "landlock.py").read_text()
         assert old in source
         (tmp_path / "landlock.py").write_text(source.replace(old, new))
-        shutil.copy(standalone.FOLDER / "supervisor.py", tmp_path)
         monkeypatch.setattr(standalone, "FOLDER", tmp_path)
 
     return change

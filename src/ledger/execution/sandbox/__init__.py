@@ -1,23 +1,23 @@
 """The sandbox of a look: none of the user's files, only the scratch folder to write, and by default no network.
 
 This module says what a sandbox allows, and chooses one that works. How that is enforced is in a module for each
-operating system. So far there is only ``linux``.
+operating system, ``linux`` and ``macos``. Windows has none.
 """
 
 import functools
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ledger.errors import InputError, RefusedError
-from ledger.execution.sandbox import linux
+from ledger.execution.sandbox import linux, macos
+from ledger.system import SYSTEM
 
-SandboxKind = Literal["bubblewrap", "landlock"]
+SandboxKind = Literal["bubblewrap", "landlock", "seatbelt"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Sandbox:
         libraries = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
         shown = [*libraries, *(path.absolute() for path in self.readable)]
         writable = [scratch, *self.writable]
+        if self.kind == "seatbelt":
+            return [*macos.seatbelt(shown, self.hidden, writable, network=self.network), "--", *argv]
         if self.kind == "landlock":
             return [*linux.landlock(shown, self.hidden, writable, network=self.network), "--", *argv]
         words = linux.bubblewrap(shown, self.hidden, writable, network=self.network)
@@ -60,32 +62,44 @@ class Sandbox:
 def choose(needed_by: str | None = None) -> SandboxKind:
     """Return the strongest sandbox that works here, found by running an empty command in it.
 
-    ``needed_by`` names what cannot do without one, such as ``A service``. Otherwise the user is offered --no-sandbox.
+    ``needed_by`` names what runs another person's code, such as ``A service``, and so needs a sandbox and caps.
+    Otherwise the user is offered --no-sandbox.
 
     Raises:
-        RefusedError: Neither works. The message gives the cause for each.
+        RefusedError: None works. The message gives the cause for each.
         InputError: In place of that, with ``needed_by``.
     """
-    if sys.platform != "linux":
-        causes = "bubblewrap and Landlock exist only on Linux. Take the look there"
-    else:
-        bubblewrap = "is not installed (apt install bubblewrap)"
+    if needed_by and not SYSTEM.has_caps:
+        raise InputError(
+            f"other people's models and scorers are run only on Linux, and this is {SYSTEM.name}. {needed_by} needs "
+            "one to be run. Hold the set on Linux, or take only files of calls (`ledger offer --with-inputs`).",
+            code="needs-linux",
+        )
+    causes = []
+    if "bubblewrap" in SYSTEM.sandboxes:
         if shutil.which("bwrap"):
             failure = _failure(tuple(linux.bubblewrap((), (), (), network=False)))
             if failure is None:
                 return "bubblewrap"
-            bubblewrap = f"is installed, but failed ({failure})"
+            causes.append(f"bubblewrap is installed, but failed ({failure})")
+        else:
+            causes.append("bubblewrap is not installed (apt install bubblewrap)")
+    if "landlock" in SYSTEM.sandboxes:
         failure = _failure(tuple(linux.landlock((), (), (), network=False)))
         if failure is None:
             return "landlock"
-        causes = f"bubblewrap {bubblewrap}, and Landlock cannot be used: {failure}. Mend one of them"
+        causes.append(f"Landlock cannot be used: {failure}. Mend one of them")
+    if "seatbelt" in SYSTEM.sandboxes:
+        failure = _failure(tuple(macos.seatbelt((), (), (), network=False)))
+        if failure is None:
+            return "seatbelt"
+        causes.append(f"sandbox-exec failed ({failure}). Take the look outside any other sandbox")
+    why = ", and ".join(causes) or f"{SYSTEM.name} has none. Take the look on Linux or macOS"
     if needed_by:
-        raise InputError(
-            f"there is no sandbox to run the model in. {causes}. {needed_by} needs one.", code="no-sandbox"
-        )
+        raise InputError(f"there is no sandbox to run the model in. {why}. {needed_by} needs one.", code="no-sandbox")
     raise RefusedError(
         7,
-        f"there is no sandbox to run the model in. {causes}, or pass --no-sandbox: the model can then keep or send the "
+        f"there is no sandbox to run the model in. {why}, or pass --no-sandbox: the model can then keep or send the "
         "sealed samples, and reports say that it had no sandbox.",
         code="no-sandbox",
     )
@@ -96,7 +110,9 @@ def _failure(sandbox: tuple[str, ...]) -> str | None:
     """Why an empty command fails in ``sandbox``, in the sandbox's own words. None if it runs."""
     trial = [*sandbox, "--", "/bin/sh", "-c", ":"]
     try:
-        ran = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30)
+        ran = subprocess.run(
+            trial, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30
+        )
     except OSError as error:
         return str(error)
     except subprocess.TimeoutExpired:
@@ -108,4 +124,4 @@ def _failure(sandbox: tuple[str, ...]) -> str | None:
 
 def is_of_the_system(path: Path) -> bool:
     """Return True if ``path`` is in one of the system's folders, which every sandbox shows."""
-    return any(path.is_relative_to(folder) for folder in linux.system_folders())
+    return any(path.is_relative_to(folder) for folder in SYSTEM.folders())

@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.execution import standalone
+from ledger.execution.sandbox import places
+from ledger.system import SYSTEM
 
-_SYSTEM = ("usr", "bin", "sbin", "lib*", "etc", "etc/hosts", "sys", "nix/store", "gnu/store")
-_GPU_LIBRARIES = ("opt/cuda*", "opt/nvidia", "opt/rocm*", "opt/amdgpu*", "opt/intel", "run/opengl-driver")
 _PLAIN_DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPU_DEVICES = ("nvidia*", "dri", "kfd", "dxg", "accel")
 # Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides the keeper.
@@ -24,9 +24,6 @@ _MOST_LINKS = 40
 # These are often links into /run, or into a folder of the system's that is not shown otherwise.
 _NETWORK_SETTINGS = ("etc/resolv.conf", "etc/ssl/*", "var/lib/ca-certificates")
 
-_SHOWN = "shown"
-_HIDDEN = "hidden"
-_WRITABLE = "writable"
 _DEVICE = "device"
 
 
@@ -39,10 +36,10 @@ def bubblewrap(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence
 
 def landlock(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path], *, network: bool) -> list[str]:
     # Landlock itself keeps a process from the memory, variables and open files that /proc shows of those outside.
-    places = _places([*_with_the_system(shown, network), Path("/proc")], hidden, writable)
-    places |= dict.fromkeys(_devices(_PLAIN_DEVICES + _GPU_DEVICES), _DEVICE)
+    kinds = places.of([*_with_the_system(shown, network), Path("/proc")], hidden, writable)
+    kinds |= dict.fromkeys(_devices(_PLAIN_DEVICES + _GPU_DEVICES), _DEVICE)
     words = standalone.command("landlock.py")
-    for path, kind in places.items():
+    for path, kind in kinds.items():
         words += [kind, str(path)]
     if network:
         words += ["network", "on"]
@@ -65,12 +62,8 @@ def make_gpu_devices() -> None:
             subprocess.run([modprobe, "-u", "-c=0"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
 
 
-def system_folders() -> list[Path]:
-    return [path for pattern in _SYSTEM + _GPU_LIBRARIES for path in Path("/").glob(pattern)]
-
-
 def _with_the_system(shown: Sequence[Path], network: bool) -> list[Path]:
-    paths = [*system_folders(), *shown]
+    paths = [*SYSTEM.folders(), *shown]
     if network:
         paths += [path for pattern in _NETWORK_SETTINGS for path in Path("/").glob(pattern)]
     return paths
@@ -80,34 +73,28 @@ def _devices(patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in Path("/dev").glob(pattern)]
 
 
-def _places(shown: Iterable[Path], hidden: Iterable[Path], writable: Sequence[Path]) -> dict[Path, str]:
-    places = {path.resolve(): _SHOWN for path in shown if os.access(path, os.F_OK)}
-    places |= {path.resolve(): _HIDDEN for path in hidden if os.access(path, os.F_OK)}
-    return places | {path.resolve(): _WRITABLE for path in writable}
-
-
 def _mounts(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path]) -> list[str]:
     # Only real paths are mounted, and links are made again as links, so a hidden folder has no second name.
     shown = [path for path in shown if os.access(path, os.F_OK)]
-    places = _places(shown, hidden, writable)
+    kinds = places.of(shown, hidden, writable)
 
     def in_sight(path: Path) -> bool:
-        return next((places[folder] for folder in path.parents if folder in places), _HIDDEN) != _HIDDEN
+        return next((kinds[folder] for folder in path.parents if folder in kinds), places.HIDDEN) != places.HIDDEN
 
     # /tmp and /dev/shm are the run's own memory, and vanish with it. Data loaders and many runtimes need them.
     arguments = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/tmp"]
     for device in map(str, _devices(_GPU_DEVICES)):
         arguments += ["--dev-bind-try", device, device]
     read_only = ["/", "/dev"]
-    for path, kind in sorted(places.items()):
-        if kind == _WRITABLE:
+    for path, kind in sorted(kinds.items()):
+        if kind == places.WRITABLE:
             arguments += ["--bind", str(path), str(path)]
-        elif kind == _SHOWN and not in_sight(path):
+        elif kind == places.SHOWN and not in_sight(path):
             arguments += ["--ro-bind", str(path), str(path)]
-        elif kind == _HIDDEN and in_sight(path) and path.is_dir():
+        elif kind == places.HIDDEN and in_sight(path) and path.is_dir():
             arguments += ["--tmpfs", str(path)]
             read_only.append(str(path))
-        elif kind == _HIDDEN and in_sight(path):
+        elif kind == places.HIDDEN and in_sight(path):
             arguments += ["--ro-bind", os.devnull, str(path)]
     for link in sorted({link for path in [*shown, *writable] for link in _links(path)}):
         if not in_sight(link):

@@ -1,7 +1,7 @@
 """The program that imports a user's scorer and calls it, in the scorer's own interpreter and sandbox.
 
-It reads requests from one named pipe and writes a reply to each into another, a line of JSON at a time. The scorer
-shares this process, so the ledger trusts no reply.
+It reads requests from stdin, a line of JSON at a time, and writes a reply to each on stdout. The scorer shares this
+process, so the ledger trusts no reply.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import marshal
+import os
 import random
 import sys
 import time
@@ -16,6 +17,10 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+# JSON holds neither. They set a reply apart from whatever an interpreter prints as it starts.
+START_OF_REPLY = b"\2"
+END_OF_REPLY = b"\3"
 
 
 class _SeveralColumns(dict):  # type: ignore[type-arg]
@@ -87,12 +92,15 @@ def _plain(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") else None
 
 
-def main(requests: str, replies: str) -> None:
-    """Answer each request in the named pipe ``requests``, until this process is stopped."""
+def main() -> None:
+    """Answer each request, until this process is stopped."""
     del sys.path[0]  # this file's folder
     random.seed(0)
     host = _Host()
-    with Path(requests).open("rb") as asked, Path(replies).open("w") as told:
+    with os.fdopen(os.dup(0), "rb") as asked, os.fdopen(os.dup(1), "wb") as told:
+        # From here on the scorer has no input, and all that it prints goes to stderr.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
         for line in asked:
             method, arguments = json.loads(line)
             try:
@@ -102,8 +110,9 @@ def main(requests: str, replies: str) -> None:
                 shown = [each for each in frames if not each.filename.startswith("<frozen")]
                 lines = traceback.format_list(shown) + traceback.format_exception_only(type(error), error)
                 reply = {"raised": "".join(lines)[-4000:]}
-            print(json.dumps(reply), file=told, flush=True)
+            told.write(START_OF_REPLY + json.dumps(reply).encode() + END_OF_REPLY)
+            told.flush()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,8 +1,10 @@
 """A program that runs one command, and sees to it that no process of that command outlives it.
 
-``process.run`` starts this file with a pipe as its stdin. The pipe closes when the caller wants the run stopped, and
-also when the caller is killed outright, which no signal handler of its own could deal with. This file imports
+``posix`` starts this file with the end of a pipe, its lifeline. The pipe closes when the caller wants the run stopped,
+and also when the caller is killed outright, which no signal handler of its own could deal with. This file imports
 nothing of the package, so that it starts in a few milliseconds.
+
+On macOS it ends the command's process group. Only Linux also lets it find a process that has left that group.
 """
 
 import _thread
@@ -18,18 +20,19 @@ _PR_SET_CHILD_SUBREAPER = 36
 _CANNOT_START = 127
 
 
-def main(largest_file: str, argv: list[str]) -> int:
+def main(lifeline: int, largest_file: int, argv: list[str]) -> int:
     """Run a command, kill whatever it leaves running, and return its exit status as a shell gives it.
 
-    ``largest_file`` is the most bytes that one of its files may hold, or empty if the command has no caps.
+    ``largest_file`` is the most bytes that one of its files may hold, or 0 if the command has no caps.
     """
+    os.set_inheritable(lifeline, False)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that leaves its session and its parent becomes a child of this one
     model = os.fork()
     if model == 0:
         _become(argv, largest_file)
     for request in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(request, lambda *_: _kill(model))
-    _thread.start_new_thread(_kill_when_the_pipe_closes, (model,))
+    _thread.start_new_thread(_kill_when_the_pipe_closes, (lifeline, model))
     ended, status = os.wait()
     while ended != model:
         ended, status = os.wait()
@@ -45,17 +48,16 @@ def main(largest_file: str, argv: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _become(argv: list[str], largest_file: str) -> None:
+def _become(argv: list[str], largest_file: int) -> None:
     try:
         os.setpgid(0, 0)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if largest_file:
             with suppress(ValueError, OverflowError):  # a lower limit is in force already
-                resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
+                resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
             # If memory runs out between two measurements, the kernel ends this command before any other.
             with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
                 score.write("1000")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(argv[0], argv)
@@ -65,8 +67,8 @@ def _become(argv: list[str], largest_file: str) -> None:
         os._exit(_CANNOT_START)
 
 
-def _kill_when_the_pipe_closes(model: int) -> None:
-    os.read(0, 1)
+def _kill_when_the_pipe_closes(lifeline: int, model: int) -> None:
+    os.read(lifeline, 1)
     _kill(model)
 
 
@@ -95,4 +97,4 @@ def _descendants() -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2:]))
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]))
