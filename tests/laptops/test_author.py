@@ -57,7 +57,7 @@ def frozen(machine, also="pass"):
 
 
 def entries(machine, kind):
-    return [entry["data"] for entry in machine.json("log")["entries"] if entry["kind"] == kind]
+    return [entry["data"] for entry in machine.json("log") if entry["kind"] == kind]
 
 
 def eventually(is_so, seconds=120):
@@ -94,7 +94,7 @@ def test_a_table_study_from_init_to_a_checked_archive(laptop):
     assert "*.py costs 5% – 100%% of %PATH%" in laptop("log")
     assert "Zoë" not in json.dumps(laptop.json("log"), ensure_ascii=False)
     assert zipfile.is_zipfile(laptop.project / "report.docx")
-    laptop("export", "bundle", "-o", "study.zip")
+    laptop("export", "-o", "study.zip")
     laptop("verify", "study.zip")
 
 
@@ -213,7 +213,7 @@ def moved(machine, to):
     """Take a study to another machine, as the manual says: a backup, and a copy of the project's folder."""
     machine.env["LEDGER_PASSPHRASE"] = to.env["LEDGER_PASSPHRASE"] = "a passphrase for a test"
     backup = machine.root / "keeper.backup"
-    machine("keeper", "backup", "-o", machine.path(backup))
+    machine("keeper", "backup", machine.path(backup))
     if machine is to:
         shutil.rmtree(machine.keeper)
     else:

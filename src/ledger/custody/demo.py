@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ledger.errors import InputError, RefusedError
+from ledger.system import SYSTEM
 
 _MEASURED = ("mean texture", "mean concavity", "worst area")
 _PLAN = """\
@@ -102,14 +103,23 @@ def play_both_sides(folder: Path, show: Callable[[str], None]) -> Path:
     run("author", "ledger init")
     key = run("author", "ledger key").strip()
     run("hospital", f"ledger author add north {shlex.quote(key)} --looks 1")
-    run("hospital", "ledger offer sealed -o ../offer.zip")
+    runs_models = SYSTEM.has_caps
+    run("hospital", "ledger offer sealed -o ../offer.zip" + ("" if runs_models else " --with-inputs"))
     show("\n# The author registers a plan, freezes a model that was fitted to their own patients, and submits it.")
     run("author", "ledger site add hospital ../offer.zip")
     run("author", "ledger plan add external.md")
     run("author", f"ledger data add train train.csv {columns}")
-    run("author", "ledger freeze model.py --name v1 --trained-on train --run 'python model.py {inputs} {output}'")
+    if runs_models:
+        run("author", "ledger freeze model.py --name v1 --trained-on train --run 'python model.py {inputs} {output}'")
+    else:
+        show(f"\n# Only a hospital on Linux runs other people's models. On {SYSTEM.name}, the author sends its calls.")
+        run("author", "ledger export inputs hospital/sealed -o inputs.csv")
+        show("author$ python model.py inputs.csv calls.csv")
+        subprocess.run([sys.executable, "model.py", "inputs.csv", "calls.csv"], cwd=folder / "author", check=True)
+        run("author", "ledger freeze --calls calls.csv --name v1 --trained-on train")
     run("author", "ledger submit hospital --send-rows -o ../request.zip")
-    show("\n# The hospital runs it in a sandbox. The author gets the figures, and no second look.")
+    step = "runs it in a sandbox" if runs_models else "scores them"
+    show(f"\n# The hospital {step}. The author gets the figures, and no second look.")
     run("hospital", "ledger accept ../request.zip -o ../receipt.zip")
     run("author", "ledger receive ../receipt.zip")
     run("author", "ledger submit hospital --send-rows -o ../second.zip", RefusedError.exit_code)
