@@ -5,7 +5,7 @@ TEST_OPTIONS ?=
 BIN := .venv/bin
 TILES := $(wildcard $(LEDGER_SHARED)/tiles/kather2016)
 
-.PHONY: demo docs test test-long lint study
+.PHONY: demo docs test test-long test-windows lint study
 
 demo: .venv/base  ## Play one study in build/demo: on real tiles where they are present, else on drawn ones
 	rm -rf build/demo
@@ -21,7 +21,13 @@ test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs
 	.ci/install chromium:chromium pdflatex:texlive-latex-base lwarpmk:texlive-latex-recommended pdftotext:poppler-utils \
 		soffice:libreoffice-writer Rscript:r-cran-survival
 	$(BIN)/pytest -n auto --dist worksteal --long $(TEST_OPTIONS)
+	$(MAKE) test-windows
 	$(BIN)/python tests/mutants.py
+
+test-windows: .venv/dev  ## An author's tests, with a Windows Python under Wine. Needs micromamba, and installs the rest
+	.ci/windows
+	.ci/workflows
+	LEDGER_TEST_WINE=$(CURDIR)/build/windows $(BIN)/pytest -n auto --dist worksteal --confcutdir tests/laptops tests/laptops $(TEST_OPTIONS)
 
 study: .venv/base  ## Verify this repository's two ledgers, and the README's figures
 	$(BIN)/ledger verify --checkpoint plans/checkpoint-before-looks.txt --checkpoint plans/checkpoint.txt

@@ -98,6 +98,7 @@ REFUSALS = {
     "claim-withdrawn": "a_request_that_cannot_be_met_records_nothing",
     "scorer-changed": "a_mended_scorer_scores_the_committed_calls_and_is_post_hoc",
     "freezes.py: freeze-changed": "as_frozen_is_offered_runs_the_frozen_copy_and_is_recorded",
+    "sandbox-failed-probe": "a_sandbox_that_fails_its_probe_is_refused_and_spends_nothing",
     "no-sandbox": "look_with_no_sandbox_is_refused_and_spends_nothing_unless_the_user_says_so",
     "secret-in-command": "a_command_with_a_secret_is_refused_without_repeating_it",
     "secret-in-text": "a_token_in_a_note_or_a_claim_is_refused",

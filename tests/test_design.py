@@ -67,6 +67,12 @@ def test_the_command_line_loads_no_library_before_a_command_runs():
     assert not {"ledger.scoring", "ledger.protocol", "msgspec", "numpy"} & set(loaded)
 
 
+def test_only_one_package_asks_for_the_platform():
+    asks = re.compile(r"sys\.platform|platform\.system|os\.name\b|os\.uname")
+    asking = {path.parent.name for path in SOURCE.rglob("*.py") if asks.search(path.read_text())}
+    assert asking == {"system"}
+
+
 def test_each_module_of_commands_is_added_once():
     groups = [group.typer_instance for group in cli.app.registered_groups]
     assert len(groups) == len(set(groups))

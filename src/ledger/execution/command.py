@@ -182,8 +182,8 @@ def public(words: Sequence[str]) -> list[str]:
         value = argument(word)
         if value.startswith(("/", "~/", "../")) or Path(value).is_absolute():
             return word.removesuffix(value) + _last_part(Path(value))
-        word = _ON_A_DRIVE.sub(lambda found: _last_part(Path(found[0].replace("\\", "/"))), word)
-        return _ABSOLUTE.sub(lambda found: _last_part(Path(found[0])), word)
+        word = _ABSOLUTE.sub(lambda found: _last_part(Path(found[0])), word)
+        return _ON_A_DRIVE.sub(lambda found: _last_part(Path(found[0].replace("\\", "/"))), word)
 
     return [shorten(word) for word in words]
 

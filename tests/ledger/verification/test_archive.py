@@ -228,19 +228,6 @@ def test_the_software_is_named_by_its_subpackages_too(tmp_path, monkeypatch):
     assert bundles._software() != before
 
 
-def test_a_report_is_written_from_an_archive_where_folders_cannot_be_locked_or_synced(installed):
-    script = (
-        "import os, sys; sys.modules['fcntl'] = None; del os.O_DIRECTORY; opening = os.open\n"
-        "def refuse(path, *rest, **named):\n"
-        "    if os.path.isdir(path): raise PermissionError(13, 'Permission denied', path)\n"
-        "    return opening(path, *rest, **named)\n"
-        "os.open = refuse\n"
-        "from ledger.cli import main; main()"
-    )
-    installed("python", "-c", script, "report", "--from", RELEASED[1], "-o", "report.html")
-    assert "75.0%" in Path("report.html").read_text(encoding="utf-8")
-
-
 def test_archives_that_are_cut_padded_foreign_or_newer(files, cli):
     cli("ledger", "verify", packed(files | {"__MACOSX/._x": b"", "plans/": b""}))
     assert "erratum.pdf" in cli("ledger", "verify", packed(files | {"erratum.pdf": b""}), code=4).stderr
