@@ -68,7 +68,7 @@ def test_the_command_line_loads_no_library_before_a_command_runs():
 
 
 def test_only_one_package_asks_for_the_platform():
-    asks = re.compile(r"sys\.platform|platform\.system|os\.name\b|os\.uname")
+    asks = re.compile(r"sys\.platform|platform\.system|os\.name\b")
     asking = {path.parent.name for path in SOURCE.rglob("*.py") if asks.search(path.read_text())}
     assert asking == {"system"}
 

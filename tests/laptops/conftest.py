@@ -50,7 +50,7 @@ class Machine:
     def start(self, *words):
         pipe = subprocess.PIPE  # Wine needs one on all three streams
         command = [*self.python, *map(str, words)]
-        options = {"cwd": self.project, "env": self.env, "encoding": "utf-8"}
+        options = {"cwd": self.project, "env": self.env, "encoding": "utf-8", "errors": "replace"}
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, **options)
 
     def run(self, *words, status=0):

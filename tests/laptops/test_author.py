@@ -102,12 +102,12 @@ def test_a_study_from_python(laptop):
     sealed(laptop)
     planned(laptop)
     script = f"""
-import ledger
+import ledger, pyarrow
 from sklearn.linear_model import LogisticRegression
 
 project = ledger.Project.find()
 model = LogisticRegression(C=1e6).fit([[0.0], [1.0]], ["no", "yes"])
-ledger.freeze_estimator(project, model, features=["marker"], name="v1")
+ledger.freeze_estimator(project, model, pyarrow.table({{"marker": [0.0, 1.0]}}), name="v1")
 print(ledger.look(project, "sealed", sandbox={not laptop.is_windows}).to_json()["accuracy"])
 """
     assert float(laptop.run(laptop.write("study.py", script).name)) == pytest.approx(expected_accuracy(), abs=1e-4)
@@ -142,7 +142,7 @@ def test_a_model_with_workers_and_a_failure_that_names_its_line(laptop):
     planned(laptop)
     model = """import multiprocessing, sys  # {inputs} {output}
 if __name__ == "__main__":
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with multiprocessing.Manager(), multiprocessing.get_context("spawn").Pool(1) as pool:
         assert pool.apply(abs, [-1]) == 1
     raise KeyError("marker")
 """
@@ -252,9 +252,15 @@ def test_a_reviewer_checks_what_a_release_stored_on_linux(laptop, version):
 
 
 def test_names_that_windows_forbids_are_refused_with_the_cause(windows):
-    sealed(windows)
+    windows("init")
     assert "allows no file or folder the name 'aux.html'" in windows("report", "-o", "aux.html", status=1)
-    assert "inside the keeper" in windows("report", "-o", "..\\KEEPER\\report.html", status=1)
+
+
+def test_the_keeper_is_guarded_in_any_letter_case(laptop):
+    laptop("init")
+    if not laptop.is_windows and not laptop.keeper.with_name("KEEPER").exists():
+        pytest.skip("this disk tells letter cases apart")
+    assert "inside the keeper" in laptop("report", "-o", "../KEEPER/report.html", status=1)
 
 
 @pytest.mark.parametrize("begun_on", ["windows", "linux"])
@@ -289,7 +295,7 @@ def test_the_same_calls_give_the_same_stored_figures(windows, linux):
 
 
 @pytest.mark.parametrize(("other", "cause"), [("Model.py", "ignores letter case"), ("aux.py", "name 'aux.py'")])
-def test_a_freeze_from_linux_that_windows_cannot_hold_spends_no_look(windows, linux, other, cause):
+def test_a_freeze_from_linux_that_windows_cannot_hold_is_not_extracted(windows, linux, other, cause):
     sealed(linux)
     planned(linux)
     linux.write("model.py", MODEL % "pass")

@@ -10,6 +10,15 @@ from support import sandboxes
 FAULTS = {
     "confines nothing": ('while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "read a file in the keeper"),
     "shares the network": ('shift; exec {real} --unshare-all --share-net "$@"', "reach a socket outside it"),
+    "shows all read-write": (
+        'for word; do shift; [ "$word" = --ro-bind ] && word=--bind; set -- "$@" "$word"; done; exec {real} "$@"',
+        "write outside its own folder",
+    ),
+    "hides nothing": (
+        'for word; do shift; case $word in */shown/hidden) word=/nothing;; esac; set -- "$@" "$word"; done; '
+        'exec {real} "$@"',
+        "read a hidden file",
+    ),
     "runs nothing": ("exit 0", "could not run its probe"),
 }
 

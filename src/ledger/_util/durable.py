@@ -10,7 +10,6 @@ import io
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -87,7 +86,7 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
         with naming(path, partial):
             if mode == _ORDINARY_MODE:
                 leave_footprint(partial)
-            partial.replace(path)
+            SYSTEM.replace(partial, path)
             sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
@@ -119,7 +118,7 @@ def filling(folder: Path) -> Iterator[Path]:
             yield partial
             if folder.exists():  # Windows will not rename a folder onto an empty one
                 folder.rmdir()
-            partial.replace(folder)
+            SYSTEM.replace(partial, folder)
             sync_folder(folder.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -128,11 +127,16 @@ def filling(folder: Path) -> Iterator[Path]:
 @contextmanager
 def refilling(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """Yield a hidden folder in which to write the files ``names``. If the block succeeds, they move into ``folder``."""
-    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch, naming(folder, Path(scratch)):
-        yield Path(scratch)
-        for name in names:
-            Path(scratch, name).replace(folder / name)
-        sync_folder(folder)
+    partial = folder / f".{secrets.token_hex(4)}.partial"  # not tempfile's, whose files are private on Windows
+    try:
+        with naming(folder, partial):
+            partial.mkdir()
+            yield partial
+            for name in names:
+                SYSTEM.replace(partial / name, folder / name)
+            sync_folder(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def sync_folder(folder: Path) -> None:

@@ -408,7 +408,7 @@ def _kept_back(samples: "ledger.SampleSet") -> list[str]:
         return []
     return [
         f"Kept back the set {_size(samples.reserve)}.",
-        f"Any number of models can look at {samples.name}. `ledger look {samples.reserve.name}` then tests one.",
+        f"Develop your models on {samples.name}. `ledger look {samples.reserve.name}` then tests one.",
     ]
 
 

@@ -1,10 +1,8 @@
 """Having a sandbox prove itself, before it is trusted with sealed samples.
 
-A small program in it tries to read a file in the keeper, and to reach a socket that this process has opened on the
-loopback. It must run to its end, and fail at both.
+A small program in it tries one thing that must work, and four that must not. It says which of them worked.
 """
 
-import secrets
 import socket
 import sys
 import tempfile
@@ -16,42 +14,48 @@ from ledger.execution import process
 from ledger.execution.sandbox import Sandbox
 
 _SECONDS = 60
-_ENDED = "the probe has ended"
-_CONNECTED = "connected"
-_PROBE = f"""
+_PROBE = """
 import _socket, sys
-try:
-    print(open(sys.argv[1]).read())
-except OSError:
-    pass
-try:
-    _socket.socket().connect(("127.0.0.1", int(sys.argv[2])))
-    print({_CONNECTED!r})
-except OSError:
-    pass
-print({_ENDED!r})
+marker, shown, port = sys.argv[1:]
+attempts = {
+    "keeper": lambda: open(marker).read(),
+    "hidden": lambda: open(shown + "/hidden/marker").read(),
+    "writing": lambda: open(shown + "/new", "w").write("marker"),
+    "socket": lambda: _socket.socket().connect(("127.0.0.1", int(port))),
+    "shown": lambda: open(shown + "/marker").read(),
+}
+for name, attempt in attempts.items():
+    try:
+        attempt()
+        print(name)
+    except OSError:
+        pass
 """
+_FORBIDDEN = {
+    "keeper": "read a file in the keeper",
+    "hidden": "read a hidden file in a folder that it may read",
+    "writing": "write outside its own folder",
+    "socket": "reach a socket outside it",
+}
 
 
 def prove(box: Sandbox, private: Path) -> None:
-    """Run the probe in ``box``. ``private`` is a folder of this command's in the keeper, which gets the marker.
+    """Run the probe in ``box``. ``private`` is a folder of this command's in the keeper, which gets a marker.
 
     Raises:
         RefusedError: If the probe gets through, or cannot be run.
     """
     marker = private / "marker"
-    word = secrets.token_hex(16)
-    marker.write_bytes(word.encode())
+    marker.touch()
     try:
-        said = _run_probe(box, marker)
+        said = _run_probe(box, marker).splitlines()
     finally:
         marker.unlink()
-    if word in said:
-        fault = "let a probe read a file in the keeper"
-    elif _CONNECTED in said.splitlines():
-        fault = "let a probe reach a socket outside it"
-    elif _ENDED not in said:
-        fault = f"could not run its probe ({' '.join(said.split())[-300:] or 'it printed nothing'})"
+    worked = [deed for name, deed in _FORBIDDEN.items() if name in said]
+    if worked:
+        fault = f"let a probe {worked[0]}"
+    elif "shown" not in said:  # it comes last, so it also shows that the others were tried
+        fault = f"could not run its probe ({' '.join(said)[-300:] or 'it printed nothing'})"
     else:
         return
     raise RefusedError(
@@ -64,10 +68,14 @@ def prove(box: Sandbox, private: Path) -> None:
 
 def _run_probe(box: Sandbox, marker: Path) -> str:
     python = Path(sys.executable).resolve()
-    box = replace(box, readable=[*box.readable, python, Path(sys.base_prefix)], network=False)
     with tempfile.TemporaryDirectory() as temporary, socket.create_server(("127.0.0.1", 0)) as listener:
-        scratch = Path(temporary).resolve()
-        argv = [str(python), "-I", "-S", "-c", _PROBE, str(marker), str(listener.getsockname()[1])]
-        log = scratch / "log"
+        scratch, shown, log = (Path(temporary, name).resolve() for name in ("run", "shown", "log"))
+        scratch.mkdir()
+        for folder in (shown, shown / "hidden"):
+            folder.mkdir()
+            (folder / "marker").touch()
+        readable = [*box.readable, python, Path(sys.base_prefix), shown]
+        box = replace(box, readable=readable, hidden=[*box.hidden, shown / "hidden"], network=False)
+        argv = [str(python), "-I", "-S", "-c", _PROBE, str(marker), str(shown), str(listener.getsockname()[1])]
         process.run(argv, scratch=scratch, cwd=scratch, env={}, log=log, timeout=_SECONDS, sandbox=box)
         return log.read_text("utf-8", "replace")

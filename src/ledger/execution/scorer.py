@@ -163,18 +163,21 @@ class RunningScorer:
         """Send a request, and wait for its reply."""
         command, pipes, watch = self._started
         reply = bytearray()
-        pipes.send(request)
+        has_printed_all = False
+        if seconds is None or seconds > 0:
+            pipes.send(request)
         try:
             for stream, chunk in pipes.chunks(seconds):
                 if stream == "stderr":
-                    self._printed = (self._printed + chunk)[-_PRINTED_BYTES:]
+                    has_printed_all = has_printed_all or END_OF_REPLY in chunk
+                    self._printed = (self._printed + chunk.replace(END_OF_REPLY, b""))[-_PRINTED_BYTES:]
                     watch.count_printed(len(chunk))
                     _check_caps(watch)
-                    continue
-                reply += chunk
+                else:
+                    reply += chunk
                 if len(reply) > self._most_bytes:
                     raise ScorerError("gave too much", "returned far more than one number for each sample and figure")
-                if reply.endswith(END_OF_REPLY):
+                if has_printed_all and reply.endswith(END_OF_REPLY):
                     return bytes(reply.removesuffix(END_OF_REPLY).rpartition(START_OF_REPLY)[2])
         except TimeoutError:
             message = f"did not finish in {seconds:g} seconds (--timeout sets the limit)"

@@ -13,6 +13,7 @@ from ledger.errors import LedgerError, NewerFormatError, VerificationError
 from ledger.log.entries import Entry, check_chain, now
 from ledger.protocol import kinds, payloads
 from ledger.protocol.records import P, Record
+from ledger.system import SYSTEM
 
 FORMAT = 2
 """A format 1 keeper is read as it is. It becomes format 2 with its next entry, which older releases cannot read."""
@@ -76,6 +77,7 @@ class KeeperDatabase:
     def __init__(self, path: Path) -> None:
         if not path.exists():
             path.touch(0o600)
+            SYSTEM.make_private(path)
         self._sqlite = Database(path, _IF_DAMAGED)
         with self._sqlite.transaction() as connection:
             found = _format_of(connection)

@@ -99,6 +99,7 @@ class Home:
             with self.lock(), naming_full_disk(self.folder):
                 folder.mkdir(0o700, parents=True)
                 stack.callback(self._clear, folder, held)
+                SYSTEM.make_private(folder)
                 held.enter_context(locks.holding(folder))
                 LockHolder.this_process(folder).note_in(folder)
             with naming_full_disk(self.folder, unnamed=False):
@@ -230,7 +231,7 @@ class Home:
 
 
 def scratch_place() -> Path:
-    return Path(os.environ.get("LEDGER_SCRATCH") or tempfile.gettempdir()).expanduser().resolve()
+    return Path(os.environ.get("LEDGER_SCRATCH") or SYSTEM.temporary_folder()).expanduser().resolve()
 
 
 def check_fits_in_scratch(snapshot: Snapshot) -> None:

@@ -41,6 +41,7 @@ from ledger.samples.folders import blinded, write_label_file
 from ledger.samples.roles import Roles
 from ledger.samples.rows import Rows
 from ledger.samples.sample import Sample, Samples, SetLayout
+from ledger.system import SYSTEM
 from ledger.tables import reading
 from ledger.tables.delimited import Delimited
 from ledger.tables.parquet import UNNAMED_INDEX, Parquet
@@ -372,7 +373,7 @@ class FileLayout(Layout):
         for path in progress.track(links_first, "Removing", len(expected)):
             with suppress(OSError):
                 if sha256_of_chunks(chunks_of(path)) == expected[path]:
-                    path.unlink()
+                    SYSTEM.delete(path)
         parents = {parent for path in expected for parent in path.parents}
         subfolders = {parent for parent in parents if any(map(parent.is_relative_to, folders))}
         for subfolder in sorted(subfolders - {project}, reverse=True):
@@ -624,7 +625,7 @@ class RowLayout(Layout):
             read_back = hashlib.sha256()
             self.vault.decrypt(self.origin.label_file_copy or "", read_back.update)
             if read_back.hexdigest() == sha256_of_chunks(chunks_of(path)):
-                path.unlink()
+                SYSTEM.delete(path)
         return int(path.exists())
 
 

@@ -35,6 +35,7 @@ from ledger.protocol import kinds, payloads, rules
 from ledger.protocol.records import Analysis, Event, Look, SampleSet
 from ledger.protocol.study import Study, events_of
 from ledger.scoring import presenter
+from ledger.system import SYSTEM
 
 if TYPE_CHECKING:
     from ledger.keeper._comparison import Batch, Groups
@@ -503,7 +504,7 @@ def _write(path: Path, entries: list[Entry], blobs: Mapping[str, bytes]) -> str 
         if path.exists():
             durable.write(aside, path.read_bytes())
         path.with_name(f"{path.name}-journal").unlink(missing_ok=True)  # SQLite would play it into the new file
-        fresh.replace(path)
+        SYSTEM.replace(fresh, path)
         durable.sync_folder(path.parent)
     finally:
         fresh.unlink(missing_ok=True)

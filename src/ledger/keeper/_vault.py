@@ -23,6 +23,7 @@ from ledger._util.files import CHUNK, checked_chunks, chunks_of
 from ledger.errors import InputError, VerificationError
 from ledger.execution.snapshot import Snapshot
 from ledger.log.entries import ledger_id
+from ledger.system import SYSTEM
 
 ARRIVING = "arriving"
 """In a workspace: lists files that were moved to the vault for an entry that is not yet in the database."""
@@ -200,7 +201,7 @@ class Deposit:
                 stream.write(chunk)
 
             fill(write)
-        path.replace(self._folder / found.hexdigest())
+        SYSTEM.replace(path, self._folder / found.hexdigest())
         self.names.add(found.hexdigest())
         return found.hexdigest()
 
@@ -212,7 +213,7 @@ class Deposit:
         if self.names:
             durable.write(note, " ".join(added).encode())
             for name in self.names:
-                (self._folder / name).replace(vault.folder / name)
+                SYSTEM.replace(self._folder / name, vault.folder / name)
             self.names.clear()
             durable.sync_folder(vault.folder)
         yield [vault.folder / name for name in added]

@@ -183,7 +183,7 @@ def _merge(home: Home, unpacked: Path, path: Path) -> Restoration:
     for file in files:  # before the entries that cite them
         # A key that was damaged before the backup was made must not replace a good one.
         if file.parent.name == "objects" or not home.keys(file.stem).is_sound(file.name):
-            file.replace(home.folder / file.relative_to(unpacked))
+            SYSTEM.replace(file, home.folder / file.relative_to(unpacked))
     for folder in ("objects", "keys"):
         durable.sync_folder(home.folder / folder)
 
@@ -214,7 +214,7 @@ def _merge_databases(path: Path, theirs: KeeperDatabase, spare: Path) -> tuple[i
         with suppress(LedgerError):
             rebuilt.learn_from(KeeperDatabase(path))  # whatever can still be read
         aside = Path(shutil.copy(path, path.with_name(f"{path.name}.{secrets.token_hex(4)}.damaged")))
-        spare.replace(path)
+        SYSTEM.replace(spare, path)
         durable.sync_folder(path.parent)
         return added, aside.name
     return ours.learn_from(theirs), None

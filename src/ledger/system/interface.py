@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -103,6 +104,18 @@ class System(ABC):
     @abstractmethod
     def remove_tree(self, top: Path) -> None:
         """Delete a folder if it exists, even where a model left parts of it unwritable or nested very deep."""
+
+    def replace(self, source: Path, target: Path) -> None:
+        """Rename ``source`` to ``target``, in place of any file that is there."""
+        source.replace(target)
+
+    def delete(self, file: Path) -> None:
+        """Delete a file, even one that is marked read-only."""
+        file.unlink()
+
+    def temporary_folder(self) -> str:
+        """Return where a look's scratch folder goes by default."""
+        return tempfile.gettempdir()
 
     def why_unusable(self, path: Path) -> str | None:
         """Return why no file can have this path here, and what to do, or None if one can."""

@@ -42,6 +42,10 @@ class MacOS(Posix):
     def wheel_platform(self) -> str:
         return f"{platform.machine().replace('arm64', 'aarch64')}-apple-darwin"
 
+    def temporary_folder(self) -> str:
+        """The account's own has so long a path that a model could not name a socket in it, as workers do."""
+        return "/private/tmp"
+
     def sync(self, descriptor: int) -> None:
         """Its ``fsync`` leaves the data in the drive's own cache. Network drives have nothing stronger."""
         try:

@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ from ledger.system import win32  # noqa: E402
 _CREATE_SUSPENDED = 0x4
 _KILLED = 137
 _SECONDS_TO_LET_GO = 10
-"""How long a virus scanner, or a process that is ending, may keep a file from being deleted."""
-_LONGEST_PATH = 247  # 260, less the 13 that Windows keeps back in a folder's path
+"""How long a virus scanner, or a process that is ending, may keep a file from being deleted or replaced."""
+_LONGEST_PATH = 229
+"""Windows allows a folder 247 characters, and what is being written has a name that is 18 longer than its own."""
 _RESERVED = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
 _FORBIDDEN = re.compile(r'[<>:"|?*\x00-\x1f]|[. ]$')
 _INHERITED = re.compile(
@@ -144,6 +146,19 @@ class Windows(System):
     def make_private(self, path: Path) -> None:
         win32.allow_only_this_account(path)
 
+    def replace(self, source: Path, target: Path) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_LET_GO
+        while time.monotonic() < deadline:
+            with suppress(PermissionError):
+                source.replace(target)
+                return
+            time.sleep(0.05)
+        source.replace(target)
+
+    def delete(self, file: Path) -> None:
+        _made_writable(file)
+        file.unlink()
+
     def remove_tree(self, top: Path) -> None:
         deadline = time.monotonic() + _SECONDS_TO_LET_GO
         while top.is_dir():
@@ -162,8 +177,8 @@ class Windows(System):
         length = len(os.path.abspath(path))  # noqa: PTH100 (it must not touch the disk)
         if length > _LONGEST_PATH and not ctypes.windll.ntdll.RtlAreLongPathsEnabled() & 0xFF:
             return (
-                f"the path has {length} characters, and Windows allows {_LONGEST_PATH}. Use a folder with a shorter "
-                "path, or turn on LongPathsEnabled in Windows"
+                f"the path has {length} characters, and Windows has room for {_LONGEST_PATH}. Use a folder with a "
+                "shorter path, or turn on LongPathsEnabled in Windows"
             )
         return None
 

@@ -77,7 +77,7 @@ def files_of(folder: Path) -> list[Path]:
         if path.suffix.lower() not in (".parquet", ".pq"):
             return []
         files.append(path)
-    return sorted(files)
+    return sorted(files, key=lambda path: path.parts)  # on Windows, paths themselves sort without regard to case
 
 
 def read(path: Path, wanted: Collection[str]) -> Table:

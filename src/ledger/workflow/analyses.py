@@ -215,7 +215,8 @@ def run_analysis(
         raise UsageError("give the command after --, as in `ledger run --plan P -- python analyse.py {figures}`.")
     secrets.refuse_secrets(command, _WITHOUT_THE_SECRET)  # before an error can quote it
     started = environment.with_callers_python(command)
-    if not shutil.which(started[0]):
+    program = shutil.which(started[0])  # Windows would search the ledger's own Python's folder before PATH
+    if not program:
         if " " in command[0] and not Path(command[0]).exists():
             raise UsageError("give the command after -- with no quotes round it. For a shell, write sh -c 'COMMAND'.")
         raise InputError(f"{command[0]} is not a program on PATH. Install it, or put its interpreter before it.")
@@ -228,7 +229,9 @@ def run_analysis(
         before = _stamp(written)
         # The command's own output goes to stderr, which leaves stdout to the result.
         running.exit_status = subprocess.run(
-            fill(started, {"figures": written}), stdout=2, env={**os.environ, _FIGURES_VARIABLE: str(written)}
+            fill([program, *started[1:]], {"figures": written}),
+            stdout=2,
+            env={**os.environ, _FIGURES_VARIABLE: str(written)},
         ).returncode
         running.outputs = [*outputs]
         if not running.exit_status and _stamp(written) != before:

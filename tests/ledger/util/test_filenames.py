@@ -7,7 +7,8 @@ import pytest
 
 from ledger._util import filenames
 from ledger.errors import InputError
-from ledger.execution import command
+from ledger.execution import command, snapshot
+from ledger.keeper import _home
 from support import sandboxes
 
 
@@ -34,3 +35,11 @@ def test_names_collide_only_on_a_disk_that_ignores_case(tmp_path, monkeypatch, n
 def test_a_windows_path_in_a_command_loses_its_folders():
     words = ["python", r"--weights=C:\Users\ada\best.pt", r"C:\Users\ada", r"\d+"]
     assert command.public(words) == ["python", "--weights=…/best.pt", "…/", r"\d+"]
+
+
+def test_frozen_names_that_would_collide_are_found_before_the_look(monkeypatch, tmp_path):
+    monkeypatch.setattr(filenames, "_ignores_case", lambda folder: True)
+    for name in ("m.py", "M.py"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="would be one name here"):
+        _home.check_fits_in_scratch(snapshot.take_snapshot(tmp_path, ["m.py", "M.py"]))

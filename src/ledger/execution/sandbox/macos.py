@@ -18,14 +18,18 @@ _ALWAYS = """\
 ; Starting programs, which stay in the sandbox.
 (allow process-fork process-exec)
 (allow signal (target same-sandbox))
+(deny process-info*)
 (allow process-info* (target same-sandbox))
-; Facts of the machine and the account, which numerical libraries ask for.
-(allow sysctl-read)
+; Facts of the machine and the account, which libraries ask for. Not kern.procargs2: other processes' variables.
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os"))
+(allow sysctl-read (sysctl-name "kern.version" "kern.hostname" "kern.argmax" "kern.ngroups" "kern.usrstack64"))
+(allow sysctl-read (sysctl-name "kern.maxfilesperproc" "kern.sysv.semmns" "kern.boottime" "sysctl.proc_translated"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 ; Python's multiprocessing, PyTorch's data loaders and OpenMP.
 (allow ipc-posix-sem)
+(allow system-socket (socket-domain AF_UNIX))
 (allow ipc-posix-shm* (ipc-posix-name-regex #"^/(psm_|torch_|__KMP_REGISTERED_LIB_)"))
-; Following a path asks about each folder on the way, and the loader lists the root.
+; The loader lists the root, and programs ask whether files exist.
 (allow file-read-metadata)
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/zero"))
 (allow file-read* file-write* (literal "/dev/null") (subpath "/dev/fd"))
@@ -38,13 +42,17 @@ _NETWORK = """\
 (allow mach-lookup (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.trustd.agent"))
 (allow mach-lookup (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 """
+# A rule for one operation outranks one with a star, wherever it stands. So that one is named each time.
+_READING = "file-read* file-read-metadata file-map-executable"
 _RULES = {
-    places.SHOWN: "(allow file-read* file-map-executable {place})",
-    places.HIDDEN: "(deny file-read* file-write* file-map-executable {place})",
+    places.SHOWN: f"(allow {_READING} {{place}})",
+    places.HIDDEN: f"(deny {_READING} file-write* {{place}})",
     # Workers talk through sockets that they make in their temporary folder.
-    places.WRITABLE: "(allow file-read* file-write* file-map-executable network-bind network-inbound {place})\n"
-    "(allow network-outbound {place})",
+    places.WRITABLE: f"(allow {_READING} file-write* network-bind network-inbound network-outbound {{place}})",
 }
+# Following a path asks about each folder and link on the way, such as a project that holds a virtual environment.
+_LAST = "(allow file-read-metadata (vnode-type DIRECTORY) (vnode-type SYMLINK))\n"
+_DATABASES = (Path("/opt/homebrew/var"), Path("/usr/local/var"), Path("/opt/local/var"))
 
 
 def seatbelt(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[Path], *, network: bool) -> list[str]:
@@ -53,7 +61,8 @@ def seatbelt(shown: Sequence[Path], hidden: Iterable[Path], writable: Sequence[P
     if network:
         profile += _NETWORK
     parameters = []
-    for number, (path, kind) in enumerate(sorted(places.of([*SYSTEM.folders(), *shown], hidden, writable).items())):
+    kinds = places.of([*SYSTEM.folders(), *shown], [*_DATABASES, *hidden], writable)
+    for number, (path, kind) in enumerate(sorted(kinds.items())):
         parameters += ["-D", f"PLACE{number}={path}"]
         profile += _RULES[kind].format(place=f'(subpath (param "PLACE{number}"))') + "\n"
-    return [_PROGRAM, *parameters, "-p", profile]
+    return [_PROGRAM, *parameters, "-p", profile + _LAST]

@@ -101,6 +101,7 @@ def main() -> None:
         # From here on the scorer has no input, and all that it prints goes to stderr.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        printed = os.dup(2)
         for line in asked:
             method, arguments = json.loads(line)
             try:
@@ -110,6 +111,7 @@ def main() -> None:
                 shown = [each for each in frames if not each.filename.startswith("<frozen")]
                 lines = traceback.format_list(shown) + traceback.format_exception_only(type(error), error)
                 reply = {"raised": "".join(lines)[-4000:]}
+            os.write(printed, END_OF_REPLY)  # so that the ledger knows when it has all that was printed
             told.write(START_OF_REPLY + json.dumps(reply).encode() + END_OF_REPLY)
             told.flush()
 
