@@ -23,7 +23,7 @@ jobs:
         with:
           python-version: "3.11"
       - name: Install
-        run: python -m pip install --constraint constraints.txt . pytest pytest-xdist
+        run: python -m pip install --constraint constraints.txt . pandas pytest pytest-xdist
       - name: Test
         run: python -m pytest -n auto --confcutdir tests/laptops tests/laptops
       - name: Install as the README says, and play the demo

@@ -16,6 +16,7 @@ import typer
 from ledger import progress
 from ledger._util.text import plain
 from ledger.errors import InputError, LedgerError, RefusedError, UsageError
+from ledger.system import SYSTEM
 
 if TYPE_CHECKING:
     import ledger
@@ -84,7 +85,7 @@ def confirm(consequence: str, yes: bool) -> None:
     """
     if yes:
         return
-    if not sys.stdin.isatty():
+    if not SYSTEM.is_terminal(sys.stdin):
         raise UsageError(f"{consequence} Nothing was done. To go ahead, add --yes.")
     if not typer.confirm(f"{plain(consequence[:1].upper() + consequence[1:])} Go ahead?", err=True):
         raise UsageError("you did not agree, so nothing was done.")
@@ -202,8 +203,6 @@ def _explained(error: Exception) -> LedgerError:
     if isinstance(error, LedgerError):
         return error
     if isinstance(error, OSError):
-        from ledger.system import SYSTEM
-
         where = f": {error.filename}" if error.filename else ""
         cause = isinstance(error.filename, str) and SYSTEM.why_unusable(Path(error.filename))
         if cause:

@@ -47,6 +47,13 @@ class Machine:
         path.write_bytes(text.encode())
         return path
 
+    def activate_an_empty_environment(self):
+        """Its `python` is then another than the ledger's own, as after `uv tool install`. It is also quick to record."""
+        self.run("-m", "venv", "--without-pip", ".venv")
+        programs = self.path(self.project / ".venv" / ("Scripts" if self.is_windows else "bin"))
+        name = "WINEPATH" if self.wine else "PATH"
+        self.env[name] = (";" if self.is_windows else ":").join([programs, self.env[name]])
+
     def start(self, *words):
         pipe = subprocess.PIPE  # Wine needs one on all three streams
         command = [*self.python, *map(str, words)]

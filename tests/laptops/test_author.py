@@ -52,6 +52,7 @@ def planned(machine, terms="", name="round1"):
 
 
 def frozen(machine, also="pass"):
+    machine.activate_an_empty_environment()
     machine.write("model.py", MODEL % also)
     machine("freeze", "model.py", "--name", "v1", "--run", RUN)
 
@@ -102,12 +103,13 @@ def test_a_study_from_python(laptop):
     sealed(laptop)
     planned(laptop)
     script = f"""
-import ledger, pyarrow
+import ledger, pandas
 from sklearn.linear_model import LogisticRegression
 
 project = ledger.Project.find()
-model = LogisticRegression(C=1e6).fit([[0.0], [1.0]], ["no", "yes"])
-ledger.freeze_estimator(project, model, pyarrow.table({{"marker": [0.0, 1.0]}}), name="v1")
+features = pandas.DataFrame({{"marker": [0.0, 1.0]}})
+model = LogisticRegression(C=1e6).fit(features, ["no", "yes"])
+ledger.freeze_estimator(project, model, features, name="v1")
 print(ledger.look(project, "sealed", sandbox={not laptop.is_windows}).to_json()["accuracy"])
 """
     assert float(laptop.run(laptop.write("study.py", script).name)) == pytest.approx(expected_accuracy(), abs=1e-4)
@@ -122,6 +124,14 @@ def test_the_demo_of_a_custodian(laptop):
     assert "AUROC" in laptop("demo", "demo")
 
 
+def test_a_logged_analysis_runs_in_the_python_on_the_path(laptop):
+    laptop("init")
+    planned(laptop)
+    laptop.activate_an_empty_environment()
+    laptop.write("analyse.py", "import sys; assert sys.prefix.endswith('.venv'); open(sys.argv[1], 'w').write('{}')")
+    assert "analyse.py" in laptop("run", "--plan", "round1", "--", "python", "analyse.py", "{figures}")
+
+
 def test_a_scorer(laptop):
     sealed(laptop)
     scorer = """
@@ -130,11 +140,12 @@ def score(targets, calls):
     return {"ill_share": [target == "yes" for target in targets], "most": max(call["p_yes"] for call in calls)}
 """
     laptop.write("score.py", scorer)
+    laptop.activate_an_empty_environment()
     planned(laptop, "scorer: score.py:score\nfigures: [ill_share, most]")
     frozen(laptop)
-    figures = laptop.json("look", "sealed", *laptop.as_it_can)["figures"]
-    assert figures["ill_share"] == pytest.approx(sum(ill for _, ill, _ in patients()) / PATIENTS, abs=1e-4)
-    assert figures["most"] == pytest.approx(max(marker for marker, _, _ in patients()))
+    figures = laptop.json("look", "sealed", *laptop.as_it_can)["models"]["v1"]
+    assert figures["ill_share"]["value"] == pytest.approx(sum(ill for _, ill, _ in patients()) / PATIENTS, abs=1e-4)
+    assert figures["most"]["value"] == pytest.approx(max(marker for marker, _, _ in patients()))
 
 
 def test_a_model_with_workers_and_a_failure_that_names_its_line(laptop):
@@ -147,6 +158,7 @@ if __name__ == "__main__":
     raise KeyError("marker")
 """
     laptop.write("model.py", model)
+    laptop.activate_an_empty_environment()
     laptop("freeze", "model.py", "--name", "v1", "--run", RUN)
     assert "KeyError at model.py line 5" in laptop("look", "sealed", *laptop.as_it_can, status=1)
 
@@ -217,7 +229,7 @@ def moved(machine, to):
     if machine is to:
         shutil.rmtree(machine.keeper)
     else:
-        shutil.copytree(machine.project, to.project, dirs_exist_ok=True)
+        shutil.copytree(machine.project, to.project, ignore=shutil.ignore_patterns(".venv"), dirs_exist_ok=True)
     to("keeper", "restore", to.path(backup))
 
 
@@ -273,6 +285,7 @@ def test_a_study_goes_on_under_the_other_system(windows, linux, begun_on):
     moved(first, second)
     second("look", "sealed", *second.as_it_can, status=3)
     planned(second, name="round2")
+    second.activate_an_empty_environment()
     second.write("model.py", MODEL % "print('the second round')")
     second("freeze", "model.py", "--name", "v2", "--plan", "round2", "--run", RUN)
     second("look", "sealed", *second.as_it_can)
@@ -289,7 +302,8 @@ def test_the_same_calls_give_the_same_stored_figures(windows, linux):
     for machine in (linux, windows):
         machine("look", "sealed")
         [result] = entries(machine, "result")
-        stored.append(result["figures"])
+        # Those three are the hashes of an entry and of two files that are encrypted afresh.
+        stored.append({name: value for name, value in result.items() if name not in ("look", "divisions", "once")})
     assert stored[0] == stored[1]
     assert "auroc" in json.dumps(stored[0])
 

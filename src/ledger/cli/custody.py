@@ -14,6 +14,7 @@ from typer import Argument, Exit, Option
 import ledger
 from ledger._util.text import count, some, when
 from ledger.errors import InputError, RefusedError, UsageError
+from ledger.system import SYSTEM
 from ledger.terminal import AsJson, Yes, commands, confirm, remark, say, say_blocks, say_json, show, show_result
 
 if TYPE_CHECKING:
@@ -362,9 +363,9 @@ def accept(
 
     def ask(found: "Request", lineup: "Lineup") -> bool:
         remark(*_what_it_asks(found, lineup))
-        if sys.stdin.isatty():
+        if SYSTEM.is_terminal(sys.stdin):
             confirm("a look cannot be taken back.", yes)
-        return yes or sys.stdin.isatty()
+        return yes or SYSTEM.is_terminal(sys.stdin)
 
     project = ledger.Project.find()
     found = ledger.accept(project, request, output, decline=decline, python=python, ask=ask)

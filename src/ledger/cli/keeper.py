@@ -12,6 +12,7 @@ from typer import Argument, Option, prompt
 import ledger
 from ledger._util.text import count
 from ledger.errors import UsageError
+from ledger.system import SYSTEM
 from ledger.terminal import AsJson, Yes, commands, confirm, remark, say, say_json, say_table, show
 
 app = commands()
@@ -131,6 +132,6 @@ def _passphrase(file: Path | None, *, twice: bool) -> str:
     given = os.environ.get("LEDGER_PASSPHRASE")
     if given:
         return given
-    if not sys.stdin.isatty():
+    if not SYSTEM.is_terminal(sys.stdin):
         raise UsageError("a backup needs its passphrase. Give --passphrase-file FILE, or set LEDGER_PASSPHRASE.")
     return str(prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))

@@ -9,6 +9,7 @@ from typer import Argument, Context, Option, Typer
 import ledger
 from ledger._util.text import capitalised, count
 from ledger.errors import UsageError
+from ledger.system import SYSTEM
 from ledger.terminal import AsJson, commands, confirm, remark, say, say_blocks, say_json, show
 
 app = commands()
@@ -165,7 +166,7 @@ def inputs(
     samples = set_for_inputs(project.bring_up_to_date(), name)
     is_first = samples.sealed and not (samples.custodian or samples.inputs_given)
     consequence = "the report of every later look will say that the inputs were given out. That cannot be taken back."
-    if is_first and sys.stdin.isatty():
+    if is_first and SYSTEM.is_terminal(sys.stdin):
         confirm(consequence, yes)
     remark(*ledger.export_inputs(project, samples.name, output).notes)
     if is_first:

@@ -339,7 +339,7 @@ class _Fetcher:
                 errors="replace",
                 check=False,
             )
-            records = sorted(Path(prefix).glob("lib/*/site-packages/*.dist-info"))
+            records = sorted(Path(prefix).glob("[lL]ib/**/site-packages/*.dist-info"))
             if done.returncode or not records:
                 raise InputError(f"none could be fetched ({' '.join(done.stderr.split())[:300]})")
             return [_pack(Distribution.at(each), self.folder) for each in records if package_name(each) not in held]

@@ -6,6 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 CANNOT_START = 127
 """The exit status of a program that could not be started, as a shell gives it."""
@@ -66,6 +67,10 @@ class System(ABC):
     @abstractmethod
     def basic_variables(self, home: Path, temporary: Path) -> dict[str, str]:
         """Return the environment variables that any program needs, for a run with these two folders of its own."""
+
+    def is_terminal(self, stream: TextIO) -> bool:
+        """True if a person could answer a question on this stream."""
+        return stream.isatty()
 
     def program_name(self, program: Path) -> str:
         """Return the name that a user types for a program."""

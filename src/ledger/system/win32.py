@@ -106,6 +106,10 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def is_console(descriptor: int) -> bool:
+    return bool(_kernel.GetConsoleMode(HANDLE(msvcrt.get_osfhandle(descriptor)), byref(DWORD())))
+
+
 def share_lock(descriptor: int, *, wait: bool) -> bool:
     """Share the lock on a file's first byte, which is the one that filelock takes. Returns False if it is held."""
     flags = 0 if wait else _LOCKFILE_FAIL_IMMEDIATELY

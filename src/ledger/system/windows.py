@@ -16,7 +16,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from ledger.system.interface import CANNOT_START, RunningCommand, System
 
@@ -124,6 +124,10 @@ class Windows(System):
         # The inputs are in UTF-8, which Python would otherwise read in the machine's code page.
         return variables | {"USERNAME": "look", "PYTHONUTF8": "1"}
 
+    def is_terminal(self, stream: TextIO) -> bool:
+        """``isatty`` is also true of NUL, which scheduled tasks and scripts have as their input."""
+        return stream.isatty() and win32.is_console(stream.fileno())
+
     def program_name(self, program: Path) -> str:
         return program.stem if program.suffix.lower() == ".exe" else program.name
 
@@ -184,8 +188,8 @@ class Windows(System):
 
 
 def _of_any_length(path: Path) -> str:
-    """The spelling of an absolute path that the limit on length does not bind."""
-    spelling = str(path)
+    """The spelling of a path that the limit on length does not bind."""
+    spelling = os.path.abspath(path)  # noqa: PTH100 (such a spelling may have no ..)
     if spelling.startswith("\\\\?\\"):
         return spelling
     if spelling.startswith("\\\\"):

@@ -80,7 +80,7 @@ def freeze_estimator(
     pickled, modules = _pickled(saved)
     own_modules = _own_modules(project, modules)
     script = Path(estimator_script.__file__).read_bytes()
-    folder = Path("estimators", value_digest([saved, script])[:16])
+    folder = f"estimators/{value_digest([saved, script])[:16]}"
     command = ["python", f"{folder}/{_SCRIPT}", "{inputs}", "{output}"]
 
     place = project.folder / folder
