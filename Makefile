@@ -27,7 +27,8 @@ test-long: .venv/dev  ## Every test, with every case; then the mutants. Installs
 test-windows: .venv/dev  ## An author's tests, with a Windows Python under Wine. Needs micromamba, and installs the rest
 	.ci/windows
 	.ci/workflows
-	LEDGER_TEST_WINE=$(CURDIR)/build/windows $(BIN)/pytest -n auto --dist worksteal --confcutdir tests/laptops tests/laptops $(TEST_OPTIONS)
+	LEDGER_TEST_WINE=$(CURDIR)/build/windows $(BIN)/pytest -n auto --dist worksteal --basetemp /tmp/look-ledger-wine \
+		--confcutdir tests/laptops tests/laptops $(TEST_OPTIONS)
 
 study: .venv/base  ## Verify this repository's two ledgers, and the README's figures
 	$(BIN)/ledger verify --checkpoint plans/checkpoint-before-looks.txt --checkpoint plans/checkpoint.txt

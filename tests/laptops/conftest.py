@@ -48,7 +48,7 @@ class Machine:
         return path
 
     def activate_an_empty_environment(self):
-        """Its `python` is then another than the ledger's own, as after `uv tool install`. It is also quick to record."""
+        """Its `python` is then another than the ledger's own, as after `uv tool install`. It is quick to record."""
         self.run("-m", "venv", "--without-pip", ".venv")
         programs = self.path(self.project / ".venv" / ("Scripts" if self.is_windows else "bin"))
         name = "WINEPATH" if self.wine else "PATH"

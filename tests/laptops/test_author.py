@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import stat
+import tempfile
 import time
 import zipfile
 from pathlib import Path
@@ -104,11 +105,11 @@ def test_a_study_from_python(laptop):
     planned(laptop)
     script = f"""
 import ledger, pandas
-from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 project = ledger.Project.find()
-features = pandas.DataFrame({{"marker": [0.0, 1.0]}})
-model = LogisticRegression(C=1e6).fit(features, ["no", "yes"])
+features = pandas.DataFrame({{"marker": [0.499, 0.5]}})
+model = DecisionTreeClassifier().fit(features, ["no", "yes"])
 ledger.freeze_estimator(project, model, features, name="v1")
 print(ledger.look(project, "sealed", sandbox={not laptop.is_windows}).to_json()["accuracy"])
 """
@@ -121,7 +122,8 @@ def test_tiles_with_the_instrument(laptop):
 
 
 def test_the_demo_of_a_custodian(laptop):
-    assert "AUROC" in laptop("demo", "demo")
+    with tempfile.TemporaryDirectory() as short_enough_for_its_keepers:
+        assert "AUROC" in laptop("demo", laptop.path(short_enough_for_its_keepers))
 
 
 def test_a_logged_analysis_runs_in_the_python_on_the_path(laptop):
@@ -158,6 +160,7 @@ if __name__ == "__main__":
     raise KeyError("marker")
 """
     laptop.write("model.py", model)
+    del laptop.env["LEDGER_SCRATCH"]  # the default must be short enough for the workers' socket
     laptop.activate_an_empty_environment()
     laptop("freeze", "model.py", "--name", "v1", "--run", RUN)
     assert "KeyError at model.py line 5" in laptop("look", "sealed", *laptop.as_it_can, status=1)
@@ -266,6 +269,14 @@ def test_a_reviewer_checks_what_a_release_stored_on_linux(laptop, version):
 def test_names_that_windows_forbids_are_refused_with_the_cause(windows):
     windows("init")
     assert "allows no file or folder the name 'aux.html'" in windows("report", "-o", "aux.html", status=1)
+
+
+def test_a_keeper_whose_paths_would_be_too_long_is_refused_at_the_start(windows):
+    if not windows.wine:
+        pytest.skip("this machine may have long paths turned on")
+    windows.env["LEDGER_HOME"] += "s" * 60
+    assert "turn on LongPathsEnabled" in windows("init", status=1)
+    assert not (windows.project / "ledger.db").exists()
 
 
 def test_the_keeper_is_guarded_in_any_letter_case(laptop):

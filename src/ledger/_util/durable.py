@@ -73,6 +73,7 @@ def replacing(path: Path, mode: int = _ORDINARY_MODE) -> Iterator[BinaryIO]:
             yield direct
         return
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    filenames.check_usable(partial)
     with naming(path, partial):
         stream = io.BufferedWriter(_PartialFile(partial, path, mode))
     try:

@@ -1,6 +1,5 @@
 """Windows, which has no sandbox. A job object holds a command's processes, and an access list keeps files private."""
 
-import ctypes
 import errno
 import os
 import platform
@@ -22,14 +21,15 @@ from ledger.system.interface import CANNOT_START, RunningCommand, System
 
 assert sys.platform == "win32"  # for mypy
 
+import winreg  # noqa: E402
+
 from ledger.system import win32  # noqa: E402
 
 _CREATE_SUSPENDED = 0x4
 _KILLED = 137
 _SECONDS_TO_LET_GO = 10
 """How long a virus scanner, or a process that is ending, may keep a file from being deleted or replaced."""
-_LONGEST_PATH = 229
-"""Windows allows a folder 247 characters, and what is being written has a name that is 18 longer than its own."""
+_LONGEST_PATH = 247  # 260, less the 13 that Windows keeps back in a folder's path
 _RESERVED = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
 _FORBIDDEN = re.compile(r'[<>:"|?*\x00-\x1f]|[. ]$')
 _INHERITED = re.compile(
@@ -179,12 +179,20 @@ class Windows(System):
             if name != ".." and (_RESERVED.fullmatch(name) or _FORBIDDEN.search(name)):
                 return f"Windows allows no file or folder the name {name!r}. Give it another name"
         length = len(os.path.abspath(path))  # noqa: PTH100 (it must not touch the disk)
-        if length > _LONGEST_PATH and not ctypes.windll.ntdll.RtlAreLongPathsEnabled() & 0xFF:
+        if length > _LONGEST_PATH and not _has_long_paths():
             return (
-                f"the path has {length} characters, and Windows has room for {_LONGEST_PATH}. Use a folder with a "
+                f"the path has {length} characters, and Windows allows {_LONGEST_PATH}. Use a folder with a "
                 "shorter path, or turn on LongPathsEnabled in Windows"
             )
         return None
+
+
+def _has_long_paths() -> bool:
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"SYSTEM\CurrentControlSet\Control\FileSystem") as key:
+            return bool(winreg.QueryValueEx(key, "LongPathsEnabled")[0])
+    except OSError:
+        return False
 
 
 def _of_any_length(path: Path) -> str:
