@@ -252,7 +252,10 @@ def test_keys_are_for_their_owner_alone(laptop):
         if laptop.is_windows and not laptop.wine:
             listed = laptop.run("-c", "import subprocess, sys; subprocess.run(['icacls', sys.argv[1]])", key)
             assert listed.count(":(") == 1, listed
-        else:  # Wine turns an access list into a mode
+        elif laptop.wine:  # it turns the list into a mode, in which the account's rights are its group's too
+            assert not key.stat().st_mode & stat.S_IRWXO
+            assert (laptop.project / "ledger.db").stat().st_mode & stat.S_IRWXO
+        else:
             assert not key.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
