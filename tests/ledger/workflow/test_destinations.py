@@ -102,7 +102,7 @@ def test_a_report_by_another_version_is_kept_since_an_edit_to_it_cannot_be_seen(
 @pytest.mark.long
 def test_standard_output_may_be_a_pipe_or_a_file(bench, installed):
     report = installed("ledger", "report", "-o", "/dev/fd/1").stdout
-    assert report.startswith("# Claim ledger")
+    assert report.startswith("# Record of a study")
     Path("log.txt").write_text("Earlier.\n")
     with Path("log.txt").open("a") as log:
         subprocess.run(["ledger", "report", "-o", "/dev/fd/1"], stdout=log, check=True)
