@@ -175,6 +175,10 @@ def run(app: typer.Typer, name: str) -> None:
         with progress.shown():
             # On Windows, typer would replace a * or a %NAME% in any argument, such as a note's text.
             group(prog_name=name, default_map=off | dict.fromkeys(group.commands, off), windows_expand_args=False)
+    except SystemExit as ending:
+        if ending.code:
+            _hint_at_a_slip()
+        raise
     except Exception as caught:
         if os.environ.get("LEDGER_TRACEBACK"):
             raise
@@ -183,9 +187,16 @@ def run(app: typer.Typer, name: str) -> None:
             remark(refusal_in_words(error))
         else:
             remark(f"Error: {error}")
+            _hint_at_a_slip()
         if "--json" in sys.argv:
             say_json(error_as_json(error))
         sys.exit(error.exit_code)
+
+
+def _hint_at_a_slip() -> None:
+    hint = SYSTEM.slip_in(sys.argv[1:])
+    if hint:
+        remark(hint)
 
 
 def refusal_in_words(error: RefusedError) -> str:

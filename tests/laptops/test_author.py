@@ -271,7 +271,22 @@ def test_a_reviewer_checks_what_a_release_stored_on_linux(laptop, version):
 
 def test_names_that_windows_forbids_are_refused_with_the_cause(windows):
     windows("init")
-    assert "allows no file or folder the name 'aux.html'" in windows("report", "-o", "aux.html", status=1)
+    assert "can have the name 'aux.html'" in windows("report", "-o", "aux.html", status=1)
+
+
+def test_the_slips_of_a_windows_user(windows):
+    sealed(windows)
+    assert "plan add plans/round1.md" in windows("plan", "new", "round1")
+    windows.write("plans/round1.md", "---\npositive: 'yes'\n---\nWhy.\n")
+    windows("plan", "add", "PLANS\\Round1.MD")
+    script = windows.path(windows.write("Models/Model.py", MODEL % "pass")).replace("Models", "models")
+    windows.activate_an_empty_environment()
+    assert "single quotes" in windows("freeze", "Models", "--run", "'python", "{inputs}", "{output}'", status=1)
+    assert "do not expand *" in windows("freeze", "Models\\*.py", "--run", RUN, status=1)
+    windows("freeze", "Models", "--run", f'python "{script}" {{inputs}} {{output}}')
+    assert entries(windows, "freeze")[0]["command"][1] == "Models/Model.py"
+    assert entries(windows, "plan")[0]["name"] == "round1"
+    windows(*windows.json("status")["next"].split()[1:])
 
 
 def test_a_keeper_whose_paths_would_be_too_long_is_refused_at_the_start(windows):

@@ -62,7 +62,7 @@ def check_fit(names: Iterable[str], folder: Path) -> None:
     for name in names:
         written = PurePosixPath(name)
         if Path(name).parts != written.parts:  # such as a backslash, which Windows takes for a separator
-            raise InputError(f"{SYSTEM.name} allows no file the name {name!r}. Rename it.", code="unusable-name")
+            raise InputError(f"no file on {SYSTEM.name} can be named {name!r}. Rename it.", code="unusable-name")
         check_usable(folder / name)
         for place in map(str, (written, *written.parents)):
             other = seen.setdefault(_folded(place), place)

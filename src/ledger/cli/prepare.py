@@ -54,7 +54,7 @@ def new_plan(name: Annotated[str, Argument(help="The plan's name.")], as_json: A
     Example:
       ledger plan new round1
     """
-    path = os.path.relpath(ledger.new_plan(ledger.Project.find(), name))
+    path = os.path.relpath(ledger.new_plan(ledger.Project.find(), name)).replace(os.sep, "/")  # needs no quotes
     show(as_json, {"path": path}, f"Wrote {path}. Fill it in, then run: ledger plan add {shlex.quote(path)}")
 
 

@@ -57,6 +57,8 @@ def _as_frozen_names_are_written(word: str, project: Path) -> str:
         if ("/" in path or "." in path) and os.path.lexists(folder / value):
             if not Path(path).is_absolute():
                 path = as_on_disk(folder, path)
+            elif project in Path(path).parents and not path.endswith("/"):
+                path = f"{project.as_posix()}/{as_on_disk(project, Path(path).relative_to(project).as_posix())}"
             return word.removesuffix(value) + path
     return word
 

@@ -72,6 +72,10 @@ class System(ABC):
         """True if a person could answer a question on this stream."""
         return stream.isatty()
 
+    def slip_in(self, arguments: Sequence[str]) -> str | None:
+        """Return a hint, if the arguments of a failed command show that its shell misread what was typed."""
+        return None
+
     def program_name(self, program: Path) -> str:
         """Return the name that a user types for a program."""
         return program.name

@@ -128,6 +128,15 @@ class Windows(System):
         """``isatty`` is also true of NUL, which scheduled tasks and scripts have as their input."""
         return stream.isatty() and win32.is_console(stream.fileno())
 
+    def slip_in(self, arguments: Sequence[str]) -> str | None:
+        if any(word.startswith("'") for word in arguments):
+            return "cmd.exe does not know single quotes. Write double ones."
+        if any(word.count('"') % 2 for word in arguments):
+            return "A backslash before a closing quote hides that quote. Leave the backslash out."
+        if any(re.search(r"(^|[\\/])\*\.\w+$", word) for word in arguments):
+            return "The shells of Windows do not expand *. Name the files, or their folder."
+        return None
+
     def program_name(self, program: Path) -> str:
         return program.stem if program.suffix.lower() == ".exe" else program.name
 
@@ -177,7 +186,7 @@ class Windows(System):
     def why_unusable(self, path: Path) -> str | None:
         for name in path.parts[1:] if path.anchor else path.parts:
             if name != ".." and (_RESERVED.fullmatch(name) or _FORBIDDEN.search(name)):
-                return f"Windows allows no file or folder the name {name!r}. Give it another name"
+                return f"on Windows, no file or folder can have the name {name!r}. Give it another name"
         length = len(os.path.abspath(path))  # noqa: PTH100 (it must not touch the disk)
         if length > _LONGEST_PATH and not _has_long_paths():
             return (

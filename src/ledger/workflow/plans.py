@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ledger._util.filenames import as_on_disk
 from ledger._util.files import sha256_hex
 from ledger._util.text import some
 from ledger.errors import InputError, RefusedError, UsageError
@@ -68,6 +69,7 @@ def add_plan(
     path = Path(file)
     if not path.is_file():
         raise InputError(f"there is no file {path}. `ledger plan new NAME` writes a plan to start from.")
+    path = path.with_name(as_on_disk(path.parent, path.name))
     document = _read(path)
     terms = parse(document, path.name)
     text = text_digest(document)

@@ -18,6 +18,7 @@ from ledger.protocol.custody_payloads import answer_in_words
 from ledger.protocol.records import Lineup, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring import presenter
+from ledger.system import SYSTEM
 from ledger.workflow.plans import check_testable
 from ledger.workflow.project import Project
 
@@ -294,6 +295,8 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
     if len(able) > 1:
         return f"{look} --freeze NAME", "More than one freeze can look. Name the one that your plan puts first."
     command = f"{look} {lineup.option}"
+    if not SYSTEM.sandboxes and lineup.has_code and not all(freeze.data.runner for freeze in lineup.freezes):
+        command += " --no-sandbox"
     tried = [earlier for earlier in samples.looks if earlier.lineup == lineup and not earlier.rescores]
     if tried and tried[-1].corrections == len(samples.corrections):
         why = "Its look failed, and used no allowance. If the model is at fault, mend it and freeze it again instead."
