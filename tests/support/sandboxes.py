@@ -11,8 +11,8 @@ FORBIDDEN = "bwrap: setting up uid map: Permission denied"
 
 
 def works(kind):
-    trial = sandbox.Sandbox(kind=kind).command([], scratch=Path(sys.prefix), cwd=Path("/"), env={})
-    return sandbox._failure(tuple(trial[:-1])) is None
+    trial = sandbox.Sandbox(kind=kind).command(["/bin/sh", "-c", ":"], scratch=Path(sys.prefix), cwd=Path("/"), env={})
+    return sandbox._failure(tuple(trial)) is None
 
 
 def path_with_forbidden_bubblewrap(folder):

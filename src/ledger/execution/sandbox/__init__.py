@@ -8,6 +8,7 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from ledger.execution.sandbox import linux, macos
 from ledger.system import SYSTEM
 
 SandboxKind = Literal["bubblewrap", "landlock", "seatbelt"]
+
+_NOTHING = ("--", "/bin/sh", "-c", ":")
 
 
 @dataclass(frozen=True)
@@ -78,19 +81,22 @@ def choose(needed_by: str | None = None) -> SandboxKind:
     causes = []
     if "bubblewrap" in SYSTEM.sandboxes:
         if shutil.which("bwrap"):
-            failure = _failure(tuple(linux.bubblewrap((), (), (), network=False)))
+            failure = _failure((*linux.bubblewrap((), (), (), network=False), *_NOTHING))
             if failure is None:
                 return "bubblewrap"
             causes.append(f"bubblewrap is installed, but failed ({failure})")
         else:
             causes.append("bubblewrap is not installed (apt install bubblewrap)")
     if "landlock" in SYSTEM.sandboxes:
-        failure = _failure(tuple(linux.landlock((), (), (), network=False)))
+        failure = _failure((*linux.landlock((), (), (), network=False), *_NOTHING))
         if failure is None:
             return "landlock"
         causes.append(f"Landlock cannot be used: {failure}. Mend one of them")
     if "seatbelt" in SYSTEM.sandboxes:
-        failure = _failure(tuple(macos.seatbelt((), (), (), network=False)))
+        # A profile that is too strict for Python counts as none, so that work which needs no sandbox goes on.
+        python = Path(sys.executable).resolve()
+        words = macos.seatbelt([python, Path(sys.base_prefix)], (), (), network=False)
+        failure = _failure((*words, "--", str(python), "-I", "-S", "-c", "import _socket"))
         if failure is None:
             return "seatbelt"
         causes.append(f"sandbox-exec failed ({failure}). Take the look outside any other sandbox")
@@ -106,9 +112,8 @@ def choose(needed_by: str | None = None) -> SandboxKind:
 
 
 @functools.cache
-def _failure(sandbox: tuple[str, ...]) -> str | None:
-    """Why an empty command fails in ``sandbox``, in the sandbox's own words. None if it runs."""
-    trial = [*sandbox, "--", "/bin/sh", "-c", ":"]
+def _failure(trial: tuple[str, ...]) -> str | None:
+    """Why an empty command fails in a sandbox, in the sandbox's own words. None if it runs."""
     try:
         ran = subprocess.run(
             trial, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30
