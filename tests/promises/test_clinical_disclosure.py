@@ -138,6 +138,18 @@ def test_a_rescoring_at_a_nearby_threshold_is_refused_and_a_further_one_withhold
     assert len(study.rescore("threshold: 0.8\nby: [sex]", "far")["subgroups"]) == 2
 
 
+def test_a_look_whose_subgroup_another_threshold_would_withhold_is_not_spent(bench):
+    study = Study(bench, CLASSES)
+    study.look("threshold: 0.3\nby: [sex]", '"p_1": row["guess"]')
+    further = between(study.column("guess"), 0.3, 10)
+    prediction = "predictions:\n  - {model: v2, where: {sex: F}, when: ['auroc > 0.5']}"
+    study.plan(f"threshold: {further}\nmodels: [v2, v1]\n{prediction}", "second")
+    study.freeze('"p_1": float(row["guess"]) / 2', "v2", "--plan", "second")
+    kinds = bench.kinds()
+    assert "Keep the threshold" in bench("look", "--plan", "second", code=1).stderr
+    assert bench.kinds() == kinds
+
+
 def test_a_nearby_horizon_is_refused_even_for_another_model(bench):
     study = Study(bench, SURVIVAL)
     days = study.column("days")

@@ -252,15 +252,16 @@ class Steps:
         for source in self.sources:
             source.check_ready()
         self.check_given_calls()
+        stored = {each.freeze.name: each.calls for each in self.sources if isinstance(each, StoredCalls)}
         # A rescoring spends no look, so it goes on without the subgroups that are withheld.
         if samples.sealed and not self.request.rescores:
             # An author's plan may go to sites of any size, so a column may give none.
             is_own_plan = not self.lineup.plan.request
-            _scoring.check_subgroups(self.vault, samples, self.lineup.terms_for(samples), every_column=is_own_plan)
+            terms = self.lineup.terms_for(samples)
+            _scoring.check_subgroups(self.vault, samples, terms, every_column=is_own_plan, known=(self.lineup, stored))
         if samples.was_sealed:
             _scoring.check_columns(self.vault, samples, self.lineup.terms_for(samples))
             _scoring.check_targets(self.vault, samples, self.lineup.terms_for(samples))
-        stored = {each.freeze.name: each.calls for each in self.sources if isinstance(each, StoredCalls)}
         _nearby.refuse_if_near(self.vault, samples, self.lineup, stored)
         if self.scorer:
             self.scorer.check_import()

@@ -30,7 +30,7 @@ from ledger.keeper._home import Workspace
 from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol import payloads, rules, upgrades
 from ledger.protocol.plans import Plan
-from ledger.protocol.records import Look, PlanVersion, SampleSet
+from ledger.protocol.records import Lineup, Look, PlanVersion, SampleSet
 from ledger.samples.listing import spelt_alike
 from ledger.scoring import compute, mistakes
 from ledger.scoring.compute import FEWEST_DRAWS, ScorerFigures, Truth, scorer_arguments
@@ -373,11 +373,19 @@ def _named_in(vault: Vault, samples: SampleSet, result: StoredResult, terms: Pla
         yield Division(np.array([numbers.get(cell, 0) for cell in cells])[np.argsort(roster.order)])
 
 
-def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_column: bool = True) -> None:
+def check_subgroups(
+    vault: Vault,
+    samples: SampleSet,
+    terms: Plan,
+    *,
+    every_column: bool = True,
+    known: tuple[Lineup, Mapping[str, Calls]] | None = None,
+) -> None:
     """Raise ``InputError`` if a look at a set would not give the subgroups that a plan's ``terms`` need.
 
-    No target is used, so this cannot tell whether a subgroup holds every class. Unless ``every_column``, a column of
-    ``by`` may give no subgroups, so long as no prediction is about one of them.
+    It cannot tell whether a subgroup holds every class. Unless ``every_column``, a column of ``by`` may give no
+    subgroups, so long as no prediction is about one of them. ``known`` is a look's lineup with the calls that it will
+    reuse, from which earlier thresholds and horizons are allowed for too.
     """
     if not terms.by:
         return
@@ -389,6 +397,8 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
     if every_column:
         _check_each_gives_some(roster, truth, terms)
     disclosure = roster.disclosure(terms, disclosed(vault, samples))
+    if known:
+        _nearby.tell(disclosure, vault, samples, *known, partial(_divisions_of, vault, samples))
     shown = {by: {name: at for name, at in disclosure.subgroups(cells) if name} for by, cells in truth.columns.items()}
     for prediction in terms.of_looks:
         if prediction.subgroup is None:
@@ -397,10 +407,13 @@ def check_subgroups(vault: Vault, samples: SampleSet, terms: Plan, *, every_colu
         refusal = f"prediction {prediction.id} could not be tested, so nothing was spent:"
         spelt = subgroup_named(name, list(shown[by]))
         if spelt is None:
-            raise InputError(
+            mend = "Amend the plan."
+            if disclosure.other_thresholds or disclosure.other_horizons:
+                mend = "Keep the threshold and horizon of the earlier result, or amend the prediction."
+            raise UnsuitablePlanError(
                 f"{refusal} the look would give no subgroup {by}={name}. Either under {FEWEST_PEOPLE} people of "
                 f"{samples.name!r} have that value, or it differs by fewer than that from other figures of this set. "
-                "Amend the plan."
+                + mend
             )
         is_largest = spelt == max(sorted(shown[by], key=band_order), key=lambda each: len(shown[by][each]))
         if is_largest and any(each.metric.is_gap for each in prediction.when):
