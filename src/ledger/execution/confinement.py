@@ -112,6 +112,7 @@ def programs_for(argv: Sequence[str], folder: Path, writable: Sequence[Path], pr
     Python is asked about itself in the user's own ``project``, since it is not yet in the sandbox.
     """
     shown = list(environment.record([sys.executable], project).readable)
+    shown.append(Path(__file__).parents[1])  # this package, even if only PYTHONPATH leads to it
     for each in map(Path, filter(os.path.isabs, os.get_exec_path())):
         if each.is_dir() and not (Path.home().is_relative_to(each) or can_change(each, writable)):
             shown += [each, *programs.installation(each / "program", project)[1:]]
