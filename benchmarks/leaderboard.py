@@ -1,8 +1,8 @@
 """A leaderboard of 200 entries on 10,000 rows, against one of 20.
 
 Each author has a ledger and a keeper of their own, and sends one file of probabilities by a real request. That takes
-several minutes, and is not timed. The time is that of the whole command ``ledger leaderboard --json``, by AUROC and by
-accuracy. The targets are under a minute for 200 entries, and at most 12 times as long as for 20.
+several minutes, and is not timed. The processor time is that of the whole command ``ledger leaderboard --json``, by
+AUROC and by accuracy. The targets are under a minute for 200 entries, and at most 12 times that of 20.
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +33,11 @@ def write(path: Path, column: str, values: np.ndarray) -> Path:
 
 
 def timed(root: Path, metric: str) -> float:
-    started = time.perf_counter()
+    started = sum(os.times()[2:4])
     command = [sys.executable, "-m", "ledger", "leaderboard", "--metric", metric, "--json"]
     environment = os.environ | {"LEDGER_HOME": str(root / "organiser-keeper")}
     subprocess.run(command, cwd=root / "organiser", env=environment, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - started
+    return sum(os.times()[2:4]) - started
 
 
 def main(root: Path) -> None:
@@ -57,7 +56,7 @@ def main(root: Path) -> None:
             Path("plans/entry.md").write_text("An entry.\n")
             ledger.add_plan(author, "plans/entry.md")
             chances = expit(draw.uniform(1, 2) * (truth - 0.5) + draw.normal(size=ROWS)).round(5)
-            ledger.freeze(author, calls=write(Path("calls.csv"), "p_1", chances))
+            ledger.freeze_calls(author, write(Path("calls.csv"), "p_1", chances))
             ledger.submit(author, "challenge", root / "request.zip", send_data=True)
         assert ledger.accept(organiser, root / "request.zip", root / "receipt.zip").status == "scored"
         if number in SIZES:

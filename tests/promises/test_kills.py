@@ -49,7 +49,10 @@ def test_kill_at_random_moments(lab, sampled, name, kills):
 @pytest.mark.long
 def test_kill_during_the_tidying_after_a_kill(lab, sampled):
     step = reach(lab, "look")
-    dies = "import os; from ledger.execution import process; process.run = lambda *_, **__: os.kill(os.getpid(), 9)"
+    dies = (
+        "import os; from ledger.execution import probe, process; probe.prove = lambda *_: None; "
+        "process.run = lambda *_, **__: os.kill(os.getpid(), 9)"
+    )
     step.start(before=POWER_CUT + dies).wait(KILLED)
     assert lab.readable_secrets()
     lab.save()
