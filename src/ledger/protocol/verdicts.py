@@ -92,7 +92,8 @@ def _verdict(prediction: Prediction, value_of: Callable[[Metric], Value]) -> dic
 
 def _tested(condition: Condition, value: Value) -> dict[str, Any]:
     if isinstance(value, Undefined):
-        return {"condition": condition.text, "value": None, "shown": None, "holds": None, "reason": value.reason}
+        reason = value.reason or "the result has no such figure"  # a custodian's receipt may give no reason
+        return {"condition": condition.text, "value": None, "shown": None, "holds": None, "reason": reason}
     return {
         "condition": condition.text,
         "value": int(value) if condition.metric.kind == "count" else float(value),
