@@ -259,10 +259,10 @@ def test_keys_are_for_their_owner_alone(laptop):
             assert not key.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 def test_a_reviewer_checks_what_a_release_stored_on_linux(laptop, version):
     for name in ("ledger.db", "bundle.zip"):
-        sent = shutil.copy(next((STORED / version).rglob(name)), laptop.root)
+        sent = shutil.copy(STORED / version / name, laptop.root)
         laptop("verify", laptop.path(sent))
         laptop("report", "--from", laptop.path(sent), "-o", "report.html")
         assert "The ledger verifies" in (laptop.project / "report.html").read_text("utf-8")
