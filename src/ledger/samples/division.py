@@ -84,7 +84,7 @@ def chosen_share(
     The largest units are placed first, and those of one size in an order that follows from their ``draws``. Each goes
     to the side that leaves its strata nearer to their shares, as in scikit-learn's ``StratifiedGroupKFold``.
     """
-    draws = _mixed_with_the_outcomes(draws, strata)
+    draws = mixed_with_the_outcomes(draws, strata)
     totals = Counter(stratum for each in strata for stratum in each)
     totals[_ANY] = len(strata)
     excess: dict[Hashable, float] = defaultdict(float)  # how many more have been chosen than the share of those placed
@@ -104,11 +104,11 @@ def chosen_share(
     return chosen
 
 
-def _mixed_with_the_outcomes(draws: Sequence[bytes], strata: Sequence[Sequence[Hashable]]) -> list[bytes]:
+def mixed_with_the_outcomes(draws: Sequence[bytes], strata: Sequence[Sequence[Hashable]]) -> list[bytes]:
     """Return draws that only someone who has every outcome can repeat.
 
-    The samples of a stratum go to the two sides by turns. So whoever knew their order, and the outcomes of one side,
-    could guess those of the other.
+    Where a choice is made within each stratum, a sample's place in the order and the side that it went to tell of its
+    outcome. So whoever could repeat the order, as a model can from its inputs, could guess sealed outcomes.
     """
     lines = sorted(own + repr(sorted(map(str, each))).encode() for own, each in zip(draws, strata, strict=True))
     key = hashlib.sha256(b"".join(lines)).digest()

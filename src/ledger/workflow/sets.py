@@ -27,7 +27,7 @@ from ledger.protocol import payloads, rules
 from ledger.protocol.plans import valid_name
 from ledger.protocol.records import Recorded, SampleSet
 from ledger.protocol.study import Study
-from ledger.samples.division import draw
+from ledger.samples.division import draw, mixed_with_the_outcomes
 from ledger.samples.folders import roles_of_written, write_label_file
 from ledger.samples.roles import Roles
 from ledger.samples.rows import Rows, is_table
@@ -463,7 +463,7 @@ def _by_class(draft: Draft, wanted: int, seed: int) -> set[int]:
     classes = defaultdict(list)
     for at, target in enumerate(draft.samples.targets):
         classes[target].append(at)
-    draws = draft.draws(seed)
+    draws = mixed_with_the_outcomes(draft.draws(seed), [[target] for target in draft.samples.targets])
     chosen: set[int] = set()
     for label, positions in classes.items():
         if len(positions) <= wanted:

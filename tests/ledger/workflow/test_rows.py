@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import ledger
+from ledger.samples import division
 from support.tables import freeze_model, patients, write_table
 
 ROLES = ("--id", "patient", "--target", "ill")
@@ -149,6 +150,17 @@ def test_a_table_is_split(bench, options, opened):
     bench("extract", "sealed", "-o", "out")
     lines = Path("open.csv").read_text().splitlines() + Path("out/test.csv").read_text().splitlines()[1:]
     assert sorted(row["patient"] for row in csv.DictReader(lines)) == sorted(row["patient"] for row in rows)
+
+
+def test_the_seed_and_the_open_rows_do_not_give_away_sealed_classes(bench):
+    rows = [{"patient": f"p{n}", "ill": int(n % 5 == 0), "level": n * 37 % 101} for n in range(300)]
+    options = ("--id", "patient", "--target", "ill", "--per-class", 30)
+    bench("split", table(bench, rows=rows), "--open-to", "open.csv", *options)
+    opened = {row["patient"] for row in csv.DictReader(Path("open.csv").read_text().splitlines())}
+    in_order = sorted(rows, key=lambda row: division.draw(0, row["patient"].encode()))
+    # Had the first 30 of the ill stayed open, every sealed row before the last of them would be known to be well.
+    ill = [row["patient"] in opened for row in in_order if row["ill"]]
+    assert 8 <= sum(ill[:30]) <= 22
 
 
 @pytest.mark.parametrize(
