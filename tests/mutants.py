@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -301,8 +302,8 @@ BREAKS = {
         "a_model_gets_shuffled_rows_with_no_target_or_real_id[.csv]",
     ),
     "rule 7, Landlock": (
-        'return "landlock"',
-        "pass",
+        "causes.append(cause)",
+        "break",
         "landlock_follows_bubblewrap_and_then_both_causes_are_given",
     ),
     "rule 8, routes": (
@@ -436,23 +437,34 @@ def is_noticed(mutant, copy):
     return "\nFAILED " in said
 
 
-def main():
-    chosen = [each for each in mutants() if any(part in each.name for part in sys.argv[1:] or [""])]
-    if not chosen:
-        sys.exit("No mutant has such a name.")
+def faults_among(chosen):
+    """Try some mutants on a copy of the package of their own, and return what went wrong."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(PACKAGE, Path(folder, "ledger"), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copytree(TESTS.parent / "migrations", copy / "migrations")  # where a wheel has them
         unchanged = pytest(folder, *sorted({node_id(each.test) for each in chosen}))
         if unchanged.returncode:
-            sys.exit(f"These tests fail with nothing removed:\n{unchanged.stdout}{unchanged.stderr}")
-        missed = 0
+            return [f"These tests fail with nothing removed:\n{unchanged.stdout}{unchanged.stderr}"]
+        faults = []
         for mutant in chosen:
             noticed = is_noticed(mutant, copy)
-            missed += not noticed
             print(f"{'noticed' if noticed else 'MISSED '}  {mutant.name:36}  {mutant.test}", flush=True)
-    print(f"{len(chosen) - missed} of {len(chosen)} removals were noticed.")
-    sys.exit(missed > 0)
+            if not noticed:
+                faults.append(f"No test noticed the removal of: {mutant.name}")
+        return faults
+
+
+def main():
+    chosen = [each for each in mutants() if any(part in each.name for part in sys.argv[1:] or [""])]
+    if not chosen:
+        sys.exit("No mutant has such a name.")
+    workers = min(os.cpu_count() or 1, len(chosen))
+    with ThreadPoolExecutor(workers) as pool:
+        found = pool.map(faults_among, [chosen[first::workers] for first in range(workers)])
+    faults = [fault for each in found for fault in each]
+    if faults:
+        sys.exit("\n".join(faults))
+    print(f"All {len(chosen)} removals were noticed.")
 
 
 if __name__ == "__main__":

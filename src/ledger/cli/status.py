@@ -38,7 +38,7 @@ def status(as_json: AsJson = False) -> None:
     _section(("Set", "State", "Samples", "Groups", "Looks"), rows, len(study.all_sets))
     plans = study.current_plans()
     rows = [(p.name, p.version, p.terms.set or "any", p.terms.looks, p.terms.title) for p in plans[-_MOST_ROWS:]]
-    _section(("Plan", "Version", "Set", "Allows", "Title"), rows, len(plans))
+    _section(("Plan", "Version", "Set", "Looks allowed", "Title"), rows, len(plans))
     frozen = [(f.name, f.plan.name, f.identity[:12]) for f in study.freezes[-_MOST_ROWS:]]
     _section(("Freeze", "Plan", "Identity"), frozen, len(study.freezes))
     _custody_sections(study)

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +19,7 @@ from ledger.execution.caps import Caps
 from ledger.findings.leaderboards import ranked_by
 from ledger.log import checkpoints
 from ledger.log.checkpoints import Verifier
-from ledger.log.entries import now
+from ledger.log.entries import now, written_time
 from ledger.protocol import challenges, rescoring, rules
 from ledger.protocol.custody_payloads import AuthorAdded, AuthorRemoved, OfferedScorer, OfferTerms, Ranking, SetOffered
 from ledger.protocol.custody_rules import RULE
@@ -284,7 +284,7 @@ def _time_in_utc(given: str | datetime) -> str:
             moment = dateutil.parser.parse(given)
         except ValueError as error:
             raise UsageError(f"--closes cannot be read: {error}. Write it as in '2031-03-01 17:00+01:00'.") from None
-    time = moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    time = written_time(moment)
     if time <= now():
         raise UsageError(f"--closes is {when(time)} UTC, which has passed. To end an offer now, run `ledger close`.")
     return time

@@ -4,14 +4,13 @@ A small program in it tries one thing that must work, and four that must not. It
 """
 
 import socket
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from ledger.errors import RefusedError
 from ledger.execution import process
-from ledger.execution.sandbox import Sandbox
+from ledger.execution.sandbox import Sandbox, bare_python
 
 _SECONDS = 60
 _PROBE = """
@@ -67,15 +66,15 @@ def prove(box: Sandbox, private: Path) -> None:
 
 
 def _run_probe(box: Sandbox, marker: Path) -> str:
-    python = Path(sys.executable).resolve()
+    python, its_files = bare_python()
     with tempfile.TemporaryDirectory() as temporary, socket.create_server(("127.0.0.1", 0)) as listener:
         scratch, shown, log = (Path(temporary, name).resolve() for name in ("run", "shown", "log"))
         scratch.mkdir()
         for folder in (shown, shown / "hidden"):
             folder.mkdir()
             (folder / "marker").touch()
-        readable = [*box.readable, python, Path(sys.base_prefix), shown]
+        readable = [*box.readable, *its_files, shown]
         box = replace(box, readable=readable, hidden=[*box.hidden, shown / "hidden"], network=False)
-        argv = [str(python), "-I", "-S", "-c", _PROBE, str(marker), str(shown), str(listener.getsockname()[1])]
+        argv = [*python, "-c", _PROBE, str(marker), str(shown), str(listener.getsockname()[1])]
         process.run(argv, scratch=scratch, cwd=scratch, env={}, log=log, timeout=_SECONDS, sandbox=box)
         return log.read_text("utf-8", "replace")

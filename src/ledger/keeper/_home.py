@@ -44,11 +44,9 @@ class Home:
         """Make the folders that are missing, for this account alone to read."""
         filenames.check_usable(self.folder / _LONGEST_PATH)
         if not self.folder.exists():
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            SYSTEM.make_private(self.folder)
+            SYSTEM.make_private_folder(self.folder, exist_ok=True)
         for name in ("objects", locations.GUARDED, locations.WORK, "keys"):
-            (self.folder / name).mkdir(0o700, exist_ok=True)
-            SYSTEM.make_private(self.folder / name)
+            SYSTEM.make_private_folder(self.folder / name, exist_ok=True)
         durable.sync_folder(self.folder)
 
     @contextmanager
@@ -97,9 +95,8 @@ class Home:
         folder = self.folder / locations.WORK / (name or secrets.token_hex(8))
         with ExitStack() as held, ExitStack() as stack:
             with self.lock(), naming_full_disk(self.folder):
-                folder.mkdir(0o700, parents=True)
+                SYSTEM.make_private_folder(folder)
                 stack.callback(self._clear, folder, held)
-                SYSTEM.make_private(folder)
                 held.enter_context(locks.holding(folder))
                 LockHolder.this_process(folder).note_in(folder)
             with naming_full_disk(self.folder, unnamed=False):
@@ -279,8 +276,7 @@ class Workspace:
         with process.sweeping(parent / name):
             try:
                 with naming_full_disk(parent, "the scratch folder (LEDGER_SCRATCH names another)"):
-                    (parent / name).mkdir(0o700)
-                    SYSTEM.make_private(parent / name)
+                    SYSTEM.make_private_folder(parent / name)
                     yield parent / name
             finally:
                 SYSTEM.remove_tree(parent / name)

@@ -253,15 +253,15 @@ class Steps:
             source.check_ready()
         self.check_given_calls()
         stored = {each.freeze.name: each.calls for each in self.sources if isinstance(each, StoredCalls)}
+        terms = self.lineup.terms_for(samples)
         # A rescoring spends no look, so it goes on without the subgroups that are withheld.
         if samples.sealed and not self.request.rescores:
             # An author's plan may go to sites of any size, so a column may give none.
             is_own_plan = not self.lineup.plan.request
-            terms = self.lineup.terms_for(samples)
             _scoring.check_subgroups(self.vault, samples, terms, every_column=is_own_plan, known=(self.lineup, stored))
         if samples.was_sealed:
-            _scoring.check_columns(self.vault, samples, self.lineup.terms_for(samples))
-            _scoring.check_targets(self.vault, samples, self.lineup.terms_for(samples))
+            _scoring.check_columns(self.vault, samples, terms)
+            _scoring.check_targets(self.vault, samples, terms)
         _nearby.refuse_if_near(self.vault, samples, self.lineup, stored)
         if self.scorer:
             self.scorer.check_import()
@@ -275,7 +275,7 @@ class Steps:
                 if doubt:
                     raise CallsMisfitError(
                         f"the look was stopped, and nothing was spent: in {source.freeze.name!r}, "
-                        f"{doubt.partition('. ')[0]}. If that is as you meant it, add --yes."
+                        f"{doubt.seen}. If that is as you meant it, add --yes."
                     )
 
     def _may_doubt(self, freeze: Freeze) -> bool:

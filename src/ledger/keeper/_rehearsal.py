@@ -87,9 +87,11 @@ class Rehearser:
         self, model: str, calls: Calls, truth: compute.Truth | None, settings: ScoringSettings
     ) -> str | None:
         is_primary = model == next(iter(self.lineup.models))
-        doubt = mistakes.in_calls(calls, settings) if is_primary else None
-        if doubt or truth is None:
-            return doubt
+        odd = mistakes.in_calls(calls, settings) if is_primary else None
+        if odd:
+            return str(odd)
+        if truth is None:
+            return None
         judge = mistakes.against_targets if is_primary else mistakes.runs_backwards
         return judge(self.samples.task, truth.targets, calls, settings)
 

@@ -139,9 +139,14 @@ def canonical(value: Any) -> bytes:
         raise InputError(f"this cannot be recorded: {error}. Use finite numbers and UTF-8 text.") from None
 
 
+def written_time(moment: datetime) -> str:
+    """Return a time as an entry writes it: in UTC, such as ``2026-03-01T14:05:09Z``."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def now() -> str:
-    """Return the present time as an entry writes it, such as ``2026-03-01T14:05:09Z``."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """Return the present time as an entry writes it."""
+    return written_time(datetime.now(UTC))
 
 
 def ledger_id(public_key: bytes) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from cryptography import x509
 
 from ledger._util import network
 from ledger.errors import InputError, VerificationError
+from ledger.log.entries import written_time
 
 MAX_REPLY = 2**20
 _SHA256_OID = x509.ObjectIdentifier("2.16.840.1.101.3.4.2.1")
@@ -190,7 +190,7 @@ def time_of(token: bytes, message: bytes) -> str:
         reply = rfc3161_client.decode_timestamp_response(token)
         if not _covers(reply, message):
             raise VerificationError("its token is for another digest")
-        return reply.tst_info.gen_time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return written_time(reply.tst_info.gen_time)
     except ValueError:
         raise VerificationError("its token cannot be read") from None
 

@@ -58,7 +58,17 @@ class _Doubt(NamedTuple):
     is_backwards: bool = False
 
 
-def in_calls(calls: Calls, scoring: ScoringSettings) -> str | None:
+class OddCalls(NamedTuple):
+    """What is amiss with some calls, and the likely cause if a model made them."""
+
+    seen: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.seen}. {self.advice}"
+
+
+def in_calls(calls: Calls, scoring: ScoringSettings) -> OddCalls | None:
     """Return what is amiss with a model's calls that can be seen without any target, or None."""
     columns = {name: cells for name, cells in calls.items() if name not in BESIDE_THE_CALL}
     size = len(next(iter(columns.values())))
@@ -69,16 +79,18 @@ def in_calls(calls: Calls, scoring: ScoringSettings) -> str | None:
     else:
         is_blank = all(cell is None or not str(cell).strip() for cells in columns.values() for cell in cells)
     if is_blank:
-        return "every call is blank. Check that the model writes its answers, and hides no error"
+        return OddCalls("every call is blank", "Check that the model writes its answers, and hides no error")
     has_one_class = "label" in columns and len(scoring.classes) == 1
     if not has_one_class and all(cells.count(cells[0]) == size for cells in columns.values()):
-        return "every call is the same. Check that the model loads its weights, and reads the columns that it needs"
+        return OddCalls(
+            "every call is the same", "Check that the model loads its weights, and reads the columns that it needs"
+        )
     labels = columns.get("label", ())
     tests_labels = any(metric.spec in metrics.NEED_LABELS for metric in scoring.tested)
     if tests_labels and not has_one_class and len(labels) >= _FEWEST_OF_ONE_CLASS and len(set(labels)) == 1:
-        return (
-            "it calls every sample the same class, although the plan tests its labels. Check that its probabilities "
-            "run from 0 to 1, and that the threshold suits them"
+        return OddCalls(
+            "it calls every sample the same class, although the plan tests its labels",
+            "Check that its probabilities run from 0 to 1, and that the threshold suits them",
         )
     return None
 

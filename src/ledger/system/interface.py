@@ -110,6 +110,11 @@ class System(ABC):
     def make_private(self, path: Path) -> None:
         """Keep other accounts out of a file or folder that was just made with a mode such as 0o600."""
 
+    def make_private_folder(self, folder: Path, *, exist_ok: bool = False) -> None:
+        """Make a folder that no other account can enter, and any folders that are missing above it."""
+        folder.mkdir(0o700, parents=True, exist_ok=exist_ok)
+        self.make_private(folder)
+
     @abstractmethod
     def remove_tree(self, top: Path) -> None:
         """Delete a folder if it exists, even where a model left parts of it unwritable or nested very deep."""

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from ledger.errors import InputError, RefusedError
 from ledger.execution.sandbox import linux, macos
@@ -21,6 +21,11 @@ from ledger.system import SYSTEM
 SandboxKind = Literal["bubblewrap", "landlock", "seatbelt"]
 
 _NOTHING = ("--", "/bin/sh", "-c", ":")
+_IF_IT_FAILS = {
+    "bubblewrap": "bubblewrap is installed, but failed ({})",
+    "landlock": "Landlock cannot be used: {}. Mend one of them",
+    "seatbelt": "sandbox-exec failed ({}). Take the look outside any other sandbox",
+}
 
 
 @dataclass(frozen=True)
@@ -74,32 +79,16 @@ def choose(needed_by: str | None = None) -> SandboxKind:
     """
     if needed_by and not SYSTEM.has_caps:
         raise InputError(
-            f"other people's models and scorers are run only on Linux, and this is {SYSTEM.name}. {needed_by} needs "
-            "one to be run. Hold the set on Linux, or take only files of calls (`ledger offer --with-inputs`).",
+            f"other people's models and scorers are run only on Linux, and this is {SYSTEM.name}. Hold the set on "
+            "Linux, or take only files of calls (`ledger offer --with-inputs`).",
             code="needs-linux",
         )
     causes = []
-    if "bubblewrap" in SYSTEM.sandboxes:
-        if shutil.which("bwrap"):
-            failure = _failure((*linux.bubblewrap((), (), (), network=False), *_NOTHING))
-            if failure is None:
-                return "bubblewrap"
-            causes.append(f"bubblewrap is installed, but failed ({failure})")
-        else:
-            causes.append("bubblewrap is not installed (apt install bubblewrap)")
-    if "landlock" in SYSTEM.sandboxes:
-        failure = _failure((*linux.landlock((), (), (), network=False), *_NOTHING))
-        if failure is None:
-            return "landlock"
-        causes.append(f"Landlock cannot be used: {failure}. Mend one of them")
-    if "seatbelt" in SYSTEM.sandboxes:
-        # A profile that is too strict for Python counts as none, so that work which needs no sandbox goes on.
-        python = Path(sys.executable).resolve()
-        words = macos.seatbelt([python, Path(sys.base_prefix)], (), (), network=False)
-        failure = _failure((*words, "--", str(python), "-I", "-S", "-c", "import _socket"))
-        if failure is None:
-            return "seatbelt"
-        causes.append(f"sandbox-exec failed ({failure}). Take the look outside any other sandbox")
+    for kind in cast(tuple[SandboxKind, ...], SYSTEM.sandboxes):
+        cause = _why_not(kind)
+        if cause is None:
+            return kind
+        causes.append(cause)
     why = ", and ".join(causes) or f"{SYSTEM.name} has none. Take the look on Linux or macOS"
     if needed_by:
         raise InputError(f"there is no sandbox to run the model in. {why}. {needed_by} needs one.", code="no-sandbox")
@@ -109,6 +98,27 @@ def choose(needed_by: str | None = None) -> SandboxKind:
         "sealed samples, and reports say that it had no sandbox.",
         code="no-sandbox",
     )
+
+
+def bare_python() -> tuple[list[str], list[Path]]:
+    """Return the command that starts this Python without its packages, and what a sandbox must show for that."""
+    python = Path(sys.executable).resolve()
+    return [str(python), "-I", "-S"], [python, Path(sys.base_prefix)]
+
+
+def _why_not(kind: SandboxKind) -> str | None:
+    """Return why a sandbox cannot be used here, or None if it can."""
+    if kind == "bubblewrap" and not shutil.which("bwrap"):
+        return "bubblewrap is not installed (apt install bubblewrap)"
+    if kind == "seatbelt":
+        # A profile that is too strict for Python counts as none, so that work which needs no sandbox goes on.
+        python, shown = bare_python()
+        trial = (*macos.seatbelt(shown, (), (), network=False), "--", *python, "-c", "import _socket")
+    else:
+        words_for = linux.bubblewrap if kind == "bubblewrap" else linux.landlock
+        trial = (*words_for((), (), (), network=False), *_NOTHING)
+    failure = _failure(trial)
+    return failure and _IF_IT_FAILS[kind].format(failure)
 
 
 @functools.cache
