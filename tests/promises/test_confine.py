@@ -166,6 +166,35 @@ def test_a_folder_with_a_copy_of_the_test_set_is_refused(host):
     assert "notes.csv" in host("confine", host.root / "agent", "--", "true", code="overlap").stderr
 
 
+@pytest.mark.sample(1)
+@pytest.mark.parametrize("slip", ["--where", "--drop-overlap", "appended later"])
+def test_an_open_table_that_also_holds_the_sealed_rows_is_hidden(host, slip):
+    everyone = [*patients(seed=1), *patients()]
+    table = write_table(host.root / "all.csv", patients(seed=1) if slip == "appended later" else everyone)
+    chosen = ",".join(row["patient"] for row in patients(seed=1))
+    options = {"--where": ["--where", f"patient={chosen}"], "--drop-overlap": [slip]}.get(slip, [])
+    host("data", "add", "train", table, *COLUMNS, *options)
+    write_table(table, everyone)
+    ran = host("confine", host.root / "agent", "--", "cat", table, code=1)
+    assert not ran.stdout and "holds more than open samples" in " ".join(ran.stderr.split())
+    assert "all.csv" not in (host.root / "agent" / "AGENTS.md").read_text()
+    host("confine", host.root / "agent", "--allow", table, "--", "true", code="cannot-hide")
+
+
+@long
+def test_a_label_file_that_also_names_sealed_files_is_hidden_among_the_open_ones(host):
+    lines = ["file,label,part", "elsewhere.txt,secret,test"]
+    (host.root / "notes").mkdir()
+    for n in range(4):
+        (host.root / "notes" / f"{n}.txt").write_text(f"note {n}")
+        lines.append(f"{n}.txt,{'ab'[n % 2]},train")
+    labels = host.root / "notes" / "labels.csv"
+    labels.write_text("\n".join(lines))
+    host("data", "add", "train", host.root / "notes", "--labels", labels, "--where", "part=train")
+    ran = host("confine", host.root / "agent", "--", "sh", "-c", f"cat {labels} {labels.with_name('0.txt')}; true")
+    assert ran.stdout == "note 0"
+
+
 def test_a_sandbox_that_shows_the_keeper_is_refused(host):
     leaky = (
         "import dataclasses, ledger.custody.confining as c; real = c.Sandbox; "

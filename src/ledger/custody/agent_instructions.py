@@ -8,7 +8,7 @@ from ledger._util import durable
 from ledger._util.text import count, some
 from ledger.errors import InputError
 from ledger.protocol import challenges
-from ledger.protocol.records import SampleSet
+from ledger.protocol.records import Author, SampleSet
 
 SITE = "host"
 """What the confined author's ledger calls its custodian."""
@@ -31,7 +31,8 @@ ledger freeze model.py --run 'python model.py {{inputs}} {{output}}'    # name e
 ledger submit {held}    # rehearses here, and then uses one look
 ```
 
-The model runs with its frozen files alone, and no network. Exit status 3 is a refusal: read it, and do not retry."""
+The model runs with its frozen files alone, and no network. Exit status 3 is a refusal: read it, and do not retry.
+A request that fails on the test set uses no look, but after {failures} you can send no more."""
 _CALLS = {
     "classification": "`p_CLASS` for each class's probability, or `label`",
     "multilabel": "`p_LABEL` for each label's probability",
@@ -41,13 +42,14 @@ _CALLS = {
 }
 
 
-def write(folder: Path, samples: SampleSet, open_data: Sequence[Path]) -> None:
+def write(folder: Path, samples: SampleSet, open_data: Sequence[Path], author: Author) -> None:
     """Write or renew the instructions for an offered set, and keep whatever else the file says."""
     path = folder / "AGENTS.md"
     if path.is_symlink() or (path.exists() and not path.is_file()):  # the command may have made it so
         raise InputError(f"{path} must be a plain file. Remove it.")
     ours = _TEXT.format(
         looks=count(samples.offers[-1].data.terms.looks or 1, "look"),
+        failures=count(author.data.failures, "failure"),
         facts="\n".join(f"- {' '.join(fact.split())}" for fact in _facts(samples, open_data)),
         held=shlex.quote(f"{SITE}/{samples.name}"),
     )

@@ -14,6 +14,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import ledger
 from ledger import progress
@@ -24,8 +25,9 @@ from ledger.custody import agent_instructions, custodian_offers
 from ledger.custody.service import server
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution import confinement
-from ledger.execution.confinement import Confinement
+from ledger.execution.confinement import Confinement, lies_in
 from ledger.execution.sandbox import Sandbox
+from ledger.keeper import Overlap
 from ledger.log.checkpoints import Verifier
 from ledger.log.database import migrations_folder
 from ledger.protocol import custody_rules
@@ -86,7 +88,13 @@ def confine(
 
     search_path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     with confinement.path_without(writable):
-        confined = _confinement(project, study, command, named[1:], writable, search_path)
+        open_data = _open_data(project, study)
+        confined = _confinement(project, study, command, named[1:], writable, search_path, open_data)
+        if open_data.withheld:
+            progress.remark(
+                f"The command cannot read {some([str(path) for path in open_data.withheld])}, which holds more than "
+                "open samples. To let it learn from those, put a copy of them alone in its folder."
+            )
         _inside(confined, "init")
         key = Verifier.parse(_inside(confined, "key")).public_key.hex()
         _check_the_author(study, name, key)
@@ -96,7 +104,7 @@ def confine(
             if key not in transaction.study.authors:
                 transaction.append(AuthorAdded(name, key, 1, _FAILURES, confined=True))
             study = transaction.study
-        agent_instructions.write(place, study.cited(SampleSet, samples.hash), _open_data(project, study))
+        agent_instructions.write(place, study.cited(SampleSet, samples.hash), open_data.shown, study.authors[key])
         status = _run_beside_the_service(project, samples, confined, command)
     study = project.bring_up_to_date()
     used = custody_rules.looks_used(study, study.authors[key], study.cited(SampleSet, samples.hash))
@@ -111,6 +119,7 @@ def _confinement(
     allow: Sequence[Path],
     writable: Sequence[Path],
     search_path: str,
+    open_data: "_OpenData",
 ) -> Confinement:
     """Build the sandbox, and refuse unless it hides all that it must. ``writable`` has the command's folder first."""
     folder = writable[0]
@@ -129,12 +138,13 @@ def _confinement(
     for path in programs:
         if any(path.resolve().is_relative_to(each) for each in secret):
             raise _cannot_hide(f"the command needs {path}, which lies in the keeper or with sealed samples")
+    for path in open_data.withheld:
+        if lies_in(path, writable):
+            raise _cannot_hide(f"it could read {path}, which holds more than open samples. Move that elsewhere")
     _check_for_copies(project, study, folder)
 
-    hidden = [project.folder, project.keeper.scratch_place, *secret]
-    box = Sandbox(
-        [*programs, *_open_data(project, study)], hidden, network=True, writable=[path.absolute() for path in allow]
-    )
+    hidden = [project.folder, project.keeper.scratch_place, *secret, *open_data.withheld]
+    box = Sandbox([*programs, *open_data.shown], hidden, network=True, writable=[path.absolute() for path in allow])
     own = folder / _OWN
     variables = {
         "PATH": search_path,
@@ -191,15 +201,27 @@ def _check_writable(project: Project, writable: Sequence[Path], secret: dict[Pat
 def _check_for_copies(project: Project, study: Study, folder: Path) -> None:
     if (folder / _OWN).exists():  # it has been searched, and may since have got inputs that the offer gives
         return
+    files = _files_in(folder)
+    if files:
+        found = _sealed_among(project, study, files, folder)
+        found.accepted(None, f"Take them out of {folder}, where the command could read them.")
+
+
+def _files_in(place: Path) -> dict[str, Path]:
+    """The files of a folder by their paths in it, or the one file that ``place`` is."""
+    if place.is_file():
+        return {place.name: place}
     files: dict[str, Path] = {}
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(place):
         folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
         paths = (Path(parent, name) for name in names)
-        files |= {str(path.relative_to(folder)): path for path in paths if path.is_file() and not path.is_symlink()}
-    if files:
-        with progress.waiting(f"Searching {folder.name} for sealed samples"):
-            found = project.keeper.overlap_checker(study).sealed_files(files)
-        found.accepted(None, f"Take them out of {folder}, where the command could read them.")
+        files |= {str(path.relative_to(place)): path for path in paths if path.is_file() and not path.is_symlink()}
+    return files
+
+
+def _sealed_among(project: Project, study: Study, files: dict[str, Path], place: Path) -> Overlap:
+    with progress.waiting(f"Searching {place.name} for sealed samples"):
+        return project.keeper.overlap_checker(study).sealed_files(files)
 
 
 def _cannot_hide(cause: str) -> RefusedError:
@@ -210,12 +232,38 @@ def _a_file_of(place: Path) -> Path | None:
     return next(filter(Path.is_file, (place, *sorted(place.glob("*")), *place.glob("*/*"))), None)
 
 
-def _open_data(project: Project, study: Study) -> list[Path]:
-    """The files of the open sets, apart from any that a sealed set was also made from."""
+class _OpenData(NamedTuple):
+    """The folders and files that the open sets were made from."""
+
+    shown: list[Path]
+    withheld: list[Path]
+    """Those that hold more than open samples."""
+
+
+def _open_data(project: Project, study: Study) -> _OpenData:
+    """An open set may be only a part of its table or folder, and the rest may be what was sealed from a copy."""
     holdings = project.keeper.holdings(study)
-    places = [path for each in holdings.sets() if not each.was_sealed for path in holdings.places(project.folder, each)]
     originals = project.keeper.sealed_originals()
-    return [path for path in dict.fromkeys(places) if not any(map(path.is_relative_to, originals))]
+    places = []
+    withheld: list[Path] = []
+    for samples in holdings.sets():
+        if samples.was_sealed:
+            continue
+        own = [path for path in holdings.places(project.folder, samples) if not lies_in(path, originals)]
+        places += own
+        # Sealed rows can be searched for, but a label file's lines about sealed files cannot.
+        if samples.data.not_chosen or samples.data.dropped or holdings.origin(samples).roles.sheet:
+            withheld += filter(Path.is_file, own)
+    shown = []
+    for place in dict.fromkeys(places):
+        if place in withheld:
+            continue
+        files = {name: path for name, path in _files_in(place).items() if not lies_in(path, [*originals, *withheld])}
+        if _sealed_among(project, study, files, place).is_certain:
+            withheld.append(place)
+        else:
+            shown.append(place)
+    return _OpenData(shown, list(dict.fromkeys(withheld)))
 
 
 def _inside(confined: Confinement, *arguments: str) -> str:

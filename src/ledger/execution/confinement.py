@@ -61,19 +61,20 @@ def _is_a_link(path: Path) -> bool:
     return False
 
 
-def _lies_in(path: Path, places: Sequence[Path]) -> bool:
+def lies_in(path: Path, places: Sequence[Path]) -> bool:
+    """Return True if ``path`` is one of ``places``, or is inside one."""
     return any(map(path.is_relative_to, places))
 
 
 def planted_link(path: Path, writable: Sequence[Path]) -> Path | None:
     """Return a link on the way to ``path`` that a command could have made, if it can write these real places."""
-    return next((step for step in _steps_to(path) if _is_a_link(step) and _lies_in(step.parent, writable)), None)
+    return next((step for step in _steps_to(path) if _is_a_link(step) and lies_in(step.parent, writable)), None)
 
 
 def can_change(path: Path, writable: Sequence[Path]) -> bool:
     """Return True if a command that can write these real places can change what ``path`` holds, or where it leads."""
     steps = list(_steps_to(path))
-    return steps[-1] in writable or any(_lies_in(step.parent, writable) for step in steps)
+    return steps[-1] in writable or any(lies_in(step.parent, writable) for step in steps)
 
 
 @contextmanager

@@ -291,7 +291,12 @@ class Overlap:
         self.found.append((compare(self.batch, reference), where))
 
     def __bool__(self) -> bool:
-        return any(self._certain()) or any(self._doubtful())
+        return self.is_certain or any(self._doubtful())
+
+    @property
+    def is_certain(self) -> bool:
+        """True if there is more than a likeness or a shared group."""
+        return any(self._certain())
 
     def positions(self, *, doubtful_too: bool) -> set[int]:
         """Return the samples that are copies, and if asked, those that only look alike or share a group."""
