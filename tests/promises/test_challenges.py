@@ -199,8 +199,9 @@ def test_an_offer_closes_at_its_time(cli, tmp_path, monkeypatch):
     north = team(host, "north")
     south = team(host, "south")
     north.submit("host/final")
-    for module in ("log.entries", "custody.author_requests"):
+    for module in ("log.entries", "custody.author_requests", "workflow.status"):
         monkeypatch.setattr(f"ledger.{module}.now", lambda: "2099-03-01T16:00:01Z")
+    assert host.json("status")["next"] == "ledger close final"
     south.submit("host/final", code="offer-closed")
     assert "closed at 2099-03-01 16:00" in host("accept", north.request, "-o", north.receipt, code=3).stderr
 

@@ -173,10 +173,8 @@ def _checked(home: Home, path: Path, request: LookRequest) -> Iterator["Steps"]:
             )
         kind = None
         if lineup.has_code and (plan.request or plan.data.scorer or not rescored):  # or else nothing will run
-            # The user's own code needs a sandbox if it will see sealed samples. A runner's code is not the user's.
-            is_own_code = not all(freeze.data.runner for freeze in lineup.freezes)
             if request.sandbox or plan.request:
-                kind = _sandbox_kind(required=bool(plan.request) or (samples.sealed and is_own_code))
+                kind = _sandbox_kind(required=bool(plan.request) or (samples.sealed and lineup.has_own_code))
             rules.sandbox_as_planned(samples, plan, kind is not None)
         steps = Steps(home, path, study, samples, lineup, request, workspace, kind)
         steps.check_ready()
@@ -522,6 +520,8 @@ def _model_failure(look: Look, error: ModelError, freeze: Freeze) -> str:
         kept += (
             f" Its {count(len(error.finished.positions), 'finished row is', 'finished rows are')} kept for --resume."
         )
+    elif freeze.data.network:
+        kept += " None of its calls could be kept, so another try sends every sample again."
     mend = "Freeze a mended model"
     if look.lineup.is_planned:
         mend += " and amend the plan to name it"

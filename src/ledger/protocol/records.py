@@ -421,6 +421,11 @@ class Lineup:
         return bool(self.plan.data.scorer) or any(freeze.data.runs for freeze in self.freezes)
 
     @property
+    def has_own_code(self) -> bool:
+        """True if a command or a scorer of the user's runs. A runner's code is not the user's."""
+        return bool(self.plan.data.scorer) or any(each.data.runs and not each.data.runner for each in self.freezes)
+
+    @property
     def option(self) -> str:
         """The option of ``ledger look`` that names it."""
         if self.is_planned:

@@ -414,7 +414,7 @@ def sandbox_as_planned(samples: SampleSet, plan: PlanVersion, sandboxed: bool) -
         raise RefusedError(
             3,
             f"the plan {plan.name!r} requires the sandbox. Leave out --no-sandbox, and look on a machine that "
-            "has bubblewrap or Landlock.",
+            "has one: Linux or macOS.",
             code="sandbox-required",
         )
 

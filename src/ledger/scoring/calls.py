@@ -203,7 +203,16 @@ class ModelOutput:
 
 @dataclass(frozen=True)
 class UnfinishedOutput(ModelOutput):
-    """The output of a run that failed. Its last line may be cut short, so only whole lines count."""
+    """The output of a run that failed. Its last line may be cut short, so only whole lines count.
+
+    Nor does a row with no call, which a script that catches the error may write.
+    """
+
+    def _as_written(self) -> tuple[Table, str]:
+        table, naming = super()._as_written()
+        calls = [name for name in table.header if CALL_COLUMN.fullmatch(name) and heading_key(name) != "route"]
+        answers = zip(*(table.names(name) for name in calls), strict=True)
+        return table.only([at for at, cells in enumerate(answers) if any(cells)]), naming
 
     def _content(self) -> bytes:
         content = super()._content()

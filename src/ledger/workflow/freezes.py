@@ -248,10 +248,7 @@ def check_unchanged(
     """
     snapshot = frozen.data.snapshot
     holdings = project.keeper.holdings(study)
-    if frozen.data.runs:
-        changed = changed_files(project.folder, snapshot, holdings.outside(frozen))
-    else:
-        changed = _changed_calls(project, frozen, holdings.outside(frozen))
+    changed = edits_since(project, study, frozen)
     unwanted = [] if as_frozen else changed
     plan = plan or frozen.plan
     changes = plans.text_changes(project, study, plan)
@@ -285,6 +282,14 @@ def check_unchanged(
         found = with_network_settings(found)
     accepted = payloads.AcceptedVersions(versions, reason or "") if versions else None
     return Checked(found, accepted, changed, for_scorer)
+
+
+def edits_since(project: Project, study: Study, frozen: Freeze) -> list[str]:
+    """Return a sentence for each of a freeze's working files that is no longer as it was frozen."""
+    outside = project.keeper.holdings(study).outside(frozen)
+    if frozen.data.runs:
+        return changed_files(project.folder, frozen.data.snapshot, outside)
+    return _changed_calls(project, frozen, outside)
 
 
 def identity_of_calls(path: Path) -> str:

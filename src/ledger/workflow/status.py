@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ledger._util.blocks import Table, Text, as_html
-from ledger._util.text import count, some, when
+from ledger._util.text import capitalised, count, some, when
 from ledger._util.types import Json
 from ledger.errors import InputError, RefusedError
 from ledger.findings import summaries
@@ -19,7 +19,8 @@ from ledger.protocol.records import Lineup, PlanVersion, SampleSet
 from ledger.protocol.study import Study
 from ledger.scoring import presenter
 from ledger.system import SYSTEM
-from ledger.workflow.plans import check_testable
+from ledger.workflow.freezes import edits_since
+from ledger.workflow.plans import check_testable, scorer_changes, text_changes
 from ledger.workflow.project import Project
 
 _FREEZE = "ledger freeze MODEL"
@@ -113,7 +114,7 @@ def status(project: Project) -> Status:
             "There is nothing to rehearse on, so a model will first run at the look itself. Register a few open "
             "samples with `ledger data add`."
         )
-    return Status(study, *_next_step(study), remarks)
+    return Status(study, *_next_step(project, study), remarks)
 
 
 def _clock_remarks(study: Study) -> list[str]:
@@ -127,7 +128,7 @@ def _clock_remarks(study: Study) -> list[str]:
     return remarks
 
 
-def _next_step(study: Study) -> _Step:
+def _next_step(project: Project, study: Study) -> _Step:
     for look in study.looks:
         if look.status == "unfinished":
             return "sleep 60; ledger status", f"Look {look.id} has not ended. Wait for the command that began it."
@@ -136,10 +137,10 @@ def _next_step(study: Study) -> _Step:
             share = (samples.data.split or {})["reserve"]
             why = f"The sealing of {samples.name!r} was cut off before its reserve. Run the same command again."
             return f"ledger seal DATA --reserve {share}", why
-    return _for_a_custodian(study) or _for_an_author(study) or _for_a_local_study(study)
+    return _for_a_custodian(study) or _for_an_author(project, study) or _for_a_local_study(project, study)
 
 
-def _for_a_local_study(study: Study) -> _Step:
+def _for_a_local_study(project: Project, study: Study) -> _Step:
     if not study.sets:
         return "ledger data add train FOLDER", "Register the training data, so that overlap can be checked."
     if not any(samples.was_sealed for samples in study.sets):
@@ -153,11 +154,11 @@ def _for_a_local_study(study: Study) -> _Step:
         return step
     for samples in sealed:
         if samples.reserve:
-            step = _to_take_a_round(study, samples, samples.reserve)
+            step = _to_take_a_round(project, study, samples, samples.reserve)
         elif samples.reserve_of and samples.reserve_of.sealed:
             continue
         else:
-            step = _to_look(study, samples)
+            step = _to_look(project, study, samples)
         if step:
             return step
     if all(samples.other_half for samples in sealed) and any(samples.looks for samples in sealed):
@@ -169,7 +170,7 @@ def _for_a_local_study(study: Study) -> _Step:
     return _REPORT, "No look is left to take. Another round needs a new plan, and will be adaptive."
 
 
-def _for_an_author(study: Study) -> _Step | None:
+def _for_an_author(project: Project, study: Study) -> _Step | None:
     """The next step towards a result from a site, or None if no site awaits one."""
     if not study.sites:
         return None
@@ -181,7 +182,7 @@ def _for_an_author(study: Study) -> _Step | None:
     to_receive = _to_receive(study)
     to_mend = None
     for samples in sorted(still_open, key=_is_embargoed):
-        step = _to_submit(study, samples)
+        step = _to_submit(project, study, samples)
         if step:
             return step
         refused = next(rules.candidates(study, samples), None)
@@ -248,6 +249,11 @@ def _for_a_custodian(study: Study) -> _Step | None:
     if not is_a_custodian or any(_able_to_look(study, samples) for samples in unreserved):
         return None
     offered = [samples for samples in sealed if samples.offers]
+    for samples in offered:
+        closes = samples.open_offer.data.terms.closes if samples.open_offer else None
+        if closes and now() > closes:
+            why = f"The offer of {samples.name} has taken no entries since {when(closes)} UTC."
+            return shlex.join(["ledger", "close", samples.name]), why
     if offered and not any(samples.open_offer for samples in offered):
         return shlex.join(["ledger", "leaderboard", offered[-1].name]), "Every offer is closed."
     if not offered:
@@ -284,7 +290,7 @@ def _able_to_look(study: Study, samples: SampleSet) -> list[Lineup]:
     return list(islice(rules.candidates(study, samples), 2))
 
 
-def _to_look(study: Study, samples: SampleSet) -> _Step | None:
+def _to_look(project: Project, study: Study, samples: SampleSet) -> _Step | None:
     able = _able_to_look(study, samples)
     if not able:
         return None
@@ -294,8 +300,11 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
         return f"{look} --plan NAME", "More than one plan can look. Name the one that comes first."
     if len(able) > 1:
         return f"{look} --freeze NAME", "More than one freeze can look. Name the one that your plan puts first."
+    to_record = _to_record_edits(project, study, lineup)
+    if to_record:
+        return to_record
     command = f"{look} {lineup.option}"
-    if not SYSTEM.sandboxes and lineup.has_code and not all(freeze.data.runner for freeze in lineup.freezes):
+    if not SYSTEM.sandboxes and lineup.has_own_code:
         command += " --no-sandbox"
     tried = [earlier for earlier in samples.looks if earlier.lineup == lineup and not earlier.rescores]
     if tried and tried[-1].corrections == len(samples.corrections):
@@ -306,14 +315,32 @@ def _to_look(study: Study, samples: SampleSet) -> _Step | None:
     return command, "This freeze can have its one look."
 
 
-def _to_take_a_round(study: Study, samples: SampleSet, reserve: SampleSet) -> _Step | None:
+def _to_record_edits(project: Project, study: Study, lineup: Lineup) -> _Step | None:
+    """What must be done first, if the plan or the model has been edited, since a look would then be refused."""
+    edits = text_changes(project, study, lineup.plan) or scorer_changes(project, lineup.plan)
+    if edits:
+        return _to_amend(lineup.plan), f"{capitalised(some(edits))}. Put that back, or amend the plan."
+    if lineup.is_planned:  # its models run as they were frozen
+        return None
+    edits = edits_since(project, study, lineup.freezes[0])
+    if edits:
+        command = "ledger freeze" if lineup.freezes[0] is study.freezes[-1] else _FREEZE
+        return command, f"Since the freeze {lineup.name!r}, {some(edits)}. Put that back, or freeze it again."
+    return None
+
+
+def _to_amend(plan: PlanVersion) -> str:
+    return shlex.join(["ledger", "plan", "add", plan.data.path or "PLAN", "--amend", "REASON"])
+
+
+def _to_take_a_round(project: Project, study: Study, samples: SampleSet, reserve: SampleSet) -> _Step | None:
     """The next step of a round, with the reserve as the last. None once the reserve has been used."""
     if rescoring.has_given_a_result(study, reserve):
         return None
     if reserve.looks:
-        return _to_look(study, reserve)
+        return _to_look(project, study, reserve)
     last = f"When you have chosen a model, `ledger look {reserve.name} --freeze NAME` tests it, once."
-    step = _to_look(study, samples)
+    step = _to_look(project, study, samples)
     if step:
         return step[0], f"{step[1]} {last}"
     return "ledger freeze", f"For another round, change the model, freeze it again and look. {last}"
@@ -346,15 +373,18 @@ def _to_mend(study: Study, samples: SampleSet, lineup: Lineup) -> _Step | None:
         why = f"{lineup.name} cannot be submitted to {samples.name}: {cause}"
         if error.code in _FAULTS_OF_A_FREEZE:
             return _FREEZE, why
-        return shlex.join(["ledger", "plan", "add", lineup.plan.data.path or "PLAN", "--amend", "REASON"]), why
+        return _to_amend(lineup.plan), why
     return None
 
 
-def _to_submit(study: Study, samples: SampleSet) -> _Step | None:
+def _to_submit(project: Project, study: Study, samples: SampleSet) -> _Step | None:
     able = list(islice((each for each in rules.candidates(study, samples) if not _to_mend(study, samples, each)), 2))
     if not able:
         return None
     lineup = able[0]
+    to_record = _to_record_edits(project, study, lineup) if len(able) == 1 else None
+    if to_record:
+        return to_record
     option = "--freeze NAME" if len(able) > 1 else lineup.option
     command = f"ledger submit {shlex.quote(samples.name)} {option}"
     if not study.site(samples.name).data.address:

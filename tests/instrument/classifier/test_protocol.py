@@ -112,6 +112,17 @@ def test_the_instrument_has_its_look_where_no_sandbox_works(cli, sealed, model_f
 
 
 @pytest.mark.long
+def test_a_scorer_beside_the_instrument_needs_a_sandbox(cli, sealed, model_file, monkeypatch):
+    shutil.copy(model_file, "model.npz")
+    Path("own.py").write_text("def score(targets, calls):\n    return {'size': len(targets)}\n")
+    Path("plan.md").write_text("---\nscorer: own.py:score\nfigures: [size]\n---\nA plan.")
+    cli("ledger", "plan", "add", "plan.md")
+    cli("ledger", "freeze", "model.npz")
+    monkeypatch.setattr(sandbox, "_failure", lambda trial: "forbidden")
+    cli("ledger", "look", code="no-sandbox")
+
+
+@pytest.mark.long
 def test_a_freeze_from_before_an_upgrade_has_its_look_and_keeps_its_standing(cli, sealed, model_file, monkeypatch):
     shutil.copy(model_file, "model.npz")
     Path("plan.md").write_text("A plan.")

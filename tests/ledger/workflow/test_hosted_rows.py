@@ -84,6 +84,34 @@ def test_a_resumed_look_sends_no_finished_row_again(bench, host):
     bench("verify")
 
 
+CATCHES = """
+import csv, sys
+with open(sys.argv[2], "w") as output:
+    print("patient,p_1", file=output)
+    for row in csv.DictReader(open(sys.argv[1])):
+        try:
+            print(row["patient"], ask(row["guess"]), sep=",", file=output)
+        except OSError:
+            print(row["patient"], {}, sep=",", file=output)
+"""
+
+
+@pytest.mark.sample(1)
+@pytest.mark.parametrize("blank", ["''", "'NaN'"])
+def test_a_blank_call_is_asked_for_again_and_loses_no_other(bench, host, blank):
+    prepare(bench, host.ask + CATCHES.format(blank), "title: Hosted", "--network")
+    host.limits.add(25)
+    assert "59 finished rows are kept" in bench("look", code=1).stderr
+    assert bench.json("look", "--resume")["n"] == len(host.answered) == 60
+
+
+@pytest.mark.long
+def test_a_failure_says_if_no_call_could_be_kept(bench, host):
+    prepare(bench, host.ask + CATCHES.format("'failed'"), "title: Hosted", "--network")
+    host.limits.add(25)
+    assert "sends every sample again" in " ".join(bench("look", code=1).stderr.split())
+
+
 def test_a_scorer_with_network_asks_its_judge_once_for_each_sample(bench, host, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", KEY)
     Path("judge.py").write_text(host.ask + JUDGE)
