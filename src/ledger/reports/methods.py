@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from ledger._util.text import capitalised, count, some
 from ledger.findings.results import LookResult
 from ledger.images.masks import IGNORE
+from ledger.protocol.records import Look
 from ledger.protocol.verdicts import SUPPORTED, p_in_words, whose_in_words
 from ledger.reports import limits, wording
 from ledger.reports.content import Content, SetHistory
@@ -366,7 +367,9 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
     for score in scores:
         if score.scoring.unit == "group":
             yield Said("The unit was the group: each one's calls were averaged.", "Calls were averaged by group.")
-    planned = [by for result in results if not result.look.rescores for by in result.look.score.subgroups_by_column]
+    planned = [
+        by for result in results if _plan_came_first(result.look) for by in result.look.score.subgroups_by_column
+    ]
     added = [by for score in scores for by in score.subgroups_by_column if by not in planned]
     for columns, when in ((planned, "planned"), (added, "added after a result")):
         if columns:
@@ -378,6 +381,12 @@ def _of_statistics(content: Content, described: list[SetHistory]) -> Iterator[Sa
         if any(not isinstance(rank.interval, Undefined) for _, rank in ranked):
             each += " Intervals were widened by Bonferroni's rule."
         yield Said(each, "The report ranks claimed results among their rivals.")
+
+
+def _plan_came_first(look: Look) -> bool:
+    """True if no look had scored the set when this look's plan was registered."""
+    registered = look.lineup.plan.seq
+    return not look.rescores and not any(each.result and each.result.seq < registered for each in look.set.looks)
 
 
 def _of_estimation(content: Content) -> list[str]:

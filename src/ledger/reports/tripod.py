@@ -12,6 +12,8 @@ from ledger.findings.results import LookResult
 from ledger.reports import abstract, results, wording
 from ledger.reports.content import Content
 from ledger.reports.limits import listed
+from ledger.scoring import presenter
+from ledger.scoring.result import Result
 
 _TOPICS = {
     "1": "title",
@@ -129,6 +131,8 @@ def _answers(content: Content, scored: list[LookResult]) -> Iterator[_Answer]:
         left = "The complete cases of the adjusted hazard ratio, and their events"
     elif is_counted and any(score.subgroups for score in adjusted):
         left = "The complete cases of each subgroup's adjusted hazard ratio, and their events"
+    elif is_counted and not all(map(_has_events_by_subgroup, scores)):
+        left = "The number of events in each subgroup"
     yield _Answer("21", f"{abstract.HEADING}; {in_results}", left)
     if not all(score.has_intervals for score in scores):
         yield _Answer("23a", in_results, "Confidence intervals, which the ledger could not give")
@@ -137,3 +141,9 @@ def _answers(content: Content, scored: list[LookResult]) -> Iterator[_Answer]:
     if sum(bool(history.samples.custodian) for history in histories) > 1:
         yield _Answer("23b", "Sites", "Any pooled estimate or measure of heterogeneity")
     yield _Answer("26", "What could not be checked", "Limits of the data and the design, and their effects")
+
+
+def _has_events_by_subgroup(score: Result) -> bool:
+    """True also if it has no subgroups, or its task has no events."""
+    parts = [part for of_column in score.subgroups_by_column.values() for part in of_column.values()]
+    return not wording.events(score) or all(len(presenter.counts_of(part)) > 1 for part in parts)

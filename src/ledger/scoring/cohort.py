@@ -28,6 +28,7 @@ _MOST_OUTCOMES = 5
 _QUARTILES = (0.25, 0.5, 0.75)
 _ENDINGS = {EVENT: "Event", COMPETING: "Competing event", CENSORED: "No event"}
 _FOLLOWED = "Followed beyond"
+FOLLOW_UP = "Follow-up"
 _MISSING = "\0"
 _A_NUMBER = "a number"
 NOT_A_NUMBER = "not a number"
@@ -138,7 +139,7 @@ def _of_targets(task: Task, scoring: ScoringSettings, targets: Sequence[Any], pe
     if scoring.horizon:
         yield counted(f"{_FOLLOWED} {scoring.horizon_in_words}", FollowUp(time, status, scoring.horizon).is_beyond)
     if people.count(everyone) >= FEWEST_PEOPLE:
-        yield CohortRow("", "quartiles", "Follow-up", [_follow_up(time, status)])
+        yield CohortRow("", "quartiles", FOLLOW_UP, [_follow_up(time, status)])
 
 
 def _follow_up(time: Array, status: Array) -> list[str]:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from ledger._util import figures
 from ledger._util.blocks import Block, Line, Table, Text, quiet
 from ledger._util.types import Json
-from ledger.scoring.cohort import NOT_A_NUMBER
+from ledger.scoring.cohort import FOLLOW_UP, NOT_A_NUMBER
 from ledger.scoring.disclosure import FEWEST_PEOPLE
 from ledger.scoring.result import Result
 from ledger.scoring.stored import CohortRow
@@ -31,8 +31,10 @@ def blocks(result: Result) -> Iterator[Block]:
         rows.append([_heading(result, row), *cells, *[""] * (len(sizes) - len(cells))])
     yield Table(["Characteristic", "All", *outcomes], rows, 1, "The cohort", "grid")
     notes = []
-    if any(row.name == "Follow-up" and not row.column for row in cohort.rows):
+    if any(row.name == FOLLOW_UP and not row.column for row in cohort.rows):
         notes.append("Follow-up is by the reverse Kaplan-Meier method.")
+    if outcomes and result.scoring.horizon:
+        notes.append("The columns by outcome are over all follow-up, also after the horizon.")
     if any(row.of_groups for row in cohort.rows):
         notes.append("A column that is constant within groups counts each group once.")
     if any(row.name == NOT_A_NUMBER for row in cohort.rows):

@@ -12,6 +12,7 @@ terminal, a notebook and each format of the report then write in their own way. 
 A new metric needs nothing here. A model that calls classes has a confusion matrix too, and is a ``Score``.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -402,6 +403,13 @@ def settings(result: Result) -> dict[str, str]:
         found["Hazard ratios"] = f"adjusted for {', '.join(scoring.adjust)}, in {among}"
     if result.data.counts.get("competing"):
         found["Competing events"] = competing_events(result)
+    lacking = defaultdict(list)
+    for metric in scoring.shown:
+        value = result.value(metric)
+        if isinstance(value, Undefined):
+            lacking[value.reason].append(name_of(result, result.own(metric)))
+    if lacking:
+        found["Not available"] = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in lacking.items())
     return found
 
 
@@ -640,15 +648,30 @@ def by_subgroup(result: Result, *, every: bool = False, of: str = "") -> Iterato
             for name in parts
             if name != largest
         }
-        sizes = {label[name]: [f"{part.n:,}", *values[name]] for name, part in parts.items()}
+        counts = {name: counts_of(part) for name, part in parts.items()}
+        counted = [heading for heading in counts[largest] if all(heading in each for each in counts.values())]
+        sizes = {label[name]: [*(f"{counts[name][each]:,}" for each in counted), *values[name]] for name in parts}
         headings = [heading_of(result, metric) for metric in metrics]
         if len(parts) == 2:
-            sizes |= {name: ["", *cells] for name, cells in gaps.items()}
-        yield from _grids(by, [_units(result), *headings], sizes, _caption(subject, list(parts.values())))
+            sizes |= {name: [*[""] * len(counted), *cells] for name, cells in gaps.items()}
+        yield from _grids(by, [*counted, *headings], sizes, _caption(subject, list(parts.values())))
         if len(parts) > 2:
             yield from _grids(
                 by, headings, gaps, _caption(f"{subject}: differences from {largest}", list(parts.values()))
             )
+
+
+def counts_of(result: Result) -> dict[str, int]:
+    """Return a subgroup's size and, where its result has that count, its events, each under its heading."""
+    found = {_units(result): result.n}
+    counts = result.data.counts
+    if "events_by_horizon" in counts:
+        found[f"Events by {result.scoring.horizon_in_words}"] = counts["events_by_horizon"]
+    elif "events" in counts:
+        found["Events"] = counts["events"]
+    elif isinstance(result, Score) and result.positive:
+        found["With the outcome"] = result.totals.get(result.positive, 0)
+    return found
 
 
 def _grids(by: str, metrics: list[str], cells: dict[str, list[str]], caption: str) -> Iterator[Table]:

@@ -85,6 +85,12 @@ class ScoringSettings:
         """Each metric that the plan tests or shows, once."""
         return list(dict.fromkeys(metric.itself for metric in (*self.tested, *self.shown)))
 
+    def why_needed(self, metric: Metric) -> str:
+        """Return the start of a message about a metric that a model must give."""
+        if metric in self.shown and metric not in (each.itself for each in self.tested):
+            return f"the plan lists {metric} under `metrics`"
+        return f"the plan tests {metric.itself}"
+
     def without_classes(self, specs: Iterable[MetricSpec]) -> list[Metric]:
         """Return the metrics of ``specs`` that name no class. One at a share is at 0.9, and where the plan says."""
         found: list[Metric] = []

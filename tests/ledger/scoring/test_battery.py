@@ -348,7 +348,10 @@ def test_each_subgroup_has_the_figures_of_its_samples_alone(name):
     case = Case(name, n=120)
     result = case.result(by={"site": ["a"] * 60 + ["b"] * 45 + ["c"] * 9 + [""] * 6})
     assert [(each.name, each.result.n) for each in result.subgroups] == [("a", 60), ("b", 45), ("(others)", 15)]
-    assert result.subgroups[0].result.estimates() == result_of(case.task, *case.only(range(60))).estimates()
+    within, alone = result.subgroups[0].result.estimates(), result_of(case.task, *case.only(range(60))).estimates()
+    assert within.keys() == alone.keys()
+    for metric in within.keys() - {"hazard_ratio"}:  # its unit is the whole set's standard deviation
+        assert within[metric] == alone[metric]
     assert_sound(result)
 
 

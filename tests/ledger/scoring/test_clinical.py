@@ -11,12 +11,12 @@ from scipy import special, stats
 
 from ledger.errors import InputError
 from ledger.protocol.plan_files import parse
-from ledger.scoring import cohort, cohort_table, estimators, intervals, statistics
+from ledger.scoring import cohort, cohort_table, estimators, intervals, presenter, statistics
 from ledger.scoring.disclosure import Disclosure
 from ledger.scoring.follow_up import FollowUp
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import CohortRow
-from ledger.scoring.tasks import TASKS
+from ledger.scoring.tasks import TASKS, parse_metric
 from ledger.scoring.tasks.survival.task import units_named_in
 from support import clinical
 from support.cohorts import CLASSES, SURVIVAL, Study, patients
@@ -112,6 +112,56 @@ def test_a_model_that_cannot_be_calibrated_spends_nothing(bench, call, cause):
     study.freeze(call)
     assert cause in " ".join(bench("look", code=1).stderr.split())
     assert "result" not in bench.kinds()
+
+
+@pytest.mark.parametrize(("task", "horizon", "call"), [(SURVIVAL, "horizon: 100", "risk"), (CLASSES, "", "score")])
+def test_a_lone_model_must_give_the_metrics_that_the_plan_lists(bench, task, horizon, call):
+    study = Study(bench, task)
+    study.plan(f"{horizon}\nmetrics: [auroc, ici]")
+    said = bench("freeze", "--column", f"{call}=guess", code=1).stderr
+    assert "the plan lists ici under `metrics`" in " ".join(said.split())
+
+
+def test_a_listed_metric_that_a_model_lacks_is_named_with_the_reason():
+    rows = patients()
+    shown = [parse_metric("ici"), parse_metric("auroc")]
+    ranked = survival_of(rows, {"risk": [row["guess"] for row in rows]}, horizon=100, threshold=0.3, shown=shown)
+    settings = presenter.settings(ranked)
+    assert "calibration index" in settings["Not available"] and "did not give p_event" in settings["Not available"]
+    assert "AUROC" not in settings["Not available"] and "Threshold" not in settings
+
+
+def test_subgroups_with_one_true_hazard_ratio_do_not_differ_by_their_spread():
+    generator = np.random.default_rng(0)
+    marker = generator.normal(size=2000) * np.repeat([2, 0.7], 1000)
+    targets = [[time, 1] for time in generator.exponential(np.exp(-0.4 * marker))]
+    result = result_of("survival", targets, {"risk": marker.tolist()}, by={"site": ["A"] * 1000 + ["B"] * 1000})
+    for part in result.subgroups_by_column["site"].values():
+        per_sd, per_unit = (float(part.value(parse_metric(each))) for each in ("hazard_ratio", "hazard_ratio_per_unit"))
+        assert per_sd == pytest.approx(per_unit ** marker.std(ddof=1), rel=1e-3)
+        low, high = part.interval_of(parse_metric("hazard_ratio"))
+        assert low < np.exp(0.4 * marker.std()) < high
+
+
+@pytest.mark.parametrize(
+    ("task", "terms", "call", "row"),
+    [(SURVIVAL, "horizon: 100", "p_event", "Events by time 100"), (CLASSES, "", "p_1", "With the outcome")],
+)
+def test_subgroups_have_their_events_and_were_planned_only_if_that_came_first(bench, task, terms, call, row):
+    study = Study(bench, task)
+    study.plan(terms or "title: First")
+    bench("freeze", "--column", f"{call}=guess")
+    bench("look")
+    study.plan(f"{terms}\nby: [sex]", "second")
+    study.freeze(f'"{call}": float(row["guess"]) * 0.999', "v2", "--plan", "second")
+    bench("look")
+    had_it = (study.column("died") == 1) & (study.column("days") <= (100 if terms else 1000))
+    women, men = (had_it[study.column("sex") == sex].sum() for sex in "FM")
+    report = " ".join(bench("report", "--format", "md").stdout.split())
+    assert f"| {row} | {women} | {men} |" in report
+    assert "were planned" not in report
+    if task == CLASSES:  # the methods of survival have no room for the sentence
+        assert "Subgroups by “sex” were added after a result" in report
 
 
 def test_hazard_ratios_are_adjusted_for_numbers_and_categories_among_complete_cases():

@@ -258,8 +258,8 @@ def _over_time(models: Sequence[_Model]) -> Curves:
     else:
         across = Axis.spanning(times, plot.x_label, steps=_FINE_STEPS)
     caption = (
-        "The groups divide the model's risks as evenly as ties allow. Each curve is exact at its dots, which are "
-        "joined by straight lines. Single events are not shown, for privacy."
+        "The groups are thirds of the model's risks, unless ties or privacy moved a limit or left it out. Each curve "
+        "is exact at its dots, which are joined by straight lines. Single events are not shown, for privacy."
     )
     if not is_survival:
         caption += " Competing events are allowed for."

@@ -402,11 +402,9 @@ def _check_serves_the_plan(calls: Calls, expected: Expected) -> None:
         elif "label" not in calls:
             lacking = "labels. Have it write the column label"
         if lacking:
-            raise OutputError(
-                f"the plan tests {metric.itself}, but the model did not give {lacking}, or amend the plan"
-            )
+            raise OutputError(f"{scoring.why_needed(metric)}, but the model did not give {lacking}, or amend the plan")
         if metric.spec in NEED_A_POSITIVE and lacks_a_positive:
-            raise OutputError(f"the plan tests {metric.itself}, but {ask_for_positive(scoring)}")
+            raise OutputError(f"{scoring.why_needed(metric)}, but {ask_for_positive(scoring)}")
 
 
 def _lacks_a_positive(scoring: ScoringSettings) -> bool:

@@ -69,15 +69,16 @@ def _hazard_ratio(times: Times, *, per_deviation: bool) -> Statistic | Undefined
         return _NO_FIT
     centred = times.risk - times.risk.mean()
     n = len(centred)
+    fixed_unit = times.deviation_of_all if per_deviation else 1
 
     def combine(size: Array, change: Array, shift: Array, squares: Array) -> Array:
-        unit = np.sqrt((squares / size - (shift / size) ** 2) * n / (n - 1)) if per_deviation else 1
+        unit = fixed_unit or np.sqrt((squares / size - (shift / size) ** 2) * n / (n - 1))
         return np.asarray(np.exp((fit.coefficient + change * n / size) * unit))
 
     return Statistic(
         estimators.of_sums([np.ones(n), fit.slopes, centred, centred**2], combine),
         rests_on=[np.flatnonzero(times.event & (fit.slopes != 0))],
-        log_error=fit.error * (float(centred.std(ddof=1)) if per_deviation else 1),
+        log_error=fit.error * (fixed_unit or float(centred.std(ddof=1))),
     )
 
 
@@ -85,7 +86,8 @@ def _hazard_ratio(times: Times, *, per_deviation: bool) -> Statistic | Undefined
 def hazard_ratio(times: Times) -> Statistic | Undefined:
     """The hazard ratio for one standard deviation of the call, from a regression over all follow-up (Cox, Journal of
     the Royal Statistical Society B 34, 1972), with Efron's ties. With `adjust`, a column of numbers is one term and any
-    other is categories, and a sample that lacks a value is left out. A competing event ends follow-up."""
+    other is categories, and a sample that lacks a value is left out. A competing event ends follow-up. Subgroups
+    use the whole set's standard deviation, so that they can be compared."""
     return _hazard_ratio(times, per_deviation=True)
 
 

@@ -37,6 +37,8 @@ class Times(Outcomes):
     """The chance of the event by the plan's horizon, if the model gave it."""
     covariates: Array | None = None
     """With a column for each term of the plan's ``adjust``. A missing value is NaN."""
+    deviation_of_all: float | None = None
+    """For a subgroup, the standard deviation of ``risk`` in the whole set."""
 
     @classmethod
     def of(cls, targets: Sequence[Any], calls: Calls, scoring: ScoringSettings) -> Self:
@@ -45,6 +47,9 @@ class Times(Outcomes):
         chances = calls.get(column_at_horizon(calls, scoring) or "")
         risk = np.array(calls.get("risk") or chances or next(iter(calls.values())), float)
         return cls(scoring, time, status, risk, np.array(chances, float) if chances else None)
+
+    def only(self, positions: Array) -> Self:
+        return replace(super().only(positions), deviation_of_all=float(self.risk.std(ddof=1)))
 
     def with_columns(self, columns: Mapping[str, Sequence[str]]) -> Self:
         if not self.scoring.adjust or not all(name in columns for name in self.scoring.adjust):

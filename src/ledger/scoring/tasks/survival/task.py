@@ -10,7 +10,7 @@ from ledger.scoring.calls import CallTable, ModelOutput, OutputError
 from ledger.scoring.disclosure import FEWEST_PEOPLE, numbered_people
 from ledger.scoring.follow_up import COMPETING, FollowUp
 from ledger.scoring.intervals import Units
-from ledger.scoring.metrics import Metric
+from ledger.scoring.metrics import Metric, Undefined
 from ledger.scoring.result import Result
 from ledger.scoring.settings import ScoringSettings
 from ledger.scoring.stored import FEWEST_GROUPS, StoredResult
@@ -127,7 +127,7 @@ class Survival(Task):
                         f"gave its risks by other times than {scoring.horizon_in_words}. A plain p_event is for the "
                         "first horizon at which it was scored. Test only metrics of ranking, such as auroc, in"
                     )
-                raise OutputError(f"the plan tests {metric.itself}, but the model {lacking} the plan")
+                raise OutputError(f"{scoring.why_needed(metric)}, but the model {lacking} the plan")
         return calls
 
     def as_written(self, calls: Calls, scoring: ScoringSettings) -> Calls:
@@ -149,7 +149,10 @@ class Survival(Task):
         return Times.of(targets, calls, scoring)
 
     def result(self, data: StoredResult, scoring: ScoringSettings) -> Result:
-        """The default threshold is stated only where a net benefit is shown."""
+        """The default threshold is stated only where a net benefit is shown, and none for a model that only ranks."""
+        result = Result(self.metrics, data, scoring)
+        if all(isinstance(result.value(spec.of()), Undefined) for spec in metrics.NEED_CHANCES):
+            return result
         threshold = scoring.threshold
         benefits = (metrics.net_benefit, metrics.net_benefit_all)
         if any(each.spec in benefits and each.name not in scoring.figures for each in scoring.named):
