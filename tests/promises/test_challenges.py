@@ -88,6 +88,7 @@ def test_nothing_is_disclosed_or_changed_under_an_embargo(host):
     host("look", "final", code="under-embargo")
 
 
+@pytest.mark.long
 def test_a_ledger_that_broke_an_embargo_does_not_verify(host):
     north = team(host, "north")
     enter(host, north, "validation")
@@ -112,6 +113,7 @@ def test_a_ledger_that_broke_an_embargo_does_not_verify(host):
         kinds.KINDS["closing"].check(host.study(), closing)
 
 
+@pytest.mark.long
 def test_a_custodian_cannot_drop_an_entry_that_it_acknowledged(host):
     north = team(host, "north")
     enter(host, north, "final")
@@ -140,6 +142,7 @@ def test_each_set_has_its_own_budget_and_a_look_is_of_one_model(host):
     assert host.study().set("final").offer_terms.freezes == 1
 
 
+@pytest.mark.long
 def test_the_custodian_holds_the_budget_whatever_the_author_checks(host, monkeypatch):
     monkeypatch.setattr("ledger.protocol.rules.offered_looks", lambda samples: 9 if samples.custodian else None)
     north = team(host, "north")
@@ -149,6 +152,7 @@ def test_the_custodian_holds_the_budget_whatever_the_author_checks(host, monkeyp
     assert "budget of 1 look at 'final'" in accepted.stderr
 
 
+@pytest.mark.long
 def test_without_an_embargo_the_second_team_is_told_who_came_first(host):
     enter(host, team(host, "north"), "validation")
     south = team(host, "south")

@@ -154,7 +154,7 @@ def test_another_run_goes_on_with_the_same_budget_and_a_new_ledger_gets_none(hos
     assert len(host.study().authors) == 1
 
 
-@pytest.mark.sample(2)
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("place", ["keeper", "project", "test.csv", "home", "keeper/keys", "."])
 def test_what_cannot_be_hidden_is_refused_before_anything_is_recorded(host, place):
     host("confine", host.root / "agent", "--allow", host.root / place, "--", "true", code="cannot-hide")
@@ -243,7 +243,7 @@ def test_no_program_that_it_wrote_on_the_path_runs_outside(host, entry):
     assert not marker.exists() and host.study().looks[0].status == "scored"
 
 
-@pytest.mark.sample(2)
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("variable", ["PYTHONPATH", "LD_LIBRARY_PATH"])
 @pytest.mark.parametrize("entry", ["{root}/agent", "../agent/not/yet"])
 def test_it_may_not_write_where_code_is_loaded_from(host, variable, entry):
@@ -258,7 +258,7 @@ def test_it_may_write_no_part_of_look_ledger(host):
     host("confine", host.root / "agent", "--allow", part, "--", "true", code="cannot-hide")
 
 
-@pytest.mark.sample(2)
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("allowed", ["link/planted", "agent/planted", "settings/planted", "link/planted/.bashrc"])
 def test_no_link_that_it_could_have_made_is_followed(host, allowed):
     (host.root / "link").symlink_to(agent(host, ""))

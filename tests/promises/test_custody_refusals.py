@@ -207,6 +207,7 @@ BY_HAND = [
 ]
 
 
+@pytest.mark.long
 def test_a_request_packed_by_hand_is_checked_as_if_the_author_had_checked_nothing(hospital, north, sampled):
     for cause, change in sampled(BY_HAND, 3):
         made = Remade(hospital, north)

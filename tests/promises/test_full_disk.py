@@ -63,7 +63,7 @@ def test_full_disk_gives_a_clear_error_and_records_nothing_by_half(small_disk, p
     try:
         step = reach(lab, name, padding=6000)
         lab.save()
-        for pages_left in range(0, 200, 2 if pytestconfig.getoption("--long") else 13):
+        for pages_left in range(0, 200, 2 if pytestconfig.getoption("--long") else 29):
             print(f"{pages_left} pages left")
             lab.rewind()
             fill(disk, pages_left)

@@ -212,6 +212,7 @@ def test_damaged_memory_is_rebuilt_without_forgetting_what_can_be_read(lab, dama
     assert lab.look(code="model-has-looked")["rule"] == 4
 
 
+@pytest.mark.long
 def test_retirement_and_the_order_of_ledgers_survive_a_restore(lab):
     lab.beside().sealed()
     shutil.rmtree(lab.root / "other")
@@ -248,6 +249,7 @@ def test_names_in_a_backup_cannot_reach_outside(lab, tmp_path, name):
     assert contents(lab.keeper).keys() <= {"keeper.db", "lock"} and not list(tmp_path.rglob("escaped"))
 
 
+@pytest.mark.long
 def test_kill_during_a_restore_loses_nothing(lab, sampled):
     lab.sealed().freeze()
     keeper(lab, "backup")

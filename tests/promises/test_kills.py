@@ -10,6 +10,7 @@ from support.lab import POWER_CUT, WAITS, wait_for
 from support.steps import STEPS, reach
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("name", STEPS)
 def test_kill_at_every_durable_step(lab, sampled, name):
     step = reach(lab, name)

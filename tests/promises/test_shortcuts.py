@@ -66,6 +66,7 @@ def test_deleted_ledger_comes_back_with_its_look(lab):
     assert lab.look(code="model-has-looked")["rule"] == 4
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("numbers", [range(6), range(2, 5), range(4, 12)], ids=["all", "some", "mixed with new"])
 @pytest.mark.parametrize(
     "where", ["other", pytest.param("project", marks=pytest.mark.long)], ids=["another folder", "the same folder"]

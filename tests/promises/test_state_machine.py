@@ -294,7 +294,7 @@ class Protocol(RuleBasedStateMachine):
 
 
 def test_random_commands_obey_the_thirteen_rules(pytestconfig):
-    examples = 50 if pytestconfig.getoption("--long") else 10
+    examples = 50 if pytestconfig.getoption("--long") else 6
     chosen = settings(
         max_examples=examples, stateful_step_count=20, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
     )

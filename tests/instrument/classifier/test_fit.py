@@ -44,6 +44,7 @@ def test_the_same_tiles_and_seed_give_the_same_bytes_whatever_their_names_and_th
     assert Path("again.npz").read_bytes() == model_file.read_bytes()
 
 
+@pytest.mark.long
 def test_another_seed_gives_another_model(small):
     first, second = (instrument.fit(small, fields=FEW_FIELDS, seed=seed).readout.logistic.weights for seed in (0, 1))
     assert not np.array_equal(first, second)

@@ -82,6 +82,7 @@ def test_other_tiles_of_a_sealed_slide_cannot_be_trained_on(sealed):
         instrument.fit("more", groups=GROUPS)
 
 
+@pytest.mark.long
 def test_a_derived_model_is_frozen_and_reads_regions_at_the_sets_pixel_size(cli, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("regions")
     for label in CLASSES:

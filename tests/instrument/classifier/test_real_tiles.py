@@ -26,6 +26,7 @@ def test_exactly_the_four_violet_tiles_of_kather2018_take_the_violet_route(share
     assert routed(shared, real_model, "violet") == ["DKYWVQIP", "EIIQLRRN", "VFLRIKDV", "val7k_deb"]
 
 
+@pytest.mark.long
 def test_the_lab_books_rule_sends_exactly_one_tile_down_the_orange_route(shared, real_model):
     assert routed(shared, real_model.derived(gates="lab-book"), "orange") == ["AHQCDGMY"]
 

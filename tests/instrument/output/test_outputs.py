@@ -70,7 +70,7 @@ def test_a_file_of_the_users_own_is_not_replaced(cli, command, theirs):
     assert Path(theirs).read_bytes() == before
 
 
-@pytest.mark.sample(3)
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(
     "command",
     [

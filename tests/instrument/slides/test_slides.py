@@ -84,6 +84,7 @@ def test_tinted_glass_and_ink_are_not_tissue(cli, glass):
     assert len(places("out")) == 5
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("recorded", [None, 25400 / 72])
 def test_a_slide_with_no_plausible_pixel_size_asks_for_it(cli, model_file, recorded):
     write_slide("bare.tiff", LAYOUT, mpp=recorded)

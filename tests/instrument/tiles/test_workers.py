@@ -140,6 +140,7 @@ def test_a_cluster_with_a_worker_killed_midway_gives_the_local_rows(tiles, dask)
     assert os.getpid() not in processes and results[-1][1] != results[99][1]
 
 
+@pytest.mark.long
 def test_the_command_writes_the_same_file_from_a_cluster(cli, tiles, dask):
     Path("tiles/empty.png").touch()
     remote = cli("instrument", "measure", "tiles", "--scheduler", dask, "--no-cache", code=1)

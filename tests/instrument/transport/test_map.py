@@ -139,6 +139,7 @@ def test_too_few_regions_get_a_stated_outcome_and_no_nan(transport, lab):
     assert transport("--json", external="few").json()["figures"]["holds"] is None
 
 
+@pytest.mark.long
 def test_without_a_model_one_is_fitted_on_the_training_collection(lab):
     found = map_transport(lab, lab, tissues="gland vs fibrous", after="none")
     assert found.model.classes == ("fibrous", "gland") and found.map.moved() == found.figures()["breaks"] == 0

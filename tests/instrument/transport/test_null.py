@@ -59,6 +59,7 @@ def slides(train):
     return ("slides", "--labels", "slides.csv")
 
 
+@pytest.mark.long
 def test_a_slide_left_out_gets_the_counts_of_a_map_to_it_and_every_output_shows_them(cli, slides, lab, model_file):
     common = ("--model", model_file, "--tissues", "LYMPHO vs STROMA", "--after", "none", "--json")
     direct = cli("instrument", "transport", "slides/a", "slides/b", *common).json()
@@ -84,6 +85,7 @@ def test_each_stains_texture_is_counted_apart_and_can_be_chosen(transport):
     assert eosin == instrument.select_fields("eosin_texture").names and all("eosin" in name for name in eosin)
 
 
+@pytest.mark.long
 def test_figures_are_svg_files_and_none_outlives_its_map(cli, transport, train, lab, model_file):
     agreed = transport("--json").json()["figures"]["agreed"]
     trees = {path.name: ElementTree.parse(path).getroot() for path in Path().glob("*.svg")}

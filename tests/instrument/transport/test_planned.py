@@ -54,6 +54,7 @@ def test_a_planned_map_is_logged_with_its_verdicts_and_outputs(transport, regist
     assert "P2: ≥ 9" in html and 'class="mark" d="M200.0 ' in html
 
 
+@pytest.mark.long
 def test_a_plan_that_follows_a_map_of_the_same_regions_is_adaptive(transport, register):
     register("settings: {after: none}\n")
     transport("--plan", "first")

@@ -62,8 +62,9 @@ def test_looks_under_other_plans_and_after_the_claim_count_but_adaptive_ones_do_
     assert (rank["rank"], rank["of"], rank["widened_for"]) == (1, 3, 3)
 
 
-@pytest.mark.parametrize("studies", [40, pytest.param(1000, marks=pytest.mark.long)])
-def test_the_widened_interval_covers_the_truth_for_the_best_of_40_equal_models(project, studies):
+@pytest.mark.long
+def test_the_widened_interval_covers_the_truth_for_the_best_of_40_equal_models(project):
+    studies = 1000
     chance = random.Random(11)
     results = {correct: right(correct, 200) for correct in range(100, 180)}
     plain = widened = 0

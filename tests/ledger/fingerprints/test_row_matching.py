@@ -78,6 +78,7 @@ def test_different_values_have_different_hashes():
     assert len(set(hash_values(cells)[0].tolist())) == len(cells)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("columns", [COARSE[:1], COARSE, FINE])
 @pytest.mark.parametrize("renamed", [False, True])
 def test_different_patients_are_no_overlap_though_both_tables_count_from_one(columns, renamed):

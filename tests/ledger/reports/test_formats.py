@@ -121,6 +121,7 @@ def test_the_json_report_follows_its_schema(busy, lab_book, bench):
         jsonschema.validate(report, schema)
 
 
+@pytest.mark.long
 def test_a_copy_gives_the_same_bytes_in_another_process_place_and_locale(busy, installed):
     shutil.copy(busy.path, "copy.db")
     script = "import ledger; [open(f, 'wb').write(ledger.report(ledger.Project('copy.db'), f).encode()) for f in {}]"

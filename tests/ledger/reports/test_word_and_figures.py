@@ -143,6 +143,7 @@ def test_word_is_never_printed(bench):
     assert "no picture" in bench("report", "--figures", "figures").stderr and not Path("figures").exists()
 
 
+@pytest.mark.long
 def test_nothing_is_written_if_one_file_was_edited_or_may_not_be_written(twice):
     project = ledger.Project.find()
     report, svg, _, captions = ledger.write_report(project, "out/report.docx", figures="out")

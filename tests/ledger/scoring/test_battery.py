@@ -274,6 +274,7 @@ def test_the_short_cut_for_many_scores_has_the_figures_value_and_derivative(monk
     )
 
 
+@pytest.mark.sample(8)
 @pytest.mark.parametrize("task", sorted(set(CASES) - {"segmentation"}))
 @pytest.mark.parametrize("groups", [None, 12, 1000])
 def test_the_shortcuts_of_a_very_large_set_give_the_same_figures_and_errors(monkeypatch, task, groups):
@@ -313,6 +314,7 @@ def test_a_perfect_model_is_perfect_but_not_certainly(name):
     assert_sound(result)
 
 
+@pytest.mark.sample(200)
 @pytest.mark.parametrize("n", [1, 2, 3, 12, 40])
 @pytest.mark.parametrize("groups", [None, 1, 6])
 @pytest.mark.parametrize("constant", ["", "targets", "calls", "targets and calls"])

@@ -143,6 +143,7 @@ def test_subgroups_with_one_true_hazard_ratio_do_not_differ_by_their_spread():
         assert low < np.exp(0.4 * marker.std()) < high
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(
     ("task", "terms", "call", "row"),
     [(SURVIVAL, "horizon: 100", "p_event", "Events by time 100"), (CLASSES, "", "p_1", "With the outcome")],
@@ -461,6 +462,7 @@ def test_a_unit_is_read_from_a_columns_name():
     assert {name: units_named_in(name) for name in names} == names
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(
     ("terms", "call"),
     [("title: No horizon", '"p_event": row["guess"]'), ("horizon: 50", '"p_event": 0.1, "p_event_50": row["guess"]')],

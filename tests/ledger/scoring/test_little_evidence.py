@@ -56,6 +56,7 @@ def test_a_concordance_needs_five_events(events):
     assert "rests on 4 samples" in result.interval.reason if events < 5 else 0.5 < result.interval[0] < 0.7
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(
     ("positives", "negatives", "size"), [(5, 200, 1), (20, 20, 1), (120, 150, 1), (30, 60, 5), (60, 140, 2)]
 )

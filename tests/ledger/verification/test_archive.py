@@ -71,6 +71,7 @@ def test_a_reviewer_verifies_the_archive_both_ways_with_no_keeper(busy, files, c
     }
 
 
+@pytest.mark.long
 def test_an_archive_that_was_unpacked_or_packed_again_is_the_same_archive(files, cli):
     shutil.unpack_archive("supplement.zip", "unpacked")
     shutil.make_archive("again", "zip", base_dir="unpacked")
@@ -167,6 +168,7 @@ def released():
         yield archive.read("report.json").decode(), lambda text: JsonCheck(content, text.encode())
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("is_unpacked", [False, True])
 def test_the_command_for_a_fresh_report_works_and_leaves_the_archive_whole(cli, tmp_path, monkeypatch, is_unpacked):
     folder = tmp_path / "sent to me"

@@ -57,6 +57,7 @@ def test_a_users_file_and_an_edited_result_are_kept_and_our_own_is_replaced(scor
         assert output.read_bytes() == edited
 
 
+@pytest.mark.long
 def test_in_a_fresh_clone_an_earlier_report_is_replaced_unless_it_was_edited(scored, monkeypatch):
     for format in FORMATS:
         scored("report", "-o", f"out.{format}")
