@@ -176,23 +176,36 @@ def test_an_open_table_that_also_holds_the_sealed_rows_is_hidden(host, slip):
     host("data", "add", "train", table, *COLUMNS, *options)
     write_table(table, everyone)
     ran = host("confine", host.root / "agent", "--", "cat", table, code=1)
-    assert not ran.stdout and "holds more than open samples" in " ".join(ran.stderr.split())
+    assert not ran.stdout and "hold more than open samples" in " ".join(ran.stderr.split())
     assert "all.csv" not in (host.root / "agent" / "AGENTS.md").read_text()
     host("confine", host.root / "agent", "--allow", table, "--", "true", code="cannot-hide")
 
 
 @long
-def test_a_label_file_that_also_names_sealed_files_is_hidden_among_the_open_ones(host):
-    lines = ["file,label,part", "elsewhere.txt,secret,test"]
-    (host.root / "notes").mkdir()
+@pytest.mark.parametrize(
+    ("slip", "readable"),
+    [
+        ("none", ["0.txt", "labels.csv"]),
+        ("--where", []),
+        ("appended", ["0.txt"]),
+        ("all.csv", ["0.txt", "labels.csv"]),
+        (".venv/all.txt", ["0.txt", "labels.csv"]),
+    ],
+)
+def test_other_labels_among_open_files_are_hidden(host, slip, readable):
+    notes = host.root / "notes"
+    (notes / ".venv").mkdir(parents=True)
     for n in range(4):
-        (host.root / "notes" / f"{n}.txt").write_text(f"note {n}")
-        lines.append(f"{n}.txt,{'ab'[n % 2]},train")
-    labels = host.root / "notes" / "labels.csv"
-    labels.write_text("\n".join(lines))
-    host("data", "add", "train", host.root / "notes", "--labels", labels, "--where", "part=train")
-    ran = host("confine", host.root / "agent", "--", "sh", "-c", f"cat {labels} {labels.with_name('0.txt')}; true")
-    assert ran.stdout == "note 0"
+        (notes / f"{n}.txt").write_text(f"note {n}")
+    own = "file,label,part\n" + "".join(f"{n}.txt,{'ab'[n % 2]},train\n" for n in range(4))
+    everyone = own + "elsewhere.txt,secret,test\n"
+    (notes / "labels.csv").write_text(everyone if slip == "--where" else own)
+    options = ["--where", "part=train"] if slip == "--where" else []
+    host("data", "add", "train", notes, "--labels", notes / "labels.csv", *options)
+    if slip not in ("none", "--where"):
+        (notes / ("labels.csv" if slip == "appended" else slip)).write_text(everyone)
+    script = f'for name in 0.txt labels.csv all.csv .venv/all.txt; do [ -s "{notes}/$name" ] && echo $name; done; true'
+    assert host("confine", host.root / "agent", "--", "sh", "-c", script).stdout.split() == readable
 
 
 def test_a_sandbox_that_shows_the_keeper_is_refused(host):

@@ -14,20 +14,19 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import ledger
 from ledger import progress
 from ledger._util.locations import FILE_NAME
 from ledger._util.text import count, some
 from ledger._util.types import as_list
-from ledger.custody import agent_instructions, custodian_offers
+from ledger.custody import agent_instructions, confined_data, custodian_offers
+from ledger.custody.confined_data import OWN, OpenData
 from ledger.custody.service import server
 from ledger.errors import InputError, RefusedError, UsageError
 from ledger.execution import confinement
 from ledger.execution.confinement import Confinement, lies_in
 from ledger.execution.sandbox import Sandbox
-from ledger.keeper import Overlap
 from ledger.log.checkpoints import Verifier
 from ledger.log.database import migrations_folder
 from ledger.protocol import custody_rules
@@ -36,9 +35,6 @@ from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
 from ledger.workflow.project import Project
 
-_OWN = ".confined"
-"""In the folder: the author's keeper, and what programs would otherwise keep in the home folder."""
-_NOT_SEARCHED = (_OWN, ".git", ".venv", "node_modules", "__pycache__")
 _FAILURES = 3
 
 
@@ -88,12 +84,13 @@ def confine(
 
     search_path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     with confinement.path_without(writable):
-        open_data = _open_data(project, study)
+        open_data = confined_data.open_data(project, study)
         confined = _confinement(project, study, command, named[1:], writable, search_path, open_data)
-        if open_data.withheld:
+        withheld = [str(path) for path in open_data.hidden_outside(writable)]
+        if withheld:
             progress.remark(
-                f"The command cannot read {some([str(path) for path in open_data.withheld])}, which holds more than "
-                "open samples. To let it learn from those, put a copy of them alone in its folder."
+                f"The command cannot read {some(withheld)}, since that may hold more than open samples. If it needs "
+                "a part of that, put a copy of the part in its folder."
             )
         _inside(confined, "init")
         key = Verifier.parse(_inside(confined, "key")).public_key.hex()
@@ -119,7 +116,7 @@ def _confinement(
     allow: Sequence[Path],
     writable: Sequence[Path],
     search_path: str,
-    open_data: "_OpenData",
+    open_data: OpenData,
 ) -> Confinement:
     """Build the sandbox, and refuse unless it hides all that it must. ``writable`` has the command's folder first."""
     folder = writable[0]
@@ -143,9 +140,9 @@ def _confinement(
             raise _cannot_hide(f"it could read {path}, which holds more than open samples. Move that elsewhere")
     _check_for_copies(project, study, folder)
 
-    hidden = [project.folder, project.keeper.scratch_place, *secret, *open_data.withheld]
+    hidden = [project.folder, project.keeper.scratch_place, *secret, *open_data.hidden_outside(writable)]
     box = Sandbox([*programs, *open_data.shown], hidden, network=True, writable=[path.absolute() for path in allow])
-    own = folder / _OWN
+    own = folder / OWN
     variables = {
         "PATH": search_path,
         "LEDGER_HOME": str(own / "keeper"),
@@ -199,29 +196,12 @@ def _check_writable(project: Project, writable: Sequence[Path], secret: dict[Pat
 
 
 def _check_for_copies(project: Project, study: Study, folder: Path) -> None:
-    if (folder / _OWN).exists():  # it has been searched, and may since have got inputs that the offer gives
+    if (folder / OWN).exists():  # it has been searched, and may since have got inputs that the offer gives
         return
-    files = _files_in(folder)
+    files = confined_data.files_in(folder)
     if files:
-        found = _sealed_among(project, study, files, folder)
+        found = confined_data.sealed_among(project, study, files, folder)
         found.accepted(None, f"Take them out of {folder}, where the command could read them.")
-
-
-def _files_in(place: Path) -> dict[str, Path]:
-    """The files of a folder by their paths in it, or the one file that ``place`` is."""
-    if place.is_file():
-        return {place.name: place}
-    files: dict[str, Path] = {}
-    for parent, folders, names in os.walk(place):
-        folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
-        paths = (Path(parent, name) for name in names)
-        files |= {str(path.relative_to(place)): path for path in paths if path.is_file() and not path.is_symlink()}
-    return files
-
-
-def _sealed_among(project: Project, study: Study, files: dict[str, Path], place: Path) -> Overlap:
-    with progress.waiting(f"Searching {place.name} for sealed samples"):
-        return project.keeper.overlap_checker(study).sealed_files(files)
 
 
 def _cannot_hide(cause: str) -> RefusedError:
@@ -230,40 +210,6 @@ def _cannot_hide(cause: str) -> RefusedError:
 
 def _a_file_of(place: Path) -> Path | None:
     return next(filter(Path.is_file, (place, *sorted(place.glob("*")), *place.glob("*/*"))), None)
-
-
-class _OpenData(NamedTuple):
-    """The folders and files that the open sets were made from."""
-
-    shown: list[Path]
-    withheld: list[Path]
-    """Those that hold more than open samples."""
-
-
-def _open_data(project: Project, study: Study) -> _OpenData:
-    """An open set may be only a part of its table or folder, and the rest may be what was sealed from a copy."""
-    holdings = project.keeper.holdings(study)
-    originals = project.keeper.sealed_originals()
-    places = []
-    withheld: list[Path] = []
-    for samples in holdings.sets():
-        if samples.was_sealed:
-            continue
-        own = [path for path in holdings.places(project.folder, samples) if not lies_in(path, originals)]
-        places += own
-        # Sealed rows can be searched for, but a label file's lines about sealed files cannot.
-        if samples.data.not_chosen or samples.data.dropped or holdings.origin(samples).roles.sheet:
-            withheld += filter(Path.is_file, own)
-    shown = []
-    for place in dict.fromkeys(places):
-        if place in withheld:
-            continue
-        files = {name: path for name, path in _files_in(place).items() if not lies_in(path, [*originals, *withheld])}
-        if _sealed_among(project, study, files, place).is_certain:
-            withheld.append(place)
-        else:
-            shown.append(place)
-    return _OpenData(shown, list(dict.fromkeys(withheld)))
 
 
 def _inside(confined: Confinement, *arguments: str) -> str:
