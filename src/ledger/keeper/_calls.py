@@ -55,7 +55,8 @@ class CallReader:
         self._task = samples.task
         terms = lineup.terms_for(samples)
         needed = [each for name, seeds in lineup.models.items() if freeze in seeds for each in terms.tested_of(name)]
-        if len(lineup.models) == 1:  # among several, a listed metric may be meant for another model
+        # Among several models, a listed metric may be meant for another one.
+        if len(lineup.models) == 1 and len(lineup.plan.terms.models) < 2:
             needed += [each for each in terms.shown if each.spec.of_model]
         is_the_only_look = terms.looks == 1 or terms.models or samples.reserve_of
         if not (samples.sealed and is_the_only_look):  # a later look may give what this one lacks

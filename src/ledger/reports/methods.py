@@ -441,7 +441,8 @@ def _of_survival(score: Result) -> Iterator[str]:
         yield "Concordance counted only events up to the horizon."
     if names & {"hazard_ratio", "hazard_ratio_per_unit"}:
         adjusted = f", adjusted for {listed(list(score.scoring.adjust))}" if score.scoring.adjust else ""
-        yield f"Hazard ratios came from Cox regression{adjusted}."
+        unit = ", per SD of the whole set" if score.subgroups and "hazard_ratio" in names else ""
+        yield f"Hazard ratios came from Cox regression{adjusted}{unit}."
     if "calibration_slope" in names:
         yield "The calibration slope came from Cox regression up to the horizon."
     if has_competing and score.scoring.horizon:

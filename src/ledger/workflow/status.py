@@ -9,6 +9,7 @@ from ledger._util.blocks import Table, Text, as_html
 from ledger._util.text import capitalised, count, some, when
 from ledger._util.types import Json
 from ledger.errors import InputError, RefusedError
+from ledger.execution.snapshot import WorkingFiles
 from ledger.findings import summaries
 from ledger.findings.results import LookResult
 from ledger.log import entries
@@ -300,10 +301,13 @@ def _to_look(project: Project, study: Study, samples: SampleSet) -> _Step | None
         return f"{look} --plan NAME", "More than one plan can look. Name the one that comes first."
     if len(able) > 1:
         return f"{look} --freeze NAME", "More than one freeze can look. Name the one that your plan puts first."
-    to_record = _to_record_edits(project, study, lineup)
+    command = f"{look} {lineup.option}"
+    has_lost_a_file = _has_lost_a_file(project, study, lineup)
+    to_record = _to_record_edits(project, study, lineup, as_frozen=bool(samples.reserve_of) or has_lost_a_file)
     if to_record:
         return to_record
-    command = f"{look} {lineup.option}"
+    if has_lost_a_file and not samples.reserve_of:
+        command += " --as-frozen"
     if not SYSTEM.sandboxes and lineup.has_own_code:
         command += " --no-sandbox"
     tried = [earlier for earlier in samples.looks if earlier.lineup == lineup and not earlier.rescores]
@@ -315,12 +319,21 @@ def _to_look(project: Project, study: Study, samples: SampleSet) -> _Step | None
     return command, "This freeze can have its one look."
 
 
-def _to_record_edits(project: Project, study: Study, lineup: Lineup) -> _Step | None:
+def _has_lost_a_file(project: Project, study: Study, lineup: Lineup) -> bool:
+    """True if a model's working file is gone. It cannot be frozen again, but its frozen copy can run."""
+    freeze = lineup.freezes[0]
+    if lineup.is_planned or not freeze.data.runs:
+        return False
+    sources = WorkingFiles(project.folder, project.keeper.holdings(study).outside(freeze))
+    return not all(sources.path(root).exists() for root in freeze.data.snapshot.roots)
+
+
+def _to_record_edits(project: Project, study: Study, lineup: Lineup, *, as_frozen: bool) -> _Step | None:
     """What must be done first, if the plan or the model has been edited, since a look would then be refused."""
     edits = text_changes(project, study, lineup.plan) or scorer_changes(project, lineup.plan)
     if edits:
         return _to_amend(lineup.plan), f"{capitalised(some(edits))}. Put that back, or amend the plan."
-    if lineup.is_planned:  # its models run as they were frozen
+    if as_frozen or lineup.is_planned:
         return None
     edits = edits_since(project, study, lineup.freezes[0])
     if edits:
@@ -343,7 +356,9 @@ def _to_take_a_round(project: Project, study: Study, samples: SampleSet, reserve
     step = _to_look(project, study, samples)
     if step:
         return step[0], f"{step[1]} {last}"
-    return "ledger freeze", f"For another round, change the model, freeze it again and look. {last}"
+    latest = study.freezes[-1]
+    to_record = _to_record_edits(project, study, Lineup.of_freeze(latest, study.plan(latest.plan.name)), as_frozen=True)
+    return to_record or ("ledger freeze", f"For another round, change the model, freeze it again and look. {last}")
 
 
 def _is_embargoed(samples: SampleSet) -> bool:
@@ -382,11 +397,14 @@ def _to_submit(project: Project, study: Study, samples: SampleSet) -> _Step | No
     if not able:
         return None
     lineup = able[0]
-    to_record = _to_record_edits(project, study, lineup) if len(able) == 1 else None
+    has_lost_a_file = len(able) == 1 and _has_lost_a_file(project, study, lineup)
+    to_record = _to_record_edits(project, study, lineup, as_frozen=has_lost_a_file or len(able) > 1)
     if to_record:
         return to_record
     option = "--freeze NAME" if len(able) > 1 else lineup.option
     command = f"ledger submit {shlex.quote(samples.name)} {option}"
+    if has_lost_a_file:
+        command += " --as-frozen"
     if not study.site(samples.name).data.address:
         command += " -o request.zip"
     tried = [earlier for earlier in study.submissions if earlier.site.set is samples and earlier.lineup == lineup]

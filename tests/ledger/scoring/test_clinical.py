@@ -120,6 +120,8 @@ def test_a_lone_model_must_give_the_metrics_that_the_plan_lists(bench, task, hor
     study.plan(f"{horizon}\nmetrics: [auroc, ici]")
     said = bench("freeze", "--column", f"{call}=guess", code=1).stderr
     assert "the plan lists ici under `metrics`" in " ".join(said.split())
+    study.plan(f"{horizon}\nmetrics: [auroc, ici]\nmodels: [full, points]", "both")
+    bench("freeze", "--column", f"{call}=guess", "--name", "points", "--plan", "both")
 
 
 def test_a_listed_metric_that_a_model_lacks_is_named_with_the_reason():
