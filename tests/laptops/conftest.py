@@ -61,8 +61,8 @@ class Machine:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, **options)
 
     def run(self, *words, status=0):
-        process = self.start(*words)
-        out, err = process.communicate(timeout=900)
+        with self.start(*words) as process:
+            out, err = printed_by(process)
         assert process.returncode == status, out + err
         return out if status == 0 else out + err
 
@@ -71,6 +71,19 @@ class Machine:
 
     def json(self, *words):
         return json.loads(self(*words, "--json"))
+
+
+def printed_by(process):
+    """Wait for a command to end, and not for its pipes, which a service that Wine starts meanwhile may keep open."""
+    for _ in range(180):
+        had_ended = process.poll() is not None
+        try:
+            return process.communicate(timeout=5)
+        except subprocess.TimeoutExpired as waiting:
+            if had_ended and WINE:
+                return [(each or b"").decode(errors="replace") for each in (waiting.stdout, waiting.stderr)]
+    process.kill()
+    pytest.fail(f"{process.args} did not end")
 
 
 @pytest.fixture(scope="session", autouse=True)
