@@ -67,6 +67,7 @@ def test_a_turned_image_gets_the_same_scores_turned():
     assert network.scores(np.rot90(rgb).copy()) == approx(np.rot90(network.scores(rgb), axes=(1, 2)), abs=1e-3)
 
 
+@pytest.mark.long
 def test_touching_nuclei_are_parted_and_windows_leave_no_seam():
     pairs = [(y, x + step) for y, x in lattice(9, 9, 25) for step in (0, 7.8)]
     assert numbered_nuclei(Canvas(230.5).discs(pairs, 4).rgb, 0.5).max() == len(pairs)

@@ -75,6 +75,7 @@ def test_regions_that_the_model_has_learnt_from_are_not_scored(model, groups):
     assert any(f"Not scored: {learnt} regions of 5" in note for note in second.notes)
 
 
+@pytest.mark.long
 def test_labels_can_be_renamed_to_a_class_or_a_set_of_them(cli, model_file):
     Path(write_regions(["LYMPHO"], 3), "LYMPHO").rename("regions/Immune cells")
     options = ("--model", model_file, "--relabel", "immune cells=lympho or stroma", "--json", "-o", "mine.npz")
@@ -103,6 +104,7 @@ def test_a_slides_annotations_are_its_regions(model):
     assert adapted.model.call(draw_tile(NEW, 3, size=TILE)[:SIZE, :SIZE]).label == "Tumor"
 
 
+@pytest.mark.long
 def test_a_slides_name_is_not_taken_for_its_patient(model):
     for patient, labels in (("p71", ["STROMA", "LYMPHO"]), ("p72", ["LYMPHO", "STROMA"])):
         Path("slides", patient).mkdir(parents=True)
@@ -153,6 +155,7 @@ def test_a_model_with_trees_cannot_be_adapted(cli):
     assert "Fit another" in cli("instrument", "adapt", small, "--model", "book.npz", "-o", "mine.npz", code=2).stderr
 
 
+@pytest.mark.long
 def test_glass_is_not_learnt_as_tissue_and_classes_without_regions_are_named(model):
     write_regions(["STROMA"])
     save(np.full((SIZE, SIZE, 3), 245, np.uint8), "regions/STROMA/glass.png")

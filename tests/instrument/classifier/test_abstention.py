@@ -134,6 +134,7 @@ def test_predict_scores_tiles_that_subfolders_or_a_label_file_label(cli, model_f
     assert instrument.predict("in/MUSCLE", model_file).agreement is None
 
 
+@pytest.mark.long
 def test_a_shift_of_lab_can_be_the_gates_recolouring(cli):
     small = write_tiles("small", slides=[1], per_class=3, classes=CLASSES[:2])
     done = cli("instrument", "fit", small, "--fields", "tone,colour", "--copies", 0, "--recolouring", "shift")

@@ -66,6 +66,7 @@ def test_tiles_that_chose_the_fields_count_as_training_data(small):
     assert model.group_tags == {group_tag(model.training, group) for group in ("01", "elsewhere")}
 
 
+@pytest.mark.long
 def test_fields_can_be_chosen_by_family(cli, small):
     described = cli("instrument", "fit", small, "--fields", "tone,colour", "--copies", 0, "--json").json()
     assert described["fields"] == [field.name for field in fields.FIELDS if field.family in ("tone", "colour")]
@@ -88,6 +89,7 @@ def test_the_robust_fields_are_those_that_recolouring_moves_least(cli, tiles, mo
     assert 0 < len(robust) < len(table)
 
 
+@pytest.mark.long
 def test_with_no_robust_field_the_main_readout_takes_orange_tiles(small):
     notes = []
     model = instrument.fit(
@@ -101,6 +103,7 @@ def test_with_no_robust_field_the_main_readout_takes_orange_tiles(small):
     assert any("No field survives" in note for note in notes)
 
 
+@pytest.mark.long
 def test_the_lab_books_recolouring_can_be_chosen(cli, small):
     cli("instrument", "fit", small, "--fields", "tone", "--copies", 0, "--rank-among", "tile")
     model = Model.load("model.npz")
@@ -115,6 +118,7 @@ def test_altered_copies_are_bounded_on_a_large_set(tiles, monkeypatch):
     assert set(copies) == {0, 1} and 9 <= sum(copies) <= 27
 
 
+@pytest.mark.long
 def test_several_folders_are_one_training_set(small):
     other = write_tiles("other", slides=[2], per_class=2, classes=CLASSES[1:])
     assert instrument.fit([small, other], fields=FEW_FIELDS, copies=0).class_counts == (3, 5, 2)
@@ -135,6 +139,7 @@ def test_one_class_is_a_clear_error(cli, small):
     assert not Path("model.npz").exists()
 
 
+@pytest.mark.long
 def test_a_class_with_two_tiles_is_learnt_and_remarked_on(cli):
     write_tiles("tiles", slides=[1], per_class=12, classes=CLASSES[:1])
     rare = write_tiles("tiles", slides=[1], per_class=2, classes=CLASSES[1:2]) / CLASSES[1]
@@ -142,6 +147,7 @@ def test_a_class_with_two_tiles_is_learnt_and_remarked_on(cli):
     assert {call.label for call in instrument.predict(rare, "model.npz").calls.values()} == {CLASSES[1]}
 
 
+@pytest.mark.long
 def test_blank_tiles_are_a_class_like_any_other(small):
     for shade in range(3):
         save(GLASS + shade, small / "GLASS" / f"{shade}.png")

@@ -172,6 +172,7 @@ def test_two_models_or_a_truncated_one_cannot_be_frozen(model_file):
         InstrumentRunner().recognise(Path(), ["cut.npz"])
 
 
+@pytest.mark.long
 def test_a_prepared_home_spares_the_run_all_compiling(installed, model_file, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
@@ -194,6 +195,7 @@ def test_the_groups_behind_a_map_are_checked_though_the_training_tiles_have_none
     )
 
 
+@pytest.mark.long
 def test_fit_takes_the_pixel_size_that_the_open_set_recorded(cli):
     folder = write_tiles("tiles", slides=[1], per_class=2)
     cli("ledger", "init")
@@ -283,6 +285,7 @@ def test_tiles_beside_an_open_set_of_another_scale_are_not_read_at_that_scale(cl
     cli("instrument", "measure", "in", "--mpp", 1)
 
 
+@pytest.mark.long
 def test_another_programs_ledger_db_stops_no_fit_and_no_map(cli, monkeypatch):
     tiles = write_tiles("tiles", slides=[1], per_class=2).resolve()
     cli("ledger", "init")

@@ -85,6 +85,7 @@ def two_laboratories():
     return (first, "second", *relabel, "--groups", GROUPS, "--copies", 1)
 
 
+@pytest.mark.long
 def test_folders_of_two_pixel_sizes_and_a_label_that_is_a_set_make_one_model(cli, two_laboratories):
     cli("instrument", "fit", *two_laboratories, "--mpp", "0.5,1")
     model = Model.load("model.npz")

@@ -38,6 +38,7 @@ def test_cv_keeps_groups_whole_and_does_not_score_a_class_of_one_slide(cli):
     assert "Warning" not in done.stderr
 
 
+@pytest.mark.long
 def test_cv_warns_when_it_has_no_groups(cli):
     folder = write_tiles("tiles", slides=[1], per_class=4, classes=CLASSES[:2])
     done = cli("instrument", "cv", folder, "--folds", 2, "--fields", "tone", "--copies", 0, "--macenko")

@@ -63,6 +63,7 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
     assert python(SPREAD, NUMBA_CACHE_DIR=str(tmp_path)) == ["3.0", "1"]
 
 
+@pytest.mark.long
 def test_a_copy_of_the_cache_spares_all_compiling_whatever_the_tile(tmp_path):
     fields.compute(tissue(150, 150), 0.4)
     shutil.copytree(fields.kernel_cache(), tmp_path / "copy")
@@ -110,6 +111,7 @@ for side in range(64, 180, 5):  # every working size from 13 to 36 px
         assert not differing(row, fields.compute(rgb, mpp)), name
 
 
+@pytest.mark.long
 def test_a_full_cache_does_not_stop_the_kernels(tmp_path):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert python(no_room + SPREAD, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1") == ["3.0", "0"]

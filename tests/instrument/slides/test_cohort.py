@@ -134,6 +134,7 @@ def test_a_clinical_table_that_does_not_fit_is_refused_before_any_work(model_fil
     assert not Path("maps").exists()
 
 
+@pytest.mark.long
 def test_an_edited_table_is_kept_and_an_unedited_one_replaced(model_file):
     Path("slides").mkdir()
     write_slide("slides/a.tiff", [[S]])
@@ -144,6 +145,7 @@ def test_an_edited_table_is_kept_and_an_unedited_one_replaced(model_file):
         instrument.map_slides("slides", "maps", model_file)
 
 
+@pytest.mark.long
 def test_glass_at_the_edge_is_not_fat_and_fat_inside_is(model_file):
     rgb = np.full((640, 640, 3), GLASS, np.uint8)
     rgb[120:520, 120:520] = draw_tile(S, 1, size=400)  # a rim of 8 pixels reaches into the tiles around it

@@ -46,6 +46,7 @@ def test_the_table_equals_an_independent_calculation(transport, train, lab):
     assert found == {name: n for name, n in counts.items() if n and name != "moved"} and len(found) == 4
 
 
+@pytest.mark.long
 def test_agreement_is_that_of_predict_before_and_after_macenko(transport, lab, model_file):
     maps = transport("--calls", "lympho+adipose vs stroma", "--json").json()["maps"]
     for treatment, macenko in (("raw", False), ("macenko", True)):
@@ -189,6 +190,7 @@ def test_a_flat_folder_with_tissues_is_told_how_to_go_on(transport):
     assert "--external-labels" in message and "leave out --tissues" in message
 
 
+@pytest.mark.long
 def test_pixel_size_of_a_label_file_is_used_and_may_not_be_contradicted(transport, lab):
     rows = "".join(f"{path.relative_to(lab)},{path.parent.name},0.6\n" for path in lab.glob("*/*"))
     Path("lab.csv").write_text("file,label,mpp\n" + rows)

@@ -122,6 +122,7 @@ def test_only_the_regions_that_a_map_read_count_as_seen(cli, transport, lab):
     assert b"slide-1" not in Path("ledger.db").read_bytes()
 
 
+@pytest.mark.long
 def test_thresholds_tissues_and_merged_classes_come_from_the_plan(cli, register, train, lab, model_file):
     register(
         "classes: {gland: [LYMPHO, ADIPOSE], fibrous: [STROMA]}\nsettings:\n  tissues: LYMPHO vs STROMA\n"
@@ -159,6 +160,7 @@ def test_a_changed_plan_is_refused(transport, register):
     assert not analyses()
 
 
+@pytest.mark.long
 def test_fields_are_chosen_by_family_name_and_category(transport):
     transport()
     rows = read_rows("map.csv")

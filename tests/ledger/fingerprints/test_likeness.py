@@ -78,6 +78,7 @@ def test_no_other_tile_is_taken_for_a_sealed_one(shared, sampled):
     assert not np.any(sealed.match(others))
 
 
+@pytest.mark.long
 def test_bare_tiles_of_fat_and_glass_stay_apart_among_many(shared, sampled):
     """The hard case: cuts that hold one strand or speck. Cuts of different tiles are compared, in all orientations."""
     paths = [path for path in tiles(shared, "kather2016/train") if path.parent.name in ("ADIPOSE", "EMPTY")]

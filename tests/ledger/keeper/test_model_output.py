@@ -69,6 +69,7 @@ def test_class_without_a_column_is_not_given_probability_nought_in_silence(bench
     assert bench.json("look", "--resume")["recall"]["MUS"] == 0
 
 
+@pytest.mark.long
 def test_class_that_the_open_set_spells_shorter_is_asked_about(bench):
     (bench.test / "TUM").rename(bench.test / "Tumour")
     bench("data", "add", "train", bench.train)

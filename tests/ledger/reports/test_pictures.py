@@ -186,6 +186,7 @@ def test_subgroups_are_drawn_for_each_metric_that_is_shown(heart, shared):
     )
 
 
+@pytest.mark.long
 def test_many_subgroups_get_fewer_metrics_in_panels_that_fit_a_page():
     by = {"site": [f"site {at % 25}" for at in range(1500)]}
     *_, chart = charts.of_one_look(calibrated(0, 1, 1500, by), "model full", None)

@@ -122,6 +122,7 @@ def test_users_text_and_files_cannot_break_word():
     assert image.width.mm <= 170 and image.width / image.height == pytest.approx(40)
 
 
+@pytest.mark.long
 def test_a_figures_name_is_safe_and_its_own_whatever_its_heading(twice):
     chart = next(each for each in flattened(blocks_of(ledger.Project.find())) if hasattr(each, "estimates"))
     headings = [HOSTILE, "A:b", "a/B", "长" * 200, ""]

@@ -378,6 +378,7 @@ def test_a_cohorts_table_is_shown_with_one_number_of_decimals():
     assert table.rows[1][1:] == ["76.0 (68.0–81.0)", "64.0 (55.8–71.0)"]
 
 
+@pytest.mark.long
 def test_a_custodian_gives_the_cohort_and_refuses_a_horizon_past_the_follow_up(cli, tmp_path):
     hospital = custodian(cli, tmp_path, rows=patients(), seal=SURVIVAL, offer=("--by", "age,sex"))
     north = author(cli, tmp_path, hospital)

@@ -145,6 +145,7 @@ def test_the_author_cannot_sign_a_report_or_a_plan_that_the_entries_do_not_give(
     assert "round1.v1.md" in cli("ledger", "verify", signed_again(busy, files | swapped), code=4).stderr
 
 
+@pytest.mark.long
 def test_another_version_may_word_its_reports_otherwise_but_brings_no_file_of_its_own(busy, files, cli):
     def from_another_version(changes):
         return signed_again(busy, files | changes, "look-ledger 0.0.1")
