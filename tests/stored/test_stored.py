@@ -29,13 +29,7 @@ def test_ledger_and_bundle_verify_and_report_the_same_study(cli, source):
     assert all(words in text for words in ("Balanced accuracy is 75.0%", "To store an amendment", "A stored note"))
 
 
-@pytest.mark.parametrize("source", ["folder", "backup"])
-def test_keeper_still_guards_signs_and_opens_its_sealed_set(cli, keeper_home, monkeypatch, source):
-    if source == "folder":
-        shutil.copytree("keeper-TEST-KEYS", keeper_home)
-    else:
-        monkeypatch.setenv("LEDGER_PASSPHRASE", "test fixture only")
-        cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
+def test_keeper_still_guards_signs_and_opens_its_sealed_set(cli, stored_keeper):
     cli("instrument", "measure", "sealed-tile.png", "-o", "fields.csv", code="sample-sealed")
     assert cli("ledger", "look", "sealed", "--freeze", "v1", "--json", code="model-has-looked").json()["rule"] == 4
     cli("ledger", "release", "sealed", "--yes")

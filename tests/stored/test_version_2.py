@@ -37,13 +37,7 @@ def test_the_authors_ledger_and_bundle_verify_with_their_receipt(cli, source):
     assert report["claims"][0]["text"] == "The marker reaches 0.8200."
 
 
-@pytest.mark.parametrize("source", ["folder", "backup"])
-def test_the_keeper_answers_the_request_again_and_opens_its_sealed_set(cli, keeper_home, monkeypatch, source):
-    if source == "folder":
-        shutil.copytree("keeper-TEST-KEYS", keeper_home)
-    else:
-        monkeypatch.setenv("LEDGER_PASSPHRASE", "test fixture only")
-        cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
+def test_the_keeper_answers_the_request_again_and_opens_its_sealed_set(cli, stored_keeper):
     cli("ledger", "accept", "request.zip", "-o", "again.zip")
     assert Path("again.zip").read_bytes() == Path("receipt.zip").read_bytes()
     assert cli("ledger", "look", "sealed", "--freeze", "own", "--json", code="model-has-looked").json()["rule"] == 4

@@ -44,13 +44,7 @@ def test_the_authors_ledger_and_bundle_verify_with_their_receipts(cli, source):
     assert looks_in(cli, source) == {"challenge/final:0": LOOKS["final:0"]}
 
 
-@pytest.mark.parametrize("source", ["folder", "backup"])
-def test_the_keeper_answers_again_ends_its_embargo_and_opens_its_sets(cli, keeper_home, monkeypatch, source):
-    if source == "folder":
-        shutil.copytree("keeper-TEST-KEYS", keeper_home)
-    else:
-        monkeypatch.setenv("LEDGER_PASSPHRASE", "test fixture only")
-        cli("ledger", "keeper", "restore", "keeper-backup-TEST-KEYS.zip")
+def test_the_keeper_answers_again_ends_its_embargo_and_opens_its_sets(cli, stored_keeper):
     cli("ledger", "accept", "request.zip", "-o", "again.zip")
     assert Path("again.zip").read_bytes() == Path("receipt.zip").read_bytes()
     ranked = cli("ledger", "leaderboard", "final", "--json").json()

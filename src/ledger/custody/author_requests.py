@@ -183,10 +183,10 @@ def submit_rescoring(
 
 def _check_the_time(site: Site) -> None:
     """Refuse at home what the custodian would, so that no request is recorded for it."""
-    terms = site.offer.data.terms
-    if terms.closes and now() > terms.closes:
+    closes = site.offer.data.terms.passed_deadline(now())
+    if closes:
         raise custody_rules.RequestRefusedError(
-            "closed", f"the offer of {site.set.name!r} closed at {when(terms.closes)} UTC.", code="offer-closed"
+            "closed", f"the offer of {site.set.name!r} closed at {when(closes)} UTC.", code="offer-closed"
         )
 
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from ledger import progress
 from ledger.execution.confinement import lies_in
-from ledger.fingerprints.of_files import scan
 from ledger.keeper import Overlap
 from ledger.protocol.records import SampleSet
 from ledger.protocol.study import Study
@@ -85,7 +84,7 @@ def _has_a_changed_label_file(project: Project, study: Study, samples: SampleSet
     if samples.data.layout == "rows" or not origin.label_file:
         return False
     path = project.folder / origin.label_file
-    return path.is_file() and scan([path])[0].fingerprint.identity.hex() != origin.label_file_identity
+    return path.is_file() and not origin.has_as_label_file(path)
 
 
 def _unsearched_in(place: Path) -> Iterator[Path]:

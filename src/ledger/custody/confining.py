@@ -133,7 +133,7 @@ def _confinement(
     programs = confinement.programs_for(command, folder, writable, project.folder)
     programs.append(migrations_folder())  # in a clone, it lies outside the package
     for path in programs:
-        if any(path.resolve().is_relative_to(each) for each in secret):
+        if lies_in(path.resolve(), list(secret)):
             raise _cannot_hide(f"the command needs {path}, which lies in the keeper or with sealed samples")
     for path in open_data.withheld:
         if lies_in(path, writable):

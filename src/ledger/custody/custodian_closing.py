@@ -63,8 +63,7 @@ def close(
 def is_due(study: Study, samples: SampleSet) -> bool:
     """Return True if ``close`` has work to do that needs no decision: the stated time has come, or it was cut off."""
     if samples.open_offer:
-        closes = samples.open_offer.data.terms.closes
-        return closes is not None and now() > closes
+        return samples.open_offer.data.terms.passed_deadline(now()) is not None
     return any(request.interim for request in _unanswered(study, samples.hash))
 
 

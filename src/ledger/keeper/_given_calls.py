@@ -17,7 +17,6 @@ from ledger._util import zips
 from ledger._util.text import count, meaning, some
 from ledger._util.types import pa
 from ledger.errors import InputError
-from ledger.fingerprints.of_files import scan
 from ledger.images import masks
 from ledger.images.volumes import Geometry
 from ledger.keeper import _layouts, _manifests
@@ -410,8 +409,7 @@ class FileCalls(GivenCalls):
     def _is_the_label_file(self, samples: SampleSet) -> bool:
         if samples.custodian or self.freeze.plan.request:  # an author does not have it
             return False
-        identity = _manifests.origin(self.reader.vault, samples).label_file_identity
-        return bool(identity) and self.path.is_file() and scan([self.path])[0].fingerprint.identity.hex() == identity
+        return _manifests.origin(self.reader.vault, samples).has_as_label_file(self.path)
 
     # Masks
 

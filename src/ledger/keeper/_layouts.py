@@ -29,7 +29,7 @@ from ledger._util.files import (
 from ledger._util.text import some
 from ledger._util.types import np, pa, pc
 from ledger.errors import InputError, VerificationError
-from ledger.fingerprints.of_files import Scanned, scan
+from ledger.fingerprints.of_files import Scanned
 from ledger.images.masks import unpack
 from ledger.images.volumes import Geometry
 from ledger.keeper import _manifests, _vault
@@ -220,7 +220,7 @@ def store(project: Path, deposit: Deposit, new: NewSet) -> dict[str, str]:
     if new.label_file:
         origin = replace(origin, label_file=stored_path(project, new.label_file))
         if new.label_file.is_file():
-            origin = replace(origin, label_file_identity=scan([new.label_file])[0].fingerprint.identity.hex())
+            origin = replace(origin, label_file_identity=_manifests.label_file_identity(new.label_file))
         if new.copy_label_file:
             origin = replace(origin, label_file_copy=deposit.encrypt(chunks_of(new.label_file)))
     archived = _class_for(new.layout).archive(project, deposit, new, origin)

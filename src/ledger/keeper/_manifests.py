@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ledger._util.types import Array, Json, pa, pc
+from ledger.fingerprints.of_files import scan
 from ledger.images.volumes import Geometry
 from ledger.keeper._vault import Deposit, Vault
 from ledger.protocol.records import SampleSet
@@ -114,6 +115,12 @@ class Origin:
     ids: str | None = None
     """The object with the samples' stable ids, once a correction may have changed the names that they came from."""
 
+    def has_as_label_file(self, path: Path) -> bool:
+        """Return True if ``path`` holds what the set's label file held when the set was added."""
+        return (
+            bool(self.label_file_identity) and path.is_file() and label_file_identity(path) == self.label_file_identity
+        )
+
     @property
     def sources(self) -> list[str]:
         """Every folder and file that it has been made from."""
@@ -183,6 +190,11 @@ def _from_format_2(stored: Json, samples: SampleSet) -> Json:
     roles["target"] = target or list(filter(None, [columns.get("label")]))
     roles["where"] = list(filter(None, [stored.get("where")]))
     return stored | {"roles": roles}
+
+
+def label_file_identity(path: Path) -> str:
+    """Return the fingerprint by which a copy of a label file is known."""
+    return scan([path])[0].fingerprint.identity.hex()
 
 
 def sources(project: Path, vault: Vault, sets: Iterable[SampleSet]) -> list[Path]:

@@ -130,8 +130,8 @@ def why_not_open(samples: SampleSet, time: str) -> str | None:
         return f"it was closed at {when(samples.closings[-1].time)} UTC"
     if not samples.sealed:
         return "it has been released"
-    closes = offer.data.terms.closes
-    if closes and time > closes:
+    closes = offer.data.terms.passed_deadline(time)
+    if closes:
         return f"it closed at {when(closes)} UTC"
     if any(correction.seq > offer.seq for correction in samples.corrections):
         return "it has been corrected since its offer"
@@ -144,8 +144,8 @@ def why_too_late(request: Request) -> str | None:
     if closing and closing.seq < request.seq:
         return f"the offer was closed at {when(closing.time)} UTC, before the request arrived."
     at_arrival = next((each for each in reversed(request.set.offers) if each.seq < request.seq), request.offer)
-    closes = at_arrival.data.terms.closes
-    if closes and request.time > closes:
+    closes = at_arrival.data.terms.passed_deadline(request.time)
+    if closes:
         return f"the offer closed at {when(closes)} UTC, and the request arrived at {when(request.time)}."
     return None
 

@@ -106,6 +106,12 @@ class OfferTerms(Part, frozen=True):
     with_inputs: bool = False
     """True if the offer holds the set's inputs, so that an author can send a file of calls."""
 
+    def passed_deadline(self, time: str) -> str | None:
+        """Return the time that it ``closes``, if that is before ``time``."""
+        if self.closes and time > self.closes:
+            return self.closes
+        return None
+
     @property
     def caps(self) -> Caps:
         return Caps(self.processes, self.memory, self.disk, self.output)

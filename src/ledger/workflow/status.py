@@ -251,8 +251,8 @@ def _for_a_custodian(study: Study) -> _Step | None:
         return None
     offered = [samples for samples in sealed if samples.offers]
     for samples in offered:
-        closes = samples.open_offer.data.terms.closes if samples.open_offer else None
-        if closes and now() > closes:
+        closes = samples.open_offer.data.terms.passed_deadline(now()) if samples.open_offer else None
+        if closes:
             why = f"The offer of {samples.name} has taken no entries since {when(closes)} UTC."
             return shlex.join(["ledger", "close", samples.name]), why
     if offered and not any(samples.open_offer for samples in offered):
@@ -367,8 +367,8 @@ def _is_embargoed(samples: SampleSet) -> bool:
 
 def _why_ended(study: Study, samples: SampleSet) -> str | None:
     """Why a site's set takes no more requests, as far as its offer and its receipts tell."""
-    closes = samples.offer_terms.closes if samples.offer_terms else None
-    if closes and now() > closes:
+    closes = samples.offer_terms.passed_deadline(now()) if samples.offer_terms else None
+    if closes:
         return f"The offer of {samples.name} closed at {when(closes)} UTC."
     site = study.site(samples.name)
     last = next((each for each in reversed(study.submissions) if each.site is site and not each.rescores), None)
